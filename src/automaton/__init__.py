@@ -1,0 +1,5 @@
+"""A runtime for an AI agent that pays its own way."""
+
+import logging
+
+logging.getLogger(__name__).addHandler(logging.NullHandler())

@@ -1,0 +1,3 @@
+from automaton.cli.main import main
+
+main()

@@ -1,0 +1,50 @@
+"""`run`, `pause`, `resume` and `stop`."""
+
+from typing import Annotated
+
+import typer
+
+from automaton.cli.common import HomeOption, open_core, show
+from automaton.core.control import Control
+from automaton.core.home import Home
+from automaton.owner import control
+
+app = typer.Typer()
+
+
+@app.command()
+def run(
+    until_idle: Annotated[
+        bool, typer.Option("--until-idle", help="Do all that is due now, then exit.")
+    ] = False,
+    home: HomeOption = None,
+) -> None:
+    """Let the agent live, until Ctrl-C or a stop."""
+    from automaton.cli.live_view import showing_life
+    from automaton.runtime import launch
+
+    core = open_core(home)
+    with showing_life(core):
+        launch.run(core, until_idle=until_idle)
+
+
+@app.command()
+def pause(home: HomeOption = None) -> None:
+    """No thinking and no spending until you resume."""
+    position = control.halt(Home.at(home), Control.PAUSED)
+    show(f"The agent is {position}. It thinks and spends nothing until `automaton resume`.")
+
+
+@app.command()
+def resume(home: HomeOption = None) -> None:
+    """Lift a pause or a stop."""
+    core = open_core(home)
+    control.resume(core)
+    show("Resumed." if core.process.running else "Resumed. Start it with `automaton run`.")
+
+
+@app.command()
+def stop(home: HomeOption = None) -> None:
+    """End the process and all that it started."""
+    control.halt(Home.at(home), Control.STOPPED)
+    show("Stopped. It will not run again until `automaton resume`.")

@@ -1,0 +1,71 @@
+"""The `automaton` command."""
+
+import os
+import sqlite3
+import sys
+from typing import Annotated
+
+import typer
+
+from automaton.cli import create, life, money, settings, talk, watch
+from automaton.cli.common import HomeOption, show, show_error
+from automaton.core.errors import AutomatonError
+
+app = typer.Typer(
+    help="An AI agent that pays its own way, within your limits.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for commands in (create, life, talk, watch, money, settings):
+    app.add_typer(commands.app)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        show(f"automaton {version('automaton-runtime')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    home: HomeOption = None,
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
+) -> None:
+    if home:
+        os.environ["AUTOMATON_HOME"] = str(home)
+
+
+def main() -> None:
+    try:
+        app(prog_name="automaton")
+    except Exception as error:
+        cause: BaseException = error
+        while isinstance(cause, BaseExceptionGroup):
+            cause = cause.exceptions[0]
+        if os.environ.get("AUTOMATON_TRACEBACK"):
+            raise
+        show_error(_explain(cause))
+        sys.exit(cause.exit_status if isinstance(cause, AutomatonError) else 1)
+
+
+def _explain(error: BaseException) -> str:
+    if isinstance(error, AutomatonError):
+        return str(error)
+    if isinstance(error, sqlite3.OperationalError):
+        return (
+            f"The database cannot be used: {error}. Check that the home's disk has free space "
+            "and can be written; all that was saved before is intact."
+        )
+    if type(error) is sqlite3.DatabaseError:
+        return f"The database is damaged: {error}. Restore private/state.db from a backup."
+    if isinstance(error, OSError):
+        where = f": {error.filename}" if error.filename else ""
+        return f"{error.strerror or error}{where}. Mend that and try again."
+    return f"This is a bug in automaton: {error!r}. AUTOMATON_TRACEBACK=1 shows where."

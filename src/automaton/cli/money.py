@@ -1,0 +1,112 @@
+"""`fund`, `ledger` and `report`."""
+
+import sys
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+from automaton.cli.common import (
+    DASHED_VALUES,
+    HomeOption,
+    JsonOption,
+    open_core,
+    show,
+    show_fields,
+    show_json,
+    to_json,
+)
+from automaton.cli.wording import runway
+from automaton.core.errors import InputError
+from automaton.core.money import Usd
+from automaton.owner import actions, export, views
+
+app = typer.Typer()
+
+
+class Format(StrEnum):
+    CSV = "csv"
+    BEANCOUNT = "beancount"
+
+
+@app.command(context_settings=DASHED_VALUES)
+def fund(
+    usd: Annotated[str, typer.Argument(help="Dollars, such as 5 or 0.25.")],
+    take: Annotated[bool, typer.Option("--take", help="Take it back instead.")] = False,
+    yes: Annotated[bool, typer.Option("--yes", hidden=True)] = False,
+    home: HomeOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Grant allowance, or take some back."""
+    amount, core = Usd.parse_positive(usd), open_core(home)
+    (actions.take_back if take else actions.fund)(core, amount)
+    now = views.status(core)
+    if as_json:
+        return show_json(now)
+    verb = "Took back" if take else "Granted"
+    show(f"{verb} {amount}. The balance is {now.balance}, and the tier is {now.tier}.")
+
+
+@app.command()
+def ledger(
+    format: Annotated[
+        Format | None, typer.Option(case_sensitive=False, help="Export in this format.")
+    ] = None,
+    home: HomeOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Every entry in the books."""
+    if format and as_json:
+        raise InputError("Give --format or --json, not both.")
+    entries = views.current_funds(open_core(home)).books.entries()
+    if format is Format.CSV:
+        export.write_csv(entries, sys.stdout)
+    elif format is Format.BEANCOUNT:
+        export.write_beancount(entries, sys.stdout)
+    elif as_json:
+        # Streamed, since old books may not fit in memory.
+        sys.stdout.write("[")
+        sys.stdout.writelines(("," if n else "") + "\n" + to_json(e) for n, e in enumerate(entries))
+        sys.stdout.write("\n]\n")
+    else:
+        for entry in entries:
+            route = f"{entry.credit} → {entry.debit}"
+            memo = " ".join(f"{entry.memo} {entry.reference or ''}".split())
+            show(f"{entry.at:%Y-%m-%d %H:%M:%S} {entry.amount.decimal:>12}  {route:<44}  {memo}")
+
+
+@app.command()
+def report(
+    days: Annotated[
+        int | None, typer.Option(min=1, max=36_500, metavar="N", help="Only the last N days.")
+    ] = None,
+    home: HomeOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Profit and loss."""
+    figures = views.report(open_core(home), days)
+    if as_json:
+        return show_json(figures)
+    show_fields(report_lines(figures))
+
+
+def report_lines(figures: views.Report) -> list[tuple[str, object]]:
+    lines: list[tuple[str, object]] = [
+        ("Period", f"the last {figures.days} days" if figures.days else "since birth"),
+        ("Revenue", figures.revenue),
+        ("Expenses", figures.expenses),
+    ]
+    for category, spent in figures.by_category.items():
+        lines.append((f"  {category}", spent or None))
+        if category == "inference":
+            lines += [
+                (f"    for {c}", cost or None) for c, cost in figures.thinking_by_cause.items()
+            ]
+    return [
+        *lines,
+        ("Profit", figures.profit),
+        ("Deposits", f"{figures.deposits} (not revenue)"),
+        ("Withdrawals", figures.withdrawals or None),
+        ("Balance", figures.balance),
+        ("Runway", f"{runway(figures.runway_days)}, at {figures.burn_per_day} a day"),
+    ]

@@ -1,0 +1,78 @@
+"""`config` and `key`."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from automaton.cli.common import (
+    DASHED_VALUES,
+    HomeOption,
+    JsonOption,
+    interactive,
+    open_core,
+    show,
+    show_fields,
+    show_json,
+)
+from automaton.core.money import Usd
+from automaton.core.text import excerpt
+from automaton.owner import actions, configuration
+
+app = typer.Typer()
+config = typer.Typer(help="Read and change settings.", no_args_is_help=True)
+app.add_typer(config, name="config")
+Key = Annotated[str, typer.Argument(help="A dotted key, such as pace.max_per_wake.")]
+
+
+@config.command()
+def get(key: Key, home: HomeOption = None, as_json: JsonOption = False) -> None:
+    """Show one setting."""
+    value = configuration.get_setting(open_core(home).settings, key)
+    show_json(value) if as_json else show(_as_typed(value))
+
+
+@config.command("set", context_settings=DASHED_VALUES)
+def set_(
+    key: Key,
+    value: Annotated[str, typer.Argument(help="A list takes commas; empty restores the default.")],
+    home: HomeOption = None,
+) -> None:
+    """Change one setting. A running agent follows at once."""
+    core = open_core(home)
+    actions.change_setting(core, key, value)
+    show(f"{key} = {_as_typed(configuration.get_setting(core.settings, key))}")
+
+
+@config.command("list")
+def list_(home: HomeOption = None, as_json: JsonOption = False) -> None:
+    """Show every setting."""
+    values = configuration.all_settings(open_core(home).settings)
+    if as_json:
+        return show_json(values)
+    show_fields((key, excerpt(_as_typed(value), 100)) for key, value in values.items())
+
+
+@app.command()
+def key(
+    variable: Annotated[str, typer.Argument(help="Its usual variable, such as OPENAI_API_KEY.")],
+    home: HomeOption = None,
+) -> None:
+    """Store an API key, read from a hidden prompt or standard input."""
+    core = open_core(home)
+    secret = typer.prompt("Key", hide_input=True) if interactive() else sys.stdin.readline(8192)
+    actions.store_key(core, variable, secret)
+    show(f"Stored {variable} in {core.home.private}.")
+
+
+def _as_typed(value: object) -> str:
+    if isinstance(value, Usd):
+        return value.short
+    if isinstance(value, list):
+        return ",".join(map(str, value))
+    if isinstance(value, dict):
+        return ",".join(
+            f"{name}: {_as_typed(each)}" if isinstance(each, dict) else f"{name}={_as_typed(each)}"
+            for name, each in value.items()
+        )
+    return "" if value is None else str(value)

@@ -1,0 +1,1 @@
+"""What every other package stands on: money, time, settings, storage and messages."""

@@ -1,0 +1,30 @@
+"""One agent's home, opened."""
+
+from automaton.core.audit import Audit
+from automaton.core.clock import Clock
+from automaton.core.control import Switch
+from automaton.core.database import Database
+from automaton.core.home import Home
+from automaton.core.inbox import Inbox
+from automaton.core.notices import Notices
+from automaton.core.process import AgentProcess
+from automaton.core.settings import Settings
+from automaton.core.settings_file import SettingsFile
+
+
+class Core:
+    def __init__(self, home: Home, clock: Clock | None = None) -> None:
+        home.require_agent()
+        self.home = home
+        self.clock = clock or Clock()
+        self.settings_file = SettingsFile(home.settings)
+        self.switch = Switch(home, self.clock)
+        self.process = AgentProcess(home)
+        self.database = Database(home.database)
+        self.inbox = Inbox(self.database, self.clock)
+        self.notices = Notices(self.database, self.clock)
+        self.audit = Audit(self.database, self.clock)
+
+    @property
+    def settings(self) -> Settings:
+        return self.settings_file.current

@@ -1,0 +1,59 @@
+"""The owner's switch.
+
+It is the name of an empty file, not a row, so that it still works when the disk is full or the
+settings or the database are damaged.
+"""
+
+import os
+from dataclasses import dataclass
+from enum import StrEnum
+from pathlib import Path
+
+from automaton.core.clock import Clock
+from automaton.core.home import Home, sync_folder
+
+
+class Control(StrEnum):
+    ACTIVE = "active"
+    PAUSED = "paused"
+    STOPPED = "stopped"
+    RETIRED = "retired"
+
+    @property
+    def ends_process(self) -> bool:
+        return self in (Control.STOPPED, Control.RETIRED)
+
+
+_STRICTEST_FIRST = (Control.RETIRED, Control.STOPPED, Control.PAUSED)
+
+
+@dataclass(frozen=True)
+class Switch:
+    home: Home
+    clock: Clock
+
+    @property
+    def position(self) -> Control:
+        engaged = (control for control in _STRICTEST_FIRST if self._marker(control).exists())
+        return next(engaged, Control.ACTIVE)
+
+    @property
+    def inactive_since(self) -> float | None:
+        markers = [self._marker(control) for control in _STRICTEST_FIRST]
+        return min((marker.stat().st_mtime for marker in markers if marker.exists()), default=None)
+
+    def engage(self, control: Control) -> None:
+        """A milder position never lifts a stricter one."""
+        assert control is not Control.ACTIVE
+        marker = self._marker(control)
+        if not marker.exists():
+            marker.touch()
+            os.utime(marker, (self.clock.now(),) * 2)
+            sync_folder(self.home.private)
+
+    def release(self) -> None:
+        for control in (Control.STOPPED, Control.PAUSED):
+            self._marker(control).unlink(missing_ok=True)
+
+    def _marker(self, control: Control) -> Path:
+        return self.home.private / control

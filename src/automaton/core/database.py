@@ -1,0 +1,113 @@
+"""The one SQLite file. Each feature keeps its own tables and migrations."""
+
+import json
+import sqlite3
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from automaton.core.errors import AutomatonError
+
+Row = sqlite3.Row
+_BUSY_SECONDS = 30
+_STATE = ["CREATE TABLE state (key TEXT PRIMARY KEY, value TEXT NOT NULL) WITHOUT ROWID;"]
+
+
+class Database:
+    def __init__(self, path: Path | str) -> None:
+        self._connection = sqlite3.connect(path, timeout=_BUSY_SECONDS, isolation_level=None)
+        self._connection.row_factory = Row
+        self.run("PRAGMA journal_mode = WAL")
+        # A signature must be on disk before it is sent, even if the power then fails.
+        self.run("PRAGMA synchronous = FULL")
+        self.run("CREATE TABLE IF NOT EXISTS versions (feature TEXT PRIMARY KEY, version INTEGER)")
+        self.migrate("state", _STATE)
+
+    def close(self) -> None:
+        self._connection.close()
+
+    def run(self, sql: str, *values: object) -> sqlite3.Cursor:
+        return self._connection.execute(sql, values)
+
+    def insert(self, table: str, **columns: object) -> int:
+        marks = ", ".join("?" * len(columns))
+        sql = f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({marks})"
+        return self.run(sql, *columns.values()).lastrowid or 0
+
+    def update(self, table: str, row_id: int, **columns: object) -> None:
+        changes = ", ".join(f"{column} = ?" for column in columns)
+        self.run(f"UPDATE {table} SET {changes} WHERE id = ?", *columns.values(), row_id)
+
+    def rows(self, sql: str, *values: object) -> list[Row]:
+        return self.run(sql, *values).fetchall()
+
+    def row(self, sql: str, *values: object) -> Row | None:
+        return next(iter(self.rows(sql, *values)), None)
+
+    def value(self, sql: str, *values: object) -> Any:
+        row = self.row(sql, *values)
+        return row[0] if row else None
+
+    def recall(self, key: str) -> Any:
+        """A small piece of durable state, or None."""
+        return json.loads(self.value("SELECT value FROM state WHERE key = ?", key) or "null")
+
+    def keep(self, key: str, value: object) -> None:
+        if value is None:
+            self.run("DELETE FROM state WHERE key = ?", key)
+        else:
+            self.run("INSERT OR REPLACE INTO state VALUES (?, ?)", key, json.dumps(value))
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        """All or nothing, alone among writers. Nests. Never await inside one."""
+        nested = self._connection.in_transaction
+        self.run("SAVEPOINT inner" if nested else "BEGIN IMMEDIATE")
+        try:
+            yield
+            self.run("RELEASE inner" if nested else "COMMIT")
+        except BaseException:
+            # After some failures, such as a full disk, SQLite has already rolled back.
+            if self._connection.in_transaction:
+                self.run("ROLLBACK TO inner" if nested else "ROLLBACK")
+                if nested:
+                    self.run("RELEASE inner")
+            raise
+
+    def migrate(self, feature: str, steps: Sequence[str]) -> None:
+        """Apply the steps that this file has not seen. `steps` only ever grows at its end."""
+        if self._version(feature) == len(steps):
+            return
+        with self.transaction():
+            version = self._version(feature)
+            if version > len(steps):
+                raise AutomatonError(
+                    "This home was written by a newer release of automaton. Upgrade to open it."
+                )
+            for step in steps[version:]:
+                for statement in _statements(step):
+                    self.run(statement)
+            self.run("INSERT OR REPLACE INTO versions VALUES (?, ?)", feature, len(steps))
+
+    def _version(self, feature: str) -> int:
+        return self.value("SELECT version FROM versions WHERE feature = ?", feature) or 0
+
+
+def _statements(script: str) -> Iterator[str]:
+    """`executescript` would commit the transaction around a migration."""
+    statement = ""
+    for line in script.splitlines(keepends=True):
+        statement += line
+        if sqlite3.complete_statement(statement):
+            yield statement
+            statement = ""
+    assert not statement.strip(), statement
+
+
+def append_only(table: str) -> str:
+    return "".join(
+        f"CREATE TRIGGER {table}_no_{action} BEFORE {action} ON {table} "
+        f"BEGIN SELECT RAISE(ABORT, '{table} is append-only'); END;\n"
+        for action in ("update", "delete")
+    )

@@ -1,0 +1,74 @@
+"""Values as people and models type them, for settings and tool arguments."""
+
+import ipaddress
+import re
+from decimal import Decimal
+from typing import Annotated
+from urllib.parse import urlsplit
+
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    PlainValidator,
+    ValidationError,
+    WithJsonSchema,
+)
+
+from automaton.core.errors import InputError
+from automaton.core.money import Usd
+
+
+def _typed_amount(value: object) -> str:
+    if isinstance(value, Usd):
+        return value.decimal
+    if isinstance(value, float | Decimal) and abs(Decimal(str(value)).adjusted()) < 20:
+        return f"{Decimal(str(value)):f}"
+    return str(value)
+
+
+def _lowered(value: object) -> object:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+def model_name(typed: str) -> str:
+    match = re.fullmatch(r"([A-Za-z][\w-]*): *(\S+)", typed.strip(), re.ASCII)
+    if not match:
+        raise InputError(f"{typed!r} is not a model. Write provider:name, as in openai:gpt-5.2.")
+    return f"{match[1].lower()}:{match[2]}"
+
+
+def _url(typed: str) -> str:
+    parts = urlsplit(typed.strip())
+    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+        raise InputError(f"{typed!r} is not a URL. Start it with http:// or https://.")
+    if parts.username or parts.password:
+        raise InputError("Settings hold no secrets. Leave the name and password out of the URL.")
+    return parts.geturl().rstrip("/")
+
+
+def is_local(url: str) -> bool:
+    """Whether the URL names this machine or a private network. Nothing is looked up."""
+    host = urlsplit(url).hostname or ""
+    try:
+        return ipaddress.ip_address(host).is_private
+    except ValueError:
+        return "." not in host or host.endswith((".localhost", ".local", ".internal"))
+
+
+_AS_TEXT = WithJsonSchema({"type": "string"})
+Dollars = Annotated[Usd, PlainValidator(lambda value: Usd.parse(_typed_amount(value))), _AS_TEXT]
+AnyCase = BeforeValidator(_lowered)
+ModelName = Annotated[str, AfterValidator(model_name)]
+Url = Annotated[str, AfterValidator(_url)]
+
+
+def first_problem(error: ValidationError) -> str:
+    """`field: what is wrong.`, without pydantic's trimmings."""
+    problems = error.errors()
+    # A misspelt name also shows up as a missing one; the misspelling is the cause.
+    problem = next((p for p in problems if p["type"] == "extra_forbidden"), problems[0])
+    field = ".".join(str(part) for part in problem["loc"] if part != "[key]")
+    message = {"extra_forbidden": "unknown name", "missing": "missing"}.get(
+        problem["type"], problem["msg"].removeprefix("Value error, ")
+    )
+    return f"{field + ': ' if field else ''}{message.rstrip('.')}."

@@ -1,0 +1,90 @@
+"""What the agent and its runtime tell the owner."""
+
+import logging
+from dataclasses import dataclass
+from datetime import datetime
+from enum import StrEnum
+
+from automaton.core.clock import Clock, utc
+from automaton.core.database import Database
+from automaton.core.text import storable
+
+log = logging.getLogger(__name__)
+
+_MIGRATIONS = [
+    """
+    CREATE TABLE notices (
+        id INTEGER PRIMARY KEY,
+        at REAL NOT NULL,
+        kind TEXT NOT NULL,
+        text TEXT NOT NULL,
+        standing TEXT,
+        wake INTEGER
+    );
+    CREATE UNIQUE INDEX notices_standing ON notices (standing) WHERE standing IS NOT NULL;
+    CREATE INDEX notices_by_kind ON notices (kind, id);
+    """
+]
+
+
+class NoticeKind(StrEnum):
+    MESSAGE = "message"  # The model's own words. Every other kind is the runtime's.
+    BRAKE = "brake"
+    FAULT = "fault"
+    DISTRESS = "distress"
+    DEATH = "death"
+    REVIVAL = "revival"
+
+
+@dataclass(frozen=True)
+class Notice:
+    id: int
+    at: datetime
+    kind: NoticeKind
+    text: str
+    wake: int | None
+
+
+class Notices:
+    def __init__(self, database: Database, clock: Clock) -> None:
+        database.migrate("notices", _MIGRATIONS)
+        self._database = database
+        self._clock = clock
+
+    def tell(
+        self, kind: NoticeKind, text: str, *, standing: str | None = None, wake: int | None = None
+    ) -> None:
+        """A `standing` condition is told once, and again only after it was cleared."""
+        told = self._database.run(
+            "INSERT OR IGNORE INTO notices VALUES (NULL, ?, ?, ?, ?, ?)",
+            *(self._clock.now(), kind, storable(text), standing, wake),
+        )
+        if told.rowcount:
+            level = logging.INFO if kind is NoticeKind.MESSAGE else logging.WARNING
+            log.log(level, "%s: %s", kind, text)
+
+    def clear(self, standing: str) -> None:
+        """Clears `standing` and its refinements, such as `model:quota` under `model`."""
+        self._database.run(
+            "UPDATE notices SET standing = NULL WHERE standing IS NOT NULL "
+            "AND (standing = ?1 OR substr(standing, 1, length(?1) + 1) = ?1 || ':')",
+            standing,
+        )
+
+    def standing(self) -> list[Notice]:
+        return self._select("standing IS NOT NULL ORDER BY +id")
+
+    def after(self, notice_id: int) -> list[Notice]:
+        return self._select("id > ? ORDER BY id", notice_id)
+
+    def latest(self, most: int, kind: NoticeKind | None = None) -> list[Notice]:
+        """Oldest first."""
+        if kind:
+            return self._select("kind = ? ORDER BY id DESC LIMIT ?", kind, most)[::-1]
+        return self._select("true ORDER BY id DESC LIMIT ?", most)[::-1]
+
+    def _select(self, condition: str, *values: object) -> list[Notice]:
+        return [
+            Notice(row["id"], utc(row["at"]), NoticeKind(row["kind"]), row["text"], row["wake"])
+            for row in self._database.rows(f"SELECT * FROM notices WHERE {condition}", *values)
+        ]

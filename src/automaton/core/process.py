@@ -1,0 +1,72 @@
+"""One process per home, and how other processes find it."""
+
+import errno
+import fcntl
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from automaton.core.errors import AutomatonError
+from automaton.core.home import Home
+
+
+@dataclass(frozen=True)
+class AgentProcess:
+    home: Home
+
+    @contextmanager
+    def claim(self) -> Iterator[int]:
+        """Be the process. Yields a descriptor that becomes readable at each nudge."""
+        with self._lock.open("a") as lock:
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise AutomatonError(
+                    f"The agent in {self.home.root} is already running. "
+                    "Follow it with `automaton logs --follow`."
+                ) from None
+            lock.truncate(0)
+            print(os.getpid(), file=lock, flush=True)
+            self._doorbell.unlink(missing_ok=True)
+            os.mkfifo(self._doorbell, 0o600)
+            # Open for writing too, or the pipe would read as closed between nudges.
+            doorbell = os.open(self._doorbell, os.O_RDWR | os.O_NONBLOCK)
+            try:
+                yield doorbell
+            finally:
+                os.close(doorbell)
+
+    @property
+    def running(self) -> bool:
+        return self._ring(b"")
+
+    def nudge(self) -> None:
+        """Ask the process to look at its state again. A nudge carries no authority."""
+        self._ring(b".")
+
+    def signal(self, number: int) -> None:
+        if self.running:
+            with suppress(ProcessLookupError):
+                os.kill(int(self._lock.read_text()), number)
+
+    def _ring(self, sound: bytes) -> bool:
+        try:
+            doorbell = os.open(self._doorbell, os.O_WRONLY | os.O_NONBLOCK)
+        except OSError as error:
+            if error.errno in (errno.ENXIO, errno.ENOENT):
+                return False
+            raise
+        with suppress(BlockingIOError, BrokenPipeError):
+            os.write(doorbell, sound)
+        os.close(doorbell)
+        return True
+
+    @property
+    def _lock(self) -> Path:
+        return self.home.private / "lock"
+
+    @property
+    def _doorbell(self) -> Path:
+        return self.home.private / "doorbell"

@@ -1,0 +1,113 @@
+"""The contents of `automaton.toml`. The descriptions are the settings reference."""
+
+from decimal import Decimal
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from automaton.core.errors import InputError
+from automaton.core.fields import AnyCase, Dollars, ModelName, Url
+from automaton.core.money import Usd
+
+MOST_GENESIS_CHARACTERS = 16_000
+MOST_MESSAGE_CHARACTERS = 32_000
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, str_strip_whitespace=True, defer_build=True
+    )
+
+
+class Price(Section):
+    """Dollars per million tokens."""
+
+    input: Dollars
+    output: Dollars
+    cached_input: Dollars | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_text(cls, value: object) -> object:
+        if not isinstance(value, str):
+            return value
+        pairs = [pair.partition("=") for pair in value.split(",")]
+        if not all(equals for _, equals, _ in pairs):
+            raise InputError("Write dollars per million tokens as input=1.75,output=14.")
+        return {name.strip().lower(): dollars for name, _, dollars in pairs}
+
+
+class Models(Section):
+    high: ModelName = Field("openai:gpt-5.2", description="The model above $5.00.")
+    normal: ModelName = Field("openai:gpt-5.2", description="The model above $0.50.")
+    low_compute: ModelName = Field("openai:gpt-5-mini", description="The model above $0.10.")
+    critical: ModelName = Field("openai:gpt-4.1-nano", description="The model from $0.10 down.")
+    fallback: ModelName | None = Field(None, description="Called while the tier's model fails.")
+    payment: Annotated[Literal["allowance"], AnyCase] = Field(
+        "allowance", description="How thinking is paid for."
+    )
+    base_url: Url | None = Field(
+        None, description="An OpenAI-compatible server that serves every model named here."
+    )
+    max_output_tokens: int = Field(
+        4096, ge=16, le=1_000_000, description="The longest reply, reasoning included."
+    )
+    timeout_seconds: float = Field(
+        600, gt=0, le=86_400, description="How long to wait for one reply."
+    )
+    prices: dict[ModelName, Price] = Field(
+        {}, description="Your own prices by model, in dollars per million tokens."
+    )
+
+
+class Pace(Section):
+    max_per_wake: Dollars = Field(Usd.parse("1"), description="A wake ends at this cost.")
+    max_turns: int = Field(100, ge=1, description="A wake ends after this many turns.")
+    daily_share: Decimal = Field(
+        Decimal("0.2"),
+        ge=0,
+        le=1,
+        description="The share of its balance that the agent may think away in 24 hours unasked.",
+    )
+    max_daily: Dollars = Field(Usd.parse("2"), description="The most that this share can come to.")
+    rest_seconds: int = Field(
+        3600,
+        ge=0,
+        le=86_400,
+        description="The first rest after a fruitless wake. It doubles up to a day; 0 is no rest.",
+    )
+
+
+class TreasuryLimits(Section):
+    max_inference_daily: Dollars = Field(
+        Usd.parse("500"), description="All thinking in any 24 hours."
+    )
+
+
+class SandboxSettings(Section):
+    backend: Annotated[Literal["auto", "bubblewrap", "sandlock", "seatbelt"], AnyCase] = Field(
+        "auto", description="`auto` takes the first back end that passes its probe."
+    )
+    memory_mb: int = Field(
+        2048, ge=64, le=1_048_576, description="Memory for a command and all that it starts."
+    )
+
+
+class Settings(Section):
+    name: str = Field(
+        min_length=1, max_length=64, pattern=r"^[^\p{Cc}]*$", description="The agent's name."
+    )
+    genesis: str = Field(
+        min_length=1, max_length=MOST_GENESIS_CHARACTERS, description="Its purpose or job."
+    )
+    creator_message: str | None = Field(
+        None, max_length=MOST_MESSAGE_CHARACTERS, description="Your message at its first wake."
+    )
+    log_level: Annotated[Literal["debug", "info", "warning", "error"], AnyCase] = Field(
+        "info", description="How much `run` prints."
+    )
+    upkeep_per_day: Dollars = Field(Usd.parse("0.01"), description="Rent for its host.")
+    models: Models = Field(default_factory=Models)
+    pace: Pace = Field(default_factory=Pace)
+    treasury: TreasuryLimits = Field(default_factory=TreasuryLimits)
+    sandbox: SandboxSettings = Field(default_factory=SandboxSettings)

@@ -1,0 +1,28 @@
+"""Keeps other people's text harmless and within bounds."""
+
+import re
+
+# Control codes move the cursor or retitle a window; bidirectional overrides reorder a line.
+_TERMINAL_CODES = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def printable(text: str) -> str:
+    """Spell out what a terminal would act on."""
+    return _TERMINAL_CODES.sub(
+        lambda code: code[0].encode("unicode_escape").decode(), text.replace("\r\n", "\n")
+    )
+
+
+def storable(text: str) -> str:
+    """Replace lone surrogates, which JSON and argv can carry but UTF-8 cannot."""
+    return text.encode(errors="replace").decode()
+
+
+def excerpt(text: str, most: int) -> str:
+    """One line of at most `most` characters."""
+    line = " ".join(text[: most * 4].split())
+    return line if len(line) <= most and len(text) <= most * 4 else line[: most - 1] + "…"
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

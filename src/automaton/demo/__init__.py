@@ -1,0 +1,1 @@
+"""A whole life, offline, in a temporary home."""

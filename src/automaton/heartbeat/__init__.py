@@ -1,0 +1,1 @@
+"""Work on a schedule. Nothing here calls a model."""

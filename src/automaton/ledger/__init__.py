@@ -1,0 +1,1 @@
+"""The books: accounts, entries, holds and reports."""

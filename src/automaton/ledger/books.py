@@ -1,0 +1,131 @@
+"""Double-entry, append-only books.
+
+Each entry carries the running totals of its two accounts, so a balance at any moment, or a sum
+over any window, is a few index look-ups however old the books are.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal
+
+from automaton.core.clock import Clock, utc
+from automaton.core.database import Database, append_only
+from automaton.core.money import ZERO, Usd
+from automaton.core.text import storable
+
+_MIGRATIONS = [
+    """
+    CREATE TABLE accounts (name TEXT PRIMARY KEY) WITHOUT ROWID;
+    CREATE TABLE entries (
+        id INTEGER PRIMARY KEY,
+        at REAL NOT NULL,
+        debit TEXT NOT NULL,
+        credit TEXT NOT NULL CHECK (credit != debit),
+        micros INTEGER NOT NULL CHECK (micros > 0),
+        memo TEXT NOT NULL,
+        reference TEXT UNIQUE,
+        debit_total INTEGER NOT NULL,
+        credit_total INTEGER NOT NULL
+    );
+    CREATE INDEX entries_by_debit ON entries (debit, at);
+    CREATE INDEX entries_by_credit ON entries (credit, at);
+    """
+    + append_only("entries")
+]
+Side = Literal["debit", "credit"]
+
+
+@dataclass(frozen=True)
+class Entry:
+    """`amount` moves from the `credit` account to the `debit` account."""
+
+    id: int
+    at: datetime
+    debit: str
+    credit: str
+    amount: Usd
+    memo: str
+    reference: str | None
+
+
+class Books:
+    def __init__(self, database: Database, clock: Clock) -> None:
+        database.migrate("books", _MIGRATIONS)
+        self._database = database
+        self._clock = clock
+
+    def enter(
+        self, amount: Usd, *, debit: str, credit: str, memo: str, reference: str | None = None
+    ) -> None:
+        """No two entries share a `reference`, which makes booking one thing twice impossible."""
+        assert amount >= ZERO
+        if not amount:
+            return
+        with self._database.transaction():
+            # Running totals need time to run forwards, even when the clock is set back.
+            latest = self._database.value("SELECT at FROM entries ORDER BY id DESC LIMIT 1") or 0
+            self._database.run("INSERT OR IGNORE INTO accounts VALUES (?), (?)", debit, credit)
+            self._database.insert(
+                "entries",
+                at=max(self._clock.now(), latest),
+                debit=debit,
+                credit=credit,
+                micros=amount.micros,
+                memo=storable(memo),
+                reference=reference,
+                debit_total=self._running_total("debit", debit) + amount.micros,
+                credit_total=self._running_total("credit", credit) + amount.micros,
+            )
+
+    def net(self, account: str, *, since: float = -math.inf, until: float = math.inf) -> Usd:
+        """Debits less credits: positive for what is owned or spent, negative for what is owed."""
+        return Usd(
+            self._total("debit", account, since, until)
+            - self._total("credit", account, since, until)
+        )
+
+    def accounts(self, parent: str) -> list[str]:
+        sql = "SELECT name FROM accounts WHERE name = ?1 OR name > ?1 || ':' AND name < ?1 || ';'"
+        return [row["name"] for row in self._database.rows(sql + " ORDER BY name", parent)]
+
+    def entries(self, *, after: int = 0) -> Iterator[Entry]:
+        for row in self._database.run("SELECT * FROM entries WHERE id > ? ORDER BY id", after):
+            yield Entry(
+                row["id"],
+                utc(row["at"]),
+                row["debit"],
+                row["credit"],
+                Usd(row["micros"]),
+                row["memo"],
+                row["reference"],
+            )
+
+    def opened_at(self) -> float | None:
+        at: float | None = self._database.value("SELECT at FROM entries ORDER BY id LIMIT 1")
+        return at
+
+    def first_broken(self) -> int | None:
+        """The first entry whose running totals differ from the sum of the entries."""
+        totals: Counter[tuple[str, str]] = Counter()
+        for row in self._database.run("SELECT * FROM entries ORDER BY id"):
+            for side in ("debit", "credit"):
+                totals[side, row[side]] += row["micros"]
+                if totals[side, row[side]] != row[f"{side}_total"]:
+                    return int(row["id"])
+        return None
+
+    def _total(self, side: Side, parent: str, since: float, until: float) -> int:
+        return sum(
+            self._running_total(side, account, until)
+            - (self._running_total(side, account, since) if since > -math.inf else 0)
+            for account in self.accounts(parent)
+        )
+
+    def _running_total(self, side: Side, account: str, moment: float = math.inf) -> int:
+        sql = f"SELECT {side}_total FROM entries WHERE {side} = ? AND at <= ?"
+        return (
+            self._database.value(f"{sql} ORDER BY at DESC, id DESC LIMIT 1", account, moment) or 0
+        )

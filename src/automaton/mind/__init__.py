@@ -1,0 +1,1 @@
+"""The prompt, the turn and the brakes."""

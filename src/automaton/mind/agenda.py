@@ -1,0 +1,99 @@
+"""When the agent next has a reason to think. Asking costs nothing."""
+
+from dataclasses import asdict, dataclass
+
+from automaton.core.base import Core
+from automaton.core.clock import DAY, backoff, span
+from automaton.core.inbox import Message
+from automaton.core.notices import NoticeKind
+from automaton.core.origin import Origin
+from automaton.treasury.funds import Funds
+
+_MOST_MESSAGES = 10
+_MOST_CHARACTERS = 48_000
+
+
+@dataclass(frozen=True)
+class Rest:
+    fruitless_wakes: int
+    since: float
+    received_micros: int
+    """Deposits and sales so far. New money ends the rest."""
+
+
+@dataclass(frozen=True)
+class Obstacle:
+    """Why the agent cannot think, although it has a reason to."""
+
+    text: str
+    retry_at: float
+    newest_message: int
+
+
+class Agenda:
+    def __init__(self, core: Core, funds: Funds) -> None:
+        self._core = core
+        self._funds = funds
+
+    def due(self) -> list[Message]:
+        """As many as one turn should read, the owner's before any other."""
+        now = self._core.clock.now()
+        due = [message for message, at in self._waiting() if at <= now]
+        taken: list[Message] = []
+        for message in sorted(due, key=lambda message: message.origin is not Origin.OWNER):
+            size = sum(len(each.text) for each in (*taken, message))
+            if taken and (len(taken) == _MOST_MESSAGES or size > _MOST_CHARACTERS):
+                break
+            taken.append(message)
+        return taken
+
+    def next_at(self) -> float | None:
+        return min((at for _, at in self._waiting()), default=None)
+
+    @property
+    def rest(self) -> Rest | None:
+        stored = self._core.database.recall("rest")
+        rest = Rest(**stored) if stored else None
+        return rest if rest and rest.received_micros == self._funds.received().micros else None
+
+    def end_rest(self) -> None:
+        self._core.database.keep("rest", None)
+        self._core.notices.clear("rest")
+
+    def rest_longer(self) -> None:
+        """After a wake that learned and changed nothing."""
+        before, now = self.rest, self._core.clock.now()
+        wakes = before.fruitless_wakes + 1 if before else 1
+        rest = Rest(wakes, now, self._funds.received().micros)
+        self._core.database.keep("rest", asdict(rest))
+        if any(at > max(message.due_at, now) for message, at in self._waiting()):
+            self._core.notices.tell(
+                NoticeKind.BRAKE,
+                "A wake achieved nothing, so the agent's own timers and schedules wait "
+                f"{span(self._length(rest))}, and longer if that repeats. "
+                "Write to it, or lower `pace.rest_seconds`.",
+                standing="rest",
+            )
+
+    @property
+    def obstacle(self) -> Obstacle | None:
+        stored = self._core.database.recall("obstacle")
+        return Obstacle(**stored) if stored else None
+
+    def set_obstacle(self, obstacle: Obstacle | None) -> None:
+        self._core.database.keep("obstacle", asdict(obstacle) if obstacle else None)
+
+    def _waiting(self) -> list[tuple[Message, float]]:
+        """Each waiting message, with the moment from which it may wake the agent."""
+        rest = self.rest
+        rested_at = rest.since + self._length(rest) if rest else 0
+        now = self._core.clock.now()
+        return [
+            # What was not timed is due at once, even if the clock has been set back since.
+            (m, max(m.due_at, rested_at) if m.reason.self_chosen else min(m.due_at, now))
+            for m in self._core.inbox.waiting()
+        ]
+
+    def _length(self, rest: Rest) -> float:
+        first = self._core.settings.pace.rest_seconds
+        return backoff(rest.fruitless_wakes, first=first, longest=DAY)

@@ -1,0 +1,23 @@
+"""A turn and a tool call in a line each, for logs."""
+
+import json
+
+from automaton.core.text import excerpt
+from automaton.mind.journal import Call, Turn
+
+
+def describe_turn(turn: Turn) -> str:
+    line = f"turn {turn.id} ({turn.cause}) {turn.model} ${turn.cost.decimal}"
+    return f"{line}  {excerpt(turn.text, 200)}".rstrip()
+
+
+def describe_call(call: Call) -> str:
+    result = "…" if call.result is None else excerpt(call.result, 80)
+    return f"  {excerpt(call.name, 40)} {excerpt(_values(call.arguments), 80)} → {result}"
+
+
+def _values(arguments: str) -> str:
+    try:
+        return " ".join(str(value) for value in json.loads(arguments).values())
+    except (ValueError, AttributeError, RecursionError):
+        return arguments

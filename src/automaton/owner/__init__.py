@@ -1,0 +1,1 @@
+"""What an owner can do and see, written once for every face."""

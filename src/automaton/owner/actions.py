@@ -1,0 +1,47 @@
+"""Funding, settings and keys. Each works whether or not the process is up."""
+
+import re
+
+from automaton.core.base import Core
+from automaton.core.errors import InputError
+from automaton.core.money import Usd
+from automaton.core.text import excerpt
+from automaton.inference.faults import Setbacks
+from automaton.owner.configuration import set_setting
+from automaton.treasury.gate import Treasury
+
+
+def fund(core: Core, amount: Usd) -> None:
+    Treasury(core).grant(amount)
+    core.process.nudge()
+
+
+def take_back(core: Core, amount: Usd) -> None:
+    Treasury(core).take_back(amount)
+    core.process.nudge()
+
+
+def change_setting(core: Core, key: str, typed: str) -> None:
+    treasury = Treasury(core)
+    # The write lock keeps two changes at once from losing one of them.
+    with core.database.transaction():
+        set_setting(core.settings_file, key, typed)
+        core.audit.record("owner", f"set {key} to {excerpt(typed, 300)}")
+        treasury.survival.review()
+    _try_again(core)
+
+
+def store_key(core: Core, variable: str, key: str) -> None:
+    if not re.fullmatch(r"[A-Z][A-Z0-9_]*", variable):
+        raise InputError("Name the key by its variable, such as OPENAI_API_KEY.")
+    if not re.fullmatch(r"[!-~]{1,4096}", key.strip()):
+        raise InputError("A key is one line of ASCII with no spaces. Copy it again.")
+    core.home.store_secret(variable, key.strip())
+    core.audit.record("owner", f"stored {variable}")
+    _try_again(core)
+
+
+def _try_again(core: Core) -> None:
+    """Whatever the owner just did may have mended a model's fault."""
+    Setbacks(core).allow_retry()
+    core.process.nudge()

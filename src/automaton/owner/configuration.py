@@ -1,0 +1,86 @@
+"""Reading and changing settings by dotted key, keeping the owner's comments and layout."""
+
+from collections.abc import MutableMapping
+from decimal import Decimal
+from functools import reduce
+from typing import Any, get_origin
+
+from pydantic import BaseModel
+
+from automaton.core.errors import SettingsError
+from automaton.core.fields import model_name
+from automaton.core.home import write_atomically
+from automaton.core.money import Usd
+from automaton.core.settings import Settings
+from automaton.core.settings_file import SettingsFile, parse_settings, setting_fields, unknown_key
+from automaton.core.text import storable
+
+_PRICES = "models.prices."
+
+
+def all_settings(settings: Settings) -> dict[str, object]:
+    return {key: get_setting(settings, key) for key, _ in setting_fields()}
+
+
+def get_setting(settings: Settings, key: str) -> object:
+    def step(holder: Any, part: str) -> Any:
+        return holder.get(part) if isinstance(holder, dict) else getattr(holder, part)
+
+    return _plain(reduce(step, _path(key), settings))
+
+
+def set_setting(file: SettingsFile, key: str, typed: str) -> None:
+    """An empty value restores the default. The file changes only if the result is valid."""
+    import tomlkit  # Only a change needs it, and it is slow to load.
+
+    path = _path(key)
+    try:
+        document = tomlkit.parse(file.text())
+    except tomlkit.exceptions.TOMLKitError as error:
+        raise SettingsError(f"Mend {file.path}. It is not valid TOML: {error}.") from None
+    table: MutableMapping[str, Any] = document
+    for part in path[:-1]:
+        table = table.setdefault(part, {})
+        if not isinstance(table, MutableMapping):
+            raise SettingsError(f"Mend {file.path}. {part} must be a table.")
+    field = dict(setting_fields()).get(".".join(path))
+    optional = field is not None and field.default is None
+    if not typed.strip() or (optional and typed.strip().lower() == "none"):
+        table.pop(path[-1], None)
+    else:
+        listed = field is not None and get_origin(field.annotation) is list
+        items = [item.strip() for item in storable(typed).split(",") if item.strip()]
+        table[path[-1]] = items if listed else storable(typed)
+        checked = get_setting(parse_settings(tomlkit.dumps(document)), key)
+        table[path[-1]] = _for_toml(checked)
+    text = tomlkit.dumps(document)
+    parse_settings(text)
+    write_atomically(file.path.resolve(), text)
+
+
+def _path(key: str) -> list[str]:
+    key = key.strip()
+    # A model's name has dots of its own.
+    if key.lower().startswith(_PRICES):
+        return ["models", "prices", model_name(key[len(_PRICES) :].strip("\"'"))]
+    if key.lower() not in dict(setting_fields()):
+        raise unknown_key(key)
+    return key.lower().split(".")
+
+
+def _plain(value: object) -> object:
+    if isinstance(value, BaseModel | dict):
+        return {key: _plain(each) for key, each in dict(value).items() if each is not None}
+    return value
+
+
+def _for_toml(value: object) -> object:
+    import tomlkit
+
+    if isinstance(value, dict):
+        table = tomlkit.inline_table()
+        table.update({key: _for_toml(each) for key, each in value.items()})
+        return table
+    if isinstance(value, Usd | Decimal):
+        return tomlkit.value(value.short if isinstance(value, Usd) else f"{value:f}")
+    return value

@@ -1,0 +1,135 @@
+"""What an owner sees. Nothing here loads a model library."""
+
+import math
+import sqlite3
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime
+from enum import StrEnum
+
+from automaton.core.base import Core
+from automaton.core.clock import DAY, utc
+from automaton.core.control import Control
+from automaton.core.errors import AutomatonError
+from automaton.core.money import Usd
+from automaton.core.notices import Notice, NoticeKind
+from automaton.ledger.report import ProfitAndLoss, profit_and_loss
+from automaton.mind.agenda import Agenda
+from automaton.mind.journal import Journal, Turn, Wake
+from automaton.treasury.funds import Funds
+from automaton.treasury.gate import Treasury
+from automaton.treasury.tiers import Tier
+
+
+class State(StrEnum):
+    SETUP = "setup"
+    WAKING = "waking"
+    RUNNING = "running"
+    SLEEPING = "sleeping"
+    LOW_COMPUTE = "low_compute"
+    CRITICAL = "critical"
+    DEAD = "dead"
+
+
+@dataclass(frozen=True)
+class Status:
+    name: str
+    address: str | None
+    state: State
+    control: Control
+    process_running: bool
+    tier: Tier
+    model: str | None
+    balance: Usd
+    held: Usd
+    purses: dict[str, Usd]
+    burn_per_day: Usd
+    runway_days: float | None
+    turns: int
+    next_wake_at: datetime | None
+    notices: list[Notice]
+    """Conditions that still hold."""
+    last_message: Notice | None
+
+
+@dataclass(frozen=True)
+class Report(ProfitAndLoss):
+    days: float | None
+    balance: Usd
+    burn_per_day: Usd
+    runway_days: float | None
+
+
+def current_funds(core: Core) -> Funds:
+    """With upkeep booked up to now, unless the disk is too full for that."""
+    treasury = Treasury(core)
+    with suppress(sqlite3.OperationalError):
+        treasury.survival.review()
+    return treasury.funds
+
+
+def status(core: Core) -> Status:
+    funds, journal = current_funds(core), Journal(core.database, core.clock)
+    tier, control, running = funds.tier(), core.switch.position, core.process.running
+    agenda, wake, now = Agenda(core, funds), journal.open_wake(), core.clock.now()
+    obstacle = agenda.obstacle
+    able = control is Control.ACTIVE and tier is not Tier.DEAD
+    awake = wake if able and running and not obstacle else None
+    next_at = obstacle.retry_at if obstacle else now if wake and wake.turns else agenda.next_at()
+    return Status(
+        name=core.settings.name,
+        address=None,
+        state=_state(core, tier, awake),
+        control=control,
+        process_running=running,
+        tier=tier,
+        model=getattr(core.settings.models, tier, None),
+        balance=funds.balance(),
+        held=funds.held(),
+        purses={purse: funds.books.net(purse) for purse in funds.purses()},
+        burn_per_day=funds.burn_per_day(),
+        runway_days=funds.runway_days(),
+        turns=journal.turn_count(),
+        next_wake_at=utc(max(next_at, now)) if able and not awake and next_at else None,
+        notices=core.notices.standing(),
+        last_message=next(iter(core.notices.latest(1, NoticeKind.MESSAGE)), None),
+    )
+
+
+def _state(core: Core, tier: Tier, awake: Wake | None) -> State:
+    if tier is Tier.DEAD:
+        return State.DEAD
+    if core.database.recall("born_at") is None:
+        return State.SETUP
+    if tier is Tier.CRITICAL:
+        return State.CRITICAL
+    if awake is None:
+        return State.SLEEPING
+    if not awake.turns:
+        return State.WAKING
+    return State.LOW_COMPUTE if tier is Tier.LOW_COMPUTE else State.RUNNING
+
+
+def report(core: Core, days: float | None = None) -> Report:
+    funds = current_funds(core)
+    since = -math.inf if days is None else core.clock.now() - days * DAY
+    return Report(
+        **vars(profit_and_loss(funds.books, since)),
+        days=days,
+        balance=funds.balance(),
+        burn_per_day=funds.burn_per_day(),
+        runway_days=funds.runway_days(),
+    )
+
+
+def turn_record(turn: Turn) -> dict[str, object]:
+    """A turn as scripts see it, without the brakes' bookkeeping."""
+    tools = [{"name": c.name, "arguments": c.arguments, "result": c.result} for c in turn.calls]
+    return {key: value for key, value in vars(turn).items() if key != "calls"} | {"tools": tools}
+
+
+def verify(core: Core) -> None:
+    if (record := core.audit.first_broken()) is not None:
+        raise AutomatonError(f"The audit log was altered at or before record {record}.")
+    if (entry := Funds(core).books.first_broken()) is not None:
+        raise AutomatonError(f"The books were altered at or before entry {entry}.")

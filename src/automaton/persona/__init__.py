@@ -1,0 +1,1 @@
+"""Who the agent is: its constitution, soul and skills."""

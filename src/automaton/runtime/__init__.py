@@ -1,0 +1,1 @@
+"""Wires an agent together and keeps it alive."""

@@ -1,0 +1,154 @@
+"""Wires one agent together, and runs the outer loop that outlives its mind."""
+
+import asyncio
+import logging
+import os
+from collections.abc import Coroutine
+from contextlib import suppress
+from typing import Any
+
+from automaton.core.base import Core
+from automaton.core.inbox import Reason
+from automaton.core.notices import NoticeKind
+from automaton.core.origin import Origin
+from automaton.heartbeat import tasks
+from automaton.heartbeat.beat import TICK_SECONDS, Heartbeat
+from automaton.heartbeat.schedules import Schedules
+from automaton.inference.metered import Inference
+from automaton.memory.facts import Facts
+from automaton.mind.agenda import Agenda
+from automaton.mind.journal import Journal
+from automaton.mind.turns import Turns
+from automaton.mind.wakes import Mind
+from automaton.policy.rules import BASIC_RULES
+from automaton.sandbox.files import Folder
+from automaton.sandbox.shell import Shell
+from automaton.tools.catalogue import BUILT_IN, Catalogue
+from automaton.tools.executor import Executor
+from automaton.tools.tool import Facilities
+from automaton.treasury.gate import Treasury
+
+log = logging.getLogger(__name__)
+
+# A provider's hiccup this short still counts as work that is due now.
+_PATIENCE_SECONDS = 10
+
+
+class Agent:
+    """Make one only while holding the home's lock."""
+
+    def __init__(self, core: Core) -> None:
+        self._core = core
+        treasury = Treasury(core)
+        treasury.recover()
+        facilities = Facilities(
+            core=core,
+            treasury=treasury,
+            shell=Shell(core),
+            workspace=Folder(core.home.workspace.resolve()),
+            facts=Facts(core.database, core.clock),
+            schedules=Schedules(core.database, core.clock),
+        )
+        self._heartbeat = Heartbeat(
+            core,
+            treasury.survival,
+            facilities.schedules,
+            [
+                tasks.distress(core, treasury.funds),
+                tasks.reminder(core),
+                tasks.watcher(core, facilities.shell),
+            ],
+        )
+        journal, catalogue = Journal(core.database, core.clock), Catalogue(BUILT_IN)
+        self._agenda = Agenda(core, treasury.funds)
+        turns = Turns(
+            facilities,
+            journal,
+            self._agenda,
+            Inference(core, treasury),
+            catalogue,
+            Executor(catalogue, BASIC_RULES),
+        )
+        self._mind = Mind(core, treasury, journal, self._agenda, turns)
+        self._stirred = asyncio.Event()
+        self._be_born()
+
+    async def settle(self) -> None:
+        """Do all that is due now, then return."""
+        clock = self._core.clock
+        await self._tick()
+        while True:
+            retry_at = await self._mind.work()
+            wait = retry_at - clock.now() if retry_at and self._agenda.obstacle else None
+            if wait is None or wait > _PATIENCE_SECONDS:
+                break
+            await clock.sleep(wait)
+        await self._tick()
+
+    async def live(self) -> None:
+        async with asyncio.TaskGroup() as loops:
+            loops.create_task(self._beat())
+            loops.create_task(self._think())
+
+    async def obey(self, work: Coroutine[Any, Any, None], doorbell: int) -> None:
+        """Run `work`, listening for the owner, and cut it off at a stop."""
+        working = asyncio.ensure_future(work)
+        loop = asyncio.get_running_loop()
+
+        def look() -> None:
+            with suppress(BlockingIOError):
+                os.read(doorbell, 4096)
+            self._stirred.set()
+            if self._core.switch.position.ends_process and not working.cancelling():
+                working.cancel()
+
+        loop.add_reader(doorbell, look)
+        try:
+            while not working.done():
+                look()
+                await asyncio.wait([working], timeout=TICK_SECONDS)
+        finally:
+            loop.remove_reader(doorbell)
+            if not working.cancelling():
+                working.cancel()
+            with suppress(asyncio.CancelledError):
+                await working
+
+    async def _beat(self) -> None:
+        clock = self._core.clock
+        while True:
+            await self._tick()
+            self._stirred.set()
+            await clock.sleep(TICK_SECONDS - clock.now() % TICK_SECONDS)
+
+    async def _think(self) -> None:
+        while True:
+            self._stirred.clear()
+            self._follow_settings()
+            next_at = await self._mind.work()
+            seconds = None if next_at is None else next_at - self._core.clock.now()
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._stirred.wait(), seconds)
+
+    async def _tick(self) -> None:
+        self._follow_settings()
+        await self._heartbeat.tick()
+
+    def _follow_settings(self) -> None:
+        core = self._core
+        logging.getLogger("automaton").setLevel(core.settings.log_level.upper())
+        if problem := core.settings_file.problem:
+            text = f"{problem} Until then the agent keeps its last good settings."
+            core.notices.tell(NoticeKind.FAULT, text, standing="settings")
+        else:
+            core.notices.clear("settings")
+
+    def _be_born(self) -> None:
+        core = self._core
+        with core.database.transaction():
+            if core.database.recall("born_at") is None:
+                core.database.keep("born_at", core.clock.now())
+                # At moment zero, to come before whatever the owner has said since `init`.
+                core.inbox.post(Reason.GENESIS, "Begin the work of your genesis.", due_at=0)
+                if message := core.settings.creator_message:
+                    core.inbox.post(Reason.MESSAGE, message, origin=Origin.OWNER, due_at=0)

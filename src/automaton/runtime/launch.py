@@ -1,0 +1,62 @@
+"""From a home to a living process."""
+
+import asyncio
+import gc
+import logging
+import signal
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from automaton.core.base import Core
+from automaton.core.control import Control
+from automaton.core.errors import StoppedError
+from automaton.treasury.funds import Funds
+
+if TYPE_CHECKING:
+    from automaton.runtime.agent import Agent
+
+log = logging.getLogger(__name__)
+
+
+def run(core: Core, *, until_idle: bool) -> None:
+    """Returns at a stop, at Ctrl-C or SIGTERM, or with `until_idle` when nothing is due."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with suppress(KeyboardInterrupt), core.process.claim() as doorbell:
+        # Checked under the lock: a later stop will find this process and ring.
+        if (control := core.switch.position) is Control.RETIRED:
+            raise StoppedError("The agent is retired, and never runs again.")
+        if control is Control.STOPPED:
+            raise StoppedError("The agent is stopped. Allow it to run with `automaton resume`.")
+        logging.getLogger("automaton").setLevel(core.settings.log_level.upper())
+        funds = Funds(core)
+        log.info("%s is %s with %s", core.settings.name, control, funds.balance())
+        asyncio.run(_serve(_assemble(core), doorbell, until_idle))
+
+
+def _assemble(core: Core) -> "Agent":
+    # The model libraries make a great many lasting objects; collecting among them only slows the
+    # start, and every collection after it.
+    gc.disable()
+    from automaton.runtime.agent import Agent
+
+    agent = Agent(core)
+    gc.freeze()
+    gc.set_threshold(20_000)
+    gc.enable()
+    return agent
+
+
+async def _serve(agent: "Agent", doorbell: int, until_idle: bool) -> None:
+    serving = asyncio.ensure_future(
+        agent.obey(agent.settle() if until_idle else agent.live(), doorbell)
+    )
+
+    def leave() -> None:
+        if not serving.cancelling():
+            serving.cancel()
+
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) != signal.SIG_IGN:
+            asyncio.get_running_loop().add_signal_handler(number, leave)
+    with suppress(asyncio.CancelledError):
+        await serving

@@ -1,0 +1,43 @@
+"""Linux namespaces: what is not mounted does not exist."""
+
+import shutil
+from pathlib import Path
+
+from automaton.sandbox.confinement import Confinement, SandboxError, linux_system_paths
+
+
+class Bubblewrap:
+    name = "bubblewrap"
+
+    def __init__(self) -> None:
+        program = shutil.which("bwrap")
+        if program is None:
+            raise SandboxError("it is not installed")
+        self._common = [
+            program,
+            *("--unshare-all", "--unshare-user", "--disable-userns", "--cap-drop", "ALL"),
+            *("--die-with-parent", "--new-session", "--hostname", "sandbox"),
+            *(word for path in linux_system_paths() for word in _system_mount(Path(path))),
+            # Read-only, since root needs no capability to write to the kernel's settings there.
+            *("--proc", "/proc", "--remount-ro", "/proc", "--dev", "/dev"),
+        ]
+
+    def wrap(self, program: list[str], confinement: Confinement, scratch: Path) -> list[str]:
+        workspace = str(confinement.workspace)
+        in_memory = ("--size", str(confinement.memory_mb * 2**20 // 4), "--tmpfs", "/dev/shm")
+        return [
+            *self._common,
+            *in_memory,
+            *("--bind", str(scratch), "/tmp", "--setenv", "TMPDIR", "/tmp"),
+            *(word for path in confinement.read_only for word in ("--ro-bind", *[str(path)] * 2)),
+            *("--bind", workspace, workspace, "--chdir", workspace),
+            *("--remount-ro", "/dev", "--remount-ro", "/"),
+            "--",
+            *program,
+        ]
+
+
+def _system_mount(path: Path) -> tuple[str, ...]:
+    if path.is_symlink() and path.parent == Path("/"):
+        return ("--symlink", str(path.readlink()), str(path))
+    return ("--ro-bind", str(path), str(path))

@@ -1,0 +1,49 @@
+"""What a command may see and use, the same on every back end."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+from automaton.core.errors import AutomatonError
+
+SEARCH_PATH = "/usr/local/bin:/usr/bin:/bin:/usr/local/sbin:/usr/sbin:/sbin"
+MOST_PROCESSES = 256
+
+_PROGRAM_FOLDERS = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32")
+# Not all of /etc: it holds credentials, and when the runtime is root their modes protect nothing.
+_ETC_PATTERNS = (
+    *("alternatives", "ld.so.*", "ld-musl-*", "localtime", "timezone", "os-release", "passwd"),
+    *("group", "nsswitch.conf", "hosts", "protocols", "services", "mime.types", "magic", "fonts"),
+    *("ssl/certs", "ssl/openssl.cnf", "ssl/cert.pem", "ca-certificates", "pki/ca-trust"),
+    *("pki/tls/certs", "python3*", "java-*", "perl", "terminfo"),
+)
+
+
+class SandboxError(AutomatonError):
+    """The sandbox cannot do what was asked."""
+
+
+@dataclass(frozen=True)
+class Confinement:
+    workspace: Path
+    """The working directory, and the only lasting place that can be written."""
+    read_only: tuple[Path, ...]
+    memory_mb: int
+
+
+class Backend(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    def wrap(self, program: list[str], confinement: Confinement, scratch: Path) -> list[str]:
+        """The host command that runs `program` confined.
+
+        When that command ends or gets SIGTERM, or the runtime dies, all that it started must end.
+        `scratch` is an empty folder for this one command.
+        """
+
+
+def linux_system_paths() -> list[str]:
+    etc = (str(path) for pattern in _ETC_PATTERNS for path in Path("/etc").glob(pattern))
+    return [path for path in (*_PROGRAM_FOLDERS, *etc) if os.access(path, os.F_OK)]

@@ -1,0 +1,37 @@
+"""Landlock and seccomp through sandlock: needs no system package and no user namespaces."""
+
+import importlib.util
+import json
+import os
+import sys
+from pathlib import Path
+
+from automaton.sandbox.confinement import (
+    MOST_PROCESSES,
+    Confinement,
+    SandboxError,
+    linux_system_paths,
+)
+
+_DEVICES = ("/dev/null", "/dev/zero", "/dev/random", "/dev/urandom")
+
+
+class Sandlock:
+    name = "sandlock"
+
+    def __init__(self) -> None:
+        if importlib.util.find_spec("sandlock") is None:
+            raise SandboxError("it runs only on Linux")
+        self._system = linux_system_paths()
+
+    def wrap(self, program: list[str], confinement: Confinement, scratch: Path) -> list[str]:
+        order = {
+            "runtime_pid": os.getpid(),
+            "readable": [*self._system, "/proc", *map(str, confinement.read_only)],
+            "writable": [str(confinement.workspace), str(scratch)],
+            "devices": _DEVICES,
+            "most_processes": MOST_PROCESSES,
+        }
+        # -I: the launcher starts in the workspace, and must import nothing from there.
+        launcher = [sys.executable, "-I", "-m", "automaton.sandbox.landlock_launcher"]
+        return [*launcher, json.dumps(order), *program]

@@ -1,0 +1,44 @@
+"""macOS Seatbelt. Untried: no Mac was at hand. The probe refuses it if it does not confine."""
+
+import shutil
+from pathlib import Path
+
+from automaton.sandbox.confinement import Confinement, SandboxError
+
+_SYSTEM_FOLDERS = (
+    *("/usr", "/bin", "/sbin", "/System/Library", "/System/Volumes/Preboot/Cryptexes"),
+    *("/Library/Developer", "/opt/homebrew", "/private/var/select", "/private/etc/ssl"),
+)
+_RULES = """
+(version 1)
+(deny default)
+(allow process-fork process-exec sysctl-read file-read-metadata)
+(allow signal (target same-sandbox))
+(allow file-read* (literal "/") (literal "/dev/random") (literal "/dev/urandom"))
+(allow file-read* file-write-data (literal "/dev/null") (literal "/dev/zero") (subpath "/dev/fd"))
+; With no way to leave the process group, ending the group ends everything.
+(deny syscall-unix (syscall-number SYS_setsid) (syscall-number SYS_setpgid))
+"""
+
+
+class Seatbelt:
+    name = "seatbelt"
+
+    def __init__(self) -> None:
+        program = shutil.which("sandbox-exec")
+        if program is None:
+            raise SandboxError("it runs only on macOS")
+        self._program = program
+
+    def wrap(self, program: list[str], confinement: Confinement, scratch: Path) -> list[str]:
+        grants = [
+            *(("file-read*", path) for path in (*_SYSTEM_FOLDERS, *confinement.read_only)),
+            *(("file-read* file-write*", path) for path in (confinement.workspace, scratch)),
+        ]
+        # Paths go in as parameters, so that no folder name can alter the profile.
+        profile = _RULES + "".join(
+            f'(allow {rights} (subpath (param "P{index}")))\n'
+            for index, (rights, _) in enumerate(grants)
+        )
+        parameters = [f"-DP{index}={path}" for index, (_, path) in enumerate(grants)]
+        return [self._program, "-p", profile, *parameters, *program]

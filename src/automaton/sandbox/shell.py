@@ -1,0 +1,81 @@
+"""The agent's shell: the first back end that proves that it confines, or none at all."""
+
+import secrets
+import shlex
+import stat
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+from automaton.core.base import Core
+from automaton.core.notices import NoticeKind
+from automaton.core.text import excerpt
+from automaton.sandbox.bubblewrap import Bubblewrap
+from automaton.sandbox.command import Completed, run_confined
+from automaton.sandbox.confinement import Backend, Confinement, SandboxError
+from automaton.sandbox.landlock import Sandlock
+from automaton.sandbox.seatbelt import Seatbelt
+
+_BACKENDS: dict[str, Callable[[], Backend]] = {
+    "bubblewrap": Bubblewrap,
+    "sandlock": Sandlock,
+    "seatbelt": Seatbelt,
+}
+_AUTOMATIC = ["seatbelt"] if sys.platform == "darwin" else ["bubblewrap", "sandlock"]
+_PROBE_SECONDS = 20
+
+
+class Shell:
+    def __init__(self, core: Core) -> None:
+        self._core = core
+        self._proven: dict[str, Backend] = {}
+
+    async def run(self, command: str, timeout_seconds: float) -> Completed:
+        backend = await self.backend()
+        return await run_confined(backend, self._confinement(), command, timeout_seconds)
+
+    async def backend(self) -> Backend:
+        choice = self._core.settings.sandbox.backend
+        if choice not in self._proven:
+            self._proven[choice] = await self._find(_AUTOMATIC if choice == "auto" else [choice])
+        return self._proven[choice]
+
+    async def _find(self, names: list[str]) -> Backend:
+        failures = []
+        for name in names:
+            try:
+                backend = _BACKENDS[name]()
+                await self._probe(backend)
+            except (SandboxError, OSError) as error:
+                failures.append(f"{name}: {error}")
+            else:
+                self._core.notices.clear("sandbox")
+                return backend
+        problem = f"There is no shell, because no sandbox works here ({'; '.join(failures)})."
+        self._core.notices.tell(
+            NoticeKind.FAULT,
+            f"{problem} Install bubblewrap, or change `sandbox.backend`.",
+            standing="sandbox",
+        )
+        raise SandboxError(problem)
+
+    async def _probe(self, backend: Backend) -> None:
+        """A back end must run a command, and keep it from a canary beside the real secrets."""
+        with tempfile.NamedTemporaryFile("w", dir=self._core.home.private) as canary:
+            song = secrets.token_hex()
+            print(song, file=canary, flush=True)
+            mode, path = Path(canary.name).stat().st_mode, shlex.quote(canary.name)
+            command = f"cat {path}; chmod 666 {path}; echo probe-$((6 * 7))"
+            result = await run_confined(backend, self._confinement(), command, _PROBE_SECONDS)
+            if song in result.text or Path(canary.name).stat().st_mode != mode:
+                raise SandboxError("it let a command reach the agent's private folder")
+            if "probe-42" not in result.text:
+                raise SandboxError(excerpt(result.text, 200) or "it ran no command")
+
+    def _confinement(self) -> Confinement:
+        home = self._core.home
+        # A command may have locked the agent out of its own workspace.
+        home.workspace.chmod(home.workspace.stat().st_mode | stat.S_IRWXU)
+        visible = tuple(path for path in home.self_folder.iterdir() if path.name != ".git")
+        return Confinement(home.workspace.resolve(), visible, self._core.settings.sandbox.memory_mb)

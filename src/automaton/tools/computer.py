@@ -1,0 +1,87 @@
+"""The shell and the files."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from automaton.core.errors import AutomatonError
+from automaton.core.text import count
+from automaton.policy.engine import Risk
+from automaton.sandbox.files import Folder
+from automaton.tools.output import MOST_RESULT_CHARACTERS
+from automaton.tools.tool import Context, Effect, Result, tool
+
+_PAGE_CHARACTERS = MOST_RESULT_CHARACTERS - 200
+FilePath = Annotated[str, Field(min_length=1, max_length=4096)]
+
+
+@tool("computer", Risk.CAUTION, everyday=True)
+async def exec(
+    context: Context, command: str, timeout_seconds: Annotated[float, Field(gt=0, le=3600)] = 120
+) -> Result:
+    """Run a shell command in the workspace (120 s by default). Returns its output, and the exit
+    status unless 0."""
+    done = await context.shell.run(command, timeout_seconds)
+    if done.cut_short:
+        return Result(f"{done.text}\n[ended: {done.cut_short}]".lstrip(), Effect.OBSERVED)
+    status = f"[exit {done.exit_status}]\n" if done.exit_status else ""
+    return Result(status + done.text or "[no output]", Effect.OBSERVED)
+
+
+@tool("computer", Risk.SAFE, everyday=True)
+async def read_file(
+    context: Context, path: FilePath, from_line: Annotated[int, Field(ge=1)] = 1
+) -> Result:
+    """Read a text file. A long one comes in pages."""
+    own = Folder(context.core.home.self_folder)
+    absolute = str(context.workspace.root / path)
+    if own.holds(absolute) and not Folder(own.root / ".git").holds(absolute):
+        content = own.read(absolute)
+    else:
+        content = context.workspace.read(path)
+    if b"\0" in content:
+        raise AutomatonError(f"{path} is binary ({len(content):,} bytes). Inspect it with exec.")
+    return Result(_page(content.decode(errors="replace"), from_line), Effect.OBSERVED)
+
+
+@tool("computer", Risk.CAUTION, everyday=True)
+async def write_file(context: Context, path: FilePath, content: str) -> Result:
+    """Create or replace a file, making its folders."""
+    context.workspace.write(path, content.encode())
+    return Result("Written.", Effect.CHANGED)
+
+
+@tool("computer", Risk.CAUTION, everyday=True)
+async def edit_file(
+    context: Context, path: FilePath, old_text: Annotated[str, Field(min_length=1)], new_text: str
+) -> Result:
+    """Replace old_text, which must occur exactly once in the file."""
+    # As bytes, so that nothing outside the edit changes.
+    content, old, new = context.workspace.read(path), old_text.encode(), new_text.encode()
+    if b"\r\n" in content and b"\r" not in old + new:
+        old, new = old.replace(b"\n", b"\r\n"), new.replace(b"\n", b"\r\n")
+    if (found := content.count(old)) != 1:
+        advice = "Include more of the lines around it" if found else "Copy it exactly from the file"
+        shown = repr(old_text[:60])
+        raise AutomatonError(f"{shown} occurs {count(found, 'time')} in {path}. {advice}.")
+    context.workspace.write(path, content.replace(old, new))
+    return Result("Edited.", Effect.CHANGED)
+
+
+def _page(text: str, from_line: int) -> str:
+    if not text:
+        return "[empty file]"
+    lines = text.count("\n") + (not text.endswith("\n"))
+    if from_line > lines:
+        raise AutomatonError(f"The file has only {count(lines, 'line')}.")
+    rest = text.split("\n", from_line - 1)[-1]
+    if len(rest) <= _PAGE_CHARACTERS:
+        return rest
+    page, newline, _ = rest[:_PAGE_CHARACTERS].rpartition("\n")
+    if not newline:
+        return f"{rest[:_PAGE_CHARACTERS]}\n[line {from_line} of {lines} is cut; see it with exec]"
+    following = from_line + page.count("\n") + 1
+    return f"{page}\n[{lines} lines in all; continue with from_line={following}]"
+
+
+TOOLS = (exec, read_file, write_file, edit_file)

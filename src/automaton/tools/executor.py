@@ -1,0 +1,103 @@
+"""The only way a tool runs: arguments, policy, audit, the tool, a bounded result."""
+
+import hashlib
+import json
+import logging
+import sqlite3
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic import ValidationError
+from pydantic_core import from_json
+
+from automaton.core.errors import AutomatonError
+from automaton.core.fields import first_problem
+from automaton.core.text import excerpt, storable
+from automaton.policy.engine import Action, Rule, decide
+from automaton.tools.catalogue import DISPATCHER, Catalogue
+from automaton.tools.output import clipped
+from automaton.tools.tool import Context, Effect, Result, Tool
+
+log = logging.getLogger(__name__)
+
+_MOST_ARGUMENT_CHARACTERS = 1_000_000
+
+
+@dataclass(frozen=True)
+class Outcome:
+    text: str
+    effect: Effect
+    fingerprint: str
+    """Equal for calls that did, saw or were refused the same thing."""
+
+
+class Executor:
+    def __init__(self, catalogue: Catalogue, rules: Sequence[Rule]) -> None:
+        self._catalogue = catalogue
+        self._rules = rules
+
+    async def run(self, context: Context, name: str, arguments: str, position: int) -> Outcome:
+        try:
+            result = await self._dispatch(context, name, _parse(arguments), position)
+        except AutomatonError as error:
+            result = Result(f"Error: {error}", Effect.REFUSED)
+        except sqlite3.Error:
+            raise
+        except Exception as error:
+            log.debug("%s failed", name, exc_info=True)
+            result = Result(f"Error: {name} failed: {error!r}", Effect.REFUSED)
+        text = storable(result.text)
+        evidence = text if result.effect is Effect.REFUSED else f"{arguments}\0{text}"
+        return Outcome(
+            clipped(text, context.workspace, f"{context.turn}-{position + 1}"),
+            result.effect,
+            hashlib.sha256(f"{name}\0{evidence}".encode()).hexdigest()[:32],
+        )
+
+    async def _dispatch(
+        self, context: Context, name: str, given: dict[str, Any], position: int
+    ) -> Result:
+        if name != DISPATCHER:
+            return await self._call(context, self._catalogue.find(name), given, position)
+        if "name" not in given:
+            names = ", ".join(self._catalogue.other_names())
+            raise AutomatonError(f"{DISPATCHER} needs the name of a tool: {names}.")
+        tool, inner = self._catalogue.find(str(given["name"])), given.get("arguments")
+        if inner is None and tool.arguments.model_fields:
+            return Result(tool.usage, Effect.OBSERVED)
+        inner = _parse(inner if isinstance(inner, str) else json.dumps(inner or {}))
+        return await self._call(context, tool, inner, position)
+
+    async def _call(
+        self, context: Context, tool: Tool, given: dict[str, Any], position: int
+    ) -> Result:
+        try:
+            # Many models fill every optional argument with null.
+            checked = tool.arguments(**{k: v for k, v in given.items() if v is not None})
+        except ValidationError as error:
+            raise AutomatonError(f"{first_problem(error)} Usage: {tool.usage}") from None
+        arguments = dict(checked)
+        action = Action(tool.name, tool.category, tool.risk, arguments, context.origin, position)
+        denial = decide(action, self._rules)
+        verdict = f"deny ({denial.reason})" if denial else "allow"
+        shown = excerpt(json.dumps(given, ensure_ascii=False), 300)
+        context.core.audit.record("policy", f"{verdict}: {tool.name} {shown}")
+        if denial:
+            raise AutomatonError(denial.reason)
+        return await tool.function(context, **arguments)
+
+
+def _parse(arguments: str) -> dict[str, Any]:
+    if len(arguments) > _MOST_ARGUMENT_CHARACTERS:
+        raise AutomatonError(f"Arguments are limited to {_MOST_ARGUMENT_CHARACTERS:,} characters.")
+    try:
+        parsed = from_json(arguments.strip() or "{}")
+    except ValueError as error:
+        raise AutomatonError(
+            f"The arguments are not valid JSON ({error}). If your reply was cut off at its "
+            "length limit, send less at a time."
+        ) from None
+    if not isinstance(parsed, dict):
+        raise AutomatonError("The arguments must be a JSON object.")
+    return parsed

@@ -1,0 +1,75 @@
+"""Sleeping, speaking to the owner, and knowing one's own state."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from automaton.core.clock import DAY, minute
+from automaton.core.inbox import Reason
+from automaton.core.notices import NoticeKind
+from automaton.core.settings import MOST_MESSAGE_CHARACTERS
+from automaton.ledger.report import profit_and_loss
+from automaton.persona.identity import load_persona
+from automaton.policy.engine import Risk
+from automaton.tools.tool import Context, Effect, Result, tool
+from automaton.treasury.gate import Cause
+
+
+@tool("survival", Risk.SAFE, everyday=True)
+async def sleep(
+    context: Context,
+    duration_seconds: Annotated[float, Field(ge=0, le=366 * DAY)] | None = None,
+    reason: Annotated[str, Field(max_length=2000)] = "",
+) -> Result:
+    """End this wake. With no duration, sleep until something happens; with one, wake then and be
+    shown the reason."""
+    if duration_seconds is None:
+        context.core.inbox.withdraw(Reason.TIMER)
+    else:
+        context.core.inbox.set_timer(max(duration_seconds, 1), reason)
+    return Result("Asleep.", Effect.SLEEP)
+
+
+@tool("survival", Risk.SAFE, everyday=True)
+async def message_owner(
+    context: Context, text: Annotated[str, Field(min_length=1, max_length=MOST_MESSAGE_CHARACTERS)]
+) -> Result:
+    """Write to your owner and keep working. An answer will wake you."""
+    context.core.notices.tell(NoticeKind.MESSAGE, text, wake=context.wake)
+    return Result("Sent.")
+
+
+@tool("survival", Risk.SAFE)
+async def check_credits(context: Context) -> Result:
+    """Your balance, burn rate and spending limits."""
+    treasury, settings = context.treasury, context.core.settings
+    funds = treasury.funds
+    return Result(
+        f"Balance {funds.balance()} ({funds.held()} held), tier {funds.tier()}, burning "
+        f"{funds.burn_per_day()} a day. A wake may cost {settings.pace.max_per_wake}. Unasked "
+        f"thinking may cost {treasury.daily_pace()} in 24 hours; "
+        f"{treasury.room_to_think(Cause.SELF).left} is left."
+    )
+
+
+@tool("survival", Risk.SAFE)
+async def system_synopsis(context: Context) -> Result:
+    """The time, your models, and your profit and loss."""
+    core, funds = context.core, context.treasury.funds
+    models, books = core.settings.models, profit_and_loss(funds.books)
+    return Result(
+        f"{core.settings.name}, turn {context.turn}, {minute(core.clock.now())}. Balance "
+        f"{funds.balance()}, tier {funds.tier()}. Models from rich to poor: {models.high}, "
+        f"{models.normal}, {models.low_compute}, {models.critical}. Since birth: revenue "
+        f"{books.revenue}, expenses {books.expenses}, deposits {books.deposits}."
+    )
+
+
+@tool("skills", Risk.SAFE)
+async def list_skills(context: Context) -> Result:
+    """Your skills, and the file that teaches each."""
+    skills = load_persona(context.core.home).skills
+    return Result("\n".join(f"../self/skills/{name}/SKILL.md" for name in skills) or "No skills.")
+
+
+TOOLS = (sleep, message_owner, check_credits, system_synopsis, list_skills)

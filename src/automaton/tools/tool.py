@@ -1,0 +1,114 @@
+"""What a tool is: an annotated function, whose docstring is all that the model knows of it."""
+
+import inspect
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from enum import StrEnum
+from functools import cached_property
+from typing import Any, Concatenate
+
+from pydantic import BaseModel, ConfigDict, create_model
+
+from automaton.core.base import Core
+from automaton.core.origin import Origin
+from automaton.heartbeat.schedules import Schedules
+from automaton.memory.facts import Facts
+from automaton.policy.engine import Risk
+from automaton.sandbox.files import Folder
+from automaton.sandbox.shell import Shell
+from automaton.treasury.gate import Treasury
+
+
+class Effect(StrEnum):
+    """The evidence that the brakes go by."""
+
+    NONE = "none"  # It told the agent about itself, or only spoke.
+    OBSERVED = "observed"
+    CHANGED = "changed"
+    SLEEP = "sleep"
+    REFUSED = "refused"
+
+
+@dataclass(frozen=True)
+class Result:
+    text: str
+    effect: Effect = Effect.NONE
+
+
+@dataclass(frozen=True)
+class Facilities:
+    """What tools work with."""
+
+    core: Core
+    treasury: Treasury
+    shell: Shell
+    workspace: Folder
+    facts: Facts
+    schedules: Schedules
+
+
+@dataclass(frozen=True)
+class Context(Facilities):
+    """The facilities, and the turn that is using them."""
+
+    origin: Origin
+    wake: int
+    turn: int
+
+
+Function = Callable[Concatenate[Context, ...], Awaitable[Result]]
+
+
+@dataclass(frozen=True)
+class Tool:
+    function: Function
+    category: str
+    risk: Risk
+    everyday: bool
+    """Whether its schema is in every request. Other tools are names in the catalogue."""
+
+    @property
+    def name(self) -> str:
+        return self.function.__name__
+
+    @property
+    def description(self) -> str:
+        return " ".join((self.function.__doc__ or "").split())
+
+    @cached_property
+    def arguments(self) -> type[BaseModel]:
+        _, *parameters = inspect.signature(self.function).parameters.values()
+        fields: dict[str, Any] = {
+            p.name: (p.annotation, ... if p.default is p.empty else p.default) for p in parameters
+        }
+        config = ConfigDict(extra="forbid", coerce_numbers_to_str=True, allow_inf_nan=False)
+        return create_model(self.name, __config__=config, **fields)
+
+    @cached_property
+    def schema(self) -> dict[str, Any]:
+        """Every word here is paid for at every turn, so bounds are left to the validator."""
+        full = self.arguments.model_json_schema()
+        properties = {name: _bare(field) for name, field in full["properties"].items()}
+        required = {"required": full["required"]} if "required" in full else {}
+        parameters = {"type": "object", "properties": properties, **required}
+        return {"name": self.name, "description": self.description, "parameters": parameters}
+
+    @property
+    def usage(self) -> str:
+        parameters = self.schema["parameters"]
+        listed = ", ".join(
+            f"{name}{'' if name in parameters.get('required', ()) else '?'}: "
+            + "|".join(field.get("enum") or [field.get("type", "any")])
+            for name, field in parameters["properties"].items()
+        )
+        return f"{self.name}({listed}): {self.description}"
+
+
+def tool(category: str, risk: Risk, *, everyday: bool = False) -> Callable[[Function], Tool]:
+    return lambda function: Tool(function, category, risk, everyday)
+
+
+def _bare(field: dict[str, Any]) -> dict[str, Any]:
+    chosen = field.get("anyOf", [field])[0]
+    kept = ("type", "enum", "items", "additionalProperties")
+    return {key: chosen[key] for key in kept if key in chosen}

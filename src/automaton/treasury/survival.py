@@ -1,0 +1,81 @@
+"""Upkeep, death and revival."""
+
+import logging
+
+from automaton.core.base import Core
+from automaton.core.clock import DAY
+from automaton.core.control import Control
+from automaton.core.inbox import Reason
+from automaton.core.money import ZERO, Usd
+from automaton.core.notices import NoticeKind
+from automaton.ledger import accounts
+from automaton.treasury.funds import Funds
+from automaton.treasury.tiers import Tier
+
+log = logging.getLogger(__name__)
+
+_MIGRATIONS = ["CREATE TABLE tiers (id INTEGER PRIMARY KEY, at REAL NOT NULL, tier TEXT NOT NULL);"]
+_CENT = Usd.parse("0.01")
+
+
+class Survival:
+    def __init__(self, core: Core, funds: Funds) -> None:
+        core.database.migrate("survival", _MIGRATIONS)
+        self._core = core
+        self._funds = funds
+
+    def review(self) -> Tier:
+        """Book the upkeep that is due and act on a change of tier. Writes only on a change."""
+        with self._core.database.transaction():
+            self._charge_upkeep()
+            tier = self._funds.tier()
+            before = self._core.database.value("SELECT tier FROM tiers ORDER BY id DESC LIMIT 1")
+            if tier != before:
+                self._core.database.insert("tiers", at=self._core.clock.now(), tier=tier)
+                if before:
+                    self._announce(Tier(before), tier)
+            return tier
+
+    def tiers_lived(self) -> list[Tier]:
+        rows = self._core.database.rows("SELECT tier FROM tiers ORDER BY id")
+        return [Tier(row["tier"]) for row in rows]
+
+    def _charge_upkeep(self) -> None:
+        """The meter holds the rate in force since its last reading, and a part not yet booked."""
+        core, now = self._core, self._core.clock.now()
+        meter = core.database.recall("upkeep") or {"read_at": now, "rate": 0, "carried": 0}
+        seconds = max(0, min(now, core.switch.inactive_since or now) - meter["read_at"])
+        owed = meter["carried"] + meter["rate"] * seconds / DAY
+        step = min(_CENT.micros, meter["rate"])
+        steps = int(owed // step) if step else 0
+        if steps:
+            # However long nobody looked, the dead owe nothing after the step that killed them.
+            until_death = max(0, self._funds.balance().micros // step + 1)
+            self._funds.books.enter(
+                Usd(step * min(steps, until_death)),
+                debit=accounts.UPKEEP,
+                credit=accounts.UPKEEP_OWED,
+                memo="Upkeep",
+            )
+            owed = owed - steps * step if steps < until_death else 0
+        accruing = core.switch.position is Control.ACTIVE and self._funds.balance() >= ZERO
+        rate = core.settings.upkeep_per_day.micros if accruing else 0
+        if steps or rate != meter["rate"]:
+            core.database.keep("upkeep", {"read_at": now, "rate": rate, "carried": owed})
+
+    def _announce(self, before: Tier, tier: Tier) -> None:
+        core, balance = self._core, self._funds.balance()
+        log.info("tier: %s, was %s; the balance is %s", tier, before, balance)
+        if not tier.in_distress:
+            core.notices.clear("distress")
+        if tier is Tier.DEAD:
+            core.notices.tell(
+                NoticeKind.DEATH,
+                f"{core.settings.name} died with a balance of {balance}. "
+                "It revives when funded: `automaton fund 5`.",
+                standing="death",
+            )
+        elif before is Tier.DEAD:
+            core.notices.clear("death")
+            core.notices.tell(NoticeKind.REVIVAL, f"{core.settings.name} revived with {balance}.")
+            core.inbox.post(Reason.NEWS, "You died in debt. New money revived you.", slot="revival")

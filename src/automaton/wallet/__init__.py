@@ -1,0 +1,1 @@
+"""The key, the signer, the networks and what is read from a chain."""

@@ -1,0 +1,65 @@
+"""The chains that an agent can use, each with its one token."""
+
+from dataclasses import dataclass
+
+PRACTICE_PORT = 8404
+
+
+@dataclass(frozen=True)
+class Network:
+    name: str
+    """Also its name in x402 version 1."""
+    title: str
+    chain_id: int
+    usdc: str
+    usdc_name: str
+    """With `usdc_version`, the token's EIP-712 domain."""
+    usdc_version: str
+    rpc_url: str
+    facilitator_url: str | None
+    confirmations: int
+    """How many blocks must follow a block before it is believed."""
+    real_money: bool = False
+
+    @property
+    def caip2(self) -> str:
+        return f"eip155:{self.chain_id}"
+
+
+BASE = Network(
+    name="base",
+    title="Base",
+    chain_id=8453,
+    usdc="0x833589fCD6eDb6E08f4c7C32D4f71b54bdA02913",
+    usdc_name="USD Coin",
+    usdc_version="2",
+    rpc_url="https://mainnet.base.org",
+    # Whom to trust with real payments is the owner's choice.
+    facilitator_url=None,
+    confirmations=3,
+    real_money=True,
+)
+BASE_SEPOLIA = Network(
+    name="base-sepolia",
+    title="Base Sepolia",
+    chain_id=84532,
+    usdc="0x036CbD53842c5426634e7929541eC2318f3dCF7e",
+    usdc_name="USDC",
+    usdc_version="2",
+    rpc_url="https://sepolia.base.org",
+    facilitator_url="https://x402.org/facilitator",
+    confirmations=3,
+)
+# With a chain id of its own, nothing signed in practice is valid anywhere else.
+PRACTICE = Network(
+    name="practice",
+    title="the practice network",
+    chain_id=402402,
+    usdc="0x4024020000000000000000000000000000000001",
+    usdc_name="Practice USDC",
+    usdc_version="2",
+    rpc_url=f"http://127.0.0.1:{PRACTICE_PORT}/rpc",
+    facilitator_url=f"http://127.0.0.1:{PRACTICE_PORT}/facilitator",
+    confirmations=0,
+)
+NETWORKS = {network.name: network for network in (BASE, BASE_SEPOLIA, PRACTICE)}

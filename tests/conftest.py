@@ -1,0 +1,55 @@
+import ipaddress
+import os
+import socket
+
+import pytest
+from hypothesis import settings
+
+from tests.support.owner import Owner
+from tests.support.provider import Provider
+
+settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def offline(monkeypatch, tmp_path):
+    """No test can spend real money: it has no real key, and can look up no other host."""
+    for variable in list(os.environ):
+        if (
+            variable.upper().endswith(("_API_KEY", "_BASE_URL", "_PROXY"))
+            or "AUTOMATON" in variable
+        ):
+            monkeypatch.delenv(variable)
+    monkeypatch.setenv("AUTOMATON_HOME", str(tmp_path / "default-home"))
+    look_up = socket.getaddrinfo
+
+    def loopback_only(host, *more, **named):
+        name = host.decode() if isinstance(host, bytes) else host
+        assert name in (None, "localhost") or ipaddress.ip_address(name).is_loopback, name
+        return look_up(host, *more, **named)
+
+    monkeypatch.setattr(socket, "getaddrinfo", loopback_only)
+
+
+@pytest.fixture
+def provider():
+    server = Provider()
+    yield server
+    server.close()
+
+
+@pytest.fixture
+def owner(tmp_path, provider):
+    """An owner with no agent yet."""
+    owner = Owner(tmp_path / "home", provider)
+    yield owner
+    owner.close()
+
+
+@pytest.fixture
+def ada(owner):
+    """An agent with $5 that has had its first wake, and is asleep."""
+    owner.init().settle()
+    owner.provider.requests.clear()
+    return owner

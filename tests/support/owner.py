@@ -1,0 +1,145 @@
+"""Drives one agent as its owner does: through the command line."""
+
+import asyncio
+import contextlib
+import io
+import json
+import subprocess
+import sys
+import time
+from dataclasses import dataclass
+from decimal import Decimal
+from unittest import mock
+
+from automaton.cli.main import main
+from automaton.core.base import Core
+from automaton.core.clock import DAY, Clock, ManualClock
+from automaton.core.home import Home
+from automaton.runtime.agent import Agent
+from tests.support.provider import call, say
+
+COMMAND = [sys.executable, "-m", "automaton"]
+
+
+@dataclass
+class Ran:
+    status: int
+    out: str
+    err: str
+
+
+def wait_until(condition, seconds=40):
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "waited in vain"
+        time.sleep(0.02)
+    return value
+
+
+class Owner:
+    """Commands run in this process, on `clock`. `start` makes a real process, on real time."""
+
+    def __init__(self, home, provider, clock=None):
+        self.home = home
+        self.workspace = home / "workspace"
+        self.provider = provider
+        self.clock = clock or ManualClock(time.time())
+        self._loop = asyncio.new_event_loop()
+        self._agent = None
+        self._processes = []
+
+    def attempt(self, *words, stdin=""):
+        out, err = io.StringIO(), io.StringIO()
+        with (
+            mock.patch.object(
+                sys, "argv", ["automaton", *map(str, words), "--home", str(self.home)]
+            ),
+            mock.patch.object(sys, "stdin", io.StringIO(stdin)),
+            self._on_own_clock(),
+            contextlib.redirect_stdout(out),
+            contextlib.redirect_stderr(err),
+        ):
+            try:
+                main()
+            except SystemExit as exit_:
+                return Ran(exit_.code or 0, out.getvalue(), err.getvalue())
+
+    def do(self, *words, stdin=""):
+        ran = self.attempt(*words, stdin=stdin)
+        assert ran.status == 0, ran.err
+        return ran.out
+
+    def json(self, *words):
+        return json.loads(self.do(*words, "--json"))
+
+    def init(self, *more, model="openai:gpt-5.2", budget="5", direct=False):
+        where = () if direct else ("--base-url", self.provider.url)
+        names = ("--name", "Ada", "--genesis", "Be useful.", "--model", model)
+        self.do("init", *names, *where, "--budget", budget, *more, "--yes")
+        return self
+
+    def set(self, **settings):
+        """`pace__max_turns=3` sets `pace.max_turns`."""
+        for key, value in settings.items():
+            self.do("config", "set", key.replace("__", "."), value)
+
+    @property
+    def status(self):
+        return self.json("status")
+
+    @property
+    def balance(self):
+        return Decimal(self.status["balance"])
+
+    def notices(self, kind=None):
+        told = self.json("notices", "--tail", 1000)
+        return [notice["text"] for notice in told if kind in (None, notice["kind"])]
+
+    def settle(self):
+        """What `run --until-idle` does."""
+        self._agent = self._agent or Agent(Core(Home.at(self.home), self.clock))
+        self._loop.run_until_complete(self._agent.settle())
+
+    def restart(self):
+        self._agent = None
+
+    def live(self, seconds, step=600):
+        for _ in range(int(seconds // step)):
+            self.clock.advance(step)
+            self.settle()
+
+    def live_days(self, days):
+        self.live(days * DAY, step=3600)
+
+    def have_it(self, *answers):
+        """Have the model give these answers to a message. Returns the tool results that it saw."""
+        self.provider.script = [*answers, say("Done.")]
+        self.do("say", "Go.")
+        self.settle()
+        return self.provider.results()
+
+    def use(self, tool, /, **arguments):
+        return self.have_it(call(tool, **arguments))[-1]
+
+    def start(self, *words, **options):
+        self.clock = Clock()
+        options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True} | options
+        process = subprocess.Popen([*COMMAND, *words, "--home", str(self.home)], **options)
+        self._processes.append(process)
+        return process
+
+    def run_until_idle(self):
+        process = self.start("run", "--until-idle")
+        out, err = process.communicate(timeout=120)
+        return Ran(process.returncode, out, err)
+
+    def close(self):
+        for process in self._processes:
+            process.kill()
+            process.wait()
+        self._loop.close()
+
+    def _on_own_clock(self):
+        if not isinstance(self.clock, ManualClock):
+            return contextlib.nullcontext()
+        return mock.patch.object(Clock, "now", lambda _: self.clock.now())
