@@ -123,6 +123,7 @@ class Owner:
 
     def start(self, *words, **options):
         self.clock = Clock()
+        self.restart()
         options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True} | options
         process = subprocess.Popen([*COMMAND, *words, "--home", str(self.home)], **options)
         self._processes.append(process)

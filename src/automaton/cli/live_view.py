@@ -1,14 +1,16 @@
 """What `run` prints: log lines, and on a terminal a status bar beneath them."""
 
 import logging
+import sqlite3
 import sys
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from automaton.cli.wording import STYLES, next_wake, runway
 from automaton.core.base import Core
+from automaton.core.errors import AutomatonError
 from automaton.core.text import printable, storable
 from automaton.owner import views
 
@@ -67,30 +69,33 @@ def _terminal_view(core: Core) -> Iterator[None]:
             row.add_column(overflow="fold")
             text = printable(storable(self.format(record)))
             row.add_row(time.strftime("%H:%M:%S"), Text(text, line_style(record)))
-            live.console.print(row)
+            with drawing:
+                live.console.print(row)
+
+    def bar(source: Core) -> Panel:
+        now = views.status(source)
+        line = Text.assemble(
+            (now.state if now.control == "active" else now.control, "bold"),
+            *(" · ", (f"{now.balance} {now.tier}", STYLES[now.tier])),
+            f" · runway {runway(now.runway_days)} · next wake {next_wake(now)}",
+        )
+        return Panel(line, title=Text(printable(now.name)), subtitle="Ctrl-C to leave")
 
     def keep_bar_current() -> None:
         own = Core(core.home)  # A connection belongs to one thread.
-        while True:
-            now = views.status(own)
-            bar = Text.assemble(
-                (now.state if now.control == "active" else now.control, "bold"),
-                *(" · ", (f"{now.balance} {now.tier}", STYLES[now.tier])),
-                f" · runway {runway(now.runway_days)} · next wake {next_wake(now)}",
-            )
-            title = Text(printable(now.name))
-            live.update(Panel(bar, title=title, subtitle="Ctrl-C to leave"), refresh=True)
-            if leaving.wait(_REFRESH_SECONDS):
-                return
+        while not leaving.wait(_REFRESH_SECONDS):
+            # The agent itself reports a damaged file or a full disk.
+            with suppress(AutomatonError, sqlite3.Error):
+                current = bar(own)
+                with drawing:
+                    live.update(current, refresh=True)
 
-    # Damaged settings should fail here, plainly, and not in the thread.
-    views.status(core)
-    leaving = threading.Event()
-    bar = threading.Thread(target=keep_bar_current, daemon=True)
-    with Live(auto_refresh=False, transient=True) as live, logging_to(Lines()):
-        bar.start()
+    leaving, drawing = threading.Event(), threading.Lock()
+    refresher = threading.Thread(target=keep_bar_current, daemon=True)
+    with Live(bar(core), auto_refresh=False, transient=True) as live, logging_to(Lines()):
+        refresher.start()
         try:
             yield
         finally:
             leaving.set()
-            bar.join()
+            refresher.join()

@@ -1,5 +1,6 @@
 """Sends one request to one provider, once, and sorts what can go wrong."""
 
+import os
 import warnings
 
 from pydantic_ai import exceptions, models
@@ -13,7 +14,9 @@ from automaton.inference.conversation import Request, make_storable
 from automaton.inference.faults import Fault, ModelFaultError
 from automaton.inference.models import Model
 
+# The owner hears of both in plainer words: as an unknown model, and as an estimate in the books.
 warnings.filterwarnings("ignore", category=exceptions.DeprecatedModelWarning)
+warnings.filterwarnings("ignore", category=exceptions.UsageExtractionFailedWarning)
 
 _FAULTS: dict[type[Exception], Fault] = {
     exceptions.ModelQuotaExceededError: Fault.QUOTA,
@@ -101,7 +104,8 @@ def _connect(model: Model, key: str | None) -> models.Model:
         from pydantic_ai.models.openrouter import OpenRouterModel
         from pydantic_ai.providers.openrouter import OpenRouterProvider
 
-        return OpenRouterModel(name, provider=OpenRouterProvider(api_key=key))
+        router = OpenRouterProvider(api_key=key, base_url=os.environ.get("OPENROUTER_BASE_URL"))
+        return OpenRouterModel(name, provider=router)
     from pydantic_ai.models.openai import OpenAIResponsesModel
     from pydantic_ai.providers.openai import OpenAIProvider
 

@@ -19,9 +19,9 @@ class Ending(StrEnum):
     REPLIED = "replied"
     SLEPT = "went to sleep"
     IDLE = "learned and changed nothing for three turns"
-    REFUSED = "was refused the same thing three times"
-    TURN_CAP = "reached its limit of turns"
-    COST_CAP = "reached its limit of cost"
+    REFUSED = "got the same error three times"
+    TURN_CAP = "reached the limit of turns"
+    COST_CAP = "reached the limit of cost"
     PACE = "used up the daily pace"
 
 

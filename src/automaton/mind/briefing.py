@@ -14,7 +14,7 @@ from automaton.mind.journal import Journal
 from automaton.treasury.funds import Funds
 
 _HEADINGS = {
-    Reason.GENESIS: "You are born",
+    Reason.GENESIS: "You are born: begin the work of your genesis",
     Reason.NEWS: "News",
     Reason.TIMER: "Your timer ran out",
     Reason.SCHEDULE: "Your schedule is due",

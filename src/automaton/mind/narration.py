@@ -1,6 +1,6 @@
 """A turn and a tool call in a line each, for logs."""
 
-import json
+from pydantic_core import from_json
 
 from automaton.core.text import excerpt
 from automaton.mind.journal import Call, Turn
@@ -18,6 +18,6 @@ def describe_call(call: Call) -> str:
 
 def _values(arguments: str) -> str:
     try:
-        return " ".join(str(value) for value in json.loads(arguments).values())
-    except (ValueError, AttributeError, RecursionError):
+        return " ".join(str(value) for value in from_json(arguments).values())
+    except (ValueError, AttributeError):
         return arguments

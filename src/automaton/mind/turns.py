@@ -15,7 +15,6 @@ from automaton.mind.agenda import Agenda
 from automaton.mind.briefing import Briefing, render
 from automaton.mind.journal import Call, Journal, Turn, Wake
 from automaton.mind.narration import describe_call, describe_turn
-from automaton.persona.identity import load_persona
 from automaton.sandbox.confinement import SandboxError
 from automaton.tools.catalogue import Catalogue
 from automaton.tools.executor import Executor, Outcome
@@ -116,9 +115,7 @@ class Turns:
             await self._facilities.shell.backend()
         except SandboxError as error:
             shell_problem = str(error)
-        persona = load_persona(self._core.home)
-        names = self._catalogue.other_names()
-        return prompt.instructions(self._core.settings, persona, names, shell_problem)
+        return prompt.instructions(self._core, self._catalogue.other_names(), shell_problem)
 
     def _on_probation(self, wake: Wake, messages: list[Message]) -> bool:
         """After a fruitless wake, a self-chosen one must show progress to get its usual model."""

@@ -149,6 +149,6 @@ class Agent:
             if core.database.recall("born_at") is None:
                 core.database.keep("born_at", core.clock.now())
                 # At moment zero, to come before whatever the owner has said since `init`.
-                core.inbox.post(Reason.GENESIS, "Begin the work of your genesis.", due_at=0)
+                core.inbox.post(Reason.GENESIS, "", due_at=0)
                 if message := core.settings.creator_message:
                     core.inbox.post(Reason.MESSAGE, message, origin=Origin.OWNER, due_at=0)
