@@ -1,0 +1,64 @@
+"""Bounded requests and plain JSON replies, shared by every endpoint."""
+
+import json
+from collections.abc import Mapping
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ValidationError
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import Response
+
+from automaton.core.errors import AutomatonError, InputError
+
+_MOST_BYTES = 8 * 2**20
+_Model = TypeVar("_Model", bound=BaseModel)
+
+
+async def read_body(request: Request) -> bytes:
+    body = bytearray()
+    async for chunk in request.stream():
+        body += chunk
+        if len(body) > _MOST_BYTES:
+            raise HTTPException(413, f"The request is larger than {_MOST_BYTES:,} bytes.")
+    return bytes(body)
+
+
+def parse_object(text: bytes, what: str = "The body") -> dict[str, Any]:
+    try:
+        value = json.loads(text)
+    except (ValueError, RecursionError):
+        value = None
+    if not isinstance(value, dict):
+        raise InputError(f"{what} is not a JSON object.")
+    return value
+
+
+def parse_as(shape: type[_Model], value: object, what: str) -> _Model:
+    try:
+        return shape.model_validate(value)
+    except ValidationError as error:
+        first = error.errors()[0]
+        where = ".".join(map(str, (what, *first["loc"])))
+        raise InputError(f"{where}: {first['msg']}.") from None
+
+
+def reply(value: object, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:
+    # Escaped to ASCII, because half a surrogate pair echoed from a request has no UTF-8 form.
+    return Response(json.dumps(value), status, headers, "application/json")
+
+
+def failure(message: str, status: int, headers: Mapping[str, str] | None = None) -> Response:
+    """In OpenAI's shape, so that the gateway's clients show the message."""
+    return reply({"error": {"message": message}}, status, headers)
+
+
+async def _explain(_: Request, error: Exception) -> Response:
+    if isinstance(error, HTTPException):
+        return failure(error.detail, error.status_code, error.headers)
+    if isinstance(error, AutomatonError):
+        return failure(str(error), 400)
+    return failure(f"The practice network failed: {error!r}.", 500)
+
+
+ERROR_HANDLERS = dict.fromkeys((HTTPException, AutomatonError, Exception), _explain)

@@ -1,0 +1,83 @@
+"""The whole practice network, as one ASGI application."""
+
+from pathlib import Path
+
+from pydantic import BaseModel, Field
+from starlette.applications import Starlette
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route
+
+from automaton.core.address import parse_address
+from automaton.core.clock import Clock
+from automaton.core.errors import InputError
+from automaton.core.money import Usd
+from automaton.practice import usdc
+from automaton.practice.answers import Answer, stand_in
+from automaton.practice.chain import Chain
+from automaton.practice.facilitator import Facilitator
+from automaton.practice.gateway import Gateway
+from automaton.practice.http import ERROR_HANDLERS, parse_as, parse_object, read_body, reply
+from automaton.practice.rpc import Rpc
+from automaton.practice.signer import ChainSigner
+from automaton.practice.store import Store
+from automaton.wallet.networks import PRACTICE, Network
+
+
+class _Wish(BaseModel, extra="forbid", coerce_numbers_to_str=True):
+    address: str
+    usd: str = "0"
+    wei: int = Field(0, ge=0, le=10**27)
+
+
+class PracticeNetwork:
+    """`store` is the file that keeps it; with none it is forgotten. Any thread may call it."""
+
+    def __init__(
+        self,
+        clock: Clock,
+        network: Network = PRACTICE,
+        store: Path | None = None,
+        answer: Answer = stand_in,
+    ) -> None:
+        self._store = Store(store)
+        self._chain = Chain(self._store, clock, network)
+        self._rpc = Rpc(self._chain)
+        facilitator = Facilitator(ChainSigner(self._chain), clock, network)
+        gateway = Gateway(self._store, facilitator, clock, network, answer)
+        self.gateway_address = gateway.address
+        routes = [
+            Route("/rpc", self._serve_rpc, methods=["POST"]),
+            Route("/faucet", self._serve_faucet, methods=["POST"]),
+            Route("/v1/chat/completions", gateway.serve, methods=["POST"]),
+            *facilitator.routes,
+        ]
+        self.app = Starlette(routes=routes, exception_handlers=ERROR_HANDLERS)
+
+    def faucet(self, address: str, usd: Usd, wei: int = 0) -> None:
+        recipient = bytes.fromhex(parse_address(address)[2:])
+        if not any(recipient):
+            raise InputError("Nobody owns the zero address. Give a wallet's address.")
+        with self._store.transaction():
+            if usd:
+                self._chain.transact(self._chain.token, usdc.mint(recipient, usd))
+            if wei:
+                self._chain.transact(recipient, wei=wei)
+
+    def mine(self, blocks: int = 1) -> None:
+        self._chain.mine(blocks)
+
+    def close(self) -> None:
+        self._store.close()
+
+    async def _serve_rpc(self, request: Request) -> Response:
+        status, answer = self._rpc.respond(await read_body(request))
+        return Response(status_code=204) if answer is None else reply(answer, status)
+
+    async def _serve_faucet(self, request: Request) -> Response:
+        wish = parse_as(_Wish, parse_object(await read_body(request)), "request")
+        address, usd = parse_address(wish.address), Usd.parse(wish.usd)
+        if not (usd or wish.wei):
+            raise InputError("The amount is zero. Ask for some `usd` or `wei`.")
+        self.faucet(address, usd, wish.wei)
+        return reply({"address": address, "usd": usd.decimal, "wei": str(wish.wei)})

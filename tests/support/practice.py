@@ -1,0 +1,180 @@
+"""Chains for tests, on loopback: the practice network, and anvil as an independent one."""
+
+import asyncio
+import contextlib
+import secrets
+import subprocess
+import threading
+from decimal import Decimal
+from pathlib import Path
+
+import httpx
+from eth_account import Account
+from eth_hash.auto import keccak
+from starlette.applications import Starlette
+from x402.mechanisms.evm.signers import FacilitatorWeb3Signer
+
+from automaton.core.address import parse_address
+from automaton.core.clock import Clock
+from automaton.core.money import Usd
+from automaton.core.serving import listen, serving, url_of
+from automaton.practice import usdc
+from automaton.practice.answers import stand_in
+from automaton.practice.facilitator import Facilitator
+from automaton.practice.http import ERROR_HANDLERS
+from automaton.practice.network import PracticeNetwork
+from automaton.wallet.networks import PRACTICE
+
+ANVIL = Path(__file__).parents[2] / ".peers" / "bin" / "anvil"
+TRANSFER = "0x" + keccak(b"Transfer(address,address,uint256)").hex()
+NOBODY = "0x" + "00" * 20
+
+
+class RpcError(Exception):
+    def __init__(self, error):
+        super().__init__(error["message"])
+        self.code = error["code"]
+
+
+class Node:
+    """Reads a chain over JSON-RPC."""
+
+    def __init__(self, rpc_url, network=PRACTICE):
+        self.rpc_url = rpc_url
+        self.network = network
+        # Plain HTTP only, so loading certificates would be wasted time.
+        self.http = httpx.Client(trust_env=False, verify=False, timeout=60)
+
+    def rpc(self, method, *params):
+        request = {"jsonrpc": "2.0", "id": 1, "method": method, "params": params}
+        reply = self.http.post(self.rpc_url, json=request).json()
+        if "error" in reply:
+            raise RpcError(reply["error"])
+        return reply["result"]
+
+    def balance(self, address, block="latest"):
+        data = "0x" + usdc.calldata("balanceOf", ["address"], [address]).hex()
+        return _dollars(self.rpc("eth_call", {"to": self.network.usdc, "data": data}, block))
+
+    def transfers(self):
+        """Each as (sender, recipient, dollars). The faucet's come from NOBODY."""
+        wanted = {"address": self.network.usdc, "topics": [TRANSFER], "fromBlock": "0x0"}
+        return [
+            (*(parse_address("0x" + t[-40:]) for t in log["topics"][1:]), _dollars(log["data"]))
+            for log in self.rpc("eth_getLogs", wanted)
+        ]
+
+    def close(self):
+        self.http.close()
+
+
+class RunningNetwork(Node):
+    def __init__(self, clock, network=PRACTICE, answer=None):
+        self._practice = PracticeNetwork(clock, network, answer=answer or stand_in)
+        self._server = _ServerThread(self._practice.app)
+        self.url = self._server.url
+        self.facilitator_url = f"{self.url}/facilitator"
+        self.gateway_url = f"{self.url}/v1"
+        self.gateway_address = self._practice.gateway_address
+        super().__init__(f"{self.url}/rpc", network)
+
+    def faucet(self, address, dollars, wei=0):
+        self._practice.faucet(address, Usd.parse(dollars), wei)
+
+    def mine(self, blocks=1):
+        self._practice.mine(blocks)
+
+    def close(self):
+        super().close()
+        self._server.close()
+        self._practice.close()
+
+
+class Anvil(Node):
+    """With our token, and the SDK's facilitator on the SDK's own signer.
+
+    Its time is the wall's plus all that `advance` added; `clock` tells it. It mines nothing when
+    idle.
+    """
+
+    def __init__(self, network=PRACTICE):
+        options = ["--port", "0", "--accounts", "0", "--chain-id", str(network.chain_id)]
+        fees = ["--base-fee", "10000000", "--gas-price", "10000000"]
+        self._process = subprocess.Popen(
+            [ANVIL, *options, *fees], stdout=subprocess.PIPE, text=True
+        )
+        ready = next(line for line in self._process.stdout if line.startswith("Listening on"))
+        # It logs every request, and would block on a full pipe.
+        threading.Thread(target=self._process.stdout.read, daemon=True).start()
+        super().__init__(f"http://{ready.split()[-1]}", network)
+        self.clock = _ShiftedClock()
+        self._minter, relayer = Account.create().address, secrets.token_hex(32)
+        for address in (self._minter, Account.from_key(relayer).address):
+            self.rpc("anvil_setBalance", address, hex(10**30))
+        self.rpc("anvil_impersonateAccount", self._minter)
+        self.rpc("anvil_setCode", network.usdc, "0x" + usdc.runtime_code().hex())
+        self._send(network.usdc, usdc.initialize(network, bytes.fromhex(self._minter[2:])))
+        facilitator = Facilitator(FacilitatorWeb3Signer(relayer, self.rpc_url), self.clock, network)
+        app = Starlette(routes=facilitator.routes, exception_handlers=ERROR_HANDLERS)
+        self._server = _ServerThread(app)
+        self.url = self._server.url
+        self.facilitator_url = f"{self.url}/facilitator"
+
+    def faucet(self, address, dollars, wei=0):
+        if amount := Usd.parse(dollars):
+            self._send(self.network.usdc, usdc.mint(bytes.fromhex(address[2:]), amount))
+        if wei:
+            self._send(address, wei=wei)
+
+    def mine(self, blocks=1):
+        self.rpc("anvil_mine", hex(blocks))
+
+    def advance(self, seconds):
+        """Also mines a block, which shows the new time."""
+        self.rpc("evm_increaseTime", int(seconds))
+        self.clock.shift += int(seconds)
+        self.mine()
+
+    def close(self):
+        super().close()
+        self._server.close()
+        self._process.kill()
+        self._process.wait()
+
+    def _send(self, to, data=b"", wei=0):
+        sent = {"from": self._minter, "to": to, "data": "0x" + data.hex(), "value": hex(wei)}
+        assert self.rpc("eth_sendTransactionSync", sent)["status"] == "0x1"
+
+
+class _ShiftedClock(Clock):
+    shift = 0
+
+    def now(self):
+        return super().now() + self.shift
+
+
+class _ServerThread:
+    def __init__(self, app):
+        listener = listen(0)
+        self.url = url_of(listener)
+        self._loop = asyncio.new_event_loop()
+        self._stop = asyncio.Event()
+        self._thread = threading.Thread(target=self._run, args=(app, listener), daemon=True)
+        self._thread.start()
+
+    def close(self):
+        if self._thread.is_alive():
+            self._loop.call_soon_threadsafe(self._stop.set)
+            self._thread.join()
+
+    def _run(self, app, listener):
+        async def serve():
+            async with serving(app, listener):
+                await self._stop.wait()
+
+        with contextlib.closing(self._loop):
+            self._loop.run_until_complete(serve())
+
+
+def _dollars(word):
+    return Decimal(int(word, 16)).scaleb(-6)
