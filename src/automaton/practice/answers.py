@@ -8,6 +8,7 @@ from typing import Any
 import httpx
 
 from automaton.core.errors import AutomatonError, InputError
+from automaton.practice.http import parse_json
 
 Answer = Callable[[dict[str, Any]], Awaitable[dict[str, Any]]]
 """Gives a chat completion for a chat-completions request."""
@@ -52,7 +53,7 @@ class Upstream:
         try:
             async with httpx.AsyncClient(trust_env=False, timeout=_PATIENCE_SECONDS) as client:
                 response = await client.post(self._url, json=request)
-            completion = response.json() if response.is_success else None
+            completion = parse_json(response.content) if response.is_success else None
         except (httpx.HTTPError, ValueError) as error:
             raise AutomatonError(f"{self._url} gave no usable answer: {error!r}.") from None
         if not isinstance(completion, dict):

@@ -26,7 +26,7 @@ class Chain:
         self._clock = clock
         self._evm = Evm(store, self.history, network.chain_id)
         self._key = PrivateKey(store.secret("operator key"))
-        self.operator = self._key.public_key.to_canonical_address()
+        self.operator = Address(self._key.public_key.to_canonical_address())
         """Mints for the faucet and pays the facilitator's gas."""
         if self.history.is_empty():
             self._create_genesis()

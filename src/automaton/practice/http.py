@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
+from pydantic_core import from_json
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
@@ -24,11 +25,16 @@ async def read_body(request: Request) -> bytes:
     return bytes(body)
 
 
-def parse_object(text: bytes, what: str = "The body") -> dict[str, Any]:
+def parse_json(text: bytes, what: str = "The body") -> Any:
+    # py_ecc lifts the recursion limit so far that deep nesting would crash `json.loads`.
     try:
-        value = json.loads(text)
-    except (ValueError, RecursionError):
-        value = None
+        return from_json(text, allow_inf_nan=False)
+    except ValueError as error:
+        raise InputError(f"{what} is not JSON: {error}.") from None
+
+
+def parse_object(text: bytes, what: str = "The body") -> dict[str, Any]:
+    value = parse_json(text, what)
     if not isinstance(value, dict):
         raise InputError(f"{what} is not a JSON object.")
     return value
@@ -44,7 +50,7 @@ def parse_as(shape: type[_Model], value: object, what: str) -> _Model:
 
 
 def reply(value: object, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:
-    # Escaped to ASCII, because half a surrogate pair echoed from a request has no UTF-8 form.
+    # Escaped to ASCII, because half a surrogate pair in a model's answer has no UTF-8 form.
     return Response(json.dumps(value), status, headers, "application/json")
 
 

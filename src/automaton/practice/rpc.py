@@ -1,7 +1,6 @@
 """Ethereum's JSON-RPC over the chain. No method signs, mints or moves the clock."""
 
 import inspect
-import json
 from collections.abc import Callable
 
 from eth_typing import Address
@@ -11,6 +10,7 @@ from automaton.practice import wire
 from automaton.practice.chain import Chain
 from automaton.practice.evm import BASE_FEE_WEI, TIP_WEI, RefusedError, RevertedError
 from automaton.practice.history import MOST_TOPICS, Block
+from automaton.practice.http import parse_json
 from automaton.practice.wire import Json, read_bytes
 
 _PARSE_ERROR, _BAD_REQUEST, _NO_METHOD, _BAD_PARAMS = -32700, -32600, -32601, -32602
@@ -49,9 +49,9 @@ class Rpc:
     def respond(self, body: bytes) -> tuple[int, object]:
         """An HTTP status and a reply, which is None if only notifications came."""
         try:
-            asked = json.loads(body)
-        except (ValueError, RecursionError):
-            return 400, _error(None, _PARSE_ERROR, "the body is not JSON")
+            asked = parse_json(body)
+        except InputError as error:
+            return 400, _error(None, _PARSE_ERROR, str(error))
         if not isinstance(asked, list):
             return 200 if _is_request(asked) else 400, self._answer(asked)
         if not 0 < len(asked) <= _LARGEST_BATCH:

@@ -89,4 +89,4 @@ def _function(abi: list[ABIFunction], name: str) -> ABIFunction:
 
 
 def _calldata(function: ABIFunction, arguments: tuple[object, ...]) -> bytes:
-    return usdc.calldata(function["name"], get_abi_input_types(function), list(arguments))
+    return usdc.calldata(function["name"], get_abi_input_types(function), arguments)

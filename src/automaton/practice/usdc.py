@@ -3,6 +3,7 @@
 After a change to `usdc.vy`, run in this folder: `vyper -f bytecode_runtime usdc.vy > usdc.hex`.
 """
 
+from collections.abc import Sequence
 from importlib.resources import files
 
 from eth_abi.abi import encode
@@ -26,5 +27,5 @@ def mint(recipient: bytes, amount: Usd) -> bytes:
     return calldata("mint", ["address", "uint256"], [recipient, amount.micros])
 
 
-def calldata(function: str, types: list[str], values: list[object]) -> bytes:
+def calldata(function: str, types: list[str], values: Sequence[object]) -> bytes:
     return keccak(f"{function}({','.join(types)})".encode())[:4] + encode(types, values)

@@ -6,7 +6,7 @@ from typing import Any
 
 from eth.abc import SignedTransactionAPI
 from eth.constants import BLANK_ROOT_HASH, EMPTY_UNCLE_HASH
-from eth_bloom import BloomFilter
+from eth_bloom.bloom import BloomFilter
 
 from automaton.core.errors import InputError
 from automaton.practice.evm import BASE_FEE_WEI, GAS_LIMIT, TRANSACTIONS, Call
