@@ -178,3 +178,50 @@ class _ServerThread:
 
 def _dollars(word):
     return Decimal(int(word, 16)).scaleb(-6)
+
+
+def offer(recipient, dollars, network=PRACTICE):
+    """What a seller asks for, in x402 version 2."""
+    return {
+        "scheme": "exact",
+        "network": network.caip2,
+        "amount": str(Usd.parse(dollars).micros),
+        "asset": network.usdc,
+        "payTo": recipient,
+        "maxTimeoutSeconds": 300,
+        "extra": {"name": network.usdc_name, "version": network.usdc_version},
+    }
+
+
+def sign_for_token(account, kind, fields, network=PRACTICE):
+    """EIP-712 under the token's domain. `fields` are triples of type, name and value."""
+    domain = {
+        "name": network.usdc_name,
+        "version": network.usdc_version,
+        "chainId": network.chain_id,
+        "verifyingContract": network.usdc,
+    }
+    types = {kind: [{"type": type_, "name": name} for type_, name, _ in fields]}
+    return account.sign_typed_data(domain, types, {name: value for _, name, value in fields})
+
+
+def payment(account, asked, now, network=PRACTICE):
+    """A facilitator's request that pays `asked`, valid from just before `now`."""
+    fields = [
+        ("address", "from", account.address),
+        ("address", "to", asked["payTo"]),
+        ("uint256", "value", int(asked["amount"])),
+        ("uint256", "validAfter", int(now) - 5),
+        ("uint256", "validBefore", int(now) + asked["maxTimeoutSeconds"]),
+        ("bytes32", "nonce", "0x" + secrets.token_hex(32)),
+    ]
+    signed = sign_for_token(account, "TransferWithAuthorization", fields, network)
+    payload = {
+        "signature": signed.signature.to_0x_hex(),
+        "authorization": {name: str(value) for _, name, value in fields},
+    }
+    return {
+        "x402Version": 2,
+        "paymentPayload": {"x402Version": 2, "accepted": asked, "payload": payload},
+        "paymentRequirements": asked,
+    }
