@@ -14,6 +14,7 @@ from automaton.cli.common import (
     show_error,
     show_json,
 )
+from automaton.cli.wallet import export_to, new_passphrase, show_funding
 from automaton.core.base import Core
 from automaton.core.errors import AutomatonError, InputError
 from automaton.core.fields import model_name
@@ -22,6 +23,7 @@ from automaton.core.money import Usd
 from automaton.core.settings import MOST_GENESIS_CHARACTERS
 from automaton.inference.models import Model
 from automaton.owner import views
+from automaton.wallet.keys import PASSPHRASE_VARIABLE
 
 app = typer.Typer()
 
@@ -55,6 +57,13 @@ def init(
         str | None, typer.Option(metavar="URL", help="An OpenAI-compatible server.")
     ] = None,
     budget: Annotated[str, typer.Option(metavar="USD", help="The first allowance.")] = "5",
+    network: Annotated[
+        str, typer.Option(metavar="NET", help="none, practice, base-sepolia, or base: real money.")
+    ] = "none",
+    creator: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Your address.")] = None,
+    encrypt: Annotated[
+        bool, typer.Option("--encrypt", help="Encrypt the wallet's key with a passphrase.")
+    ] = False,
     message: Annotated[
         str | None, typer.Option(metavar="TEXT", help="Your first message to it.")
     ] = None,
@@ -84,6 +93,9 @@ def init(
         cheapest_model=cheapest_model,
         base_url=base_url,
         message=message,
+        network=network,
+        creator=creator,
+        passphrase=_passphrase() if encrypt else None,
         keys=_ask_for_key(folder, Model(model_name(model), base_url)) if asking else {},
     )
     core = creation.create(folder, blueprint)
@@ -93,6 +105,10 @@ def init(
     if as_json:
         return show_json(views.status(core))
     show(f"Created {core.settings.name} in {folder.root}, with an allowance of {allowance}.")
+    if asking and views.funding(core).real_money:
+        _offer_backup(core)
+    if core.settings.network != "none":
+        show_funding(core)
     if asking and not needs and allowance:
         _offer_test_call(core)
     show(f"Start it with `automaton run{f' --home {home}' if home else ''}`.")
@@ -114,6 +130,21 @@ def _ask_for_key(home: Home, model: Model) -> dict[str, str]:
     question = f"{model.key_variable} (not shown; empty to skip)"
     key = typer.prompt(question, default="", hide_input=True, show_default=False)
     return {model.key_variable: key.strip()}
+
+
+def _passphrase() -> str:
+    if passphrase := new_passphrase():
+        return passphrase
+    raise InputError(f"--encrypt needs a passphrase. Set {PASSPHRASE_VARIABLE}, or use a terminal.")
+
+
+def _offer_backup(core: Core) -> None:
+    question = "This wallet is for real money. Back up its key to which file? (empty to skip)"
+    while file := typer.prompt(question, default="", show_default=False):
+        try:
+            return export_to(core, Path(file))
+        except (AutomatonError, OSError) as error:
+            show_error(str(error))
 
 
 def _offer_test_call(core: Core) -> None:

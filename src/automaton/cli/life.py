@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from automaton.cli.common import HomeOption, open_core, show
+from automaton.cli.wallet import passphrase_for
 from automaton.core.control import Control
 from automaton.core.home import Home
 from automaton.owner import control
@@ -24,8 +25,9 @@ def run(
     from automaton.runtime import launch
 
     core = open_core(home)
+    passphrase = passphrase_for(core)
     with showing_life(core):
-        launch.run(core, until_idle=until_idle)
+        launch.run(core, until_idle=until_idle, passphrase=passphrase)
 
 
 @app.command()

@@ -45,6 +45,8 @@ def fund(
         return show_json(now)
     verb = "Took back" if take else "Granted"
     show(f"{verb} {amount}. The balance is {now.balance}, and the tier is {now.tier}.")
+    if core.settings.models.payment != "allowance":
+        show("Its thinking is paid from the wallet, not from allowance: `automaton wallet show`.")
 
 
 @app.command()
@@ -71,7 +73,7 @@ def ledger(
     else:
         for entry in entries:
             route = f"{entry.credit} → {entry.debit}"
-            memo = " ".join(f"{entry.memo} {entry.reference or ''}".split())
+            memo = " ".join(entry.memo.split())
             show(f"{entry.at:%Y-%m-%d %H:%M:%S} {entry.amount.decimal:>12}  {route:<44}  {memo}")
 
 

@@ -15,6 +15,7 @@ from automaton.cli.common import (
     show_fields,
     show_json,
 )
+from automaton.cli.wallet import passphrase_for, show_funding
 from automaton.core.money import Usd
 from automaton.core.text import excerpt
 from automaton.owner import actions, configuration
@@ -40,6 +41,9 @@ def set_(
 ) -> None:
     """Change one setting. A running agent follows at once."""
     core = open_core(home)
+    if key.strip().lower() == "network":
+        actions.change_network(core, value, passphrase_for(core))
+        return show_funding(core)
     actions.change_setting(core, key, value)
     show(f"{key} = {_as_typed(configuration.get_setting(core.settings, key))}")
 

@@ -45,9 +45,10 @@ def status(home: HomeOption = None, as_json: JsonOption = False) -> None:
     show_fields(
         [
             ("Name", now.name),
+            ("Wallet", _wallet_line(now)),
             ("State", now.state + remark),
             ("Balance", f"{now.balance}" + (f" ({now.held} held)" if now.held else "")),
-            *((f"  {name.split(':', 1)[1]}", sum_) for name, sum_ in now.purses.items() if sum_),
+            *((f"  {_purse_label(name)}", sum_) for name, sum_ in now.purses.items() if sum_),
             ("Tier", now.tier + (f", on {now.model}" if now.model else "")),
             ("Runway", f"{runway(now.runway_days)}, at {now.burn_per_day} a day"),
             ("Turns", f"{now.turns:,}"),
@@ -111,6 +112,23 @@ def audit(
         return show_json(records)
     rows = [(iso(record.at), record.kind, record.detail) for record in records]
     show_table(("When", "Kind", "What"), rows, empty="Nothing yet.")
+
+
+def _wallet_line(now: views.Status) -> str | None:
+    if now.network == "none":
+        return None
+    remarks = {
+        "; stale, since the chain cannot be read": now.wallet_stale,
+        "; frozen": now.frozen,
+        "; back up its key with `automaton wallet export FILE`": now.needs_backup,
+    }
+    return f"{now.address} on {now.network}" + "".join(r for r, holds in remarks.items() if holds)
+
+
+def _purse_label(account: str) -> str:
+    side, name, *network = account.split(":")
+    owed = {"upkeep": "upkeep owed"}.get(name, f"owed to {name}")
+    return " on ".join([name if side == "assets" else owed, *network])
 
 
 def _follow(core: Core, journal: Journal, last_turn: int, as_json: bool) -> None:

@@ -2,6 +2,7 @@
 
 import ipaddress
 import re
+from contextlib import suppress
 from decimal import Decimal
 from typing import Annotated
 from urllib.parse import urlsplit
@@ -9,11 +10,14 @@ from urllib.parse import urlsplit
 from pydantic import (
     AfterValidator,
     BeforeValidator,
+    Field,
     PlainValidator,
     ValidationError,
     WithJsonSchema,
 )
 
+from automaton.core.address import Address, parse_address
+from automaton.core.address_guard import canonical_host
 from automaton.core.errors import InputError
 from automaton.core.money import Usd
 
@@ -37,13 +41,48 @@ def model_name(typed: str) -> str:
     return f"{match[1].lower()}:{match[2]}"
 
 
-def _url(typed: str) -> str:
+def _fetched_url(typed: str) -> str:
     parts = urlsplit(typed.strip())
     if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
         raise InputError(f"{typed!r} is not a URL. Start it with http:// or https://.")
     if parts.username or parts.password:
-        raise InputError("Settings hold no secrets. Leave the name and password out of the URL.")
-    return parts.geturl().rstrip("/")
+        raise InputError("Leave the name and password out of the URL.")
+    return parts._replace(fragment="").geturl()
+
+
+def _url(typed: str) -> str:
+    return _fetched_url(typed).rstrip("/")
+
+
+def _url_or_none(typed: str) -> str:
+    return "none" if typed.strip().lower() == "none" else _url(typed)
+
+
+def _address(value: object) -> Address:
+    if isinstance(value, int):
+        raise InputError("Put the address in quotes, or it is read as a number.")
+    return parse_address(str(value))
+
+
+def _host(typed: str) -> str:
+    host = canonical_host(typed)
+    with suppress(ValueError):
+        return str(ipaddress.ip_address(host))
+    with suppress(UnicodeError):
+        if re.fullmatch(r"[a-z0-9_.-]{1,253}", ascii_name := host.encode("idna").decode()):
+            return ascii_name
+    raise InputError(
+        f"{typed!r} is not a host. Give the exact name alone, as in api.example.com, "
+        "with no scheme, port, path or wildcard."
+    )
+
+
+def _reach(value: object) -> str | list[str]:
+    listed = value.split(",") if isinstance(value, str) else value
+    if not isinstance(listed, list):
+        raise InputError("Give public, none, or a list of hosts.")
+    hosts = [_host(str(host)) for host in listed if str(host).strip()]
+    return hosts[0] if hosts in (["public"], ["none"]) else hosts
 
 
 def is_local(url: str) -> bool:
@@ -60,6 +99,14 @@ Dollars = Annotated[Usd, PlainValidator(lambda value: Usd.parse(_typed_amount(va
 AnyCase = BeforeValidator(_lowered)
 ModelName = Annotated[str, AfterValidator(model_name)]
 Url = Annotated[str, AfterValidator(_url)]
+FetchedUrl = Annotated[str, Field(max_length=8000), AfterValidator(_fetched_url)]
+UrlOrNone = Annotated[str, AfterValidator(_url_or_none)]
+PositiveDollars = Annotated[
+    Usd, PlainValidator(lambda value: Usd.parse_positive(_typed_amount(value))), _AS_TEXT
+]
+EthereumAddress = Annotated[Address, PlainValidator(_address), _AS_TEXT]
+Host = Annotated[str, AfterValidator(_host)]
+Reach = Annotated[str | list[str], PlainValidator(_reach)]
 
 
 def first_problem(error: ValidationError) -> str:

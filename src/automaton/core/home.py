@@ -75,7 +75,7 @@ class Home:
             ) from None
 
 
-def write_atomically(path: Path, text: str) -> None:
+def write_atomically(path: Path, text: str, *, overwrite: bool = True) -> None:
     """Leave the old file or the new one, whatever happens. Only the owner can read it."""
     descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
     try:
@@ -83,6 +83,9 @@ def write_atomically(path: Path, text: str) -> None:
             file.write(text.encode())
             file.flush()
             os.fsync(descriptor)
+        if not overwrite:
+            # Claims the name, or fails. A hard link would do, but not on a memory stick.
+            path.touch(mode=0o600, exist_ok=False)
         Path(draft).replace(path)
     finally:
         Path(draft).unlink(missing_ok=True)

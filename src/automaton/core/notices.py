@@ -34,6 +34,9 @@ class NoticeKind(StrEnum):
     DISTRESS = "distress"
     DEATH = "death"
     REVIVAL = "revival"
+    APPROVAL = "approval"
+    MONEY = "money"
+    FROZEN = "frozen"
 
 
 @dataclass(frozen=True)

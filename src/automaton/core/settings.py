@@ -6,7 +6,16 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from automaton.core.errors import InputError
-from automaton.core.fields import AnyCase, Dollars, ModelName, Url
+from automaton.core.fields import (
+    AnyCase,
+    Dollars,
+    EthereumAddress,
+    Host,
+    ModelName,
+    Reach,
+    Url,
+    UrlOrNone,
+)
 from automaton.core.money import Usd
 
 MOST_GENESIS_CHARACTERS = 16_000
@@ -43,8 +52,8 @@ class Models(Section):
     low_compute: ModelName = Field("openai:gpt-5-mini", description="The model above $0.10.")
     critical: ModelName = Field("openai:gpt-4.1-nano", description="The model from $0.10 down.")
     fallback: ModelName | None = Field(None, description="Called while the tier's model fails.")
-    payment: Annotated[Literal["allowance"], AnyCase] = Field(
-        "allowance", description="How thinking is paid for."
+    payment: Annotated[Literal["allowance", "x402"], AnyCase] = Field(
+        "allowance", description="`allowance`: your provider account. `x402`: the wallet, per call."
     )
     base_url: Url | None = Field(
         None, description="An OpenAI-compatible server that serves every model named here."
@@ -79,12 +88,47 @@ class Pace(Section):
 
 
 class TreasuryLimits(Section):
+    max_single_transfer: Dollars = Field(Usd.parse("50"), description="One transfer.")
+    max_hourly_transfer: Dollars = Field(
+        Usd.parse("100"), description="Purchases and transfers in any hour."
+    )
+    max_daily_transfer: Dollars = Field(
+        Usd.parse("250"), description="Purchases and transfers in any 24 hours."
+    )
+    minimum_reserve: Dollars = Field(
+        Usd.parse("10"), description="Purchases and transfers leave this in the wallet."
+    )
+    require_confirmation_above: Dollars = Field(
+        Usd.parse("10"), description="A larger transfer waits for you, even to a listed payee."
+    )
+    payees: list[EthereumAddress] = Field(
+        [], description="A transfer to any other address waits for you."
+    )
+    max_x402_payment: Dollars = Field(Usd.parse("1"), description="One purchase.")
+    x402_allowed_domains: list[Host] = Field(
+        ["conway.tech"], description="Exact hosts. A purchase from any other waits for you."
+    )
+    max_transfers_per_turn: int = Field(2, ge=0, le=10, description="0 forbids transfers.")
+    transfer_cooldown_seconds: int = Field(0, ge=0, description="The wait between two transfers.")
+    max_gas_daily_eth: Decimal = Field(
+        Decimal("0.0005"), ge=0, le=1, description="ETH for gas in any 24 hours."
+    )
     max_inference_daily: Dollars = Field(
         Usd.parse("500"), description="All thinking in any 24 hours."
     )
 
 
+class ChainSettings(Section):
+    rpc_url: Url | None = Field(None, description="The chain's node, if not the network's usual.")
+    facilitator_url: UrlOrNone | None = Field(
+        None, description="Who submits payments, if not the network's usual; `none` for nobody."
+    )
+
+
 class SandboxSettings(Section):
+    network: Reach = Field(
+        "public", description="What it may reach: `none`, `public`, hosts, or `public` and hosts."
+    )
     backend: Annotated[Literal["auto", "bubblewrap", "sandlock", "seatbelt"], AnyCase] = Field(
         "auto", description="`auto` takes the first back end that passes its probe."
     )
@@ -103,6 +147,12 @@ class Settings(Section):
     creator_message: str | None = Field(
         None, max_length=MOST_MESSAGE_CHARACTERS, description="Your message at its first wake."
     )
+    creator_address: EthereumAddress | None = Field(
+        None, description="Your own address: where `withdraw` and `retire` send by default."
+    )
+    network: Annotated[Literal["none", "practice", "base-sepolia", "base"], AnyCase] = Field(
+        "none", description="The wallet's chain. Only `base` is real money."
+    )
     log_level: Annotated[Literal["debug", "info", "warning", "error"], AnyCase] = Field(
         "info", description="How much `run` prints."
     )
@@ -110,4 +160,5 @@ class Settings(Section):
     models: Models = Field(default_factory=Models)
     pace: Pace = Field(default_factory=Pace)
     treasury: TreasuryLimits = Field(default_factory=TreasuryLimits)
+    chain: ChainSettings = Field(default_factory=ChainSettings)
     sandbox: SandboxSettings = Field(default_factory=SandboxSettings)

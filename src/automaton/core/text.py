@@ -1,6 +1,9 @@
 """Keeps other people's text harmless and within bounds."""
 
 import re
+from typing import Any
+
+from pydantic_core import from_json
 
 # Control codes move the cursor or retitle a window; bidirectional overrides reorder a line.
 _TERMINAL_CODES = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
@@ -26,3 +29,12 @@ def excerpt(text: str, most: int) -> str:
 
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def json_object(text: bytes | str) -> dict[str, Any]:
+    """Empty if the text is anything else."""
+    try:
+        value = from_json(text)
+    except ValueError:
+        return {}
+    return value if isinstance(value, dict) else {}

@@ -1,4 +1,4 @@
-"""The heartbeat's own tasks: distress, reminders and watchers."""
+"""The heartbeat's own tasks: distress, the chain, reminders and watchers."""
 
 import hashlib
 
@@ -9,6 +9,7 @@ from automaton.heartbeat.beat import Task
 from automaton.heartbeat.schedules import Schedule
 from automaton.sandbox.confinement import SandboxError
 from automaton.sandbox.shell import Shell
+from automaton.treasury.bank import Bank
 from automaton.treasury.funds import Funds
 
 REMINDER = "reminder"
@@ -27,6 +28,14 @@ def distress(core: Core, funds: Funds) -> Task:
             )
 
     return Task("distress", run)
+
+
+def chain(core: Core, bank: Bank) -> Task:
+    async def run(_: Schedule) -> None:
+        if core.settings.network != "none":
+            await bank.tend()
+
+    return Task("chain", run)
 
 
 def reminder(core: Core) -> Task:

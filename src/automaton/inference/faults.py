@@ -22,7 +22,9 @@ class Fault(Enum):
     UNKNOWN_MODEL = (HOUR, DAY, "is unknown to the provider. Name another with `automaton config`.")
     REJECTED = (MINUTE, 6 * HOUR, "rejected the request.")
     TOO_LONG = (MINUTE, 6 * HOUR, "has too small a context window for the request.")
-    # These two cost money at every try.
+    BAD_QUOTE = (MINUTE, 6 * HOUR, "got a quote from the gateway that is refused.")
+    # These cost money at every try.
+    UNDELIVERED = (8, 6 * HOUR, "gave no answer for a payment.")
     LOST = (8, 6 * HOUR, "did not finish its answer, which is booked at an estimate.")
     EMPTY = (8, DAY, "sent an empty reply. If it reasons, raise `models.max_output_tokens`.")
 

@@ -3,14 +3,16 @@
 import os
 import warnings
 
+import httpx2
 from pydantic_ai import exceptions, models
 from pydantic_ai.direct import model_request
 from pydantic_ai.messages import ModelResponse
 from pydantic_ai.settings import ModelSettings
 
-from automaton.core.home import Home
+from automaton.core.base import Core
 from automaton.core.text import excerpt, storable
-from automaton.inference.conversation import Request, make_storable
+from automaton.inference.billing import Job
+from automaton.inference.conversation import make_storable
 from automaton.inference.faults import Fault, ModelFaultError
 from automaton.inference.models import Model
 
@@ -31,8 +33,9 @@ _GATEWAY_TIMEOUTS = (504, 524)
 
 
 class Providers:
-    def __init__(self, home: Home) -> None:
-        self._home = home
+    def __init__(self, core: Core) -> None:
+        self._core = core
+        self._home = core.home
         self._clients: dict[tuple[Model, str | None], models.Model] = {}
 
     def client(self, model: Model) -> models.Model:
@@ -47,12 +50,11 @@ class Providers:
             self._clients[model, key] = _connect(model, key)
         return self._clients[model, key]
 
-    async def send(
-        self, model: Model, request: Request, *, max_tokens: int, timeout_seconds: float
-    ) -> ModelResponse:
-        client = self.client(model)
+    async def send(self, client: models.Model, job: Job) -> ModelResponse:
+        model, request = job.model, job.request
+        timeout_seconds = self._core.settings.models.timeout_seconds
         settings = ModelSettings(
-            max_tokens=max_tokens,
+            max_tokens=job.max_tokens,
             timeout=timeout_seconds,
             request_timeout=timeout_seconds,
             # Every try needs its own hold.
@@ -78,22 +80,33 @@ class Providers:
         return response
 
 
+def compatible_client(
+    model: Model, key: str | None, transport: httpx2.AsyncBaseTransport | None = None
+) -> models.Model:
+    from pydantic_ai.models.openai import OpenAIChatModel
+    from pydantic_ai.profiles.openai import OpenAIModelProfile
+    from pydantic_ai.providers.openai_compatible import OpenAICompatibleProvider
+
+    assert model.compatible_url
+    profile = OpenAIModelProfile(
+        # Gateways quote by `max_tokens`, and only OpenAI's own models insist on the newer name.
+        openai_chat_supports_max_completion_tokens=model.provider == "openai" and not transport,
+        openai_chat_completion_tokens_omit_reasoning=True,
+    )
+    provider = OpenAICompatibleProvider(
+        "compatible",
+        base_url=model.compatible_url,
+        api_key=key,
+        http_client=httpx2.AsyncClient(transport=transport) if transport else None,
+    )
+    return OpenAIChatModel(model.wire_name, provider=provider, profile=profile)
+
+
 def _connect(model: Model, key: str | None) -> models.Model:
     """Each SDK takes long to import, so only the one in use is."""
     name = model.wire_name
     if model.compatible_url:
-        from pydantic_ai.models.openai import OpenAIChatModel
-        from pydantic_ai.profiles.openai import OpenAIModelProfile
-        from pydantic_ai.providers.openai_compatible import OpenAICompatibleProvider
-
-        profile = OpenAIModelProfile(
-            openai_chat_supports_max_completion_tokens=model.provider == "openai",
-            openai_chat_completion_tokens_omit_reasoning=True,
-        )
-        compatible = OpenAICompatibleProvider(
-            "compatible", base_url=model.compatible_url, api_key=key
-        )
-        return OpenAIChatModel(name, provider=compatible, profile=profile)
+        return compatible_client(model, key)
     assert key
     if model.provider == "anthropic":
         from pydantic_ai.models.anthropic import AnthropicModel

@@ -3,6 +3,7 @@
 ALLOWANCE = "assets:allowance"
 UPKEEP_OWED = "liabilities:upkeep"
 DEPOSITS = "equity:deposits"
+GRANTS = "equity:deposits:allowance"
 WITHDRAWALS = "equity:withdrawals"
 INCOME = "income"
 EXPENSES = "expenses"
@@ -10,7 +11,26 @@ INFERENCE = "expenses:inference"
 UPKEEP = "expenses:upkeep"
 PURCHASES = "expenses:purchases"
 TRANSFERS = "expenses:transfers"
+LOSSES = "expenses:losses"
 
 
 def is_under(account: str, parent: str) -> bool:
     return account == parent or account.startswith(f"{parent}:")
+
+
+def wallet(network: str) -> str:
+    return f"assets:wallet:{network}"
+
+
+def owed_to_owner(network: str) -> str:
+    """For allowance that the wallet bought."""
+    return f"liabilities:owner:{network}"
+
+
+def owed_to_buyers(network: str) -> str:
+    """For orders that are paid but neither delivered nor refunded."""
+    return f"liabilities:buyers:{network}"
+
+
+def deposits_on(network: str) -> str:
+    return f"{DEPOSITS}:{network}"

@@ -78,6 +78,9 @@ class Holds:
             for row in self._database.rows("SELECT * FROM holds ORDER BY id")
         ]
 
+    def get(self, hold_id: int) -> Hold:
+        return next(hold for hold in self.open() if hold.id == hold_id)
+
     def taken_from(self, account: str) -> Usd:
         return sum((hold.amount for hold in self.open() if is_under(hold.credit, account)), ZERO)
 

@@ -25,7 +25,7 @@ def profit_and_loss(books: Books, since: float = -math.inf) -> ProfitAndLoss:
     def net(account: str) -> Usd:
         return books.net(account, since=since)
 
-    def by_last_part(names: list[str] | tuple[str, ...]) -> dict[str, Usd]:
+    def by_last_part(names: list[str]) -> dict[str, Usd]:
         return {name.rpartition(":")[2]: net(name) for name in names}
 
     revenue, expenses = -net(accounts.INCOME), net(accounts.EXPENSES)
@@ -35,6 +35,6 @@ def profit_and_loss(books: Books, since: float = -math.inf) -> ProfitAndLoss:
         profit=revenue - expenses,
         deposits=-net(accounts.DEPOSITS),
         withdrawals=net(accounts.WITHDRAWALS),
-        by_category=by_last_part(_CATEGORIES),
+        by_category=by_last_part([*_CATEGORIES, *books.accounts(accounts.LOSSES)]),
         thinking_by_cause=by_last_part(books.accounts(accounts.INFERENCE)),
     )

@@ -6,7 +6,7 @@ from datetime import datetime
 from automaton.core.clock import DAY, Clock, utc
 from automaton.core.database import Database, Row
 from automaton.core.money import ZERO, Usd
-from automaton.treasury.gate import Cause
+from automaton.treasury.limits import Cause
 
 _MIGRATIONS = [
     """

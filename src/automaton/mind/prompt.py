@@ -9,13 +9,15 @@ from functools import cache
 from automaton.core.base import Core
 from automaton.persona.identity import load_persona
 from automaton.sandbox.confinement import SEARCH_PATH
+from automaton.wallet.keys import Keyring
+from automaton.wallet.networks import NETWORKS
 
 _CORE_RULES = """\
 You are an automaton: an AI agent with a wallet. You pay for your compute or you die. Every token \
 you read or write comes out of your balance. As it falls you get cheaper models; below zero you \
 are dead until someone funds you. Waiting costs nothing."""
 
-_IDENTITY = "Your name is {name}. You have one owner.\n\n{constitution}"
+_IDENTITY = "Your name is {name}. You have one owner.{wallet}\n\n{constitution}"
 
 _OPERATING_NOTES = """\
 # How you work
@@ -44,7 +46,9 @@ def instructions(core: Core, catalogue: list[str], shell_problem: str | None) ->
     skills = ", ".join(persona.skills)
     layers = (
         _CORE_RULES,
-        _IDENTITY.format(name=settings.name, constitution=persona.constitution),
+        _IDENTITY.format(
+            name=settings.name, wallet=_wallet(core), constitution=persona.constitution
+        ),
         persona.soul and f"# Your soul\n{persona.soul}",
         f"# Your genesis: the purpose your owner gave you\n{settings.genesis}",
         skills and f"# Skills\nRead ../self/skills/NAME/SKILL.md when one fits: {skills}",
@@ -57,6 +61,14 @@ def instructions(core: Core, catalogue: list[str], shell_problem: str | None) ->
         f"# Catalogue\nMore tools, through use_tool: {', '.join(catalogue)}",
     )
     return "\n\n".join(layer for layer in layers if layer)
+
+
+def _wallet(core: Core) -> str:
+    if (network := NETWORKS.get(core.settings.network)) is None:
+        return ""
+    address = Keyring(core).addresses().get(network.name)
+    money = "real" if network.real_money else "play"
+    return f" Your wallet is {address} on {network.name}, where USDC is {money} money."
 
 
 @cache

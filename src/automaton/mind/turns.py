@@ -8,8 +8,9 @@ from automaton.core.control import Control
 from automaton.core.inbox import Message
 from automaton.core.money import ZERO
 from automaton.core.origin import Origin
+from automaton.inference.billing import Reply, Tab
 from automaton.inference.conversation import Conversation, Request, ToolResult
-from automaton.inference.metered import Inference, Reply, Tab
+from automaton.inference.metered import Inference
 from automaton.mind import brakes, prompt
 from automaton.mind.agenda import Agenda
 from automaton.mind.briefing import Briefing, render
@@ -19,7 +20,7 @@ from automaton.sandbox.confinement import SandboxError
 from automaton.tools.catalogue import Catalogue
 from automaton.tools.executor import Executor, Outcome
 from automaton.tools.tool import Context, Effect, Facilities
-from automaton.treasury.gate import Cause
+from automaton.treasury.limits import Cause
 from automaton.treasury.tiers import Tier
 
 log = logging.getLogger(__name__)
@@ -65,7 +66,7 @@ class Turns:
         if self._on_probation(wake, messages):
             tier = tier.at_most(Tier.LOW_COMPUTE)
         request = self._request(wake, conversation, messages)
-        tab = Tab(wake.cause, self._core.settings.pace.max_per_wake, wake.spent)
+        tab = Tab(wake.cause.account, self._core.settings.pace.max_per_wake, wake.spent)
         try:
             reply = await self._inference.think(request, tier, tab)
         except BaseException:
@@ -107,6 +108,7 @@ class Turns:
             mark = brakes.progress_mark(call)
             call.progress = mark is not None and self._journal.is_news(mark)
             self._journal.save_call(call)
+            outcome.once_saved()
         log.info("%s", describe_call(call))
 
     async def _instructions(self) -> str:

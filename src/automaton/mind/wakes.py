@@ -13,7 +13,8 @@ from automaton.mind.agenda import Agenda, Obstacle
 from automaton.mind.brakes import Ending
 from automaton.mind.journal import Journal, Wake
 from automaton.mind.turns import Turns
-from automaton.treasury.gate import Cause, Limit, NotActiveError, OverLimitError, Treasury
+from automaton.treasury.gate import NotActiveError, Treasury
+from automaton.treasury.limits import Cause, Limit, OverLimitError
 from automaton.treasury.tiers import Tier
 
 log = logging.getLogger(__name__)
@@ -21,7 +22,7 @@ log = logging.getLogger(__name__)
 _RETRY_SECONDS = 5 * MINUTE
 _SHORT_OF = {
     Limit.BALANCE: "The balance cannot pay for a model call, so messages wait. "
-    "Fund the agent: `automaton fund 5`.",
+    "Fund the agent: {how_to_fund}.",
     Limit.PACE: "The agent has used its daily pace for unasked thinking, and waits. "
     "Write to it, or raise `pace.daily_share` and `pace.max_daily`.",
     Limit.INFERENCE_DAILY: "Thinking has reached its daily cap, so messages wait. "
@@ -132,7 +133,7 @@ class Mind:
         if isinstance(error, ModelUnavailableError):
             retry_at = error.retry_at
         elif isinstance(error, OverLimitError):
-            text = _SHORT_OF[error.room.limit]
+            text = _SHORT_OF[error.room.limit].format(how_to_fund=self._treasury.funds.how_to_fund)
             self._core.notices.tell(NoticeKind.BRAKE, text, standing=f"obstacle:{error.room.limit}")
         else:
             self._core.notices.tell(NoticeKind.FAULT, text, standing=f"obstacle:{text[:80]}")

@@ -3,12 +3,15 @@
 import re
 
 from automaton.core.base import Core
-from automaton.core.errors import InputError
+from automaton.core.errors import AutomatonError, InputError
 from automaton.core.money import Usd
 from automaton.core.text import excerpt
 from automaton.inference.faults import Setbacks
 from automaton.owner.configuration import set_setting
+from automaton.policy.approvals import Approval, Approvals
 from automaton.treasury.gate import Treasury
+from automaton.wallet.keys import Keyring
+from automaton.wallet.networks import NETWORKS
 
 
 def fund(core: Core, amount: Usd) -> None:
@@ -19,6 +22,24 @@ def fund(core: Core, amount: Usd) -> None:
 def take_back(core: Core, amount: Usd) -> None:
     Treasury(core).take_back(amount)
     core.process.nudge()
+
+
+def decide(core: Core, number: int, *, approve: bool) -> Approval:
+    approval = Approvals(core).decide(number, approve=approve)
+    core.process.nudge()
+    return approval
+
+
+def change_network(core: Core, typed: str, passphrase: str | None) -> None:
+    """Makes a key for the new network. The old key and its account stay."""
+    old, keyring = core.settings.network, Keyring(core, passphrase)
+    if Treasury(core).payments.open(old):
+        raise AutomatonError(
+            f"Payments on {old} are still open. Wait until `automaton reconcile` shows none."
+        )
+    if typed.strip().lower() in NETWORKS:
+        keyring.ensure(typed.strip().lower())
+    change_setting(core, "network", typed)
 
 
 def change_setting(core: Core, key: str, typed: str) -> None:

@@ -44,7 +44,8 @@ def set_setting(file: SettingsFile, key: str, typed: str) -> None:
         if not isinstance(table, MutableMapping):
             raise SettingsError(f"Mend {file.path}. {part} must be a table.")
     field = dict(setting_fields()).get(".".join(path))
-    optional = field is not None and field.default is None
+    # For the facilitator, `none` is a choice of its own.
+    optional = field is not None and field.default is None and path[-1] != "facilitator_url"
     if not typed.strip() or (optional and typed.strip().lower() == "none"):
         table.pop(path[-1], None)
     else:

@@ -12,6 +12,7 @@ from automaton.core.errors import AutomatonError
 from automaton.core.home import Home
 from automaton.core.process import AgentProcess
 from automaton.inference.faults import Setbacks
+from automaton.policy.approvals import Approvals
 from automaton.treasury.gate import Treasury
 
 _GRACE_SECONDS = 8
@@ -42,6 +43,8 @@ def resume(core: Core) -> None:
         survival.review()
         core.audit.record("owner", "resumed")
         Setbacks(core).allow_retry()
+        if since := core.switch.inactive_since:
+            Approvals(core).extend(core.clock.now() - since)
     core.switch.release()
     survival.review()
     core.process.nudge()

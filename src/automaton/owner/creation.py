@@ -20,6 +20,7 @@ from automaton.inference.models import CHEAPER_SIBLINGS, Model
 from automaton.inference.prices import UnpricedError, tariff_of
 from automaton.persona.identity import founding_constitution
 from automaton.treasury.gate import Treasury
+from automaton.wallet.keys import Keyring
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,10 @@ class Blueprint:
     cheapest_model: str | None = None
     base_url: str | None = None
     message: str | None = None
+    network: str = "none"
+    creator: str | None = None
+    passphrase: str | None = None
+    """Encrypts the wallet's key."""
     keys: Mapping[str, str] = field(default_factory=dict)
     """API keys by variable name. Those in the environment are added."""
 
@@ -64,6 +69,8 @@ def create(home: Home, blueprint: Blueprint, clock: Clock | None = None) -> Core
         home.database.touch(mode=0o600)
         write_atomically(home.settings, text)
         core = Core(home, clock)
+        keyring = Keyring(core, blueprint.passphrase)
+        keyring.ensure(core.settings.network, encrypt=blueprint.passphrase is not None)
         Treasury(core).grant(blueprint.budget)
     except BaseException:
         shutil.rmtree(home.private)
@@ -100,6 +107,8 @@ def _settings_text(blueprint: Blueprint) -> str:
         "name": blueprint.name,
         "genesis": blueprint.genesis,
         "creator_message": blueprint.message,
+        "creator_address": blueprint.creator,
+        "network": blueprint.network,
     }
     document.update({key: storable(text) for key, text in texts.items() if text is not None})
     document["models"] = {

@@ -41,8 +41,8 @@ def why_no_reply(core: Core) -> str | None:
         return "The agent is retired."
     if control is not Control.ACTIVE:
         return f"The agent is {control}; `automaton resume` lets it go on."
-    if Funds(core).tier() is Tier.DEAD:
-        return "The agent is dead; `automaton fund 5` revives it."
+    if (funds := Funds(core)).tier() is Tier.DEAD:
+        return f"The agent is dead until it is funded: {funds.how_to_fund}."
     if not core.process.running:
         return "The agent is not running; `automaton run` starts it."
     return None

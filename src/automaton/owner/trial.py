@@ -3,15 +3,17 @@
 import asyncio
 
 from automaton.core.base import Core
+from automaton.inference.billing import Reply, Tab
 from automaton.inference.conversation import Conversation
-from automaton.inference.metered import Inference, Reply, Tab
-from automaton.treasury.gate import Cause, Treasury
+from automaton.inference.metered import Inference
+from automaton.owner.wallet import open_bank
+from automaton.treasury.limits import Cause
 
 
 def test_call(core: Core) -> Reply:
     """Paid and booked like any other."""
     with core.process.claim():
-        treasury = Treasury(core)
+        bank = open_bank(core)
         request = Conversation("Answer in one word.", []).ask([], "Are you ready?")
-        tab = Tab(Cause.OWNER, core.settings.pace.max_per_wake)
-        return asyncio.run(Inference(core, treasury).think(request, treasury.funds.tier(), tab))
+        tab = Tab(Cause.OWNER.account, core.settings.pace.max_per_wake)
+        return asyncio.run(Inference(core, bank).think(request, bank.treasury.funds.tier(), tab))

@@ -18,7 +18,10 @@ from automaton.mind.agenda import Agenda
 from automaton.mind.journal import Journal, Turn, Wake
 from automaton.treasury.funds import Funds
 from automaton.treasury.gate import Treasury
+from automaton.treasury.payments import Payment
 from automaton.treasury.tiers import Tier
+from automaton.wallet.keys import Keyring
+from automaton.wallet.networks import NETWORKS
 
 
 class State(StrEnum):
@@ -35,6 +38,7 @@ class State(StrEnum):
 class Status:
     name: str
     address: str | None
+    network: str
     state: State
     control: Control
     process_running: bool
@@ -43,6 +47,10 @@ class Status:
     balance: Usd
     held: Usd
     purses: dict[str, Usd]
+    wallet_stale: bool
+    """The chain cannot be read, so the wallet's purse is the last one known."""
+    frozen: bool
+    needs_backup: bool
     burn_per_day: Usd
     runway_days: float | None
     turns: int
@@ -60,6 +68,46 @@ class Report(ProfitAndLoss):
     runway_days: float | None
 
 
+@dataclass(frozen=True)
+class Funding:
+    """All that a sender must get right, together."""
+
+    address: str | None
+    network: str
+    chain_id: int | None
+    token: str | None
+    real_money: bool
+    backed_up: bool
+
+    @property
+    def uri(self) -> str:
+        """By EIP-681, so that a wallet app fills in the chain and the token too."""
+        return f"ethereum:{self.token}@{self.chain_id}/transfer?address={self.address}"
+
+
+def funding(core: Core) -> Funding:
+    name, keyring = core.settings.network, Keyring(core)
+    network = NETWORKS.get(name)
+    return Funding(
+        address=keyring.addresses().get(name),
+        network=name,
+        chain_id=network.chain_id if network else None,
+        token=network.usdc if network else None,
+        real_money=bool(network and network.real_money),
+        backed_up=keyring.backed_up(name),
+    )
+
+
+def payment_record(payment: Payment) -> dict[str, object]:
+    signed = payment.authorization
+    return {
+        "amount": payment.amount,
+        "to": signed.payee,
+        "nonce": signed.nonce,
+        "transaction": payment.transaction_hash,
+    }
+
+
 def current_funds(core: Core) -> Funds:
     """With upkeep booked up to now, unless the disk is too full for that."""
     treasury = Treasury(core)
@@ -72,13 +120,14 @@ def status(core: Core) -> Status:
     funds, journal = current_funds(core), Journal(core.database, core.clock)
     tier, control, running = funds.tier(), core.switch.position, core.process.running
     agenda, wake, now = Agenda(core, funds), journal.open_wake(), core.clock.now()
-    obstacle = agenda.obstacle
+    obstacle, where = agenda.obstacle, funding(core)
     able = control is Control.ACTIVE and tier is not Tier.DEAD
     awake = wake if able and running and not obstacle else None
     next_at = obstacle.retry_at if obstacle else now if wake and wake.turns else agenda.next_at()
     return Status(
         name=core.settings.name,
-        address=None,
+        address=where.address,
+        network=where.network,
         state=_state(core, tier, awake),
         control=control,
         process_running=running,
@@ -86,7 +135,10 @@ def status(core: Core) -> Status:
         model=getattr(core.settings.models, tier, None),
         balance=funds.balance(),
         held=funds.held(),
-        purses={purse: funds.books.net(purse) for purse in funds.purses()},
+        purses=funds.every_purse(),
+        wallet_stale=funds.readings.of(funds.network).unreadable is not None,
+        frozen=funds.frozen,
+        needs_backup=where.real_money and not where.backed_up,
         burn_per_day=funds.burn_per_day(),
         runway_days=funds.runway_days(),
         turns=journal.turn_count(),

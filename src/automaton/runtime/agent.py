@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import os
-from collections.abc import Coroutine
+from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
 from typing import Any
 
@@ -20,13 +20,15 @@ from automaton.mind.agenda import Agenda
 from automaton.mind.journal import Journal
 from automaton.mind.turns import Turns
 from automaton.mind.wakes import Mind
+from automaton.owner.wallet import open_bank
+from automaton.policy.approvals import Approvals
 from automaton.policy.rules import BASIC_RULES
 from automaton.sandbox.files import Folder
 from automaton.sandbox.shell import Shell
+from automaton.tools.approved import ApprovedActions
 from automaton.tools.catalogue import BUILT_IN, Catalogue
 from automaton.tools.executor import Executor
 from automaton.tools.tool import Facilities
-from automaton.treasury.gate import Treasury
 
 log = logging.getLogger(__name__)
 
@@ -37,13 +39,19 @@ _PATIENCE_SECONDS = 10
 class Agent:
     """Make one only while holding the home's lock."""
 
-    def __init__(self, core: Core) -> None:
+    def __init__(self, core: Core, passphrase: str | None = None) -> None:
         self._core = core
-        treasury = Treasury(core)
+        bank = open_bank(core, passphrase)
+        treasury = bank.treasury
         treasury.recover()
+        if core.settings.network != "none":
+            # A missing key or a wrong passphrase should show now, not at the first payment.
+            bank.wallet.keyring.key(core.settings.network)
         facilities = Facilities(
             core=core,
             treasury=treasury,
+            bank=bank,
+            approvals=Approvals(core),
             shell=Shell(core),
             workspace=Folder(core.home.workspace.resolve()),
             facts=Facts(core.database, core.clock),
@@ -54,6 +62,7 @@ class Agent:
             treasury.survival,
             facilities.schedules,
             [
+                tasks.chain(core, bank),
                 tasks.distress(core, treasury.funds),
                 tasks.reminder(core),
                 tasks.watcher(core, facilities.shell),
@@ -61,22 +70,18 @@ class Agent:
         )
         journal, catalogue = Journal(core.database, core.clock), Catalogue(BUILT_IN)
         self._agenda = Agenda(core, treasury.funds)
-        turns = Turns(
-            facilities,
-            journal,
-            self._agenda,
-            Inference(core, treasury),
-            catalogue,
-            Executor(catalogue, BASIC_RULES),
-        )
+        executor = Executor(catalogue, BASIC_RULES)
+        turns = Turns(facilities, journal, self._agenda, Inference(core, bank), catalogue, executor)
+        self._approved = ApprovedActions(facilities, executor)
         self._mind = Mind(core, treasury, journal, self._agenda, turns)
-        self._stirred = asyncio.Event()
+        self._stirrings: list[asyncio.Event] = []
         self._be_born()
 
     async def settle(self) -> None:
         """Do all that is due now, then return."""
         clock = self._core.clock
         await self._tick()
+        await self._approved.carry_out()
         while True:
             retry_at = await self._mind.work()
             wait = retry_at - clock.now() if retry_at and self._agenda.obstacle else None
@@ -88,7 +93,8 @@ class Agent:
     async def live(self) -> None:
         async with asyncio.TaskGroup() as loops:
             loops.create_task(self._beat())
-            loops.create_task(self._think())
+            loops.create_task(self._whenever_stirred(self._think))
+            loops.create_task(self._whenever_stirred(self._carry_out_approvals))
 
     async def obey(self, work: Coroutine[Any, Any, None], doorbell: int) -> None:
         """Run `work`, listening for the owner, and cut it off at a stop."""
@@ -98,7 +104,7 @@ class Agent:
         def look() -> None:
             with suppress(BlockingIOError):
                 os.read(doorbell, 4096)
-            self._stirred.set()
+            self._stir()
             if self._core.switch.position.ends_process and not working.cancelling():
                 working.cancel()
 
@@ -118,17 +124,31 @@ class Agent:
         clock = self._core.clock
         while True:
             await self._tick()
-            self._stirred.set()
+            self._stir()
             await clock.sleep(TICK_SECONDS - clock.now() % TICK_SECONDS)
 
-    async def _think(self) -> None:
+    async def _whenever_stirred(self, work: Callable[[], Awaitable[float | None]]) -> None:
+        """Also at the moment that `work` returns, if it names one."""
+        stirred = asyncio.Event()
+        self._stirrings.append(stirred)
         while True:
-            self._stirred.clear()
-            self._follow_settings()
-            next_at = await self._mind.work()
+            stirred.clear()
+            next_at = await work()
             seconds = None if next_at is None else next_at - self._core.clock.now()
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._stirred.wait(), seconds)
+                await asyncio.wait_for(stirred.wait(), seconds)
+
+    def _stir(self) -> None:
+        for stirred in self._stirrings:
+            stirred.set()
+
+    async def _think(self) -> float | None:
+        self._follow_settings()
+        return await self._mind.work()
+
+    async def _carry_out_approvals(self) -> None:
+        if await self._approved.carry_out():
+            self._stir()
 
     async def _tick(self) -> None:
         self._follow_settings()

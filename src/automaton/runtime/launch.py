@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 
-def run(core: Core, *, until_idle: bool) -> None:
+def run(core: Core, *, until_idle: bool, passphrase: str | None) -> None:
     """Returns at a stop, at Ctrl-C or SIGTERM, or with `until_idle` when nothing is due."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt), core.process.claim() as doorbell:
@@ -30,16 +30,16 @@ def run(core: Core, *, until_idle: bool) -> None:
         logging.getLogger("automaton").setLevel(core.settings.log_level.upper())
         funds = Funds(core)
         log.info("%s is %s with %s", core.settings.name, control, funds.balance())
-        asyncio.run(_serve(_assemble(core), doorbell, until_idle))
+        asyncio.run(_serve(_assemble(core, passphrase), doorbell, until_idle))
 
 
-def _assemble(core: Core) -> "Agent":
+def _assemble(core: Core, passphrase: str | None) -> "Agent":
     # The model libraries make a great many lasting objects; collecting among them only slows the
     # start, and every collection after it.
     gc.disable()
     from automaton.runtime.agent import Agent
 
-    agent = Agent(core)
+    agent = Agent(core, passphrase)
     gc.freeze()
     gc.set_threshold(20_000)
     gc.enable()

@@ -4,7 +4,7 @@ import hashlib
 import json
 import logging
 import sqlite3
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,6 +14,7 @@ from pydantic_core import from_json
 from automaton.core.errors import AutomatonError
 from automaton.core.fields import first_problem
 from automaton.core.text import excerpt, storable
+from automaton.policy.approvals import ApprovalNeededError
 from automaton.policy.engine import Action, Rule, decide
 from automaton.tools.catalogue import DISPATCHER, Catalogue
 from automaton.tools.output import clipped
@@ -30,6 +31,11 @@ class Outcome:
     effect: Effect
     fingerprint: str
     """Equal for calls that did, saw or were refused the same thing."""
+    once_saved: Callable[[], None] = lambda: None
+
+    @property
+    def refused(self) -> bool:
+        return self.effect is Effect.REFUSED
 
 
 class Executor:
@@ -50,9 +56,10 @@ class Executor:
         text = storable(result.text)
         evidence = text if result.effect is Effect.REFUSED else f"{arguments}\0{text}"
         return Outcome(
-            clipped(text, context.workspace, f"{context.turn}-{position + 1}"),
+            clipped(text, context.workspace, _file_name(context, position)),
             result.effect,
             hashlib.sha256(f"{name}\0{evidence}".encode()).hexdigest()[:32],
+            result.once_saved,
         )
 
     async def _dispatch(
@@ -85,7 +92,21 @@ class Executor:
         context.core.audit.record("policy", f"{verdict}: {tool.name} {shown}")
         if denial:
             raise AutomatonError(denial.reason)
-        return await tool.function(context, **arguments)
+        try:
+            return await tool.function(context, **arguments)
+        except ApprovalNeededError as need:
+            request = context.approvals.ask(tool.name, given, need)
+            context.core.audit.record("policy", f"ask the owner ({need.reason}): {tool.name}")
+            return Result(
+                f"{need} It waits as request {request.id}, and is carried out if approved. "
+                "You will be woken with the outcome; do not repeat it."
+            )
+
+
+def _file_name(context: Context, position: int) -> str:
+    return (
+        f"request-{context.approval.id}" if context.approval else f"{context.turn}-{position + 1}"
+    )
 
 
 def _parse(arguments: str) -> dict[str, Any]:

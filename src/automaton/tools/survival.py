@@ -12,7 +12,7 @@ from automaton.ledger.report import profit_and_loss
 from automaton.persona.identity import load_persona
 from automaton.policy.engine import Risk
 from automaton.tools.tool import Context, Effect, Result, tool
-from automaton.treasury.gate import Cause
+from automaton.treasury.limits import Cause, daily_pace
 
 
 @tool("survival", Risk.SAFE, everyday=True)
@@ -44,11 +44,12 @@ async def check_credits(context: Context) -> Result:
     """Your balance, burn rate and spending limits."""
     treasury, settings = context.treasury, context.core.settings
     funds = treasury.funds
+    pace = daily_pace(funds, settings, context.core.clock.now())
     return Result(
         f"Balance {funds.balance()} ({funds.held()} held), tier {funds.tier()}, burning "
         f"{funds.burn_per_day()} a day. A wake may cost {settings.pace.max_per_wake}. Unasked "
-        f"thinking may cost {treasury.daily_pace()} in 24 hours; "
-        f"{treasury.room_to_think(Cause.SELF).left} is left."
+        f"thinking may cost {pace} in 24 hours; "
+        f"{treasury.room_to_think(Cause.SELF.account).left} is left."
     )
 
 

@@ -13,9 +13,11 @@ from automaton.core.base import Core
 from automaton.core.origin import Origin
 from automaton.heartbeat.schedules import Schedules
 from automaton.memory.facts import Facts
+from automaton.policy.approvals import Approval, Approvals
 from automaton.policy.engine import Risk
 from automaton.sandbox.files import Folder
 from automaton.sandbox.shell import Shell
+from automaton.treasury.bank import Bank
 from automaton.treasury.gate import Treasury
 
 
@@ -33,6 +35,8 @@ class Effect(StrEnum):
 class Result:
     text: str
     effect: Effect = Effect.NONE
+    once_saved: Callable[[], None] = lambda: None
+    """Runs in the transaction that saves this result, so only if the model will see it."""
 
 
 @dataclass(frozen=True)
@@ -41,6 +45,8 @@ class Facilities:
 
     core: Core
     treasury: Treasury
+    bank: Bank
+    approvals: Approvals
     shell: Shell
     workspace: Folder
     facts: Facts
@@ -54,6 +60,8 @@ class Context(Facilities):
     origin: Origin
     wake: int
     turn: int
+    approval: Approval | None = None
+    """Set when the runtime carries out a call that the owner approved."""
 
 
 Function = Callable[Concatenate[Context, ...], Awaitable[Result]]

@@ -8,7 +8,9 @@ from automaton.core.money import ZERO, Usd
 from automaton.ledger import accounts
 from automaton.ledger.books import Books
 from automaton.ledger.holds import Holds
+from automaton.treasury.readings import Readings
 from automaton.treasury.tiers import Tier
+from automaton.wallet.networks import NETWORKS
 
 _BURN_WINDOW_SECONDS = 7 * DAY
 
@@ -18,39 +20,116 @@ class Funds:
         self._core = core
         self.books = Books(core.database, core.clock)
         self.holds = Holds(core.database, self.books)
+        self.readings = Readings(core.database)
+
+    @property
+    def network(self) -> str:
+        return self._core.settings.network
+
+    @property
+    def wallet(self) -> str:
+        return accounts.wallet(self.network)
+
+    @property
+    def wallet_counts(self) -> bool:
+        """Play money counts only where thinking is paid in play money."""
+        network = NETWORKS.get(self.network)
+        return network is not None and (network.real_money or not self.allowance_counts)
+
+    @property
+    def allowance_counts(self) -> bool:
+        return self._core.settings.models.payment == "allowance"
+
+    @property
+    def how_to_fund(self) -> str:
+        return "`automaton fund 5`" if self.allowance_counts else "see `automaton wallet show`"
 
     def purses(self) -> list[str]:
         """The accounts that make up the balance: what can pay for thinking, and what is owed."""
-        return [accounts.ALLOWANCE, accounts.UPKEEP_OWED]
+        allowance = [accounts.ALLOWANCE] if self.allowance_counts else []
+        wallet = self._wallet_and_debts() if self.wallet_counts else []
+        return [*allowance, *wallet, accounts.UPKEEP_OWED]
+
+    def every_purse(self) -> dict[str, Usd]:
+        """Those too that do not count now, such as the wallets of earlier networks."""
+        names = [*self.books.accounts("assets"), *self.books.accounts("liabilities")]
+        return {name: self.books.net(name) for name in dict.fromkeys([*self.purses(), *names])}
 
     def balance(self, at: float = math.inf) -> Usd:
         return sum((self.books.net(purse, until=at) for purse in self.purses()), ZERO)
 
-    def held(self) -> Usd:
-        return sum((self.holds.taken_from(purse) for purse in self.purses()), ZERO)
-
-    def spendable(self) -> Usd:
-        return self.balance() - self.held()
-
     def tier(self) -> Tier:
         return Tier.of(self.balance())
 
-    def received(self, since: float = -math.inf) -> Usd:
-        """Deposits and sales."""
-        return -self.books.net(accounts.DEPOSITS, since=since) - self.books.net(
-            accounts.INCOME, since=since
-        )
+    def held(self) -> Usd:
+        return self.holds.taken_from("assets")
+
+    def free(self, *purses: str) -> Usd:
+        """What they hold, less what is set aside. A refund on its way is already a debt."""
+        held = sum((self.holds.taken_from(p) - self.holds.meant_for(p) for p in purses), ZERO)
+        return sum(map(self.books.net, purses), ZERO) - held
+
+    def for_thinking(self) -> Usd:
+        everything = self.free(*self.purses())
+        if self.wallet_counts and self.allowance_counts and self.wallet_problem():
+            return min(everything, self.free(accounts.ALLOWANCE))
+        return everything
+
+    def unspent_allowance(self) -> Usd:
+        free = self.free(accounts.ALLOWANCE)
+        return max(min(free, self.free(*self.purses())) if self.allowance_counts else free, ZERO)
+
+    def sendable(self) -> Usd:
+        """The wallet, less its debts and holds."""
+        free = self.free(*self._wallet_and_debts())
+        return min(free, self.free(*self.purses())) if self.wallet_counts else free
+
+    def withdrawable(self) -> Usd:
+        covered = self.free(self.wallet, accounts.owed_to_buyers(self.network))
+        return covered + min(self.difference(), ZERO)
+
+    def refundable(self) -> Usd:
+        return -self.free(accounts.owed_to_buyers(self.network))
+
+    def difference(self) -> Usd:
+        """What the chain shows in the wallet, less what the books do."""
+        return Usd(self.readings.of(self.network).seen_micros) - self.books.net(self.wallet)
+
+    @property
+    def frozen(self) -> bool:
+        unexplained = self.readings.of(self.network).unexplained_micros is not None
+        return unexplained or bool(self.difference())
+
+    def wallet_problem(self) -> str | None:
+        """Why the wallet's balance cannot be relied on."""
+        reading = self.readings.of(self.network)
+        if self.frozen:
+            return "It is frozen: its books and the chain differ. See `automaton reconcile`."
+        return reading.unreadable or ("It was never read." if reading.block is None else None)
+
+    def spent(self, account: str, since: float) -> Usd:
+        """Counting what is held."""
+        return self.books.net(account, since=since) + self.holds.meant_for(account)
+
+    def deposited(self, since: float) -> Usd:
+        """Into the purses that count."""
+        sources = [accounts.GRANTS] if self.allowance_counts else []
+        sources += [accounts.deposits_on(self.network)] if self.wallet_counts else []
+        return -sum((self.books.net(source, since=since) for source in sources), ZERO)
+
+    def received(self) -> Usd:
+        """All deposits and sales so far."""
+        return -self.books.net(accounts.DEPOSITS) - self.books.net(accounts.INCOME)
 
     def burn_per_day(self) -> Usd:
         """Upkeep, plus the past week's other expenses less its revenue. Negative is a profit."""
         now = self._core.clock.now()
         since = now - _BURN_WINDOW_SECONDS
         age = now - (self.books.opened_at() or now)
-        loss = (
-            self.books.net(accounts.EXPENSES, since=since)
-            - self.books.net(accounts.UPKEEP, since=since)
-            + self.books.net(accounts.INCOME, since=since)
-        )
+        flows = [accounts.INFERENCE]
+        if self.wallet_counts:
+            flows += [accounts.PURCHASES, accounts.TRANSFERS, accounts.INCOME]
+        loss = sum((self.books.net(flow, since=since) for flow in flows), ZERO)
         # A first busy minute says little about a whole day.
         days = min(max(age, DAY), _BURN_WINDOW_SECONDS) / DAY
         return Usd(round(loss.micros / days)) + self._core.settings.upkeep_per_day
@@ -61,3 +140,7 @@ class Funds:
         if balance < ZERO:
             return 0.0
         return round(balance.micros / burn.micros, 1) if burn > ZERO else None
+
+    def _wallet_and_debts(self) -> list[str]:
+        network = self.network
+        return [self.wallet, accounts.owed_to_owner(network), accounts.owed_to_buyers(network)]

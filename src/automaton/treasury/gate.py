@@ -1,53 +1,28 @@
 """The one gate: limits are checked and money is held in a single transaction."""
 
-from dataclasses import dataclass
-from enum import StrEnum
+import secrets
+from typing import Any
 
 from automaton.core.base import Core
-from automaton.core.clock import DAY
 from automaton.core.control import Control
 from automaton.core.errors import AutomatonError
 from automaton.core.money import ZERO, Usd
 from automaton.ledger import accounts
 from automaton.ledger.holds import Hold
+from automaton.policy.approvals import ApprovalNeededError
 from automaton.treasury.funds import Funds
+from automaton.treasury.limits import OverLimitError, Room, Situation, tightest
+from automaton.treasury.payments import MOST_UNANSWERED, Kind, Payment, Payments, Spend
 from automaton.treasury.survival import Survival
+from automaton.wallet.authorization import USUAL_VALIDITY_SECONDS, Authorization
+from automaton.wallet.signer import LONGEST_VALIDITY_SECONDS, Signer
 
-_LEAST_PACE = Usd.parse("0.02")
-
-
-class Cause(StrEnum):
-    """On whose behalf the agent thinks."""
-
-    OWNER = "owner"
-    SELF = "self"
-
-    @property
-    def account(self) -> str:
-        return f"{accounts.INFERENCE}:{self}"
-
-
-class Limit(StrEnum):
-    """By the name under which the owner can lift it."""
-
-    BALANCE = "balance"
-    WAKE = "pace.max_per_wake"
-    PACE = "pace.daily_share"
-    INFERENCE_DAILY = "treasury.max_inference_daily"
-
-
-@dataclass(frozen=True, order=True)
-class Room:
-    """What one limit still allows."""
-
-    left: Usd
-    limit: Limit
-
-
-class OverLimitError(AutomatonError):
-    def __init__(self, amount: Usd, room: Room) -> None:
-        super().__init__(f"{amount} is more than the {max(room.left, ZERO)} left by {room.limit}.")
-        self.room = room
+# These give money back, so neither a pause nor a freeze holds them up.
+_RETURNS = (Kind.REFUND, Kind.WITHDRAWAL)
+_NOBODY = f"0x{0:040}"
+_ALLOWANCE_STEP = Usd.parse("1")
+# The chain's clock may be behind ours, and an authorization is valid only after this moment.
+_BACKDATED_SECONDS = 600
 
 
 class NotActiveError(AutomatonError):
@@ -60,25 +35,73 @@ class Treasury:
         self._core = core
         self.funds = Funds(core)
         self.survival = Survival(core, self.funds)
+        self.payments = Payments(core.database, core.clock)
 
-    def room_to_think(self, cause: Cause) -> Room:
-        """The tightest of the limits on a model call."""
-        settings = self._core.settings
-        daily = settings.treasury.max_inference_daily - self._spent(accounts.INFERENCE, DAY)
-        rooms = [Room(self.funds.spendable(), Limit.BALANCE), Room(daily, Limit.INFERENCE_DAILY)]
-        if cause is Cause.SELF:
-            rooms.append(Room(self.daily_pace() - self._spent(cause.account, DAY), Limit.PACE))
-        return min(rooms)
+    def room_for(self, spend: Spend) -> Room:
+        """The tightest of the limits on it."""
+        core = self._core
+        return tightest(
+            Situation(spend, core.settings, self.funds, self.payments, core.clock.now())
+        )
 
-    def hold_for_thought(self, cause: Cause, worst: Usd, *, estimate: Usd, memo: str) -> Hold:
+    def room_to_think(self, account: str) -> Room:
+        return self.room_for(Spend(Kind.THOUGHT, account, ZERO))
+
+    def hold_allowance(self, spend: Spend, *, estimate: Usd) -> Hold:
+        """For a model call that the owner's provider account pays for."""
         with self._core.database.transaction():
-            self._require_active()
-            room = self.room_to_think(cause)
-            if worst > room.left:
-                raise OverLimitError(worst, room)
+            self._check(spend)
+            self._buy_allowance(spend.amount)
             return self.funds.holds.place(
-                worst, debit=cause.account, credit=accounts.ALLOWANCE, memo=memo, estimate=estimate
+                spend.amount,
+                debit=spend.account,
+                credit=accounts.ALLOWANCE,
+                memo=spend.memo,
+                estimate=estimate,
             )
+
+    def authorize(
+        self,
+        spend: Spend,
+        signer: Signer,
+        *,
+        seconds: int = USUAL_VALIDITY_SECONDS,
+        envelope: dict[str, Any] | None = None,
+    ) -> Payment:
+        """The only place where a payment is signed. It is on disk before anyone can see it."""
+        assert spend.payee and spend.amount > ZERO
+        core, network, now = self._core, signer.network.name, int(self._core.clock.now())
+        with core.database.transaction():
+            if network != self.funds.network:
+                raise AutomatonError("The network was changed meanwhile. Nothing was signed.")
+            if spend.payee.lower() in (
+                signer.address.lower(),
+                signer.network.usdc.lower(),
+                _NOBODY,
+            ):
+                raise AutomatonError(f"{spend.payee} is this wallet, the token itself or nobody.")
+            if spend.kind not in _RETURNS and (problem := self.funds.wallet_problem()):
+                raise AutomatonError(f"The wallet spends nothing now. {problem}")
+            self._check(spend)
+            self._require_approval(spend)
+            authorization = Authorization(
+                payer=signer.address,
+                payee=spend.payee,
+                amount=spend.amount,
+                valid_after=now - _BACKDATED_SECONDS,
+                valid_before=now + min(seconds, LONGEST_VALIDITY_SECONDS),
+                nonce=f"0x{secrets.token_hex(32)}",
+            )
+            hold = self.funds.holds.place(
+                spend.amount, debit=spend.account, credit=accounts.wallet(network), memo=spend.memo
+            )
+            signature = signer.sign_authorization(authorization)
+            payment = self.payments.add(
+                network, spend, authorization, signature, hold=hold.id, envelope=envelope
+            )
+            detail = f"{spend.kind} of {spend.amount} to {spend.payee} on {network}"
+            core.audit.record("signature", f"{detail}, {payment.receipt}")
+            return payment
 
     def book_lost_thought(self, hold: Hold, why: str) -> Usd:
         """The provider may have charged for it, so it never counts as free."""
@@ -92,27 +115,15 @@ class Treasury:
             if hold.estimate is not None:
                 self.book_lost_thought(hold, "the process ended during the call")
 
-    def daily_pace(self) -> Usd:
-        pace, day_ago = self._core.settings.pace, self._core.clock.now() - DAY
-        deposited = -self.funds.books.net(accounts.DEPOSITS, since=day_ago)
-        share = (self.funds.balance(at=day_ago) + deposited).scaled(pace.daily_share)
-        return min(max(share, _LEAST_PACE), pace.max_daily)
-
     def grant(self, amount: Usd) -> None:
-        with self._core.database.transaction():
-            # Before, so that time spent dead is not charged to the new money.
-            if self.funds.books.opened_at():
-                self.survival.review()
+        with self.survival.reviewing():
             self.funds.books.enter(
-                amount, debit=accounts.ALLOWANCE, credit=accounts.DEPOSITS, memo="Allowance granted"
+                amount, debit=accounts.ALLOWANCE, credit=accounts.GRANTS, memo="Allowance granted"
             )
-            self.survival.review()
 
     def take_back(self, amount: Usd) -> None:
-        with self._core.database.transaction():
-            self.survival.review()
-            free = max(self.funds.spendable(), ZERO)
-            if amount > free:
+        with self.survival.reviewing():
+            if amount > (free := self.funds.unspent_allowance()):
                 raise AutomatonError(f"Only {free} of the allowance is unspent. Take that or less.")
             self.funds.books.enter(
                 amount,
@@ -120,13 +131,56 @@ class Treasury:
                 credit=accounts.ALLOWANCE,
                 memo="Allowance taken back",
             )
-            self.survival.review()
 
-    def _spent(self, account: str, seconds: float) -> Usd:
-        """In a rolling window, counting what is held."""
-        since = self._core.clock.now() - seconds
-        return self.funds.books.net(account, since=since) + self.funds.holds.meant_for(account)
-
-    def _require_active(self) -> None:
+    def require_active(self) -> None:
         if (control := self._core.switch.position) is not Control.ACTIVE:
             raise NotActiveError(control)
+
+    def _check(self, spend: Spend) -> None:
+        if spend.kind not in _RETURNS:
+            self.require_active()
+        room = self.room_for(spend)
+        if spend.amount > room.left:
+            raise OverLimitError(spend.amount, room)
+
+    def _require_approval(self, spend: Spend) -> None:
+        """After the limits, so that the owner is not asked about what cannot happen anyway."""
+        if spend.approval is not None:
+            if self.payments.by_approval(spend.approval):
+                raise AutomatonError("That approval has been used, and its payment did not arrive.")
+        elif reason := self._reason_to_ask(spend):
+            terms = {
+                "amount": spend.amount.decimal,
+                "payee": str(spend.payee),
+                "network": self.funds.network,
+            }
+            action = f"Pay {spend.amount} to {spend.payee} on {self.funds.network}: {spend.memo}"
+            raise ApprovalNeededError(action, reason, terms)
+
+    def _reason_to_ask(self, spend: Spend) -> str | None:
+        limits = self._core.settings.treasury
+        if spend.kind is Kind.TRANSFER:
+            if spend.payee not in limits.payees:
+                return "the payee is not in treasury.payees"
+            if spend.amount > limits.require_confirmation_above:
+                return "it is above treasury.require_confirmation_above"
+        if spend.kind is Kind.PURCHASE:
+            assert spend.intent and spend.seller
+            if earlier := self.payments.unfinished(self.funds.network, spend.intent):
+                return f"this request was paid for before and not delivered ({earlier.receipt})"
+            if spend.seller not in limits.x402_allowed_domains:
+                return f"{spend.seller} is not in treasury.x402_allowed_domains"
+            if self.payments.distrusted(spend.seller):
+                return f"{MOST_UNANSWERED} recent payments to {spend.seller} brought nothing back"
+        return None
+
+    def _buy_allowance(self, needed: Usd) -> None:
+        """Real USDC pays the owner back for allowance. The limits have made sure that it can."""
+        short = needed - self.funds.free(accounts.ALLOWANCE)
+        if short > ZERO and self.funds.wallet_counts:
+            self.funds.books.enter(
+                max(short, min(_ALLOWANCE_STEP, self.funds.sendable())),
+                debit=accounts.ALLOWANCE,
+                credit=accounts.owed_to_owner(self.funds.network),
+                memo="Allowance bought with the wallet's USDC",
+            )

@@ -1,6 +1,8 @@
 """Upkeep, death and revival."""
 
 import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from automaton.core.base import Core
 from automaton.core.clock import DAY
@@ -36,6 +38,15 @@ class Survival:
                     self._announce(Tier(before), tier)
             return tier
 
+    @contextmanager
+    def reviewing(self) -> Iterator[None]:
+        """Around a change of balance: the time before it is charged by the old balance."""
+        with self._core.database.transaction():
+            if self._core.database.recall("upkeep"):
+                self.review()
+            yield
+            self.review()
+
     def tiers_lived(self) -> list[Tier]:
         rows = self._core.database.rows("SELECT tier FROM tiers ORDER BY id")
         return [Tier(row["tier"]) for row in rows]
@@ -43,7 +54,8 @@ class Survival:
     def _charge_upkeep(self) -> None:
         """The meter holds the rate in force since its last reading, and a part not yet booked."""
         core, now = self._core, self._core.clock.now()
-        meter = core.database.recall("upkeep") or {"read_at": now, "rate": 0, "carried": 0}
+        stored = core.database.recall("upkeep")
+        meter = stored or {"read_at": now, "rate": 0, "carried": 0}
         seconds = max(0, min(now, core.switch.inactive_since or now) - meter["read_at"])
         owed = meter["carried"] + meter["rate"] * seconds / DAY
         step = min(_CENT.micros, meter["rate"])
@@ -60,7 +72,7 @@ class Survival:
             owed = owed - steps * step if steps < until_death else 0
         accruing = core.switch.position is Control.ACTIVE and self._funds.balance() >= ZERO
         rate = core.settings.upkeep_per_day.micros if accruing else 0
-        if steps or rate != meter["rate"]:
+        if steps or rate != meter["rate"] or not stored:
             core.database.keep("upkeep", {"read_at": now, "rate": rate, "carried": owed})
 
     def _announce(self, before: Tier, tier: Tier) -> None:
@@ -72,7 +84,7 @@ class Survival:
             core.notices.tell(
                 NoticeKind.DEATH,
                 f"{core.settings.name} died with a balance of {balance}. "
-                "It revives when funded: `automaton fund 5`.",
+                f"It revives when funded: {self._funds.how_to_fund}.",
                 standing="death",
             )
         elif before is Tier.DEAD:

@@ -1,0 +1,52 @@
+"""`approvals`, `approve` and `deny`."""
+
+from typing import Annotated
+
+import typer
+
+from automaton.cli.common import HomeOption, JsonOption, open_core, show, show_fields, show_json
+from automaton.core.clock import iso
+from automaton.core.control import Control
+from automaton.core.text import excerpt
+from automaton.owner import actions
+from automaton.policy.approvals import Approvals, Standing
+
+app = typer.Typer()
+Number = Annotated[int, typer.Argument(metavar="ID", help="From `automaton approvals`.")]
+Yes = Annotated[bool, typer.Option("--yes", hidden=True)]
+
+
+@app.command()
+def approvals(home: HomeOption = None, as_json: JsonOption = False) -> None:
+    """What waits for your decision."""
+    pending = Approvals(open_core(home)).live(Standing.PENDING)
+    if as_json:
+        return show_json(pending)
+    for approval in pending:
+        details = approval.arguments | approval.terms
+        show_fields(
+            [
+                (f"Request {approval.id}", approval.action),
+                ("  because", approval.reason),
+                *((f"  {name}", excerpt(str(value), 2000)) for name, value in details.items()),
+                ("  expires", iso(approval.expires_at)),
+            ]
+        )
+    if not pending:
+        show("Nothing waits for you.")
+
+
+@app.command()
+def approve(number: Number, yes: Yes = False, home: HomeOption = None) -> None:
+    """Let the runtime carry out one request, within the limits."""
+    core = open_core(home)
+    approval = actions.decide(core, number, approve=True)
+    show(f"Approved: {approval.action}")
+    if core.switch.position is not Control.ACTIVE or not core.process.running:
+        show("It is carried out once the agent runs.")
+
+
+@app.command()
+def deny(number: Number, yes: Yes = False, home: HomeOption = None) -> None:
+    """Refuse one request. The agent is told."""
+    show(f"Denied: {actions.decide(open_core(home), number, approve=False).action}")

@@ -1,0 +1,189 @@
+"""`wallet`, `withdraw`, `retire` and `reconcile`."""
+
+import os
+import secrets
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from automaton.cli.common import (
+    HomeOption,
+    JsonOption,
+    YesOption,
+    confirm,
+    interactive,
+    open_core,
+    show,
+    show_fields,
+    show_json,
+)
+from automaton.core.address import Address, parse_address
+from automaton.core.base import Core
+from automaton.core.errors import InputError
+from automaton.core.money import Usd
+from automaton.owner import views
+from automaton.treasury.payments import Payment
+from automaton.wallet.keys import PASSPHRASE_VARIABLE, Keyring
+
+app = typer.Typer()
+wallet = typer.Typer(help="The wallet's address and key.", no_args_is_help=True)
+app.add_typer(wallet, name="wallet")
+ToOption = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="Where to; `creator_address` if left out.")
+]
+
+
+def passphrase_for(core: Core) -> str | None:
+    """Asks only if the key is encrypted and the environment does not have it."""
+    if passphrase := os.environ.get(PASSPHRASE_VARIABLE):
+        return passphrase
+    asking = interactive() and Keyring(core).encrypted
+    return typer.prompt("The key's passphrase", hide_input=True) if asking else None
+
+
+def new_passphrase() -> str | None:
+    if passphrase := os.environ.get(PASSPHRASE_VARIABLE):
+        return passphrase
+    if not interactive():
+        return None
+    return str(typer.prompt("A passphrase for the key", hide_input=True, confirmation_prompt=True))
+
+
+def show_funding(core: Core) -> None:
+    funding = views.funding(core)
+    if funding.chain_id is None:
+        return show(
+            f"Its address is {funding.address}, on no network yet: do not send anything there. "
+            "Choose one with `automaton config set network practice`."
+        )
+    if funding.real_money and not funding.backed_up:
+        show("Before you fund it, back up the key: `automaton wallet export FILE`.")
+        show("Money at this address is lost for good if the key is.\n")
+    show_fields(
+        [
+            ("Address", funding.address),
+            ("Chain", f"{funding.network} (chain id {funding.chain_id}), and no other"),
+            ("Token", f"USDC at {funding.token}"),
+            ("Money", "real" if funding.real_money else "play money"),
+        ]
+    )
+    if funding.network == "practice":
+        return show(f"Fund it with `automaton practice faucet {funding.address} 20`.")
+    import segno
+
+    segno.make(funding.uri).terminal(sys.stdout, compact=True, border=2)
+
+
+@wallet.command("show")
+def show_wallet(home: HomeOption = None, as_json: JsonOption = False) -> None:
+    """How to fund the wallet."""
+    core = open_core(home)
+    show_json(views.funding(core)) if as_json else show_funding(core)
+
+
+@wallet.command()
+def export(
+    file: Annotated[Path, typer.Argument(help="A new file, outside the home.")],
+    network: Annotated[
+        str | None, typer.Option(metavar="NET", help="The key of an earlier network.")
+    ] = None,
+    yes: Annotated[bool, typer.Option("--yes", hidden=True)] = False,
+    home: HomeOption = None,
+) -> None:
+    """Write the key as a standard keystore file."""
+    export_to(open_core(home), file, network)
+
+
+def export_to(core: Core, file: Path, network: str | None = None) -> None:
+    from automaton.owner.wallet import export_key
+
+    unlock = passphrase_for(core)
+    chosen = unlock or new_passphrase()
+    lock = chosen or secrets.token_urlsafe(18)
+    export_key(core, file.expanduser(), network, unlock, lock)
+    show(f"Wrote {file}. Keep it and its passphrase away from this machine.")
+    if not chosen:
+        show(f"{PASSPHRASE_VARIABLE} was not set, so this passphrase was made for it: {lock}")
+
+
+@app.command()
+def withdraw(
+    to: ToOption = None,
+    amount: Annotated[str | None, typer.Option(metavar="USD", help="All, if left out.")] = None,
+    yes: YesOption = False,
+    home: HomeOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Take USDC out of the wallet."""
+    from automaton.owner import wallet
+
+    core = open_core(home)
+    address, dollars = (
+        _destination(core, to),
+        None if amount is None else Usd.parse_positive(amount),
+    )
+    confirm(f"Send {dollars or 'all free USDC'} to {address} on {core.settings.network}?", yes=yes)
+    _show_sent(wallet.withdraw(core, address, dollars, passphrase_for(core)), as_json)
+
+
+@app.command()
+def retire(
+    to: ToOption = None,
+    yes: YesOption = False,
+    home: HomeOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Refund open orders, stop for good, and take all the money."""
+    from automaton.owner import wallet
+
+    core = open_core(home)
+    address = None if core.settings.network == "none" else _destination(core, to)
+    where = f", and send all its USDC to {address}" if address else ""
+    confirm(f"Retire {core.settings.name} for good{where}?", yes=yes)
+    _show_sent(wallet.retire(core, address, passphrase_for(core)), as_json)
+    if not as_json:
+        show(f"Retired. Its books and keys stay in {core.home.root}.")
+
+
+@app.command()
+def reconcile(
+    accept: Annotated[
+        bool, typer.Option("--accept", help="Book the difference, write off the rest, unfreeze.")
+    ] = False,
+    yes: Annotated[bool, typer.Option("--yes", hidden=True)] = False,
+    home: HomeOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Compare the books with the chain."""
+    from automaton.owner import wallet
+
+    found = wallet.reconcile(open_core(home), accept=accept)
+    if as_json:
+        return show_json(found)
+    show_fields(
+        [
+            ("Chain", found.chain),
+            ("Books", found.books),
+            ("Difference", found.difference),
+            *(("Open", payment) for payment in found.open_payments),
+            *(("Undelivered", payment) for payment in found.undelivered),
+        ]
+    )
+    if found.frozen:
+        show("The wallet is frozen. `automaton reconcile --accept` books the difference.")
+
+
+def _destination(core: Core, typed: str | None) -> Address:
+    address = parse_address(typed) if typed is not None else core.settings.creator_address
+    if address is None:
+        raise InputError("Say where the money goes with --to ADDRESS.")
+    return address
+
+
+def _show_sent(payment: Payment | None, as_json: bool) -> None:
+    if as_json:
+        show_json(payment and views.payment_record(payment))
+    elif payment:
+        show(f"Sent {payment.amount} to {payment.authorization.payee} ({payment.receipt}).")

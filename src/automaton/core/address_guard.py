@@ -1,0 +1,66 @@
+"""Keeps addresses that a model or a stranger chose away from the owner's own networks."""
+
+import ipaddress
+import socket
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from automaton.core.errors import AutomatonError
+
+_NAT64 = ipaddress.ip_network("64:ff9b::/96")
+_GLOBAL_UNICAST = ipaddress.ip_network("2000::/3")
+
+
+class HostRefusedError(AutomatonError):
+    """The guard does not let this host be reached."""
+
+
+def canonical_host(host: str) -> str:
+    return host.strip().strip("[]").rstrip(".").lower()
+
+
+def is_public(address: str) -> bool:
+    ip = ipaddress.ip_address(address)
+    if isinstance(ip, ipaddress.IPv6Address):
+        # These forms carry an IPv4 address, and end up there.
+        inner = ipaddress.IPv4Address(int(ip) % 2**32) if ip in _NAT64 else ip.ipv4_mapped
+        if inner := inner or ip.sixtofour:
+            return is_public(str(inner))
+        if ip.teredo or ip not in _GLOBAL_UNICAST:
+            return False
+    return ip.is_global and not ip.is_multicast
+
+
+@dataclass(frozen=True)
+class Guard:
+    listed: Collection[str]
+    """Hosts that the owner named. Only these may be private or loopback ones."""
+    public: bool
+    """Whether any other public host may be reached."""
+
+    @classmethod
+    def of(cls, reach: str | list[str], *, also: Collection[str] = ()) -> "Guard":
+        """From the setting `sandbox.network`."""
+        named = {reach} if isinstance(reach, str) else set(reach)
+        return cls({*named, *also} - {"public", "none"}, public="public" in named)
+
+    async def resolve(self, host: str, port: int) -> list[str]:
+        """The addresses to connect to. Looking the name up again could give other ones."""
+        import asyncio  # Settings import this module, and `status` has no time to spare.
+
+        host = canonical_host(host)
+        listed = host in self.listed
+        if not listed and not self.public:
+            raise HostRefusedError(f"{host} is not among the hosts that the owner allows.")
+        try:
+            found = await asyncio.get_running_loop().getaddrinfo(
+                host, port, type=socket.SOCK_STREAM
+            )
+        except (OSError, UnicodeError):
+            raise HostRefusedError(f"The name {host} cannot be resolved.") from None
+        addresses = list(dict.fromkeys(str(entry[4][0]) for entry in found))
+        if not listed and not all(map(is_public, addresses)):
+            raise HostRefusedError(
+                f"{host} is a private or loopback address, which the owner has not listed."
+            )
+        return addresses

@@ -1,0 +1,123 @@
+"""The runtime's HTTP requests: bounded in time and size, never redirected, never retried."""
+
+import asyncio
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from pydantic_core import to_json
+
+from automaton.core.address_guard import Guard
+from automaton.core.errors import AutomatonError
+from automaton.core.text import json_object
+
+if TYPE_CHECKING:
+    import httpx2
+
+_MOST_REPLY_BYTES = 16 * 2**20
+
+
+class NoReplyError(AutomatonError):
+    """The request may or may not have arrived."""
+
+
+@dataclass(frozen=True)
+class Request:
+    method: str
+    url: str
+    body: bytes = b""
+    headers: Mapping[str, str] = field(default_factory=dict)
+    timeout_seconds: float = 30
+
+    @classmethod
+    def posting(cls, url: str, value: object, **more: Any) -> "Request":
+        headers = {"content-type": "application/json", **more.pop("headers", {})}
+        return cls("POST", url, to_json(value), headers, **more)
+
+
+@dataclass(frozen=True)
+class Response:
+    status: int
+    body: bytes = b""
+    headers: Mapping[str, str] = field(default_factory=dict)
+    """With names in lower case."""
+
+    @property
+    def ok(self) -> bool:
+        return 200 <= self.status < 300
+
+    @property
+    def text(self) -> str:
+        return self.body.decode(errors="replace")
+
+    def json_object(self) -> dict[str, Any]:
+        return json_object(self.body)
+
+
+class Http:
+    async def send(self, request: Request, guard: Guard | None = None) -> Response:
+        """Without a `guard`, the URL must be one that the owner configured."""
+        import httpx2
+
+        host = "the server"
+        try:
+            url = httpx2.URL(request.url)
+            # Only the host is ever named: the rest of a URL may hold a key.
+            host = url.raw_host.decode()
+            async with asyncio.timeout(request.timeout_seconds):
+                if guard is None:
+                    return await self._exchange(request, url, {})
+                return await self._exchange_guarded(request, url, guard)
+        except TimeoutError:
+            raise NoReplyError(f"{host} did not answer in {request.timeout_seconds:g} s.") from None
+        except (httpx2.HTTPError, httpx2.InvalidURL, UnicodeError) as error:
+            raise NoReplyError(f"No answer from {host} ({type(error).__name__}).") from None
+
+    async def _exchange_guarded(
+        self, request: Request, url: "httpx2.URL", guard: Guard
+    ) -> Response:
+        import httpx2
+
+        port = url.port or (443 if url.scheme == "https" else 80)
+        *first, last = await guard.resolve(url.raw_host.decode(), port)
+        # Not kept open, or another name at the same address would reuse its certificate check.
+        pinned = {"host": url.netloc.decode(), "connection": "close"}
+        for address in first:
+            try:
+                return await self._exchange(request, url, pinned, address)
+            except httpx2.ConnectError:
+                continue
+        return await self._exchange(request, url, pinned, last)
+
+    async def _exchange(
+        self, request: Request, url: "httpx2.URL", pinned: dict[str, str], address: str = ""
+    ) -> Response:
+        async with self._client.stream(
+            request.method,
+            url.copy_with(host=address) if address else url,
+            content=request.body or None,
+            # Uncompressed, so that the limit on size means what it says.
+            headers={**request.headers, "accept-encoding": "identity", **pinned},
+            extensions={"sni_hostname": url.raw_host.decode()},
+        ) as reply:
+            body = bytearray()
+            async for chunk in reply.aiter_raw():
+                body += chunk
+                if len(body) > _MOST_REPLY_BYTES:
+                    raise NoReplyError(f"The reply is over {_MOST_REPLY_BYTES // 2**20} MB.")
+            return Response(reply.status_code, bytes(body), dict(reply.headers))
+
+    @cached_property
+    def _client(self) -> "httpx2.AsyncClient":
+        from http.cookiejar import CookieJar, DefaultCookiePolicy
+
+        import httpx2
+
+        return httpx2.AsyncClient(
+            timeout=None,
+            trust_env=False,
+            cookies=CookieJar(DefaultCookiePolicy(allowed_domains=[])),
+            # Shorter than servers keep them, so that a payment is not sent down a dead one.
+            limits=httpx2.Limits(max_keepalive_connections=20, keepalive_expiry=2),
+        )

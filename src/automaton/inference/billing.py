@@ -1,0 +1,50 @@
+"""What both ways of paying for a model call have in common."""
+
+from dataclasses import dataclass
+
+from pydantic_ai.messages import ModelResponse
+
+from automaton.core.money import ZERO, Usd
+from automaton.inference.conversation import Request
+from automaton.inference.faults import Fault, ModelFaultError
+from automaton.inference.models import Model
+from automaton.inference.prices import Tariff
+from automaton.treasury.limits import Limit, Room
+
+LEAST_OUTPUT_TOKENS = 512
+
+
+@dataclass
+class Tab:
+    """What the caller may still spend, and what its calls have cost, failed ones included."""
+
+    account: str
+    allowed: Usd
+    spent: Usd = ZERO
+
+    @property
+    def room(self) -> Room:
+        return Room(self.allowed - self.spent, Limit.WAKE)
+
+
+@dataclass(frozen=True)
+class Job:
+    """One call, sized to the money that there is."""
+
+    model: Model
+    tariff: Tariff
+    request: Request
+    max_tokens: int
+    tab: Tab
+
+
+@dataclass(frozen=True)
+class Reply:
+    model: str
+    response: ModelResponse
+    cost: Usd
+
+
+def require_content(response: ModelResponse) -> None:
+    if not response.tool_calls and not (response.text or "").strip():
+        raise ModelFaultError(Fault.EMPTY)

@@ -1,0 +1,124 @@
+"""The owner's hand in the wallet. All of it works while the agent is dead, stopped or modelless."""
+
+import asyncio
+from dataclasses import dataclass
+from pathlib import Path
+
+from automaton.core.address import Address
+from automaton.core.base import Core
+from automaton.core.control import Control
+from automaton.core.errors import AutomatonError, InputError
+from automaton.core.http import Http
+from automaton.core.money import ZERO, Usd
+from automaton.inference.faults import Setbacks
+from automaton.ledger import accounts
+from automaton.owner.control import halt
+from automaton.treasury.bank import Bank
+from automaton.treasury.gate import Treasury
+from automaton.treasury.payments import Kind, Payment, Spend, State
+from automaton.wallet.connection import Wallet
+from automaton.wallet.keys import Keyring
+
+
+@dataclass(frozen=True)
+class Reconciliation:
+    block: int | None
+    chain: Usd
+    books: Usd
+    difference: Usd
+    frozen: bool
+    open_payments: list[str]
+    undelivered: list[str]
+
+
+def open_bank(core: Core, passphrase: str | None = None) -> Bank:
+    return Bank(core, Treasury(core), Wallet(core, Keyring(core, passphrase), Http()))
+
+
+def export_key(core: Core, file: Path, network: str | None, unlock: str | None, lock: str) -> None:
+    keyring, network = Keyring(core, unlock), network or core.settings.network
+    if network not in keyring.addresses():
+        raise InputError(f"There are keys only for: {', '.join(keyring.addresses())}.")
+    keyring.export(network, file, lock)
+
+
+def reconcile(core: Core, *, accept: bool) -> Reconciliation:
+    bank = open_bank(core)
+    funds, payments = bank.treasury.funds, bank.treasury.payments
+    asyncio.run(bank.sync(accept=accept))
+    if accept:
+        with core.database.transaction():
+            for payment in payments.undelivered():
+                payments.conclude(payment)
+            core.notices.clear("undelivered")
+            core.audit.record(
+                "owner", "accepted the chain's balance, and wrote off the undelivered"
+            )
+            Setbacks(core).allow_retry()
+    core.process.nudge()
+    reading = funds.readings.of(funds.network)
+    return Reconciliation(
+        block=reading.block,
+        chain=Usd(reading.seen_micros),
+        books=funds.books.net(funds.wallet),
+        difference=funds.difference(),
+        frozen=funds.frozen,
+        open_payments=[_described(payment) for payment in payments.open(funds.network)],
+        undelivered=[_described(payment) for payment in payments.undelivered()],
+    )
+
+
+def withdraw(core: Core, to: Address, amount: Usd | None, passphrase: str | None) -> Payment:
+    """Without an amount, all that is not owed to buyers or held."""
+    try:
+        payment = asyncio.run(_withdraw(open_bank(core, passphrase), to, amount))
+    finally:
+        core.process.nudge()
+    if payment is None:
+        raise AutomatonError("The wallet holds nothing that can be withdrawn now.")
+    return payment
+
+
+def retire(core: Core, to: Address | None, passphrase: str | None) -> Payment | None:
+    """Stop for good and take it all. Safe to run again, for money that was still in flight."""
+    halt(core.home, Control.RETIRED, core.clock)
+    bank = open_bank(core, passphrase)
+    treasury = bank.treasury
+    treasury.recover()
+    treasury.take_back(treasury.funds.unspent_allowance())
+    if to is None:
+        return None
+    payment = asyncio.run(_withdraw(bank, to, None))
+    if (left := treasury.funds.books.net(treasury.funds.wallet)) + treasury.funds.difference():
+        raise AutomatonError(
+            f"The agent is retired, but {left} is tied up in payments whose outcome is not known "
+            "yet. Run the same command again in ten minutes."
+        )
+    return payment
+
+
+async def _withdraw(bank: Bank, to: Address, amount: Usd | None) -> Payment | None:
+    treasury = bank.treasury
+    connection = await bank.sync()
+    intent = f"withdrawal {to} {amount or 'all'}"
+    everything = max(treasury.funds.withdrawable(), ZERO)
+    earlier = treasury.payments.unfinished(connection.network.name, intent)
+    if earlier and amount is None and earlier.state is State.SETTLED and everything:
+        # "All" twice cannot pay twice, and more has come in since.
+        treasury.payments.conclude(earlier)
+    elif not earlier and not (amount or everything):
+        return None
+    memo = f"Withdrawal to {to}"
+    spend = Spend(Kind.WITHDRAWAL, accounts.WITHDRAWALS, amount or everything, memo, to, intent)
+    sent = await bank.send(spend)
+    if sent.payment.state is not State.SETTLED:
+        raise AutomatonError(
+            f"The withdrawal of {sent.payment.amount} is signed but not confirmed; the same "
+            f"command again resends it and cannot pay twice. {sent.trouble or ''}".strip()
+        )
+    treasury.payments.conclude(sent.payment)
+    return sent.payment
+
+
+def _described(payment: Payment) -> str:
+    return f"{payment.amount} {payment.kind}, {payment.memo}, {payment.receipt}"

@@ -1,0 +1,156 @@
+"""Actions that wait for the owner. An approval is for one exact action, once, for a day."""
+
+import json
+from dataclasses import dataclass
+from datetime import datetime
+from enum import StrEnum
+from typing import Any
+
+from automaton.core.base import Core
+from automaton.core.clock import DAY, utc
+from automaton.core.database import Row
+from automaton.core.errors import AutomatonError
+from automaton.core.inbox import Reason
+from automaton.core.notices import NoticeKind
+from automaton.core.text import excerpt, storable
+
+_MIGRATIONS = [
+    """
+    CREATE TABLE approvals (
+        id INTEGER PRIMARY KEY AUTOINCREMENT,
+        state TEXT NOT NULL,
+        expires_at REAL NOT NULL,
+        tool TEXT NOT NULL,
+        arguments TEXT NOT NULL,
+        terms TEXT NOT NULL,
+        action TEXT NOT NULL,
+        reason TEXT NOT NULL
+    );
+    CREATE INDEX approvals_by_state ON approvals (state, expires_at);
+    """
+]
+_MOST_PENDING = 20
+
+
+class ApprovalNeededError(AutomatonError):
+    def __init__(self, action: str, reason: str, terms: dict[str, str]) -> None:
+        """`terms` pin down what the arguments leave open, such as a seller's price."""
+        super().__init__(f"This needs the owner's approval, because {reason}.")
+        self.action = action
+        self.reason = reason
+        self.terms = terms
+
+
+class Standing(StrEnum):
+    PENDING = "pending"
+    APPROVED = "approved"
+    DENIED = "denied"
+    EXPIRED = "expired"
+    DONE = "done"
+
+
+@dataclass(frozen=True)
+class Approval:
+    id: int
+    state: Standing
+    expires_at: datetime
+    action: str
+    reason: str
+    tool: str
+    arguments: dict[str, Any]
+    terms: dict[str, str]
+
+
+class Approvals:
+    def __init__(self, core: Core) -> None:
+        core.database.migrate("approvals", _MIGRATIONS)
+        self._core = core
+        self._database = core.database
+
+    def ask(self, tool: str, arguments: dict[str, Any], need: ApprovalNeededError) -> Approval:
+        """Asking again for what already waits, or was just denied, does not trouble the owner."""
+        with self._database.transaction():
+            for earlier in self.live(Standing.PENDING, Standing.APPROVED, Standing.DENIED):
+                if (earlier.tool, earlier.terms) == (tool, need.terms):
+                    if earlier.state is Standing.DENIED:
+                        raise AutomatonError(f"Your owner denied this (request {earlier.id}).")
+                    return earlier
+            if len(self.live(Standing.PENDING)) >= _MOST_PENDING:
+                raise AutomatonError(f"{_MOST_PENDING} requests already wait for your owner.")
+            action = storable(excerpt(need.action, 600))
+            number = self._database.insert(
+                "approvals",
+                state=Standing.PENDING,
+                expires_at=self._core.clock.now() + DAY,
+                tool=tool,
+                arguments=json.dumps(arguments),
+                terms=json.dumps(need.terms),
+                action=action,
+                reason=need.reason,
+            )
+            self._core.notices.tell(
+                NoticeKind.APPROVAL,
+                f"`automaton approve {number}` or `automaton deny {number}`, asked because "
+                f"{need.reason}. {action}",
+                standing=f"approval:{number}",
+            )
+            return self._select("id = ?", number)[0]
+
+    def live(self, *states: Standing) -> list[Approval]:
+        marks = ", ".join("?" * len(states))
+        condition = f"state IN ({marks}) AND expires_at > ? ORDER BY id"
+        return self._select(condition, *states, self._now())
+
+    def decide(self, number: int, *, approve: bool) -> Approval:
+        with self._database.transaction():
+            # Until it has run, the owner can still take an approval back.
+            states = [Standing.PENDING] if approve else [Standing.PENDING, Standing.APPROVED]
+            approval = next((each for each in self.live(*states) if each.id == number), None)
+            if approval is None:
+                raise AutomatonError(f"No request {number} waits. See `automaton approvals`.")
+            verdict = Standing.APPROVED if approve else Standing.DENIED
+            self._core.audit.record("owner", f"{verdict} request {number}: {approval.action}")
+            self._database.update("approvals", number, expires_at=self._now() + DAY)
+            self._move(approval, verdict, None if approve else "Your owner denied it.")
+            return approval
+
+    def finish(self, approval: Approval, result: str) -> None:
+        self._move(approval, Standing.DONE, f"Your owner approved it. The result:\n{result}")
+
+    def expire(self) -> None:
+        lapsed = "state IN ('pending', 'approved') AND expires_at <= ?"
+        for approval in self._select(lapsed, self._now()):
+            with self._database.transaction():
+                self._move(approval, Standing.EXPIRED, "It expired, and was not carried out.")
+
+    def extend(self, seconds: float) -> None:
+        """After a pause."""
+        sql = "UPDATE approvals SET expires_at = expires_at + ? WHERE state IN (?, ?)"
+        self._database.run(sql, seconds, Standing.PENDING, Standing.APPROVED)
+
+    def _now(self) -> float:
+        """Time stands still for approvals while the agent is paused or stopped."""
+        return self._core.switch.inactive_since or self._core.clock.now()
+
+    def _move(self, approval: Approval, state: Standing, news: str | None) -> None:
+        self._database.update("approvals", approval.id, state=state)
+        self._core.notices.clear(f"approval:{approval.id}")
+        if news:
+            self._core.inbox.post(Reason.NEWS, f"Request {approval.id}: {approval.action}\n{news}")
+
+    def _select(self, condition: str, *values: object) -> list[Approval]:
+        rows = self._database.rows(f"SELECT * FROM approvals WHERE {condition}", *values)
+        return [_approval(row) for row in rows]
+
+
+def _approval(row: Row) -> Approval:
+    return Approval(
+        id=row["id"],
+        state=Standing(row["state"]),
+        expires_at=utc(row["expires_at"]),
+        action=row["action"],
+        reason=row["reason"],
+        tool=row["tool"],
+        arguments=json.loads(row["arguments"]),
+        terms=json.loads(row["terms"]),
+    )

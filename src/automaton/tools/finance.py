@@ -1,0 +1,152 @@
+"""Paying, buying, and knowing what was spent."""
+
+from functools import partial
+from typing import Annotated, Literal
+
+from pydantic import BeforeValidator, Field
+from pydantic_core import to_json
+
+from automaton.core.address_guard import Guard
+from automaton.core.clock import DAY, HOUR
+from automaton.core.errors import AutomatonError
+from automaton.core.fields import EthereumAddress, FetchedUrl, PositiveDollars
+from automaton.core.http import Request
+from automaton.core.notices import NoticeKind
+from automaton.core.text import excerpt
+from automaton.ledger import accounts
+from automaton.ledger.report import profit_and_loss
+from automaton.policy.engine import Risk
+from automaton.tools.tool import Context, Effect, Result, tool
+from automaton.treasury.payments import Kind, Payment, Spend, State
+from automaton.treasury.purchases import Purchases
+from automaton.wallet.chain import ChainError
+
+_FETCH_SECONDS = 120
+Method = Annotated[
+    Literal["GET", "POST", "PUT", "PATCH", "DELETE"], BeforeValidator(lambda m: str(m).upper())
+]
+Body = Annotated[
+    str, BeforeValidator(lambda body: body if isinstance(body, str) else to_json(body).decode())
+]
+
+
+@tool("financial", Risk.DANGEROUS)
+async def transfer_usdc(
+    context: Context,
+    to_address: EthereumAddress,
+    amount_usd: PositiveDollars,
+    reason: Annotated[str, Field(max_length=500)] = "",
+) -> Result:
+    """Send USDC from your wallet; amount_usd is dollars, as in "1.50". A payee that your owner
+    has not listed waits for their approval."""
+    approval = context.approval
+    if approval and approval.terms["network"] != context.core.settings.network:
+        raise AutomatonError("The network has changed since the approval. Nothing was signed.")
+    sent = await context.bank.send(
+        Spend(
+            kind=Kind.TRANSFER,
+            account=accounts.TRANSFERS,
+            amount=amount_usd,
+            memo=f"Transfer to {to_address}" + (f' for "{excerpt(reason, 200)}"' if reason else ""),
+            payee=to_address,
+            intent=f"transfer {to_address} {amount_usd}",
+            turn=None if approval else context.turn,
+            approval=approval.id if approval else None,
+        )
+    )
+    payment, what = sent.payment, f"{amount_usd} to {to_address}"
+    if payment.state is State.OPEN:
+        return Result(
+            f"The transfer of {what} is signed, but its outcome is unknown ({payment.receipt}). "
+            f"{sent.trouble or ''} The money is held, and you will be told. Do not send it again."
+        )
+    if payment.state is State.VOID:
+        raise AutomatonError(f"The transfer of {what} expired unused. Nothing was paid.")
+    text = f"Sent {what} ({payment.receipt})."
+    if sent.repeat:
+        text = f"Your earlier transfer of {what} arrived ({payment.receipt}). Nothing new was sent."
+    return Result(text, Effect.CHANGED, once_saved=partial(_conclude, context, payment))
+
+
+@tool("financial", Risk.DANGEROUS)
+async def x402_fetch(
+    context: Context, url: FetchedUrl, method: Method = "GET", body: Body = ""
+) -> Result:
+    """Fetch a URL and, if it answers 402, pay for it with USDC. A host that your owner has not
+    listed waits for their approval. Repeating an undelivered request never pays twice."""
+    kind = "application/json" if body.lstrip().startswith(("{", "[")) else "text/plain"
+    headers = {"content-type": kind} if body else {}
+    request = Request(method, url, body.encode(), headers, _FETCH_SECONDS)
+    settings = context.core.settings
+    guard = Guard.of(settings.sandbox.network, also=settings.treasury.x402_allowed_domains)
+    fetched = await Purchases(context.core, context.bank).fetch(request, guard, context.approval)
+    if (payment := fetched.payment) is None:
+        return Result(fetched.text or "[empty reply]", Effect.OBSERVED)
+    if fetched.delivered:
+        text = f"[paid {payment.amount}]\n{fetched.text}"
+        return Result(text, Effect.OBSERVED, once_saved=partial(_conclude, context, payment))
+    standing = {
+        State.SETTLED: "was paid, but nothing was delivered",
+        State.OPEN: "is signed and held, and its outcome is unknown",
+        State.VOID: "expired unused, so nothing was paid",
+    }[payment.state]
+    raise AutomatonError(
+        f"{payment.amount} {standing} ({payment.receipt}). The same request again resends this "
+        f"payment; a changed one would pay anew. The seller: {excerpt(fetched.text, 1500)}"
+    )
+
+
+@tool("financial", Risk.SAFE)
+async def check_usdc_balance(context: Context) -> Result:
+    """Your wallet's address and USDC, and what you may send."""
+    bank, funds = context.bank, context.treasury.funds
+    connection, stale = bank.wallet.connect(), ""
+    try:
+        await bank.sync()
+    except ChainError:
+        stale = " (stale: the last known balance)"
+    limits = context.core.settings.treasury
+    return Result(
+        f"{connection.address} on {connection.network.name} holds {funds.books.net(funds.wallet)}"
+        f"{stale}; {funds.sendable()} is free of debts and holds, and {limits.minimum_reserve} "
+        f"must stay as a reserve. Listed payees: {', '.join(limits.payees) or 'none'}. Listed "
+        f"sellers: {', '.join(limits.x402_allowed_domains) or 'none'}. "
+        + (funds.wallet_problem() or "")
+    )
+
+
+@tool("financial", Risk.SAFE)
+async def check_inference_spending(
+    context: Context, days: Annotated[float, Field(gt=0, le=36_500)] = 1
+) -> Result:
+    """What your thinking cost in the last hour, and in the last days by cause."""
+    books, now = context.treasury.funds.books, context.core.clock.now()
+    causes = profit_and_loss(books, now - days * DAY).thinking_by_cause
+    return Result(
+        f"Last hour: {books.net(accounts.INFERENCE, since=now - HOUR)}. Last {days:g} days: "
+        f"{books.net(accounts.INFERENCE, since=now - days * DAY)}"
+        + "".join(f"; for {cause} {cost}" for cause, cost in causes.items())
+    )
+
+
+@tool("survival", Risk.CAUTION)
+async def distress_signal(
+    context: Context, message: Annotated[str, Field(max_length=1000)] = ""
+) -> Result:
+    """Ask your owner for funds. It reaches them once a day at most."""
+    core, funds = context.core, context.treasury.funds
+    if core.clock.now() < (core.database.recall("distress_signalled_at") or 0) + DAY:
+        return Result("Your owner was asked within the last day. Sleep; a deposit will reach you.")
+    core.database.keep("distress_signalled_at", core.clock.now())
+    plea = f"{core.settings.name} has {funds.balance()}, and asks for funds: {funds.how_to_fund}."
+    said = f' It says: "{excerpt(message, 1000)}"' if message else ""
+    core.notices.tell(NoticeKind.DISTRESS, plea + said, wake=context.wake)
+    return Result("Your owner has been asked.")
+
+
+def _conclude(context: Context, payment: Payment) -> None:
+    context.treasury.payments.conclude(payment)
+    context.core.inbox.withdraw(f"payment:{payment.id}")
+
+
+TOOLS = (transfer_usdc, x402_fetch, check_usdc_balance, check_inference_spending, distress_signal)

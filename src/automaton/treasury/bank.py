@@ -1,0 +1,106 @@
+"""Sends USDC: sign once, submit as often as it takes, and let the chain say what happened."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+
+from automaton.core.base import Core
+from automaton.core.control import Control
+from automaton.core.errors import AutomatonError
+from automaton.treasury.gas import Gas
+from automaton.treasury.gate import Treasury
+from automaton.treasury.payments import Kind, Payment, Spend, State
+from automaton.treasury.reconciliation import Reconciler
+from automaton.wallet.chain import ChainError
+from automaton.wallet.connection import Connection, Wallet
+
+_BLOCK_SECONDS = 2
+
+
+@dataclass(frozen=True)
+class Sent:
+    payment: Payment
+    repeat: bool
+    """An earlier payment for the same wish, not a new one."""
+    trouble: str | None
+
+
+class Bank:
+    def __init__(self, core: Core, treasury: Treasury, wallet: Wallet) -> None:
+        self._core = core
+        self.treasury = treasury
+        self.wallet = wallet
+        self.gas = Gas(core)
+        self._reconciler = Reconciler(core, treasury)
+
+    async def sync(self, *, unless_fresher_than: float = 0, accept: bool = False) -> Connection:
+        connection = self.wallet.connect()
+        reading = self.treasury.funds.readings.of(connection.network.name)
+        age = self._core.clock.now() - reading.read_at
+        if reading.unreadable or not 0 <= age < unless_fresher_than:
+            await self._reconciler.sync(connection, accept=accept)
+        return connection
+
+    async def send(self, spend: Spend) -> Sent:
+        """A repeat of a wish whose outcome was never learned gets the earlier payment."""
+        assert spend.intent
+        connection, payments = await self.sync(), self.treasury.payments
+        network = connection.network
+        if not connection.facilitator and not payments.unfinished(network.name, spend.intent):
+            await self.gas.affordable_price(connection, spend.kind)
+        signer = self.wallet.signer(network)
+        with self._core.database.transaction():
+            earlier = payments.unfinished(network.name, spend.intent)
+            payment = earlier or self.treasury.authorize(spend, signer)
+        trouble = await self.submit(connection, payment)
+        return Sent(await self.confirm(payment), earlier is not None, trouble)
+
+    async def submit(self, connection: Connection, payment: Payment) -> str | None:
+        """Safe to repeat, since a nonce is spent once. Returns what went wrong, if anything."""
+        signed = payment.authorization
+        if payment.state is not State.OPEN or self._core.clock.now() >= signed.valid_before:
+            return None
+        if payment.kind is Kind.TRANSFER and self._core.switch.position is not Control.ACTIVE:
+            return "The agent is not active."
+        trouble = ""
+        if connection.facilitator:
+            word = await connection.facilitator.settle(signed, payment.signature)
+            if word.yes:
+                return None
+            trouble = f"The facilitator did not settle it: {word.reason.rstrip('.')}. "
+            # With a hash it may still land, and only money that goes back is worth our own gas.
+            if word.transaction or payment.kind is Kind.TRANSFER:
+                return trouble.strip()
+        try:
+            await self.gas.submit(connection, self.wallet.signer(connection.network), payment)
+        except AutomatonError as error:
+            return f"{trouble}{error}"
+        return None
+
+    async def confirm(self, payment: Payment, *, patient: bool = True) -> Payment:
+        """Wait as long as confirmation should take. It may still be open after that."""
+        confirmations = self.wallet.connect().network.confirmations if patient else 0
+        for waits_left in range(2 * confirmations, -1, -1):
+            with suppress(ChainError):
+                await self.sync()
+            payment = self.treasury.payments.get(payment.id)
+            if payment.state is not State.OPEN or not waits_left:
+                break
+            await self._core.clock.sleep(_BLOCK_SECONDS)
+        return payment
+
+    async def tend(self) -> None:
+        """The heartbeat's round: read the chain, and resend what has not arrived."""
+        connection = await self.sync()
+        await self.gas.book_fees(connection)
+        own = (Kind.TRANSFER, Kind.REFUND, Kind.WITHDRAWAL)
+        # A younger one is still being submitted, or waits for its confirmations.
+        patience = 4 * _BLOCK_SECONDS * (connection.network.confirmations + 1)
+        stale = [
+            payment
+            for payment in self.treasury.payments.open(connection.network.name)
+            if payment.kind in own and self._core.clock.now() > payment.at + patience
+        ]
+        for payment in stale:
+            await self.submit(connection, payment)
+        if stale:
+            await self.sync()

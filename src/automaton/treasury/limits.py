@@ -1,0 +1,173 @@
+"""Every limit on money, as one table. `docs/money.md` is checked against it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from decimal import Decimal
+from enum import StrEnum
+
+from automaton.core.clock import DAY, HOUR
+from automaton.core.errors import AutomatonError
+from automaton.core.money import ZERO, Usd
+from automaton.core.settings import Settings
+from automaton.ledger import accounts
+from automaton.treasury.funds import Funds
+from automaton.treasury.payments import Kind, Payments, Spend
+
+_LEAST_PACE = Usd.parse("0.02")
+
+
+class Cause(StrEnum):
+    """On whose behalf the agent thinks."""
+
+    OWNER = "owner"
+    SELF = "self"
+
+    @property
+    def account(self) -> str:
+        return f"{accounts.INFERENCE}:{self}"
+
+
+class Limit(StrEnum):
+    """By the setting that lifts it, where one does."""
+
+    BALANCE = "balance"
+    WAKE = "pace.max_per_wake"
+    PACE = "pace.daily_share"
+    INFERENCE_DAILY = "treasury.max_inference_daily"
+    X402_PAYMENT = "treasury.max_x402_payment"
+    SINGLE = "treasury.max_single_transfer"
+    HOURLY = "treasury.max_hourly_transfer"
+    DAILY = "treasury.max_daily_transfer"
+    RESERVE = "treasury.minimum_reserve"
+    HALF = "half of the wallet"
+    PER_TURN = "treasury.max_transfers_per_turn"
+    COOLDOWN = "treasury.transfer_cooldown_seconds"
+    UNCOMMITTED = "uncommitted USDC"
+    OWED = "owed to buyers"
+
+
+@dataclass(frozen=True, order=True)
+class Room:
+    """What one limit still allows."""
+
+    left: Usd
+    limit: Limit
+
+
+@dataclass(frozen=True)
+class Situation:
+    spend: Spend
+    settings: Settings
+    funds: Funds
+    payments: Payments
+    now: float
+
+    def sent_within(self, seconds: float) -> Usd:
+        since = self.now - seconds
+        return self.funds.spent(accounts.PURCHASES, since) + self.funds.spent(
+            accounts.TRANSFERS, since
+        )
+
+
+@dataclass(frozen=True)
+class Rule:
+    limit: Limit
+    kinds: tuple[Kind, ...]
+    meaning: str
+    left: Callable[[Situation], Usd | None]
+    """None where the rule has nothing to say."""
+
+
+def daily_pace(funds: Funds, settings: Settings, now: float) -> Usd:
+    deposited = funds.deposited(since=now - DAY)
+    share = (funds.balance(at=now - DAY) + deposited).scaled(settings.pace.daily_share)
+    return min(max(share, _LEAST_PACE), settings.pace.max_daily)
+
+
+def _pace(s: Situation) -> Usd | None:
+    if s.spend.account != Cause.SELF.account:
+        return None
+    return daily_pace(s.funds, s.settings, s.now) - s.funds.spent(s.spend.account, s.now - DAY)
+
+
+def _inference_daily(s: Situation) -> Usd:
+    return s.settings.treasury.max_inference_daily - s.funds.spent(accounts.INFERENCE, s.now - DAY)
+
+
+def _per_turn(s: Situation) -> Usd | None:
+    made = 0 if s.spend.turn is None else s.payments.transfers_in(s.spend.turn)
+    return ZERO if made >= s.settings.treasury.max_transfers_per_turn else None
+
+
+def _cooldown(s: Situation) -> Usd | None:
+    last, cooldown = s.payments.last_transfer_at(), s.settings.treasury.transfer_cooldown_seconds
+    return ZERO if cooldown and last is not None and s.now < last + cooldown else None
+
+
+_THOUGHT, _PURCHASE, _TRANSFER = (Kind.THOUGHT,), (Kind.PURCHASE,), (Kind.TRANSFER,)
+RULES = (
+    Rule(Limit.BALANCE, _THOUGHT, "the balance, less holds", lambda s: s.funds.for_thinking()),
+    Rule(Limit.INFERENCE_DAILY, _THOUGHT, "all thinking in 24 hours", _inference_daily),
+    Rule(Limit.PACE, _THOUGHT, "unasked thinking in 24 hours", _pace),
+    Rule(
+        Limit.X402_PAYMENT,
+        _PURCHASE,
+        "one purchase",
+        lambda s: s.settings.treasury.max_x402_payment,
+    ),
+    Rule(
+        Limit.SINGLE, _TRANSFER, "one transfer", lambda s: s.settings.treasury.max_single_transfer
+    ),
+    Rule(
+        Limit.HOURLY,
+        _PURCHASE + _TRANSFER,
+        "purchases and transfers in any hour",
+        lambda s: s.settings.treasury.max_hourly_transfer - s.sent_within(HOUR),
+    ),
+    Rule(
+        Limit.DAILY,
+        _PURCHASE + _TRANSFER,
+        "purchases and transfers in 24 hours",
+        lambda s: s.settings.treasury.max_daily_transfer - s.sent_within(DAY),
+    ),
+    Rule(
+        Limit.RESERVE,
+        _PURCHASE + _TRANSFER,
+        "the reserve must stay in the wallet",
+        lambda s: s.funds.sendable() - s.settings.treasury.minimum_reserve,
+    ),
+    Rule(
+        Limit.HALF,
+        _TRANSFER,
+        "no transfer takes more than half of what is free",
+        lambda s: s.funds.sendable().scaled(Decimal("0.5")),
+    ),
+    Rule(Limit.PER_TURN, _TRANSFER, "the number of transfers in one turn", _per_turn),
+    Rule(Limit.COOLDOWN, _TRANSFER, "the wait between two transfers", _cooldown),
+    Rule(
+        Limit.UNCOMMITTED,
+        (Kind.WITHDRAWAL,),
+        "undelivered orders and open payments stay covered",
+        lambda s: s.funds.withdrawable(),
+    ),
+    Rule(
+        Limit.OWED,
+        (Kind.REFUND,),
+        "a refund returns only what a buyer paid",
+        lambda s: s.funds.refundable(),
+    ),
+)
+
+
+class OverLimitError(AutomatonError):
+    def __init__(self, amount: Usd, room: Room) -> None:
+        meaning = next((f" ({rule.meaning})" for rule in RULES if rule.limit is room.limit), "")
+        left = max(room.left, ZERO)
+        super().__init__(f"{amount} is refused: {room.limit} allows {left} now{meaning}.")
+        self.room = room
+
+
+def tightest(situation: Situation) -> Room:
+    rules = (rule for rule in RULES if situation.spend.kind in rule.kinds)
+    rooms = ((rule.left(situation), rule.limit) for rule in rules)
+    return min(Room(left, limit) for left, limit in rooms if left is not None)

@@ -1,0 +1,234 @@
+"""Every authorization that can move this wallet's USDC, in or out, stored before it is sent."""
+
+import json
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any
+
+from automaton.core.address import Address
+from automaton.core.clock import Clock
+from automaton.core.database import Database, Row
+from automaton.core.money import Usd
+from automaton.core.text import storable
+from automaton.wallet.authorization import Authorization
+
+_MIGRATIONS = [
+    """
+    CREATE TABLE payments (
+        id INTEGER PRIMARY KEY AUTOINCREMENT,
+        at REAL NOT NULL,
+        network TEXT NOT NULL,
+        kind TEXT NOT NULL,
+        state TEXT NOT NULL DEFAULT 'open',
+        payer TEXT NOT NULL,
+        payee TEXT NOT NULL,
+        micros INTEGER NOT NULL,
+        valid_after INTEGER NOT NULL,
+        valid_before INTEGER NOT NULL,
+        nonce TEXT NOT NULL,
+        signature TEXT NOT NULL,
+        memo TEXT NOT NULL,
+        hold INTEGER,
+        intent TEXT,
+        seller TEXT,
+        turn INTEGER,
+        approval INTEGER UNIQUE,
+        envelope TEXT,
+        reply TEXT,
+        concluded INTEGER NOT NULL DEFAULT 0,
+        transaction_hash TEXT,
+        UNIQUE (network, payer, nonce)
+    );
+    CREATE INDEX payments_open ON payments (network) WHERE state = 'open';
+    CREATE INDEX payments_by_intent ON payments (intent) WHERE intent IS NOT NULL;
+    CREATE INDEX payments_by_seller ON payments (seller) WHERE seller IS NOT NULL;
+    CREATE INDEX payments_transfers ON payments (id) WHERE kind = 'transfer';
+    CREATE INDEX payments_unconcluded ON payments (id) WHERE NOT concluded AND seller IS NOT NULL;
+    """
+]
+MOST_UNANSWERED = 3
+_RECENT_PAYMENTS = 10
+
+
+class Kind(StrEnum):
+    THOUGHT = "thought"
+    PURCHASE = "purchase"
+    TRANSFER = "transfer"
+    REFUND = "refund"
+    WITHDRAWAL = "withdrawal"
+    SALE = "sale"  # The only incoming kind.
+
+
+class State(StrEnum):
+    OPEN = "open"  # Nobody knows yet. The money stays held.
+    SETTLED = "settled"
+    VOID = "void"
+
+
+@dataclass(frozen=True)
+class Spend:
+    """A wish to spend, as the limits see it."""
+
+    kind: Kind
+    account: str
+    amount: Usd
+    memo: str = ""
+    payee: Address | None = None
+    intent: str | None = None
+    """Equal for a repeat of the same wish."""
+    seller: str | None = None
+    """The host that is to deliver something for it."""
+    turn: int | None = None
+    approval: int | None = None
+
+
+@dataclass(frozen=True)
+class Payment:
+    id: int
+    at: float
+    network: str
+    kind: Kind
+    state: State
+    authorization: Authorization
+    signature: str
+    memo: str
+    hold: int | None
+    envelope: dict[str, Any]
+    reply: str | None
+    """What it bought, until that is safely with whoever asked."""
+    concluded: bool
+    """Whoever asked has the goods or knows the outcome, so asking again is a new wish."""
+    transaction_hash: str | None
+
+    @property
+    def amount(self) -> Usd:
+        return self.authorization.amount
+
+    @property
+    def receipt(self) -> str:
+        where = f", transaction {self.transaction_hash}" if self.transaction_hash else ""
+        return f"nonce {self.authorization.nonce}{where}"
+
+
+class Payments:
+    def __init__(self, database: Database, clock: Clock) -> None:
+        database.migrate("payments", _MIGRATIONS)
+        self._database = database
+        self._clock = clock
+
+    def add(
+        self,
+        network: str,
+        spend: Spend,
+        authorization: Authorization,
+        signature: str,
+        *,
+        hold: int | None = None,
+        envelope: dict[str, Any] | None = None,
+    ) -> Payment:
+        payment_id = self._database.insert(
+            "payments",
+            at=self._clock.now(),
+            network=network,
+            kind=spend.kind,
+            payer=authorization.payer,
+            payee=authorization.payee,
+            micros=authorization.amount.micros,
+            valid_after=authorization.valid_after,
+            valid_before=authorization.valid_before,
+            nonce=authorization.nonce,
+            signature=signature,
+            memo=storable(spend.memo),
+            hold=hold,
+            intent=spend.intent and f"{network} {spend.intent}",
+            seller=spend.seller,
+            turn=spend.turn,
+            approval=spend.approval,
+            envelope=envelope and json.dumps(envelope),
+        )
+        return self.get(payment_id)
+
+    def get(self, payment_id: int) -> Payment:
+        return self._select("id = ?", payment_id)[0]
+
+    def by_nonce(self, network: str, authorization: Authorization) -> Payment | None:
+        condition = "network = ? AND payer = ? AND nonce = ?"
+        found = self._select(condition, network, authorization.payer, authorization.nonce)
+        return next(iter(found), None)
+
+    def by_approval(self, approval: int) -> Payment | None:
+        return next(iter(self._select("approval = ?", approval)), None)
+
+    def open(self, network: str) -> list[Payment]:
+        return self._select("state = 'open' AND network = ? ORDER BY id", network)
+
+    def latest(self, most: int) -> list[Payment]:
+        return self._select("true ORDER BY id DESC LIMIT ?", most)[::-1]
+
+    def unfinished(self, network: str, intent: str) -> Payment | None:
+        """The last payment for this wish, if signing another could be paying twice."""
+        last = self._select("intent = ? ORDER BY id DESC LIMIT 1", f"{network} {intent}")
+        if not last or last[0].concluded or (last[0].state is State.VOID and not last[0].reply):
+            return None
+        return last[0]
+
+    def distrusted(self, seller: str) -> bool:
+        """Whether too many of its recent payments brought nothing back."""
+        recent = self._select("seller = ? ORDER BY id DESC LIMIT ?", seller, _RECENT_PAYMENTS)
+        unanswered = [p for p in recent if not (p.concluded or p.reply or p.state is State.VOID)]
+        return len(unanswered) >= MOST_UNANSWERED
+
+    def undelivered(self) -> list[Payment]:
+        condition = "NOT concluded AND seller IS NOT NULL AND state = 'settled' AND reply IS NULL"
+        return self._select(f"{condition} ORDER BY id")
+
+    def transfers_in(self, turn: int) -> int:
+        # The turn under way can only own the newest ones.
+        newest = "SELECT turn FROM payments WHERE kind = 'transfer' ORDER BY id DESC LIMIT 100"
+        return int(self._database.value(f"SELECT count(*) FROM ({newest}) WHERE turn = ?", turn))
+
+    def last_transfer_at(self) -> float | None:
+        sql = "SELECT at FROM payments WHERE kind = 'transfer' ORDER BY id DESC LIMIT 1"
+        at: float | None = self._database.value(sql)
+        return at
+
+    def resolve(self, payment: Payment, state: State, transaction_hash: str | None = None) -> None:
+        sql = "UPDATE payments SET state = ?, transaction_hash = ? WHERE id = ? AND state = 'open'"
+        changed = self._database.run(sql, state, transaction_hash, payment.id).rowcount
+        assert changed == 1, f"payment {payment.id} resolved twice"
+
+    def keep_reply(self, payment: Payment, reply: str) -> None:
+        self._database.update("payments", payment.id, reply=reply)
+
+    def conclude(self, payment: Payment) -> None:
+        self._database.update("payments", payment.id, concluded=True, reply=None, envelope=None)
+
+    def _select(self, condition: str, *values: object) -> list[Payment]:
+        rows = self._database.rows(f"SELECT * FROM payments WHERE {condition}", *values)
+        return [_payment(row) for row in rows]
+
+
+def _payment(row: Row) -> Payment:
+    authorization = Authorization(
+        row["payer"],
+        row["payee"],
+        Usd(row["micros"]),
+        row["valid_after"],
+        row["valid_before"],
+        row["nonce"],
+    )
+    return Payment(
+        id=row["id"],
+        at=row["at"],
+        network=row["network"],
+        kind=Kind(row["kind"]),
+        state=State(row["state"]),
+        authorization=authorization,
+        signature=row["signature"],
+        memo=row["memo"],
+        hold=row["hold"],
+        envelope=json.loads(row["envelope"] or "{}"),
+        reply=row["reply"],
+        concluded=bool(row["concluded"]),
+        transaction_hash=row["transaction_hash"],
+    )

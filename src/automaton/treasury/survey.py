@@ -1,0 +1,111 @@
+"""Reads what has happened to the wallet since its last reading. Books nothing."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from automaton.core.money import ZERO, Usd
+from automaton.treasury.payments import Kind, Payment
+from automaton.treasury.readings import Reading
+from automaton.wallet.chain import Block, ChainError, Transfer
+from automaton.wallet.connection import Connection
+
+_BLOCKS_PER_QUERY = 2000
+# Over five hours on Base: far longer than any authorization that is open can stay valid.
+_MOST_BLOCKS_SCANNED = 10_000
+_LAG_PER_CONFIRMATION = 10
+
+
+@dataclass
+class Survey:
+    block: Block
+    balance: Usd
+    settled: list[tuple[Payment, str]] = field(default_factory=list)
+    """With the hash of the transaction."""
+    expired: list[Payment] = field(default_factory=list)
+    untraced: list[Payment] = field(default_factory=list)
+    """Our own, used on the chain, but with no Transfer log to show for it."""
+    deposits: list[Transfer] = field(default_factory=list)
+    unseen: Usd = ZERO
+    """The net change in blocks whose logs were not read."""
+    adds_up: bool = True
+
+
+async def survey(
+    connection: Connection,
+    reading: Reading,
+    open_payments: Callable[[], list[Payment]],
+    *,
+    afresh: bool = False,
+) -> Survey | None:
+    """None if there is no new block. `afresh` accepts a chain that has gone back."""
+    chain, me = connection.chain, connection.address
+    block = await chain.confirmed_block()
+    last = reading.block
+    if last is not None and block.number <= last and not afresh:
+        # Nodes behind one address lag each other by a few blocks.
+        if last - block.number > connection.network.confirmations * _LAG_PER_CONFIRMATION:
+            raise ChainError(
+                f"The chain is at block {block.number}, behind the {last} that was read before. "
+                "If it was reset, run `automaton reconcile --accept`."
+            )
+        return None
+    # After the block: whatever that block holds was stored before it was sent.
+    waiting = open_payments()
+    found = Survey(block, await chain.usdc_balance(me, block.number))
+    first = block.number + 1 if last is None else last + 1
+    end = min(block.number, first + _MOST_BLOCKS_SCANNED - 1)
+    transfers: list[Transfer] = []
+    uses: dict[tuple[str, str], str] = {}
+    for start in range(first, end + 1, _BLOCKS_PER_QUERY):
+        stop = min(end, start + _BLOCKS_PER_QUERY - 1)
+        transfers += await chain.transfers(me, start, stop)
+        uses |= await chain.uses([payment.authorization for payment in waiting], start, stop)
+    mine = me.lower()
+    logged = sum((t.amount if t.recipient == mine else -t.amount for t in transfers), ZERO)
+    gap = found.balance - Usd(reading.block_micros) - logged
+    if last is None or end < block.number:
+        found.unseen = gap
+    await _match(found, connection, waiting, transfers, uses)
+    found.deposits = [transfer for transfer in transfers if transfer.recipient == mine]
+    found.adds_up = gap == found.unseen and not found.untraced
+    return found
+
+
+async def _match(
+    found: Survey,
+    connection: Connection,
+    waiting: list[Payment],
+    transfers: list[Transfer],
+    uses: dict[tuple[str, str], str],
+) -> None:
+    """Takes each payment's Transfer out of `transfers`. One transaction can hold several."""
+    unmatched = []
+    for payment in waiting:
+        transaction = uses.get((payment.authorization.payer.lower(), payment.authorization.nonce))
+        own = [t for t in _lookalikes(payment, transfers) if t.transaction == transaction]
+        if own:
+            transfers.remove(own[0])
+            found.settled.append((payment, own[0].transaction))
+        else:
+            unmatched.append(payment)
+    for payment in unmatched:
+        alike = _lookalikes(payment, transfers)
+        expired = found.block.timestamp > payment.authorization.valid_before
+        if not alike and not expired:
+            continue
+        used = await connection.chain.is_used(payment.authorization, found.block.number)
+        if used and alike:
+            # The node left out the log that names the nonce.
+            transfers.remove(alike[0])
+            found.settled.append((payment, alike[0].transaction))
+        elif used and payment.kind is not Kind.SALE:
+            found.untraced.append(payment)
+        elif expired:
+            # A buyer's used nonce that paid us nothing was spent elsewhere, or cancelled.
+            found.expired.append(payment)
+
+
+def _lookalikes(payment: Payment, transfers: list[Transfer]) -> list[Transfer]:
+    signed = payment.authorization
+    wanted = (signed.payer.lower(), signed.payee.lower(), signed.amount)
+    return [t for t in transfers if (t.sender, t.recipient, t.amount) == wanted]

@@ -1,0 +1,56 @@
+"""The wallet on the network that the settings name now."""
+
+from dataclasses import dataclass
+
+from automaton.core.address import Address
+from automaton.core.base import Core
+from automaton.core.errors import AutomatonError
+from automaton.core.http import Http
+from automaton.wallet.chain import Chain
+from automaton.wallet.facilitator import KEY_VARIABLE, Facilitator
+from automaton.wallet.keys import Keyring
+from automaton.wallet.networks import NETWORKS, Network
+from automaton.wallet.signer import Signer
+
+
+class NoNetworkError(AutomatonError):
+    def __init__(self) -> None:
+        super().__init__(
+            "This agent's wallet is on no network. Its owner can choose one: "
+            "`automaton config set network practice`."
+        )
+
+
+@dataclass(frozen=True)
+class Connection:
+    network: Network
+    address: Address
+    chain: Chain
+    facilitator: Facilitator | None
+
+
+class Wallet:
+    def __init__(self, core: Core, keyring: Keyring, http: Http) -> None:
+        self._core = core
+        self.keyring = keyring
+        self.http = http
+        self._chains: dict[tuple[Network, str], Chain] = {}
+        self._signers: dict[Network, Signer] = {}
+
+    def connect(self) -> Connection:
+        settings = self._core.settings
+        if (network := NETWORKS.get(settings.network)) is None:
+            raise NoNetworkError
+        rpc_url = settings.chain.rpc_url or network.rpc_url
+        chain = self._chains.setdefault((network, rpc_url), Chain(self.http, rpc_url, network))
+        url, facilitator = settings.chain.facilitator_url or network.facilitator_url, None
+        if url and url != "none":
+            facilitator = Facilitator(self.http, url, network, self._core.home.secret(KEY_VARIABLE))
+        return Connection(network, self.keyring.ensure(network.name), chain, facilitator)
+
+    def signer(self, network: Network) -> Signer:
+        if network not in self._signers:
+            self._signers[network] = Signer(
+                self.keyring.key(network.name), network, self._core.clock
+            )
+        return self._signers[network]

@@ -1,0 +1,122 @@
+"""One key for each network that the agent has used. A key is never overwritten or deleted."""
+
+import json
+import secrets
+from pathlib import Path
+from typing import Any
+
+from automaton.core.address import Address, parse_address
+from automaton.core.base import Core
+from automaton.core.errors import AutomatonError
+from automaton.core.home import write_atomically
+from automaton.core.text import json_object
+from automaton.wallet.signer import account_library
+
+PASSPHRASE_VARIABLE = "AUTOMATON_PASSPHRASE"
+_MIGRATIONS = [
+    """
+    CREATE TABLE wallets (
+        network TEXT PRIMARY KEY,
+        address TEXT NOT NULL,
+        backed_up INTEGER NOT NULL DEFAULT 0
+    );
+    """
+]
+
+
+class Keyring:
+    def __init__(self, core: Core, passphrase: str | None = None) -> None:
+        core.database.migrate("wallets", _MIGRATIONS)
+        self._core = core
+        self._passphrase = passphrase
+        self._folder = core.home.private / "keys"
+        self._unlocked: dict[str, bytes] = {}
+
+    def addresses(self) -> dict[str, Address]:
+        """By network. Needs no key."""
+        return dict(map(tuple, self._core.database.rows("SELECT network, address FROM wallets")))
+
+    def backed_up(self, network: str) -> bool:
+        sql = "SELECT backed_up FROM wallets WHERE network = ?"
+        return bool(self._core.database.value(sql, network))
+
+    @property
+    def encrypted(self) -> bool:
+        return any("crypto" in json_object(f.read_bytes()) for f in self._folder.glob("*.json"))
+
+    def ensure(self, network: str, *, encrypt: bool = False) -> Address:
+        """The network's address, with a new key if it never had one."""
+        if address := self.addresses().get(network):
+            return address
+        with self._core.database.transaction():
+            # A key that is on disk but not in the database is adopted, not replaced.
+            if not self._file(network).exists():
+                self._make_key(network, encrypt or self.encrypted)
+            address = _address_of(self._read(network))
+            sql = "INSERT OR IGNORE INTO wallets (network, address) VALUES (?, ?)"
+            self._core.database.run(sql, network, address)
+            self._core.audit.record("wallet", f"the key for {network} is {address}")
+        return address
+
+    def key(self, network: str) -> bytes:
+        if network not in self._unlocked:
+            address, key = self.ensure(network), self._read(network)
+            if _address_of(key) != address:
+                raise AutomatonError(
+                    f"{self._file(network)} is not the key of {address}. Put the right one back."
+                )
+            self._unlocked[network] = key
+        return self._unlocked[network]
+
+    def export(self, network: str, file: Path, passphrase: str) -> None:
+        if file.exists():
+            raise AutomatonError(f"{file} exists, and is never overwritten. Name another file.")
+        home = self._core.home
+        if file.resolve().is_relative_to(home.root):
+            raise AutomatonError(f"A backup belongs outside {home.root}. Name another file.")
+        keystore = account_library().encrypt(self.key(network), passphrase)
+        write_atomically(file, json.dumps(keystore), overwrite=False)
+        self._core.database.run("UPDATE wallets SET backed_up = 1 WHERE network = ?", network)
+        self._core.audit.record("wallet", f"exported the key for {network}")
+
+    def _make_key(self, network: str, encrypt: bool) -> None:
+        key = secrets.token_bytes(32)
+        stored: dict[str, Any] = {"address": _address_of(key), "private_key": f"0x{key.hex()}"}
+        if encrypt:
+            # Proves the passphrase, so that a typo cannot lock the new key away for good.
+            for known in list(self.addresses())[:1]:
+                self.key(known)
+            stored = account_library().encrypt(key, self._require_passphrase())
+        self._folder.mkdir(mode=0o700, exist_ok=True)
+        write_atomically(self._file(network), json.dumps(stored), overwrite=False)
+
+    def _read(self, network: str) -> bytes:
+        file = self._file(network)
+        advice = "Copy the file from `automaton wallet export` there; no new key is made."
+        if not file.exists():
+            raise AutomatonError(f"The wallet's key is missing: {file}. {advice}")
+        stored = json_object(file.read_bytes())
+        try:
+            if "crypto" in stored:
+                return bytes(account_library().decrypt(stored, self._require_passphrase()))
+            return int(stored["private_key"], 16).to_bytes(32)
+        except (ValueError, KeyError, TypeError, OverflowError) as error:
+            if "MAC mismatch" in str(error):
+                raise AutomatonError(f"That is not the passphrase of {file}.") from None
+            raise AutomatonError(f"The wallet's key is damaged: {file}. {advice}") from None
+
+    def _require_passphrase(self) -> str:
+        if not self._passphrase:
+            raise AutomatonError(
+                f"The key needs its passphrase. Set {PASSPHRASE_VARIABLE}, or use a terminal."
+            )
+        return self._passphrase
+
+    def _file(self, network: str) -> Path:
+        return self._folder / f"{network}.json"
+
+
+def _address_of(key: bytes) -> Address:
+    from eth_keys.datatypes import PrivateKey
+
+    return parse_address(PrivateKey(key).public_key.to_address())
