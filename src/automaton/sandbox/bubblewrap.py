@@ -25,16 +25,24 @@ class Bubblewrap:
     def wrap(self, program: list[str], confinement: Confinement, scratch: Path) -> list[str]:
         workspace = str(confinement.workspace)
         in_memory = ("--size", str(confinement.memory_mb * 2**20 // 4), "--tmpfs", "/dev/shm")
+        covers = _covers_in_tmp((confinement.workspace, *confinement.read_only))
         return [
             *self._common,
             *in_memory,
             *("--bind", str(scratch), "/tmp", "--setenv", "TMPDIR", "/tmp"),
+            *(word for folder in covers for word in ("--tmpfs", folder)),
             *(word for path in confinement.read_only for word in ("--ro-bind", *[str(path)] * 2)),
             *("--bind", workspace, workspace, "--chdir", workspace),
-            *("--remount-ro", "/dev", "--remount-ro", "/"),
+            *(word for folder in (*covers, "/dev", "/") for word in ("--remount-ro", folder)),
             "--",
             *program,
         ]
+
+
+def _covers_in_tmp(paths: tuple[Path, ...]) -> set[str]:
+    """For a home under /tmp, where writes beside the workspace would seem to work, and be lost."""
+    above = {folder for path in paths for folder in path.parents} - set(paths)
+    return {str(folder) for folder in above if folder.parent == Path("/tmp")}
 
 
 def _system_mount(path: Path) -> tuple[str, ...]:

@@ -57,6 +57,8 @@ async def run_confined(
                 "TMPDIR": str(scratch),
                 "LANG": "C.UTF-8",
                 "TERM": "dumb",
+                # Git gives up if /etc/gitconfig exists and cannot be read.
+                "GIT_CONFIG_NOSYSTEM": "1",
             },
             stdin=asyncio.subprocess.DEVNULL,
             stdout=asyncio.subprocess.PIPE,

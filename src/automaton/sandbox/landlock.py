@@ -30,7 +30,9 @@ class Sandlock:
             "readable": [*self._system, "/proc", *map(str, confinement.read_only)],
             "writable": [str(confinement.workspace), str(scratch)],
             "devices": _DEVICES,
-            "most_processes": MOST_PROCESSES,
+            "scratch": str(scratch),
+            # A backstop. At the limit itself a shell would retry for long, and nobody say why.
+            "most_processes": 2 * MOST_PROCESSES,
         }
         # -I: the launcher starts in the workspace, and must import nothing from there.
         launcher = [sys.executable, "-I", "-m", "automaton.sandbox.landlock_launcher"]

@@ -1,4 +1,5 @@
-"""Closes what Landlock leaves open: changing the mode, owner or times of any file of the user's.
+"""Closes what Landlock leaves open: some ways onto the network, acting on other processes, and
+changing the mode, owner or times of any file of the user's.
 
 Checking a path and then letting the call go on would be a race, since the command can swap the
 path in between. So the launcher opens the file itself, checks where that open file is, and makes
@@ -8,6 +9,7 @@ the change through the same descriptor.
 import errno
 import os
 import re
+import socket
 import struct
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -16,8 +18,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from sandlock import Handler, NotifAction
-from sandlock._sdk import _lib
+from sandlock import NotifAction
 
 # Rarely needed, and able to act on the owner's other files and processes.
 DENIED_SYSCALLS = ("inotify_add_watch", "setpriority")
@@ -35,6 +36,7 @@ _TWO_TIMESPECS = struct.calcsize("4l")
 _libc = CDLL(None, use_errno=True)
 
 Call = Any  # sandlock's HandlerCtx
+Answer = Callable[[Call], Any]
 Change = Callable[[str, Call, int], None]
 
 
@@ -76,23 +78,22 @@ _SHAPES = {
 }
 
 
-class _Answer(Handler):  # type: ignore[misc]
-    def __init__(self, answer: Callable[[Call], Any]) -> None:
-        self.handle = answer
+def gap_answers(writable: list[str]) -> dict[str, Answer]:
+    def on_behalf(shape: _Shape) -> Answer:
+        return lambda call: _change_on_behalf(call, shape, writable)
+
+    return {
+        **{name: on_behalf(shape) for name, shape in _SHAPES.items()},
+        **dict.fromkeys(_UNSUPPORTED, lambda _: NotifAction.errno(errno.EOPNOTSUPP)),
+        **dict.fromkeys(_ON_OWN_PROCESS_ONLY, _own_process_only),
+        "socket": _unix_only,
+    }
 
 
-def handlers(writable: list[str]) -> list[tuple[str, Handler]]:
-    def on_behalf(shape: _Shape) -> Handler:
-        return _Answer(lambda call: _change_on_behalf(call, shape, writable))
-
-    unsupported = _Answer(lambda _: NotifAction.errno(errno.EOPNOTSUPP))
-    every = [
-        *((name, on_behalf(shape)) for name, shape in _SHAPES.items()),
-        *((name, unsupported) for name in _UNSUPPORTED),
-        *((name, _Answer(_own_process_only)) for name in _ON_OWN_PROCESS_ONLY),
-    ]
-    # Newer architectures lack the older calls.
-    return [pair for pair in every if _lib.sandlock_syscall_nr(pair[0].encode()) >= 0]
+def _unix_only(call: Call) -> Any:
+    """Landlock checks `connect`, but TCP Fast Open connects without it."""
+    unix = c_int(call.args[0]).value == socket.AF_UNIX
+    return NotifAction.continue_() if unix else NotifAction.errno(errno.EACCES)
 
 
 def _own_process_only(call: Call) -> Any:

@@ -17,12 +17,18 @@ from typing import Any
 import sandlock
 from sandlock._sdk import _lib
 
-from automaton.sandbox.landlock_gaps import DENIED_SYSCALLS, handlers
+from automaton.sandbox.landlock_gaps import DENIED_SYSCALLS, Answer, gap_answers
+from automaton.sandbox.landlock_shared_memory import shared_memory_answers
 
 _PR_SET_PDEATHSIG, _PR_CAPBSET_DROP, _PR_SET_CHILD_SUBREAPER = 1, 24, 36
 _CAPABILITY_VERSION_3 = 0x20080522
 _COULD_NOT_START = 125
 _libc = ctypes.CDLL(None, use_errno=True)
+
+
+class _Handler(sandlock.Handler):  # type: ignore[misc]
+    def __init__(self, answer: Answer) -> None:
+        self.handle = answer
 
 
 def main() -> None:
@@ -62,11 +68,20 @@ def _run(order: dict[str, Any], program: list[str]) -> int:
         fs_writable=[*order["writable"], *order["devices"]],
         max_processes=order["most_processes"],
         extra_deny_syscalls=DENIED_SYSCALLS,
-    ).run_with_handlers(program, handlers(order["writable"]))
+    ).run_with_handlers(program, _handlers(order))
     if result.error:
         print(result.error, file=sys.stderr)
         return _COULD_NOT_START
-    return int(result.exit_code) if result.exit_code >= 0 else 128 + signal.SIGKILL
+    if result.exit_code >= 0:
+        return int(result.exit_code)
+    return 128 + int(result.signal if result.signal > 0 else signal.SIGKILL)
+
+
+def _handlers(order: dict[str, Any]) -> list[tuple[str, _Handler]]:
+    answers = gap_answers(order["writable"]) | shared_memory_answers(order["scratch"])
+    # Newer architectures lack the older calls.
+    known = (name for name in answers if _lib.sandlock_syscall_nr(name.encode()) >= 0)
+    return [(name, _Handler(answers[name])) for name in known]
 
 
 def _drop_capabilities() -> None:

@@ -77,5 +77,7 @@ class Shell:
         home = self._core.home
         # A command may have locked the agent out of its own workspace.
         home.workspace.chmod(home.workspace.stat().st_mode | stat.S_IRWXU)
-        visible = tuple(path for path in home.self_folder.iterdir() if path.name != ".git")
+        # To grant a link would be to grant what it points to.
+        own = (path for path in home.self_folder.iterdir() if not path.is_symlink())
+        visible = tuple(path for path in own if path.name != ".git")
         return Confinement(home.workspace.resolve(), visible, self._core.settings.sandbox.memory_mb)
