@@ -1,9 +1,13 @@
 """Which back end runs commands, and what happens when none can."""
 
+import asyncio
 import os
 
 import pytest
 
+from automaton.sandbox.command import Completed, run_confined
+from automaton.sandbox.confinement import Confinement
+from automaton.sandbox.seatbelt import Seatbelt
 from tests.test_sandbox import require_backend
 
 BROKEN = "echo 'bwrap: No permissions to create new namespace' >&2; exit 1"
@@ -74,3 +78,12 @@ def test_auto_prefers_bubblewrap(owner):
     require_backend("bubblewrap")
     result = owner.init().use("exec", command="cat ../automaton.toml")
     assert result == "[exit 1]\ncat: ../automaton.toml: No such file or directory\n"
+
+
+def test_seatbelts_watcher_ends_what_a_command_leaves_behind(fake_bwrap, tmp_path):
+    """Only the watcher: the profile needs a Mac. A survivor would hold the output open."""
+    stand_in = fake_bwrap('until [ "$1" = /bin/sh ]; do shift; done; exec "$@"')
+    stand_in.rename(stand_in.with_name("sandbox-exec"))
+    confinement = Confinement(tmp_path, (), memory_mb=64)
+    running = run_confined(Seatbelt(), confinement, "sleep 60 & echo left; exit 3", 20)
+    assert asyncio.run(running) == Completed(3, b"left\n", cut_short=None)

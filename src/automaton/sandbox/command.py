@@ -45,7 +45,9 @@ async def run_confined(
         raise SandboxError(
             f"A command is at most {_MOST_COMMAND_BYTES:,} bytes, with no NUL. Use a script file."
         )
-    limited = f'ulimit -c 0; ulimit -d {confinement.memory_mb * 1024}; exec {_SHELL} -c -- "$0"'
+    # Where the limit cannot be set, as on macOS, the supervisor still watches memory.
+    limits = f"ulimit -c 0; ulimit -d {confinement.memory_mb * 1024} 2>/dev/null"
+    limited = f'{limits}; exec {_SHELL} -c -- "$0"'
     with tempfile.TemporaryDirectory(prefix="automaton-", ignore_cleanup_errors=True) as folder:
         scratch = Path(folder).resolve()
         process = await asyncio.create_subprocess_exec(

@@ -7,17 +7,27 @@ from automaton.sandbox.confinement import Confinement, SandboxError
 
 _SYSTEM_FOLDERS = (
     *("/usr", "/bin", "/sbin", "/System/Library", "/System/Volumes/Preboot/Cryptexes"),
-    *("/Library/Developer", "/opt/homebrew", "/private/var/select", "/private/etc/ssl"),
+    *("/Library/Developer", "/Applications/Xcode.app", "/private/var/select", "/private/etc/ssl"),
 )
 _RULES = """
 (version 1)
 (deny default)
-(allow process-fork process-exec sysctl-read file-read-metadata)
-(allow signal (target same-sandbox))
+(allow process-fork process-exec file-read-metadata)
+(allow signal process-info* (target same-sandbox))
+; Not every sysctl: kern.procargs2 gives the environment of the runtime, with its keys.
+(allow sysctl-read
+  (sysctl-name-prefix "hw.") (sysctl-name-prefix "machdep.cpu.") (sysctl-name-prefix "kern.os")
+  (sysctl-name "kern.argmax" "kern.hostname" "kern.maxfilesperproc" "kern.usrstack64")
+  (sysctl-name "kern.version" "vm.loadavg"))
 (allow file-read* (literal "/") (literal "/dev/random") (literal "/dev/urandom"))
 (allow file-read* file-write-data (literal "/dev/null") (literal "/dev/zero") (subpath "/dev/fd"))
 ; With no way to leave the process group, ending the group ends everything.
 (deny syscall-unix (syscall-number SYS_setsid) (syscall-number SYS_setpgid))
+"""
+# macOS ends no process with its parent, so a watcher outside the sandbox ends the group.
+_WATCHED = """
+(while kill -0 $$ && kill -0 $PPID; do sleep 0.1; done; kill -KILL 0) >/dev/null 2>&1 &
+exec "$@"
 """
 
 
@@ -41,4 +51,5 @@ class Seatbelt:
             for index, (rights, _) in enumerate(grants)
         )
         parameters = [f"-DP{index}={path}" for index, (_, path) in enumerate(grants)]
-        return [self._program, "-p", profile, *parameters, *program]
+        confined = [self._program, "-p", profile, *parameters, *program]
+        return ["/bin/sh", "-c", _WATCHED, "sh", *confined]
