@@ -1,0 +1,17 @@
+from pathlib import Path
+
+import pytest
+
+PEERS = Path(__file__).parents[2] / ".peers"
+
+
+@pytest.fixture(scope="session")
+def peer():
+    """Finds an installed peer. A missing one fails: whoever asks for these tests wants them run."""
+
+    def find(name):
+        if not (PEERS / name).exists():
+            pytest.fail(f".peers/{name} is missing. Run tests/peers/install.", pytrace=False)
+        return PEERS / name
+
+    return find

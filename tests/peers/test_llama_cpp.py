@@ -1,0 +1,96 @@
+"""A real model behind a real llama.cpp server. It is tiny: this proves the wire, not good sense."""
+
+import json
+import socket
+import subprocess
+from decimal import Decimal
+from pathlib import Path
+from urllib.request import Request, urlopen
+
+import pytest
+
+from tests.support.owner import wait_until
+from tests.support.provider import Raw, Server
+
+pytestmark = pytest.mark.peer
+
+MODEL = "openai:smollm2"
+PATIENCE_SECONDS = 600
+JOB = 'Write "hello" to the file "hello.txt".'
+
+
+@pytest.fixture
+def llama_server(peer, tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as vacant:
+        port = vacant.getsockname()[1]
+    command = [
+        *(peer("bin/llama-server"), "--model", peer("smollm2.gguf")),
+        *("--host", "127.0.0.1", "--port", str(port), "--ctx-size", "4096", "--parallel", "1"),
+        *("--jinja", "--chat-template-file", Path(__file__).with_name("tool_calls.jinja")),
+        # Its threads spin while they wait for each other, which is ruinous on a busy machine.
+        *("--temp", "0", "--seed", "1", "--threads", "1"),
+    ]
+    origin, log = f"http://127.0.0.1:{port}", tmp_path / "llama.log"
+
+    def healthy():
+        assert server.poll() is None, log.read_text()
+        try:
+            with urlopen(f"{origin}/health", timeout=5):
+                return True
+        except OSError:
+            return False
+
+    with log.open("w") as output, subprocess.Popen(command, stdout=output, stderr=output) as server:
+        try:
+            wait_until(healthy, PATIENCE_SECONDS)
+            yield origin
+        finally:
+            server.kill()
+
+
+class Tap(Server):
+    """Passes each request and reply on unchanged, and keeps them."""
+
+    def __init__(self, upstream):
+        super().__init__()
+        self._upstream = upstream
+        self.requests, self.replies = [], []
+
+    def respond(self, method, path, headers, body):
+        request = Request(self._upstream + path, body, {"content-type": "application/json"})
+        with urlopen(request, timeout=PATIENCE_SECONDS) as response:
+            reply = response.read()
+        self.requests.append(json.loads(body))
+        self.replies.append(json.loads(reply))
+        return Raw(response.status, reply)
+
+
+@pytest.fixture
+def tap(llama_server):
+    tap = Tap(llama_server)
+    yield tap
+    tap.close()
+
+
+def test_a_real_model_calls_a_tool_and_the_books_match_its_token_counts(owner, tap):
+    owner.init("--base-url", f"{tap.origin}/v1", "--message", JOB, model=MODEL, direct=True)
+    owner.do("config", "set", f"models.prices.{MODEL}", "input=1,output=2")
+    owner.set(pace__max_turns=2, models__max_output_tokens=48)
+
+    process = owner.start("run", "--until-idle")
+    out, err = process.communicate(timeout=PATIENCE_SECONDS)
+
+    assert (process.returncode, err) == (0, "")
+    assert "write_file" in out
+    assert (owner.workspace / "hello.txt").read_text() == "hello"
+    _, second = tap.requests
+    [call] = tap.replies[0]["choices"][0]["message"]["tool_calls"]
+    [result] = (message for message in second["messages"] if message["role"] == "tool")
+    assert result["tool_call_id"] == call["id"]
+    assert result["content"].startswith("Written.")
+
+    usages = [reply["usage"] for reply in tap.replies]
+    micros = sum(usage["prompt_tokens"] + 2 * usage["completion_tokens"] for usage in usages)
+    assert micros > 0
+    assert owner.balance == 5 - Decimal(micros) / 1_000_000
+    assert (owner.status["turns"], owner.status["held"]) == (2, "0.000000")
