@@ -336,6 +336,7 @@ def test_the_runtime_is_out_of_reach_and_a_stop_ends_everything(ada, sleepers):
         f"ln -s /proc/$runtime it && grep -a {SECRET} it/environ",
         *("head -c 1 it/maps", "exec 3<it/mem", "ls it/root/", "head -qc 1 it/fd/* | grep -a ."),
         *("kill -0 $runtime", "kill -KILL $runtime", "prlimit --pid $runtime --nofile=1"),
+        *("renice -n 19 -p $runtime", "ionice -c 3 -p $runtime", "taskset -p 1 $runtime"),
     ]
     command = f"""until [ -s pid ]; do sleep 0.02; done; runtime=$(cat pid)
         (\n{which_succeed(attempts)}\n) >report

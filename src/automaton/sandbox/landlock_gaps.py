@@ -21,7 +21,7 @@ from typing import Any
 from sandlock import NotifAction
 
 # Rarely needed, and able to act on the owner's other files and processes.
-DENIED_SYSCALLS = ("inotify_add_watch", "setpriority")
+DENIED_SYSCALLS = ("inotify_add_watch", "setpriority", "ioprio_set", "mq_open", "mq_unlink")
 _UNSUPPORTED = (
     *("setxattr", "lsetxattr", "fsetxattr", "setxattrat", "file_setattr"),
     *("removexattr", "lremovexattr", "fremovexattr", "removexattrat"),
