@@ -8,6 +8,7 @@ import tempfile
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from subprocess import DEVNULL, PIPE, STDOUT
 
 from automaton.sandbox.confinement import (
     MOST_PROCESSES,
@@ -29,7 +30,8 @@ _SHELL = shutil.which("bash", path=SEARCH_PATH) or "/bin/sh"
 class Completed:
     exit_status: int
     output: bytes
-    """Standard output and standard error, in the order written."""
+    """Standard output and, unless the command was given input, standard error, as written."""
+    errors: bytes
     cut_short: str | None
     """The limit that ended the command, if one did."""
 
@@ -39,8 +41,13 @@ class Completed:
 
 
 async def run_confined(
-    backend: Backend, confinement: Confinement, command: str, timeout_seconds: float
+    backend: Backend,
+    confinement: Confinement,
+    command: str,
+    timeout_seconds: float,
+    given: bytes | None = None,
 ) -> Completed:
+    """With `given` as its standard input, it is a filter, whose errors are kept apart."""
     if "\0" in command or len(command.encode()) > _MOST_COMMAND_BYTES:
         raise SandboxError(
             f"A command is at most {_MOST_COMMAND_BYTES:,} bytes, with no NUL. Use a script file."
@@ -61,12 +68,16 @@ async def run_confined(
                 "TERM": "dumb",
                 # Git gives up if /etc/gitconfig exists and cannot be read.
                 "GIT_CONFIG_NOSYSTEM": "1",
+                "EMAIL": "automaton@localhost",
             },
-            stdin=asyncio.subprocess.DEVNULL,
-            stdout=asyncio.subprocess.PIPE,
-            stderr=asyncio.subprocess.STDOUT,
+            stdin=DEVNULL if given is None else PIPE,
+            stdout=PIPE,
+            stderr=STDOUT if given is None else PIPE,
             start_new_session=True,
         )
+        if process.stdin:
+            process.stdin.write(given or b"")
+            process.stdin.close()
         return await _Supervisor(process, confinement, scratch).see_out(timeout_seconds)
 
 
@@ -79,7 +90,7 @@ class _Supervisor:
         self._free_at_start = {
             folder: shutil.disk_usage(folder).free for folder in (confinement.workspace, scratch)
         }
-        self._output = bytearray()
+        self._output, self._errors = bytearray(), bytearray()
         self._cut_short: str | None = None
 
     async def see_out(self, timeout_seconds: float) -> Completed:
@@ -103,16 +114,22 @@ class _Supervisor:
             self._signal(signal.SIGKILL)
             finished.cancel()
         status = self._process.returncode
-        return Completed(-1 if status is None else status, bytes(self._output), self._cut_short)
+        output, errors = bytes(self._output), bytes(self._errors)
+        return Completed(-1 if status is None else status, output, errors, self._cut_short)
 
     async def _collect(self) -> None:
-        assert self._process.stdout
-        while chunk := await self._process.stdout.read(2**16):
-            room = MOST_OUTPUT_BYTES - len(self._output)
-            self._output += chunk[:room]
+        process = self._process
+        await asyncio.gather(
+            self._drain(process.stdout, self._output), self._drain(process.stderr, self._errors)
+        )
+        await process.wait()
+
+    async def _drain(self, stream: asyncio.StreamReader | None, kept: bytearray) -> None:
+        while stream and (chunk := await stream.read(2**16)):
+            room = MOST_OUTPUT_BYTES - len(kept)
+            kept += chunk[:room]
             if len(chunk) > room:
                 self._cut_short = f"it printed more than {MOST_OUTPUT_BYTES // 2**20} MB"
-        await self._process.wait()
 
     def _excess(self) -> str | None:
         """What a limit on each single process cannot catch."""

@@ -6,6 +6,7 @@ import stat
 import sys
 import tempfile
 from collections.abc import Callable
+from copy import copy
 from pathlib import Path
 
 from automaton.core.base import Core
@@ -30,10 +31,19 @@ class Shell:
     def __init__(self, core: Core) -> None:
         self._core = core
         self._proven: dict[str, Backend] = {}
+        self._apart: Path | None = None
 
-    async def run(self, command: str, timeout_seconds: float) -> Completed:
+    def apart(self, folder: Path) -> "Shell":
+        """A shell for a stranger's work, which sees `folder` and nothing else of the agent's."""
+        shell = copy(self)
+        shell._apart = folder
+        return shell
+
+    async def run(
+        self, command: str, timeout_seconds: float, given: bytes | None = None
+    ) -> Completed:
         backend = await self.backend()
-        return await run_confined(backend, self._confinement(), command, timeout_seconds)
+        return await run_confined(backend, self._confinement(), command, timeout_seconds, given)
 
     async def backend(self) -> Backend:
         choice = self._core.settings.sandbox.backend
@@ -75,6 +85,8 @@ class Shell:
 
     def _confinement(self) -> Confinement:
         home = self._core.home
+        if self._apart:
+            return Confinement(self._apart, (), self._core.settings.sandbox.memory_mb)
         # A command may have locked the agent out of its own workspace.
         home.workspace.chmod(home.workspace.stat().st_mode | stat.S_IRWXU)
         # To grant a link would be to grant what it points to.
