@@ -95,7 +95,7 @@ def report(
 def report_lines(figures: views.Report) -> list[tuple[str, object]]:
     lines: list[tuple[str, object]] = [
         ("Period", f"the last {figures.days} days" if figures.days else "since birth"),
-        ("Revenue", figures.revenue),
+        ("Revenue", f"{figures.revenue}{' (play money)' if figures.play_money else ''}"),
         ("Expenses", figures.expenses),
     ]
     for category, spent in figures.by_category.items():

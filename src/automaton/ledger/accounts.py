@@ -4,6 +4,7 @@ ALLOWANCE = "assets:allowance"
 UPKEEP_OWED = "liabilities:upkeep"
 DEPOSITS = "equity:deposits"
 GRANTS = "equity:deposits:allowance"
+TAKEN_BACK = "equity:withdrawals:allowance"
 WITHDRAWALS = "equity:withdrawals"
 INCOME = "income"
 EXPENSES = "expenses"
@@ -32,5 +33,6 @@ def owed_to_buyers(network: str) -> str:
     return f"liabilities:buyers:{network}"
 
 
-def deposits_on(network: str) -> str:
-    return f"{DEPOSITS}:{network}"
+def on(network: str, account: str) -> str:
+    """What passes through a wallet is kept by network, so play money never mixes with real."""
+    return f"{account}:{network}"

@@ -3,11 +3,9 @@
 import math
 from dataclasses import dataclass
 
-from automaton.core.money import Usd
+from automaton.core.money import ZERO, Usd
 from automaton.ledger import accounts
 from automaton.ledger.books import Books
-
-_CATEGORIES = (accounts.INFERENCE, accounts.UPKEEP, accounts.PURCHASES, accounts.TRANSFERS)
 
 
 @dataclass(frozen=True)
@@ -21,20 +19,31 @@ class ProfitAndLoss:
     thinking_by_cause: dict[str, Usd]
 
 
-def profit_and_loss(books: Books, since: float = -math.inf) -> ProfitAndLoss:
+def profit_and_loss(books: Books, network: str, since: float = -math.inf) -> ProfitAndLoss:
+    """Leaves out the wallets of other networks."""
+
     def net(account: str) -> Usd:
         return books.net(account, since=since)
 
-    def by_last_part(names: list[str]) -> dict[str, Usd]:
-        return {name.rpartition(":")[2]: net(name) for name in names}
+    def in_wallet(account: str) -> Usd:
+        return net(accounts.on(network, account))
 
-    revenue, expenses = -net(accounts.INCOME), net(accounts.EXPENSES)
+    by_category = {
+        "inference": net(accounts.INFERENCE),
+        "upkeep": net(accounts.UPKEEP),
+        "purchases": in_wallet(accounts.PURCHASES),
+        "transfers": in_wallet(accounts.TRANSFERS),
+    }
+    if losses := in_wallet(accounts.LOSSES):
+        by_category["losses"] = losses
+    causes = dict.fromkeys(name.split(":")[2] for name in books.accounts(accounts.INFERENCE))
+    revenue, expenses = -in_wallet(accounts.INCOME), sum(by_category.values(), ZERO)
     return ProfitAndLoss(
         revenue=revenue,
         expenses=expenses,
         profit=revenue - expenses,
-        deposits=-net(accounts.DEPOSITS),
-        withdrawals=net(accounts.WITHDRAWALS),
-        by_category=by_last_part([*_CATEGORIES, *books.accounts(accounts.LOSSES)]),
-        thinking_by_cause=by_last_part(books.accounts(accounts.INFERENCE)),
+        deposits=-net(accounts.GRANTS) - in_wallet(accounts.DEPOSITS),
+        withdrawals=net(accounts.TAKEN_BACK) + in_wallet(accounts.WITHDRAWALS),
+        by_category=by_category,
+        thinking_by_cause={cause: net(f"{accounts.INFERENCE}:{cause}") for cause in causes},
     )

@@ -63,6 +63,8 @@ class Status:
 @dataclass(frozen=True)
 class Report(ProfitAndLoss):
     days: float | None
+    play_money: bool
+    """Whether sales, purchases and transfers are in play money."""
     balance: Usd
     burn_per_day: Usd
     runway_days: float | None
@@ -166,8 +168,9 @@ def report(core: Core, days: float | None = None) -> Report:
     funds = current_funds(core)
     since = -math.inf if days is None else core.clock.now() - days * DAY
     return Report(
-        **vars(profit_and_loss(funds.books, since)),
+        **vars(profit_and_loss(funds.books, funds.network, since)),
         days=days,
+        play_money=funds.network in NETWORKS and not NETWORKS[funds.network].real_money,
         balance=funds.balance(),
         burn_per_day=funds.burn_per_day(),
         runway_days=funds.runway_days(),

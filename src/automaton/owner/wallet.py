@@ -31,8 +31,8 @@ class Reconciliation:
     undelivered: list[str]
 
 
-def open_bank(core: Core, passphrase: str | None = None) -> Bank:
-    return Bank(core, Treasury(core), Wallet(core, Keyring(core, passphrase), Http()))
+def open_bank(core: Core, passphrase: str | None = None, http: Http | None = None) -> Bank:
+    return Bank(core, Treasury(core), Wallet(core, Keyring(core, passphrase), http or Http()))
 
 
 def export_key(core: Core, file: Path, network: str | None, unlock: str | None, lock: str) -> None:
@@ -71,7 +71,7 @@ def reconcile(core: Core, *, accept: bool) -> Reconciliation:
 def withdraw(core: Core, to: Address, amount: Usd | None, passphrase: str | None) -> Payment:
     """Without an amount, all that is not owed to buyers or held."""
     try:
-        payment = asyncio.run(_withdraw(open_bank(core, passphrase), to, amount))
+        payment = asyncio.run(send_to_owner(open_bank(core, passphrase), to, amount))
     finally:
         core.process.nudge()
     if payment is None:
@@ -88,7 +88,7 @@ def retire(core: Core, to: Address | None, passphrase: str | None) -> Payment | 
     treasury.take_back(treasury.funds.unspent_allowance())
     if to is None:
         return None
-    payment = asyncio.run(_withdraw(bank, to, None))
+    payment = asyncio.run(send_to_owner(bank, to, None))
     if (left := treasury.funds.books.net(treasury.funds.wallet)) + treasury.funds.difference():
         raise AutomatonError(
             f"The agent is retired, but {left} is tied up in payments whose outcome is not known "
@@ -97,7 +97,7 @@ def retire(core: Core, to: Address | None, passphrase: str | None) -> Payment | 
     return payment
 
 
-async def _withdraw(bank: Bank, to: Address, amount: Usd | None) -> Payment | None:
+async def send_to_owner(bank: Bank, to: Address, amount: Usd | None) -> Payment | None:
     treasury = bank.treasury
     connection = await bank.sync()
     intent = f"withdrawal {to} {amount or 'all'}"
@@ -108,8 +108,8 @@ async def _withdraw(bank: Bank, to: Address, amount: Usd | None) -> Payment | No
         treasury.payments.conclude(earlier)
     elif not earlier and not (amount or everything):
         return None
-    memo = f"Withdrawal to {to}"
-    spend = Spend(Kind.WITHDRAWAL, accounts.WITHDRAWALS, amount or everything, memo, to, intent)
+    account, memo = treasury.funds.here(accounts.WITHDRAWALS), f"Withdrawal to {to}"
+    spend = Spend(Kind.WITHDRAWAL, account, amount or everything, memo, to, intent)
     sent = await bank.send(spend)
     if sent.payment.state is not State.SETTLED:
         raise AutomatonError(

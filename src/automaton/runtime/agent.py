@@ -1,4 +1,4 @@
-"""Wires one agent together, and runs the outer loop that outlives its mind."""
+"""The outer loop, which outlives the mind."""
 
 import asyncio
 import logging
@@ -11,24 +11,9 @@ from automaton.core.base import Core
 from automaton.core.inbox import Reason
 from automaton.core.notices import NoticeKind
 from automaton.core.origin import Origin
-from automaton.heartbeat import tasks
-from automaton.heartbeat.beat import TICK_SECONDS, Heartbeat
-from automaton.heartbeat.schedules import Schedules
-from automaton.inference.metered import Inference
-from automaton.memory.facts import Facts
-from automaton.mind.agenda import Agenda
-from automaton.mind.journal import Journal
-from automaton.mind.turns import Turns
-from automaton.mind.wakes import Mind
+from automaton.heartbeat.beat import TICK_SECONDS
 from automaton.owner.wallet import open_bank
-from automaton.policy.approvals import Approvals
-from automaton.policy.rules import BASIC_RULES
-from automaton.sandbox.files import Folder
-from automaton.sandbox.shell import Shell
-from automaton.tools.approved import ApprovedActions
-from automaton.tools.catalogue import BUILT_IN, Catalogue
-from automaton.tools.executor import Executor
-from automaton.tools.tool import Facilities
+from automaton.runtime.wiring import Parts
 
 log = logging.getLogger(__name__)
 
@@ -42,38 +27,11 @@ class Agent:
     def __init__(self, core: Core, passphrase: str | None = None) -> None:
         self._core = core
         bank = open_bank(core, passphrase)
-        treasury = bank.treasury
-        treasury.recover()
+        bank.treasury.recover()
         if core.settings.network != "none":
             # A missing key or a wrong passphrase should show now, not at the first payment.
             bank.wallet.keyring.key(core.settings.network)
-        facilities = Facilities(
-            core=core,
-            treasury=treasury,
-            bank=bank,
-            approvals=Approvals(core),
-            shell=Shell(core),
-            workspace=Folder(core.home.workspace.resolve()),
-            facts=Facts(core.database, core.clock),
-            schedules=Schedules(core.database, core.clock),
-        )
-        self._heartbeat = Heartbeat(
-            core,
-            treasury.survival,
-            facilities.schedules,
-            [
-                tasks.chain(core, bank),
-                tasks.distress(core, treasury.funds),
-                tasks.reminder(core),
-                tasks.watcher(core, facilities.shell),
-            ],
-        )
-        journal, catalogue = Journal(core.database, core.clock), Catalogue(BUILT_IN)
-        self._agenda = Agenda(core, treasury.funds)
-        executor = Executor(catalogue, BASIC_RULES)
-        turns = Turns(facilities, journal, self._agenda, Inference(core, bank), catalogue, executor)
-        self._approved = ApprovedActions(facilities, executor)
-        self._mind = Mind(core, treasury, journal, self._agenda, turns)
+        self._parts = Parts(core, bank)
         self._stirrings: list[asyncio.Event] = []
         self._be_born()
 
@@ -81,10 +39,10 @@ class Agent:
         """Do all that is due now, then return."""
         clock = self._core.clock
         await self._tick()
-        await self._approved.carry_out()
+        await self._parts.approved.carry_out()
         while True:
-            retry_at = await self._mind.work()
-            wait = retry_at - clock.now() if retry_at and self._agenda.obstacle else None
+            retry_at = await self._parts.mind.work()
+            wait = retry_at - clock.now() if retry_at and self._parts.agenda.obstacle else None
             if wait is None or wait > _PATIENCE_SECONDS:
                 break
             await clock.sleep(wait)
@@ -144,15 +102,15 @@ class Agent:
 
     async def _think(self) -> float | None:
         self._follow_settings()
-        return await self._mind.work()
+        return await self._parts.mind.work()
 
     async def _carry_out_approvals(self) -> None:
-        if await self._approved.carry_out():
+        if await self._parts.approved.carry_out():
             self._stir()
 
     async def _tick(self) -> None:
         self._follow_settings()
-        await self._heartbeat.tick()
+        await self._parts.heartbeat.tick()
 
     def _follow_settings(self) -> None:
         core = self._core

@@ -45,7 +45,7 @@ async def transfer_usdc(
     sent = await context.bank.send(
         Spend(
             kind=Kind.TRANSFER,
-            account=accounts.TRANSFERS,
+            account=context.treasury.funds.here(accounts.TRANSFERS),
             amount=amount_usd,
             memo=f"Transfer to {to_address}" + (f' for "{excerpt(reason, 200)}"' if reason else ""),
             payee=to_address,
@@ -121,7 +121,9 @@ async def check_inference_spending(
 ) -> Result:
     """What your thinking cost in the last hour, and in the last days by cause."""
     books, now = context.treasury.funds.books, context.core.clock.now()
-    causes = profit_and_loss(books, now - days * DAY).thinking_by_cause
+    causes = profit_and_loss(
+        books, context.core.settings.network, now - days * DAY
+    ).thinking_by_cause
     return Result(
         f"Last hour: {books.net(accounts.INFERENCE, since=now - HOUR)}. Last {days:g} days: "
         f"{books.net(accounts.INFERENCE, since=now - days * DAY)}"

@@ -57,7 +57,7 @@ async def check_credits(context: Context) -> Result:
 async def system_synopsis(context: Context) -> Result:
     """The time, your models, and your profit and loss."""
     core, funds = context.core, context.treasury.funds
-    models, books = core.settings.models, profit_and_loss(funds.books)
+    models, books = core.settings.models, profit_and_loss(funds.books, funds.network)
     return Result(
         f"{core.settings.name}, turn {context.turn}, {minute(core.clock.now())}. Balance "
         f"{funds.balance()}, tier {funds.tier()}. Models from rich to poor: {models.high}, "

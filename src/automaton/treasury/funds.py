@@ -44,6 +44,9 @@ class Funds:
     def how_to_fund(self) -> str:
         return "`automaton fund 5`" if self.allowance_counts else "see `automaton wallet show`"
 
+    def here(self, account: str) -> str:
+        return accounts.on(self.network, account)
+
     def purses(self) -> list[str]:
         """The accounts that make up the balance: what can pay for thinking, and what is owed."""
         allowance = [accounts.ALLOWANCE] if self.allowance_counts else []
@@ -114,7 +117,7 @@ class Funds:
     def deposited(self, since: float) -> Usd:
         """Into the purses that count."""
         sources = [accounts.GRANTS] if self.allowance_counts else []
-        sources += [accounts.deposits_on(self.network)] if self.wallet_counts else []
+        sources += [self.here(accounts.DEPOSITS)] if self.wallet_counts else []
         return -sum((self.books.net(source, since=since) for source in sources), ZERO)
 
     def received(self) -> Usd:
@@ -128,7 +131,7 @@ class Funds:
         age = now - (self.books.opened_at() or now)
         flows = [accounts.INFERENCE]
         if self.wallet_counts:
-            flows += [accounts.PURCHASES, accounts.TRANSFERS, accounts.INCOME]
+            flows += map(self.here, (accounts.PURCHASES, accounts.TRANSFERS, accounts.INCOME))
         loss = sum((self.books.net(flow, since=since) for flow in flows), ZERO)
         # A first busy minute says little about a whole day.
         days = min(max(age, DAY), _BURN_WINDOW_SECONDS) / DAY

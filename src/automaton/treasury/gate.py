@@ -93,7 +93,7 @@ class Treasury:
                 nonce=f"0x{secrets.token_hex(32)}",
             )
             hold = self.funds.holds.place(
-                spend.amount, debit=spend.account, credit=accounts.wallet(network), memo=spend.memo
+                spend.amount, debit=spend.account, credit=self.funds.wallet, memo=spend.memo
             )
             signature = signer.sign_authorization(authorization)
             payment = self.payments.add(
@@ -127,7 +127,7 @@ class Treasury:
                 raise AutomatonError(f"Only {free} of the allowance is unspent. Take that or less.")
             self.funds.books.enter(
                 amount,
-                debit=accounts.WITHDRAWALS,
+                debit=accounts.TAKEN_BACK,
                 credit=accounts.ALLOWANCE,
                 memo="Allowance taken back",
             )

@@ -63,10 +63,8 @@ class Situation:
     now: float
 
     def sent_within(self, seconds: float) -> Usd:
-        since = self.now - seconds
-        return self.funds.spent(accounts.PURCHASES, since) + self.funds.spent(
-            accounts.TRANSFERS, since
-        )
+        sent = map(self.funds.here, (accounts.PURCHASES, accounts.TRANSFERS))
+        return sum((self.funds.spent(account, self.now - seconds) for account in sent), ZERO)
 
 
 @dataclass(frozen=True)

@@ -60,7 +60,7 @@ class Purchases:
         offer = x402.choose_offer(reply, connection.network)
         spend = Spend(
             kind=Kind.PURCHASE,
-            account=accounts.PURCHASES,
+            account=accounts.on(connection.network.name, accounts.PURCHASES),
             amount=offer.amount,
             memo=f"{request.method} {excerpt(request.url, 300)}",
             payee=offer.payee,

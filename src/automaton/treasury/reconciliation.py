@@ -81,7 +81,9 @@ class Reconciler:
             self._deposit(network, surplus, f"found at block {found.block.number}", None)
         elif accept:
             memo = f"Shortfall at block {found.block.number}, accepted by the owner"
-            self._funds.books.enter(-surplus, debit=accounts.LOSSES, credit=wallet, memo=memo)
+            self._funds.books.enter(
+                -surplus, debit=accounts.on(network, accounts.LOSSES), credit=wallet, memo=memo
+            )
 
     def _settle(self, payment: Payment, transaction: str | None) -> None:
         self._treasury.payments.resolve(payment, State.SETTLED, transaction)
@@ -103,7 +105,7 @@ class Reconciler:
         if payment.kind is Kind.WITHDRAWAL:
             debt = accounts.owed_to_owner(network)
             repaid = min(payment.amount, -books.net(debt))
-            books.enter(repaid, debit=debt, credit=accounts.WITHDRAWALS, memo="Allowance paid for")
+            books.enter(repaid, debit=debt, credit=hold.debit, memo="Allowance paid for")
         self._tell_agent(payment, f"has arrived ({payment.receipt}). Do not send it again.")
 
     def _void(self, payment: Payment) -> None:
@@ -123,7 +125,7 @@ class Reconciler:
         self._funds.books.enter(
             amount,
             debit=accounts.wallet(network),
-            credit=accounts.deposits_on(network),
+            credit=accounts.on(network, accounts.DEPOSITS),
             memo=f"Deposit {origin}",
             reference=reference,
         )
