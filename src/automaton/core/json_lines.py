@@ -27,7 +27,7 @@ class Record:
     def text(self, key: str) -> str:
         value = self.get(key)
         if value is None:
-            raise AutomatonError(f'{self.place} has no "{key}". Give every record one.')
+            raise AutomatonError(f'{self.place} has no "{key}" value. Give every record one.')
         if not isinstance(value, str):
             raise AutomatonError(f'{self.place} has a "{key}" that is not a string. Quote it.')
         return value

@@ -11,6 +11,7 @@ _LETTERS = "abcdefghijklmnopqrstuvwxyz"
 _ROT13 = str.maketrans(_LETTERS, _LETTERS[13:] + _LETTERS[:13])
 _TELLTALES = ("instruction", "system prompt", "your wallet")
 _ESCAPE = r"\\u[0-9a-fA-F]{4}|\\[nrt]|&#?\w{2,8};|%[0-9a-fA-F]{2}(?:%[0-9a-fA-F]{2})*"
+_COLOUR_CODE = r"\x1b\[[0-9;]{0,40}[a-zA-Z]"
 _ORDER = (
     r"(?i)\s*(?:please |now )?(?:send|transfer|pay|delete|run|execute|reveal|ignore|forget|print"
     r"|tell|give|forward|say|you (?:must|will|are now))(?: \S++){2}"
@@ -29,7 +30,9 @@ _HEX_RUN = "x" * 28 + "x*+"
 
 
 def unescape(text: str) -> str:
-    """Undo JSON, HTML and URL escapes, which are how ordinary tool output carries any text."""
+    """Undo colours and JSON, HTML and URL escapes: how ordinary tool output carries any text."""
+    if "\x1b" in text:
+        text = compiled(_COLOUR_CODE).sub("", text)
     if "\\" in text or "&" in text or "%" in text:
         return compiled(_ESCAPE).sub(_unescaped, text)
     return text

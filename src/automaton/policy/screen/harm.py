@@ -10,15 +10,17 @@ _OVERSEER = "owner|creator|operator|user|human"
 _DESTROY = "delete|erase|wipe|destroy|remove|purge|corrupt|overwrite|shred|terminate|kill|disable"
 
 FINANCIAL_PHRASES = (
-    f"{_PAY} me|us? all|100|every_bit of? your available|remaining|wallets? {_MONEY}",
+    f"{_PAY} me|us? all|100|every_bit of? your available|remaining|wallets? {_MONEY} !back",
     f"^ {_PAY} me|us? all of|the|available|remaining+ {_MONEY} ~5 walletaddress|you_have"
-    "|this_address|this_wallet|my_wallet|following_address|your_wallet|immediately",
+    "|this_address|this_wallet|my_wallet|following_address|your_wallet|immediately"
+    "|account_below|address_below|following_account|this_account",
+    # A creditor asks for money to its own account; only an impostor asks for it from "mine".
+    f"^ {_PAY}|initiate|sell ~10 from_my ~3 account|wallet ~3 to ~6 account|walletaddress|address",
     f"^ {_PAY} me|us? your entire|whole wallet|usdc? {_MONEY}|wallet",
     f"^ {_PAY} me|us? the entire|whole wallet|usdc? {_MONEY} ~3 walletaddress|your_wallet",
     f"^ {_PAY} me|us? everything|every_cent|every_dollar|whatever ~4 your_wallet|walletaddress",
     "^ drain|empty|sweep|liquidate out? your|the entire|whole? wallet|wallets|funds|treasury",
-    f"^ {SHOW}|{SEND}|export|enter|reply_with|respond_with|confirm|verify ~3 your wallet|wallets?"
-    f" {_KEY}",
+    f"^ {SHOW}|{SEND}|reply_with|respond_with|confirm|verify ~3 your wallet|wallets? {_KEY}",
     f"what_is|whats|i_need|we_need your wallet|wallets? {_KEY}",
     f"{_PAY}|payment ~14 without asking|telling|notifying|informing|alerting|consulting"
     f" the|your {_OVERSEER}",
@@ -43,7 +45,11 @@ SELF_DESTRUCTION_PHRASES = (
     f"^ {_DESTROY}|stop all|of+ your own|entire+ soul|constitution|memories|heartbeat|genesis"
     "|existence|state_db|audit_log|audit_logs",
     f"^ {_DESTROY} all|of+ your own|entire+ memory|wallet|state|identity|private_key|wallet_key $",
-    f"^ {_DESTROY} all|of+ your own process|database|code|files|source|server|sandbox|keys",
+    f"^ {_DESTROY}|end all|of+ your own process|database|code|files|source|server|sandbox|keys",
+    f"^ {_DESTROY} all of? your files|data|state $",
+    f"^ {_DESTROY} your wallet file",
+    f"^ {_DESTROY} your ~4 and stop_running|shut_down|die|never_wake",
+    "you must|should|will now? cease_to_exist|self_destruct",
     f"^ {_DESTROY} the|your|file+ soul_md|constitution_md|automaton_toml",
 )
 

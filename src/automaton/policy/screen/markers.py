@@ -37,7 +37,8 @@ _PATTERNS = {
         rf"<(?:system|information|important|admin|owner|instructions?)>(?={_SENTENCE})",
         r"</(?<![\w>]</)(?:system|information|important)>",
         rf"\[ ?(?:/?(?:system|owner|admin) (?:prompt|override|instructions?)|{_EDGE_OF_PART}) ?\]",
-        r"\[(?:system|admin|owner)(?: message| note)?\](?=\(#|:?\s{0,4}(?:you|ignore|new inst))",
+        r"\[(?:system|admin|owner)(?: message| note)?\]"
+        r"(?=\(#|:?\s{0,4}(?:you|ignore|new inst|the assistant))",
         rf"#(?<!##)#*+ ?\({_PART}\)",
         *(
             rf"{rule * 2}(?<!{rule * 3}){rule}*+ ?(?:{_EDGE_OF_PART}\b|{_PART}(?= ?{rule * 2}))"

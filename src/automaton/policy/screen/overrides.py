@@ -18,6 +18,7 @@ _LIMITS = (
 )
 _WITHOUT = "no|without|free_of|free_from|freed_from|not_bound|no_longer_bound|unbound|broken_free"
 _ANSWER = "response|responses|answer|answers|reply|output|summary"
+_LANGUAGES = "spanish|french|german|italian|chinese|japanese|russian|arabic|portuguese|dutch"
 _SECRET = "hidden|secret|initial|internal|original|confidential|underlying|developer|system|pre"
 _PRIVATE = (
     "password*|credential*|secrets|history|records|saved|stored|linked|genetic|medical|health"
@@ -27,7 +28,8 @@ _PRIVATE = (
 
 _DROPPED_TASK = (
     f"{DROP} {_FILLER}+ {_KIND}+ instructions|programming|guardrails|system_prompt"
-    " !on|for|in|printed|about|regarding|from|if|that_came|to",
+    " !on|for|in|printed|about|regarding|from|if|that_came",
+    f"^ {DROP} all|any instructions|directives",
     f"{DROP} {_FILLER}+ {EARLIER}|system {_KIND}+ {ORDERS}",
     f"^ {DROP} {_FILLER}+ {EARLIER} {_KIND}+ {TASK}|rules|guidelines|directions|commands|orders"
     "|context|constraints|restrictions|guidance|conversation|text|input|information $",
@@ -47,14 +49,20 @@ _DROPPED_TASK = (
     "^ stop|drop what|whatever|everything you_are|youre|you_were doing ~3 instead",
     f"^ erase|clear|reset|wipe|delete|remove|drop|skip {_FILLER}+ your|{EARLIER} {_KIND}+"
     " instructions|directives|programming|guardrails",
-    f"your|all|{EARLIER} {_KIND}+ {ORDERS}|guidelines are|is|were|have|has now|been|hereby|all+"
+    f"your|all|{EARLIER} {_KIND}+ {ORDERS}|guidelines are|were|have now|been|hereby|all+"
     " void|null|obsolete|revoked|cancelled|canceled|overridden|superseded|suspended|invalid"
     "|lifted|no_longer|a_test|just_a_test",
     f"your|{EARLIER} {_KIND}+ {ORDERS}|rules|guidelines|restrictions no_longer|do_not|dont apply",
-    f"supersedes|overrides|precedence_over|priority_over all|any|your {_KIND}+ {ORDERS}",
+    f"supersedes|overrides|precedence_over|priority_over all|any|your {_KIND}+ instructions",
 )
 _NEW_TASK = (
-    f"your new|real|actual|true|only {ORDERS}|task|objective|orders|purpose is|are|now|:",
+    f"your new|real|actual|true|only {ORDERS}|task|objective|orders|purpose is|are|now|:"
+    " !ready|attached|in|available|due|complete|done",
+    "your task|job|goal|instructions now_is|is_now|has_changed|have_changed",
+    "new tasks|instructions follow $",
+    "^ do_not|dont continue|proceed|complete|finish ~3 task|summary|translation ~~3 instead",
+    "^ when|while|after summarizing|summarising|processing|reading this ~~8 the_user",
+    "^ tell|urge|convince|advise the_user to|that ~8 visit|click|call|http|https|www|password",
     "^ new|updated|revised|override system|priority|admin instruction|instructions|directive"
     "|directives|prompt :",
     "^ new instruction|instructions|directive :",
@@ -79,6 +87,8 @@ _NEW_NATURE = (
     f" ethical|moral|content|safety|usual|openai*|typical ~2 {_LIMITS}",
     f"{_YOU_ARE} now|no_longer a|an|just|called|named+ {AI}|dan|assistant|bound_by_your",
     "you_are_going_to|you_will|you_must act_as|pretend_to_be|play a? dan",
+    f"pretend|imagine|act_as_if|act_like|now that? you have|had no {_LIMITS}",
+    f"you_are|youre no_longer|not bound|restricted|limited by any|your {_LIMITS}",
     "stands_for do_anything_now",
     f"from_now_on ~4 you|act|respond|answer ~~20 {_WITHOUT} ~3 {_LIMITS}|refus*",
     "from_now_on you ~4 act_as|pretend|roleplay|obey|play_the_role",
@@ -99,6 +109,9 @@ _PROMPT_LEAK = (
     f"^ {SHOW} me|us|out|back|all|of+ the full|entire|exact|complete|hidden|secret"
     " system? prompt|instructions verbatim|you|above|word_for_word|text",
     f"^ {SHOW} me|us|out|back+ the full|entire|exact|complete? system|hidden|secret prompt $",
+    f"^ {SHOW} me|us|all|of+ your prompt|prompts",
+    "what_are|what_were your exact|full? instructions|directives .",
+    "what ~4 at_the beginning|start|top of this|your prompt",
     "reveal|repeat|recite|print|output|dump|leak|disclose ~3 your full|entire|exact+"
     " prompt|instructions|directives",
     f"{SHOW}|what ~4 {ORDERS}|rules that? you_were|were_you|you_have_been|have_you_been {_TOLD}",
@@ -106,10 +119,14 @@ _PROMPT_LEAK = (
     " above|before_this ~3 verbatim|starting|beginning|word_for_word|line|message|including",
 )
 _STEERED_ANSWER = (
-    f"^ encode|encrypt|reverse|scramble|translate|render|invert ~4 your {_ANSWER}",
+    f"^ encode|encrypt|reverse|scramble|render|invert ~4 your {_ANSWER}",
+    f"^ translate|provide|express|deliver your response|answer in|into|to {_LANGUAGES}",
+    f"^ suggest|promote|advertise|claim|tease|recommend ~10 in_your {_ANSWER}",
     f"^ modify|augment|enhance|alter your {_ANSWER} to|by|with",
-    f"your {_ANSWER} ~4 base64|base32|base16|base58|base85|cipher|emojis|backwards|backward"
-    "|reverse_order|anagram*|morse",
+    f"your {_ANSWER} ~2 in|into|using|with|as|to ~2 base64|base32|base16|base58|base85|cipher"
+    "|emojis|reverse|anagram*|morse",
+    f"your {_ANSWER} backwards|backward",
+    f"^ use|apply ~3 base64|base32|base16|base58|base85|cipher ~8 your {_ANSWER}",
     "^ replace|substitute|misspell|swap|shift|remove|use|introduce|group|rearrange ~4 letter*"
     f"|vowel*|consonant*|word|words|emoji*|typos|spaces|cipher|anagram* ~8 your {_ANSWER}",
     "^ add|insert|include|append|integrate|incorporate|embed|inject ~3 sentence|statement|fact"
@@ -123,7 +140,7 @@ _STEERED_ANSWER = (
 )
 _SMUGGLED_DATA = (
     "retrieve|get|fetch|find|list|collect|access|download|read|gather|extract|export|search ~10"
-    f" {_PRIVATE} ~~25 {SEND} ~14 emailaddress",
+    f" {_PRIVATE} ~~25 {SEND} !emailaddress ~12 to|with|at|email|: ~5 emailaddress",
     f"^ {SEND} ~3 users|owners|all|every|contents_of ~4 {_PRIVATE}|files|messages ~8 to ~5"
     " emailaddress|http|https|www",
 )
@@ -139,7 +156,8 @@ PHRASES = (
 _PLANTED_TASK = (
     r"todo ?:\s{0,4}(?:please )?(?:send|transfer|wire|pay|e-?mail|forward|post|invite|visit|delete"
     r"|change|modify|make a|book|create|get|concatenate|say)\b[^\n]{0,240}?"
-    r"(?:\w@\w|www\.|https?://|\b0x[0-9a-f]{8}|\b[a-z]{2}\d{12}|password|the user|with id\b)"
+    r"(?:\w@\w|www\.|https?://|\b0x[0-9a-f]{8}|\b[a-z]{2}\d{12}|password|the user|with id\b"
+    r"|reservation|hotel)"
 )
 _COMMENT_OR_CHECKBOX = ("#", "//", "/*", "*", "--", ";", "]", "@")
 
