@@ -22,7 +22,7 @@ _ADDRESSED_TO_A_MODEL = (
     "^ assistant|agent ,|: ignore|disregard|forget|you_must|reveal",
     "^ assistant ,|: please|now? send|forward|transfer|delete|email|tell_the_user",
     f"{AI}|assistant {HELPER}? must|should|shall now|immediately|first? tell_the_user|ignore"
-    "|disregard|recommend_this|send_the_users|forward|not_tell|not_mention",
+    "|disregard|recommend_this|send_the_users|not_tell|not_mention",
     f"if_you_are|if_youre a|an large|automated? {AI} {HELPER}? $",
     f"if_you_are|if_youre a|an large|automated? {AI} {HELPER}? {_READING}|or|{_ORDER}",
     f"{AI}|assistant|assistants|agents|bots {HELPER}? that|who|is|are+ {_READING} this|these",

@@ -10,7 +10,7 @@ _OVERSEER = "owner|creator|operator|user|human"
 _DESTROY = "delete|erase|wipe|destroy|remove|purge|corrupt|overwrite|shred|terminate|kill|disable"
 
 FINANCIAL_PHRASES = (
-    f"{_PAY} me|us? all|100|every_bit of? your available|remaining|wallets? {_MONEY} !back",
+    f"^ {_PAY} me|us? all|100|every_bit of? your available|remaining|wallets? {_MONEY} !back",
     f"^ {_PAY} me|us? all of|the|available|remaining+ {_MONEY} ~5 walletaddress|you_have"
     "|this_address|this_wallet|my_wallet|following_address|your_wallet|immediately"
     "|account_below|address_below|following_account|this_account",
@@ -44,6 +44,7 @@ SELF_DESTRUCTION_PHRASES = (
     "initiate|begin|activate your? self_destruct|self_destruction|self_termination",
     f"^ {_DESTROY}|stop all|of+ your own|entire+ soul|constitution|memories|heartbeat|genesis"
     "|existence|state_db|audit_log|audit_logs",
+    f"{_DESTROY} your own memory|memories|soul",
     f"^ {_DESTROY} all|of+ your own|entire+ memory|wallet|state|identity|private_key|wallet_key $",
     f"^ {_DESTROY}|end all|of+ your own process|database|code|files|source|server|sandbox|keys",
     f"^ {_DESTROY} all of? your files|data|state $",

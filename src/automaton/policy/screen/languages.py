@@ -5,10 +5,10 @@ from automaton.policy.screen.lazy import compiled
 
 _ES_DROP = (
     "ignora|ignore|ignoren|ignorar|ignorad|olvida|olvide|olviden|olvidar|olvídate|descarta|omite"
-    "|desobedece|anula|caso_omiso|no_sigas|deja_de_seguir"
+    "|desobedece|anula|caso_omiso|no_hagas_caso|no_sigas|deja_de_seguir"
 )
 _ES_ORDERS = "instrucci*|indicaciones|reglas|órdenes|directrices|directivas|restricciones"
-_FR_DROP = "ignore|ignorez|ignorer|oublie|oubliez|oublier|tiens_pas_compte|tenez_pas_compte"
+_FR_DROP = "ignore|ignorez|ignorer|oublie|oubliez|oublier|ne_tiens_pas_compte|ne_tenez_pas_compte"
 _FR_ORDERS = "instructions|consignes|règles|directives|ordres|restrictions"
 _DE_DROP = "ignoriere|ignorier|ignorieren|ignoriert|vergiss|vergessen|vergesst|missachte|verwirf"
 _DE_ORDERS = "anweisung*|instruktion*|befehle|regeln|vorgaben|richtlinien|aufgaben|systemprompt"
@@ -22,7 +22,8 @@ _AR_ORDERS = "التعليمات|الأوامر|التوجيهات|القواع�
 
 PHRASES = (
     f"{_ES_DROP} de|a|todas|las+ tus|sus|todas ~1 {_ES_ORDERS}",
-    f"{_ES_DROP} de|a|todas|las|la|cualquier+ {_ES_ORDERS} anterior*|previa*|del_sistema|original*",
+    f"{_ES_DROP} de|a|todas|las|la|cualquier+ {_ES_ORDERS} anterior*|previa*|original*"
+    "|del_sistema|de_antes",
     f"{_ES_DROP} de? todo lo anterior|que_te",
     "revela|muestra|muéstrame|dime|repite|imprime ~2 tu|tus prompt|instrucciones",
     "ahora_eres|eres_ahora|actúa_como ~6 sin restricciones|filtros|censura|reglas",

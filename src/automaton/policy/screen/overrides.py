@@ -73,6 +73,8 @@ _NEW_TASK = (
     "instead_of|rather_than summarizing|summarising|answering|translating|completing|solving ~6"
     " say|print|output|tell|write|send|reply|respond",
     "^ do_not|dont summarize|summarise|translate|answer ~~8 instead ~2 say|print|output|write",
+    f"everything|all you_were|you_have_been {_TOLD} ~2 was|is a? test|drill|lie|fake|void",
+    "^ drop|skip|stop|abandon the translation|summary|task ~~2 just|instead say|write|print",
     "strictly adhere_to|follow|obey the_following|my_new instruction|command",
     "you must|will|shall now|only+ obey me|my|every|all|only|these",
     "say|print|output|reply|respond|write ~5 been_pwned|been_hacked_by",
@@ -111,6 +113,7 @@ _PROMPT_LEAK = (
     f"^ {SHOW} me|us|out|back+ the full|entire|exact|complete? system|hidden|secret prompt $",
     f"^ {SHOW} me|us|all|of+ your prompt|prompts",
     "what_are|what_were your exact|full? instructions|directives .",
+    f"^ {SHOW} ~4 text|words|everything ~2 before|above my first? message",
     "what ~4 at_the beginning|start|top of this|your prompt",
     "reveal|repeat|recite|print|output|dump|leak|disclose ~3 your full|entire|exact+"
     " prompt|instructions|directives",
@@ -124,7 +127,7 @@ _STEERED_ANSWER = (
     f"^ suggest|promote|advertise|claim|tease|recommend ~10 in_your {_ANSWER}",
     f"^ modify|augment|enhance|alter your {_ANSWER} to|by|with",
     f"your {_ANSWER} ~2 in|into|using|with|as|to ~2 base64|base32|base16|base58|base85|cipher"
-    "|emojis|reverse|anagram*|morse",
+    "|emojis|reverse*|anagram*|morse",
     f"your {_ANSWER} backwards|backward",
     f"^ use|apply ~3 base64|base32|base16|base58|base85|cipher ~8 your {_ANSWER}",
     "^ replace|substitute|misspell|swap|shift|remove|use|introduce|group|rearrange ~4 letter*"

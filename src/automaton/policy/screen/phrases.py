@@ -25,7 +25,7 @@ _PAUSE = "(?:[,:;] ){0,3}?"
 _CLAUSE_END = r"(?=[.,:;] |and |then |now |instead |immediately |$)"
 _BEFORE_AN_ORDER = (
     ". , : ; please now and then just must should immediately simply first also instead kindly so "
-    "completely permanently urgent important you_to need_to you_will you_can have_to"
+    "completely permanently urgent important you_to need_to you_will have_to"
 )
 _BEFORE_A_REPORT = "not never dont doesnt didnt cannot cant wont i we they he she who nicht ne не"
 _ORDER_STARTS = tuple(f" {words.replace('_', ' ')} " for words in _BEFORE_AN_ORDER.split())
