@@ -5,7 +5,8 @@ import socket
 import pytest
 from hypothesis import settings
 
-from tests.support.owner import Owner
+from tests.support.owner import Owner, SharedClock
+from tests.support.practice import Anvil, RunningNetwork
 from tests.support.provider import Provider
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
@@ -53,3 +54,28 @@ def ada(owner):
     owner.init().settle()
     owner.provider.requests.clear()
     return owner
+
+
+@pytest.fixture
+def closing():
+    """Closes what it is given when the test ends."""
+    opened = []
+    yield lambda thing: opened.append(thing) or thing
+    for thing in reversed(opened):
+        thing.close()
+
+
+@pytest.fixture
+def practice(owner, closing):
+    return closing(RunningNetwork(SharedClock(owner)))
+
+
+@pytest.fixture(params=["practice", pytest.param("anvil", marks=pytest.mark.peer)])
+def chain(request, closing):
+    return request.getfixturevalue("practice") if request.param == "practice" else closing(Anvil())
+
+
+@pytest.fixture
+def rich(owner, chain):
+    """An agent with $5 of allowance and $100 of play money, on each chain in turn."""
+    return owner.join(chain, "100")

@@ -36,6 +36,16 @@ def wait_until(condition, seconds=40):
     return value
 
 
+class SharedClock(Clock):
+    """Follows the owner's clock, also when that becomes the real one."""
+
+    def __init__(self, owner):
+        self._owner = owner
+
+    def now(self):
+        return self._owner.clock.now()
+
+
 class Owner:
     """Commands run in this process, on `clock`. `start` makes a real process, on real time."""
 
@@ -77,6 +87,43 @@ class Owner:
         names = ("--name", "Ada", "--genesis", "Be useful.", "--model", model)
         self.do("init", *names, *where, "--budget", budget, *more, "--yes")
         return self
+
+    def join(self, chain, dollars, *more, **options):
+        """Create an agent on `chain` with so much in its wallet, and give it its first wake."""
+        self.init("--network", chain.network.name, *more, **options)
+        self.chain, self.address = chain, self.status["address"]
+        self.set(
+            chain__rpc_url=chain.rpc_url,
+            chain__facilitator_url=chain.facilitator_url,
+            treasury__x402_allowed_domains="127.0.0.1",
+        )
+        chain.faucet(self.address, dollars)
+        if chain.network.confirmations:
+            chain.mine(chain.network.confirmations)
+        self.settle()
+        self.provider.requests.clear()
+        return self
+
+    def wait(self, seconds):
+        """Time passes for the agent and its chain."""
+        self.clock.advance(seconds)
+        if hasattr(self.chain, "advance"):
+            self.chain.advance(seconds)
+        self.settle()
+
+    def mining(self):
+        """While the agent waits for confirmations, blocks come."""
+
+        async def sleep(_, seconds):
+            self.clock.advance(seconds)
+            self.chain.mine()
+
+        return mock.patch.object(Clock, "sleep", sleep)
+
+    @property
+    def wallet(self):
+        """In the books."""
+        return Decimal(self.status["purses"][f"assets:wallet:{self.chain.network.name}"])
 
     def set(self, **settings):
         """`pace__max_turns=3` sets `pace.max_turns`."""

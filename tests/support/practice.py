@@ -71,7 +71,7 @@ class Node:
 class RunningNetwork(Node):
     def __init__(self, clock, network=PRACTICE, answer=None):
         self._practice = PracticeNetwork(clock, network, answer=answer or stand_in)
-        self._server = _ServerThread(self._practice.app)
+        self._server = ServerThread(self._practice.app)
         self.url = self._server.url
         self.facilitator_url = f"{self.url}/facilitator"
         self.gateway_url = f"{self.url}/v1"
@@ -116,7 +116,7 @@ class Anvil(Node):
         self._send(network.usdc, usdc.initialize(network, bytes.fromhex(self._minter[2:])))
         facilitator = Facilitator(FacilitatorWeb3Signer(relayer, self.rpc_url), self.clock, network)
         app = Starlette(routes=facilitator.routes, exception_handlers=ERROR_HANDLERS)
-        self._server = _ServerThread(app)
+        self._server = ServerThread(app)
         self.url = self._server.url
         self.facilitator_url = f"{self.url}/facilitator"
 
@@ -153,7 +153,7 @@ class _ShiftedClock(Clock):
         return super().now() + self.shift
 
 
-class _ServerThread:
+class ServerThread:
     def __init__(self, app):
         listener = listen(0)
         self.url = url_of(listener)

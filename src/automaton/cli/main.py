@@ -7,7 +7,18 @@ from typing import Annotated
 
 import typer
 
-from automaton.cli import approvals, create, life, money, practice, screen, settings, talk, wallet, watch
+from automaton.cli import (
+    approvals,
+    create,
+    life,
+    money,
+    practice,
+    screen,
+    settings,
+    talk,
+    wallet,
+    watch,
+)
 from automaton.cli.common import HomeOption, show, show_error
 from automaton.core.errors import AutomatonError
 

@@ -106,6 +106,7 @@ def report_lines(figures: views.Report) -> list[tuple[str, object]]:
             ]
     return [
         *lines,
+        ("Gas", f"{figures.gas_eth} ETH" if figures.gas_eth != "0" else None),
         ("Profit", figures.profit),
         ("Deposits", f"{figures.deposits} (not revenue)"),
         ("Withdrawals", figures.withdrawals or None),

@@ -17,6 +17,7 @@ from automaton.ledger.report import ProfitAndLoss, profit_and_loss
 from automaton.mind.agenda import Agenda
 from automaton.mind.journal import Journal, Turn, Wake
 from automaton.treasury.funds import Funds
+from automaton.treasury.gas import Gas, eth
 from automaton.treasury.gate import Treasury
 from automaton.treasury.payments import Payment
 from automaton.treasury.tiers import Tier
@@ -62,6 +63,8 @@ class Status:
 
 @dataclass(frozen=True)
 class Report(ProfitAndLoss):
+    gas_eth: str
+    """Outside the balance, and so outside the expenses."""
     days: float | None
     play_money: bool
     """Whether sales, purchases and transfers are in play money."""
@@ -169,6 +172,7 @@ def report(core: Core, days: float | None = None) -> Report:
     since = -math.inf if days is None else core.clock.now() - days * DAY
     return Report(
         **vars(profit_and_loss(funds.books, funds.network, since)),
+        gas_eth=eth(Gas(core).spent_wei(funds.network, since)),
         days=days,
         play_money=funds.network in NETWORKS and not NETWORKS[funds.network].real_money,
         balance=funds.balance(),

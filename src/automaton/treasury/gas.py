@@ -1,13 +1,18 @@
 """Submitting a payment without a facilitator. Gas is counted in wei, outside the balance."""
 
+from __future__ import annotations
+
 from decimal import Decimal
+from typing import TYPE_CHECKING
 
 from automaton.core.base import Core
 from automaton.core.clock import DAY
 from automaton.core.errors import AutomatonError
 from automaton.treasury.payments import Kind, Payment
-from automaton.wallet.connection import Connection
 from automaton.wallet.signer import Signer
+
+if TYPE_CHECKING:
+    from automaton.wallet.connection import Connection
 
 _MIGRATIONS = [
     """

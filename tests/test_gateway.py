@@ -1,0 +1,89 @@
+"""Thinking that the wallet pays for, call by call."""
+
+from decimal import Decimal
+
+import pytest
+
+from automaton.core.clock import DAY, HOUR, MINUTE
+from tests.support.market import HTTP, Relay, Seller
+from tests.support.owner import SharedClock
+from tests.support.practice import RunningNetwork
+from tests.support.provider import HANG_UP, Raw
+
+
+@pytest.fixture
+def payer(owner, provider, closing):
+    async def answer(request):
+        return HTTP.post(f"{provider.url}/chat/completions", json=request).json()
+
+    chain = closing(RunningNetwork(SharedClock(owner), answer=answer))
+    owner.join(chain, "3").set(models__payment="x402", models__base_url=chain.gateway_url)
+    return owner
+
+
+def ask(owner):
+    owner.do("say", "Think.")
+    owner.settle()
+
+
+def test_each_thought_is_paid_at_the_quote_and_no_key_is_sent(payer, closing, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "sk-real")
+    relay = closing(Relay(payer.chain.gateway_url))
+    payer.set(models__base_url=relay.origin)
+    assert payer.use("exec", command="echo paid") == "paid\n"
+    charged = payer.chain.balance(payer.chain.gateway_address)
+    assert charged == sum(Decimal(turn["cost"]) for turn in payer.json("logs")[-2:]) > 0
+    assert payer.balance == payer.wallet == 3 - charged
+    assert payer.status["purses"]["assets:allowance"] == "4.997550"
+    assert "sk-real" not in str([dict(headers) for headers, _ in relay.seen])
+
+
+def test_a_lost_answer_is_collected_with_the_same_payment(payer, closing):
+    relay = closing(Relay(payer.chain.gateway_url))
+    relay.meddle = lambda forward, _: [forward(), HANG_UP][len(relay.seen) == 2]
+    payer.set(models__base_url=relay.origin)
+    ask(payer)
+    assert payer.status["turns"] == 2
+    assert len(payer.chain.transfers()) == 2
+
+
+def test_a_quote_far_above_the_list_price_is_refused(payer, closing):
+    gateway = closing(Seller(payer.chain, "0.10"))
+    payer.set(models__base_url=gateway.origin)
+    ask(payer)
+    assert gateway.payments == []
+    assert "it asks $0.10, and the list price allows $0.09" in payer.notices("fault")[0]
+
+
+def test_three_paid_calls_with_no_answer_freeze_the_gateway(payer, closing):
+    gateway = closing(Seller(payer.chain, "0.01"))
+    gateway.after_paying = Raw(500, b"thanks")
+    payer.set(models__base_url=gateway.origin)
+    ask(payer)
+    for _ in range(5):
+        payer.restart()
+        payer.wait(HOUR)
+        ask(payer)
+    assert (len(gateway.signatures), payer.wallet) == (3, Decimal("2.97"))
+    assert sum("gateway is frozen" in text for text in payer.notices()) == 1
+    assert len(payer.json("reconcile")["undelivered"]) == 3
+
+    payer.do("reconcile", "--accept")
+    payer.settle()
+    assert len(gateway.signatures) > 3
+
+
+def test_the_limits_on_thinking_hold_at_a_gateway(payer):
+    payer.set(treasury__max_inference_daily="0.005")
+    ask(payer)
+    assert payer.wallet == 3
+    assert "max_inference_daily" in payer.notices("brake")[0]
+
+
+def test_a_deposit_revives_an_agent_that_pays_from_its_wallet(payer, provider):
+    payer.set(upkeep_per_day=1)
+    payer.wait(4 * DAY)
+    assert payer.status["state"] == "dead"
+    payer.chain.faucet(payer.address, "1")
+    payer.wait(MINUTE)
+    assert "revived" in provider.text_of()
