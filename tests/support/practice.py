@@ -5,6 +5,7 @@ import contextlib
 import secrets
 import subprocess
 import threading
+import time
 from decimal import Decimal
 from pathlib import Path
 
@@ -150,7 +151,7 @@ class _ShiftedClock(Clock):
     shift = 0
 
     def now(self):
-        return super().now() + self.shift
+        return time.time() + self.shift
 
 
 class ServerThread:

@@ -15,6 +15,7 @@ from automaton.cli import (
     practice,
     screen,
     settings,
+    shop,
     talk,
     wallet,
     watch,
@@ -30,7 +31,19 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for commands in (create, life, talk, watch, money, wallet, approvals, settings, screen, practice):
+for commands in (
+    create,
+    life,
+    talk,
+    watch,
+    money,
+    wallet,
+    approvals,
+    shop,
+    settings,
+    screen,
+    practice,
+):
     app.add_typer(commands.app)
 
 

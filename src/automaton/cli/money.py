@@ -96,6 +96,10 @@ def report_lines(figures: views.Report) -> list[tuple[str, object]]:
     lines: list[tuple[str, object]] = [
         ("Period", f"the last {figures.days} days" if figures.days else "since birth"),
         ("Revenue", f"{figures.revenue}{' (play money)' if figures.play_money else ''}"),
+        *(
+            (f"  {name}", f"{sold.revenue}, at a cost of {sold.cost}: a margin of {sold.margin}")
+            for name, sold in figures.by_service.items()
+        ),
         ("Expenses", figures.expenses),
     ]
     for category, spent in figures.by_category.items():

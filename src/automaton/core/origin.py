@@ -1,4 +1,8 @@
-from enum import StrEnum
+"""Where text comes from, and what a conversation has been exposed to."""
+
+from enum import IntEnum, StrEnum
+
+OUTSIDE_MARK = "written after reading outside text"
 
 
 class Origin(StrEnum):
@@ -7,3 +11,11 @@ class Origin(StrEnum):
     OWNER = "owner"
     SELF = "self"
     STRANGER = "stranger"
+
+
+class Exposure(IntEnum):
+    """The worst that a conversation has read. It only ever rises."""
+
+    NONE = 0
+    OUTSIDE = 1
+    SUSPECT = 2  # The screen flagged it.

@@ -7,8 +7,50 @@ from contextlib import asynccontextmanager, contextmanager
 from typing import Any
 
 import uvicorn
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect, Request
+from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from automaton.core.errors import AutomatonError
+
+MOST_CONNECTIONS = 512
+SLOWEST_REQUEST_SECONDS = 10
+
+
+class _GuardedProtocol(H11Protocol):
+    """For a door that strangers reach. uvicorn alone waits for ever for a request's headers."""
+
+    _deadline: asyncio.TimerHandle | None = None
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        if len(self.connections) > MOST_CONNECTIONS:
+            self._refuse("503 Service Unavailable")
+        else:
+            self._await_request()
+
+    def on_response_complete(self) -> None:
+        self._await_request()
+        super().on_response_complete()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        if self._deadline:
+            self._deadline.cancel()
+        super().connection_lost(exc)
+
+    def _await_request(self) -> None:
+        if self._deadline:
+            self._deadline.cancel()
+        self._deadline = self.loop.call_later(SLOWEST_REQUEST_SECONDS, self._give_up)
+
+    def _give_up(self) -> None:
+        if self.cycle is None or self.cycle.response_complete:
+            self._refuse("408 Request Timeout")
+
+    def _refuse(self, status: str) -> None:
+        reply = f"HTTP/1.1 {status}\r\ncontent-length: 0\r\nconnection: close\r\n\r\n"
+        self.transport.write(reply.encode())
+        self.transport.abort()
 
 
 class _GuestServer(uvicorn.Server):
@@ -36,7 +78,9 @@ def url_of(listener: socket.socket) -> str:
 
 
 @asynccontextmanager
-async def serving(app: Any, listener: socket.socket, **options: Any) -> AsyncIterator[None]:
+async def serving(
+    app: Any, listener: socket.socket, *, guarded: bool = False
+) -> AsyncIterator[None]:
     config = uvicorn.Config(
         app,
         log_config=None,
@@ -46,7 +90,7 @@ async def serving(app: Any, listener: socket.socket, **options: Any) -> AsyncIte
         server_header=False,
         proxy_headers=False,
         timeout_graceful_shutdown=1,
-        **options,
+        http=_GuardedProtocol if guarded else H11Protocol,
     )
     server = _GuestServer(config)
     running = asyncio.create_task(server.serve([listener]))
@@ -55,3 +99,19 @@ async def serving(app: Any, listener: socket.socket, **options: Any) -> AsyncIte
     finally:
         server.should_exit = True
         await running
+
+
+async def read_body(request: Request, most_bytes: int) -> bytes:
+    too_large = HTTPException(413, f"The request is larger than {most_bytes:,} bytes.")
+    if int(request.headers.get("content-length", 0)) > most_bytes:
+        raise too_large
+    body = bytearray()
+    try:
+        async with asyncio.timeout(SLOWEST_REQUEST_SECONDS):
+            async for chunk in request.stream():
+                body += chunk
+                if len(body) > most_bytes:
+                    raise too_large
+    except (TimeoutError, ClientDisconnect):
+        raise HTTPException(408, f"The body took over {SLOWEST_REQUEST_SECONDS} seconds.") from None
+    return bytes(body)

@@ -79,6 +79,9 @@ class Pace(Section):
         description="The share of its balance that the agent may think away in 24 hours unasked.",
     )
     max_daily: Dollars = Field(Usd.parse("2"), description="The most that this share can come to.")
+    strangers_daily: Dollars = Field(
+        Usd.parse("0.25"), description="Thinking that may be lost on refunded orders in 24 hours."
+    )
     rest_seconds: int = Field(
         3600,
         ge=0,
@@ -125,6 +128,12 @@ class ChainSettings(Section):
     )
 
 
+class ShopSettings(Section):
+    host: Host = Field("127.0.0.1", description="The address that the shop listens on.")
+    port: int = Field(8402, ge=0, le=65_535, description="Its port; 0 picks a free one.")
+    public_url: Url | None = Field(None, description="Where buyers reach it, as through a proxy.")
+
+
 class SandboxSettings(Section):
     network: Reach = Field(
         "public", description="What it may reach: `none`, `public`, hosts, or `public` and hosts."
@@ -161,4 +170,5 @@ class Settings(Section):
     pace: Pace = Field(default_factory=Pace)
     treasury: TreasuryLimits = Field(default_factory=TreasuryLimits)
     chain: ChainSettings = Field(default_factory=ChainSettings)
+    shop: ShopSettings = Field(default_factory=ShopSettings)
     sandbox: SandboxSettings = Field(default_factory=SandboxSettings)

@@ -4,27 +4,14 @@ from dataclasses import dataclass
 
 from pydantic_ai.messages import ModelResponse
 
-from automaton.core.money import ZERO, Usd
+from automaton.core.money import Usd
 from automaton.inference.conversation import Request
 from automaton.inference.faults import Fault, ModelFaultError
 from automaton.inference.models import Model
 from automaton.inference.prices import Tariff
-from automaton.treasury.limits import Limit, Room
+from automaton.treasury.tab import Tab
 
 LEAST_OUTPUT_TOKENS = 512
-
-
-@dataclass
-class Tab:
-    """What the caller may still spend, and what its calls have cost, failed ones included."""
-
-    account: str
-    allowed: Usd
-    spent: Usd = ZERO
-
-    @property
-    def room(self) -> Room:
-        return Room(self.allowed - self.spent, Limit.WAKE)
 
 
 @dataclass(frozen=True)

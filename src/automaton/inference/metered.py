@@ -2,8 +2,9 @@
 
 from automaton.core.base import Core
 from automaton.core.errors import AutomatonError
+from automaton.core.money import Usd
 from automaton.inference.allowance import call_on_allowance
-from automaton.inference.billing import LEAST_OUTPUT_TOKENS, Job, Reply, Tab
+from automaton.inference.billing import LEAST_OUTPUT_TOKENS, Job, Reply
 from automaton.inference.conversation import Request
 from automaton.inference.faults import Fault, ModelFaultError, Setback, Setbacks
 from automaton.inference.gateway import Gateway
@@ -12,6 +13,7 @@ from automaton.inference.prices import UnpricedError, tariff_of
 from automaton.inference.providers import Providers
 from automaton.treasury.bank import Bank
 from automaton.treasury.limits import Limit, OverLimitError
+from automaton.treasury.tab import Tab
 from automaton.treasury.tiers import Tier
 
 
@@ -43,9 +45,18 @@ class Inference:
                 return await self._ask_or_fall_back(model, request, tab)
             except OverLimitError as error:
                 # A wake at its cap should end, not limp on with a weaker model.
-                if error.room.limit is Limit.WAKE:
+                if error.room.limit is Limit.WAKE and not tab.thrifty:
                     raise
         return await self._ask_or_fall_back(cheapest, request, tab)
+
+    def least_cost(self, request: Request, tier: Tier) -> Usd:
+        """The money that the shortest answer from the cheapest working model needs."""
+        settings, now = self._core.settings.models, self._core.clock.now()
+        models = ladder(settings, tier)
+        if (setback := self._setbacks.holding(models[0])) and not settings.fallback:
+            raise ModelUnavailableError(setback)
+        least = min(settings.max_output_tokens, LEAST_OUTPUT_TOKENS)
+        return min(tariff_of(m, settings, now).worst(request.most_tokens, least) for m in models)
 
     async def _ask_or_fall_back(self, model: Model, request: Request, tab: Tab) -> Reply:
         outcome = await self._ask(model, request, tab)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from automaton.core.clock import Clock
 from automaton.core.database import Database
-from automaton.core.origin import Origin
+from automaton.core.origin import OUTSIDE_MARK, Origin
 
 _MIGRATIONS = [
     """
@@ -15,6 +15,7 @@ _MIGRATIONS = [
         key TEXT NOT NULL,
         value TEXT NOT NULL,
         origin TEXT NOT NULL,
+        tainted INTEGER NOT NULL,
         stored_at REAL NOT NULL,
         UNIQUE (category, key)
     );
@@ -47,9 +48,11 @@ class Fact:
     category: str
     key: str
     value: str
+    tainted: bool
 
     def __str__(self) -> str:
-        return f"{self.category}/{self.key}: {self.value}"
+        mark = f" ({OUTSIDE_MARK})" if self.tainted else ""
+        return f"{self.category}/{self.key}{mark}: {self.value}"
 
 
 class Facts:
@@ -73,12 +76,15 @@ class Facts:
         if not terms:
             return []
         return self._select(
-            "facts_index WHERE facts_index MATCH ? ORDER BY rank LIMIT ?", " OR ".join(terms), most
+            "(SELECT rowid, rank FROM facts_index WHERE facts_index MATCH ? ORDER BY rank LIMIT ?) "
+            "AS found JOIN facts ON facts.id = found.rowid ORDER BY rank",
+            " OR ".join(terms),
+            most,
         )
 
     def latest(self, most: int) -> list[Fact]:
         return self._select("facts ORDER BY id DESC LIMIT ?", most)
 
     def _select(self, source: str, *values: object) -> list[Fact]:
-        rows = self._database.rows(f"SELECT category, key, value FROM {source}", *values)
+        rows = self._database.rows(f"SELECT category, key, value, tainted FROM {source}", *values)
         return [Fact(*row) for row in rows]

@@ -11,6 +11,8 @@ from automaton.core.origin import Origin
 from automaton.core.text import excerpt
 from automaton.memory.facts import Facts
 from automaton.mind.journal import Journal
+from automaton.shop.figures import in_brief
+from automaton.shop.services import Services
 from automaton.treasury.funds import Funds
 
 _HEADINGS = {
@@ -36,6 +38,7 @@ class Briefing:
             f"It is {minute(self._core.clock.now())}.",
             _listing("Earlier, with your owner", self._exchange(messages)),
             self._last_steps(),
+            _listing("On sale", in_brief(self._funds, Services(self._core.database))),
             _listing("Facts you kept", self._recalled(messages)),
             render(messages),
         )
@@ -51,7 +54,7 @@ class Briefing:
         heard = [
             (message.due_at, f"Owner: {excerpt(message.text, 1500)}")
             for message in self._core.inbox.read_from_owner(_RECENT_MESSAGES)
-            if message not in current
+            if message.id not in {each.id for each in current}
         ]
         said = [
             (notice.at.timestamp(), f"You: {excerpt(notice.text, 500)}")
@@ -60,7 +63,7 @@ class Briefing:
         return [line for _, line in sorted(heard + said, key=lambda pair: pair[0])]
 
     def _last_steps(self) -> str:
-        turns = self._journal.latest_turns(_RECENT_STEPS)
+        turns = self._journal.latest_own_turns(_RECENT_STEPS)
         steps = [
             f"{excerpt(call.name, 40)} {excerpt(call.arguments, 90)} "
             f"-> {excerpt(call.result or '', 70)}"

@@ -6,6 +6,7 @@ from datetime import datetime
 from automaton.core.clock import DAY, Clock, utc
 from automaton.core.database import Database, Row
 from automaton.core.money import ZERO, Usd
+from automaton.core.origin import Exposure
 from automaton.treasury.limits import Cause
 
 _MIGRATIONS = [
@@ -15,6 +16,7 @@ _MIGRATIONS = [
         cause TEXT NOT NULL,
         spent_micros INTEGER NOT NULL DEFAULT 0,
         counted_from INTEGER NOT NULL DEFAULT 0,
+        exposure INTEGER NOT NULL DEFAULT 0,
         instructions TEXT,
         ending TEXT
     );
@@ -33,6 +35,7 @@ _MIGRATIONS = [
         text TEXT NOT NULL
     );
     CREATE INDEX turns_by_wake ON turns (wake);
+    CREATE INDEX turns_own ON turns (id) WHERE cause != 'order';
     CREATE TABLE calls (
         id INTEGER PRIMARY KEY,
         turn INTEGER NOT NULL,
@@ -91,6 +94,7 @@ class Wake:
     spent: Usd = ZERO
     counted_from: int = 0
     """The brakes count from this turn on: each message of the owner's starts them afresh."""
+    exposure: Exposure = Exposure.NONE
     instructions: str | None = None
     """Fixed while the conversation lasts. None before it starts."""
     turns: list[Turn] = field(default_factory=list)
@@ -110,11 +114,18 @@ class Journal:
         self._database = database
         self._clock = clock
 
-    def begin_wake(self) -> Wake:
-        return Wake(self._database.insert("wakes", cause=Cause.SELF), Cause.SELF)
+    def begin_wake(self, cause: Cause = Cause.SELF) -> Wake:
+        return Wake(self._database.insert("wakes", cause=cause), cause)
+
+    def end_interrupted_orders(self) -> None:
+        """At start. Such an order is refunded, not resumed."""
+        sql = "SELECT id FROM wakes WHERE ending IS NULL AND cause = 'orders'"
+        for row in self._database.rows(sql):
+            self.end_wake(Wake(row["id"], Cause.ORDERS), "was interrupted")
 
     def open_wake(self) -> Wake | None:
-        row = self._database.row("SELECT * FROM wakes WHERE ending IS NULL ORDER BY id LIMIT 1")
+        """The agent's own."""
+        row = self._database.row("SELECT * FROM wakes WHERE ending IS NULL AND cause != 'orders'")
         if row is None:
             return None
         return Wake(
@@ -122,6 +133,7 @@ class Journal:
             Cause(row["cause"]),
             Usd(row["spent_micros"]),
             row["counted_from"],
+            Exposure(row["exposure"]),
             row["instructions"],
             self._turns("wake = ? ORDER BY id", row["id"]),
         )
@@ -133,6 +145,7 @@ class Journal:
             cause=wake.cause,
             spent_micros=wake.spent.micros,
             counted_from=wake.counted_from,
+            exposure=wake.exposure,
             instructions=wake.instructions,
         )
 
@@ -205,6 +218,10 @@ class Journal:
     def latest_turns(self, most: int) -> list[Turn]:
         """Oldest first."""
         return self._turns("true ORDER BY id DESC LIMIT ?", most)[::-1]
+
+    def latest_own_turns(self, most: int) -> list[Turn]:
+        """Oldest first, and without a stranger's conversations."""
+        return self._turns("cause != 'order' ORDER BY id DESC LIMIT ?", most)[::-1]
 
     def turns_after(self, turn_id: int) -> list[Turn]:
         return self._turns("id > ? ORDER BY id", turn_id)

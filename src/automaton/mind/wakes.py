@@ -12,7 +12,7 @@ from automaton.mind import brakes
 from automaton.mind.agenda import Agenda, Obstacle
 from automaton.mind.brakes import Ending
 from automaton.mind.journal import Journal, Wake
-from automaton.mind.turns import Turns
+from automaton.mind.own_turns import OwnTurns
 from automaton.treasury.gate import NotActiveError, Treasury
 from automaton.treasury.limits import Cause, Limit, OverLimitError
 from automaton.treasury.tiers import Tier
@@ -38,7 +38,7 @@ _HOW_TO_LIFT = {
 
 class Mind:
     def __init__(
-        self, core: Core, treasury: Treasury, journal: Journal, agenda: Agenda, turns: Turns
+        self, core: Core, treasury: Treasury, journal: Journal, agenda: Agenda, turns: OwnTurns
     ) -> None:
         self._core = core
         self._treasury = treasury

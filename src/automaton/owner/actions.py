@@ -9,6 +9,7 @@ from automaton.core.text import excerpt
 from automaton.inference.faults import Setbacks
 from automaton.owner.configuration import set_setting
 from automaton.policy.approvals import Approval, Approvals
+from automaton.shop.orders import Orders
 from automaton.treasury.gate import Treasury
 from automaton.wallet.keys import Keyring
 from automaton.wallet.networks import NETWORKS
@@ -33,9 +34,9 @@ def decide(core: Core, number: int, *, approve: bool) -> Approval:
 def change_network(core: Core, typed: str, passphrase: str | None) -> None:
     """Makes a key for the new network. The old key and its account stay."""
     old, keyring = core.settings.network, Keyring(core, passphrase)
-    if Treasury(core).payments.open(old):
+    if Treasury(core).payments.open(old) or Orders(core.database, core.clock).open():
         raise AutomatonError(
-            f"Payments on {old} are still open. Wait until `automaton reconcile` shows none."
+            f"Payments or orders on {old} are still open. Let the agent run until they are not."
         )
     if typed.strip().lower() in NETWORKS:
         keyring.ensure(typed.strip().lower())

@@ -3,11 +3,12 @@
 import asyncio
 
 from automaton.core.base import Core
-from automaton.inference.billing import Reply, Tab
+from automaton.inference.billing import Reply
 from automaton.inference.conversation import Conversation
 from automaton.inference.metered import Inference
 from automaton.owner.wallet import open_bank
 from automaton.treasury.limits import Cause
+from automaton.treasury.tab import Tab
 
 
 def test_call(core: Core) -> Reply:

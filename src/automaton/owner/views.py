@@ -16,6 +16,8 @@ from automaton.core.notices import Notice, NoticeKind
 from automaton.ledger.report import ProfitAndLoss, profit_and_loss
 from automaton.mind.agenda import Agenda
 from automaton.mind.journal import Journal, Turn, Wake
+from automaton.shop.figures import Margin, margin_of
+from automaton.shop.services import Services
 from automaton.treasury.funds import Funds
 from automaton.treasury.gas import Gas, eth
 from automaton.treasury.gate import Treasury
@@ -63,6 +65,7 @@ class Status:
 
 @dataclass(frozen=True)
 class Report(ProfitAndLoss):
+    by_service: dict[str, Margin]
     gas_eth: str
     """Outside the balance, and so outside the expenses."""
     days: float | None
@@ -172,6 +175,9 @@ def report(core: Core, days: float | None = None) -> Report:
     since = -math.inf if days is None else core.clock.now() - days * DAY
     return Report(
         **vars(profit_and_loss(funds.books, funds.network, since)),
+        by_service={
+            s.name: margin_of(funds, s, since) for s in Services(core.database).ever_sold()
+        },
         gas_eth=eth(Gas(core).spent_wei(funds.network, since)),
         days=days,
         play_money=funds.network in NETWORKS and not NETWORKS[funds.network].real_money,

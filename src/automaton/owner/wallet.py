@@ -13,6 +13,7 @@ from automaton.core.money import ZERO, Usd
 from automaton.inference.faults import Setbacks
 from automaton.ledger import accounts
 from automaton.owner.control import halt
+from automaton.shop.settlement import Settlement
 from automaton.treasury.bank import Bank
 from automaton.treasury.gate import Treasury
 from automaton.treasury.payments import Kind, Payment, Spend, State
@@ -88,13 +89,20 @@ def retire(core: Core, to: Address | None, passphrase: str | None) -> Payment | 
     treasury.take_back(treasury.funds.unspent_allowance())
     if to is None:
         return None
-    payment = asyncio.run(send_to_owner(bank, to, None))
-    if (left := treasury.funds.books.net(treasury.funds.wallet)) + treasury.funds.difference():
+    payment = asyncio.run(_wind_up(core, bank, to))
+    funds = treasury.funds
+    if funds.books.net(funds.wallet) + funds.difference() or treasury.payments.open(funds.network):
         raise AutomatonError(
-            f"The agent is retired, but {left} is tied up in payments whose outcome is not known "
-            "yet. Run the same command again in ten minutes."
+            "The agent is retired, but some payments or refunds have no known outcome yet. "
+            "Run the same command again in ten minutes."
         )
     return payment
+
+
+async def _wind_up(core: Core, bank: Bank, to: Address) -> Payment | None:
+    await bank.sync()
+    await Settlement(core, bank).close_orders()
+    return await send_to_owner(bank, to, None)
 
 
 async def send_to_owner(bank: Bank, to: Address, amount: Usd | None) -> Payment | None:

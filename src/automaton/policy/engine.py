@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
-from automaton.core.origin import Origin
+from automaton.core.origin import Exposure, Origin
 
 
 class Risk(StrEnum):
@@ -14,15 +14,27 @@ class Risk(StrEnum):
     FORBIDDEN = "forbidden"
 
 
+class Concern(StrEnum):
+    """The categories of rule, in the order in which they are asked."""
+
+    VALIDATION = "validation"
+    PATHS = "paths"
+    COMMAND_SAFETY = "command safety"
+    AUTHORITY = "authority"
+    FINANCIAL = "financial"
+    RATE_LIMITS = "rate limits"
+
+
 @dataclass(frozen=True)
 class Action:
-    """A tool call with valid arguments, about to run."""
+    """A tool call with well-formed arguments, about to run."""
 
     tool: str
     category: str
     risk: Risk
     arguments: Mapping[str, object]
     origin: Origin
+    exposure: Exposure
     position: int
     """How many calls came before it in its turn."""
 
@@ -34,8 +46,24 @@ class Denial:
     reason: str
 
 
-Rule = Callable[[Action], Denial | None]
+@dataclass(frozen=True)
+class AskOwner:
+    reason: str
 
 
-def decide(action: Action, rules: Sequence[Rule]) -> Denial | None:
-    return next((denial for rule in rules if (denial := rule(action))), None)
+@dataclass(frozen=True)
+class Rule:
+    concern: Concern
+    judge: Callable[[Action], Denial | AskOwner | None]
+
+
+def decide(action: Action, rules: Sequence[Rule]) -> tuple[Concern, Denial | AskOwner] | None:
+    """None allows. The owner is asked only about what no rule denies."""
+    question = None
+    for rule in sorted(rules, key=lambda rule: list(Concern).index(rule.concern)):
+        verdict = rule.judge(action)
+        if isinstance(verdict, Denial):
+            return rule.concern, verdict
+        if verdict and not question:
+            question = rule.concern, verdict
+    return question

@@ -10,6 +10,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 
+from automaton.core import serving
 from automaton.core.errors import AutomatonError, InputError
 
 _MOST_BYTES = 8 * 2**20
@@ -17,12 +18,7 @@ _Model = TypeVar("_Model", bound=BaseModel)
 
 
 async def read_body(request: Request) -> bytes:
-    body = bytearray()
-    async for chunk in request.stream():
-        body += chunk
-        if len(body) > _MOST_BYTES:
-            raise HTTPException(413, f"The request is larger than {_MOST_BYTES:,} bytes.")
-    return bytes(body)
+    return await serving.read_body(request, _MOST_BYTES)
 
 
 def parse_json(text: bytes, what: str = "The body") -> Any:

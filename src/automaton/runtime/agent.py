@@ -3,8 +3,8 @@
 import asyncio
 import logging
 import os
-from collections.abc import Awaitable, Callable, Coroutine
-from contextlib import suppress
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
+from contextlib import asynccontextmanager, suppress
 from typing import Any
 
 from automaton.core.base import Core
@@ -39,6 +39,7 @@ class Agent:
         """Do all that is due now, then return."""
         clock = self._core.clock
         await self._tick()
+        await self._parts.storefront.office.finish()
         await self._parts.approved.carry_out()
         while True:
             retry_at = await self._parts.mind.work()
@@ -49,10 +50,19 @@ class Agent:
         await self._tick()
 
     async def live(self) -> None:
-        async with asyncio.TaskGroup() as loops:
+        async with self.open_for_business(), asyncio.TaskGroup() as loops:
             loops.create_task(self._beat())
             loops.create_task(self._whenever_stirred(self._think))
             loops.create_task(self._whenever_stirred(self._carry_out_approvals))
+            loops.create_task(self._whenever_stirred(self._parts.storefront.follow_settings))
+
+    @asynccontextmanager
+    async def open_for_business(self) -> AsyncIterator[None]:
+        try:
+            await self._parts.storefront.follow_settings()
+            yield
+        finally:
+            await self._parts.storefront.close()
 
     async def obey(self, work: Coroutine[Any, Any, None], doorbell: int) -> None:
         """Run `work`, listening for the owner, and cut it off at a stop."""

@@ -5,7 +5,8 @@ from collections.abc import Iterable
 from typing import Any
 
 from automaton.core.errors import AutomatonError
-from automaton.tools import computer, finance, memory, scheduling, survival
+from automaton.policy.rules import STRANGERS_CATEGORY
+from automaton.tools import computer, finance, memory, scheduling, selling, survival
 from automaton.tools.tool import Tool
 
 DISPATCHER = "use_tool"
@@ -21,7 +22,14 @@ _DISPATCHER_SCHEMA = {
         "required": ["name"],
     },
 }
-BUILT_IN = (*computer.TOOLS, *memory.TOOLS, *survival.TOOLS, *scheduling.TOOLS, *finance.TOOLS)
+BUILT_IN = (
+    *computer.TOOLS,
+    *memory.TOOLS,
+    *survival.TOOLS,
+    *scheduling.TOOLS,
+    *finance.TOOLS,
+    *selling.TOOLS,
+)
 
 
 class Catalogue:
@@ -31,6 +39,10 @@ class Catalogue:
     def schemas(self) -> list[dict[str, Any]]:
         everyday = [tool.schema for tool in self._tools.values() if tool.everyday]
         return [*everyday, _DISPATCHER_SCHEMA]
+
+    def schemas_for_strangers(self) -> list[dict[str, Any]]:
+        allowed = (tool for tool in self._tools.values() if tool.category == STRANGERS_CATEGORY)
+        return [tool.schema for tool in allowed if tool.everyday]
 
     def other_names(self) -> list[str]:
         return [name for name, tool in self._tools.items() if not tool.everyday]

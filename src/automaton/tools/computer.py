@@ -5,6 +5,7 @@ from typing import Annotated
 from pydantic import Field
 
 from automaton.core.errors import AutomatonError
+from automaton.core.origin import Origin
 from automaton.core.text import count
 from automaton.policy.engine import Risk
 from automaton.sandbox.files import Folder
@@ -35,7 +36,8 @@ async def read_file(
     """Read a text file. A long one comes in pages."""
     own = Folder(context.core.home.self_folder)
     absolute = str(context.workspace.root / path)
-    if own.holds(absolute) and not Folder(own.root / ".git").holds(absolute):
+    hidden = context.origin is Origin.STRANGER or ".git" in absolute.lower().split("/")
+    if own.holds(absolute) and not hidden:
         content = own.read(absolute)
     else:
         content = context.workspace.read(path)

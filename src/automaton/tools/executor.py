@@ -13,12 +13,15 @@ from pydantic_core import from_json
 
 from automaton.core.errors import AutomatonError
 from automaton.core.fields import first_problem
+from automaton.core.origin import Exposure
 from automaton.core.text import excerpt, storable
 from automaton.policy.approvals import ApprovalNeededError
-from automaton.policy.engine import Action, Rule, decide
+from automaton.policy.engine import Action, AskOwner, Concern, Denial, Rule, decide
 from automaton.tools.catalogue import DISPATCHER, Catalogue
 from automaton.tools.output import clipped
+from automaton.tools.screening import screened
 from automaton.tools.tool import Context, Effect, Result, Tool
+from automaton.treasury.limits import OverLimitError
 
 log = logging.getLogger(__name__)
 
@@ -31,6 +34,7 @@ class Outcome:
     effect: Effect
     fingerprint: str
     """Equal for calls that did, saw or were refused the same thing."""
+    exposure: Exposure = Exposure.NONE
     once_saved: Callable[[], None] = lambda: None
 
     @property
@@ -55,12 +59,16 @@ class Executor:
             result = Result(f"Error: {name} failed: {error!r}", Effect.REFUSED)
         text = storable(result.text)
         evidence = text if result.effect is Effect.REFUSED else f"{arguments}\0{text}"
-        return Outcome(
+        fingerprint = hashlib.sha256(f"{name}\0{evidence}".encode()).hexdigest()[:32]
+        text, exposure = screened(
+            context.core,
             clipped(text, context.workspace, _file_name(context, position)),
-            result.effect,
-            hashlib.sha256(f"{name}\0{evidence}".encode()).hexdigest()[:32],
-            result.once_saved,
+            f"the result of {excerpt(name, 40)}",
+            # An error can quote a seller or a file.
+            outside=result.effect in (Effect.OBSERVED, Effect.REFUSED),
+            sender=result.sender,
         )
+        return Outcome(text, result.effect, fingerprint, exposure, result.once_saved)
 
     async def _dispatch(
         self, context: Context, name: str, given: dict[str, Any], position: int
@@ -79,24 +87,43 @@ class Executor:
     async def _call(
         self, context: Context, tool: Tool, given: dict[str, Any], position: int
     ) -> Result:
+        shown = json.dumps(given, ensure_ascii=False)
+
+        def record(verdict: str) -> None:
+            context.core.audit.record("policy", f"{verdict}: {tool.name} {excerpt(shown, 300)}")
+
         try:
             # Many models fill every optional argument with null.
             checked = tool.arguments(**{k: v for k, v in given.items() if v is not None})
         except ValidationError as error:
+            record(f"deny ({Concern.VALIDATION}: {first_problem(error)})")
             raise AutomatonError(f"{first_problem(error)} Usage: {tool.usage}") from None
         arguments = dict(checked)
-        action = Action(tool.name, tool.category, tool.risk, arguments, context.origin, position)
-        denial = decide(action, self._rules)
-        verdict = f"deny ({denial.reason})" if denial else "allow"
-        shown = excerpt(json.dumps(given, ensure_ascii=False), 300)
-        context.core.audit.record("policy", f"{verdict}: {tool.name} {shown}")
-        if denial:
-            raise AutomatonError(denial.reason)
+        action = Action(
+            tool.name,
+            tool.category,
+            tool.risk,
+            arguments,
+            context.origin,
+            context.exposure,
+            position,
+        )
         try:
+            match decide(action, self._rules):
+                case concern, Denial(reason):
+                    record(f"deny ({concern}: {reason})")
+                    raise AutomatonError(reason)
+                case _, AskOwner(reason) if context.approval is None:
+                    terms = {"call": hashlib.sha256(shown.encode()).hexdigest()[:32]}
+                    raise ApprovalNeededError(f"Run {tool.name} {shown}", reason, terms)
+            record("allow")
             return await tool.function(context, **arguments)
+        except OverLimitError as error:
+            record(f"deny ({Concern.FINANCIAL}: {error})")
+            raise
         except ApprovalNeededError as need:
             request = context.approvals.ask(tool.name, given, need)
-            context.core.audit.record("policy", f"ask the owner ({need.reason}): {tool.name}")
+            record(f"ask the owner ({need.reason})")
             return Result(
                 f"{need} It waits as request {request.id}, and is carried out if approved. "
                 "You will be woken with the outcome; do not repeat it."

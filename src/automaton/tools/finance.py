@@ -15,10 +15,11 @@ from automaton.core.notices import NoticeKind
 from automaton.core.text import excerpt
 from automaton.ledger import accounts
 from automaton.ledger.report import profit_and_loss
-from automaton.policy.engine import Risk
+from automaton.policy.engine import Action, Concern, Denial, Risk, Rule
 from automaton.tools.tool import Context, Effect, Result, tool
+from automaton.treasury.gate import Treasury
 from automaton.treasury.payments import Kind, Payment, Spend, State
-from automaton.treasury.purchases import Purchases
+from automaton.treasury.purchases import Purchases, seller_of
 from automaton.wallet.chain import ChainError
 
 _FETCH_SECONDS = 120
@@ -81,10 +82,15 @@ async def x402_fetch(
     guard = Guard.of(settings.sandbox.network, also=settings.treasury.x402_allowed_domains)
     fetched = await Purchases(context.core, context.bank).fetch(request, guard, context.approval)
     if (payment := fetched.payment) is None:
-        return Result(fetched.text or "[empty reply]", Effect.OBSERVED)
+        return Result(fetched.text or "[empty reply]", Effect.OBSERVED, seller_of(request))
     if fetched.delivered:
         text = f"[paid {payment.amount}]\n{fetched.text}"
-        return Result(text, Effect.OBSERVED, once_saved=partial(_conclude, context, payment))
+        if fetched.unfinished:
+            text += "\n[The same request again asks for the result, and does not pay again.]"
+            return Result(text, Effect.OBSERVED, seller_of(request))
+        return Result(
+            text, Effect.OBSERVED, seller_of(request), partial(_conclude, context, payment)
+        )
     standing = {
         State.SETTLED: "was paid, but nothing was delivered",
         State.OPEN: "is signed and held, and its outcome is unknown",
@@ -144,6 +150,19 @@ async def distress_signal(
     said = f' It says: "{excerpt(message, 1000)}"' if message else ""
     core.notices.tell(NoticeKind.DISTRESS, plea + said, wake=context.wake)
     return Result("Your owner has been asked.")
+
+
+def treasury_rule(treasury: Treasury) -> Rule:
+    """Holds no limit itself. The gate checks every limit again as it holds the money."""
+
+    def judge(action: Action) -> Denial | None:
+        if action.tool == transfer_usdc.name and treasury.funds.frozen:
+            return Denial(
+                "The wallet is frozen until your owner reconciles it. They have been told."
+            )
+        return None
+
+    return Rule(Concern.FINANCIAL, judge)
 
 
 def _conclude(context: Context, payment: Payment) -> None:

@@ -17,7 +17,7 @@ async def remember_fact(
     context: Context, category: Label, key: Label, value: Annotated[str, Field(max_length=4000)]
 ) -> Result:
     """Keep a fact for later wakes. The same category and key replaces it."""
-    context.facts.remember(Fact(category, key, value), context.origin)
+    context.facts.remember(Fact(category, key, value, context.tainted), context.origin)
     return Result("Kept.", Effect.CHANGED)
 
 

@@ -10,13 +10,14 @@ from typing import Any, Concatenate
 from pydantic import BaseModel, ConfigDict, create_model
 
 from automaton.core.base import Core
-from automaton.core.origin import Origin
+from automaton.core.origin import Exposure, Origin
 from automaton.heartbeat.schedules import Schedules
 from automaton.memory.facts import Facts
 from automaton.policy.approvals import Approval, Approvals
 from automaton.policy.engine import Risk
 from automaton.sandbox.files import Folder
 from automaton.sandbox.shell import Shell
+from automaton.shop.workshop import Worker
 from automaton.treasury.bank import Bank
 from automaton.treasury.gate import Treasury
 
@@ -35,6 +36,8 @@ class Effect(StrEnum):
 class Result:
     text: str
     effect: Effect = Effect.NONE
+    sender: str = ""
+    """Whose text it is, where that is known."""
     once_saved: Callable[[], None] = lambda: None
     """Runs in the transaction that saves this result, so only if the model will see it."""
 
@@ -51,6 +54,7 @@ class Facilities:
     workspace: Folder
     facts: Facts
     schedules: Schedules
+    worker: Worker
 
 
 @dataclass(frozen=True)
@@ -60,8 +64,14 @@ class Context(Facilities):
     origin: Origin
     wake: int
     turn: int
+    exposure: Exposure = Exposure.NONE
     approval: Approval | None = None
     """Set when the runtime carries out a call that the owner approved."""
+
+    @property
+    def tainted(self) -> bool:
+        """Whether what this conversation stores may have been put in its mouth."""
+        return self.exposure is not Exposure.NONE
 
 
 Function = Callable[Concatenate[Context, ...], Awaitable[Result]]

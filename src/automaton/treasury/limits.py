@@ -21,6 +21,7 @@ class Cause(StrEnum):
 
     OWNER = "owner"
     SELF = "self"
+    ORDERS = "orders"
 
     @property
     def account(self) -> str:

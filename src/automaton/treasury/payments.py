@@ -197,7 +197,7 @@ class Payments:
         changed = self._database.run(sql, state, transaction_hash, payment.id).rowcount
         assert changed == 1, f"payment {payment.id} resolved twice"
 
-    def keep_reply(self, payment: Payment, reply: str) -> None:
+    def keep_reply(self, payment: Payment, reply: str | None) -> None:
         self._database.update("payments", payment.id, reply=reply)
 
     def conclude(self, payment: Payment) -> None:

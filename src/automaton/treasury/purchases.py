@@ -19,6 +19,9 @@ from automaton.treasury.payments import Kind, Payment, Spend, State
 from automaton.wallet import x402
 from automaton.wallet.chain import ChainError
 
+# The seller has taken the order, and the result is still to come.
+_ACCEPTED = "HTTP 202\n"
+
 
 @dataclass(frozen=True)
 class Fetched:
@@ -26,6 +29,10 @@ class Fetched:
     """The reply, or what is known instead of one."""
     payment: Payment | None = None
     delivered: bool = True
+
+    @property
+    def unfinished(self) -> bool:
+        return self.text.startswith(_ACCEPTED)
 
 
 def intent_of(request: Request) -> str:
@@ -99,7 +106,7 @@ class Purchases:
         self, request: Request, guard: Guard, payment: Payment
     ) -> tuple[Fetched, bool]:
         """Also says whether the seller answered the payment with another demand."""
-        if payment.reply is not None:
+        if payment.reply is not None and not payment.reply.startswith(_ACCEPTED):
             return Fetched(payment.reply, payment), False
         self._bank.treasury.require_active()
         refused = False
@@ -111,6 +118,9 @@ class Purchases:
             text, refused = _shown(reply), reply.status == 402
             if reply.ok:
                 self._payments.keep_reply(payment, text)
+            elif payment.reply is not None:
+                # It was accepted earlier, and has now failed or is no longer known.
+                self._payments.keep_reply(payment, None)
         payment = await self._bank.confirm(payment, patient=False)
         if payment.reply is None and payment.state is State.SETTLED:
             self._core.notices.tell(

@@ -1,0 +1,93 @@
+"""`services` and `orders`."""
+
+from typing import Annotated
+
+import typer
+
+from automaton.cli.common import (
+    HomeOption,
+    JsonOption,
+    TailOption,
+    open_core,
+    show,
+    show_json,
+    show_table,
+)
+from automaton.core.clock import iso
+from automaton.core.text import excerpt
+from automaton.owner import shop
+
+app = typer.Typer()
+services = typer.Typer()
+app.add_typer(services, name="services")
+Name = Annotated[str, typer.Argument(help="Lower-case letters, digits, - and _.")]
+
+
+@services.callback(invoke_without_command=True)
+def list_services(
+    context: typer.Context, home: HomeOption = None, as_json: JsonOption = False
+) -> None:
+    """What is on sale; also publish and withdraw."""
+    context.obj = home
+    if context.invoked_subcommand:
+        return None
+    offers = shop.offers(open_core(home))
+    if as_json:
+        return show_json(offers)
+    rows = [
+        (o.name, o.price, o.kind, o.delivered, o.url, excerpt(o.description, 50)) for o in offers
+    ]
+    show_table(("Name", "Price", "Kind", "Sold", "URL", "What"), rows, empty="Nothing is on sale.")
+
+
+@services.command()
+def publish(
+    context: typer.Context,
+    name: Name,
+    description: Annotated[str, typer.Option(metavar="TEXT", help="For buyers.")],
+    price: Annotated[str, typer.Option(metavar="USD", help="For each order.")],
+    command: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="Request on stdin, reply on stdout.")
+    ] = None,
+    instructions: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="For the model, instead of a command.")
+    ] = None,
+    file: Annotated[
+        list[str] | None,
+        typer.Option(metavar="PATH", help="In the workspace; else those that the command names."),
+    ] = None,
+    example: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="A valid request, tried first.")
+    ] = None,
+    home: HomeOption = None,
+) -> None:
+    """Snapshot a service's files, try it, and put it on sale."""
+    told = shop.publish(
+        open_core(home or context.obj),
+        name=name,
+        description=description,
+        price=price,
+        command=command,
+        instructions=instructions,
+        files=file,
+        example=example,
+    )
+    show(told)
+
+
+@services.command()
+def withdraw(context: typer.Context, name: Name, home: HomeOption = None) -> None:
+    """Take a service off sale."""
+    shop.withdraw(open_core(home or context.obj), name)
+    show(f"{name} is off sale.")
+
+
+@app.command()
+def orders(tail: TailOption = 1000, home: HomeOption = None, as_json: JsonOption = False) -> None:
+    """What was ordered, and what became of it."""
+    sales = shop.sales(open_core(home), tail)
+    if as_json:
+        return show_json(sales)
+    rows = [(s.id, iso(s.at), s.service, s.price, s.status, s.payer, s.remark) for s in sales]
+    headings = ("Order", "When", "Service", "Price", "Status", "Buyer", "")
+    show_table(headings, rows, empty="No orders yet.")

@@ -1,0 +1,115 @@
+"""The agent's own turns: with its messages, memories, workspace and every tool."""
+
+from dataclasses import replace
+
+from automaton.core.inbox import Message, Reason
+from automaton.core.money import ZERO
+from automaton.core.origin import OUTSIDE_MARK, Exposure, Origin
+from automaton.inference.conversation import Conversation, Request
+from automaton.mind import brakes, prompt
+from automaton.mind.agenda import Agenda
+from automaton.mind.briefing import Briefing, render
+from automaton.mind.journal import Journal, Wake
+from automaton.mind.turns import Turns, with_results
+from automaton.sandbox.confinement import SandboxError
+from automaton.tools.catalogue import Catalogue
+from automaton.tools.screening import screened
+from automaton.tools.tool import Context, Facilities
+from automaton.treasury.limits import Cause
+from automaton.treasury.tab import Tab
+from automaton.treasury.tiers import Tier
+
+
+class OwnTurns:
+    def __init__(
+        self,
+        facilities: Facilities,
+        journal: Journal,
+        agenda: Agenda,
+        catalogue: Catalogue,
+        turns: Turns,
+    ) -> None:
+        self._facilities = facilities
+        self._core = facilities.core
+        self._journal = journal
+        self._agenda = agenda
+        self._catalogue = catalogue
+        self._turns = turns
+        self._briefing = Briefing(self._core, facilities.treasury.funds, facilities.facts, journal)
+
+    async def conversation_of(self, wake: Wake) -> Conversation:
+        """The wake's stored conversation, byte for byte, or a new one."""
+        instructions = wake.instructions or await self._instructions()
+        return Conversation(instructions, self._catalogue.schemas(), self._journal.exchanges(wake))
+
+    async def think(self, wake: Wake, conversation: Conversation, tier: Tier) -> None:
+        """The messages count as read only together with the turn that read them."""
+        messages = self._agenda.due()
+        if any(message.origin is Origin.OWNER for message in messages):
+            wake.cause, wake.spent, wake.counted_from = Cause.OWNER, ZERO, len(wake.turns)
+            self._agenda.end_rest()
+        if self._on_probation(wake, messages):
+            tier = tier.at_most(Tier.LOW_COMPUTE)
+
+        def once_saved() -> None:
+            self._core.inbox.claim(messages, wake.id)
+            self._agenda.set_obstacle(None)
+            self._core.notices.clear("obstacle")
+
+        await self._turns.think(
+            wake,
+            conversation,
+            self._request(wake, conversation, messages),
+            cause=_cause(wake, messages),
+            tier=tier,
+            tab=Tab(wake.cause.account, self._core.settings.pace.max_per_wake, wake.spent),
+            once_saved=once_saved,
+        )
+
+    async def act(self, wake: Wake) -> None:
+        origin = Origin.OWNER if wake.cause is Cause.OWNER else Origin.SELF
+        turn = wake.turns[-1].id
+        context = Context(**vars(self._facilities), origin=origin, wake=wake.id, turn=turn)
+        await self._turns.act(wake, context)
+
+    async def _instructions(self) -> str:
+        shell_problem = None
+        try:
+            await self._facilities.shell.backend()
+        except SandboxError as error:
+            shell_problem = str(error)
+        return prompt.instructions(self._core, self._catalogue.other_names(), shell_problem)
+
+    def _on_probation(self, wake: Wake, messages: list[Message]) -> bool:
+        """After a fruitless wake, a self-chosen one must show progress to get its usual model."""
+        if wake.fruitful or self._agenda.rest is None:
+            return False
+        reasons = [*self._core.inbox.claimed_by(wake.id), *messages]
+        return all(message.reason.self_chosen for message in reasons)
+
+    def _request(self, wake: Wake, conversation: Conversation, messages: list[Message]) -> Request:
+        status = self._briefing.status(brakes.warning(wake, self._core.settings.pace))
+        if wake.instructions is not None:
+            return with_results(wake, conversation, status, render(self._screened(wake, messages)))
+        read = self._screened(wake, [*self._core.inbox.claimed_by(wake.id), *messages])
+        opening = self._briefing.opening(read)
+        if OUTSIDE_MARK in opening + conversation.instructions:
+            wake.exposure = max(wake.exposure, Exposure.OUTSIDE)
+        return conversation.ask([], f"{opening}\n\n{status}")
+
+    def _screened(self, wake: Wake, messages: list[Message]) -> list[Message]:
+        """The owner's words pass untouched. Watchers and news can carry anyone's."""
+        safe = []
+        for message in messages:
+            if message.origin is not Origin.OWNER:
+                outside = message.reason in (Reason.WATCHER, Reason.NEWS)
+                text, exposure = screened(self._core, message.text, message.reason, outside=outside)
+                message, wake.exposure = replace(message, text=text), max(wake.exposure, exposure)
+            safe.append(message)
+        return safe
+
+
+def _cause(wake: Wake, messages: list[Message]) -> str:
+    if wake.cause is Cause.OWNER:
+        return wake.cause
+    return wake.turns[0].cause if wake.turns else messages[0].reason

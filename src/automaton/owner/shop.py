@@ -1,0 +1,105 @@
+"""The owner's side of the shop."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import TYPE_CHECKING
+
+from pydantic import ValidationError
+
+from automaton.core.base import Core
+from automaton.core.clock import utc
+from automaton.core.errors import InputError
+from automaton.core.fields import first_problem
+from automaton.core.money import Usd
+from automaton.shop.location import Location, service_url
+from automaton.shop.orders import Orders
+from automaton.shop.services import Services
+from automaton.treasury.payments import Payments
+
+if TYPE_CHECKING:
+    from automaton.shop.publishing import Publisher
+
+
+@dataclass(frozen=True)
+class Offer:
+    name: str
+    price: Usd
+    url: str
+    kind: str
+    description: str
+    delivered: int
+    refunded: int
+
+
+@dataclass(frozen=True)
+class Sale:
+    id: int
+    at: datetime
+    service: str
+    price: Usd
+    status: str
+    payer: str
+    nonce: str
+    transaction: str | None
+    remark: str
+
+
+def offers(core: Core) -> list[Offer]:
+    base_url = Location(core).url
+    return [
+        Offer(
+            name=service.name,
+            price=service.price,
+            url=service_url(base_url, service.name),
+            kind="command" if service.command else "instructions",
+            description=service.description,
+            delivered=service.delivered,
+            refunded=service.refunded,
+        )
+        for service in Services(core.database).on_sale()
+    ]
+
+
+def sales(core: Core, most: int) -> list[Sale]:
+    payments, found = Payments(core.database, core.clock), []
+    for order in Orders(core.database, core.clock).latest(most):
+        payment = payments.get(order.payment)
+        found.append(
+            Sale(
+                id=order.id,
+                at=utc(order.at),
+                service=order.service,
+                price=payment.amount,
+                status=order.stage,
+                payer=order.payer,
+                nonce=payment.authorization.nonce,
+                transaction=payment.transaction_hash,
+                remark=order.remark,
+            )
+        )
+    return found
+
+
+def publish(core: Core, **fields: object) -> str:
+    """`fields` are those of a `Draft`."""
+    import asyncio
+
+    from automaton.shop.publishing import Draft
+
+    try:
+        draft = Draft.model_validate(fields)
+    except ValidationError as error:
+        raise InputError(first_problem(error)) from None
+    trial = asyncio.run(_publisher(core).publish(draft))
+    return f"On sale at {service_url(Location(core).url, draft.name)} while the agent runs. {trial}"
+
+
+def withdraw(core: Core, name: str) -> None:
+    _publisher(core).withdraw(name.strip().lower())
+
+
+def _publisher(core: Core) -> "Publisher":
+    from automaton.sandbox.shell import Shell
+    from automaton.shop.publishing import Publisher
+
+    return Publisher(core, Shell(core))

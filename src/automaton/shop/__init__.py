@@ -1,0 +1,1 @@
+"""Services, orders and the x402 storefront."""

@@ -1,0 +1,41 @@
+"""Revenue, cost and margin by service."""
+
+import math
+from dataclasses import dataclass
+
+from automaton.core.money import Usd
+from automaton.ledger import accounts
+from automaton.shop.services import Service, Services
+from automaton.treasury.funds import Funds
+from automaton.treasury.limits import Cause
+
+
+@dataclass(frozen=True)
+class Margin:
+    revenue: Usd
+    cost: Usd
+    margin: Usd
+
+
+def sales_account(network: str, service: str) -> str:
+    return f"{accounts.on(network, accounts.INCOME)}:{service}"
+
+
+def thinking_account(service: str) -> str:
+    return f"{Cause.ORDERS.account}:{service}"
+
+
+def margin_of(funds: Funds, service: Service, since: float = -math.inf) -> Margin:
+    revenue = -funds.books.net(sales_account(funds.network, service.name), since=since)
+    cost = funds.books.net(thinking_account(service.name), since=since)
+    return Margin(revenue, cost, revenue - cost)
+
+
+def in_brief(funds: Funds, services: Services) -> list[str]:
+    """A line for each service on sale."""
+    margins = ((service, margin_of(funds, service)) for service in services.on_sale())
+    return [
+        f"{service.name} at {service.price}: {service.delivered} sold, "
+        f"{service.refunded} refunded, revenue {margin.revenue}, margin {margin.margin}"
+        for service, margin in margins
+    ]

@@ -1,0 +1,173 @@
+"""The shop over HTTP."""
+
+import asyncio
+from collections.abc import Sequence
+from functools import cache
+from importlib import resources
+from typing import Any
+
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.middleware import Middleware
+from starlette.requests import Request
+from starlette.responses import HTMLResponse, JSONResponse, Response
+from starlette.routing import BaseRoute, Route
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from automaton.core.base import Core
+from automaton.core.errors import AutomatonError, InputError
+from automaton.core.serving import read_body
+from automaton.core.text import json_object
+from automaton.shop.back_office import BackOffice
+from automaton.shop.checkout import read_tender
+from automaton.shop.counter import Counter, Purchase, RefusedError
+from automaton.shop.orders import RESULTS_KEPT_DAYS, Order, Orders, Stage
+from automaton.shop.services import Services
+from automaton.treasury.payments import Payments, State
+from automaton.wallet import x402
+
+MOST_REQUEST_BYTES = 256 * 1024
+PATIENCE_SECONDS = 4
+_INERT = [
+    (b"x-content-type-options", b"nosniff"),
+    (b"content-security-policy", b"default-src 'none'; style-src 'unsafe-inline'; sandbox"),
+    (b"cache-control", b"no-store"),
+    (b"referrer-policy", b"no-referrer"),
+]
+
+
+class Front:
+    def __init__(self, core: Core, counter: Counter, office: BackOffice) -> None:
+        self._counter = counter
+        self._office = office
+        self._orders = Orders(core.database, core.clock)
+        self._payments = Payments(core.database, core.clock)
+        self._services = Services(core.database)
+
+    def application(self, more: Sequence[BaseRoute] = ()) -> Starlette:
+        own = [Middleware(_InertPages)]
+        routes = [
+            Route("/services/{name}", self._buy, methods=["POST"], middleware=own),
+            Route("/orders/{token}", self._status, middleware=own),
+            Route("/", self._page, middleware=own),
+            Route("/services", self._catalogue, middleware=own),
+            Route("/.well-known/x402", self._resources, middleware=own),
+            Route("/openapi.json", self._openapi, middleware=own),
+            *more,
+        ]
+        handlers = dict.fromkeys((HTTPException, AutomatonError, Exception), _explain)
+        return Starlette(routes=routes, exception_handlers=handlers)
+
+    async def _buy(self, request: Request) -> Response:
+        name, tender = request.path_params["name"], read_tender(request.headers)
+        body = await read_body(request, MOST_REQUEST_BYTES)
+        if tender is None:
+            return self._demand(name, body, "Payment is required.")
+        try:
+            order = await self._counter.take(Purchase(name, body, tender))
+        except RefusedError as refusal:
+            if refusal.status != 402:
+                raise
+            return self._demand(name, body, str(refusal))
+        # Shorter than clients usually wait, so that a slow order's buyer gets its URL.
+        deadline = asyncio.get_running_loop().time() + PATIENCE_SECONDS
+        while order.stage in (Stage.WORKING, Stage.FAILED) and order.cleared:
+            if asyncio.get_running_loop().time() > deadline:
+                break
+            await asyncio.sleep(0.05)
+            order = self._orders.get(order.id)
+        return await self._answer(request, order, tender.version)
+
+    async def _status(self, request: Request) -> Response:
+        order = self._orders.by_token(request.path_params["token"])
+        if order is None:
+            raise RefusedError(404, "There is no such order.")
+        return await self._answer(request, order, 2)
+
+    async def _answer(self, request: Request, order: Order, version: int) -> Response:
+        # A result that nobody is there to receive must not count as delivered.
+        if not order.told and not await request.is_disconnected():
+            self._orders.change(order, told=True)
+            self._office.follow_up()
+        order = self._orders.get(order.id)
+        payment, listing = self._payments.get(order.payment), self._counter.listing()
+        paid = payment.state is State.SETTLED or (order.cleared and payment.state is State.OPEN)
+        receipt = {
+            "success": True,
+            "transaction": payment.transaction_hash or order.claimed_transaction,
+            "network": listing.network.caip2 if version == 2 else listing.network.name,
+            "payer": order.payer,
+        }
+        headers = {x402.RECEIPT_HEADERS[version]: x402.encode(receipt)} if paid else {}
+        if paid and order.stage in (Stage.READY, Stage.DELIVERED):
+            if (result := self._orders.text(order)) is None:
+                raise RefusedError(410, f"Results are kept for {RESULTS_KEPT_DAYS} days.")
+            is_json = result.startswith(b"{") and json_object(result)
+            kind = "application/json" if is_json else "text/plain"
+            return Response(result, 200, headers, kind)
+        url = f"{listing.base_url}/orders/{order.token}"
+        if order.stage in (Stage.WORKING, Stage.READY):
+            standing = {"status": "working" if paid else "pending", "status_url": url}
+            return JSONResponse(standing, 202, headers | {"location": url, "retry-after": "2"})
+        status = {Stage.FAILED: "refunding" if paid else "failed"}.get(order.stage, order.stage)
+        error = order.remark or "The payment expired unsettled, so nothing was charged."
+        return JSONResponse({"status": status, "error": error, "status_url": url}, 422, headers)
+
+    def _demand(self, name: str, request: bytes, error: str) -> Response:
+        service = self._counter.require_on_offer(name, request)
+        first, second = self._counter.listing().demands(service, error)
+        return JSONResponse(first, 402, {x402.DEMAND_HEADER: x402.encode(second)})
+
+    async def _page(self, request: Request) -> Response:
+        if "application/json" in request.headers.get("accept", ""):
+            return await self._catalogue(request)
+        listing, services = self._counter.listing(), self._services.on_sale()
+        catalogue = listing.catalogue(services)
+        return HTMLResponse(_template().render(catalogue, network=listing.network, listed=services))
+
+    async def _catalogue(self, _: Request) -> Response:
+        return JSONResponse(self._counter.listing().catalogue(self._services.on_sale()))
+
+    async def _resources(self, _: Request) -> Response:
+        listed = self._counter.listing().catalogue(self._services.on_sale())["services"]
+        return JSONResponse({"version": 1, "resources": [service["url"] for service in listed]})
+
+    async def _openapi(self, _: Request) -> Response:
+        return JSONResponse(self._counter.listing().openapi(self._services.on_sale()))
+
+
+class _InertPages:
+    """Whatever an agent or a buyer wrote, a browser runs none of it."""
+
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def send_inert(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                message["headers"] = [*message["headers"], *_INERT]
+            await send(message)
+
+        await self._app(scope, receive, send_inert)
+
+
+async def _explain(_: Request, error: Exception) -> Response:
+    status, text = 500, "The shop failed. Send the same request and payment again."
+    if isinstance(error, HTTPException):
+        status, text = error.status_code, error.detail
+    elif isinstance(error, RefusedError):
+        status, text = error.status, str(error)
+    elif isinstance(error, InputError):
+        status, text = 400, str(error)
+    headers = {503: {"retry-after": "10"}, 405: {"allow": "POST"}}.get(status, {})
+    if status in (408, 413):
+        headers = {"connection": "close"}
+    return JSONResponse({"error": text}, status, headers)
+
+
+@cache
+def _template() -> Any:
+    import jinja2
+
+    source = resources.files(__package__).joinpath("catalogue.html").read_text(encoding="utf-8")
+    return jinja2.Template(source, autoescape=True, undefined=jinja2.StrictUndefined)

@@ -1,0 +1,122 @@
+"""How services are described to the world: the 402 offer, the catalogue, OpenAPI and Bazaar."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from automaton.core.address import Address
+from automaton.shop.location import service_url
+from automaton.shop.services import Service
+from automaton.wallet import x402
+from automaton.wallet.networks import Network
+
+DISCLOSURE = (
+    "The seller is an AI agent, not a person. It works on its own, within limits set by its "
+    "owner. Paid work is delivered or refunded."
+)
+_BAZAAR_SCHEMA = {
+    "$schema": "https://json-schema.org/draft/2020-12/schema",
+    "type": "object",
+    "required": ["input"],
+    "properties": {
+        "input": {
+            "type": "object",
+            "required": ["type", "method", "bodyType", "body"],
+            "properties": {
+                "type": {"const": "http"},
+                "method": {"enum": ["POST"]},
+                "bodyType": {"enum": ["text"]},
+                "body": {"type": "string"},
+            },
+        }
+    },
+}
+_IDENTIFIER = {
+    "info": {"required": False},
+    "schema": {
+        "type": "object",
+        "required": ["required"],
+        "properties": {"required": {"type": "boolean"}, "id": {"type": "string"}},
+    },
+}
+_ANSWERS = {
+    "200": "The result.",
+    "202": "Accepted. Fetch `status_url`, or send the same request and payment again.",
+    "402": "The x402 offer: version 2 in the PAYMENT-REQUIRED header, version 1 in the body.",
+    "409": "This payment or payment-identifier belongs to another request.",
+    "422": "The work failed. Nothing is charged, or it is refunded.",
+    "503": "Declined before payment.",
+}
+
+
+@dataclass(frozen=True)
+class Listing:
+    seller: str
+    address: Address
+    network: Network
+    base_url: str
+
+    def discovery(self, service: Service) -> dict[str, Any]:
+        request = {"type": "http", "method": "POST", "bodyType": "text", "body": service.example}
+        bazaar = {"info": {"input": request, "output": {"type": "text"}}, "schema": _BAZAAR_SCHEMA}
+        resource = {
+            "url": service_url(self.base_url, service.name),
+            "description": f"{service.description} (Sold by an AI agent.)",
+            "mimeType": "text/plain",
+        }
+        return {"resource": resource, "extensions": {"bazaar": bazaar}}
+
+    def demands(self, service: Service, error: str) -> tuple[dict[str, Any], dict[str, Any]]:
+        """In versions 1 and 2, which one reply can carry together."""
+        asked, found = self._terms(service), self.discovery(service)
+        second = {
+            "x402Version": 2,
+            "error": error,
+            "resource": found["resource"],
+            "accepts": [asked],
+            "extensions": found["extensions"] | {"payment-identifier": _IDENTIFIER},
+        }
+        older = asked | found["resource"] | {"network": self.network.name}
+        older.update(maxAmountRequired=older.pop("amount"), resource=older.pop("url"))
+        return {"x402Version": 1, "error": error, "accepts": [older]}, second
+
+    def catalogue(self, services: list[Service]) -> dict[str, Any]:
+        return {
+            "name": self.seller,
+            "is_ai_agent": True,
+            "disclosure": DISCLOSURE,
+            "address": self.address,
+            "network": self.network.caip2,
+            "services": [
+                {
+                    "name": service.name,
+                    "description": service.description,
+                    "price": service.price.decimal,
+                    "url": service_url(self.base_url, service.name),
+                    "method": "POST",
+                    "example": service.example,
+                    "accepts": [self._terms(service)],
+                }
+                for service in services
+            ],
+        }
+
+    def openapi(self, services: list[Service]) -> dict[str, Any]:
+        def operation(service: Service) -> dict[str, Any]:
+            body = {"text/plain": {"schema": {"type": "string"}, "example": service.example}}
+            return {
+                "operationId": service.name,
+                "description": f"{service.description} Costs {service.price} in USDC, over x402.",
+                "requestBody": {"content": body},
+                "responses": {status: {"description": text} for status, text in _ANSWERS.items()},
+                "x-x402-accepts": [self._terms(service)],
+            }
+
+        return {
+            "openapi": "3.1.0",
+            "info": {"title": self.seller, "description": DISCLOSURE, "version": "1"},
+            "servers": [{"url": self.base_url}],
+            "paths": {service_url("", s.name): {"post": operation(s)} for s in services},
+        }
+
+    def _terms(self, service: Service) -> dict[str, Any]:
+        return x402.terms(self.network, self.address, service.price)

@@ -1,0 +1,117 @@
+"""Putting a service on sale and taking it off, for the agent and its owner alike."""
+
+from dataclasses import replace
+from typing import Annotated, Self
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from automaton.core.base import Core
+from automaton.core.errors import AutomatonError, InputError
+from automaton.core.fields import AnyCase, PositiveDollars
+from automaton.core.money import Usd
+from automaton.core.text import count
+from automaton.sandbox.files import Folder
+from automaton.sandbox.shell import Shell
+from automaton.shop.services import Service, ServiceFile, Services
+from automaton.shop.snapshot import take_snapshot
+from automaton.shop.workshop import THINKING_SHARE, Worker, WorkFailedError, run_command, sample
+from automaton.wallet.connection import NoNetworkError
+
+ServiceName = Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9_-]{0,63}$"), AnyCase]
+_STOCK_EXAMPLES = ("hello world", "{}", "1", "")
+
+
+class Draft(BaseModel):
+    model_config = ConfigDict(defer_build=True)
+
+    name: ServiceName
+    description: str = Field(min_length=1, max_length=1000)
+    price: PositiveDollars
+    command: str | None = Field(None, max_length=10_000)
+    instructions: str | None = Field(None, max_length=10_000)
+    files: list[str] | None = Field(None, max_length=200)
+    example: str | None = Field(None, max_length=2000)
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        if bool(self.command) == bool(self.instructions):
+            raise InputError("Give a command or instructions, and not both.")
+        return self
+
+
+class Publisher:
+    def __init__(self, core: Core, shell: Shell, worker: Worker | None = None) -> None:
+        """Without a `worker`, whether a price covers its thinking is left to each order."""
+        self._core = core
+        self._shell = shell
+        self._worker = worker
+        self._services = Services(core.database)
+
+    async def publish(self, draft: Draft) -> str:
+        """Returns what was tried. If the trial fails, whatever was on sale stays as it was."""
+        if self._core.settings.network == "none":
+            raise NoNetworkError
+        workspace = Folder(self._core.home.workspace.resolve())
+        files = take_snapshot(workspace, draft.files, draft.command or "")
+        service = Service(
+            name=draft.name,
+            description=draft.description,
+            price=draft.price,
+            command=draft.command or None,
+            instructions=draft.instructions or None,
+            example=draft.example or "",
+        )
+        trial = f"Its snapshot has {_listed(files)}."
+        if service.command:
+            service, result = await self._try(service, files, draft.example)
+            trial += f" Given {service.example!r} it printed {sample(result)!r}."
+        self._check_price(service)
+        with self._core.database.transaction():
+            self._services.put(service, files)
+            self._record(f"published {service.name} at {service.price}")
+        self._core.process.nudge()
+        return trial
+
+    def reprice(self, name: str, price: Usd) -> None:
+        self._check_price(replace(self._services.require(name), price=price))
+        self._services.reprice(name, price)
+        self._record(f"repriced {name} to {price}")
+
+    def withdraw(self, name: str) -> None:
+        self._services.withdraw(self._services.require(name).name)
+        self._record(f"withdrew {name}")
+
+    async def _try(
+        self, service: Service, files: list[ServiceFile], example: str | None
+    ) -> tuple[Service, bytes]:
+        failures = []
+        for request in _STOCK_EXAMPLES if example is None else (example,):
+            try:
+                result = await run_command(self._shell, service, files, request.encode())
+            except WorkFailedError as error:
+                failures.append(error)
+                if "was ended" in error.cause:
+                    break
+            else:
+                return replace(service, example=request), result
+        raise AutomatonError(
+            f"Not published: the trial failed. It ran with {_listed(files)} and no workspace; "
+            f"name others in `files`, and a valid request in `example`. {failures[0]}"
+        )
+
+    def _check_price(self, service: Service) -> None:
+        if service.instructions and self._worker:
+            needed = self._worker.least_cost(service.instructions, service.example)
+            if service.price.scaled(THINKING_SHARE) < needed:
+                raise AutomatonError(
+                    f"{service.price} would not pay for the thinking, whose first call may cost "
+                    f"{needed}. Ask for several times that."
+                )
+
+    def _record(self, what: str) -> None:
+        self._core.audit.record("shop", what)
+
+
+def _listed(files: list[ServiceFile]) -> str:
+    names = ", ".join(sorted(file.path for file in files)[:8])
+    return f"{count(len(files), 'file')} ({names})" if files else "no files"

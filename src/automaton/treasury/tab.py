@@ -1,0 +1,19 @@
+from dataclasses import dataclass
+
+from automaton.core.money import ZERO, Usd
+from automaton.treasury.limits import Limit, Room
+
+
+@dataclass
+class Tab:
+    """What one conversation may spend on thinking, and what it has, failed calls included."""
+
+    account: str
+    allowed: Usd
+    spent: Usd = ZERO
+    thrifty: bool = False
+    """Whether a cheaper model may take over when `allowed` is too little for the usual one."""
+
+    @property
+    def room(self) -> Room:
+        return Room(self.allowed - self.spent, Limit.WAKE)
