@@ -80,6 +80,12 @@ def test_the_limits_on_thinking_hold_at_a_gateway(payer):
     assert "max_inference_daily" in payer.notices("brake")[0]
 
 
+def test_a_poor_agent_leaves_room_for_the_markup(payer, provider):
+    payer.set(treasury__max_inference_daily="0.05")
+    ask(payer)
+    assert 512 < provider.requests[0]["max_tokens"] < 2200
+
+
 def test_a_deposit_revives_an_agent_that_pays_from_its_wallet(payer, provider):
     payer.set(upkeep_per_day=1)
     payer.wait(4 * DAY)

@@ -35,7 +35,13 @@ def test_the_real_cost_is_booked(owner, provider, reported, cost):
 
 
 @pytest.mark.parametrize(
-    "reported", [None, usage(0, 0), usage(10, 5, prompt_tokens_details={"cached_tokens": 99})]
+    "reported",
+    [
+        None,
+        usage(0, 0),
+        usage(10**19, 1),
+        usage(10, 5, prompt_tokens_details={"cached_tokens": 99}),
+    ],
 )
 def test_a_reply_without_usable_counts_is_booked_at_an_estimate(owner, provider, reported):
     provider.script = [say("Hi.", usage=reported)]
@@ -250,3 +256,21 @@ def test_a_full_context_window_restarts_the_conversation_with_the_job(ada, provi
     assert "# From your owner\nGo." in provider.text_of()
     assert "echo first" in provider.text_of()
     assert ada.notices("message")[-1] == "Done."
+
+
+def test_a_message_that_the_provider_will_not_take_blocks_no_other(ada, provider):
+    provider.otherwise = lambda request: (
+        error(400, "context_length_exceeded") if "poison" in str(request) else say("Heard.")
+    )
+    for text in ("poison", "Hello?", "Still there?"):
+        ada.do("say", text)
+        ada.live(10 * MINUTE)
+    assert ada.notices("message")[-2:] == ["Heard."] * 2
+    assert sum(text.endswith("It said:\npoison") for text in ada.notices("fault")) == 1
+
+
+def test_empty_replies_that_use_up_a_wake_do_not_stick(owner, provider):
+    provider.script = [Answer(usage=usage(1000, 4000))] * 2
+    owner.init().set(pace__max_per_wake="0.10")
+    owner.live(3 * HOUR)
+    assert owner.status["turns"] >= 1

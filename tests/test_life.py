@@ -162,3 +162,13 @@ def test_the_demo_lives_through_every_tier():
     assert life["tiers"][-1] != "dead"
     assert Decimal(life["expenses"]) > 0
     assert life["model"] == "stand-in"
+
+
+def test_an_entry_made_under_a_future_clock_does_not_stop_the_windows(ada):
+    ada.clock.advance(100 * DAY)
+    ada.do("fund", "1")
+    ada.clock.advance(-100 * DAY)
+    ada.have_it()
+    ada.clock.advance(2 * DAY)
+    assert ada.json("report", "--days", "1")["by_category"]["inference"] == "0.000000"
+    assert ada.json("report", "--days", "3")["deposits"] == "1.000000"

@@ -252,3 +252,30 @@ def test_the_facilitators_key_goes_to_it_alone(rich, facilitator, provider):
     assert facilitator.seen[0][0]["authorization"] == "Bearer fk-secret"
     assert "holds $99.00" in provider.results()[-1]
     assert "fk-secret" not in json.dumps(provider.requests)
+
+
+def test_a_late_arrival_does_not_swallow_next_months_transfer(rich, chain, facilitator):
+    facilitator.meddle = lambda *_: HANG_UP
+    send(rich, "5")
+    facilitator.meddle = None
+    rich.wait(10)
+    assert "has arrived" in rich.provider.text_of()
+    rich.wait(30 * DAY)
+    assert send(rich, "5").startswith("Sent")
+    assert chain.balance(FRIEND) == 10
+
+
+def test_a_request_lapses_when_the_payment_goes_without_it(rich, chain):
+    send(rich, "5", STRANGER)
+    rich.set(treasury__payees=STRANGER)
+    assert send(rich, "5", STRANGER).startswith("Sent")
+    assert rich.attempt("approve", 1).status == 1
+
+
+def test_a_denial_that_comes_too_late_says_so(rich, facilitator):
+    send(rich, "5", STRANGER)
+    rich.do("approve", 1)
+    denials = []
+    facilitator.meddle = lambda forward, _: denials.append(rich.attempt("deny", 1)) or forward()
+    rich.settle()
+    assert "under way" in denials[0].err

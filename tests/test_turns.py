@@ -36,7 +36,7 @@ def test_only_ten_calls_run_in_a_turn(ada):
     results = ada.have_it(Answer(calls=calls))
     assert len(list(ada.workspace.iterdir())) == 10
     assert all("Only 10 calls" in result for result in results[10:])
-    verdicts = [record["detail"].split()[0] for record in ada.json("audit")]
+    verdicts = [record["detail"].split()[0] for record in ada.json("audit")[-12:]]
     assert verdicts == ["allow:"] * 10 + ["deny"] * 2
 
 

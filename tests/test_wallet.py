@@ -259,3 +259,66 @@ def test_the_agent_knows_its_spending_and_pleads_once_a_day(ada):
         ada.use("distress_signal", message="Help!")
     [plea] = ada.notices("distress")
     assert "Help!" in plea
+
+
+def meddling_node(owner, closing, **answers):
+    """A node that answers these methods with `answer(params)`, where that is not None."""
+    node = closing(Relay(owner.chain.rpc_url))
+
+    def meddle(forward, body):
+        asked = json.loads(body)
+        reply = answers.get(asked["method"], lambda _: None)(asked["params"])
+        return forward() if reply is None else Raw(200, reply)
+
+    node.meddle = meddle
+    owner.set(chain__rpc_url=node.origin)
+    return node
+
+
+def test_accepting_a_node_that_went_back_does_no_lasting_harm(owner, practice, closing):
+    old = owner.join(practice, "100").chain.rpc("eth_getBlockByNumber", "latest", False)
+    practice.faucet(owner.address, "7")
+    owner.settle()
+    node = meddling_node(owner, closing, eth_getBlockByNumber=lambda _: {"result": old})
+    owner.do("reconcile", "--accept")
+    node.meddle = None
+    owner.do("withdraw", "--to", OWNER, "--yes")
+    assert (practice.balance(OWNER), owner.wallet) == (107, 0)
+
+
+def test_missing_logs_freeze_and_accepting_books_the_payment_once(owner, practice, closing):
+    owner.join(practice, "100").set(treasury__payees=OWNER)
+    meddling_node(owner, closing, eth_getLogs=lambda _: {"result": []})
+    assert "unknown" in owner.use("transfer_usdc", to_address=OWNER, amount_usd="5")
+    assert owner.status["frozen"]
+    owner.do("reconcile", "--accept")
+    owner.wait(20 * MINUTE)
+    assert (owner.wallet, owner.status["frozen"]) == (95, False)
+    assert "losses" not in owner.json("report")["by_category"]
+
+
+def test_a_node_that_searches_few_blocks_at_once_will_do(owner, practice, closing):
+    def narrow(params):
+        first, last = (int(params[0][end], 16) for end in ("fromBlock", "toBlock"))
+        return {"error": {"message": "range too large"}} if last - first >= 10 else None
+
+    meddling_node(owner.join(practice, "100"), closing, eth_getLogs=narrow)
+    practice.mine(300)
+    practice.faucet(owner.address, "7")
+    owner.settle()
+    assert (owner.wallet, owner.status["frozen"]) == (107, False)
+
+
+def test_a_clock_far_ahead_signs_nothing(owner, closing):
+    owner.join(closing(RunningNetwork(ManualClock(owner.clock.now()))), "100")
+    owner.clock.advance(30 * DAY)
+    assert "30 days ahead" in owner.attempt("withdraw", "--to", OWNER, "--yes").err
+    assert owner.status["held"] == "0.000000"
+
+
+def test_retiring_names_money_left_on_an_earlier_network(owner, practice):
+    owner.join(practice, "100").set(network="none")
+    assert "on practice still holds $100.00" in owner.attempt("retire", "--yes").err
+    owner.set(network="practice")
+    owner.do("retire", "--to", OWNER, "--yes")
+    assert practice.balance(OWNER) == 100

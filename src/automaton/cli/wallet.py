@@ -4,7 +4,7 @@ import os
 import secrets
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -24,8 +24,10 @@ from automaton.core.base import Core
 from automaton.core.errors import InputError
 from automaton.core.money import Usd
 from automaton.owner import views
-from automaton.treasury.payments import Payment
 from automaton.wallet.keys import PASSPHRASE_VARIABLE, Keyring
+
+if TYPE_CHECKING:
+    from automaton.treasury.bank import Sent
 
 app = typer.Typer()
 wallet = typer.Typer(help="The wallet's address and key.", no_args_is_help=True)
@@ -182,8 +184,13 @@ def _destination(core: Core, typed: str | None) -> Address:
     return address
 
 
-def _show_sent(payment: Payment | None, as_json: bool) -> None:
+def _show_sent(sent: "Sent | None", as_json: bool) -> None:
     if as_json:
-        show_json(payment and views.payment_record(payment))
-    elif payment:
-        show(f"Sent {payment.amount} to {payment.authorization.payee} ({payment.receipt}).")
+        show_json(sent and views.payment_record(sent.payment) | {"earlier": sent.repeat})
+    elif sent:
+        payment = sent.payment
+        what = f"{payment.amount} to {payment.authorization.payee}"
+        if sent.repeat:
+            show(f"Your earlier withdrawal of {what} has arrived; no new one was made.")
+        else:
+            show(f"Sent {what} ({payment.receipt}).")

@@ -17,6 +17,8 @@ _MIGRATIONS = [
         origin TEXT NOT NULL,
         text TEXT NOT NULL,
         slot TEXT,
+        rejections INTEGER NOT NULL DEFAULT 0,
+        rejected_at_turn INTEGER,
         wake INTEGER
     );
     CREATE INDEX inbox_waiting ON inbox (due_at) WHERE wake IS NULL;
@@ -47,6 +49,9 @@ class Message:
     reason: Reason
     origin: Origin
     text: str
+    rejections: int
+    """How often a provider refused a request that held it."""
+    rejected_at_turn: int | None
 
 
 class Inbox:
@@ -84,6 +89,9 @@ class Inbox:
     def withdraw(self, slot: str) -> None:
         self._database.run("DELETE FROM inbox WHERE slot = ? AND wake IS NULL", slot)
 
+    def waits(self, slot: str) -> bool:
+        return bool(self._select("slot = ? AND wake IS NULL", slot))
+
     def waiting(self, most: int = 100) -> list[Message]:
         return self._select("wake IS NULL ORDER BY due_at, id LIMIT ?", most)
 
@@ -91,6 +99,13 @@ class Inbox:
         """Call in the transaction that saves the turn which read them."""
         for message in messages:
             self._database.update("inbox", message.id, wake=wake)
+
+    def note_rejection(self, message: Message, turn: int) -> None:
+        rejections = message.rejections + 1
+        self._database.update("inbox", message.id, rejections=rejections, rejected_at_turn=turn)
+
+    def set_aside(self, message: Message) -> None:
+        self._database.run("DELETE FROM inbox WHERE id = ?", message.id)
 
     def claimed_by(self, wake: int) -> list[Message]:
         return self._select("wake = ? ORDER BY id", wake)
@@ -111,5 +126,11 @@ class Inbox:
 
 def _message(row: Row) -> Message:
     return Message(
-        row["id"], row["due_at"], Reason(row["reason"]), Origin(row["origin"]), row["text"]
+        id=row["id"],
+        due_at=row["due_at"],
+        reason=Reason(row["reason"]),
+        origin=Origin(row["origin"]),
+        text=row["text"],
+        rejections=row["rejections"],
+        rejected_at_turn=row["rejected_at_turn"],
     )

@@ -18,11 +18,13 @@ from pydantic_ai.messages import (
     UserPromptPart,
 )
 from pydantic_ai.tools import ToolDefinition
+from pydantic_ai.usage import RequestUsage
 
 from automaton.core.text import storable
 
 # Prose runs at 4.7 bytes a token, code at 4.2, JSON at 3.2; nothing runs below one.
 _LIKELY_BYTES_PER_TOKEN = 3.5
+_MOST_TOKENS = 10**8
 _FRAMING_TOKENS = 24
 
 
@@ -106,6 +108,11 @@ def likely_tokens(response: ModelResponse) -> int:
 
 
 def make_storable(response: ModelResponse) -> None:
+    """Also forgets figures that cannot be true, so that the call is booked at an estimate."""
+    usage = response.usage
+    figures = (usage.input_tokens, usage.cache_read_tokens, usage.output_tokens)
+    if not all(0 <= n <= _MOST_TOKENS for n in figures) or not 0 <= (usage.cost or 0) <= 10_000:
+        response.usage = RequestUsage()
     for part in response.parts:
         if isinstance(part, TextPart | ThinkingPart):
             part.content = storable(part.content)

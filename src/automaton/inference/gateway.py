@@ -26,6 +26,11 @@ _MARKUP, _FEE = Decimal("1.5"), Usd.parse("0.002")
 _FRESH_SECONDS = 30
 
 
+def list_price_within(money: Usd) -> Usd:
+    """The list price whose highest acceptable quote is `money`."""
+    return max(money - _FEE, ZERO).scaled(1 / _MARKUP)
+
+
 @dataclass
 class _Call:
     job: Job

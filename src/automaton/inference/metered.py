@@ -7,7 +7,7 @@ from automaton.inference.allowance import call_on_allowance
 from automaton.inference.billing import LEAST_OUTPUT_TOKENS, Job, Reply
 from automaton.inference.conversation import Request
 from automaton.inference.faults import Fault, ModelFaultError, Setback, Setbacks
-from automaton.inference.gateway import Gateway
+from automaton.inference.gateway import Gateway, list_price_within
 from automaton.inference.models import SUCCESSORS, Model, ladder
 from automaton.inference.prices import UnpricedError, tariff_of
 from automaton.inference.providers import Providers
@@ -16,10 +16,14 @@ from automaton.treasury.limits import Limit, OverLimitError
 from automaton.treasury.tab import Tab
 from automaton.treasury.tiers import Tier
 
+_REJECTIONS = (Fault.TOO_LONG, Fault.REJECTED)
+
 
 class ModelUnavailableError(AutomatonError):
-    def __init__(self, setback: Setback) -> None:
+    def __init__(self, setback: Setback, *, rejected: bool = False) -> None:
+        """`rejected`: the provider has just refused this very request, perhaps for its content."""
         super().__init__(setback.text)
+        self.rejected = rejected
         self.retry_at = setback.until
 
 
@@ -59,6 +63,7 @@ class Inference:
         return min(tariff_of(m, settings, now).worst(request.most_tokens, least) for m in models)
 
     async def _ask_or_fall_back(self, model: Model, request: Request, tab: Tab) -> Reply:
+        asked = self._setbacks.holding(model) is None
         outcome = await self._ask(model, request, tab)
         if isinstance(outcome, Reply):
             return outcome
@@ -71,7 +76,8 @@ class Inference:
             if isinstance(outcome, Reply):
                 return outcome
             setbacks.append(outcome)
-        raise ModelUnavailableError(min(setbacks, key=lambda setback: setback.until))
+        rejected = asked and Fault[setbacks[0].fault] in _REJECTIONS
+        raise ModelUnavailableError(min(setbacks, key=lambda each: each.until), rejected=rejected)
 
     def _stand_ins(self, model: Model, setback: Setback) -> list[Model]:
         retired = setback.fault == Fault.UNKNOWN_MODEL.name and not model.base_url
@@ -87,7 +93,7 @@ class Inference:
         try:
             reply = await self._call(model, request, tab)
         except ModelFaultError as error:
-            if error.fault in (Fault.TOO_LONG, Fault.REJECTED) and request.history:
+            if error.fault in _REJECTIONS and request.history:
                 raise HistoryRejectedError(f"{model.name} {error.fault.advice} ({error})") from None
             return self._setbacks.record(model, error)
         self._setbacks.clear(model)
@@ -106,7 +112,8 @@ class Inference:
         tariff = tariff_of(model, settings, self._core.clock.now())
         least = min(settings.max_output_tokens, LEAST_OUTPUT_TOKENS)
         room = min(self._treasury.room_to_think(tab.account), tab.room)
-        most = tariff.affordable_output(request.most_tokens, settings.max_output_tokens, room.left)
-        if most < least:
-            raise OverLimitError(tariff.worst(request.most_tokens, least), room)
-        return Job(model, tariff, request, most, tab)
+        if (shortest := tariff.worst(request.most_tokens, least)) > room.left:
+            raise OverLimitError(shortest, room)
+        money = list_price_within(room.left) if settings.payment == "x402" else room.left
+        most = tariff.affordable_output(request.most_tokens, settings.max_output_tokens, money)
+        return Job(model, tariff, request, max(most, least), tab)

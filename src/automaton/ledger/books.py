@@ -1,7 +1,8 @@
 """Double-entry, append-only books.
 
 Each entry carries the running totals of its two accounts, so a balance at any moment, or a sum
-over any window, is a few index look-ups however old the books are.
+over any window, is a few index look-ups however old the books are. That needs time to run forwards,
+so an entry has a `moment` beside its date: the date, plus all that the clock was ever set back.
 """
 
 import math
@@ -22,6 +23,7 @@ _MIGRATIONS = [
     CREATE TABLE entries (
         id INTEGER PRIMARY KEY,
         at REAL NOT NULL,
+        moment REAL NOT NULL,
         debit TEXT NOT NULL,
         credit TEXT NOT NULL CHECK (credit != debit),
         micros INTEGER NOT NULL CHECK (micros > 0),
@@ -30,12 +32,13 @@ _MIGRATIONS = [
         debit_total INTEGER NOT NULL,
         credit_total INTEGER NOT NULL
     );
-    CREATE INDEX entries_by_debit ON entries (debit, at);
-    CREATE INDEX entries_by_credit ON entries (credit, at);
+    CREATE INDEX entries_by_debit ON entries (debit, moment);
+    CREATE INDEX entries_by_credit ON entries (credit, moment);
     """
     + append_only("entries")
 ]
 Side = Literal["debit", "credit"]
+_SIDES: tuple[Side, Side] = ("debit", "credit")
 
 
 @dataclass(frozen=True)
@@ -65,12 +68,12 @@ class Books:
         if not amount:
             return
         with self._database.transaction():
-            # Running totals need time to run forwards, even when the clock is set back.
-            latest = self._database.value("SELECT at FROM entries ORDER BY id DESC LIMIT 1") or 0
+            now = self._clock.now()
             self._database.run("INSERT OR IGNORE INTO accounts VALUES (?), (?)", debit, credit)
             self._database.insert(
                 "entries",
-                at=max(self._clock.now(), latest),
+                at=now,
+                moment=self._moment(now, now),
                 debit=debit,
                 credit=credit,
                 micros=amount.micros,
@@ -82,10 +85,10 @@ class Books:
 
     def net(self, account: str, *, since: float = -math.inf, until: float = math.inf) -> Usd:
         """Debits less credits: positive for what is owned or spent, negative for what is owed."""
-        return Usd(
-            self._total("debit", account, since, until)
-            - self._total("credit", account, since, until)
-        )
+        now = self._clock.now()
+        first, last = (self._moment(at, now) if math.isfinite(at) else at for at in (since, until))
+        debited, credited = (self._total(side, account, first, last) for side in _SIDES)
+        return Usd(debited - credited)
 
     def accounts(self, parent: str) -> list[str]:
         sql = "SELECT name FROM accounts WHERE name = ?1 OR name > ?1 || ':' AND name < ?1 || ';'"
@@ -111,11 +114,15 @@ class Books:
         """The first entry whose running totals differ from the sum of the entries."""
         totals: Counter[tuple[str, str]] = Counter()
         for row in self._database.run("SELECT * FROM entries ORDER BY id"):
-            for side in ("debit", "credit"):
+            for side in _SIDES:
                 totals[side, row[side]] += row["micros"]
                 if totals[side, row[side]] != row[f"{side}_total"]:
                     return int(row["id"])
         return None
+
+    def _moment(self, at: float, now: float) -> float:
+        latest = self._database.row("SELECT at, moment FROM entries ORDER BY id DESC LIMIT 1")
+        return float(latest["moment"] + (at - min(latest["at"], now))) if latest else at
 
     def _total(self, side: Side, parent: str, since: float, until: float) -> int:
         return sum(
@@ -125,7 +132,8 @@ class Books:
         )
 
     def _running_total(self, side: Side, account: str, moment: float = math.inf) -> int:
-        sql = f"SELECT {side}_total FROM entries WHERE {side} = ? AND at <= ?"
+        sql = f"SELECT {side}_total FROM entries WHERE {side} = ? AND moment <= ?"
         return (
-            self._database.value(f"{sql} ORDER BY at DESC, id DESC LIMIT 1", account, moment) or 0
+            self._database.value(f"{sql} ORDER BY moment DESC, id DESC LIMIT 1", account, moment)
+            or 0
         )

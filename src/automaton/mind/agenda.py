@@ -39,6 +39,10 @@ class Agenda:
         """As many as one turn should read, the owner's before any other."""
         now = self._core.clock.now()
         due = [message for message, at in self._waiting() if at <= now]
+        if due and all(message.rejections for message in due):
+            # One at a time, to find the one that the provider will not take.
+            return [min(due, key=lambda message: message.rejections)]
+        due = [message for message in due if not message.rejections]
         taken: list[Message] = []
         for message in sorted(due, key=lambda message: message.origin is not Origin.OWNER):
             size = sum(len(each.text) for each in (*taken, message))

@@ -4,8 +4,11 @@ from dataclasses import replace
 
 from automaton.core.inbox import Message, Reason
 from automaton.core.money import ZERO
+from automaton.core.notices import NoticeKind
 from automaton.core.origin import OUTSIDE_MARK, Exposure, Origin
 from automaton.inference.conversation import Conversation, Request
+from automaton.inference.faults import Setbacks
+from automaton.inference.metered import ModelUnavailableError
 from automaton.mind import brakes, prompt
 from automaton.mind.agenda import Agenda
 from automaton.mind.briefing import Briefing, render
@@ -56,15 +59,33 @@ class OwnTurns:
             self._agenda.set_obstacle(None)
             self._core.notices.clear("obstacle")
 
-        await self._turns.think(
-            wake,
-            conversation,
-            self._request(wake, conversation, messages),
-            cause=_cause(wake, messages),
-            tier=tier,
-            tab=Tab(wake.cause.account, self._core.settings.pace.max_per_wake, wake.spent),
-            once_saved=once_saved,
-        )
+        try:
+            await self._turns.think(
+                wake,
+                conversation,
+                self._request(wake, conversation, messages),
+                cause=_cause(wake, messages),
+                tier=tier,
+                tab=Tab(wake.cause.account, self._core.settings.pace.max_per_wake, wake.spent),
+                once_saved=once_saved,
+            )
+        except ModelUnavailableError as error:
+            if error.rejected:
+                self._suspect(messages, error)
+            raise
+
+    def _suspect(self, messages: list[Message], error: ModelUnavailableError) -> None:
+        """A message that fails alone, while others got through, must not block all that follow."""
+        core, turns = self._core, self._journal.turn_count()
+        with core.database.transaction():
+            for message in messages:
+                if len(messages) > 1 or message.rejected_at_turn in (None, turns):
+                    core.inbox.note_rejection(message, turns)
+                    continue
+                core.inbox.set_aside(message)
+                text = f"A message is set aside, because {error} It said:\n{message.text}"
+                core.notices.tell(NoticeKind.FAULT, text)
+                Setbacks(core).allow_retry()
 
     async def act(self, wake: Wake) -> None:
         origin = Origin.OWNER if wake.cause is Cause.OWNER else Origin.SELF

@@ -83,9 +83,15 @@ class Mind:
                 await self._turns.think(wake, conversation, tier)
             except OverLimitError as error:
                 caps = {Limit.WAKE: Ending.COST_CAP, Limit.PACE: Ending.PACE}
-                if error.room.limit not in caps or not wake.counted_turns:
+                # Calls that brought no answer can use up a wake too.
+                begun = wake.counted_turns or (wake.spent and error.room.limit is Limit.WAKE)
+                if error.room.limit not in caps or not begun:
                     raise
                 return self._end(wake, caps[error.room.limit])
+            except ModelUnavailableError as error:
+                if error.rejected and wake.turns:
+                    self._end(wake, Ending.REJECTED)
+                raise
             except HistoryRejectedError as error:
                 log.warning("%s The conversation restarts from a briefing.", error)
                 self._journal.drop_conversation(wake)

@@ -38,7 +38,7 @@ def change_network(core: Core, typed: str, passphrase: str | None) -> None:
         raise AutomatonError(
             f"Payments or orders on {old} are still open. Let the agent run until they are not."
         )
-    if typed.strip().lower() in NETWORKS:
+    if typed.strip().lower() in (*NETWORKS, "none"):
         keyring.ensure(typed.strip().lower())
     change_setting(core, "network", typed)
 

@@ -14,7 +14,7 @@ from automaton.inference.faults import Setbacks
 from automaton.ledger import accounts
 from automaton.owner.control import halt
 from automaton.shop.settlement import Settlement
-from automaton.treasury.bank import Bank
+from automaton.treasury.bank import Bank, Sent
 from automaton.treasury.gate import Treasury
 from automaton.treasury.payments import Kind, Payment, Spend, State
 from automaton.wallet.connection import Wallet
@@ -69,43 +69,46 @@ def reconcile(core: Core, *, accept: bool) -> Reconciliation:
     )
 
 
-def withdraw(core: Core, to: Address, amount: Usd | None, passphrase: str | None) -> Payment:
+def withdraw(core: Core, to: Address, amount: Usd | None, passphrase: str | None) -> Sent:
     """Without an amount, all that is not owed to buyers or held."""
     try:
-        payment = asyncio.run(send_to_owner(open_bank(core, passphrase), to, amount))
+        sent = asyncio.run(send_to_owner(open_bank(core, passphrase), to, amount))
     finally:
         core.process.nudge()
-    if payment is None:
+    if sent is None:
         raise AutomatonError("The wallet holds nothing that can be withdrawn now.")
-    return payment
+    return sent
 
 
-def retire(core: Core, to: Address | None, passphrase: str | None) -> Payment | None:
+def retire(core: Core, to: Address | None, passphrase: str | None) -> Sent | None:
     """Stop for good and take it all. Safe to run again, for money that was still in flight."""
     halt(core.home, Control.RETIRED, core.clock)
     bank = open_bank(core, passphrase)
     treasury = bank.treasury
     treasury.recover()
     treasury.take_back(treasury.funds.unspent_allowance())
-    if to is None:
-        return None
-    payment = asyncio.run(_wind_up(core, bank, to))
-    funds = treasury.funds
+    sent, funds = asyncio.run(_wind_up(core, bank, to)) if to else None, treasury.funds
     if funds.books.net(funds.wallet) + funds.difference() or treasury.payments.open(funds.network):
         raise AutomatonError(
             "The agent is retired, but some payments or refunds have no known outcome yet. "
             "Run the same command again in ten minutes."
         )
-    return payment
+    for network in bank.wallet.keyring.addresses().keys() - {funds.network}:
+        if left := funds.books.net(accounts.wallet(network)):
+            raise AutomatonError(
+                f"The agent is retired, but its wallet on {network} still holds {left}. Run "
+                f"`automaton config set network {network}`, then retire it again."
+            )
+    return sent
 
 
-async def _wind_up(core: Core, bank: Bank, to: Address) -> Payment | None:
+async def _wind_up(core: Core, bank: Bank, to: Address) -> Sent | None:
     await bank.sync()
     await Settlement(core, bank).close_orders()
     return await send_to_owner(bank, to, None)
 
 
-async def send_to_owner(bank: Bank, to: Address, amount: Usd | None) -> Payment | None:
+async def send_to_owner(bank: Bank, to: Address, amount: Usd | None) -> Sent | None:
     treasury = bank.treasury
     connection = await bank.sync()
     intent = f"withdrawal {to} {amount or 'all'}"
@@ -125,7 +128,7 @@ async def send_to_owner(bank: Bank, to: Address, amount: Usd | None) -> Payment 
             f"command again resends it and cannot pay twice. {sent.trouble or ''}".strip()
         )
     treasury.payments.conclude(sent.payment)
-    return sent.payment
+    return sent
 
 
 def _described(payment: Payment) -> str:

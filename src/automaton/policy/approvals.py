@@ -44,9 +44,13 @@ class ApprovalNeededError(AutomatonError):
 class Standing(StrEnum):
     PENDING = "pending"
     APPROVED = "approved"
+    UNDER_WAY = "under way"
     DENIED = "denied"
     EXPIRED = "expired"
     DONE = "done"
+
+
+_TO_CARRY_OUT = (Standing.UNDER_WAY, Standing.APPROVED)
 
 
 @dataclass(frozen=True)
@@ -70,7 +74,7 @@ class Approvals:
     def ask(self, tool: str, arguments: dict[str, Any], need: ApprovalNeededError) -> Approval:
         """Asking again for what already waits, or was just denied, does not trouble the owner."""
         with self._database.transaction():
-            for earlier in self.live(Standing.PENDING, Standing.APPROVED, Standing.DENIED):
+            for earlier in self.live(Standing.PENDING, *_TO_CARRY_OUT, Standing.DENIED):
                 if (earlier.tool, earlier.terms) == (tool, need.terms):
                     if earlier.state is Standing.DENIED:
                         raise AutomatonError(f"Your owner denied this (request {earlier.id}).")
@@ -107,26 +111,41 @@ class Approvals:
             states = [Standing.PENDING] if approve else [Standing.PENDING, Standing.APPROVED]
             approval = next((each for each in self.live(*states) if each.id == number), None)
             if approval is None:
-                raise AutomatonError(f"No request {number} waits. See `automaton approvals`.")
+                raise AutomatonError(
+                    f"No request {number} waits: it is decided, under way or expired. "
+                    "See `automaton approvals`."
+                )
             verdict = Standing.APPROVED if approve else Standing.DENIED
             self._core.audit.record("owner", f"{verdict} request {number}: {approval.action}")
             self._database.update("approvals", number, expires_at=self._now() + DAY)
             self._move(approval, verdict, None if approve else "Your owner denied it.")
             return approval
 
+    def begin_next(self) -> Approval | None:
+        """From here on it cannot be denied."""
+        with self._database.transaction():
+            if approval := next(iter(self.live(*_TO_CARRY_OUT)), None):
+                self._move(approval, Standing.UNDER_WAY, None)
+            return approval
+
+    def drop_requests_for(self, terms: dict[str, str]) -> None:
+        for approval in self.live(Standing.PENDING, Standing.APPROVED):
+            if terms.items() <= approval.terms.items():
+                self._move(approval, Standing.DONE, None)
+
     def finish(self, approval: Approval, result: str) -> None:
         self._move(approval, Standing.DONE, f"Your owner approved it. The result:\n{result}")
 
     def expire(self) -> None:
-        lapsed = "state IN ('pending', 'approved') AND expires_at <= ?"
+        lapsed = "state IN ('pending', 'approved', 'under way') AND expires_at <= ?"
         for approval in self._select(lapsed, self._now()):
             with self._database.transaction():
-                self._move(approval, Standing.EXPIRED, "It expired, and was not carried out.")
+                self._move(approval, Standing.EXPIRED, "It expired before it was carried out.")
 
     def extend(self, seconds: float) -> None:
         """After a pause."""
-        sql = "UPDATE approvals SET expires_at = expires_at + ? WHERE state IN (?, ?)"
-        self._database.run(sql, seconds, Standing.PENDING, Standing.APPROVED)
+        sql = "UPDATE approvals SET expires_at = expires_at + ? WHERE state IN (?, ?, ?)"
+        self._database.run(sql, seconds, Standing.PENDING, *_TO_CARRY_OUT)
 
     def _now(self) -> float:
         """Time stands still for approvals while the agent is paused or stopped."""

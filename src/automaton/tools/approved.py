@@ -7,7 +7,6 @@ import logging
 from automaton.core.control import Control
 from automaton.core.origin import Origin
 from automaton.core.text import excerpt
-from automaton.policy.approvals import Standing
 from automaton.tools.executor import Executor
 from automaton.tools.tool import Context, Facilities
 
@@ -30,9 +29,8 @@ class ApprovedActions:
         async with self._one_at_a_time:
             approvals.expire()
             while core.switch.position is Control.ACTIVE:
-                if not (waiting := approvals.live(Standing.APPROVED)):
+                if (approval := approvals.begin_next()) is None:
                     break
-                approval = waiting[0]
                 context = Context(
                     **vars(self._facilities), origin=Origin.SELF, wake=0, turn=0, approval=approval
                 )

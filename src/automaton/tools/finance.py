@@ -167,7 +167,7 @@ def treasury_rule(treasury: Treasury) -> Rule:
 
 def _conclude(context: Context, payment: Payment) -> None:
     context.treasury.payments.conclude(payment)
-    context.core.inbox.withdraw(f"payment:{payment.id}")
+    context.core.inbox.withdraw(payment.news_slot)
 
 
 TOOLS = (transfer_usdc, x402_fetch, check_usdc_balance, check_inference_spending, distress_signal)

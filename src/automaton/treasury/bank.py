@@ -4,6 +4,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from automaton.core.base import Core
+from automaton.core.clock import DAY
 from automaton.core.control import Control
 from automaton.core.errors import AutomatonError
 from automaton.treasury.gas import Gas
@@ -45,6 +46,7 @@ class Bank:
         assert spend.intent
         connection, payments = await self.sync(), self.treasury.payments
         network = connection.network
+        self._let_lapse(payments.unfinished(network.name, spend.intent))
         if not connection.facilitator and not payments.unfinished(network.name, spend.intent):
             await self.gas.affordable_price(connection, spend.kind)
         signer = self.wallet.signer(network)
@@ -53,6 +55,14 @@ class Bank:
             payment = earlier or self.treasury.authorize(spend, signer)
         trouble = await self.submit(connection, payment)
         return Sent(await self.confirm(payment), earlier is not None, trouble)
+
+    def _let_lapse(self, earlier: Payment | None) -> None:
+        """A day after a late arrival became known, the same wish is a new one, such as rent."""
+        if not earlier or earlier.kind is Kind.REFUND or earlier.resolved_at is None:
+            return
+        unread = self._core.inbox.waits(earlier.news_slot)
+        if self._core.clock.now() > earlier.resolved_at + DAY and not unread:
+            self.treasury.payments.conclude(earlier)
 
     async def submit(self, connection: Connection, payment: Payment) -> str | None:
         """Safe to repeat, since a nonce is spent once. Returns what went wrong, if anything."""

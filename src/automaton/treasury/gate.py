@@ -4,12 +4,13 @@ import secrets
 from typing import Any
 
 from automaton.core.base import Core
+from automaton.core.clock import HOUR, span
 from automaton.core.control import Control
 from automaton.core.errors import AutomatonError
 from automaton.core.money import ZERO, Usd
 from automaton.ledger import accounts
 from automaton.ledger.holds import Hold
-from automaton.policy.approvals import ApprovalNeededError
+from automaton.policy.approvals import ApprovalNeededError, Approvals
 from automaton.treasury.funds import Funds
 from automaton.treasury.limits import OverLimitError, Room, Situation, tightest
 from automaton.treasury.payments import MOST_UNANSWERED, Kind, Payment, Payments, Spend
@@ -21,8 +22,6 @@ from automaton.wallet.signer import LONGEST_VALIDITY_SECONDS, Signer
 _RETURNS = (Kind.REFUND, Kind.WITHDRAWAL)
 _NOBODY = f"0x{0:040}"
 _ALLOWANCE_STEP = Usd.parse("1")
-# The chain's clock may be behind ours, and an authorization is valid only after this moment.
-_BACKDATED_SECONDS = 600
 
 
 class NotActiveError(AutomatonError):
@@ -82,13 +81,19 @@ class Treasury:
                 raise AutomatonError(f"{spend.payee} is this wallet, the token itself or nobody.")
             if spend.kind not in _RETURNS and (problem := self.funds.wallet_problem()):
                 raise AutomatonError(f"The wallet spends nothing now. {problem}")
+            # The expiry goes by the local clock, and the money stays held until then.
+            if (lead := self.funds.readings.of(network).clock_lead) > HOUR:
+                raise AutomatonError(
+                    f"This machine's clock is {span(lead)} ahead of the chain's newest block, so "
+                    "nothing is signed. Set the clock, or change `chain.rpc_url`."
+                )
             self._check(spend)
             self._require_approval(spend)
             authorization = Authorization(
                 payer=signer.address,
                 payee=spend.payee,
                 amount=spend.amount,
-                valid_after=now - _BACKDATED_SECONDS,
+                valid_after=0,
                 valid_before=now + min(seconds, LONGEST_VALIDITY_SECONDS),
                 nonce=f"0x{secrets.token_hex(32)}",
             )
@@ -148,14 +153,15 @@ class Treasury:
         if spend.approval is not None:
             if self.payments.by_approval(spend.approval):
                 raise AutomatonError("That approval has been used, and its payment did not arrive.")
-        elif reason := self._reason_to_ask(spend):
-            terms = {
-                "amount": spend.amount.decimal,
-                "payee": str(spend.payee),
-                "network": self.funds.network,
-            }
-            action = f"Pay {spend.amount} to {spend.payee} on {self.funds.network}: {spend.memo}"
+            return
+        network = self.funds.network
+        terms = {"amount": spend.amount.decimal, "payee": str(spend.payee), "network": network}
+        if reason := self._reason_to_ask(spend):
+            action = f"Pay {spend.amount} to {spend.payee} on {network}: {spend.memo}"
             raise ApprovalNeededError(action, reason, terms)
+        if spend.kind in (Kind.TRANSFER, Kind.PURCHASE):
+            # It may have been asked for before the owner listed the payee.
+            Approvals(self._core).drop_requests_for(terms)
 
     def _reason_to_ask(self, spend: Spend) -> str | None:
         limits = self._core.settings.treasury

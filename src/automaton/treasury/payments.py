@@ -36,6 +36,7 @@ _MIGRATIONS = [
         envelope TEXT,
         reply TEXT,
         concluded INTEGER NOT NULL DEFAULT 0,
+        resolved_at REAL,
         transaction_hash TEXT,
         UNIQUE (network, payer, nonce)
     );
@@ -98,11 +99,16 @@ class Payment:
     """What it bought, until that is safely with whoever asked."""
     concluded: bool
     """Whoever asked has the goods or knows the outcome, so asking again is a new wish."""
+    resolved_at: float | None
     transaction_hash: str | None
 
     @property
     def amount(self) -> Usd:
         return self.authorization.amount
+
+    @property
+    def news_slot(self) -> str:
+        return f"payment:{self.id}"
 
     @property
     def receipt(self) -> str:
@@ -162,9 +168,6 @@ class Payments:
     def open(self, network: str) -> list[Payment]:
         return self._select("state = 'open' AND network = ? ORDER BY id", network)
 
-    def latest(self, most: int) -> list[Payment]:
-        return self._select("true ORDER BY id DESC LIMIT ?", most)[::-1]
-
     def unfinished(self, network: str, intent: str) -> Payment | None:
         """The last payment for this wish, if signing another could be paying twice."""
         last = self._select("intent = ? ORDER BY id DESC LIMIT 1", f"{network} {intent}")
@@ -193,9 +196,14 @@ class Payments:
         return at
 
     def resolve(self, payment: Payment, state: State, transaction_hash: str | None = None) -> None:
-        sql = "UPDATE payments SET state = ?, transaction_hash = ? WHERE id = ? AND state = 'open'"
-        changed = self._database.run(sql, state, transaction_hash, payment.id).rowcount
-        assert changed == 1, f"payment {payment.id} resolved twice"
+        assert self.get(payment.id).state is State.OPEN, f"payment {payment.id} resolved twice"
+        self._database.update(
+            "payments",
+            payment.id,
+            state=state,
+            resolved_at=self._clock.now(),
+            transaction_hash=transaction_hash,
+        )
 
     def keep_reply(self, payment: Payment, reply: str | None) -> None:
         self._database.update("payments", payment.id, reply=reply)
@@ -230,5 +238,6 @@ def _payment(row: Row) -> Payment:
         envelope=json.loads(row["envelope"] or "{}"),
         reply=row["reply"],
         concluded=bool(row["concluded"]),
+        resolved_at=row["resolved_at"],
         transaction_hash=row["transaction_hash"],
     )

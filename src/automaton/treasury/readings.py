@@ -14,6 +14,8 @@ class Reading:
     read_at: float = 0
     unexplained_micros: int | None = None
     """A later balance that the chain's own logs did not add up to."""
+    clock_lead: float = 0
+    """Seconds by which the local clock was ahead of the newest block."""
     unreadable: str | None = None
 
     @property

@@ -20,8 +20,6 @@ log = logging.getLogger(__name__)
 
 # Anyone can send dust; it is booked, but not worth a notice.
 _LEAST_ANNOUNCED = Usd.parse("0.01")
-# Younger than this, a payment's outcome is still in the hands of the tool that made it.
-_LATE_SECONDS = 15
 
 
 class Reconciler:
@@ -47,7 +45,9 @@ class Reconciler:
                 with self._treasury.survival.reviewing():
                     # The owner's commands reconcile too, from another process.
                     if self._funds.readings.of(network).block == before.block:
-                        return self._take_in(network, found, accept)
+                        self._take_in(network, found, accept)
+                        lead = self._core.clock.now() - connection.chain.latest_timestamp
+                        return self._note(network, clock_lead=lead)
 
     def _take_in(self, network: str, found: Survey | None, accept: bool) -> None:
         now = self._core.clock.now()
@@ -73,12 +73,11 @@ class Reconciler:
             self._void(payment)
         for transfer in found.deposits:
             origin = f"from {transfer.sender}, transaction {transfer.transaction}"
-            reference = f"{network}:{transfer.transaction}:{transfer.log_index}"
-            self._deposit(network, transfer.amount, origin, reference)
+            self._deposit(network, transfer.amount, origin)
         wallet = accounts.wallet(network)
         surplus = found.balance - self._funds.books.net(wallet) if accept else found.unseen
         if surplus > ZERO:
-            self._deposit(network, surplus, f"found at block {found.block.number}", None)
+            self._deposit(network, surplus, f"found at block {found.block.number}")
         elif accept:
             memo = f"Shortfall at block {found.block.number}, accepted by the owner"
             self._funds.books.enter(
@@ -115,19 +114,17 @@ class Reconciler:
             self._tell_agent(payment, "expired unused. Nothing was paid.")
 
     def _tell_agent(self, payment: Payment, outcome: str) -> None:
-        if payment.kind is Kind.TRANSFER and self._core.clock.now() > payment.at + _LATE_SECONDS:
+        """A tool that reports the outcome itself withdraws this."""
+        if payment.kind is Kind.TRANSFER:
             transfer = f"Your transfer of {payment.amount} to {payment.authorization.payee}"
-            self._core.inbox.post(
-                Reason.NEWS, f"{transfer} {outcome}", slot=f"payment:{payment.id}"
-            )
+            self._core.inbox.post(Reason.NEWS, f"{transfer} {outcome}", slot=payment.news_slot)
 
-    def _deposit(self, network: str, amount: Usd, origin: str, reference: str | None) -> None:
+    def _deposit(self, network: str, amount: Usd, origin: str) -> None:
         self._funds.books.enter(
             amount,
             debit=accounts.wallet(network),
             credit=accounts.on(network, accounts.DEPOSITS),
             memo=f"Deposit {origin}",
-            reference=reference,
         )
         if amount >= _LEAST_ANNOUNCED:
             self._core.notices.tell(

@@ -1,17 +1,19 @@
 """Reads what has happened to the wallet since its last reading. Books nothing."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from automaton.core.money import ZERO, Usd
 from automaton.treasury.payments import Kind, Payment
 from automaton.treasury.readings import Reading
-from automaton.wallet.chain import Block, ChainError, Transfer
+from automaton.wallet.chain import Block, ChainError, NodeRefusedError, Transfer
 from automaton.wallet.connection import Connection
 
-_BLOCKS_PER_QUERY = 2000
-# Over five hours on Base: far longer than any authorization that is open can stay valid.
-_MOST_BLOCKS_SCANNED = 10_000
+_MOST_BLOCKS_PER_QUERY, _LEAST_BLOCKS_PER_QUERY = 2000, 10
+# After a long absence only the start of the gap is searched, and the rest is taken as a sum.
+_USUAL_QUERIES = 5
+# Over two hours on Base: longer than any open authorization can stay valid.
+_BLOCKS_OF_VALIDITY = 4000
 _LAG_PER_CONFIRMATION = 10
 
 
@@ -41,34 +43,58 @@ async def survey(
     chain, me = connection.chain, connection.address
     block = await chain.confirmed_block()
     last = reading.block
-    if last is not None and block.number <= last and not afresh:
+    if last is not None and block.number <= last:
         # Nodes behind one address lag each other by a few blocks.
-        if last - block.number > connection.network.confirmations * _LAG_PER_CONFIRMATION:
+        lagging = last - block.number <= connection.network.confirmations * _LAG_PER_CONFIRMATION
+        if lagging and not afresh:
+            return None
+        if lagging:
+            block = replace(block, number=last)
+        elif not afresh:
             raise ChainError(
                 f"The chain is at block {block.number}, behind the {last} that was read before. "
                 "If it was reset, run `automaton reconcile --accept`."
             )
-        return None
     # After the block: whatever that block holds was stored before it was sent.
     waiting = open_payments()
     found = Survey(block, await chain.usdc_balance(me, block.number))
     first = block.number + 1 if last is None else last + 1
-    end = min(block.number, first + _MOST_BLOCKS_SCANNED - 1)
-    transfers: list[Transfer] = []
-    uses: dict[tuple[str, str], str] = {}
-    for start in range(first, end + 1, _BLOCKS_PER_QUERY):
-        stop = min(end, start + _BLOCKS_PER_QUERY - 1)
-        transfers += await chain.transfers(me, start, stop)
-        uses |= await chain.uses([payment.authorization for payment in waiting], start, stop)
+    transfers, uses, end = await _scan(connection, waiting, first, block.number)
     mine = me.lower()
     logged = sum((t.amount if t.recipient == mine else -t.amount for t in transfers), ZERO)
     gap = found.balance - Usd(reading.block_micros) - logged
     if last is None or end < block.number:
         found.unseen = gap
-    await _match(found, connection, waiting, transfers, uses)
+    await _match(found, connection, waiting, transfers, uses, thorough=afresh)
     found.deposits = [transfer for transfer in transfers if transfer.recipient == mine]
     found.adds_up = gap == found.unseen and not found.untraced
     return found
+
+
+async def _scan(
+    connection: Connection, waiting: list[Payment], first: int, last: int
+) -> tuple[list[Transfer], dict[tuple[str, str], str], int]:
+    """The logs from `first` on, and the block at which reading them stopped."""
+    chain, authorizations = connection.chain, [payment.authorization for payment in waiting]
+    transfers: list[Transfer] = []
+    uses: dict[tuple[str, str], str] = {}
+    end, size, queries = first - 1, _MOST_BLOCKS_PER_QUERY, 0
+    while end < last:
+        if queries >= _USUAL_QUERIES and (not waiting or end - first >= _BLOCKS_OF_VALIDITY):
+            break
+        stop = min(last, end + size)
+        try:
+            moved = await chain.transfers(connection.address, end + 1, stop)
+            uses |= await chain.uses(authorizations, end + 1, stop)
+        except NodeRefusedError:
+            # Nodes differ in how many blocks they search at once.
+            if stop - end <= _LEAST_BLOCKS_PER_QUERY:
+                raise
+            size = max((stop - end) // 4, _LEAST_BLOCKS_PER_QUERY)
+        else:
+            transfers += moved
+            end, queries = stop, queries + 1
+    return transfers, uses, min(end, last)
 
 
 async def _match(
@@ -77,6 +103,8 @@ async def _match(
     waiting: list[Payment],
     transfers: list[Transfer],
     uses: dict[tuple[str, str], str],
+    *,
+    thorough: bool,
 ) -> None:
     """Takes each payment's Transfer out of `transfers`. One transaction can hold several."""
     unmatched = []
@@ -91,7 +119,7 @@ async def _match(
     for payment in unmatched:
         alike = _lookalikes(payment, transfers)
         expired = found.block.timestamp > payment.authorization.valid_before
-        if not alike and not expired:
+        if not (alike or expired or thorough):
             continue
         used = await connection.chain.is_used(payment.authorization, found.block.number)
         if used and alike:

@@ -25,6 +25,10 @@ class ChainError(AutomatonError):
     """The chain could not be read. That says nothing about what is on it."""
 
 
+class NodeRefusedError(ChainError):
+    """The node answered, but with an error."""
+
+
 @dataclass(frozen=True)
 class Block:
     number: int
@@ -48,6 +52,7 @@ class Chain:
         self._url = url
         self._network = network
         self._verified = False
+        self.latest_timestamp = 0
 
     async def confirmed_block(self) -> Block:
         if not self._verified:
@@ -59,6 +64,7 @@ class Chain:
                 )
             self._verified = True
         latest = await self._ask(_block, "eth_getBlockByNumber", "latest", False)
+        self.latest_timestamp = latest.timestamp
         if not self._network.confirmations:
             return latest
         number = max(0, latest.number - self._network.confirmations)
@@ -132,7 +138,9 @@ class Chain:
             raise ChainError(f"The chain cannot be read. {error}") from None
         except (LookupError, TypeError, ValueError, AttributeError):
             said = excerpt(reply.text, 160)
-            raise ChainError(f"The chain's node failed {method} ({reply.status}): {said}") from None
+            raise NodeRefusedError(
+                f"The chain's node failed {method} ({reply.status}): {said}"
+            ) from None
 
 
 def _number(text: str) -> int:
