@@ -7,6 +7,7 @@ from hypothesis import settings
 
 from tests.support.owner import Owner
 from tests.support.provider import Provider
+from tests.support.sites import names, site, sites  # noqa: F401
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
 settings.load_profile("seeded")

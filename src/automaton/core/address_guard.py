@@ -3,12 +3,14 @@
 import ipaddress
 import socket
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from automaton.core.errors import AutomatonError
 
 _NAT64 = ipaddress.ip_network("64:ff9b::/96")
 _GLOBAL_UNICAST = ipaddress.ip_network("2000::/3")
+# Some Python releases call these global. Clouds serve a machine's own credentials there.
+_INTERNAL = (ipaddress.ip_network("192.0.0.0/24"), ipaddress.ip_network("168.63.129.16/32"))
 
 
 class HostRefusedError(AutomatonError):
@@ -20,7 +22,10 @@ def canonical_host(host: str) -> str:
 
 
 def is_public(address: str) -> bool:
-    ip = ipaddress.ip_address(address)
+    try:
+        ip = ipaddress.ip_address(address)
+    except ValueError:
+        return False  # Spellings such as 0x7f.1 mean different things to different programs.
     if isinstance(ip, ipaddress.IPv6Address):
         # These forms carry an IPv4 address, and end up there.
         inner = ipaddress.IPv4Address(int(ip) % 2**32) if ip in _NAT64 else ip.ipv4_mapped
@@ -28,7 +33,7 @@ def is_public(address: str) -> bool:
             return is_public(str(inner))
         if ip.teredo or ip not in _GLOBAL_UNICAST:
             return False
-    return ip.is_global and not ip.is_multicast
+    return ip.is_global and not ip.is_multicast and not any(ip in block for block in _INTERNAL)
 
 
 @dataclass(frozen=True)
@@ -37,12 +42,22 @@ class Guard:
     """Hosts that the owner named. Only these may be private or loopback ones."""
     public: bool
     """Whether any other public host may be reached."""
+    only: Collection[str] | None = None
+    """For a command that holds secrets: the hosts that they are for."""
 
     @classmethod
     def of(cls, reach: str | list[str], *, also: Collection[str] = ()) -> "Guard":
         """From the setting `sandbox.network`."""
         named = {reach} if isinstance(reach, str) else set(reach)
         return cls({*named, *also} - {"public", "none"}, public="public" in named)
+
+    @property
+    def closed(self) -> bool:
+        return not self.public and not self.listed
+
+    def narrowed_to(self, hosts: Collection[str]) -> "Guard":
+        """Never allows what this guard refuses."""
+        return replace(self, only={h for h in hosts if self.only is None or h in self.only})
 
     async def resolve(self, host: str, port: int) -> list[str]:
         """The addresses to connect to. Looking the name up again could give other ones."""
@@ -52,6 +67,9 @@ class Guard:
         listed = host in self.listed
         if not listed and not self.public:
             raise HostRefusedError(f"{host} is not among the hosts that the owner allows.")
+        if self.only is not None and host not in self.only:
+            allowed = ", ".join(sorted(self.only)) or "no host"
+            raise HostRefusedError(f"With these secrets a command may reach {allowed}, not {host}.")
         try:
             found = await asyncio.get_running_loop().getaddrinfo(
                 host, port, type=socket.SOCK_STREAM
