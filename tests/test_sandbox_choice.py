@@ -86,4 +86,4 @@ def test_seatbelts_watcher_ends_what_a_command_leaves_behind(fake_bwrap, tmp_pat
     stand_in.rename(stand_in.with_name("sandbox-exec"))
     confinement = Confinement(tmp_path, (), memory_mb=64)
     running = run_confined(Seatbelt(), confinement, "sleep 60 & echo left; exit 3", 20)
-    assert asyncio.run(running) == Completed(3, b"left\n", cut_short=None)
+    assert asyncio.run(running) == Completed(3, b"left\n", b"", cut_short=None)

@@ -4,6 +4,8 @@ import shutil
 from pathlib import Path
 
 from automaton.sandbox.confinement import Confinement, SandboxError, linux_system_paths
+from automaton.sandbox.link import Link
+from automaton.sandbox.namespace_link import NamespaceLink
 
 
 class Bubblewrap:
@@ -22,12 +24,18 @@ class Bubblewrap:
             *("--proc", "/proc", "--remount-ro", "/proc", "--dev", "/dev"),
         ]
 
-    def wrap(self, program: list[str], confinement: Confinement, scratch: Path) -> list[str]:
+    def link(self) -> Link:
+        return NamespaceLink()
+
+    def wrap(
+        self, program: list[str], confinement: Confinement, scratch: Path, link: Link | None
+    ) -> list[str]:
         workspace = str(confinement.workspace)
         in_memory = ("--size", str(confinement.memory_mb * 2**20 // 4), "--tmpfs", "/dev/shm")
         covers = _covers_in_tmp((confinement.workspace, *confinement.read_only))
         return [
             *self._common,
+            *(_wait_for(link) if link else ()),
             *in_memory,
             *("--bind", str(scratch), "/tmp", "--setenv", "TMPDIR", "/tmp"),
             *(word for folder in covers for word in ("--tmpfs", folder)),
@@ -37,6 +45,11 @@ class Bubblewrap:
             "--",
             *program,
         ]
+
+
+def _wait_for(link: Link) -> tuple[str, ...]:
+    report, wait = link.descriptors
+    return ("--info-fd", str(report), "--block-fd", str(wait))
 
 
 def _covers_in_tmp(paths: tuple[Path, ...]) -> set[str]:

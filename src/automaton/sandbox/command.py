@@ -5,10 +5,11 @@ import os
 import shutil
 import signal
 import tempfile
-from contextlib import suppress
+from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from subprocess import DEVNULL, PIPE, STDOUT
+from typing import Protocol
 
 from automaton.sandbox.confinement import (
     MOST_PROCESSES,
@@ -17,12 +18,16 @@ from automaton.sandbox.confinement import (
     Confinement,
     SandboxError,
 )
+from automaton.sandbox.environment import prepare_environment, prologue
+from automaton.sandbox.link import Link
+from automaton.sandbox.proxy import Proxy
 
 MOST_OUTPUT_BYTES = 16 * 2**20
 # The kernel takes no longer single argument.
 _MOST_COMMAND_BYTES = 120_000
 _DISK_RESERVE_BYTES = 256 * 2**20
 _WATCH_SECONDS = 0.2
+_RESIDENT_WATCH_SECONDS = 1
 _SHELL = shutil.which("bash", path=SEARCH_PATH) or "/bin/sh"
 
 
@@ -34,10 +39,33 @@ class Completed:
     errors: bytes
     cut_short: str | None
     """The limit that ended the command, if one did."""
+    refusals: tuple[str, ...] = ()
+    """Why the proxy turned requests down, if it did."""
 
     @property
     def text(self) -> str:
         return self.output.decode(errors="replace")
+
+    @property
+    def succeeded(self) -> bool:
+        return self.exit_status == 0 and not self.cut_short
+
+    @property
+    def report(self) -> str:
+        """The output, with all else that the model should know."""
+        notes = "".join(f"\n[network: {reason}]" for reason in self.refusals)
+        if self.cut_short:
+            return f"{self.text}{notes}\n[ended: {self.cut_short}]".lstrip()
+        status = f"[exit {self.exit_status}]\n" if self.exit_status else ""
+        return status + self.text + notes
+
+
+class Resident(Protocol):
+    """Looks after a command that runs for long, and takes its output as it comes."""
+
+    def linked(self, link: Link) -> None: ...
+
+    async def printed(self, output: bytes) -> None: ...
 
 
 async def run_confined(
@@ -46,46 +74,56 @@ async def run_confined(
     command: str,
     timeout_seconds: float,
     given: bytes | None = None,
+    resident: Resident | None = None,
 ) -> Completed:
     """With `given` as its standard input, it is a filter, whose errors are kept apart."""
     if "\0" in command or len(command.encode()) > _MOST_COMMAND_BYTES:
         raise SandboxError(
             f"A command is at most {_MOST_COMMAND_BYTES:,} bytes, with no NUL. Use a script file."
         )
-    # Where the limit cannot be set, as on macOS, the supervisor still watches memory.
-    limits = f"ulimit -c 0; ulimit -d {confinement.memory_mb * 1024} 2>/dev/null"
-    limited = f'{limits}; exec {_SHELL} -c -- "$0"'
-    with tempfile.TemporaryDirectory(prefix="automaton-", ignore_cleanup_errors=True) as folder:
-        scratch = Path(folder).resolve()
+    program = ["/bin/sh", "-c", f'{prologue(confinement)}; exec {_SHELL} -c -- "$0"', command]
+    async with AsyncExitStack() as opened:
+        folder = tempfile.TemporaryDirectory(prefix="automaton-", ignore_cleanup_errors=True)
+        scratch = Path(opened.enter_context(folder)).resolve()
+        environment = prepare_environment(confinement, scratch)
+        link = proxy = None
+        if confinement.guard:
+            link = backend.link()
+            opened.callback(link.close)
+            proxy = Proxy(confinement.guard, link)
+            opened.push_async_callback(proxy.stop)
+            environment |= proxy.environment
+            if resident:
+                resident.linked(link)
         process = await asyncio.create_subprocess_exec(
-            *backend.wrap(["/bin/sh", "-c", limited, command], confinement, scratch),
+            *backend.wrap(program, confinement, scratch, link),
             cwd=confinement.workspace,
-            env={
-                "PATH": SEARCH_PATH,
-                "HOME": str(confinement.workspace),
-                "TMPDIR": str(scratch),
-                "LANG": "C.UTF-8",
-                "TERM": "dumb",
-                # Git gives up if /etc/gitconfig exists and cannot be read.
-                "GIT_CONFIG_NOSYSTEM": "1",
-                "EMAIL": "automaton@localhost",
-            },
+            env=environment,
             stdin=DEVNULL if given is None else PIPE,
             stdout=PIPE,
             stderr=STDOUT if given is None else PIPE,
+            pass_fds=link.descriptors if link else (),
             start_new_session=True,
         )
         if process.stdin:
             process.stdin.write(given or b"")
             process.stdin.close()
-        return await _Supervisor(process, confinement, scratch).see_out(timeout_seconds)
+        supervisor = _Supervisor(process, confinement, scratch, proxy, resident)
+        return await supervisor.see_out(timeout_seconds)
 
 
 class _Supervisor:
     def __init__(
-        self, process: asyncio.subprocess.Process, confinement: Confinement, scratch: Path
+        self,
+        process: asyncio.subprocess.Process,
+        confinement: Confinement,
+        scratch: Path,
+        proxy: Proxy | None,
+        resident: Resident | None,
     ) -> None:
         self._process = process
+        self._proxy = proxy
+        self._resident = resident
         self._memory_mb = confinement.memory_mb
         self._free_at_start = {
             folder: shutil.disk_usage(folder).free for folder in (confinement.workspace, scratch)
@@ -96,10 +134,11 @@ class _Supervisor:
     async def see_out(self, timeout_seconds: float) -> Completed:
         loop = asyncio.get_running_loop()
         deadline = loop.time() + timeout_seconds
+        pause = _RESIDENT_WATCH_SECONDS if self._resident else _WATCH_SECONDS
         finished = asyncio.create_task(self._collect())
         try:
             while not self._cut_short:
-                await asyncio.wait([finished], timeout=_WATCH_SECONDS)
+                await asyncio.wait([finished], timeout=pause)
                 if finished.done():
                     break
                 if loop.time() >= deadline:
@@ -115,10 +154,15 @@ class _Supervisor:
             finished.cancel()
         status = self._process.returncode
         output, errors = bytes(self._output), bytes(self._errors)
-        return Completed(-1 if status is None else status, output, errors, self._cut_short)
+        refusals = tuple(self._proxy.refusals) if self._proxy else ()
+        return Completed(
+            -1 if status is None else status, output, errors, self._cut_short, refusals
+        )
 
     async def _collect(self) -> None:
         process = self._process
+        if self._proxy:
+            await self._proxy.start()
         await asyncio.gather(
             self._drain(process.stdout, self._output), self._drain(process.stderr, self._errors)
         )
@@ -126,6 +170,9 @@ class _Supervisor:
 
     async def _drain(self, stream: asyncio.StreamReader | None, kept: bytearray) -> None:
         while stream and (chunk := await stream.read(2**16)):
+            if self._resident:
+                await self._resident.printed(chunk)
+                continue
             room = MOST_OUTPUT_BYTES - len(kept)
             kept += chunk[:room]
             if len(chunk) > room:
@@ -138,16 +185,16 @@ class _Supervisor:
         for folder, at_start in self._free_at_start.items():
             if shutil.disk_usage(folder).free < min(_DISK_RESERVE_BYTES, at_start // 2):
                 return "it was filling the disk"
-        resident = 0
+        in_memory = 0
         with suppress(psutil.Error):
             family = psutil.Process(self._process.pid).children(recursive=True)
             if len(family) > MOST_PROCESSES:
                 return f"it started more than {MOST_PROCESSES} processes"
             for member in family:
                 with suppress(psutil.Error):
-                    resident += member.memory_info().rss
+                    in_memory += member.memory_info().rss
         return (
-            f"it used more than {self._memory_mb} MB" if resident > self._memory_mb << 20 else None
+            f"it used more than {self._memory_mb} MB" if in_memory > self._memory_mb << 20 else None
         )
 
     def _signal(self, number: int) -> None:

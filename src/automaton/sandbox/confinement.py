@@ -1,11 +1,14 @@
 """What a command may see and use, the same on every back end."""
 
 import os
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
+from automaton.core.address_guard import Guard
 from automaton.core.errors import AutomatonError
+from automaton.sandbox.link import Link
 
 SEARCH_PATH = "/usr/local/bin:/usr/bin:/bin:/usr/local/sbin:/usr/sbin:/sbin"
 MOST_PROCESSES = 256
@@ -16,7 +19,8 @@ _ETC_PATTERNS = (
     *("alternatives", "ld.so.*", "ld-musl-*", "localtime", "timezone", "os-release", "passwd"),
     *("group", "nsswitch.conf", "hosts", "protocols", "services", "mime.types", "magic", "fonts"),
     *("ssl/certs", "ssl/openssl.cnf", "ssl/cert.pem", "ca-certificates", "pki/ca-trust"),
-    *("pki/tls/certs", "python3*", "java-*", "perl", "terminfo"),
+    *("pki/tls/certs", "pki/tls/cert.pem", "ssl/ca-bundle.pem"),
+    *("python3*", "java-*", "perl", "terminfo", "debian_version"),
 )
 
 
@@ -30,17 +34,25 @@ class Confinement:
     """The working directory, and the only lasting place that can be written."""
     read_only: tuple[Path, ...]
     memory_mb: int
+    guard: Guard | None = None
+    """What it may reach through its proxy. Without one it has no network."""
+    secrets: Mapping[str, str] = field(default_factory=dict, repr=False)
 
 
 class Backend(Protocol):
     @property
     def name(self) -> str: ...
 
-    def wrap(self, program: list[str], confinement: Confinement, scratch: Path) -> list[str]:
+    def link(self) -> Link:
+        """A new one, for one command."""
+
+    def wrap(
+        self, program: list[str], confinement: Confinement, scratch: Path, link: Link | None
+    ) -> list[str]:
         """The host command that runs `program` confined.
 
         When that command ends or gets SIGTERM, or the runtime dies, all that it started must end.
-        `scratch` is an empty folder for this one command.
+        `scratch` is an empty folder for this one command. It can connect only to `link`.
         """
 
 

@@ -12,6 +12,7 @@ from automaton.sandbox.confinement import (
     SandboxError,
     linux_system_paths,
 )
+from automaton.sandbox.link import HostLink, Link
 
 _DEVICES = ("/dev/null", "/dev/zero", "/dev/random", "/dev/urandom")
 
@@ -24,11 +25,17 @@ class Sandlock:
             raise SandboxError("it runs only on Linux")
         self._system = linux_system_paths()
 
-    def wrap(self, program: list[str], confinement: Confinement, scratch: Path) -> list[str]:
+    def link(self) -> Link:
+        return HostLink()
+
+    def wrap(
+        self, program: list[str], confinement: Confinement, scratch: Path, link: Link | None
+    ) -> list[str]:
         order = {
             "runtime_pid": os.getpid(),
             "readable": [*self._system, "/proc", *map(str, confinement.read_only)],
             "writable": [str(confinement.workspace), str(scratch)],
+            "proxy_port": link.port if link else None,
             "devices": _DEVICES,
             "scratch": str(scratch),
             # A backstop. At the limit itself a shell would retry for long, and nobody say why.

@@ -1,5 +1,5 @@
-"""Closes what Landlock leaves open: some ways onto the network, acting on other processes, and
-changing the mode, owner or times of any file of the user's.
+"""Closes what Landlock leaves open: acting on other processes, and changing the mode, owner or
+times of any file of the user's.
 
 Checking a path and then letting the call go on would be a race, since the command can swap the
 path in between. So the launcher opens the file itself, checks where that open file is, and makes
@@ -9,7 +9,6 @@ the change through the same descriptor.
 import errno
 import os
 import re
-import socket
 import struct
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -86,14 +85,7 @@ def gap_answers(writable: list[str]) -> dict[str, Answer]:
         **{name: on_behalf(shape) for name, shape in _SHAPES.items()},
         **dict.fromkeys(_UNSUPPORTED, lambda _: NotifAction.errno(errno.EOPNOTSUPP)),
         **dict.fromkeys(_ON_OWN_PROCESS_ONLY, _own_process_only),
-        "socket": _unix_only,
     }
-
-
-def _unix_only(call: Call) -> Any:
-    """Landlock checks `connect`, but TCP Fast Open connects without it."""
-    unix = c_int(call.args[0]).value == socket.AF_UNIX
-    return NotifAction.continue_() if unix else NotifAction.errno(errno.EACCES)
 
 
 def _own_process_only(call: Call) -> Any:

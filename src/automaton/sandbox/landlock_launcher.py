@@ -18,6 +18,7 @@ import sandlock
 from sandlock._sdk import _lib
 
 from automaton.sandbox.landlock_gaps import DENIED_SYSCALLS, Answer, gap_answers
+from automaton.sandbox.landlock_network import network_answers
 from automaton.sandbox.landlock_shared_memory import shared_memory_answers
 
 _PR_SET_PDEATHSIG, _PR_CAPBSET_DROP, _PR_SET_CHILD_SUBREAPER = 1, 24, 36
@@ -63,7 +64,9 @@ def _run(order: dict[str, Any], program: list[str]) -> int:
     # The Python API offers handlers only with output buffered whole in memory. This entry point
     # takes the same arguments and passes the standard streams through.
     _lib.sandlock_run_with_handlers = _lib.sandlock_run_interactive_with_handlers
+    port = order["proxy_port"]
     result = sandlock.Sandbox(
+        net_allow=[f"tcp://127.0.0.1:{port}"] if port else [],
         fs_readable=order["readable"],
         fs_writable=[*order["writable"], *order["devices"]],
         max_processes=order["most_processes"],
@@ -79,6 +82,7 @@ def _run(order: dict[str, Any], program: list[str]) -> int:
 
 def _handlers(order: dict[str, Any]) -> list[tuple[str, _Handler]]:
     answers = gap_answers(order["writable"]) | shared_memory_answers(order["scratch"])
+    answers |= network_answers(proxied=order["proxy_port"] is not None)
     # Newer architectures lack the older calls.
     known = (name for name in answers if _lib.sandlock_syscall_nr(name.encode()) >= 0)
     return [(name, _Handler(answers[name])) for name in known]

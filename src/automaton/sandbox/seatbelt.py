@@ -4,6 +4,7 @@ import shutil
 from pathlib import Path
 
 from automaton.sandbox.confinement import Confinement, SandboxError
+from automaton.sandbox.link import HostLink, Link
 
 _SYSTEM_FOLDERS = (
     *("/usr", "/bin", "/sbin", "/System/Library", "/System/Volumes/Preboot/Cryptexes"),
@@ -40,7 +41,12 @@ class Seatbelt:
             raise SandboxError("it runs only on macOS")
         self._program = program
 
-    def wrap(self, program: list[str], confinement: Confinement, scratch: Path) -> list[str]:
+    def link(self) -> Link:
+        return HostLink()
+
+    def wrap(
+        self, program: list[str], confinement: Confinement, scratch: Path, link: Link | None
+    ) -> list[str]:
         grants = [
             *(("file-read*", path) for path in (*_SYSTEM_FOLDERS, *confinement.read_only)),
             *(("file-read* file-write*", path) for path in (confinement.workspace, scratch)),
@@ -50,6 +56,8 @@ class Seatbelt:
             f'(allow {rights} (subpath (param "P{index}")))\n'
             for index, (rights, _) in enumerate(grants)
         )
+        if link:
+            profile += f'(allow network-outbound (remote tcp "localhost:{link.port}"))\n'
         parameters = [f"-DP{index}={path}" for index, (_, path) in enumerate(grants)]
         confined = [self._program, "-p", profile, *parameters, *program]
         return ["/bin/sh", "-c", _WATCHED, "sh", *confined]

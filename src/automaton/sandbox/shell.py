@@ -1,22 +1,26 @@
 """The agent's shell: the first back end that proves that it confines, or none at all."""
 
-import secrets
+import math
 import shlex
 import stat
 import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from copy import copy
+from dataclasses import replace
 from pathlib import Path
+from secrets import token_hex
 
+from automaton.core.address_guard import Guard
 from automaton.core.base import Core
 from automaton.core.notices import NoticeKind
 from automaton.core.text import excerpt
 from automaton.sandbox.bubblewrap import Bubblewrap
-from automaton.sandbox.command import Completed, run_confined
+from automaton.sandbox.command import Completed, Resident, run_confined
 from automaton.sandbox.confinement import Backend, Confinement, SandboxError
 from automaton.sandbox.landlock import Sandlock
 from automaton.sandbox.seatbelt import Seatbelt
+from automaton.sandbox.vault import Secret, Vault, chosen_by_agent, common_hosts, masked
 
 _BACKENDS: dict[str, Callable[[], Backend]] = {
     "bubblewrap": Bubblewrap,
@@ -40,10 +44,37 @@ class Shell:
         return shell
 
     async def run(
-        self, command: str, timeout_seconds: float, given: bytes | None = None
+        self,
+        command: str,
+        timeout_seconds: float,
+        given: bytes | None = None,
+        *,
+        secrets: Collection[str] = (),
+        service: str | None = None,
     ) -> Completed:
+        """The agent's shell takes names of its `secrets`; one apart gets all of a `service`'s."""
         backend = await self.backend()
-        return await run_confined(backend, self._confinement(), command, timeout_seconds, given)
+        stored = Vault(self._core.home).read()
+        confinement = self._connected(self._lent(stored, secrets, service))
+        done = await run_confined(backend, confinement, command, timeout_seconds, given)
+        # All of them, since an earlier command may have left one in a file.
+        return replace(done, output=masked(done.output, stored), errors=masked(done.errors, stored))
+
+    async def serve(self, command: str, resident: Resident) -> Completed:
+        """Run a server, with no limit on its time."""
+        backend = await self.backend_for_servers()
+        return await run_confined(backend, self._connected([]), command, math.inf, None, resident)
+
+    async def backend_for_servers(self) -> Backend:
+        if Guard.of(self._core.settings.sandbox.network).closed:
+            raise SandboxError("No server runs while the owner's sandbox.network is none.")
+        backend = await self.backend()
+        if not isinstance(backend, Bubblewrap):
+            raise SandboxError(
+                f"A server needs bubblewrap: {backend.name} cannot keep its port apart from the "
+                "host's. The owner can install bubblewrap and choose it in sandbox.backend."
+            )
+        return backend
 
     async def backend(self) -> Backend:
         choice = self._core.settings.sandbox.backend
@@ -73,7 +104,7 @@ class Shell:
     async def _probe(self, backend: Backend) -> None:
         """A back end must run a command, and keep it from a canary beside the real secrets."""
         with tempfile.NamedTemporaryFile("w", dir=self._core.home.private) as canary:
-            song = secrets.token_hex()
+            song = token_hex()
             print(song, file=canary, flush=True)
             mode, path = Path(canary.name).stat().st_mode, shlex.quote(canary.name)
             command = f"cat {path}; chmod 666 {path}; echo probe-$((6 * 7))"
@@ -82,6 +113,24 @@ class Shell:
                 raise SandboxError("it let a command reach the agent's private folder")
             if "probe-42" not in result.text:
                 raise SandboxError(excerpt(result.text, 200) or "it ran no command")
+
+    def _lent(
+        self, stored: list[Secret], names: Collection[str], service: str | None
+    ) -> list[Secret]:
+        if self._apart is None:
+            if service is not None:
+                raise SandboxError("A service's secrets go only to a command that runs apart.")
+            return chosen_by_agent(stored, names)
+        if names:
+            raise SandboxError("Work for a stranger gets none of the agent's secrets.")
+        return [secret for secret in stored if service and secret.service == service]
+
+    def _connected(self, lent: list[Secret]) -> Confinement:
+        guard = Guard.of(self._core.settings.sandbox.network)
+        if lent:
+            guard = guard.narrowed_to(common_hosts(lent))
+        values = {secret.name: secret.value for secret in lent}
+        return replace(self._confinement(), guard=None if guard.closed else guard, secrets=values)
 
     def _confinement(self) -> Confinement:
         home = self._core.home

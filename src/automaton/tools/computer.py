@@ -17,15 +17,15 @@ FilePath = Annotated[str, Field(min_length=1, max_length=4096)]
 
 @tool("computer", Risk.CAUTION, everyday=True)
 async def exec(
-    context: Context, command: str, timeout_seconds: Annotated[float, Field(gt=0, le=3600)] = 120
+    context: Context,
+    command: str,
+    timeout_seconds: Annotated[float, Field(gt=0, le=3600)] = 120,
+    secrets: tuple[str, ...] = (),
 ) -> Result:
     """Run a shell command in the workspace (120 s by default). Returns its output, and the exit
     status unless 0."""
-    done = await context.shell.run(command, timeout_seconds)
-    if done.cut_short:
-        return Result(f"{done.text}\n[ended: {done.cut_short}]".lstrip(), Effect.OBSERVED)
-    status = f"[exit {done.exit_status}]\n" if done.exit_status else ""
-    return Result(status + done.text or "[no output]", Effect.OBSERVED)
+    done = await context.shell.run(command, timeout_seconds, secrets=secrets)
+    return Result(done.report or "[no output]", Effect.OBSERVED)
 
 
 @tool("computer", Risk.SAFE, everyday=True)
