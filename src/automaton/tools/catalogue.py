@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from automaton.core.errors import AutomatonError
-from automaton.tools import computer, finance, memory, scheduling, survival
+from automaton.tools import computer, finance, git, memory, packages, ports, scheduling, survival
 from automaton.tools.tool import Tool
 
 DISPATCHER = "use_tool"
@@ -21,7 +21,16 @@ _DISPATCHER_SCHEMA = {
         "required": ["name"],
     },
 }
-BUILT_IN = (*computer.TOOLS, *memory.TOOLS, *survival.TOOLS, *scheduling.TOOLS, *finance.TOOLS)
+BUILT_IN = (
+    *computer.TOOLS,
+    *memory.TOOLS,
+    *survival.TOOLS,
+    *scheduling.TOOLS,
+    *finance.TOOLS,
+    *git.TOOLS,
+    *packages.TOOLS,
+    *ports.TOOLS,
+)
 
 
 class Catalogue:
