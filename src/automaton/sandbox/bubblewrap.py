@@ -1,9 +1,11 @@
 """Linux namespaces: what is not mounted does not exist."""
 
+import os
 import shutil
+from contextlib import suppress
 from pathlib import Path
 
-from automaton.sandbox.confinement import Confinement, SandboxError, linux_system_paths
+from automaton.sandbox.confinement import Confinement, SandboxError, Wrapped, linux_system_paths
 from automaton.sandbox.link import Link
 from automaton.sandbox.namespace_link import NamespaceLink
 
@@ -15,11 +17,14 @@ class Bubblewrap:
         program = shutil.which("bwrap")
         if program is None:
             raise SandboxError("it is not installed")
+        system = [Path(path) for path in linux_system_paths()]
+        # A small file is copied in far sooner than it is mounted.
+        self._copied = [path for path in system if path.is_file()]
         self._common = [
             program,
             *("--unshare-all", "--unshare-user", "--disable-userns", "--cap-drop", "ALL"),
             *("--die-with-parent", "--new-session", "--hostname", "sandbox"),
-            *(word for path in linux_system_paths() for word in _system_mount(Path(path))),
+            *(word for path in system if not path.is_file() for word in _system_mount(path)),
             # Read-only, since root needs no capability to write to the kernel's settings there.
             *("--proc", "/proc", "--remount-ro", "/proc", "--dev", "/dev"),
         ]
@@ -29,12 +34,14 @@ class Bubblewrap:
 
     def wrap(
         self, program: list[str], confinement: Confinement, scratch: Path, link: Link | None
-    ) -> list[str]:
+    ) -> Wrapped:
         workspace = str(confinement.workspace)
         in_memory = ("--size", str(confinement.memory_mb * 2**20 // 4), "--tmpfs", "/dev/shm")
         covers = _covers_in_tmp((confinement.workspace, *confinement.read_only))
-        return [
+        files = _open_all(self._copied)
+        words = [
             *self._common,
+            *(word for file, path in files.items() for word in _copy(file, path)),
             *(_wait_for(link) if link else ()),
             *in_memory,
             *("--bind", str(scratch), "/tmp", "--setenv", "TMPDIR", "/tmp"),
@@ -45,6 +52,19 @@ class Bubblewrap:
             "--",
             *program,
         ]
+        return Wrapped(words, tuple(files))
+
+
+def _open_all(paths: list[Path]) -> dict[int, Path]:
+    opened = {}
+    for path in paths:
+        with suppress(OSError):
+            opened[os.open(path, os.O_RDONLY)] = path
+    return opened
+
+
+def _copy(file: int, path: Path) -> tuple[str, ...]:
+    return ("--perms", "0644", "--file", str(file), str(path))
 
 
 def _wait_for(link: Link) -> tuple[str, ...]:

@@ -95,16 +95,21 @@ async def run_confined(
             environment |= proxy.environment
             if resident:
                 resident.linked(link)
-        process = await asyncio.create_subprocess_exec(
-            *backend.wrap(program, confinement, scratch, link),
-            cwd=confinement.workspace,
-            env=environment,
-            stdin=DEVNULL if given is None else PIPE,
-            stdout=PIPE,
-            stderr=STDOUT if given is None else PIPE,
-            pass_fds=link.descriptors if link else (),
-            start_new_session=True,
-        )
+        wrapped = backend.wrap(program, confinement, scratch, link)
+        try:
+            process = await asyncio.create_subprocess_exec(
+                *wrapped.words,
+                cwd=confinement.workspace,
+                env=environment,
+                stdin=DEVNULL if given is None else PIPE,
+                stdout=PIPE,
+                stderr=STDOUT if given is None else PIPE,
+                pass_fds=(*wrapped.files, *(link.descriptors if link else ())),
+                start_new_session=True,
+            )
+        finally:
+            for file in wrapped.files:
+                os.close(file)
         if process.stdin:
             process.stdin.write(given or b"")
             process.stdin.close()

@@ -39,6 +39,13 @@ class Confinement:
     secrets: Mapping[str, str] = field(default_factory=dict, repr=False)
 
 
+@dataclass(frozen=True)
+class Wrapped:
+    words: list[str]
+    files: tuple[int, ...] = ()
+    """Opened for it to inherit. The caller closes them."""
+
+
 class Backend(Protocol):
     @property
     def name(self) -> str: ...
@@ -48,7 +55,7 @@ class Backend(Protocol):
 
     def wrap(
         self, program: list[str], confinement: Confinement, scratch: Path, link: Link | None
-    ) -> list[str]:
+    ) -> Wrapped:
         """The host command that runs `program` confined.
 
         When that command ends or gets SIGTERM, or the runtime dies, all that it started must end.

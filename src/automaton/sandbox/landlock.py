@@ -10,6 +10,7 @@ from automaton.sandbox.confinement import (
     MOST_PROCESSES,
     Confinement,
     SandboxError,
+    Wrapped,
     linux_system_paths,
 )
 from automaton.sandbox.link import HostLink, Link
@@ -30,7 +31,7 @@ class Sandlock:
 
     def wrap(
         self, program: list[str], confinement: Confinement, scratch: Path, link: Link | None
-    ) -> list[str]:
+    ) -> Wrapped:
         order = {
             "runtime_pid": os.getpid(),
             "readable": [*self._system, "/proc", *map(str, confinement.read_only)],
@@ -43,4 +44,4 @@ class Sandlock:
         }
         # -I: the launcher starts in the workspace, and must import nothing from there.
         launcher = [sys.executable, "-I", "-m", "automaton.sandbox.landlock_launcher"]
-        return [*launcher, json.dumps(order), *program]
+        return Wrapped([*launcher, json.dumps(order), *program])

@@ -3,7 +3,7 @@
 import shutil
 from pathlib import Path
 
-from automaton.sandbox.confinement import Confinement, SandboxError
+from automaton.sandbox.confinement import Confinement, SandboxError, Wrapped
 from automaton.sandbox.link import HostLink, Link
 
 _SYSTEM_FOLDERS = (
@@ -46,7 +46,7 @@ class Seatbelt:
 
     def wrap(
         self, program: list[str], confinement: Confinement, scratch: Path, link: Link | None
-    ) -> list[str]:
+    ) -> Wrapped:
         grants = [
             *(("file-read*", path) for path in (*_SYSTEM_FOLDERS, *confinement.read_only)),
             *(("file-read* file-write*", path) for path in (confinement.workspace, scratch)),
@@ -60,4 +60,4 @@ class Seatbelt:
             profile += f'(allow network-outbound (remote tcp "localhost:{link.port}"))\n'
         parameters = [f"-DP{index}={path}" for index, (_, path) in enumerate(grants)]
         confined = [self._program, "-p", profile, *parameters, *program]
-        return ["/bin/sh", "-c", _WATCHED, "sh", *confined]
+        return Wrapped(["/bin/sh", "-c", _WATCHED, "sh", *confined])
