@@ -4,9 +4,11 @@ import asyncio
 import socket
 import ssl
 import subprocess
+import uuid
 from base64 import b64encode
 from pathlib import Path
 
+import psutil
 import pytest
 
 from automaton.core.address_guard import Guard
@@ -247,3 +249,18 @@ def test_connections_are_limited_and_idle_ones_are_closed(site, monkeypatch):
     assert with_proxy(crowd) == [b"200", b"200", b"503"]
     monkeypatch.setattr(proxy, "IDLE_SECONDS", 0.05)
     assert reply_to(tunnel) == "HTTP/1.1 200 Connected\r\n\r\n"
+
+
+def test_a_command_that_is_cancelled_as_it_starts_leaves_nothing_behind(owner):
+    shell, mark = shell_of(owner, "bubblewrap", "localhost"), uuid.uuid4().hex
+
+    async def scene():
+        await shell.backend()
+        for step in range(25):
+            starting = asyncio.create_task(shell.run(f"exec -a {mark} sleep 60", 30))
+            await asyncio.sleep(step / 2000)
+            starting.cancel()
+            await asyncio.wait([starting])
+        await until(lambda: mark not in str([p.info for p in psutil.process_iter(["cmdline"])]))
+
+    asyncio.run(scene())

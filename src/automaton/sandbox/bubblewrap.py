@@ -42,7 +42,7 @@ class Bubblewrap:
         words = [
             *self._common,
             *(word for file, path in files.items() for word in _copy(file, path)),
-            *(_wait_for(link) if link else ()),
+            *(("--info-fd", str(link.descriptors[0])) if link else ()),
             *in_memory,
             *("--bind", str(scratch), "/tmp", "--setenv", "TMPDIR", "/tmp"),
             *(word for folder in covers for word in ("--tmpfs", folder)),
@@ -65,11 +65,6 @@ def _open_all(paths: list[Path]) -> dict[int, Path]:
 
 def _copy(file: int, path: Path) -> tuple[str, ...]:
     return ("--perms", "0644", "--file", str(file), str(path))
-
-
-def _wait_for(link: Link) -> tuple[str, ...]:
-    report, wait = link.descriptors
-    return ("--info-fd", str(report), "--block-fd", str(wait))
 
 
 def _covers_in_tmp(paths: tuple[Path, ...]) -> set[str]:

@@ -8,7 +8,7 @@ import tempfile
 from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from subprocess import DEVNULL, PIPE, STDOUT
+from subprocess import PIPE, STDOUT
 from typing import Protocol
 
 from automaton.sandbox.confinement import (
@@ -17,6 +17,7 @@ from automaton.sandbox.confinement import (
     Backend,
     Confinement,
     SandboxError,
+    Wrapped,
 )
 from automaton.sandbox.environment import prepare_environment, prologue
 from automaton.sandbox.link import Link
@@ -28,6 +29,9 @@ _MOST_COMMAND_BYTES = 120_000
 _DISK_RESERVE_BYTES = 256 * 2**20
 _WATCH_SECONDS = 0.2
 _RESIDENT_WATCH_SECONDS = 1
+# Only once it is set up does a sandbox die with the runtime. So it says when it is, and waits for
+# a line in answer: one that lost its runtime meanwhile runs nothing.
+_HANDSHAKE = r"printf '\0'; read -r _ || exit"
 _SHELL = shutil.which("bash", path=SEARCH_PATH) or "/bin/sh"
 
 
@@ -81,7 +85,9 @@ async def run_confined(
         raise SandboxError(
             f"A command is at most {_MOST_COMMAND_BYTES:,} bytes, with no NUL. Use a script file."
         )
-    program = ["/bin/sh", "-c", f'{prologue(confinement)}; exec {_SHELL} -c -- "$0"', command]
+    no_input = " </dev/null" if given is None else ""
+    script = f'{prologue(confinement)}; {_HANDSHAKE}; exec {_SHELL} -c -- "$0"{no_input}'
+    program = ["/bin/sh", "-c", script, command]
     async with AsyncExitStack() as opened:
         folder = tempfile.TemporaryDirectory(prefix="automaton-", ignore_cleanup_errors=True)
         scratch = Path(opened.enter_context(folder)).resolve()
@@ -96,25 +102,49 @@ async def run_confined(
             if resident:
                 resident.linked(link)
         wrapped = backend.wrap(program, confinement, scratch, link)
-        try:
-            process = await asyncio.create_subprocess_exec(
-                *wrapped.words,
-                cwd=confinement.workspace,
-                env=environment,
-                stdin=DEVNULL if given is None else PIPE,
-                stdout=PIPE,
-                stderr=STDOUT if given is None else PIPE,
-                pass_fds=(*wrapped.files, *(link.descriptors if link else ())),
-                start_new_session=True,
-            )
-        finally:
-            for file in wrapped.files:
-                os.close(file)
-        if process.stdin:
-            process.stdin.write(given or b"")
-            process.stdin.close()
+        process = await _start(wrapped, confinement, environment, link, filters=given is not None)
         supervisor = _Supervisor(process, confinement, scratch, proxy, resident)
-        return await supervisor.see_out(timeout_seconds)
+        return await supervisor.see_out(given or b"", timeout_seconds)
+
+
+async def _start(
+    wrapped: Wrapped,
+    confinement: Confinement,
+    environment: dict[str, str],
+    link: Link | None,
+    *,
+    filters: bool,
+) -> asyncio.subprocess.Process:
+    starting = asyncio.create_task(
+        asyncio.create_subprocess_exec(
+            *wrapped.words,
+            cwd=confinement.workspace,
+            env=environment,
+            stdin=PIPE,
+            stdout=PIPE,
+            stderr=PIPE if filters else STDOUT,
+            pass_fds=(*wrapped.files, *(link.descriptors if link else ())),
+            start_new_session=True,
+        )
+    )
+    try:
+        return await asyncio.shield(starting)
+    except asyncio.CancelledError:
+        # Left to itself, asyncio would end only the first process of the group.
+        process = await starting
+        _signal(process, signal.SIGKILL)
+        await process.wait()
+        raise
+    finally:
+        for file in wrapped.files:
+            os.close(file)
+
+
+def _signal(process: asyncio.subprocess.Process, number: int) -> None:
+    if process.stdin:
+        process.stdin.close()
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(process.pid, number)
 
 
 class _Supervisor:
@@ -136,11 +166,11 @@ class _Supervisor:
         self._output, self._errors = bytearray(), bytearray()
         self._cut_short: str | None = None
 
-    async def see_out(self, timeout_seconds: float) -> Completed:
+    async def see_out(self, given: bytes, timeout_seconds: float) -> Completed:
         loop = asyncio.get_running_loop()
         deadline = loop.time() + timeout_seconds
         pause = _RESIDENT_WATCH_SECONDS if self._resident else _WATCH_SECONDS
-        finished = asyncio.create_task(self._collect())
+        finished = asyncio.create_task(self._collect(given))
         try:
             while not self._cut_short:
                 await asyncio.wait([finished], timeout=pause)
@@ -153,9 +183,9 @@ class _Supervisor:
         finally:
             # Also on cancellation: a stop must not return while the command lives.
             if not finished.done():
-                self._signal(signal.SIGTERM)
+                _signal(self._process, signal.SIGTERM)
                 await asyncio.wait([finished], timeout=5)
-            self._signal(signal.SIGKILL)
+            _signal(self._process, signal.SIGKILL)
             finished.cancel()
         status = self._process.returncode
         output, errors = bytes(self._output), bytes(self._errors)
@@ -164,14 +194,30 @@ class _Supervisor:
             -1 if status is None else status, output, errors, self._cut_short, refusals
         )
 
-    async def _collect(self) -> None:
+    async def _collect(self, given: bytes) -> None:
         process = self._process
         if self._proxy:
             await self._proxy.start()
+        await self._release(given)
         await asyncio.gather(
             self._drain(process.stdout, self._output), self._drain(process.stderr, self._errors)
         )
         await process.wait()
+
+    async def _release(self, given: bytes) -> None:
+        stdin, stdout = self._process.stdin, self._process.stdout
+        assert stdin and stdout
+        try:
+            said = (await stdout.readuntil(b"\0"))[:-1]
+            if not stdin.is_closing():
+                stdin.write(b"\n" + given)
+        except asyncio.IncompleteReadError as failure:
+            said = failure.partial
+        stdin.close()
+        if self._resident:
+            await self._resident.printed(said)
+        else:
+            self._output += said
 
     async def _drain(self, stream: asyncio.StreamReader | None, kept: bytearray) -> None:
         while stream and (chunk := await stream.read(2**16)):
@@ -201,7 +247,3 @@ class _Supervisor:
         return (
             f"it used more than {self._memory_mb} MB" if in_memory > self._memory_mb << 20 else None
         )
-
-    def _signal(self, number: int) -> None:
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(self._process.pid, number)

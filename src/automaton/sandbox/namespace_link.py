@@ -62,28 +62,23 @@ class NamespaceLink:
 
     def __init__(self) -> None:
         self._opened = ExitStack()
-        self._ours, theirs = socket.socketpair()
+        # On this pair bubblewrap reports which namespace it made.
+        self._ours, self._theirs = map(self._opened.enter_context, socket.socketpair())
         self._ours.setblocking(False)
-        # Bubblewrap names its child on the first, waits on the second, and closes each.
-        self._theirs = (theirs, theirs.dup())
-        self.descriptors = tuple(end.fileno() for end in self._theirs)
-        for end in (self._ours, *self._theirs):
-            self._opened.enter_context(end)
+        self.descriptors = (self._theirs.fileno(),)
         self._namespace: int | None = None
 
     async def listen(self) -> socket.socket:
         """This overlaps with bubblewrap's mounting, so the command seldom waits for it."""
-        for end in self._theirs:
-            end.close()
-        with self._ours:
-            async with asyncio.timeout(_SETUP_SECONDS):
-                self._namespace = await self._open_namespace()
-                listener = self._opened.enter_context(await _maker.socket_in(self._namespace))
-            # The sandbox's loopback may not be up yet.
-            listener.setsockopt(socket.IPPROTO_IP, _IP_FREEBIND, 1)
-            listener.bind(("127.0.0.1", self.port))
-            listener.listen()
-            return listener
+        self._theirs.close()
+        async with asyncio.timeout(_SETUP_SECONDS):
+            self._namespace = await self._open_namespace()
+            listener = self._opened.enter_context(await _maker.socket_in(self._namespace))
+        # The sandbox's loopback may not be up yet.
+        listener.setsockopt(socket.IPPROTO_IP, _IP_FREEBIND, 1)
+        listener.bind(("127.0.0.1", self.port))
+        listener.listen()
+        return listener
 
     async def connect_inside(self, port: int) -> socket.socket:
         if self._namespace is None or port == self.port:
