@@ -14,6 +14,7 @@ from automaton.cli import (
     money,
     practice,
     screen,
+    secrets,
     settings,
     shop,
     talk,
@@ -42,6 +43,7 @@ for commands in (
     shop,
     settings,
     screen,
+    secrets,
     practice,
 ):
     app.add_typer(commands.app)

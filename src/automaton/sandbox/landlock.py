@@ -10,8 +10,10 @@ from automaton.sandbox.confinement import (
     MOST_PROCESSES,
     Confinement,
     SandboxError,
+    Wrapped,
     linux_system_paths,
 )
+from automaton.sandbox.link import HostLink, Link
 
 _DEVICES = ("/dev/null", "/dev/zero", "/dev/random", "/dev/urandom")
 
@@ -24,11 +26,17 @@ class Sandlock:
             raise SandboxError("it runs only on Linux")
         self._system = linux_system_paths()
 
-    def wrap(self, program: list[str], confinement: Confinement, scratch: Path) -> list[str]:
+    def link(self) -> Link:
+        return HostLink()
+
+    def wrap(
+        self, program: list[str], confinement: Confinement, scratch: Path, link: Link | None
+    ) -> Wrapped:
         order = {
             "runtime_pid": os.getpid(),
             "readable": [*self._system, "/proc", *map(str, confinement.read_only)],
             "writable": [str(confinement.workspace), str(scratch)],
+            "proxy_port": link.port if link else None,
             "devices": _DEVICES,
             "scratch": str(scratch),
             # A backstop. At the limit itself a shell would retry for long, and nobody say why.
@@ -36,4 +44,4 @@ class Sandlock:
         }
         # -I: the launcher starts in the workspace, and must import nothing from there.
         launcher = [sys.executable, "-I", "-m", "automaton.sandbox.landlock_launcher"]
-        return [*launcher, json.dumps(order), *program]
+        return Wrapped([*launcher, json.dumps(order), *program])

@@ -6,7 +6,7 @@ from typing import Any
 
 from automaton.core.errors import AutomatonError
 from automaton.policy.rules import STRANGERS_CATEGORY
-from automaton.tools import computer, finance, memory, scheduling, selling, survival
+from automaton.tools import computer, finance, git, memory, packages, ports, scheduling, selling, survival
 from automaton.tools.tool import Tool
 
 DISPATCHER = "use_tool"
@@ -29,6 +29,9 @@ BUILT_IN = (
     *scheduling.TOOLS,
     *finance.TOOLS,
     *selling.TOOLS,
+    *git.TOOLS,
+    *packages.TOOLS,
+    *ports.TOOLS,
 )
 
 
