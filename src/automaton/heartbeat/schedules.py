@@ -16,6 +16,7 @@ _MIGRATIONS = [
         task TEXT NOT NULL,
         cron TEXT,
         payload TEXT NOT NULL,
+        mark TEXT NOT NULL,
         last_result TEXT,
         due_at REAL NOT NULL,
         leased_until REAL NOT NULL DEFAULT 0,
@@ -33,6 +34,8 @@ class Schedule:
     cron: str | None
     """None runs at every tick."""
     payload: str
+    mark: str
+    """Shown after its name, if it was written after reading outside text."""
     last_result: str | None
     due_at: float
     leased_until: float
@@ -55,12 +58,7 @@ class Schedules:
         self._clock = clock
 
     def put(
-        self,
-        name: str,
-        task: str,
-        cron: str | None,
-        payload: str = "",
-        last_result: str | None = None,
+        self, name: str, task: str, cron: str | None, payload: str = "", mark: str = ""
     ) -> None:
         with self._database.transaction():
             self.remove(name)
@@ -70,9 +68,13 @@ class Schedules:
                 task=task,
                 cron=cron,
                 payload=payload,
-                last_result=last_result,
+                mark=mark,
                 due_at=next_occurrence(cron, self._clock.now()) if cron else 0,
             )
+
+    def remember(self, name: str, result: str) -> None:
+        """The result of a run that was made outside the heartbeat."""
+        self._database.run("UPDATE schedules SET last_result = ? WHERE name = ?", result, name)
 
     def remove(self, name: str) -> bool:
         return self._database.run("DELETE FROM schedules WHERE name = ?", name).rowcount > 0

@@ -40,7 +40,7 @@ def chain(core: Core, bank: Bank) -> Task:
 
 def reminder(core: Core) -> Task:
     async def run(schedule: Schedule) -> None:
-        text = f"{schedule.name}: {schedule.payload}"
+        text = f"{schedule.name}{schedule.mark}: {schedule.payload}"
         core.inbox.post(Reason.SCHEDULE, text, slot=slot_of(schedule.name))
 
     return Task(REMINDER, run, optional=True)
@@ -49,8 +49,9 @@ def reminder(core: Core) -> Task:
 def watcher(core: Core, shell: Shell) -> Task:
     async def run(schedule: Schedule) -> str:
         shown, digest = await observe(shell, schedule.payload)
-        if digest != schedule.last_result:
-            text = f"{schedule.name} changed. It now prints:\n{shown}"
+        # The first look at a watcher that was restored or written by hand is no change.
+        if schedule.last_result not in (None, digest):
+            text = f"{schedule.name}{schedule.mark} changed. It now prints:\n{shown}"
             core.inbox.post(Reason.WATCHER, text, slot=slot_of(schedule.name))
         return digest
 

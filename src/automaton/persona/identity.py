@@ -1,12 +1,11 @@
 """The texts that make an agent this agent."""
 
 from dataclasses import dataclass
-from importlib import resources
 
-from automaton.core.home import Home, read_owners_file
-
-_MOST_FILE_BYTES = 32_000
-_MOST_SKILLS = 50
+from automaton.core.base import Core
+from automaton.persona.constitution import Constitution
+from automaton.persona.folder import SelfFolder
+from automaton.persona.skills import load_skills
 
 
 @dataclass(frozen=True)
@@ -14,18 +13,12 @@ class Persona:
     constitution: str
     soul: str
     skills: list[str]
-    """Names of the folders under `self/skills` that hold a `SKILL.md`."""
+    """Their names, each with its mark if it has one."""
 
 
-def founding_constitution() -> str:
-    return resources.files(__package__).joinpath("constitution.md").read_text(encoding="utf-8")
-
-
-def load_persona(home: Home) -> Persona:
-    soul = home.self_folder / "SOUL.md"
-    skills = sorted(path.parent.name for path in home.self_folder.glob("skills/*/SKILL.md"))
+def load_persona(core: Core) -> Persona:
     return Persona(
-        constitution=read_owners_file(home.constitution, _MOST_FILE_BYTES).strip(),
-        soul=read_owners_file(soul, _MOST_FILE_BYTES).strip() if soul.exists() else "",
-        skills=skills[:_MOST_SKILLS],
+        constitution=Constitution(core).checked().strip(),
+        soul=(SelfFolder(core).text("SOUL.md") or "").strip(),
+        skills=[skill.name + skill.mark for skill in load_skills(core)],
     )

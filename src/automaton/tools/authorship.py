@@ -1,0 +1,20 @@
+"""The agent as the author of changes to `self/`."""
+
+from automaton.persona.change_log import Author, Change
+from automaton.persona.changes import Changes
+from automaton.tools.tool import Context, Effect, Result
+
+
+def has_read_outside_text(context: Context) -> bool:
+    return bool(getattr(context, "tainted", False))
+
+
+def changes_by(context: Context) -> Changes:
+    return Changes(context.core, Author.AGENT, tainted=has_read_outside_text(context))
+
+
+def saved(change: Change | None, remark: str = "") -> Result:
+    # With no number in it, or the brakes would take the same edit made again for progress.
+    if change is None:
+        return Result(f"Already so. {remark}".strip())
+    return Result(f"Saved. {remark}".strip(), Effect.CHANGED)
