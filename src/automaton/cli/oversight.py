@@ -1,0 +1,139 @@
+"""`constitution`, `changes`, `revert` and `proposals`."""
+
+from typing import Annotated
+
+import typer
+
+from automaton.cli.common import (
+    HomeOption,
+    JsonOption,
+    TailOption,
+    open_core,
+    show,
+    show_fields,
+    show_json,
+    show_table,
+)
+from automaton.core.clock import iso
+from automaton.core.errors import InputError
+from automaton.core.text import excerpt
+from automaton.owner import oversight
+from automaton.persona.change_log import mark
+from automaton.persona.proposals import Proposal, Proposals
+
+app = typer.Typer()
+Shown = Annotated[int | None, typer.Argument(metavar="[ID]", help="Show this one in full.")]
+Yes = Annotated[bool, typer.Option("--yes", hidden=True)]
+
+
+@app.command()
+def constitution(
+    restore: Annotated[bool, typer.Option("--restore", help="Put the sealed text back.")] = False,
+    accept: Annotated[bool, typer.Option("--accept", help="Seal your own edit.")] = False,
+    yes: Yes = False,
+    home: HomeOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """The sealed constitution, and whether its file still matches."""
+    if restore and accept:
+        raise InputError("Give --restore or --accept, not both.")
+    core = open_core(home)
+    if restore:
+        oversight.restore_constitution(core)
+    elif accept:
+        oversight.accept_constitution(core)
+    view = oversight.view_constitution(core)
+    if as_json:
+        return show_json(view)
+    if restore or accept:
+        return show(f"{'Restored' if restore else 'Sealed'}: SHA-256 {view.sha256}.")
+    show(f"{view.text}\nSealed with SHA-256 {view.sha256}." if view.text else "Nothing is sealed.")
+    if view.intact:
+        return show(f"{core.home.constitution} matches.")
+    show(f"The file does not match, so the agent does not think.\n\n{view.difference}")
+    show("--restore puts the sealed text back; --accept seals the file as it is.")
+
+
+@app.command()
+def changes(
+    number: Shown = None,
+    tail: TailOption = 50,
+    home: HomeOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Changes to its tools, skills, schedules and work log."""
+    core = open_core(home)
+    if number is None:
+        latest = oversight.latest_changes(core, tail)
+        if as_json:
+            return show_json(latest)
+        rows = [(c.id, iso(c.at), c.author, c.summary + mark(c.tainted)) for c in latest]
+        return show_table(("ID", "When", "Who", "What"), rows, empty="Nothing has changed yet.")
+    change, diff = oversight.change_with_diff(core, number)
+    if as_json:
+        return show_json(vars(change) | {"diff": diff})
+    show_fields(
+        [
+            (f"Change {change.id}", change.summary + mark(change.tainted)),
+            ("  by", f"the {change.author}, {iso(change.at)}"),
+            ("  commit", change.commit),
+        ]
+    )
+    show("\n" + diff.removesuffix("\n"))
+
+
+@app.command()
+def revert(
+    number: Annotated[int, typer.Argument(metavar="ID", help="From `automaton changes`.")],
+    force: Annotated[
+        bool, typer.Option("--force", help="Also undo later changes to the same files.")
+    ] = False,
+    yes: Yes = False,
+    home: HomeOption = None,
+) -> None:
+    """Undo one change. That is a change too, and can be undone."""
+    made = oversight.revert(open_core(home), number, force=force)
+    show(f"Reverted change {number}, as change {made.id}.")
+
+
+@app.command()
+def proposals(
+    number: Shown = None,
+    apply: Annotated[bool, typer.Option("--apply", help="Adopt a proposed genesis.")] = False,
+    dismiss: Annotated[bool, typer.Option("--dismiss", help="Drop it.")] = False,
+    yes: Yes = False,
+    home: HomeOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Patches and new purposes that the agent suggests. Save a patch with `> FILE`."""
+    if (apply and dismiss) or ((apply or dismiss) and number is None):
+        raise InputError("Give a proposal's ID, and one of --apply and --dismiss.")
+    core = open_core(home)
+    if number is None:
+        waiting = Proposals(core).open()
+        if as_json:
+            return show_json(waiting)
+        rows = [(p.id, iso(p.at), p.kind + mark(p.tainted), excerpt(p.reason, 80)) for p in waiting]
+        return show_table(("ID", "When", "Kind", "Why"), rows, empty="No proposal waits for you.")
+    if apply:
+        oversight.apply_proposal(core, number)
+    elif dismiss:
+        oversight.dismiss_proposal(core, number)
+    proposal = Proposals(core).get(number)
+    if as_json:
+        return show_json(proposal)
+    if apply or dismiss:
+        return show(f"Proposal {number} is {proposal.state}. The agent is told.")
+    _show_proposal(proposal)
+
+
+def _show_proposal(proposal: Proposal) -> None:
+    """`patch` and `git apply` pass over the heading."""
+    show_fields(
+        [
+            (f"Proposal {proposal.id}", f"{proposal.kind}{mark(proposal.tainted)}"),
+            ("State", f"{proposal.state}, made {iso(proposal.at)}"),
+            ("Why", proposal.reason),
+        ]
+    )
+    show("\n" + proposal.text.removesuffix("\n"))
