@@ -7,7 +7,18 @@ from typing import Annotated
 
 import typer
 
-from automaton.cli import approvals, create, life, money, practice, settings, talk, wallet, watch
+from automaton.cli import (
+    approvals,
+    create,
+    life,
+    money,
+    oversight,
+    practice,
+    settings,
+    talk,
+    wallet,
+    watch,
+)
 from automaton.cli.common import HomeOption, show, show_error
 from automaton.core.errors import AutomatonError
 
@@ -19,7 +30,18 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for commands in (create, life, talk, watch, money, wallet, approvals, settings, practice):
+for commands in (
+    create,
+    life,
+    talk,
+    watch,
+    money,
+    wallet,
+    approvals,
+    oversight,
+    settings,
+    practice,
+):
     app.add_typer(commands.app)
 
 

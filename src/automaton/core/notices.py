@@ -37,6 +37,7 @@ class NoticeKind(StrEnum):
     APPROVAL = "approval"
     MONEY = "money"
     FROZEN = "frozen"
+    UPDATE = "update"
 
 
 @dataclass(frozen=True)

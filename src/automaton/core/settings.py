@@ -10,6 +10,7 @@ from automaton.core.fields import (
     AnyCase,
     Dollars,
     EthereumAddress,
+    FetchedUrl,
     Host,
     ModelName,
     Reach,
@@ -157,6 +158,9 @@ class Settings(Section):
         "info", description="How much `run` prints."
     )
     upkeep_per_day: Dollars = Field(Usd.parse("0.01"), description="Rent for its host.")
+    updates_url: FetchedUrl | None = Field(
+        None, description="A JSON document that names the newest release, read once a day."
+    )
     models: Models = Field(default_factory=Models)
     pace: Pace = Field(default_factory=Pace)
     treasury: TreasuryLimits = Field(default_factory=TreasuryLimits)

@@ -11,6 +11,7 @@ from automaton.core.origin import Origin
 from automaton.core.text import excerpt
 from automaton.memory.facts import Facts
 from automaton.mind.journal import Journal
+from automaton.persona.worklog import worklog_section
 from automaton.treasury.funds import Funds
 
 _HEADINGS = {
@@ -35,6 +36,7 @@ class Briefing:
         sections = (
             f"It is {minute(self._core.clock.now())}.",
             _listing("Earlier, with your owner", self._exchange(messages)),
+            worklog_section(self._core),
             self._last_steps(),
             _listing("Facts you kept", self._recalled(messages)),
             render(messages),

@@ -42,7 +42,7 @@ _PROGRAMS = ("python3", "node", "git", "gcc", "make", "jq", "sqlite3")
 
 
 def instructions(core: Core, catalogue: list[str], shell_problem: str | None) -> str:
-    settings, persona = core.settings, load_persona(core.home)
+    settings, persona = core.settings, load_persona(core)
     skills = ", ".join(persona.skills)
     layers = (
         _CORE_RULES,

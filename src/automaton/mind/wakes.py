@@ -13,6 +13,7 @@ from automaton.mind.agenda import Agenda, Obstacle
 from automaton.mind.brakes import Ending
 from automaton.mind.journal import Journal, Wake
 from automaton.mind.turns import Turns
+from automaton.persona.constitution import Constitution, ConstitutionError
 from automaton.treasury.gate import NotActiveError, Treasury
 from automaton.treasury.limits import Cause, Limit, OverLimitError
 from automaton.treasury.tiers import Tier
@@ -68,6 +69,10 @@ class Mind:
 
     async def _see_through(self, wake: Wake, tier: Tier | None) -> None:
         """Leaves the wake open if a pause, death or an obstacle interrupts it."""
+        constitution = Constitution(self._core).checked().strip()
+        if wake.instructions and constitution not in wake.instructions:
+            # The owner sealed another text while this wake was interrupted.
+            self._journal.drop_conversation(wake)
         conversation = await self._turns.conversation_of(wake)
         while True:
             if wake.turns:
@@ -135,7 +140,7 @@ class Mind:
         elif isinstance(error, OverLimitError):
             text = _SHORT_OF[error.room.limit].format(how_to_fund=self._treasury.funds.how_to_fund)
             self._core.notices.tell(NoticeKind.BRAKE, text, standing=f"obstacle:{error.room.limit}")
-        else:
+        elif not isinstance(error, ConstitutionError):
             self._core.notices.tell(NoticeKind.FAULT, text, standing=f"obstacle:{text[:80]}")
         newest = max((message.id for message in self._core.inbox.waiting()), default=0)
         self._agenda.set_obstacle(Obstacle(text, retry_at, newest))

@@ -18,7 +18,9 @@ from automaton.core.settings_file import parse_settings
 from automaton.core.text import storable
 from automaton.inference.models import CHEAPER_SIBLINGS, Model
 from automaton.inference.prices import UnpricedError, tariff_of
-from automaton.persona.identity import founding_constitution
+from automaton.persona.change_log import Author
+from automaton.persona.changes import Changes
+from automaton.persona.constitution import Constitution, founding_constitution
 from automaton.treasury.gate import Treasury
 from automaton.wallet.keys import Keyring
 
@@ -62,13 +64,14 @@ def create(home: Home, blueprint: Blueprint, clock: Clock | None = None) -> Core
     try:
         home.workspace.mkdir(exist_ok=True)
         home.self_folder.mkdir(exist_ok=True)
-        write_atomically(home.constitution, founding_constitution())
         for variable in {model.key_variable for model in models}:
             if key := blueprint.keys.get(variable) or home.secret(variable):
                 home.store_secret(variable, key)
         home.database.touch(mode=0o600)
         write_atomically(home.settings, text)
         core = Core(home, clock)
+        Constitution(core).found(founding_constitution())
+        Changes(core, Author.OWNER).begin_history()
         keyring = Keyring(core, blueprint.passphrase)
         keyring.ensure(core.settings.network, encrypt=blueprint.passphrase is not None)
         Treasury(core).grant(blueprint.budget)

@@ -14,6 +14,7 @@ from automaton.core.origin import Origin
 from automaton.heartbeat import tasks
 from automaton.heartbeat.beat import TICK_SECONDS, Heartbeat
 from automaton.heartbeat.schedules import Schedules
+from automaton.heartbeat.updates import updates
 from automaton.inference.metered import Inference
 from automaton.memory.facts import Facts
 from automaton.mind.agenda import Agenda
@@ -21,13 +22,18 @@ from automaton.mind.journal import Journal
 from automaton.mind.turns import Turns
 from automaton.mind.wakes import Mind
 from automaton.owner.wallet import open_bank
+from automaton.persona.change_log import Author, hourly_changes
+from automaton.persona.changes import Changes
+from automaton.persona.constitution import Constitution
 from automaton.policy.approvals import Approvals
 from automaton.policy.rules import BASIC_RULES
 from automaton.sandbox.files import Folder
 from automaton.sandbox.shell import Shell
 from automaton.tools.approved import ApprovedActions
-from automaton.tools.catalogue import BUILT_IN, Catalogue
+from automaton.tools.catalogue import BUILT_IN
 from automaton.tools.executor import Executor
+from automaton.tools.own_catalogue import CatalogueWithOwnTools
+from automaton.tools.schedule_files import follow_schedule_files
 from automaton.tools.tool import Facilities
 
 log = logging.getLogger(__name__)
@@ -44,6 +50,8 @@ class Agent:
         bank = open_bank(core, passphrase)
         treasury = bank.treasury
         treasury.recover()
+        Constitution(core).review()
+        Changes(core, Author.OWNER).recover()
         if core.settings.network != "none":
             # A missing key or a wrong passphrase should show now, not at the first payment.
             bank.wallet.keyring.key(core.settings.network)
@@ -57,6 +65,7 @@ class Agent:
             facts=Facts(core.database, core.clock),
             schedules=Schedules(core.database, core.clock),
         )
+        self._schedules = facilities.schedules
         self._heartbeat = Heartbeat(
             core,
             treasury.survival,
@@ -66,11 +75,15 @@ class Agent:
                 tasks.distress(core, treasury.funds),
                 tasks.reminder(core),
                 tasks.watcher(core, facilities.shell),
+                updates(core),
             ],
         )
-        journal, catalogue = Journal(core.database, core.clock), Catalogue(BUILT_IN)
+        journal, catalogue = (
+            Journal(core.database, core.clock),
+            CatalogueWithOwnTools(core, BUILT_IN),
+        )
         self._agenda = Agenda(core, treasury.funds)
-        executor = Executor(catalogue, BASIC_RULES)
+        executor = Executor(catalogue, (*BASIC_RULES, hourly_changes(core)))
         turns = Turns(facilities, journal, self._agenda, Inference(core, bank), catalogue, executor)
         self._approved = ApprovedActions(facilities, executor)
         self._mind = Mind(core, treasury, journal, self._agenda, turns)
@@ -152,6 +165,7 @@ class Agent:
 
     async def _tick(self) -> None:
         self._follow_settings()
+        follow_schedule_files(self._core, self._schedules)
         await self._heartbeat.tick()
 
     def _follow_settings(self) -> None:

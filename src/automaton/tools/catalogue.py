@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from automaton.core.errors import AutomatonError
-from automaton.tools import computer, finance, memory, scheduling, survival
+from automaton.tools import computer, finance, memory, proposing, scheduling, self_editing, survival
 from automaton.tools.tool import Tool
 
 DISPATCHER = "use_tool"
@@ -21,7 +21,15 @@ _DISPATCHER_SCHEMA = {
         "required": ["name"],
     },
 }
-BUILT_IN = (*computer.TOOLS, *memory.TOOLS, *survival.TOOLS, *scheduling.TOOLS, *finance.TOOLS)
+BUILT_IN = (
+    *computer.TOOLS,
+    *memory.TOOLS,
+    *survival.TOOLS,
+    *scheduling.TOOLS,
+    *finance.TOOLS,
+    *self_editing.TOOLS,
+    *proposing.TOOLS,
+)
 
 
 class Catalogue:

@@ -9,7 +9,7 @@ from automaton.core.inbox import Reason
 from automaton.core.notices import NoticeKind
 from automaton.core.settings import MOST_MESSAGE_CHARACTERS
 from automaton.ledger.report import profit_and_loss
-from automaton.persona.identity import load_persona
+from automaton.persona.skills import load_skills, skill_path
 from automaton.policy.engine import Risk
 from automaton.tools.tool import Context, Effect, Result, tool
 from automaton.treasury.limits import Cause, daily_pace
@@ -69,8 +69,8 @@ async def system_synopsis(context: Context) -> Result:
 @tool("skills", Risk.SAFE)
 async def list_skills(context: Context) -> Result:
     """Your skills, and the file that teaches each."""
-    skills = load_persona(context.core.home).skills
-    return Result("\n".join(f"../self/skills/{name}/SKILL.md" for name in skills) or "No skills.")
+    lines = [f"../self/{skill_path(each.name)}{each.mark}" for each in load_skills(context.core)]
+    return Result("\n".join(lines) or "No skills.")
 
 
 TOOLS = (sleep, message_owner, check_credits, system_synopsis, list_skills)
