@@ -83,6 +83,20 @@ def withdraw(context: typer.Context, name: Name, home: HomeOption = None) -> Non
 
 
 @app.command()
+def ports(
+    close: Annotated[int | None, typer.Option(metavar="PORT", help="End that server.")] = None,
+    home: HomeOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """The agent's own servers behind the shop's door."""
+    exposed = shop.exposed_ports(open_core(home), close)
+    if as_json:
+        return show_json(exposed)
+    rows = [(each.port, each.command) for each in exposed]
+    show_table(("Port", "Command"), rows, empty="No server is exposed.")
+
+
+@app.command()
 def orders(tail: TailOption = 1000, home: HomeOption = None, as_json: JsonOption = False) -> None:
     """What was ordered, and what became of it."""
     sales = shop.sales(open_core(home), tail)

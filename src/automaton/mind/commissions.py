@@ -15,7 +15,7 @@ from automaton.mind import brakes
 from automaton.mind.brakes import Ending
 from automaton.mind.journal import Journal, Wake
 from automaton.mind.turns import Turns, with_results
-from automaton.persona.identity import load_persona
+from automaton.persona.constitution import Constitution
 from automaton.sandbox.files import Folder
 from automaton.shop.workshop import Commission, WorkFailedError
 from automaton.tools.catalogue import Catalogue
@@ -101,7 +101,7 @@ class Commissions:
     def _conversation(self, service: str) -> Conversation:
         instructions = _INSTRUCTIONS.format(
             name=self._core.settings.name,
-            constitution=load_persona(self._core.home).constitution,
+            constitution=Constitution(self._core).checked().strip(),
             service=service,
             decline=_DECLINE,
         )

@@ -17,6 +17,7 @@ from automaton.shop.services import Services
 from automaton.treasury.payments import Payments
 
 if TYPE_CHECKING:
+    from automaton.sandbox.ports import Exposure
     from automaton.shop.publishing import Publisher
 
 
@@ -90,12 +91,20 @@ def publish(core: Core, **fields: object) -> str:
         draft = Draft.model_validate(fields)
     except ValidationError as error:
         raise InputError(first_problem(error)) from None
-    trial = asyncio.run(_publisher(core).publish(draft))
+    trial = asyncio.run(_publisher(core).publish(draft, approved=None))
     return f"On sale at {service_url(Location(core).url, draft.name)} while the agent runs. {trial}"
 
 
 def withdraw(core: Core, name: str) -> None:
     _publisher(core).withdraw(name.strip().lower())
+
+
+def exposed_ports(core: Core, close: int | None) -> "list[Exposure]":
+    from automaton.sandbox.ports import Exposures
+
+    if close is not None:
+        Exposures(core).remove(close)
+    return Exposures(core).all()
 
 
 def _publisher(core: Core) -> "Publisher":

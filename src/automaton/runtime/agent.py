@@ -13,7 +13,11 @@ from automaton.core.notices import NoticeKind
 from automaton.core.origin import Origin
 from automaton.heartbeat.beat import TICK_SECONDS
 from automaton.owner.wallet import open_bank
+from automaton.persona.change_log import Author
+from automaton.persona.changes import Changes
+from automaton.persona.constitution import Constitution
 from automaton.runtime.wiring import Parts
+from automaton.tools.schedule_files import follow_schedule_files
 
 log = logging.getLogger(__name__)
 
@@ -28,6 +32,8 @@ class Agent:
         self._core = core
         bank = open_bank(core, passphrase)
         bank.treasury.recover()
+        Constitution(core).review()
+        Changes(core, Author.OWNER).recover()
         if core.settings.network != "none":
             # A missing key or a wrong passphrase should show now, not at the first payment.
             bank.wallet.keyring.key(core.settings.network)
@@ -52,6 +58,7 @@ class Agent:
     async def live(self) -> None:
         async with self.open_for_business(), asyncio.TaskGroup() as loops:
             loops.create_task(self._beat())
+            loops.create_task(self._parts.servers.tend())
             loops.create_task(self._whenever_stirred(self._think))
             loops.create_task(self._whenever_stirred(self._carry_out_approvals))
             loops.create_task(self._whenever_stirred(self._parts.storefront.follow_settings))
@@ -120,6 +127,7 @@ class Agent:
 
     async def _tick(self) -> None:
         self._follow_settings()
+        follow_schedule_files(self._core, self._parts.facilities.schedules)
         await self._parts.heartbeat.tick()
 
     def _follow_settings(self) -> None:

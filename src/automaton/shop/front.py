@@ -1,7 +1,6 @@
 """The shop over HTTP."""
 
 import asyncio
-from collections.abc import Sequence
 from functools import cache
 from importlib import resources
 from typing import Any
@@ -11,13 +10,15 @@ from starlette.exceptions import HTTPException
 from starlette.middleware import Middleware
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, JSONResponse, Response
-from starlette.routing import BaseRoute, Route
+from starlette.routing import Mount, Route
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from automaton.core.base import Core
 from automaton.core.errors import AutomatonError, InputError
 from automaton.core.serving import read_body
 from automaton.core.text import json_object
+from automaton.sandbox.port_door import PortDoor
+from automaton.sandbox.ports import Servers
 from automaton.shop.back_office import BackOffice
 from automaton.shop.checkout import read_tender
 from automaton.shop.counter import Counter, Purchase, RefusedError
@@ -25,6 +26,7 @@ from automaton.shop.orders import RESULTS_KEPT_DAYS, Order, Orders, Stage
 from automaton.shop.services import Services
 from automaton.treasury.payments import Payments, State
 from automaton.wallet import x402
+from automaton.wallet.connection import NoNetworkError
 
 MOST_REQUEST_BYTES = 256 * 1024
 PATIENCE_SECONDS = 4
@@ -44,7 +46,7 @@ class Front:
         self._payments = Payments(core.database, core.clock)
         self._services = Services(core.database)
 
-    def application(self, more: Sequence[BaseRoute] = ()) -> Starlette:
+    def application(self, servers: Servers) -> Starlette:
         own = [Middleware(_InertPages)]
         routes = [
             Route("/services/{name}", self._buy, methods=["POST"], middleware=own),
@@ -53,7 +55,7 @@ class Front:
             Route("/services", self._catalogue, middleware=own),
             Route("/.well-known/x402", self._resources, middleware=own),
             Route("/openapi.json", self._openapi, middleware=own),
-            *more,
+            Mount("/ports", PortDoor(servers)),
         ]
         handlers = dict.fromkeys((HTTPException, AutomatonError, Exception), _explain)
         return Starlette(routes=routes, exception_handlers=handlers)
@@ -157,6 +159,8 @@ async def _explain(_: Request, error: Exception) -> Response:
         status, text = error.status_code, error.detail
     elif isinstance(error, RefusedError):
         status, text = error.status, str(error)
+    elif isinstance(error, NoNetworkError):
+        status, text = 404, "Nothing is sold here."
     elif isinstance(error, InputError):
         status, text = 400, str(error)
     headers = {503: {"retry-after": "10"}, 405: {"allow": "POST"}}.get(status, {})

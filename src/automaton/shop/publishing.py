@@ -1,5 +1,7 @@
 """Putting a service on sale and taking it off, for the agent and its owner alike."""
 
+import hashlib
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Annotated, Self
 
@@ -10,8 +12,10 @@ from automaton.core.errors import AutomatonError, InputError
 from automaton.core.fields import AnyCase, PositiveDollars
 from automaton.core.money import Usd
 from automaton.core.text import count
+from automaton.policy.approvals import ApprovalNeededError
 from automaton.sandbox.files import Folder
 from automaton.sandbox.shell import Shell
+from automaton.sandbox.vault import Vault
 from automaton.shop.services import Service, ServiceFile, Services
 from automaton.shop.snapshot import take_snapshot
 from automaton.shop.workshop import THINKING_SHARE, Worker, WorkFailedError, run_command, sample
@@ -47,12 +51,17 @@ class Publisher:
         self._worker = worker
         self._services = Services(core.database)
 
-    async def publish(self, draft: Draft) -> str:
-        """Returns what was tried. If the trial fails, whatever was on sale stays as it was."""
+    async def publish(self, draft: Draft, *, approved: Mapping[str, str] | None) -> str:
+        """Returns what was tried. If the trial fails, whatever was on sale stays as it was.
+
+        `approved` holds the terms that the owner has approved, and is None for the owner's own act.
+        """
         if self._core.settings.network == "none":
             raise NoNetworkError
         workspace = Folder(self._core.home.workspace.resolve())
         files = take_snapshot(workspace, draft.files, draft.command or "")
+        if approved is not None:
+            self._guard_secrets(draft, files, approved)
         service = Service(
             name=draft.name,
             description=draft.description,
@@ -80,6 +89,17 @@ class Publisher:
     def withdraw(self, name: str) -> None:
         self._services.withdraw(self._services.require(name).name)
         self._record(f"withdrew {name}")
+
+    def _guard_secrets(
+        self, draft: Draft, files: list[ServiceFile], approved: Mapping[str, str]
+    ) -> None:
+        """A secret follows a service's name, so the owner decides which code runs under it."""
+        if any(secret.service == draft.name for secret in Vault(self._core.home).read()):
+            code = repr((draft.command, sorted(files, key=lambda file: file.path)))
+            terms = {"service": draft.name, "code": hashlib.sha256(code.encode()).hexdigest()}
+            if approved != terms:
+                action = f"Publish {draft.name} as `{draft.command}`, with {_listed(files)}"
+                raise ApprovalNeededError(action, "that service is handed a secret", terms)
 
     async def _try(
         self, service: Service, files: list[ServiceFile], example: str | None

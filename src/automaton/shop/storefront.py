@@ -7,6 +7,7 @@ from automaton.core.clock import MINUTE
 from automaton.core.errors import AutomatonError
 from automaton.core.http import NoReplyError, Request
 from automaton.core.notices import NoticeKind
+from automaton.sandbox.ports import Exposures, Servers
 from automaton.sandbox.shell import Shell
 from automaton.shop.back_office import BackOffice
 from automaton.shop.counter import Counter
@@ -19,7 +20,10 @@ _PROOF_SECONDS = 10 * MINUTE
 
 
 class Storefront:
-    def __init__(self, core: Core, bank: Bank, shell: Shell, worker: Worker) -> None:
+    def __init__(
+        self, core: Core, bank: Bank, shell: Shell, worker: Worker, servers: Servers
+    ) -> None:
+        self._servers = servers
         self._core = core
         self._bank = bank
         self._services = Services(core.database)
@@ -32,15 +36,16 @@ class Storefront:
     async def follow_settings(self) -> None:
         """An agent that never sold anything takes no port."""
         settings = self._core.settings
-        in_business = settings.network != "none" and self._services.ever_sold()
+        selling = settings.network != "none" and self._services.ever_sold()
+        in_business = selling or Exposures(self._core).all()
         wanted = (settings.shop.host, settings.shop.port) if in_business else None
         if wanted != self._open_at:
             await self._door.aclose()
             self._open_at = None
             if wanted:
                 await self._open(*wanted)
-        if self._open_at:
-            await self._prove_public_url()
+        if self._open_at and selling:
+            await self._check_readiness()
 
     async def close(self) -> None:
         await self._door.aclose()
@@ -60,19 +65,19 @@ class Storefront:
             text = f"The shop is closed. {error} Change `shop.port`."
             return notices.tell(NoticeKind.FAULT, text, standing="shop:door")
         self._location.note_listening(url_of(listener))
-        application = Front(self._core, self._counter, self.office).application()
+        application = Front(self._core, self._counter, self.office).application(self._servers)
         await self._door.enter_async_context(serving(application, listener, guarded=True))
         self._open_at = (host, port)
         notices.clear("shop:door")
-        if self._bank.wallet.connect().facilitator is None:
-            text = "The shop can take no payment until you set `chain.facilitator_url`."
-            notices.tell(NoticeKind.FAULT, text, standing="shop:facilitator")
 
-    async def _prove_public_url(self) -> None:
+    async def _check_readiness(self) -> None:
         core, known = self._core, self._location.known
         connection, url = self._bank.wallet.connect(), core.settings.shop.public_url
         if connection.facilitator:
             core.notices.clear("shop:facilitator")
+        else:
+            text = "The shop can take no payment until you set `chain.facilitator_url`."
+            core.notices.tell(NoticeKind.FAULT, text, standing="shop:facilitator")
         if url is None:
             return core.notices.clear("shop:url")
         if url == known.proven_url and core.clock.now() < known.proven_at + _PROOF_SECONDS:

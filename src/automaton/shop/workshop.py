@@ -49,7 +49,9 @@ async def run_command(
 ) -> bytes:
     assert service.command
     with laid_out(files) as folder:
-        done = await shell.apart(folder).run(service.command, COMMAND_SECONDS, request)
+        done = await shell.apart(folder).run(
+            service.command, COMMAND_SECONDS, request, service=service.name
+        )
     if done.cut_short:
         raise WorkFailedError(f"The service was ended: {done.cut_short}.")
     if done.exit_status:

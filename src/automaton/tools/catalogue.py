@@ -6,7 +6,19 @@ from typing import Any
 
 from automaton.core.errors import AutomatonError
 from automaton.policy.rules import STRANGERS_CATEGORY
-from automaton.tools import computer, finance, git, memory, packages, ports, scheduling, selling, survival
+from automaton.tools import (
+    computer,
+    finance,
+    git,
+    memory,
+    packages,
+    ports,
+    proposing,
+    scheduling,
+    self_editing,
+    selling,
+    survival,
+)
 from automaton.tools.tool import Tool
 
 DISPATCHER = "use_tool"
@@ -29,6 +41,8 @@ BUILT_IN = (
     *scheduling.TOOLS,
     *finance.TOOLS,
     *selling.TOOLS,
+    *self_editing.TOOLS,
+    *proposing.TOOLS,
     *git.TOOLS,
     *packages.TOOLS,
     *ports.TOOLS,

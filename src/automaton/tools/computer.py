@@ -43,7 +43,7 @@ async def read_file(
         content = context.workspace.read(path)
     if b"\0" in content:
         raise AutomatonError(f"{path} is binary ({len(content):,} bytes). Inspect it with exec.")
-    return Result(_page(content.decode(errors="replace"), from_line), Effect.OBSERVED)
+    return Result(page_of(content.decode(errors="replace"), from_line), Effect.OBSERVED)
 
 
 @tool("computer", Risk.CAUTION, everyday=True)
@@ -70,7 +70,7 @@ async def edit_file(
     return Result("Edited.", Effect.CHANGED)
 
 
-def _page(text: str, from_line: int) -> str:
+def page_of(text: str, from_line: int) -> str:
     if not text:
         return "[empty file]"
     lines = text.count("\n") + (not text.endswith("\n"))

@@ -46,7 +46,8 @@ async def publish_service(
         )
     except ValidationError as error:
         raise AutomatonError(first_problem(error)) from None
-    trial = await _publisher(context).publish(draft)
+    approved = context.approval.terms if context.approval else {}
+    trial = await _publisher(context).publish(draft, approved=approved)
     return Result(f"On sale at {_where(context, draft.name)} {trial}", Effect.CHANGED)
 
 
