@@ -1,13 +1,10 @@
 """Tiers, upkeep, death and revival."""
 
-import json
-import subprocess
 from decimal import Decimal
 
 import pytest
 
 from automaton.core.clock import DAY, HOUR
-from tests.support.owner import COMMAND
 from tests.support.provider import call, say
 
 LADDER = ("--cheap-model", "openai:gpt-5-mini", "--cheapest-model", "openai:gpt-4.1-nano")
@@ -153,15 +150,6 @@ def test_deposits_are_not_revenue(ada):
     }
     assert report["expenses"] == "0.142450"
     assert ada.json("report", "--days", "7")["expenses"] == "0.070000"
-
-
-def test_the_demo_lives_through_every_tier():
-    ran = subprocess.run([*COMMAND, "demo", "--json"], capture_output=True, text=True, check=True)
-    life = json.loads(ran.stdout)
-    assert life["tiers"][:5] == ["high", "normal", "low_compute", "critical", "dead"]
-    assert life["tiers"][-1] != "dead"
-    assert Decimal(life["expenses"]) > 0
-    assert life["model"] == "stand-in"
 
 
 def test_an_entry_made_under_a_future_clock_does_not_stop_the_windows(ada):

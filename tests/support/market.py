@@ -13,10 +13,12 @@ from x402.http.types import RouteConfig
 from x402.mechanisms.evm.exact import ExactEvmServerScheme
 from x402.schemas import AssetAmount
 
-from tests.support.practice import offer
+from tests.support.practice import offer, payment
 from tests.support.provider import Raw, Server
 
-HTTP = httpx.Client(trust_env=False, verify=False, timeout=60)
+HTTP = httpx.Client(
+    trust_env=False, verify=False, timeout=60, limits=httpx.Limits(keepalive_expiry=1)
+)
 
 
 def new_address():
@@ -96,6 +98,34 @@ class Seller(Server):
         return {"maxAmountRequired": asked.pop("amount"), "description": "goods", **asked}
 
 
+class Buyer:
+    def __init__(self, chain, clock, dollars="10"):
+        self.chain, self.clock, self.account = chain, clock, Account.create()
+        self.address = self.account.address
+        chain.faucet(self.address, dollars)
+
+    @property
+    def balance(self):
+        return self.chain.balance(self.address)
+
+    def sign(self, asked, identifier=None):
+        """The header that pays `asked`."""
+        paid = payment(self.account, asked, self.clock.now(), self.chain.network)["paymentPayload"]
+        if identifier:
+            paid["extensions"] = {"payment-identifier": {"info": {"id": identifier}}}
+        return {"payment-signature": encoded(paid)}
+
+    def buy(self, url, body):
+        demand = HTTP.post(url, content=body)
+        if demand.status_code != 402:
+            return demand
+        return HTTP.post(url, content=body, headers=self.sign(asked_in(demand)))
+
+
+def asked_in(demand):
+    return decoded(demand.headers["payment-required"])["accepts"][0]
+
+
 def official_server(facilitator_url, network, payee, micros, route, handler):
     """A FastAPI application behind the official SDK's middleware."""
     server = x402ResourceServer(HTTPFacilitatorClient(FacilitatorConfig(url=facilitator_url)))
@@ -108,3 +138,10 @@ def official_server(facilitator_url, network, payee, micros, route, handler):
     method, path = route.split()
     app.add_api_route(path, handler, methods=[method])
     return app
+
+
+def answers(url):
+    try:
+        return HTTP.get(url) is not None
+    except httpx.TransportError:
+        return False

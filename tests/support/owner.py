@@ -15,6 +15,7 @@ from automaton.cli.main import main
 from automaton.core.base import Core
 from automaton.core.clock import DAY, Clock, ManualClock
 from automaton.core.home import Home
+from automaton.core.serving import free_port
 from automaton.runtime.agent import Agent
 from tests.support.provider import call, say
 
@@ -57,6 +58,7 @@ class Owner:
         self._loop = asyncio.new_event_loop()
         self._agent = None
         self._processes = []
+        self._door = contextlib.AsyncExitStack()
 
     def attempt(self, *words, stdin=""):
         out, err = io.StringIO(), io.StringIO()
@@ -96,6 +98,7 @@ class Owner:
             chain__rpc_url=chain.rpc_url,
             chain__facilitator_url=chain.facilitator_url,
             treasury__x402_allowed_domains="127.0.0.1",
+            shop__port=free_port(),
         )
         chain.faucet(self.address, dollars)
         if chain.network.confirmations:
@@ -147,7 +150,20 @@ class Owner:
         self._agent = self._agent or Agent(Core(Home.at(self.home), self.clock))
         self._loop.run_until_complete(self._agent.settle())
 
+    def open_shop(self):
+        """The shop then serves whenever `during` or `settle` runs. Returns its URL."""
+        self.settle()
+        self._loop.run_until_complete(self._door.aclose())
+        self._loop.run_until_complete(
+            self._door.enter_async_context(self._agent.open_for_business())
+        )
+        return f"http://127.0.0.1:{self.json('config', 'get', 'shop.port')}"
+
+    def during(self, function, *arguments, **named):
+        return self._loop.run_until_complete(asyncio.to_thread(function, *arguments, **named))
+
     def restart(self):
+        self._loop.run_until_complete(self._door.aclose())
         self._agent = None
 
     def live(self, seconds, step=600):
@@ -185,6 +201,7 @@ class Owner:
         for process in self._processes:
             process.kill()
             process.wait()
+        self.restart()
         self._loop.close()
 
     def _on_own_clock(self):

@@ -9,6 +9,7 @@ from automaton.cli.common import (
     HomeOption,
     JsonOption,
     YesOption,
+    confirm,
     interactive,
     show,
     show_error,
@@ -26,15 +27,27 @@ from automaton.owner import views
 from automaton.wallet.keys import PASSPHRASE_VARIABLE
 
 app = typer.Typer()
+_DEMO_CAP = Usd.parse("0.25")
 
 
 @app.command()
-def demo(as_json: JsonOption = False) -> None:
-    """Watch a whole life, offline, on a stand-in model."""
+def demo(
+    model: Annotated[
+        str | None, typer.Option(metavar="M", help="A real model in the stand-in's place.")
+    ] = None,
+    yes: YesOption = False,
+    home: Annotated[Path | None, typer.Option(hidden=True)] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Watch a whole life, offline, in a temporary home."""
+    if model:
+        confirm(f"Let the demo spend up to {_DEMO_CAP} of real money on {model}?", yes=yes)
     from automaton.cli.story import tell_the_story
     from automaton.demo.life import live_a_life
 
-    show_json(live_a_life(lambda _: None)) if as_json else tell_the_story()
+    if as_json:
+        return show_json(live_a_life(lambda _: None, model, _DEMO_CAP))
+    tell_the_story(model, _DEMO_CAP)
 
 
 @app.command()

@@ -72,6 +72,11 @@ def listen(port: int, host: str = "127.0.0.1") -> socket.socket:
     return listener
 
 
+def free_port() -> int:
+    with listen(0) as listener:
+        return int(listener.getsockname()[1])
+
+
 def url_of(listener: socket.socket) -> str:
     host, port = listener.getsockname()[:2]
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"

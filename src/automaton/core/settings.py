@@ -131,7 +131,7 @@ class ChainSettings(Section):
 
 class ShopSettings(Section):
     host: Host = Field("127.0.0.1", description="The address that the shop listens on.")
-    port: int = Field(8402, ge=0, le=65_535, description="Its port; 0 picks a free one.")
+    port: int = Field(8402, ge=1, le=65_535, description="Its port.")
     public_url: Url | None = Field(None, description="Where buyers reach it, as through a proxy.")
 
 

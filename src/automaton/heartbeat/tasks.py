@@ -20,7 +20,9 @@ _MOST_SHOWN_CHARACTERS = 2000
 
 def distress(core: Core, funds: Funds) -> Task:
     async def run(_: Schedule) -> None:
-        if (tier := funds.tier()).in_distress:
+        # A wallet that was never read may be full.
+        unread = funds.wallet_counts and funds.readings.of(funds.network).block is None
+        if (tier := funds.tier()).in_distress and not unread:
             core.notices.tell(
                 NoticeKind.DISTRESS,
                 f"{core.settings.name} is {tier} at {funds.balance()}, and asks to be funded.",

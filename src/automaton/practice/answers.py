@@ -24,21 +24,35 @@ def estimate_tokens(value: object) -> int:
     return len(json.dumps(value, separators=(",", ":"), ensure_ascii=False)) // 4
 
 
-async def stand_in(request: dict[str, Any]) -> dict[str, Any]:
-    message = {"role": "assistant", "content": _STAND_IN_WORDS}
-    read, written = estimate_tokens(request), estimate_tokens(_STAND_IN_WORDS)
+def completion(
+    request: dict[str, Any], text: str | None, calls: list[tuple[str, str, str]]
+) -> dict[str, Any]:
+    """Each call is an id, a tool's name and its arguments as JSON."""
+    message: dict[str, Any] = {"role": "assistant", "content": text}
+    if calls:
+        message["tool_calls"] = [
+            {"id": call_id, "type": "function", "function": {"name": name, "arguments": given}}
+            for call_id, name, given in calls
+        ]
+    read, written = estimate_tokens(request), estimate_tokens(message)
     return {
         "id": "stand-in",
         "object": "chat.completion",
         "created": 1,
         "model": request["model"],
-        "choices": [{"index": 0, "message": message, "finish_reason": "stop"}],
+        "choices": [
+            {"index": 0, "message": message, "finish_reason": "tool_calls" if calls else "stop"}
+        ],
         "usage": {
             "prompt_tokens": read,
             "completion_tokens": written,
             "total_tokens": read + written,
         },
     }
+
+
+async def stand_in(request: dict[str, Any]) -> dict[str, Any]:
+    return completion(request, _STAND_IN_WORDS, [])
 
 
 class Upstream:

@@ -1,15 +1,6 @@
 """Where buyers find the shop. A public URL is advertised only while it is known to lead here."""
 
-from dataclasses import asdict, dataclass, replace
-
 from automaton.core.base import Core
-
-
-@dataclass(frozen=True)
-class Whereabouts:
-    local_url: str | None = None
-    proven_url: str | None = None
-    proven_at: float = 0
 
 
 def service_url(base_url: str, name: str) -> str:
@@ -21,27 +12,21 @@ class Location:
         self._core = core
 
     @property
-    def known(self) -> Whereabouts:
-        return Whereabouts(**self._core.database.recall("shop") or {})
+    def url(self) -> str:
+        shop = self._core.settings.shop
+        host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(shop.host, shop.host)
+        return self.public_url or f"http://{f'[{host}]' if ':' in host else host}:{shop.port}"
 
     @property
     def public_url(self) -> str | None:
-        wanted = self._core.settings.shop.public_url
-        return wanted if wanted and wanted == self.known.proven_url else None
+        return None if self.proven_at is None else self._core.settings.shop.public_url
 
     @property
-    def url(self) -> str:
-        port = self._core.settings.shop.port
-        local = self.known.local_url
-        if not local or (port and not local.endswith(f":{port}")):
-            local = f"http://127.0.0.1:{port}"
-        return self.public_url or local
+    def proven_at(self) -> float | None:
+        url, at = self._core.database.recall("public_url") or (None, None)
+        return at if url == self._core.settings.shop.public_url else None
 
-    def note_listening(self, url: str) -> None:
-        self._keep(replace(self.known, local_url=url))
-
-    def note_proven(self, url: str | None) -> None:
-        self._keep(replace(self.known, proven_url=url, proven_at=self._core.clock.now()))
-
-    def _keep(self, whereabouts: Whereabouts) -> None:
-        self._core.database.keep("shop", asdict(whereabouts))
+    def note_proof(self, url: str, *, leads_here: bool) -> None:
+        self._core.database.keep(
+            "public_url", [url, self._core.clock.now()] if leads_here else None
+        )

@@ -55,7 +55,7 @@ class Storefront:
 
     async def _open(self, host: str, port: int) -> None:
         # The web server's libraries load only for an agent that sells.
-        from automaton.core.serving import listen, serving, url_of
+        from automaton.core.serving import listen, serving
         from automaton.shop.front import Front
 
         notices = self._core.notices
@@ -64,14 +64,13 @@ class Storefront:
         except AutomatonError as error:
             text = f"The shop is closed. {error} Change `shop.port`."
             return notices.tell(NoticeKind.FAULT, text, standing="shop:door")
-        self._location.note_listening(url_of(listener))
         application = Front(self._core, self._counter, self.office).application(self._servers)
         await self._door.enter_async_context(serving(application, listener, guarded=True))
         self._open_at = (host, port)
         notices.clear("shop:door")
 
     async def _check_readiness(self) -> None:
-        core, known = self._core, self._location.known
+        core, proven_at = self._core, self._location.proven_at
         connection, url = self._bank.wallet.connect(), core.settings.shop.public_url
         if connection.facilitator:
             core.notices.clear("shop:facilitator")
@@ -80,7 +79,7 @@ class Storefront:
             core.notices.tell(NoticeKind.FAULT, text, standing="shop:facilitator")
         if url is None:
             return core.notices.clear("shop:url")
-        if url == known.proven_url and core.clock.now() < known.proven_at + _PROOF_SECONDS:
+        if proven_at is not None and core.clock.now() < proven_at + _PROOF_SECONDS:
             return None
         try:
             reply = await self._bank.wallet.http.send(
@@ -90,7 +89,7 @@ class Storefront:
             problem = None if ours else f"It answers HTTP {reply.status}, but not with this shop."
         except NoReplyError as error:
             problem = str(error)
-        self._location.note_proven(None if problem else url)
+        self._location.note_proof(url, leads_here=problem is None)
         if problem:
             text = f"`shop.public_url` is not advertised, since it does not lead here. {problem}"
             core.notices.tell(NoticeKind.FAULT, text, standing="shop:url")
