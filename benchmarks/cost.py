@@ -17,17 +17,25 @@ IDLE_MODELS = {
 }
 
 
-def replay_job(owner):
-    """Runs the 30-turn job through `automaton run`. Returns the provider's bill."""
-    agent, meter = JOB["agent"], Meter()
-    naming = ("--name", agent["name"], "--genesis", agent["genesis_prompt"])
-    owner.init(*naming, budget=agent["budget_usd"])
+def script_job(owner, wrap):
     for path, content in JOB["fixtures"].items():
         (owner.workspace / path).parent.mkdir(exist_ok=True)
         (owner.workspace / path).write_text(content)
     owner.provider.script = [
-        meter.billing(Answer(step["say"], [(step["tool"], step["args"])])) for step in JOB["steps"]
+        wrap(Answer(step["say"], [(step["tool"], step["args"])])) for step in JOB["steps"]
     ]
+
+
+def replay_job(owner, chain):
+    """Runs the 30-turn job through `automaton run`. Returns the provider's bill.
+
+    The agent is on a network, so that its prompt names every tool.
+    """
+    agent, meter = JOB["agent"], Meter()
+    naming = ("--name", agent["name"], "--genesis", agent["genesis_prompt"])
+    owner.init(*naming, "--network", "practice", budget=agent["budget_usd"])
+    owner.set(chain__rpc_url=chain.rpc_url)
+    script_job(owner, meter.billing)
     ran = owner.run_until_idle()
     assert ran.status == 0, ran.err
     return meter

@@ -8,8 +8,8 @@ import pytest
 from benchmarks.cost import IDLE_MODELS, JOB, idle_day, replay_job
 
 
-def test_the_30_turn_job_is_cheap_complete_and_booked_exactly(owner, provider):
-    meter = replay_job(owner)
+def test_the_30_turn_job_is_cheap_complete_and_booked_exactly(owner, provider, practice):
+    meter = replay_job(owner, practice)
 
     assert len(meter.calls) == 30
     assert meter.calls[0][0] <= 2500

@@ -75,6 +75,15 @@ class Database:
                     self.run("RELEASE inner")
             raise
 
+    @contextmanager
+    def unhurried(self) -> Iterator[None]:
+        """Its writes survive a crash at once, but a power cut only after the next other write."""
+        self.run("PRAGMA synchronous = NORMAL")
+        try:
+            yield
+        finally:
+            self.run("PRAGMA synchronous = FULL")
+
     def migrate(self, feature: str, steps: Sequence[str]) -> None:
         """Apply the steps that this file has not seen. `steps` only ever grows at its end."""
         if self._version(feature) == len(steps):

@@ -62,6 +62,9 @@ class Models(Section):
     max_output_tokens: int = Field(
         4096, ge=16, le=1_000_000, description="The longest reply, reasoning included."
     )
+    context_tokens: int | None = Field(
+        None, ge=2048, description="The context window, if it is not the model's listed one."
+    )
     timeout_seconds: float = Field(
         600, gt=0, le=86_400, description="How long to wait for one reply."
     )

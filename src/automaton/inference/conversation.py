@@ -72,6 +72,10 @@ class Conversation:
         for exchange in exchanges:
             self._absorb(ModelMessagesTypeAdapter.validate_json(exchange))
 
+    @property
+    def exchanges(self) -> int:
+        return len(self._history) // 2
+
     def ask(self, results: Sequence[ToolResult], text: str) -> Request:
         parts: list[ModelRequestPart] = [ToolReturnPart(r.tool, r.text, r.call_id) for r in results]
         addition = ModelRequest([*parts, UserPromptPart(text)] if text else parts)

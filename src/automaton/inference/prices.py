@@ -25,6 +25,7 @@ class UnpricedError(AutomatonError):
 class Tariff:
     prices: ModelPrice
     set_by_owner: bool = False
+    context_tokens: int | None = None
 
     def cost(self, usage: AbstractUsage) -> Usd:
         return Usd.nearest(self._dollars(usage))
@@ -33,6 +34,10 @@ class Tariff:
         """With nothing cached. Zero only if the model is free."""
         dollars = self._dollars(Usage(input_tokens=input_tokens, output_tokens=output_tokens))
         return max(Usd.nearest(dollars), Usd(1)) if dollars else ZERO
+
+    def rereading(self, tokens: int) -> Usd:
+        tokens = max(tokens, 0)
+        return self.cost(Usage(input_tokens=tokens, cache_read_tokens=tokens))
 
     def worst(self, input_tokens: int, output_tokens: int) -> Usd:
         """Writing to the cache costs more than plain input at some providers."""
@@ -72,7 +77,7 @@ def tariff_of(model: Model, settings: Models, now: float) -> Tariff:
                 )
             except LookupError:
                 continue
-            return Tariff(listed.model_price)
+            return Tariff(listed.model_price, context_tokens=listed.model.context_window)
     if model.local:
         return Tariff(ModelPrice())
     raise UnpricedError(model)

@@ -5,23 +5,19 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from automaton.core.base import Core
-from automaton.core.errors import AutomatonError
 from automaton.core.money import Usd
 from automaton.core.origin import Origin
 from automaton.core.text import excerpt
 from automaton.inference.conversation import Conversation
 from automaton.inference.metered import Inference
-from automaton.mind import brakes
+from automaton.mind.aside import Aside
 from automaton.mind.brakes import Ending
-from automaton.mind.journal import Journal, Wake
-from automaton.mind.turns import Turns, with_results
 from automaton.persona.constitution import Constitution
 from automaton.sandbox.files import Folder
 from automaton.shop.workshop import Commission, WorkFailedError
 from automaton.tools.catalogue import Catalogue
 from automaton.tools.screening import screened
 from automaton.tools.tool import Context, Facilities
-from automaton.treasury.limits import Cause
 from automaton.treasury.tab import Tab
 from automaton.treasury.tiers import Tier
 
@@ -47,19 +43,16 @@ class Commissions:
         self,
         core: Core,
         facilities: Callable[[], Facilities],
-        journal: Journal,
         inference: Inference,
         catalogue: Catalogue,
-        turns: Turns,
+        aside: Aside,
     ) -> None:
         """The facilities come later, since they include this worker."""
         self._core = core
         self._facilities = facilities
-        self._journal = journal
         self._inference = inference
         self._catalogue = catalogue
-        self._turns = turns
-        journal.end_interrupted_orders()
+        self._aside = aside
 
     def least_cost(self, instructions: str, request: str) -> Usd:
         return self._inference.least_cost(
@@ -67,36 +60,25 @@ class Commissions:
         )
 
     async def work(self, commission: Commission, tab: Tab) -> str:
-        wake, ending = self._journal.begin_wake(Cause.ORDERS), "could not go on"
-        try:
-            ending = await self._converse(wake, commission, tab)
-        finally:
-            self._journal.end_wake(wake, ending)
-        if ending != Ending.REPLIED:
-            raise WorkFailedError("The seller could not finish the work.", f"It {ending}.")
-        reply = wake.turns[-1].text
-        if reply.startswith(_DECLINE):
-            raise WorkFailedError(f"The seller declined: {excerpt(reply[len(_DECLINE) :], 300)}")
-        return reply
-
-    async def _converse(self, wake: Wake, commission: Commission, tab: Tab) -> Ending:
         own, folder = self._facilities(), commission.folder
         apart = replace(own, shell=own.shell.apart(folder), workspace=Folder(folder))
-        conversation = self._conversation(commission.instructions)
-        text, wake.exposure = screened(
+        text, exposure = screened(
             self._core, commission.request, "an order", outside=True, sender=commission.buyer
         )
-        request = conversation.ask([], _quoted(text))
-        while True:
-            await self._turns.think(
-                wake, conversation, request, cause="order", tier=self._tier(), tab=tab
-            )
-            turn = wake.turns[-1].id
-            context = Context(**vars(apart), origin=Origin.STRANGER, wake=wake.id, turn=turn)
-            await self._turns.act(wake, context)
-            if ending := brakes.ending(wake, self._core.settings.pace):
-                return ending
-            request = with_results(wake, conversation, f"[{tab.room.left} left for this order]")
+        done = await self._aside.converse(
+            self._conversation(commission.instructions),
+            _quoted(text),
+            Context(**vars(apart), origin=Origin.STRANGER, wake=0, turn=0, exposure=exposure),
+            cause="order",
+            tab=tab,
+            tier=self._tier,
+        )
+        if done.ending is not Ending.REPLIED:
+            raise WorkFailedError("The seller could not finish the work.", f"It {done.ending}.")
+        if done.last_words.startswith(_DECLINE):
+            reason = excerpt(done.last_words.removeprefix(_DECLINE), 300)
+            raise WorkFailedError(f"The seller declined: {reason}")
+        return done.last_words
 
     def _conversation(self, service: str) -> Conversation:
         instructions = _INSTRUCTIONS.format(
@@ -108,9 +90,7 @@ class Commissions:
         return Conversation(instructions, self._catalogue.schemas_for_strangers())
 
     def _tier(self) -> Tier:
-        if (tier := self._facilities().treasury.funds.tier()) is Tier.DEAD:
-            raise AutomatonError("The agent is dead.")
-        return tier
+        return self._facilities().treasury.funds.living_tier()
 
 
 def _quoted(request: str) -> str:

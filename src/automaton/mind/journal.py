@@ -17,6 +17,8 @@ _MIGRATIONS = [
         spent_micros INTEGER NOT NULL DEFAULT 0,
         counted_from INTEGER NOT NULL DEFAULT 0,
         exposure INTEGER NOT NULL DEFAULT 0,
+        aside INTEGER NOT NULL DEFAULT 0,
+        summary TEXT NOT NULL DEFAULT '',
         instructions TEXT,
         ending TEXT
     );
@@ -35,7 +37,7 @@ _MIGRATIONS = [
         text TEXT NOT NULL
     );
     CREATE INDEX turns_by_wake ON turns (wake);
-    CREATE INDEX turns_own ON turns (id) WHERE cause != 'order';
+    CREATE INDEX turns_own ON turns (id) WHERE cause NOT IN ('order', 'delegate', 'summary');
     CREATE TABLE calls (
         id INTEGER PRIMARY KEY,
         turn INTEGER NOT NULL,
@@ -95,6 +97,8 @@ class Wake:
     counted_from: int = 0
     """The brakes count from this turn on: each message of the owner's starts them afresh."""
     exposure: Exposure = Exposure.NONE
+    summary: str = ""
+    """Of the conversation before the present one."""
     instructions: str | None = None
     """Fixed while the conversation lasts. None before it starts."""
     turns: list[Turn] = field(default_factory=list)
@@ -114,18 +118,19 @@ class Journal:
         self._database = database
         self._clock = clock
 
-    def begin_wake(self, cause: Cause = Cause.SELF) -> Wake:
-        return Wake(self._database.insert("wakes", cause=cause), cause)
+    def begin_wake(self) -> Wake:
+        return Wake(self._database.insert("wakes", cause=Cause.SELF), Cause.SELF)
 
-    def end_interrupted_orders(self) -> None:
-        """At start. Such an order is refunded, not resumed."""
-        sql = "SELECT id FROM wakes WHERE ending IS NULL AND cause = 'orders'"
-        for row in self._database.rows(sql):
-            self.end_wake(Wake(row["id"], Cause.ORDERS), "was interrupted")
+    def begin_aside(self) -> Wake:
+        return Wake(self._database.insert("wakes", cause=Cause.SELF, aside=True), Cause.SELF)
+
+    def end_interrupted_asides(self) -> None:
+        for row in self._database.rows("SELECT id FROM wakes WHERE ending IS NULL AND aside"):
+            self.end_wake(Wake(row["id"], Cause.SELF), "was interrupted")
 
     def open_wake(self) -> Wake | None:
         """The agent's own."""
-        row = self._database.row("SELECT * FROM wakes WHERE ending IS NULL AND cause != 'orders'")
+        row = self._database.row("SELECT * FROM wakes WHERE ending IS NULL AND NOT aside")
         if row is None:
             return None
         return Wake(
@@ -134,6 +139,7 @@ class Journal:
             Usd(row["spent_micros"]),
             row["counted_from"],
             Exposure(row["exposure"]),
+            row["summary"],
             row["instructions"],
             self._turns("wake = ? ORDER BY id", row["id"]),
         )
@@ -146,12 +152,13 @@ class Journal:
             spent_micros=wake.spent.micros,
             counted_from=wake.counted_from,
             exposure=wake.exposure,
+            summary=wake.summary,
             instructions=wake.instructions,
         )
 
     def end_wake(self, wake: Wake, ending: str) -> None:
         self.drop_conversation(wake)
-        self._database.update("wakes", wake.id, ending=ending)
+        self._database.update("wakes", wake.id, ending=ending, summary="")
         forgotten_before = self._clock.now() - _EVIDENCE_KEPT_SECONDS
         self._database.run("DELETE FROM evidence WHERE at < ?", forgotten_before)
 
@@ -220,8 +227,9 @@ class Journal:
         return self._turns("true ORDER BY id DESC LIMIT ?", most)[::-1]
 
     def latest_own_turns(self, most: int) -> list[Turn]:
-        """Oldest first, and without a stranger's conversations."""
-        return self._turns("cause != 'order' ORDER BY id DESC LIMIT ?", most)[::-1]
+        """Oldest first, and without those of conversations aside."""
+        own = "cause NOT IN ('order', 'delegate', 'summary')"
+        return self._turns(f"{own} ORDER BY id DESC LIMIT ?", most)[::-1]
 
     def turns_after(self, turn_id: int) -> list[Turn]:
         return self._turns("id > ? ORDER BY id", turn_id)

@@ -1,5 +1,6 @@
 """The agent's own turns: with its messages, memories, workspace and every tool."""
 
+import textwrap
 from dataclasses import replace
 
 from automaton.core.inbox import Message, Reason
@@ -12,9 +13,9 @@ from automaton.inference.metered import ModelUnavailableError
 from automaton.mind import brakes, prompt
 from automaton.mind.agenda import Agenda
 from automaton.mind.briefing import Briefing, render
+from automaton.mind.compaction import Compaction
 from automaton.mind.journal import Journal, Wake
 from automaton.mind.turns import Turns, with_results
-from automaton.sandbox.confinement import SandboxError
 from automaton.tools.catalogue import Catalogue
 from automaton.tools.screening import screened
 from automaton.tools.tool import Context, Facilities
@@ -38,11 +39,14 @@ class OwnTurns:
         self._agenda = agenda
         self._catalogue = catalogue
         self._turns = turns
+        self._compaction = Compaction(self._core, journal, turns)
         self._briefing = Briefing(self._core, facilities.treasury.funds, facilities.facts, journal)
 
     async def conversation_of(self, wake: Wake) -> Conversation:
         """The wake's stored conversation, byte for byte, or a new one."""
-        instructions = wake.instructions or await self._instructions()
+        instructions = wake.instructions or await prompt.instructions(
+            self._facilities, self._catalogue.other_names()
+        )
         return Conversation(instructions, self._catalogue.schemas(), self._journal.exchanges(wake))
 
     async def think(self, wake: Wake, conversation: Conversation, tier: Tier) -> None:
@@ -66,7 +70,7 @@ class OwnTurns:
                 self._request(wake, conversation, messages),
                 cause=_cause(wake, messages),
                 tier=tier,
-                tab=Tab(wake.cause.account, self._core.settings.pace.max_per_wake, wake.spent),
+                tab=self._tab(wake),
                 once_saved=once_saved,
             )
         except ModelUnavailableError as error:
@@ -89,17 +93,18 @@ class OwnTurns:
 
     async def act(self, wake: Wake) -> None:
         origin = Origin.OWNER if wake.cause is Cause.OWNER else Origin.SELF
-        turn = wake.turns[-1].id
-        context = Context(**vars(self._facilities), origin=origin, wake=wake.id, turn=turn)
+        context = Context(
+            **vars(self._facilities), origin=origin, wake=wake.id, turn=0, tab=self._tab(wake)
+        )
         await self._turns.act(wake, context)
 
-    async def _instructions(self) -> str:
-        shell_problem = None
-        try:
-            await self._facilities.shell.backend()
-        except SandboxError as error:
-            shell_problem = str(error)
-        return prompt.instructions(self._core, self._catalogue.other_names(), shell_problem)
+    async def compacted(self, wake: Wake, conversation: Conversation, tier: Tier) -> Conversation:
+        if await self._compaction.if_due(wake, conversation, tier):
+            return await self.conversation_of(wake)
+        return conversation
+
+    def _tab(self, wake: Wake) -> Tab:
+        return Tab(wake.cause.account, self._core.settings.pace.max_per_wake, wake.spent)
 
     def _on_probation(self, wake: Wake, messages: list[Message]) -> bool:
         """After a fruitless wake, a self-chosen one must show progress to get its usual model."""
@@ -114,9 +119,18 @@ class OwnTurns:
             return with_results(wake, conversation, status, render(self._screened(wake, messages)))
         read = self._screened(wake, [*self._core.inbox.claimed_by(wake.id), *messages])
         opening = self._briefing.opening(read)
+        opening += self._summary(wake)
         if OUTSIDE_MARK in opening + conversation.instructions:
             wake.exposure = max(wake.exposure, Exposure.OUTSIDE)
         return conversation.ask([], f"{opening}\n\n{status}")
+
+    def _summary(self, wake: Wake) -> str:
+        if not wake.summary:
+            return ""
+        text, exposure = screened(self._core, wake.summary, "a summary", outside=False)
+        wake.exposure = max(wake.exposure, exposure)
+        mark = f" ({OUTSIDE_MARK})" if wake.exposure else ""
+        return f"\n\n# Your summary of this wake so far{mark}\n{textwrap.indent(text, '> ')}"
 
     def _screened(self, wake: Wake, messages: list[Message]) -> list[Message]:
         """The owner's words pass untouched. Watchers and news can carry anyone's."""

@@ -9,8 +9,9 @@ from functools import cache
 from automaton.core.address_guard import Guard
 from automaton.core.base import Core
 from automaton.persona.identity import load_persona
-from automaton.sandbox.confinement import SEARCH_PATH
+from automaton.sandbox.confinement import SEARCH_PATH, SandboxError
 from automaton.sandbox.vault import agents_secrets
+from automaton.tools.tool import Facilities
 from automaton.wallet.keys import Keyring
 from automaton.wallet.networks import NETWORKS
 
@@ -43,7 +44,12 @@ only: {programs}. Network: {network}.{secrets}"""
 _PROGRAMS = ("python3", "node", "git", "gcc", "make", "jq", "sqlite3")
 
 
-def instructions(core: Core, catalogue: list[str], shell_problem: str | None) -> str:
+async def instructions(facilities: Facilities, catalogue: list[str]) -> str:
+    core, shell_problem = facilities.core, None
+    try:
+        await facilities.shell.backend()
+    except SandboxError as error:
+        shell_problem = str(error)
     settings, persona = core.settings, load_persona(core)
     skills = ", ".join(persona.skills)
     layers = (

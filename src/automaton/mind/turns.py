@@ -84,8 +84,10 @@ class Turns:
             else:
                 call.started = True
                 self._journal.save_call(call)
-                current = replace(context, exposure=wake.exposure)
+                current = replace(context, turn=wake.turns[-1].id, exposure=wake.exposure)
                 outcome = await self._executor.run(current, call.name, call.arguments, position)
+            # A tool may have thought too.
+            wake.spent = context.tab.spent if context.tab else wake.spent
             self._finish(wake, call, outcome)
 
     def _finish(self, wake: Wake, call: Call, outcome: Outcome) -> None:
@@ -98,9 +100,8 @@ class Turns:
             mark = brakes.progress_mark(call)
             call.progress = mark is not None and self._journal.is_news(mark)
             self._journal.save_call(call)
-            if outcome.exposure > wake.exposure:
-                wake.exposure = outcome.exposure
-                self._journal.save_wake(wake)
+            wake.exposure = max(wake.exposure, outcome.exposure)
+            self._journal.save_wake(wake)
             outcome.once_saved()
         log.info("%s", describe_call(call))
 

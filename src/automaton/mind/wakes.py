@@ -85,6 +85,7 @@ class Mind:
             if tier is None or not (wake.turns or self._agenda.due()):
                 return None
             try:
+                conversation = await self._turns.compacted(wake, conversation, tier)
                 await self._turns.think(wake, conversation, tier)
             except OverLimitError as error:
                 caps = {Limit.WAKE: Ending.COST_CAP, Limit.PACE: Ending.PACE}

@@ -35,6 +35,7 @@ class Action:
     arguments: Mapping[str, object]
     origin: Origin
     exposure: Exposure
+    delegated: bool
     position: int
     """How many calls came before it in its turn."""
 

@@ -8,7 +8,9 @@ from automaton.heartbeat.updates import updates
 from automaton.inference.metered import Inference
 from automaton.memory.facts import Facts
 from automaton.mind.agenda import Agenda
+from automaton.mind.aside import Aside
 from automaton.mind.commissions import Commissions
+from automaton.mind.delegation import DELEGATION_RULE, delegate_tool
 from automaton.mind.journal import Journal
 from automaton.mind.own_turns import OwnTurns
 from automaton.mind.turns import Turns
@@ -21,7 +23,7 @@ from automaton.sandbox.ports import Servers
 from automaton.sandbox.shell import Shell
 from automaton.shop.storefront import Storefront
 from automaton.tools.approved import ApprovedActions
-from automaton.tools.catalogue import BUILT_IN
+from automaton.tools.catalogue import BUILT_IN, Catalogue
 from automaton.tools.executor import Executor
 from automaton.tools.finance import treasury_rule
 from automaton.tools.own_catalogue import CatalogueWithOwnTools
@@ -32,12 +34,16 @@ from automaton.treasury.bank import Bank
 class Parts:
     def __init__(self, core: Core, bank: Bank) -> None:
         treasury, shell = bank.treasury, Shell(core)
-        catalogue = CatalogueWithOwnTools(core, BUILT_IN)
-        rules = [*BASIC_RULES, treasury_rule(treasury), hourly_changes(core)]
+        catalogue: Catalogue = CatalogueWithOwnTools(
+            core, [*BUILT_IN, delegate_tool(lambda: (aside, catalogue))]
+        )
+        rules = [*BASIC_RULES, DELEGATION_RULE, treasury_rule(treasury), hourly_changes(core)]
         self.executor = Executor(catalogue, rules)
         journal, inference = Journal(core.database, core.clock), Inference(core, bank)
         turns = Turns(core, journal, inference, self.executor)
-        worker = Commissions(core, lambda: self.facilities, journal, inference, catalogue, turns)
+        journal.end_interrupted_asides()
+        aside: Aside = Aside(journal, turns)
+        worker = Commissions(core, lambda: self.facilities, inference, catalogue, aside)
         self.facilities: Facilities = Facilities(
             core=core,
             treasury=treasury,

@@ -210,7 +210,7 @@ class Counter:
         self._paid_at.pop(order.payer, None)
         if word.yes:
             self._remember_payer(order.payer)
-            self._orders.change(order, cleared=True, claimed_transaction=word.transaction)
+            self._orders.note(order, cleared=True, claimed_transaction=word.transaction)
         elif first_try and "insufficient" in word.reason and not word.transaction:
             # If it settles after all, it is refunded.
             self._orders.move(order, Stage.FAILED, remark="insufficient_funds", identifier=None)

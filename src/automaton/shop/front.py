@@ -6,6 +6,7 @@ from importlib import resources
 from typing import Any
 
 from starlette.applications import Starlette
+from starlette.background import BackgroundTask
 from starlette.exceptions import HTTPException
 from starlette.middleware import Middleware
 from starlette.requests import Request
@@ -87,11 +88,19 @@ class Front:
         return await self._answer(request, order, 2)
 
     async def _answer(self, request: Request, order: Order, version: int) -> Response:
-        # A result that nobody is there to receive must not count as delivered.
-        if not order.told and not await request.is_disconnected():
-            self._orders.change(order, told=True)
-            self._office.follow_up()
+        """The buyer counts as told only once the answer is sent, so a crash favours the buyer."""
+        present = not await request.is_disconnected()
         order = self._orders.get(order.id)
+        answer = self._standing(order, version)
+        if present and not order.told:
+            answer.background = BackgroundTask(self._note_told, order)
+        return answer
+
+    async def _note_told(self, order: Order) -> None:
+        self._orders.note(order, told=True)
+        self._office.follow_up()
+
+    def _standing(self, order: Order, version: int) -> Response:
         payment, listing = self._payments.get(order.payment), self._counter.listing()
         paid = payment.state is State.SETTLED or (order.cleared and payment.state is State.OPEN)
         receipt = {

@@ -81,6 +81,11 @@ class Orders:
     def change(self, order: Order, **columns: object) -> None:
         self._database.update("orders", order.id, **columns)
 
+    def note(self, order: Order, **columns: object) -> None:
+        """For what can be found out again, or at worst leads to a refund."""
+        with self._database.unhurried():
+            self.change(order, **columns)
+
     def move(self, order: Order, stage: Stage, **columns: object) -> bool:
         """False if something else has moved it since `order` was read."""
         with self._database.transaction():

@@ -68,7 +68,9 @@ class Executor:
             outside=result.effect in (Effect.OBSERVED, Effect.REFUSED),
             sender=result.sender,
         )
-        return Outcome(text, result.effect, fingerprint, exposure, result.once_saved)
+        return Outcome(
+            text, result.effect, fingerprint, max(exposure, result.exposure), result.once_saved
+        )
 
     async def _dispatch(
         self, context: Context, name: str, given: dict[str, Any], position: int
@@ -106,6 +108,7 @@ class Executor:
             arguments,
             context.origin,
             context.exposure,
+            context.delegated,
             position,
         )
         try:

@@ -20,6 +20,7 @@ from automaton.sandbox.shell import Shell
 from automaton.shop.workshop import Worker
 from automaton.treasury.bank import Bank
 from automaton.treasury.gate import Treasury
+from automaton.treasury.tab import Tab
 
 
 class Effect(StrEnum):
@@ -40,6 +41,8 @@ class Result:
     """Whose text it is, where that is known."""
     once_saved: Callable[[], None] = lambda: None
     """Runs in the transaction that saves this result, so only if the model will see it."""
+    exposure: Exposure = Exposure.NONE
+    """What a conversation behind this result has read."""
 
 
 @dataclass(frozen=True)
@@ -65,6 +68,8 @@ class Context(Facilities):
     wake: int
     turn: int
     exposure: Exposure = Exposure.NONE
+    delegated: bool = False
+    tab: Tab | None = None
     approval: Approval | None = None
     """Set when the runtime carries out a call that the owner approved."""
 

@@ -4,6 +4,7 @@ import math
 
 from automaton.core.base import Core
 from automaton.core.clock import DAY
+from automaton.core.errors import AutomatonError
 from automaton.core.money import ZERO, Usd
 from automaton.ledger import accounts
 from automaton.ledger.books import Books
@@ -63,6 +64,11 @@ class Funds:
 
     def tier(self) -> Tier:
         return Tier.of(self.balance())
+
+    def living_tier(self) -> Tier:
+        if (tier := self.tier()) is Tier.DEAD:
+            raise AutomatonError("The agent is dead.")
+        return tier
 
     def held(self) -> Usd:
         return self.holds.taken_from("assets")

@@ -1,0 +1,52 @@
+"""A conversation beside the agent's own: fresh, on a budget, and not resumed after a crash."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from automaton.core.origin import Exposure
+from automaton.inference.conversation import Conversation
+from automaton.mind import brakes
+from automaton.mind.brakes import Ending
+from automaton.mind.journal import Journal
+from automaton.mind.turns import Turns, with_results
+from automaton.tools.tool import Context
+from automaton.treasury.tab import Tab
+from automaton.treasury.tiers import Tier
+
+
+@dataclass(frozen=True)
+class Conclusion:
+    ending: Ending
+    last_words: str
+    exposure: Exposure
+
+
+@dataclass(frozen=True)
+class Aside:
+    journal: Journal
+    turns: Turns
+
+    async def converse(
+        self,
+        conversation: Conversation,
+        opening: str,
+        context: Context,
+        *,
+        cause: str,
+        tab: Tab,
+        tier: Callable[[], Tier],
+    ) -> Conclusion:
+        """Its tools get `context`, and so no more rights than that."""
+        wake, request = self.journal.begin_aside(), conversation.ask([], opening)
+        wake.exposure, ending = context.exposure, None
+        try:
+            while ending is None:
+                await self.turns.think(
+                    wake, conversation, request, cause=cause, tier=tier(), tab=tab
+                )
+                await self.turns.act(wake, replace(context, wake=wake.id, tab=tab))
+                if (ending := brakes.ending(wake, context.core.settings.pace)) is None:
+                    request = with_results(wake, conversation, f"[{tab.room.left} left for this]")
+        finally:
+            self.journal.end_wake(wake, ending or "could not go on")
+        return Conclusion(ending, wake.turns[-1].text, wake.exposure)
