@@ -1,0 +1,116 @@
+"""`python -m docs.generate` writes the reference pages from the code; `--picture` the demo's."""
+
+import io
+import re
+import sys
+from itertools import groupby
+from pathlib import Path
+
+from rich.console import Console
+from rich.terminal_theme import MONOKAI
+from typer.main import get_command
+
+from automaton.cli.main import application
+from automaton.cli.settings import as_typed
+from automaton.cli.story import tell_the_story
+from automaton.core.money import ZERO
+from automaton.core.settings_file import setting_fields
+from automaton.runtime.wiring import every_built_in_tool
+from automaton.treasury.limits import RULES
+
+FOLDER = Path(__file__).parent
+_SHARED_OPTIONS = ("home", "as_json")
+
+
+def table(headings, rows):
+    lines = [headings, ["---"] * len(headings), *rows]
+    cells = ([str(cell).replace("|", r"\|") for cell in line] for line in lines)
+    return "".join(f"| {' | '.join(line)} |\n" for line in cells)
+
+
+def commands():
+    def described(command, words):
+        inner = getattr(command, "commands", {})
+        if not inner or command.invoke_without_command:
+            shown = [p for p in command.params if not getattr(p, "hidden", False)]
+            arguments = [p.name.upper() for p in shown if p.param_type_name == "argument"]
+            json = ["[--json]"] * any(p.name == "as_json" for p in shown)
+            rows = [
+                (f"`{spelling(p)}`", getattr(p, "help", None) or "")
+                for p in shown
+                if p.name not in _SHARED_OPTIONS
+            ]
+            options = "\n" + table(("Takes", "Meaning"), rows) if rows else ""
+            yield f"## `{' '.join(words + arguments + json)}`\n\n{command.help}\n{options}"
+        for name, each in inner.items():
+            yield from described(each, [*words, name])
+
+    def spelling(parameter):
+        if parameter.param_type_name == "argument":
+            return parameter.name.upper()
+        value = "" if parameter.is_flag else f" {parameter.metavar or 'VALUE'}"
+        return parameter.opts[0] + value
+
+    pages = "\n".join(described(get_command(application()), []))
+    return f"# Commands\n\nEach follows `automaton`, and takes `--home DIR` and `--help`.\n\n{pages}"
+
+
+def settings():
+    def default(field):
+        if field.is_required():
+            return "from `init`"
+        value = as_typed(field.get_default(call_default_factory=True))
+        return f"`{value}`" if value else "none"
+
+    rows = [(f"`{key}`", default(field), field.description) for key, field in setting_fields()]
+    return (
+        "# Settings\n\nThey live in `automaton.toml`, and apply without a restart. "
+        "`automaton config set KEY VALUE` takes a\nlist with commas, and an empty value restores "
+        "the default. Money is in dollars.\n\n" + table(("Key", "Default", "Meaning"), rows)
+    )
+
+
+def tools():
+    def row(tool):
+        call = tool.usage.partition("): ")[0] + ")"
+        return f"**`{call}`**" if tool.everyday else f"`{call}`", tool.risk, tool.description
+
+    ordered = sorted(every_built_in_tool(), key=lambda tool: tool.category)
+    sections = (
+        f"## {category}\n\n" + table(("Tool", "Risk", "What the model is told"), map(row, group))
+        for category, group in groupby(ordered, key=lambda tool: tool.category)
+    )
+    return (
+        "# Tools\n\nThose in bold carry their schemas in every request. The others are names in a "
+        "catalogue, reached\ndirectly or through `use_tool`, which also explains them. The "
+        "[policy](security.md#authority) acts on\ncategory and risk.\n\n" + "\n".join(sections)
+    )
+
+
+def money():
+    def name(limit):
+        return f"`{limit}`" if "." in limit else limit
+
+    rows = [(name(rule.limit), ", ".join(rule.kinds), rule.meaning) for rule in RULES]
+    limits = table(("Limit", "Applies to each", "What it bounds"), rows)
+    return re.sub(r"^\| Limit \|.*\n(\|.*\n)*", limits, read("money.md"), flags=re.MULTILINE)
+
+
+def read(name):
+    return (FOLDER / name).read_text(encoding="utf-8")
+
+
+PAGES = {"commands.md": commands, "settings.md": settings, "tools.md": tools, "money.md": money}
+
+
+def picture():
+    console = Console(record=True, width=118, file=io.StringIO(), force_terminal=True)
+    tell_the_story(None, ZERO, console)
+    drawing = console.export_svg(title="automaton demo", theme=MONOKAI)
+    # The picture should load nothing from elsewhere.
+    return re.sub(r"@font-face \{.*?\}", "", drawing, flags=re.DOTALL)
+
+
+if __name__ == "__main__":
+    for page, make in ({"demo.svg": picture} if "--picture" in sys.argv else PAGES).items():
+        (FOLDER / page).write_text(make(), encoding="utf-8")

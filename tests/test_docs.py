@@ -1,0 +1,30 @@
+"""The docs say what the code does."""
+
+import re
+
+import pytest
+
+from docs.generate import FOLDER, PAGES, read
+
+ALL_PAGES = [FOLDER.parent / "README.md", *sorted(FOLDER.glob("*.md"))]
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_the_references_and_the_table_of_limits_match_the_code(page):
+    assert read(page) == PAGES[page](), "run: python -m docs.generate"
+    assert read(page).count("\n| ") > 10
+
+
+def test_links_lead_somewhere():
+    for page in ALL_PAGES:
+        for file, anchor in re.findall(r"\]\((?!http)([^)#]+)#?([^)]*)\)", page.read_text()):
+            headings = re.findall(r"^#+ (.*)", (page.parent / file).read_text(), re.MULTILINE)
+            anchors = [re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings]
+            assert not anchor or anchor in anchors, (page.name, file, anchor)
+
+
+def test_the_worst_day_follows_from_the_defaults(owner):
+    settings = owner.init().json("config", "list")
+    routes = ("treasury.max_daily_transfer", "pace.max_daily", "pace.strangers_daily")
+    assert f"That is ${sum(float(settings[key]) for key in routes):.2f}," in read("security.md")
+    assert settings["treasury.payees"] == []
