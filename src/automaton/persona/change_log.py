@@ -43,6 +43,7 @@ class Author(StrEnum):
     AGENT = "agent"
     OWNER = "owner"
     HAND = "owner by hand"
+    RUNTIME = "runtime"
 
 
 @dataclass(frozen=True)
@@ -105,6 +106,10 @@ class ChangeLog:
     def latest(self, most: int) -> list[Change]:
         """Oldest first."""
         return self._select("true ORDER BY id DESC LIMIT ?", most)[::-1]
+
+    def touching(self, path: str) -> list[Change]:
+        """Oldest first."""
+        return self._select("id IN (SELECT change FROM edits WHERE path = ?) ORDER BY id", path)
 
     def unfinished(self) -> list[Change]:
         return self._select("commit_id IS NULL ORDER BY id")

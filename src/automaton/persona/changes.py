@@ -5,9 +5,12 @@ comes next after a crash finishes it, so it keeps its author, its mark and its p
 """
 
 import fcntl
+import os
+import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import islice
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from automaton.core.base import Core
@@ -15,14 +18,16 @@ from automaton.core.errors import AutomatonError
 from automaton.core.text import excerpt, storable
 from automaton.persona.change_log import Author, Change, ChangeLog, Edit, mark
 from automaton.persona.diffs import unified
-from automaton.persona.folder import MOST_TEXT_BYTES, SelfFolder, folded
+from automaton.persona.folder import MOST_TEXT_BYTES, File, SelfFolder, folded, is_hidden
 
 if TYPE_CHECKING:
     from automaton.persona.repository import Repository
 
-MOST_FILES = 1000
-_MOST_FILES_BY_HAND = 5000
+MOST_FILES = 10_000
+_MOST_FILES_BY_HAND = 20_000
 _MOST_AUDITED_CHARACTERS = 20_000
+_SETTLED_SECONDS = 2
+_last_read: dict[tuple[Path, str], tuple[tuple[int, ...], str]] = {}
 
 Plan = Callable[["Repository", Mapping[str, str]], list[Edit]]
 """Says what to change, given the version of every file."""
@@ -40,18 +45,28 @@ class Changes:
         self, summary: str, texts: Mapping[str, str | None], *, keeps_old_text: bool = False
     ) -> Change | None:
         """None removes a file. Returns None if all is already so."""
+        wanted: dict[str, File | None] = dict.fromkeys(texts)
+        for path, text in texts.items():
+            if text is None:
+                continue
+            if is_hidden(path):
+                raise AutomatonError(f"{path} is a hidden file. Choose a name with no dot.")
+            content = storable(text).encode()
+            if len(content) > MOST_TEXT_BYTES:
+                raise AutomatonError(f"{path} would be over {MOST_TEXT_BYTES:,} bytes.")
+            wanted[path] = File(content)
+        return self.put(summary, wanted, keeps_old_text=keeps_old_text)
+
+    def put(
+        self, summary: str, wanted: Mapping[str, File | None], *, keeps_old_text: bool = False
+    ) -> Change | None:
+        """As `write`, for files of any kind whose names and sizes the caller has checked."""
 
         def plan(repository: "Repository", files: Mapping[str, str]) -> list[Edit]:
             edits = []
-            for path, text in texts.items():
+            for path, file in wanted.items():
                 self._folder.locate(path)
-                # Such as `.gitattributes`, which would steer the owner's own git.
-                if text is not None and "/." in f"/{folded(path)}":
-                    raise AutomatonError(f"{path} is a hidden file. Choose a name with no dot.")
-                content = storable(text or "").encode()
-                if len(content) > MOST_TEXT_BYTES:
-                    raise AutomatonError(f"{path} would be over {MOST_TEXT_BYTES:,} bytes.")
-                new = None if text is None else repository.store(content)
+                new = None if file is None else repository.store(*file)
                 tainted = self._tainted or (keeps_old_text and self.log.is_tainted(path))
                 edits.append(Edit(path, files.get(path), new, tainted))
             return edits
@@ -62,7 +77,9 @@ class Changes:
         """`force` also undoes what later changes did to the same files."""
         change = self.log.get(number)
         if self._author is Author.AGENT and change.author is not Author.AGENT:
-            raise AutomatonError(f"Change {number} is your owner's. Only they can revert it.")
+            raise AutomatonError(
+                f"Change {number} is not yours. To revert it is your owner's right."
+            )
 
         def plan(repository: "Repository", files: Mapping[str, str]) -> list[Edit]:
             edits = []
@@ -83,9 +100,15 @@ class Changes:
         with self._alone() as repository:
             return self._diff(repository, change)
 
-    def begin_history(self) -> None:
+    def begin_history(self, texts: Mapping[str, str]) -> None:
+        """A file that the owner put there beforehand is kept."""
         with self._alone() as repository:
-            repository.commit(repository.files(), self._author, "Birth", self._core.clock.now())
+            files = repository.files()
+            for path, text in texts.items():
+                if not self._folder.locate(path).exists():
+                    self._folder.write(path, text.encode(), executable=False)
+                    files[path] = repository.store(text.encode())
+            repository.commit(files, self._author, "Birth", self._core.clock.now())
 
     def catch_up(self) -> None:
         """Finish what a crash cut off, and commit what the owner edited by hand."""
@@ -123,19 +146,22 @@ class Changes:
             if twin and self._author is Author.AGENT:
                 raise AutomatonError(f"{edit.path} is too like {twin}. Use that spelling.")
         added = sum(bool(edit.new) - bool(edit.old) for edit in edits)
-        if self._author is Author.AGENT and added > 0 and len(files) + added > MOST_FILES:
+        if added > 0 and len(files) + added > MOST_FILES:
             raise AutomatonError(f"self/ is limited to {MOST_FILES:,} files. Remove some first.")
 
     def _catch_up(self, repository: "Repository") -> dict[str, str]:
         for change in self.log.unfinished():
             self._finish(repository, change)
-        paths = list(islice(self._folder.paths(), _MOST_FILES_BY_HAND + 1))
-        if len(paths) > _MOST_FILES_BY_HAND:
+        found = dict(islice(self._folder.survey(), _MOST_FILES_BY_HAND + 1))
+        if len(found) > _MOST_FILES_BY_HAND:
             raise AutomatonError(
                 f"{self._folder.root} holds over {_MOST_FILES_BY_HAND:,} files. Move some out."
             )
         committed = repository.files()
-        files = {path: repository.store(*self._folder.read(path)) for path in paths}
+        files = {
+            path: self._version(repository, path, facts, committed.get(path))
+            for path, facts in found.items()
+        }
         edits = [
             # Saving a file in an editor does not vouch for the rest of its text.
             Edit(path, committed.get(path), files.get(path), self.log.is_tainted(path))
@@ -146,6 +172,20 @@ class Changes:
             summary = excerpt("Edit " + ", ".join(edit.path for edit in edits), 200)
             self._finish(repository, self.log.begin(Author.HAND, summary, edits))
         return files
+
+    def _version(
+        self, repository: "Repository", path: str, facts: os.stat_result, committed: str | None
+    ) -> str:
+        """Skills bring thousands of files, so one that has not been touched is not read again."""
+        key, stamp = (self._folder.root, path), (facts.st_ino, facts.st_size, facts.st_ctime_ns)
+        if committed and _last_read.get(key) == (stamp, committed):
+            return committed
+        # A file that was just written may be written again within the same tick of its clock.
+        settled = facts.st_ctime < time.time() - _SETTLED_SECONDS
+        version = repository.store(*self._folder.read(path))
+        if settled:
+            _last_read[key] = (stamp, version)
+        return version
 
     def _finish(self, repository: "Repository", change: Change) -> None:
         """Safe to repeat from any point."""

@@ -5,7 +5,9 @@ import re
 import stat
 import unicodedata
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from automaton.core.base import Core
 from automaton.core.errors import AutomatonError
@@ -15,12 +17,17 @@ from automaton.core.text import excerpt
 from automaton.sandbox.files import Folder
 
 MOST_TEXT_BYTES = 64_000
-# The owner may keep larger files here than the agent may write.
-_MOST_KEPT_BYTES = 2**20
+# A skill may bring, and the owner may keep, larger files than the agent may write.
+MOST_KEPT_BYTES = 8 * 2**20
 _MOST_NAME_BYTES = 200
-_MOST_DEPTH = 10
+_MOST_DEPTH = 16
 # All that some file system takes for `.git`, and what a write that was cut off leaves behind.
 _RESERVED = re.compile(r"(\.git|git~\d+)[. ]*(:.*)?|\.draft-[0-9a-f]+")
+
+
+class File(NamedTuple):
+    content: bytes
+    executable: bool = False
 
 
 class SelfFolder:
@@ -30,11 +37,10 @@ class SelfFolder:
 
     def locate(self, path: str) -> Path:
         """Refuses all but the plain spelling of a place inside that no link leads to."""
-        names = path.split("/")
-        if len(names) > _MOST_DEPTH or not all(map(_is_plain, names)):
+        if not is_plain_path(path):
             raise AutomatonError(f"{path[:200]!r} is not a plain path inside self/.")
         place = self.root
-        for name in names:
+        for name in path.split("/"):
             if place.is_file():
                 raise AutomatonError(f"{place} is a file, where a folder must be.")
             place /= name
@@ -44,15 +50,15 @@ class SelfFolder:
 
     def check_writable(self, path: str) -> None:
         place = self.locate(path)
-        if place.exists() and not _is_kept(place):
+        if place.exists() and not _is_kept(place.lstat()):
             raise AutomatonError(f"{place} is a folder, or too large to be put back afterwards.")
 
-    def text(self, path: str) -> str | None:
+    def text(self, path: str, most_bytes: int = MOST_TEXT_BYTES) -> str | None:
         place = self.locate(path)
         try:
             if not stat.S_ISREG(place.stat().st_mode):
                 raise AutomatonError(f"{place} is not a regular file.")
-            return read_owners_file(place, MOST_TEXT_BYTES)
+            return read_owners_file(place, most_bytes)
         except FileNotFoundError:
             return None
         except OSError as error:
@@ -68,21 +74,28 @@ class SelfFolder:
 
     def holds(self, path: str) -> bool:
         try:
-            return _is_kept(self.locate(path))
+            return _is_kept(self.locate(path).lstat())
         except (AutomatonError, OSError):
             return False
 
     def paths(self, under: str = "") -> Iterator[str]:
         """Every file that the history keeps."""
+        return (path for path, _ in self.survey(under))
+
+    def survey(self, under: str = "") -> Iterator[tuple[str, os.stat_result]]:
+        """The same, with the status of each. The walk enters no link."""
         for folder, inner, files in os.walk(self.locate(under) if under else self.root):
             inner[:] = filter(_is_plain, inner)
-            found = (Path(folder, name).relative_to(self.root).as_posix() for name in files)
-            yield from filter(self.holds, found)
+            above = Path(folder).relative_to(self.root).parts
+            for name in files:
+                with suppress(OSError):
+                    path, facts = "/".join((*above, name)), os.lstat(f"{folder}/{name}")
+                    if is_plain_path(path) and _is_kept(facts):
+                        yield path, facts
 
-    def read(self, path: str) -> tuple[bytes, bool]:
-        """The content, and whether the file is executable."""
+    def read(self, path: str) -> File:
         place = self.locate(path)
-        return Folder(self.root).read(str(place)), bool(place.stat().st_mode & stat.S_IXUSR)
+        return File(Folder(self.root).read(str(place)), bool(place.stat().st_mode & stat.S_IXUSR))
 
     def write(self, path: str, content: bytes, *, executable: bool) -> None:
         place = self.locate(path)
@@ -115,8 +128,20 @@ class SelfFolder:
 
 def folded(name: str) -> str:
     """Equal for names that some file system cannot tell apart."""
+    if name.isascii():
+        return name.lower()
     letters = unicodedata.normalize("NFKC", name).casefold()
     return "".join(letter for letter in letters if unicodedata.category(letter) != "Cf")
+
+
+def is_hidden(path: str) -> bool:
+    """Such as `.gitattributes`, which would steer the owner's own git."""
+    return "/." in f"/{folded(path)}"
+
+
+def is_plain_path(path: str) -> bool:
+    names = path.split("/")
+    return len(names) <= _MOST_DEPTH and all(map(_is_plain, names))
 
 
 def _is_plain(name: str) -> bool:
@@ -129,6 +154,5 @@ def _is_plain(name: str) -> bool:
     )
 
 
-def _is_kept(place: Path) -> bool:
-    facts = place.lstat()
-    return stat.S_ISREG(facts.st_mode) and facts.st_size <= _MOST_KEPT_BYTES
+def _is_kept(facts: os.stat_result) -> bool:
+    return stat.S_ISREG(facts.st_mode) and facts.st_size <= MOST_KEPT_BYTES

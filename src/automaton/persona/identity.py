@@ -4,21 +4,21 @@ from dataclasses import dataclass
 
 from automaton.core.base import Core
 from automaton.persona.constitution import Constitution
-from automaton.persona.folder import SelfFolder
-from automaton.persona.skills import load_skills
+from automaton.persona.skill_index import skills_section
+from automaton.persona.soul import soul_section
 
 
 @dataclass(frozen=True)
 class Persona:
     constitution: str
     soul: str
-    skills: list[str]
-    """Their names, each with its mark if it has one."""
+    """As a section of the prompt, like `skills`. Empty when it has nothing to say."""
+    skills: str
 
 
 def load_persona(core: Core) -> Persona:
     return Persona(
         constitution=Constitution(core).checked().strip(),
-        soul=(SelfFolder(core).text("SOUL.md") or "").strip(),
-        skills=[skill.name + skill.mark for skill in load_skills(core)],
+        soul=soul_section(core),
+        skills=skills_section(core),
     )
