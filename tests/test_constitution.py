@@ -68,7 +68,7 @@ def test_the_owner_can_seal_an_edit_even_in_the_middle_of_a_wake(ada, provider):
 
 def test_saving_it_unchanged_on_windows_is_no_edit(ada):
     file_of(ada).write_text(file_of(ada).read_text(), encoding="utf-8-sig", newline="\r\n")
-    assert ada.use("list_skills") == "No skills."
+    assert ada.use("list_schedules") == "No schedules."
 
 
 def test_a_waiting_owner_gets_the_reason_and_a_running_agent_follows_the_cure(ada, provider):

@@ -158,7 +158,7 @@ def test_no_spelling_of_a_path_leaves_self_or_enters_git(ada):
         changes.write("Large", {"large": "é" * 40_000})
     with pytest.raises(AutomatonError, match="files"):
         changes.write("Many", {f"many/{n}": "" for n in range(MOST_FILES)})
-    assert sorted(path.name for path in own(ada).iterdir()) == [".git", "file", "link"]
+    assert sorted(path.name for path in own(ada).iterdir()) == [".git", "SOUL.md", "file", "link"]
     assert ada.json("constitution")["intact"]
 
 
@@ -258,7 +258,7 @@ def test_a_skill_has_valid_front_matter_whatever_its_description(ada):
     )
     own(ada, "skills/juggling/.notes").write_text("The owner's.")
     ada.use("remove_skill", name="juggling")
-    assert ada.use("list_skills") == "No skills."
+    assert not own(ada, "skills/juggling").exists()
 
 
 def test_the_briefing_quotes_the_start_of_the_work_log(ada, provider):

@@ -21,7 +21,7 @@ def test_the_nine_layers_come_stable_first(owner, provider):
     places = [prompt.index(layer) for layer in layers]
     assert places == sorted(places)
     assert len(provider.requests[0]["tools"]) <= 10
-    assert owner.use("read_file", path=owner.use("list_skills")) == "Throw."
+    assert owner.use("use_skill", name="juggling") == "Skill juggling\n\nThrow."
 
 
 def test_a_reply_with_calls_and_no_content_stays_in_the_history(ada, provider):

@@ -61,7 +61,7 @@ def changes(
     home: HomeOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Changes to its tools, skills, schedules and work log."""
+    """Changes to its soul, tools, skills, schedules and work log."""
     core = open_core(home)
     if number is None:
         latest = oversight.latest_changes(core, tail)

@@ -38,6 +38,7 @@ class NoticeKind(StrEnum):
     MONEY = "money"
     FROZEN = "frozen"
     UPDATE = "update"
+    DRIFT = "drift"
 
 
 @dataclass(frozen=True)

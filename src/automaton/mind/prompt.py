@@ -45,15 +45,14 @@ _PROGRAMS = ("python3", "node", "git", "gcc", "make", "jq", "sqlite3")
 
 def instructions(core: Core, catalogue: list[str], shell_problem: str | None) -> str:
     settings, persona = core.settings, load_persona(core)
-    skills = ", ".join(persona.skills)
     layers = (
         _CORE_RULES,
         _IDENTITY.format(
             name=settings.name, wallet=_wallet(core), constitution=persona.constitution
         ),
-        persona.soul and f"# Your soul\n{persona.soul}",
+        persona.soul,
         f"# Your genesis: the purpose your owner gave you\n{settings.genesis}",
-        skills and f"# Skills\nRead ../self/skills/NAME/SKILL.md when one fits: {skills}",
+        persona.skills,
         _OPERATING_NOTES.format(
             max_per_wake=settings.pace.max_per_wake,
             max_turns=settings.pace.max_turns,

@@ -21,6 +21,7 @@ from automaton.inference.prices import UnpricedError, tariff_of
 from automaton.persona.change_log import Author
 from automaton.persona.changes import Changes
 from automaton.persona.constitution import Constitution, founding_constitution
+from automaton.persona.soul import SOUL, newborn_soul
 from automaton.treasury.gate import Treasury
 from automaton.wallet.keys import Keyring
 
@@ -71,7 +72,7 @@ def create(home: Home, blueprint: Blueprint, clock: Clock | None = None) -> Core
         write_atomically(home.settings, text)
         core = Core(home, clock)
         Constitution(core).found(founding_constitution())
-        Changes(core, Author.OWNER).begin_history()
+        Changes(core, Author.OWNER).begin_history({SOUL: newborn_soul(core.settings.name)})
         keyring = Keyring(core, blueprint.passphrase)
         keyring.ensure(core.settings.network, encrypt=blueprint.passphrase is not None)
         Treasury(core).grant(blueprint.budget)

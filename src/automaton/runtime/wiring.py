@@ -25,6 +25,7 @@ from automaton.tools.catalogue import BUILT_IN
 from automaton.tools.executor import Executor
 from automaton.tools.finance import treasury_rule
 from automaton.tools.own_catalogue import CatalogueWithOwnTools
+from automaton.tools.reflection import daily_reflection
 from automaton.tools.tool import Facilities
 from automaton.treasury.bank import Bank
 
@@ -62,5 +63,6 @@ class Parts:
             tasks.reminder(core),
             tasks.watcher(core, shell),
             updates(core),
+            daily_reflection(self.facilities),
         ]
         self.heartbeat = Heartbeat(core, treasury.survival, self.facilities.schedules, beats)

@@ -17,6 +17,8 @@ from automaton.tools import (
     scheduling,
     self_editing,
     selling,
+    skills,
+    soul,
     survival,
 )
 from automaton.tools.tool import Tool
@@ -42,6 +44,8 @@ BUILT_IN = (
     *finance.TOOLS,
     *selling.TOOLS,
     *self_editing.TOOLS,
+    *skills.TOOLS,
+    *soul.TOOLS,
     *proposing.TOOLS,
     *git.TOOLS,
     *packages.TOOLS,

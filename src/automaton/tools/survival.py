@@ -9,7 +9,6 @@ from automaton.core.inbox import Reason
 from automaton.core.notices import NoticeKind
 from automaton.core.settings import MOST_MESSAGE_CHARACTERS
 from automaton.ledger.report import profit_and_loss
-from automaton.persona.skills import load_skills, skill_path
 from automaton.policy.engine import Risk
 from automaton.tools.tool import Context, Effect, Result, tool
 from automaton.treasury.limits import Cause, daily_pace
@@ -66,11 +65,4 @@ async def system_synopsis(context: Context) -> Result:
     )
 
 
-@tool("skills", Risk.SAFE)
-async def list_skills(context: Context) -> Result:
-    """Your skills, and the file that teaches each."""
-    lines = [f"../self/{skill_path(each.name)}{each.mark}" for each in load_skills(context.core)]
-    return Result("\n".join(lines) or "No skills.")
-
-
-TOOLS = (sleep, message_owner, check_credits, system_synopsis, list_skills)
+TOOLS = (sleep, message_owner, check_credits, system_synopsis)
