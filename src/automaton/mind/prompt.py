@@ -51,15 +51,14 @@ async def instructions(facilities: Facilities, catalogue: list[str]) -> str:
     except SandboxError as error:
         shell_problem = str(error)
     settings, persona = core.settings, load_persona(core)
-    skills = ", ".join(persona.skills)
     layers = (
         _CORE_RULES,
         _IDENTITY.format(
             name=settings.name, wallet=_wallet(core), constitution=persona.constitution
         ),
-        persona.soul and f"# Your soul\n{persona.soul}",
+        persona.soul,
         f"# Your genesis: the purpose your owner gave you\n{settings.genesis}",
-        skills and f"# Skills\nRead ../self/skills/NAME/SKILL.md when one fits: {skills}",
+        persona.skills,
         _OPERATING_NOTES.format(
             max_per_wake=settings.pace.max_per_wake,
             max_turns=settings.pace.max_turns,
