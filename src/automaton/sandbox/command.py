@@ -72,6 +72,14 @@ class Resident(Protocol):
     async def printed(self, output: bytes) -> None: ...
 
 
+class Peer(Protocol):
+    """Talks with a command over its standard input and output, for as long as that runs."""
+
+    def connected(self, stdin: asyncio.StreamWriter) -> None: ...
+
+    def heard(self, output: bytes) -> None: ...
+
+
 async def run_confined(
     backend: Backend,
     confinement: Confinement,
@@ -79,13 +87,15 @@ async def run_confined(
     timeout_seconds: float,
     given: bytes | None = None,
     resident: Resident | None = None,
+    peer: Peer | None = None,
 ) -> Completed:
-    """With `given` as its standard input, it is a filter, whose errors are kept apart."""
+    """With `given` or a `peer` at its standard input, it is a filter, whose errors are apart."""
     if "\0" in command or len(command.encode()) > _MOST_COMMAND_BYTES:
         raise SandboxError(
             f"A command is at most {_MOST_COMMAND_BYTES:,} bytes, with no NUL. Use a script file."
         )
-    no_input = " </dev/null" if given is None else ""
+    filters = given is not None or peer is not None
+    no_input = "" if filters else " </dev/null"
     script = f'{prologue(confinement)}; {_HANDSHAKE}; exec {_SHELL} -c -- "$0"{no_input}'
     program = ["/bin/sh", "-c", script, command]
     async with AsyncExitStack() as opened:
@@ -102,8 +112,8 @@ async def run_confined(
             if resident:
                 resident.linked(link)
         wrapped = backend.wrap(program, confinement, scratch, link)
-        process = await _start(wrapped, confinement, environment, link, filters=given is not None)
-        supervisor = _Supervisor(process, confinement, scratch, proxy, resident)
+        process = await _start(wrapped, confinement, environment, link, filters=filters)
+        supervisor = _Supervisor(process, confinement, scratch, proxy, resident, peer)
         return await supervisor.see_out(given or b"", timeout_seconds)
 
 
@@ -155,10 +165,12 @@ class _Supervisor:
         scratch: Path,
         proxy: Proxy | None,
         resident: Resident | None,
+        peer: Peer | None,
     ) -> None:
         self._process = process
         self._proxy = proxy
         self._resident = resident
+        self._peer = peer
         self._memory_mb = confinement.memory_mb
         self._free_at_start = {
             folder: shutil.disk_usage(folder).free for folder in (confinement.workspace, scratch)
@@ -169,7 +181,7 @@ class _Supervisor:
     async def see_out(self, given: bytes, timeout_seconds: float) -> Completed:
         loop = asyncio.get_running_loop()
         deadline = loop.time() + timeout_seconds
-        pause = _RESIDENT_WATCH_SECONDS if self._resident else _WATCH_SECONDS
+        pause = _RESIDENT_WATCH_SECONDS if self._resident or self._peer else _WATCH_SECONDS
         finished = asyncio.create_task(self._collect(given))
         try:
             while not self._cut_short:
@@ -213,7 +225,10 @@ class _Supervisor:
                 stdin.write(b"\n" + given)
         except asyncio.IncompleteReadError as failure:
             said = failure.partial
-        stdin.close()
+        if self._peer:
+            self._peer.connected(stdin)
+        else:
+            stdin.close()
         if self._resident:
             await self._resident.printed(said)
         else:
@@ -223,6 +238,9 @@ class _Supervisor:
         while stream and (chunk := await stream.read(2**16)):
             if self._resident:
                 await self._resident.printed(chunk)
+                continue
+            if self._peer and stream is self._process.stdout:
+                self._peer.heard(chunk)
                 continue
             room = MOST_OUTPUT_BYTES - len(kept)
             kept += chunk[:room]

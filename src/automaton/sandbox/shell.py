@@ -16,10 +16,11 @@ from automaton.core.base import Core
 from automaton.core.notices import NoticeKind
 from automaton.core.text import excerpt
 from automaton.sandbox.bubblewrap import Bubblewrap
-from automaton.sandbox.command import Completed, Resident, run_confined
+from automaton.sandbox.command import Completed, Peer, Resident, run_confined
 from automaton.sandbox.confinement import Backend, Confinement, SandboxError
 from automaton.sandbox.landlock import Sandlock
 from automaton.sandbox.seatbelt import Seatbelt
+from automaton.sandbox.shown_folders import checked_folders
 from automaton.sandbox.vault import Secret, Vault, chosen_by_agent, common_hosts, masked
 
 _BACKENDS: dict[str, Callable[[], Backend]] = {
@@ -57,8 +58,19 @@ class Shell:
         stored = Vault(self._core.home).read()
         confinement = self._connected(self._lent(stored, secrets, service))
         done = await run_confined(backend, confinement, command, timeout_seconds, given)
-        # All of them, since an earlier command may have left one in a file.
-        return replace(done, output=masked(done.output, stored), errors=masked(done.errors, stored))
+        return _without_secrets(done, stored)
+
+    async def converse(
+        self, command: str, peer: Peer, *, secrets: Collection[str], shown: Collection[str]
+    ) -> Completed:
+        """Like `run`, with no limit on time and more folders to read. `peer` must mask secrets."""
+        backend = await self.backend()
+        stored = Vault(self._core.home).read()
+        usual = self._connected(self._lent(stored, secrets, None))
+        read_only = (*usual.read_only, *checked_folders(self._core.home, shown))
+        confinement = replace(usual, read_only=read_only)
+        done = await run_confined(backend, confinement, command, math.inf, peer=peer)
+        return _without_secrets(done, stored)
 
     async def serve(self, command: str, resident: Resident) -> Completed:
         """Run a server, with no limit on its time."""
@@ -142,3 +154,8 @@ class Shell:
         own = (path for path in home.self_folder.iterdir() if not path.is_symlink())
         visible = tuple(path for path in own if path.name != ".git")
         return Confinement(home.workspace.resolve(), visible, self._core.settings.sandbox.memory_mb)
+
+
+def _without_secrets(done: Completed, stored: list[Secret]) -> Completed:
+    """All of them, since an earlier command may have left one in a file."""
+    return replace(done, output=masked(done.output, stored), errors=masked(done.errors, stored))
