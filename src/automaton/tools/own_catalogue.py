@@ -1,9 +1,6 @@
-"""The catalogue with the agent's own tools in it, and the two tools that make and remove them.
+"""The agent's own tools as a source of the catalogue, and the tools that make and remove them."""
 
-Own tools are only ever names in the catalogue, so the schemas in a request never change.
-"""
-
-from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field
@@ -15,8 +12,8 @@ from automaton.persona.definitions import TOOL_NAME, ToolDefinition
 from automaton.persona.folder import SelfFolder
 from automaton.policy.engine import Risk
 from automaton.tools.authorship import changes_by, saved
-from automaton.tools.catalogue import DISPATCHER, Catalogue
 from automaton.tools.own_tool import OwnTool, definition_path, load_own_tool, script_path
+from automaton.tools.source import HolderOf, Offer, ToolSource
 from automaton.tools.tool import Context, Result, Tool, tool
 
 _MOST_OWN_TOOLS = 30
@@ -26,44 +23,31 @@ Schema = Annotated[
 ]
 
 
-class CatalogueWithOwnTools(Catalogue):
-    def __init__(self, core: Core, tools: Iterable[Tool]) -> None:
-        built_in = [*tools, _creator(self._is_built_in), remove_tool]
-        super().__init__(built_in)
-        self._built_in = {DISPATCHER, *(each.name for each in built_in)}
+class OwnTools(ToolSource):
+    kind = "tools"
+
+    def __init__(self, core: Core) -> None:
         self._core = core
-        self._folder = SelfFolder(core)
 
-    def other_names(self) -> list[str]:
-        own, problems = [], []
-        for name in self._folder.names_in("tools"):
-            try:
-                own.append(name + self._load(name).mark)
-            except AutomatonError as error:
-                problems.append(str(error))
-        self._folder.report_skipped("tools", problems)
-        return [*super().other_names(), *own]
+    def offers(self) -> dict[str, Offer]:
+        return {
+            name: Offer(f"self/tools/{name}", partial(self._load, name, place))
+            for place, name in enumerate(SelfFolder(self._core).names_in("tools"))
+        }
 
-    def find(self, name: str) -> Tool:
-        if not self._is_built_in(name) and name in self._folder.names_in("tools"):
-            return self._load(name)
-        return super().find(name)
+    def managers(self, holder_of: HolderOf) -> list[Tool]:
+        return [_creator(holder_of), remove_tool]
 
-    def _is_built_in(self, name: str) -> bool:
-        return name in self._built_in
+    def entries(self, tools: list[Tool]) -> list[str]:
+        return [each.name + each.mark for each in tools if isinstance(each, OwnTool)]
 
-    def _load(self, name: str) -> OwnTool:
-        try:
-            if self._is_built_in(name):
-                raise AutomatonError("A built-in tool has that name.")
-            if name not in self._folder.names_in("tools")[:_MOST_OWN_TOOLS]:
-                raise AutomatonError(f"Only {_MOST_OWN_TOOLS} own tools are loaded.")
-            return load_own_tool(self._core, name)
-        except AutomatonError as error:
-            raise AutomatonError(f"self/tools/{name} cannot be used. {error}") from None
+    def _load(self, name: str, place: int) -> OwnTool:
+        if place >= _MOST_OWN_TOOLS:
+            raise AutomatonError(f"Only {_MOST_OWN_TOOLS} own tools are loaded.")
+        return load_own_tool(self._core, name)
 
 
-def _creator(is_built_in: Callable[[str], bool]) -> Tool:
+def _creator(holder_of: HolderOf) -> Tool:
     @tool("self_mod", Risk.CAUTION)
     async def create_tool(
         context: Context,
@@ -74,8 +58,8 @@ def _creator(is_built_in: Callable[[str], bool]) -> Tool:
     ) -> Result:
         """Make or replace a tool of your own. parameters is a flat JSON Schema. The script (shell,
         or start it with #!) runs like exec and reads its arguments as JSON on standard input."""
-        if is_built_in(name):
-            raise AutomatonError(f"{name} is a built-in tool. Choose another name.")
+        if holder := holder_of(name):
+            raise AutomatonError(f"{name} is {holder}. Choose another name.")
         others = set(SelfFolder(context.core).names_in("tools")) - {name}
         if len(others) >= _MOST_OWN_TOOLS:
             raise AutomatonError(f"You have {_MOST_OWN_TOOLS} tools, the most. Remove one first.")
