@@ -1,0 +1,206 @@
+"""An agent inside another Python program."""
+
+import asyncio
+import os
+import threading
+from collections.abc import Iterable
+from dataclasses import dataclass
+from decimal import Decimal
+from pathlib import Path
+
+from pydantic import TypeAdapter, ValidationError
+
+from automaton.core.base import Core
+from automaton.core.control import Control
+from automaton.core.errors import InputError
+from automaton.core.fields import Dollars, first_problem
+from automaton.core.home import Home
+from automaton.core.money import Usd
+from automaton.core.notices import Notice, NoticeKind
+from automaton.ledger.books import Entry
+from automaton.mind.journal import Journal, Turn
+from automaton.owner import actions, control, creation, talk, views
+from automaton.persona.skills import Skill, load_skills
+from automaton.policy.approvals import Approval, Approvals, Standing
+from automaton.runtime import agent as runtime
+from automaton.runtime.launch import require_runnable
+from automaton.tools.extensions.definition import ExtensionTool
+from automaton.tools.extensions.source import HOST_NAMESPACE
+from automaton.tools.extensions.store import Store, query_store
+
+Amount = Usd | Decimal | str | int | float
+"""In dollars."""
+
+_running_here: set[Home] = set()
+
+
+@dataclass(frozen=True)
+class Child:
+    name: str
+    status: str
+    home: Path | None
+
+
+class Agent:
+    """Acts with the owner's authority. Any thread may use it, whether or not the agent runs."""
+
+    def __init__(self, home: Home, tools: Iterable[ExtensionTool], passphrase: str | None) -> None:
+        """Use `create` or `open`."""
+        home.require_agent()
+        self._home = home
+        self._tools = _checked(tools)
+        self._passphrase = passphrase
+        self._of_thread = threading.local()
+
+    @classmethod
+    def create(
+        cls,
+        home: str | os.PathLike[str],
+        *,
+        name: str,
+        genesis: str,
+        model: str,
+        budget: Amount = 5,
+        cheap_model: str | None = None,
+        cheapest_model: str | None = None,
+        base_url: str | None = None,
+        network: str = "none",
+        creator: str | None = None,
+        message: str | None = None,
+        passphrase: str | None = None,
+        tools: Iterable[ExtensionTool] = (),
+    ) -> "Agent":
+        """What `automaton init` does. It calls no model."""
+        where, checked = Home.at(Path(home)), _checked(tools)
+        blueprint = creation.Blueprint(
+            name=name,
+            genesis=genesis,
+            model=model,
+            budget=_dollars(budget),
+            cheap_model=cheap_model,
+            cheapest_model=cheapest_model,
+            base_url=base_url,
+            message=message,
+            network=network,
+            creator=creator,
+            passphrase=passphrase,
+        )
+        creation.create(where, blueprint).database.close()
+        return cls(where, checked, passphrase)
+
+    @classmethod
+    def open(
+        cls,
+        home: str | os.PathLike[str] | None = None,
+        *,
+        tools: Iterable[ExtensionTool] = (),
+        passphrase: str | None = None,
+    ) -> "Agent":
+        """Without `home`, the one that the command line would use."""
+        return cls(Home.at(None if home is None else Path(home)), tools, passphrase)
+
+    def run(self) -> None:
+        """Live until a stop."""
+        asyncio.run(self.run_async())
+
+    def run_until_idle(self) -> None:
+        """Do all that is due now, then return."""
+        asyncio.run(self.run_async(until_idle=True))
+
+    async def run_async(self, *, until_idle: bool = False) -> None:
+        """The same on your own event loop. Cancelling it ends all it started, with no stop."""
+        core = self._core
+        with core.process.claim() as doorbell:
+            _running_here.add(self._home)
+            try:
+                require_runnable(core)
+                agent = runtime.Agent(core, self._passphrase, self._tools)
+                await agent.obey(agent.settle() if until_idle else agent.live(), doorbell)
+            finally:
+                _running_here.discard(self._home)
+
+    def say(self, text: str) -> None:
+        """The reply comes to `messages` once the agent has run."""
+        talk.say(self._core, text)
+
+    def fund(self, amount: Amount) -> None:
+        actions.fund(self._core, _dollars(amount))
+
+    def configure(self, key: str, value: str) -> None:
+        """What `automaton config set` does, for any key but `network`."""
+        if key.strip().lower() == "network":
+            raise InputError("A new network needs a new key. Use `automaton config set network`.")
+        actions.change_setting(self._core, key, value)
+
+    def pause(self) -> None:
+        control.halt(self._home, Control.PAUSED)
+
+    def resume(self) -> None:
+        control.resume(self._core)
+
+    def stop(self) -> None:
+        """Makes `run` return, and refuse until `resume`."""
+        if self._home not in _running_here:
+            control.halt(self._home, Control.STOPPED)
+            return
+        # `halt` waits and then kills the agent's process, which is the caller's own.
+        self._core.switch.engage(Control.STOPPED)
+        self._core.process.nudge()
+        self._core.audit.record("owner", Control.STOPPED)
+
+    def approvals(self) -> list[Approval]:
+        """Those that wait."""
+        return Approvals(self._core).live(Standing.PENDING)
+
+    def decide(self, approval_id: int, *, approve: bool) -> None:
+        actions.decide(self._core, approval_id, approve=approve)
+
+    def status(self) -> views.Status:
+        return views.status(self._core)
+
+    def messages(self, most: int = 100) -> list[Notice]:
+        """The latest that the agent wrote to its owner, oldest first."""
+        return self._core.notices.latest(most, NoticeKind.MESSAGE)
+
+    def turns(self, most: int = 100) -> list[Turn]:
+        """The latest, oldest first."""
+        return Journal(self._core.database, self._core.clock).latest_turns(most)
+
+    def transactions(self, *, after: int = 0) -> list[Entry]:
+        """The ledger's entries with an id above `after`, oldest first."""
+        return list(views.current_funds(self._core).books.entries(after=after))
+
+    def skills(self) -> list[Skill]:
+        return list(load_skills(self._core))
+
+    def children(self) -> list[Child]:
+        """Empty: an agent cannot have children in this release."""
+        return []
+
+    def store(self, extension: str = HOST_NAMESPACE) -> Store:
+        """An installed extension's, by its entry point's name, or else that of your `tools`."""
+        return Store(lambda *query: query_store(self._core.database, *query), extension)
+
+    @property
+    def _core(self) -> Core:
+        """An SQLite connection belongs to one thread."""
+        if not hasattr(self._of_thread, "core"):
+            self._of_thread.core = Core(self._home)
+        core: Core = self._of_thread.core
+        return core
+
+
+def _checked(tools: Iterable[object]) -> list[ExtensionTool]:
+    checked = []
+    for each in tools:
+        if not isinstance(each, ExtensionTool):
+            raise InputError(f"{each!r} is not a tool. Decorate it with @tool(category, risk).")
+        checked.append(each)
+    return checked
+
+
+def _dollars(amount: Amount) -> Usd:
+    try:
+        return TypeAdapter(Dollars).validate_python(amount)
+    except ValidationError as error:
+        raise InputError(first_problem(error)) from None

@@ -1,0 +1,1 @@
+"""Tools written in Python by the owner or by packages that the owner installed."""
