@@ -11,6 +11,7 @@ from automaton.cli import (
     approvals,
     create,
     life,
+    mcp,
     money,
     oversight,
     practice,
@@ -46,6 +47,7 @@ for commands in (
     settings,
     screen,
     secrets,
+    mcp,
     practice,
 ):
     app.add_typer(commands.app)

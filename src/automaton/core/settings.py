@@ -21,6 +21,9 @@ from automaton.core.money import Usd
 
 MOST_GENESIS_CHARACTERS = 16_000
 MOST_MESSAGE_CHARACTERS = 32_000
+MOST_MCP_SERVERS = 16
+# No `_`, which parts a server's name from its tool's.
+McpName = Annotated[str, Field(pattern=r"^[a-z][a-z0-9-]{0,19}$")]
 
 
 class Section(BaseModel):
@@ -147,6 +150,24 @@ class SandboxSettings(Section):
     )
 
 
+class McpServer(Section):
+    command: str | None = Field(
+        None, min_length=1, max_length=4000, description="Starts it in the sandbox, on stdio."
+    )
+    url: FetchedUrl | None = Field(None, description="Its streamable HTTP endpoint.")
+    secrets: list[str] = Field([], description="A command's variables, or a URL's bearer token.")
+    read_only: list[str] = Field([], description="More folders that the command may read.")
+    timeout_seconds: float = Field(60, gt=0, le=3600, description="The wait for one call.")
+
+    @model_validator(mode="after")
+    def _one_way(self) -> "McpServer":
+        if (self.command is None) == (self.url is None):
+            raise InputError("Give either a command or a URL.")
+        if self.url and (self.read_only or len(self.secrets) > 1):
+            raise InputError("A URL takes no folders, and one secret at most.")
+        return self
+
+
 class Settings(Section):
     name: str = Field(
         min_length=1, max_length=64, pattern=r"^[^\p{Cc}]*$", description="The agent's name."
@@ -176,3 +197,6 @@ class Settings(Section):
     chain: ChainSettings = Field(default_factory=ChainSettings)
     shop: ShopSettings = Field(default_factory=ShopSettings)
     sandbox: SandboxSettings = Field(default_factory=SandboxSettings)
+    mcp: dict[McpName, McpServer] = Field(
+        {}, max_length=MOST_MCP_SERVERS, description="MCP servers by name: see `automaton mcp`."
+    )

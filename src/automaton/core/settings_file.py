@@ -5,14 +5,18 @@ import tomllib
 from collections.abc import Iterator
 from decimal import Decimal
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from pydantic import ValidationError
 from pydantic.fields import FieldInfo
 
 from automaton.core.errors import AutomatonError, InputError, SettingsError
 from automaton.core.fields import first_problem
-from automaton.core.home import read_owners_file
+from automaton.core.home import read_owners_file, write_atomically
 from automaton.core.settings import Section, Settings
+
+if TYPE_CHECKING:
+    from tomlkit import TOMLDocument
 
 _MOST_BYTES = 1_000_000
 
@@ -54,6 +58,21 @@ class SettingsFile:
             ) from None
         except AutomatonError as error:
             raise SettingsError(str(error)) from None
+
+    def document(self) -> "TOMLDocument":
+        """To edit and `save`, keeping the owner's comments and layout."""
+        import tomlkit  # Only a change needs it, and it is slow to load.
+
+        try:
+            return tomlkit.parse(self.text())
+        except tomlkit.exceptions.TOMLKitError as error:
+            raise SettingsError(f"Mend {self.path}. It is not valid TOML: {error}.") from None
+
+    def save(self, document: "TOMLDocument") -> None:
+        """The file changes only if the result is valid."""
+        text = document.as_string()
+        parse_settings(text)
+        write_atomically(self.path.resolve(), text)
 
 
 def parse_settings(text: str) -> Settings:

@@ -9,7 +9,6 @@ from pydantic import BaseModel
 
 from automaton.core.errors import SettingsError
 from automaton.core.fields import model_name
-from automaton.core.home import write_atomically
 from automaton.core.money import Usd
 from automaton.core.settings import Settings
 from automaton.core.settings_file import SettingsFile, parse_settings, setting_fields, unknown_key
@@ -31,13 +30,7 @@ def get_setting(settings: Settings, key: str) -> object:
 
 def set_setting(file: SettingsFile, key: str, typed: str) -> None:
     """An empty value restores the default. The file changes only if the result is valid."""
-    import tomlkit  # Only a change needs it, and it is slow to load.
-
-    path = _path(key)
-    try:
-        document = tomlkit.parse(file.text())
-    except tomlkit.exceptions.TOMLKitError as error:
-        raise SettingsError(f"Mend {file.path}. It is not valid TOML: {error}.") from None
+    path, document = _path(key), file.document()
     table: MutableMapping[str, Any] = document
     for part in path[:-1]:
         table = table.setdefault(part, {})
@@ -52,11 +45,9 @@ def set_setting(file: SettingsFile, key: str, typed: str) -> None:
         listed = field is not None and get_origin(field.annotation) is list
         items = [item.strip() for item in storable(typed).split(",") if item.strip()]
         table[path[-1]] = items if listed else storable(typed)
-        checked = get_setting(parse_settings(tomlkit.dumps(document)), key)
+        checked = get_setting(parse_settings(document.as_string()), key)
         table[path[-1]] = _for_toml(checked)
-    text = tomlkit.dumps(document)
-    parse_settings(text)
-    write_atomically(file.path.resolve(), text)
+    file.save(document)
 
 
 def _path(key: str) -> list[str]:

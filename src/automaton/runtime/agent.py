@@ -3,8 +3,8 @@
 import asyncio
 import logging
 import os
-from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Sequence
+from contextlib import aclosing, asynccontextmanager, suppress
 from typing import Any
 
 from automaton.core.base import Core
@@ -17,6 +17,7 @@ from automaton.persona.change_log import Author
 from automaton.persona.changes import Changes
 from automaton.persona.constitution import Constitution
 from automaton.runtime.wiring import Parts
+from automaton.tools.extensions.definition import ExtensionTool
 from automaton.tools.schedule_files import follow_schedule_files
 
 log = logging.getLogger(__name__)
@@ -28,7 +29,9 @@ _PATIENCE_SECONDS = 10
 class Agent:
     """Make one only while holding the home's lock."""
 
-    def __init__(self, core: Core, passphrase: str | None = None) -> None:
+    def __init__(
+        self, core: Core, passphrase: str | None = None, tools: Sequence[ExtensionTool] = ()
+    ) -> None:
         self._core = core
         bank = open_bank(core, passphrase)
         bank.treasury.recover()
@@ -37,12 +40,16 @@ class Agent:
         if core.settings.network != "none":
             # A missing key or a wrong passphrase should show now, not at the first payment.
             bank.wallet.keyring.key(core.settings.network)
-        self._parts = Parts(core, bank)
+        self._parts = Parts(core, bank, tools)
         self._stirrings: list[asyncio.Event] = []
         self._be_born()
 
     async def settle(self) -> None:
         """Do all that is due now, then return."""
+        async with aclosing(self._parts.mcp):
+            await self._settle()
+
+    async def _settle(self) -> None:
         clock = self._core.clock
         await self._tick()
         await self._parts.storefront.office.finish()
@@ -56,7 +63,11 @@ class Agent:
         await self._tick()
 
     async def live(self) -> None:
-        async with self.open_for_business(), asyncio.TaskGroup() as loops:
+        async with (
+            aclosing(self._parts.mcp),
+            self.open_for_business(),
+            asyncio.TaskGroup() as loops,
+        ):
             loops.create_task(self._beat())
             loops.create_task(self._parts.servers.tend())
             loops.create_task(self._whenever_stirred(self._think))

@@ -22,15 +22,20 @@ def run(core: Core, *, until_idle: bool, passphrase: str | None) -> None:
     """Returns at a stop, at Ctrl-C or SIGTERM, or with `until_idle` when nothing is due."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt), core.process.claim() as doorbell:
-        # Checked under the lock: a later stop will find this process and ring.
-        if (control := core.switch.position) is Control.RETIRED:
-            raise StoppedError("The agent is retired, and never runs again.")
-        if control is Control.STOPPED:
-            raise StoppedError("The agent is stopped. Allow it to run with `automaton resume`.")
+        control = require_runnable(core)
         logging.getLogger("automaton").setLevel(core.settings.log_level.upper())
         funds = Funds(core)
         log.info("%s is %s with %s", core.settings.name, control, funds.balance())
         asyncio.run(_serve(_assemble(core, passphrase), doorbell, until_idle))
+
+
+def require_runnable(core: Core) -> Control:
+    """Call it under the lock: a later stop will find this process and ring."""
+    if (control := core.switch.position) is Control.RETIRED:
+        raise StoppedError("The agent is retired, and never runs again.")
+    if control is Control.STOPPED:
+        raise StoppedError("The agent is stopped. Allow it to run with `automaton resume`.")
+    return control
 
 
 def _assemble(core: Core, passphrase: str | None) -> "Agent":

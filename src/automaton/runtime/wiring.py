@@ -1,5 +1,7 @@
 """Puts one agent together. The only place that knows every part."""
 
+from collections.abc import Sequence
+
 from automaton.core.base import Core
 from automaton.heartbeat import tasks
 from automaton.heartbeat.beat import Heartbeat, Task
@@ -21,21 +23,27 @@ from automaton.sandbox.ports import Servers
 from automaton.sandbox.shell import Shell
 from automaton.shop.storefront import Storefront
 from automaton.tools.approved import ApprovedActions
-from automaton.tools.catalogue import BUILT_IN
+from automaton.tools.catalogue import BUILT_IN, Catalogue
 from automaton.tools.executor import Executor
+from automaton.tools.extensions.definition import ExtensionTool
+from automaton.tools.extensions.source import Extensions
 from automaton.tools.finance import treasury_rule
-from automaton.tools.own_catalogue import CatalogueWithOwnTools
+from automaton.tools.mcp.servers import McpServers
+from automaton.tools.mcp.source import McpTools
+from automaton.tools.own_catalogue import OwnTools
 from automaton.tools.tool import Facilities
 from automaton.treasury.bank import Bank
 
 
 class Parts:
-    def __init__(self, core: Core, bank: Bank) -> None:
+    def __init__(self, core: Core, bank: Bank, tools: Sequence[ExtensionTool] = ()) -> None:
         treasury, shell = bank.treasury, Shell(core)
-        catalogue = CatalogueWithOwnTools(core, BUILT_IN)
+        journal, inference = Journal(core.database, core.clock), Inference(core, bank)
+        self.mcp = McpServers(core, shell)
+        sources = [Extensions(inference, tools), McpTools(core, self.mcp), OwnTools(core)]
+        catalogue = Catalogue(core, BUILT_IN, sources)
         rules = [*BASIC_RULES, treasury_rule(treasury), hourly_changes(core)]
         self.executor = Executor(catalogue, rules)
-        journal, inference = Journal(core.database, core.clock), Inference(core, bank)
         turns = Turns(core, journal, inference, self.executor)
         worker = Commissions(core, lambda: self.facilities, journal, inference, catalogue, turns)
         self.facilities: Facilities = Facilities(

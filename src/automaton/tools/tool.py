@@ -20,6 +20,7 @@ from automaton.sandbox.shell import Shell
 from automaton.shop.workshop import Worker
 from automaton.treasury.bank import Bank
 from automaton.treasury.gate import Treasury
+from automaton.treasury.tab import Tab
 
 
 class Effect(StrEnum):
@@ -67,6 +68,8 @@ class Context(Facilities):
     exposure: Exposure = Exposure.NONE
     approval: Approval | None = None
     """Set when the runtime carries out a call that the owner approved."""
+    tab: Tab | None = None
+    """What the calling wake may spend on thinking. None in an approved action."""
 
     @property
     def tainted(self) -> bool:
