@@ -3,6 +3,7 @@
 import io
 import re
 import sys
+import tempfile
 from itertools import groupby
 from pathlib import Path
 
@@ -15,7 +16,10 @@ from automaton.cli.settings import as_typed
 from automaton.cli.story import tell_the_story
 from automaton.core.money import ZERO
 from automaton.core.settings_file import setting_fields
-from automaton.runtime.wiring import every_built_in_tool
+from automaton.core.home import Home
+from automaton.owner.creation import Blueprint, create
+from automaton.owner.wallet import open_bank
+from automaton.runtime.wiring import Parts
 from automaton.treasury.limits import RULES
 
 FOLDER = Path(__file__).parent
@@ -75,7 +79,10 @@ def tools():
         call = tool.usage.partition("): ")[0] + ")"
         return f"**`{call}`**" if tool.everyday else f"`{call}`", tool.risk, tool.description
 
-    ordered = sorted(every_built_in_tool(), key=lambda tool: tool.category)
+    with tempfile.TemporaryDirectory() as folder:
+        core = create(Home.at(Path(folder)), Blueprint("Any", "Any.", "ollama:any", ZERO))
+        built_in = Parts(core, open_bank(core)).catalogue.built_in
+    ordered = sorted(built_in, key=lambda tool: tool.category)
     sections = (
         f"## {category}\n\n" + table(("Tool", "Risk", "What the model is told"), map(row, group))
         for category, group in groupby(ordered, key=lambda tool: tool.category)

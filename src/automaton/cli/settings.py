@@ -30,7 +30,7 @@ Key = Annotated[str, typer.Argument(help="A dotted key, such as pace.max_per_wak
 def get(key: Key, home: HomeOption = None, as_json: JsonOption = False) -> None:
     """Show one setting."""
     value = configuration.get_setting(open_core(home).settings, key)
-    show_json(value) if as_json else show(_as_typed(value))
+    show_json(value) if as_json else show(as_typed(value))
 
 
 @config.command("set", context_settings=DASHED_VALUES)
@@ -45,7 +45,7 @@ def set_(
         actions.change_network(core, value, passphrase_for(core))
         return show_funding(core)
     actions.change_setting(core, key, value)
-    show(f"{key} = {_as_typed(configuration.get_setting(core.settings, key))}")
+    show(f"{key} = {as_typed(configuration.get_setting(core.settings, key))}")
 
 
 @config.command("list")
@@ -54,7 +54,7 @@ def list_(home: HomeOption = None, as_json: JsonOption = False) -> None:
     values = configuration.all_settings(open_core(home).settings)
     if as_json:
         return show_json(values)
-    show_fields((key, excerpt(_as_typed(value), 100)) for key, value in values.items())
+    show_fields((key, excerpt(as_typed(value), 100)) for key, value in values.items())
 
 
 @app.command()
@@ -69,14 +69,14 @@ def key(
     show(f"Stored {variable} in {core.home.private}.")
 
 
-def _as_typed(value: object) -> str:
+def as_typed(value: object) -> str:
     if isinstance(value, Usd):
         return value.short
     if isinstance(value, list):
         return ",".join(map(str, value))
     if isinstance(value, dict):
         return ",".join(
-            f"{name}: {_as_typed(each)}" if isinstance(each, dict) else f"{name}={_as_typed(each)}"
+            f"{name}: {as_typed(each)}" if isinstance(each, dict) else f"{name}={as_typed(each)}"
             for name, each in value.items()
         )
     return "" if value is None else str(value)

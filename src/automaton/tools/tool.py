@@ -72,6 +72,8 @@ class Context(Facilities):
     tab: Tab | None = None
     approval: Approval | None = None
     """Set when the runtime carries out a call that the owner approved."""
+    tab: Tab | None = None
+    """What the calling wake may spend on thinking. None in an approved action."""
 
     @property
     def tainted(self) -> bool:
