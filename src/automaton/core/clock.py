@@ -1,6 +1,5 @@
 """Time comes in as an argument, so that a month can pass in a second. Moments are Unix seconds."""
 
-import asyncio
 import time
 from datetime import UTC, datetime
 
@@ -14,7 +13,7 @@ class Clock:
         return time.time()
 
     async def sleep(self, seconds: float) -> None:
-        await asyncio.sleep(seconds)
+        await _sleep(seconds)
 
 
 class ManualClock(Clock):
@@ -31,7 +30,13 @@ class ManualClock(Clock):
 
     async def sleep(self, seconds: float) -> None:
         self.advance(seconds)
-        await asyncio.sleep(0)
+        await _sleep(0)
+
+
+async def _sleep(seconds: float) -> None:
+    import asyncio  # Most commands never wait, and it is slow to load.
+
+    await asyncio.sleep(seconds)
 
 
 def utc(moment: float) -> datetime:

@@ -39,7 +39,7 @@ class Agent:
         Changes(core, Author.OWNER).recover()
         if core.settings.network != "none":
             # A missing key or a wrong passphrase should show now, not at the first payment.
-            bank.wallet.keyring.key(core.settings.network)
+            bank.wallet.keyring.check(core.settings.network)
         self._parts = Parts(core, bank, tools)
         self._stirrings: list[asyncio.Event] = []
         self._be_born()
@@ -122,7 +122,8 @@ class Agent:
             next_at = await work()
             seconds = None if next_at is None else next_at - self._core.clock.now()
             with suppress(TimeoutError):
-                await asyncio.wait_for(stirred.wait(), seconds)
+                async with asyncio.timeout(seconds):
+                    await stirred.wait()
 
     def _stir(self) -> None:
         for stirred in self._stirrings:

@@ -69,7 +69,6 @@ class Context(Facilities):
     turn: int
     exposure: Exposure = Exposure.NONE
     delegated: bool = False
-    tab: Tab | None = None
     approval: Approval | None = None
     """Set when the runtime carries out a call that the owner approved."""
     tab: Tab | None = None

@@ -68,6 +68,11 @@ class Keyring:
             self._unlocked[network] = key
         return self._unlocked[network]
 
+    def check(self, network: str) -> None:
+        """Fails if the key is missing or locked. Skips the slow libraries where it can."""
+        self.ensure(network)
+        self.key(network) if self.encrypted else self._read(network)
+
     def export(self, network: str, file: Path, passphrase: str) -> None:
         if file.exists():
             raise AutomatonError(f"{file} exists, and is never overwritten. Name another file.")
