@@ -1,0 +1,93 @@
+"""Files the agent's own turns and its owner's words as episodes, by rule and at no token cost."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from automaton.core.inbox import Message
+from automaton.core.origin import Exposure, Origin
+from automaton.core.text import excerpt, json_object
+from automaton.memory.kinds import Activity, Outcome, episode
+from automaton.memory.store import Memories
+from automaton.mind.journal import Call, Turn, Wake
+from automaton.tools.catalogue import BUILT_IN, DISPATCHER
+from automaton.tools.tool import Effect
+from automaton.treasury.limits import Cause
+
+_CATEGORIES = {tool.name: tool.category for tool in BUILT_IN}
+_STRATEGIC_CATEGORIES = ("financial", "shop", "self_mod")
+_SPEAKING_TOOL = "message_owner"
+_LONGEST_SUMMARY = 600
+
+
+def file_messages(memories: Memories, wake: Wake, messages: Sequence[Message]) -> None:
+    for message in messages:
+        if message.origin is Origin.OWNER:
+            said = episode(message.text, Activity.COMMUNICATION, Outcome.NEUTRAL, wake.id)
+            memories.keep(replace(said, origin=Origin.OWNER, weight=1))
+
+
+def file_turn(memories: Memories, wake: Wake) -> None:
+    """For a wake whose last turn has all its results. An idle turn leaves nothing."""
+    turn = wake.turns[-1]
+    calls = [call for call in turn.calls if _worth_filing(call)]
+    last_words = all(call.effect == Effect.SLEEP for call in turn.calls)
+    reports = turn.text and last_words and (wake.cause is Cause.OWNER or wake.fruitful)
+    if not calls and not reports:
+        return
+    filed = episode(_summary(turn, calls), _activity(calls), _outcome(calls), wake.id)
+    memories.keep(replace(filed, key=turn_key(turn), tainted=wake.exposure is not Exposure.NONE))
+
+
+def turn_key(turn: Turn) -> str:
+    return f"turn:{turn.id}"
+
+
+def _worth_filing(call: Call) -> bool:
+    """A copy of what a memory tool stored would outlive `forget`."""
+    name = _tool_name(call)
+    eventful = call.progress or call.effect == Effect.REFUSED or name == _SPEAKING_TOOL
+    return eventful and _CATEGORIES.get(name) != "memory"
+
+
+def _tool_name(call: Call) -> str:
+    return str(json_object(call.arguments).get("name")) if call.name == DISPATCHER else call.name
+
+
+def _summary(turn: Turn, calls: list[Call]) -> str:
+    if not calls:
+        return excerpt(turn.text, _LONGEST_SUMMARY)
+    room = _LONGEST_SUMMARY // (2 * len(calls) + 1)
+    steps = (
+        f"{excerpt(call.name, 40)} {excerpt(call.arguments, room)} "
+        f"-> {excerpt(call.result or '', room)}"
+        for call in calls
+    )
+    return f"{excerpt(turn.text, room)} {'; '.join(steps)}".strip()
+
+
+def _failed(call: Call) -> bool:
+    return call.effect == Effect.REFUSED or (call.result or "").startswith("[exit ")
+
+
+def _outcome(calls: list[Call]) -> Outcome:
+    if not calls:
+        return Outcome.NEUTRAL
+    if all(map(_failed, calls)):
+        return Outcome.FAILURE
+    return Outcome.PARTIAL if any(map(_failed, calls)) else Outcome.SUCCESS
+
+
+def _activity(calls: list[Call]) -> Activity:
+    if any(map(_failed, calls)):
+        return Activity.ERROR
+    names = {_tool_name(call) for call in calls} - {_SPEAKING_TOOL}
+    categories = {_CATEGORIES.get(name) for name in names}
+    if not names:
+        return Activity.COMMUNICATION
+    if categories.intersection(_STRATEGIC_CATEGORIES):
+        return Activity.STRATEGIC
+    return (
+        Activity.MAINTENANCE
+        if categories <= {"survival", "scheduling", "skills"}
+        else Activity.PRODUCTIVE
+    )
