@@ -3,6 +3,7 @@
 LoCoMo is by Snap Research, under CC BY-NC 4.0, so it is not part of this repository.
 """
 
+import gc
 import json
 import random
 import re
@@ -76,6 +77,7 @@ def measure_recall(path):
 
 def report(name, action, cases):
     """Processor time, which other work on the machine disturbs least."""
+    gc.freeze()  # Or a collection of all imported modules lands on one case at random.
     times = []
     for case in cases:
         start = time.process_time()
