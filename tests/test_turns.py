@@ -88,12 +88,11 @@ def test_a_fact_is_found_later_and_reaches_the_briefing(ada, provider):
         call("remember_fact", category="shop", key="port", value="The server listens on 9000."),
         Answer(calls=facts),
     )
-    assert ada.use("recall_facts", query='"listening" OR (*') == (
-        "shop/port: The server listens on 9000."
-    )
+    [found] = ada.use("recall_facts", query='"listening" OR (*').splitlines()
+    assert found.endswith("] shop/port: The server listens on 9000.")
     ada.do("say", "Where does the server listen?")
     ada.settle()
-    assert "- shop/port: The server listens on 9000." in provider.text_of()
+    assert "] shop/port: The server listens on 9000." in provider.text_of()
 
 
 def test_a_message_joins_a_wake_that_is_under_way(owner, provider):

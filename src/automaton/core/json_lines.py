@@ -35,14 +35,22 @@ class Record:
 
 def read_json_lines(path: Path | None, most_bytes: int = MOST_BYTES) -> list[Record]:
     """An object for each line that is not blank. With no path, reads standard input."""
-    name = str(path) if path else "standard input"
-    # Not splitlines(): a JSON string may hold U+2028 as it is.
-    lines = _read(path, name, most_bytes).split("\n")
     return [
-        _parse(line, f"Line {number} of {name}")
-        for number, line in enumerate(lines, 1)
+        _parse(line, f"Line {number} of {_name(path)}")
+        for number, line in enumerate(read_lines(path, most_bytes), 1)
         if line.strip()
     ]
+
+
+def read_lines(path: Path | None, most_bytes: int = MOST_BYTES) -> list[str]:
+    """Blank ones too, so that each keeps its number."""
+    text = _read(path, _name(path), most_bytes)
+    # Not splitlines(): a JSON string may hold U+2028 as it is.
+    return text.removesuffix("\n").split("\n") if text else []
+
+
+def _name(path: Path | None) -> str:
+    return str(path) if path else "standard input"
 
 
 def _read(path: Path | None, name: str, most_bytes: int) -> str:

@@ -147,6 +147,19 @@ class SandboxSettings(Section):
     )
 
 
+class MemorySettings(Section):
+    working_entries: int = Field(
+        20, ge=1, le=1000, description="Goals and notes; the lowest priority is archived first."
+    )
+    episode_days: int = Field(30, ge=1, le=36_500, description="Older turns are archived.")
+    facts: int = Field(
+        500, ge=1, le=100_000, description="Its own facts; the longest unused is archived first."
+    )
+    recall_tokens: int = Field(
+        600, ge=0, le=100_000, description="Memories put beside a message of yours; 0 for none."
+    )
+
+
 class Settings(Section):
     name: str = Field(
         min_length=1, max_length=64, pattern=r"^[^\p{Cc}]*$", description="The agent's name."
@@ -174,5 +187,6 @@ class Settings(Section):
     pace: Pace = Field(default_factory=Pace)
     treasury: TreasuryLimits = Field(default_factory=TreasuryLimits)
     chain: ChainSettings = Field(default_factory=ChainSettings)
+    memory: MemorySettings = Field(default_factory=MemorySettings)
     shop: ShopSettings = Field(default_factory=ShopSettings)
     sandbox: SandboxSettings = Field(default_factory=SandboxSettings)

@@ -23,7 +23,7 @@ from pydantic_ai.usage import RequestUsage
 from automaton.core.text import storable
 
 # Prose runs at 4.7 bytes a token, code at 4.2, JSON at 3.2; nothing runs below one.
-_LIKELY_BYTES_PER_TOKEN = 3.5
+LIKELY_BYTES_PER_TOKEN = 3.5
 _MOST_TOKENS = 10**8
 _FRAMING_TOKENS = 24
 
@@ -138,4 +138,4 @@ def _size(message: ModelMessage) -> int:
 
 
 def _likely(size: int) -> int:
-    return round(size / _LIKELY_BYTES_PER_TOKEN)
+    return round(size / LIKELY_BYTES_PER_TOKEN)

@@ -11,7 +11,8 @@ from automaton.inference.faults import Setbacks
 from automaton.inference.metered import ModelUnavailableError
 from automaton.mind import brakes, prompt
 from automaton.mind.agenda import Agenda
-from automaton.mind.briefing import Briefing, render
+from automaton.mind.briefing import Briefing
+from automaton.mind.filing import file_messages, file_turn
 from automaton.mind.journal import Journal, Wake
 from automaton.mind.turns import Turns, with_results
 from automaton.sandbox.confinement import SandboxError
@@ -38,7 +39,8 @@ class OwnTurns:
         self._agenda = agenda
         self._catalogue = catalogue
         self._turns = turns
-        self._briefing = Briefing(self._core, facilities.treasury.funds, facilities.facts, journal)
+        self._memories = facilities.memories
+        self._briefing = Briefing(self._core, facilities.treasury.funds, self._memories, journal)
 
     async def conversation_of(self, wake: Wake) -> Conversation:
         """The wake's stored conversation, byte for byte, or a new one."""
@@ -56,6 +58,9 @@ class OwnTurns:
 
         def once_saved() -> None:
             self._core.inbox.claim(messages, wake.id)
+            file_messages(self._memories, wake, messages)
+            if not wake.turns[-1].calls:
+                file_turn(self._memories, wake)
             self._agenda.set_obstacle(None)
             self._core.notices.clear("obstacle")
 
@@ -91,7 +96,7 @@ class OwnTurns:
         origin = Origin.OWNER if wake.cause is Cause.OWNER else Origin.SELF
         turn = wake.turns[-1].id
         context = Context(**vars(self._facilities), origin=origin, wake=wake.id, turn=turn)
-        await self._turns.act(wake, context)
+        await self._turns.act(wake, context, once_done=lambda: file_turn(self._memories, wake))
 
     async def _instructions(self) -> str:
         shell_problem = None
@@ -111,9 +116,10 @@ class OwnTurns:
     def _request(self, wake: Wake, conversation: Conversation, messages: list[Message]) -> Request:
         status = self._briefing.status(brakes.warning(wake, self._core.settings.pace))
         if wake.instructions is not None:
-            return with_results(wake, conversation, status, render(self._screened(wake, messages)))
+            addition = self._briefing.addition(wake, self._screened(wake, messages))
+            return with_results(wake, conversation, status, addition)
         read = self._screened(wake, [*self._core.inbox.claimed_by(wake.id), *messages])
-        opening = self._briefing.opening(read)
+        opening = self._briefing.opening(wake, read)
         if OUTSIDE_MARK in opening + conversation.instructions:
             wake.exposure = max(wake.exposure, Exposure.OUTSIDE)
         return conversation.ask([], f"{opening}\n\n{status}")

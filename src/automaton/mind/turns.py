@@ -74,8 +74,13 @@ class Turns:
             once_saved()
         log.info("%s", describe_turn(turn))
 
-    async def act(self, wake: Wake, context: Context) -> None:
-        """Run the last turn's calls that have no result yet, unless the owner intervenes."""
+    async def act(
+        self, wake: Wake, context: Context, once_done: Callable[[], None] = lambda: None
+    ) -> None:
+        """Run the last turn's calls that have no result yet, unless the owner intervenes.
+
+        `once_done` runs in the transaction that saves the last result.
+        """
         for position, call in enumerate(wake.turns[-1].calls):
             if call.result is not None or self._core.switch.position is not Control.ACTIVE:
                 continue
@@ -86,7 +91,10 @@ class Turns:
                 self._journal.save_call(call)
                 current = replace(context, exposure=wake.exposure)
                 outcome = await self._executor.run(current, call.name, call.arguments, position)
-            self._finish(wake, call, outcome)
+            with self._core.database.transaction():
+                self._finish(wake, call, outcome)
+                if call is wake.turns[-1].calls[-1]:
+                    once_done()
 
     def _finish(self, wake: Wake, call: Call, outcome: Outcome) -> None:
         call.result, call.effect, call.fingerprint = (

@@ -6,7 +6,7 @@ from automaton.heartbeat.beat import Heartbeat, Task
 from automaton.heartbeat.schedules import Schedules
 from automaton.heartbeat.updates import updates
 from automaton.inference.metered import Inference
-from automaton.memory.facts import Facts
+from automaton.memory.store import Memories
 from automaton.mind.agenda import Agenda
 from automaton.mind.commissions import Commissions
 from automaton.mind.journal import Journal
@@ -45,7 +45,7 @@ class Parts:
             approvals=Approvals(core),
             shell=shell,
             workspace=Folder(core.home.workspace.resolve()),
-            facts=Facts(core.database, core.clock),
+            memories=Memories(core),
             schedules=Schedules(core.database, core.clock),
             worker=worker,
         )

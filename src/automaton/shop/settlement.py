@@ -9,6 +9,7 @@ from automaton.core.control import Control
 from automaton.core.errors import AutomatonError
 from automaton.core.notices import NoticeKind
 from automaton.ledger import accounts
+from automaton.memory.relationships import Dealing, Relationships
 from automaton.shop.figures import sales_account
 from automaton.shop.orders import Order, Orders, Stage
 from automaton.shop.services import Services
@@ -29,6 +30,7 @@ class Settlement:
         self._treasury = bank.treasury
         self._orders = Orders(core.database, core.clock)
         self._services = Services(core.database)
+        self._relationships = Relationships(core)
         self._one_at_a_time = asyncio.Lock()
 
     async def close_orders(self) -> None:
@@ -80,6 +82,7 @@ class Settlement:
         )
         self._orders.move(order, Stage.DELIVERED)
         self._services.count(order.service, delivered=1)
+        self._relationships.record(order.payer, Dealing.ORDER_DELIVERED)
         log.debug("order %s: sold %s for %s", order.id, order.service, payment.amount)
 
     async def _refund(self, order: Order, paid: Payment) -> None:
@@ -105,5 +108,6 @@ class Settlement:
         with self._core.database.transaction():
             if self._orders.move(order, Stage.REFUNDED):
                 self._services.count(order.service, refunded=1)
+                self._relationships.record(order.payer, Dealing.ORDER_REFUNDED)
             self._core.notices.clear("refund")
         log.info("order %s: refunded %s. %s", order.id, paid.amount, order.remark)

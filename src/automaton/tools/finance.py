@@ -15,6 +15,7 @@ from automaton.core.notices import NoticeKind
 from automaton.core.text import excerpt
 from automaton.ledger import accounts
 from automaton.ledger.report import profit_and_loss
+from automaton.memory.relationships import Dealing, Relationships
 from automaton.policy.engine import Action, Concern, Denial, Risk, Rule
 from automaton.tools.tool import Context, Effect, Result, tool
 from automaton.treasury.gate import Treasury
@@ -83,6 +84,9 @@ async def x402_fetch(
     fetched = await Purchases(context.core, context.bank).fetch(request, guard, context.approval)
     if (payment := fetched.payment) is None:
         return Result(fetched.text or "[empty reply]", Effect.OBSERVED, seller_of(request))
+    if not fetched.unfinished and (fetched.delivered or payment.state is State.SETTLED):
+        dealing = Dealing.PURCHASE_DELIVERED if fetched.delivered else Dealing.PURCHASE_UNDELIVERED
+        Relationships(context.core).record(seller_of(request), dealing, payment.id)
     if fetched.delivered:
         text = f"[paid {payment.amount}]\n{fetched.text}"
         if fetched.unfinished:

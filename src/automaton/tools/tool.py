@@ -8,11 +8,12 @@ from functools import cached_property
 from typing import Any, Concatenate
 
 from pydantic import BaseModel, ConfigDict, create_model
+from pydantic.json_schema import SkipJsonSchema
 
 from automaton.core.base import Core
 from automaton.core.origin import Exposure, Origin
 from automaton.heartbeat.schedules import Schedules
-from automaton.memory.facts import Facts
+from automaton.memory.store import Memories
 from automaton.policy.approvals import Approval, Approvals
 from automaton.policy.engine import Risk
 from automaton.sandbox.files import Folder
@@ -20,6 +21,9 @@ from automaton.sandbox.shell import Shell
 from automaton.shop.workshop import Worker
 from automaton.treasury.bank import Bank
 from automaton.treasury.gate import Treasury
+
+Unlisted = SkipJsonSchema()  # type: ignore[type-arg]
+"""Marks an argument that is accepted, but not worth its tokens in the schema."""
 
 
 class Effect(StrEnum):
@@ -52,7 +56,7 @@ class Facilities:
     approvals: Approvals
     shell: Shell
     workspace: Folder
-    facts: Facts
+    memories: Memories
     schedules: Schedules
     worker: Worker
 
