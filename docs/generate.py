@@ -14,9 +14,9 @@ from typer.main import get_command
 from automaton.cli.main import application
 from automaton.cli.settings import as_typed
 from automaton.cli.story import tell_the_story
+from automaton.core.home import Home
 from automaton.core.money import ZERO
 from automaton.core.settings_file import setting_fields
-from automaton.core.home import Home
 from automaton.owner.creation import Blueprint, create
 from automaton.owner.wallet import open_bank
 from automaton.runtime.wiring import Parts
@@ -56,7 +56,9 @@ def commands():
         return parameter.opts[0] + value
 
     pages = "\n".join(described(get_command(application()), []))
-    return f"# Commands\n\nEach follows `automaton`, and takes `--home DIR` and `--help`.\n\n{pages}"
+    return (
+        f"# Commands\n\nEach follows `automaton`, and takes `--home DIR` and `--help`.\n\n{pages}"
+    )
 
 
 def settings():

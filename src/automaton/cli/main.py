@@ -3,58 +3,43 @@
 import os
 import sqlite3
 import sys
+from importlib import import_module
 from typing import Annotated
 
 import typer
 
-from automaton.cli import (
-    approvals,
-    create,
-    life,
-    mcp,
-    money,
-    oversight,
-    practice,
-    screen,
-    secrets,
-    settings,
-    shop,
-    skills,
-    soul,
-    talk,
-    wallet,
-    watch,
-)
 from automaton.cli.common import HomeOption, show, show_error
 from automaton.core.errors import AutomatonError
 
-app = typer.Typer(
-    help="An AI agent that pays its own way, within your limits.",
-    no_args_is_help=True,
-    add_completion=False,
-    rich_markup_mode=None,
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"]},
+# Those that must be quickest come first, since modules load only until the command is found.
+_MODULES = (
+    *("watch", "talk", "life", "money", "create", "settings", "wallet", "approvals", "shop"),
+    *("memory", "skills", "soul", "oversight", "secrets", "mcp", "screen", "practice"),
 )
-for commands in (
-    create,
-    life,
-    talk,
-    watch,
-    money,
-    wallet,
-    approvals,
-    shop,
-    oversight,
-    soul,
-    skills,
-    settings,
-    screen,
-    secrets,
-    mcp,
-    practice,
-):
-    app.add_typer(commands.app)
+
+
+def application(command: str = "") -> typer.Typer:
+    """With every command, or with as many as it takes to reach `command`."""
+    app = typer.Typer(
+        help="An AI agent that pays its own way, within your limits.",
+        no_args_is_help=True,
+        add_completion=False,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    app.callback()(_options)
+    for name in _MODULES:
+        commands: typer.Typer = import_module(f"automaton.cli.{name}").app
+        app.add_typer(commands)
+        if command in _names(commands):
+            break
+    return app
+
+
+def _names(commands: typer.Typer) -> list[str | None]:
+    single = [c.name or getattr(c.callback, "__name__", "") for c in commands.registered_commands]
+    return [*single, *(group.name for group in commands.registered_groups)]
 
 
 def _show_version(asked: bool) -> None:
@@ -65,7 +50,6 @@ def _show_version(asked: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
 def _options(
     home: HomeOption = None,
     version: Annotated[
@@ -78,7 +62,7 @@ def _options(
 
 def main() -> None:
     try:
-        app(prog_name="automaton")
+        application(next(iter(sys.argv[1:]), ""))(prog_name="automaton")
     except Exception as error:
         cause: BaseException = error
         while isinstance(cause, BaseExceptionGroup):

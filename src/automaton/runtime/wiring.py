@@ -8,7 +8,7 @@ from automaton.heartbeat.beat import Heartbeat, Task
 from automaton.heartbeat.schedules import Schedules
 from automaton.heartbeat.updates import updates
 from automaton.inference.metered import Inference
-from automaton.memory.facts import Facts
+from automaton.memory.store import Memories
 from automaton.mind.agenda import Agenda
 from automaton.mind.aside import Aside
 from automaton.mind.commissions import Commissions
@@ -30,10 +30,10 @@ from automaton.tools.executor import Executor
 from automaton.tools.extensions.definition import ExtensionTool
 from automaton.tools.extensions.source import Extensions
 from automaton.tools.finance import treasury_rule
-from automaton.tools.reflection import daily_reflection
 from automaton.tools.mcp.servers import McpServers
 from automaton.tools.mcp.source import McpTools
 from automaton.tools.own_catalogue import OwnTools
+from automaton.tools.reflection import daily_reflection
 from automaton.tools.tool import Facilities
 from automaton.treasury.bank import Bank
 
@@ -60,7 +60,7 @@ class Parts:
             approvals=Approvals(core),
             shell=shell,
             workspace=Folder(core.home.workspace.resolve()),
-            facts=Facts(core.database, core.clock),
+            memories=Memories(core),
             schedules=Schedules(core.database, core.clock),
             worker=worker,
         )
