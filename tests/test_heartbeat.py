@@ -109,7 +109,8 @@ def test_a_task_that_always_throws_backs_off_and_wakes_nobody(ada, provider):
 
 def test_a_leased_schedule_is_not_taken_twice_until_the_lease_ends(ada):
     schedules = Schedules(Core(Home.at(ada.home)).database, ada.clock)
-    schedules.put("job", "any", None)
+    schedules.put("job", "any", EVERY_MINUTE)
+    ada.clock.advance(MINUTE)
     job = schedules.all()[-1]
     assert [schedules.lease(job, 120), schedules.lease(job, 120)] == [True, False]
     ada.clock.advance(121)

@@ -234,7 +234,7 @@ def test_purchases_and_the_screen_move_trust_and_talk_only_lowers_it(owner, prac
 
 
 def test_orders_move_trust_and_neither_read_nor_leave_memories(owner, practice, provider):
-    owner.join(practice, "100").set(shop__port=0)
+    owner.join(practice, "100")
     owner.do("memory", "add", "Walrus poems are my secret.")
     terms = ("--description", "Poems.", "--price", "1", "--instructions", "Write a poem.")
     owner.do("services", "publish", "poem", *terms)

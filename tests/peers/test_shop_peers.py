@@ -49,11 +49,10 @@ def test_the_documented_nginx_setup_works(seller, tmp_path):
     documented = (ROOT / "docs/nginx.conf").read_text().replace("http://127.0.0.1:8402", shop)
     kinds = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
     scratch = "".join(f"{kind}_temp_path {tmp_path};" for kind in kinds)
-    user = f"user {tmp_path.owner()} {tmp_path.group()};"
     (tmp_path / "nginx.conf").write_text(
-        user
-        + f"daemon off; master_process off; pid {tmp_path}/pid; events {{}} http {{ access_log off; "
-        f"{scratch} server {{ listen 127.0.0.1:{port}; {documented} }} }}"
+        f"user {tmp_path.owner()} {tmp_path.group()}; daemon off; master_process off; "
+        f"pid {tmp_path}/pid; events {{}} http {{ access_log off; {scratch} "
+        f"server {{ listen 127.0.0.1:{port}; {documented} }} }}"
     )
     command = [ROOT / ".peers/bin/nginx", "-e", "stderr", "-c", tmp_path / "nginx.conf"]
     with subprocess.Popen(command) as nginx:

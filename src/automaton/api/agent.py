@@ -20,7 +20,7 @@ from automaton.core.notices import Notice, NoticeKind
 from automaton.ledger.books import Entry
 from automaton.mind.journal import Journal, Turn
 from automaton.owner import actions, control, creation, talk, views
-from automaton.persona.skills import Skill, load_skills
+from automaton.persona.skills import Skill, Skills
 from automaton.policy.approvals import Approval, Approvals, Standing
 from automaton.runtime import agent as runtime
 from automaton.runtime.launch import require_runnable
@@ -171,7 +171,7 @@ class Agent:
         return list(views.current_funds(self._core).books.entries(after=after))
 
     def skills(self) -> list[Skill]:
-        return list(load_skills(self._core))
+        return Skills(self._core).all()
 
     def children(self) -> list[Child]:
         """Empty: an agent cannot have children in this release."""

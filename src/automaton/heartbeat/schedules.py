@@ -85,6 +85,9 @@ class Schedules:
     def lease(self, schedule: Schedule, seconds: float) -> bool:
         """Take a due schedule. If its run dies with the process, it waits out the lease."""
         now = self._clock.now()
+        if schedule.cron is None:
+            # The runtime's own tasks are safe to repeat, and an idle tick should write little.
+            return schedule.due_at <= now
         sql = (
             "UPDATE schedules SET leased_until = ? WHERE id = ? AND max(due_at, leased_until) <= ?"
         )
@@ -92,6 +95,8 @@ class Schedules:
 
     def succeeded(self, schedule: Schedule, result: str | None, *, least_gap: float) -> None:
         """Runs that were missed are not made up."""
+        if schedule.cron is None and not schedule.failures and result == schedule.last_result:
+            return
         due_at = self._next(schedule, least_gap)
         self._database.update(
             "schedules", schedule.id, due_at=due_at, leased_until=0, failures=0, last_result=result
