@@ -75,7 +75,10 @@ def test_a_slow_order_gets_a_status_url(seller, buyer, provider, monkeypatch):
     assert seller.json("report")["revenue"] == "0.500000"
 
 
-@pytest.mark.parametrize("failure", [say("DECLINE: not a season."), error(500, "server_error")])
+@pytest.mark.parametrize(
+    "failure",
+    [say("DECLINE: not a season."), say("Half a", cut_off=True), error(500, "server_error")],
+)
 def test_work_that_fails_is_refunded_once(seller, buyer, provider, failure):
     provider.script = [failure]
     reply = order(seller, buyer)
@@ -96,10 +99,9 @@ def test_an_order_thinks_for_less_than_its_price(seller, buyer, provider):
 def test_orders_that_always_fail_stop_at_the_strangers_budget(seller, buyer, provider):
     seller.set(pace__strangers_daily="0.03")
     dear = {"prompt_tokens": 1000, "completion_tokens": 500, "total_tokens": 1500}
-    assert order(seller, buyer).status_code == 200
     provider.otherwise = say("DECLINE: no.", usage=dear)
     assert [order(seller, buyer).status_code for _ in range(5)] == [422, 422, 422, 503, 503]
-    assert buyer.balance == 10 - PRICE
+    assert buyer.balance == 10
     seller.wait(DAY + MINUTE)
     assert order(seller, buyer).status_code == 422
 
@@ -129,6 +131,28 @@ def test_an_order_cut_off_by_kill_9_is_refunded(seller, buyer, provider, afterwa
     else:
         seller.do("retire", "--to", new_address(), "--yes")
     assert (buyer.balance, seller.json("orders")[0]["status"]) == (10, "refunded")
+
+
+def test_play_money_buys_no_more_real_thinking_than_the_strangers_budget(seller, buyer):
+    seller.set(pace__strangers_daily="0.02")
+    statuses = [order(seller, buyer).status_code for _ in range(8)]
+    assert (statuses[0], statuses[-1]) == (200, 503)
+    assert Decimal(seller.json("report")["by_service"]["haiku"]["cost"]) <= Decimal("0.02")
+
+
+def test_sales_that_pay_for_their_thinking_are_not_limited(seller, buyer):
+    seller.chain.faucet(seller.address, "1")
+    gateway = {"models__payment": "x402", "models__base_url": seller.chain.gateway_url}
+    seller.set(pace__strangers_daily="0.02", **gateway)
+    seller.settle()
+    assert {order(seller, buyer).status_code for _ in range(12)} == {200}
+    assert Decimal(seller.json("report")["by_service"]["haiku"]["cost"]) > Decimal("0.02")
+
+
+def test_an_order_that_the_provider_rejects_holds_up_no_other(seller, buyer, provider):
+    provider.script = [error(400, "content_filter")]
+    assert [order(seller, buyer).status_code for _ in range(2)] == [422, 200]
+    assert seller.notices("fault") == []
 
 
 def test_the_agent_can_try_instructions_at_its_own_cost(seller, provider):

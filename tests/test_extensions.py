@@ -23,6 +23,7 @@ from automaton.runtime.wiring import Parts
 from automaton.tools.tool import Context
 from automaton.treasury.limits import Cause
 from automaton.treasury.tab import Tab
+from automaton.core.serving import free_port
 from tests.support.owner import wait_until
 from tests.support.provider import Answer, call, error, say
 from tests.test_mcp import add_rogue
@@ -214,7 +215,7 @@ def test_a_host_runs_and_steers_an_agent_and_keeps_its_own_state(ada, provider):
         handlers = [signal.getsignal(each) for each in (signal.SIGINT, signal.SIGTERM)]
         return handlers, gc.get_threshold(), gc.get_freeze_count(), gc.isenabled()
 
-    ada.set(shop__port=0)
+    ada.set(shop__port=free_port())
     agent, before = Agent.open(ada.home), state()
     agent.pause()
     agent.say("Hello.")

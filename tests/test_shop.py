@@ -18,7 +18,16 @@ from x402.schemas.v1 import PaymentRequiredV1
 from automaton.core import serving
 from automaton.core.clock import DAY, MINUTE
 from automaton.wallet.networks import BASE
-from tests.support.market import HTTP, Buyer, Relay, asked_in, decoded, encoded, new_address
+from tests.support.market import (
+    HTTP,
+    Buyer,
+    Relay,
+    answers,
+    asked_in,
+    decoded,
+    encoded,
+    new_address,
+)
 from tests.support.owner import Owner, SharedClock, wait_until
 from tests.support.practice import payment
 from tests.support.provider import HANG_UP, Raw, Server, call
@@ -261,6 +270,29 @@ def test_a_result_that_nobody_collected_is_refunded_even_while_paused(seller, bu
         seller.wait(11 * MINUTE)
     assert (revenue(seller), buyer.balance, seller.wallet) == (0, 10, 0)
     assert post(seller, "", {"payment-signature": header}).json()["status"] == "refunded"
+
+
+def test_a_sale_that_the_node_hides_closes_the_shop_and_is_not_lost(seller, buyer, closing):
+    node = closing(Relay(seller.chain.rpc_url))
+    node.meddle = lambda forward, body: (
+        Raw(200, {"result": []}) if b"getLogs" in body else forward()
+    )
+    seller.set(chain__rpc_url=node.origin)
+    assert seller.during(buyer.buy, seller.url, "a").text == "A"
+    seller.wait(20 * MINUTE)
+    assert seller.during(buyer.buy, seller.url, "b").status_code == 503
+    seller.during(seller.do, "reconcile", "--accept")
+    assert (revenue(seller), seller.json("report")["deposits"]) == (PRICE, "5.000000")
+
+
+def test_a_client_that_never_reads_is_dropped(seller, monkeypatch):
+    monkeypatch.setattr(serving, "SLOWEST_REQUEST_SECONDS", 0.1)
+    monkeypatch.setattr(serving, "MOST_CONNECTIONS", 1)
+    with socket.socket() as line:
+        line.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1024)
+        line.connect(("127.0.0.1", int(seller.shop.rpartition(":")[2])))
+        seller.during(line.sendall, b"GET / HTTP/1.1\r\nhost: x\r\n\r\n" * 5000)
+        seller.during(wait_until, lambda: answers(seller.shop, status=200))
 
 
 def test_sales_revive_a_dead_agent(seller, buyer, provider):

@@ -140,8 +140,8 @@ def official_server(facilitator_url, network, payee, micros, route, handler):
     return app
 
 
-def answers(url):
+def answers(url, status=None):
     try:
-        return HTTP.get(url) is not None
+        return status in (None, HTTP.get(url).status_code)
     except httpx.TransportError:
         return False

@@ -14,6 +14,7 @@ class Answer:
     text: str | None = None
     calls: list = field(default_factory=list)
     """Pairs of a name and its arguments, which go on the wire as they are if they are text."""
+    cut_off: bool = False
     usage: dict | None = field(default_factory=USUAL_USAGE.copy)
 
 
@@ -134,7 +135,11 @@ def _completion(answer, calls):
             {"id": id_, "type": "function", "function": {"name": name, "arguments": arguments}}
             for id_, name, arguments in calls
         ]
-    choice = {"index": 0, "message": message, "finish_reason": "tool_calls" if calls else "stop"}
+    choice = {
+        "index": 0,
+        "message": message,
+        "finish_reason": "length" if answer.cut_off else "tool_calls" if calls else "stop",
+    }
     return {
         "id": "c",
         "object": "chat.completion",

@@ -15,10 +15,11 @@ from automaton.core.errors import AutomatonError
 
 MOST_CONNECTIONS = 512
 SLOWEST_REQUEST_SECONDS = 10
+_LOOKS_AT_A_SLOW_READER = 5
 
 
 class _GuardedProtocol(H11Protocol):
-    """For a door that strangers reach. uvicorn alone waits for ever for a request's headers."""
+    """For a door that strangers reach. uvicorn alone waits for ever to read or to write."""
 
     _deadline: asyncio.TimerHandle | None = None
 
@@ -38,14 +39,18 @@ class _GuardedProtocol(H11Protocol):
             self._deadline.cancel()
         super().connection_lost(exc)
 
-    def _await_request(self) -> None:
+    def _await_request(self, *, looks_left: int = _LOOKS_AT_A_SLOW_READER) -> None:
         if self._deadline:
             self._deadline.cancel()
-        self._deadline = self.loop.call_later(SLOWEST_REQUEST_SECONDS, self._give_up)
+        self._deadline = self.loop.call_later(SLOWEST_REQUEST_SECONDS, self._look, looks_left)
 
-    def _give_up(self) -> None:
-        if self.cycle is None or self.cycle.response_complete:
+    def _look(self, looks_left: int) -> None:
+        if self.transport.get_write_buffer_size():
+            self._await_request(looks_left=looks_left - 1) if looks_left else self.transport.abort()
+        elif self.cycle is None or self.cycle.response_complete:
             self._refuse("408 Request Timeout")
+        else:
+            self._await_request(looks_left=looks_left)
 
     def _refuse(self, status: str) -> None:
         reply = f"HTTP/1.1 {status}\r\ncontent-length: 0\r\nconnection: close\r\n\r\n"

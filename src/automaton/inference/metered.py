@@ -49,7 +49,7 @@ class Inference:
                 return await self._ask_or_fall_back(model, request, tab)
             except OverLimitError as error:
                 # A wake at its cap should end, not limp on with a weaker model.
-                if error.room.limit is Limit.WAKE and not tab.thrifty:
+                if error.room.limit is Limit.WAKE and not tab.aside:
                     raise
         return await self._ask_or_fall_back(cheapest, request, tab)
 
@@ -93,7 +93,10 @@ class Inference:
         try:
             reply = await self._call(model, request, tab)
         except ModelFaultError as error:
-            if error.fault in _REJECTIONS and request.history:
+            rejected = error.fault in _REJECTIONS
+            if (rejected and request.history) or (
+                tab.aside and (rejected or error.fault is Fault.EMPTY)
+            ):
                 raise HistoryRejectedError(f"{model.name} {error.fault.advice} ({error})") from None
             return self._setbacks.record(model, error)
         self._setbacks.clear(model)

@@ -41,12 +41,14 @@ class Aside:
         wake.exposure, ending = context.exposure, None
         try:
             while ending is None:
-                await self.turns.think(
+                reply = await self.turns.think(
                     wake, conversation, request, cause=cause, tier=tier(), tab=tab
                 )
                 await self.turns.act(wake, replace(context, wake=wake.id, tab=tab))
                 if (ending := brakes.ending(wake, context.core.settings.pace)) is None:
                     request = with_results(wake, conversation, f"[{tab.room.left} left for this]")
+            if ending is Ending.REPLIED and reply.response.finish_reason == "length":
+                ending = Ending.CUT_OFF
         finally:
             self.journal.end_wake(wake, ending or "could not go on")
         return Conclusion(ending, wake.turns[-1].text, wake.exposure)

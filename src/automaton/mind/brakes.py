@@ -22,6 +22,7 @@ class Ending(StrEnum):
     REFUSED = "got the same error three times"
     TURN_CAP = "reached the limit of turns"
     COST_CAP = "reached the limit of cost"
+    CUT_OFF = "was cut off at the limit of length"
     REJECTED = "could not get the provider to take the conversation"
     PACE = "used up the daily pace"
 

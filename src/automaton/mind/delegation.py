@@ -45,7 +45,7 @@ def delegate_tool(parts: Callable[[], tuple[Aside, Catalogue]]) -> Tool:
         the task, and get a short result. Saves money when much must be read. It cannot pay."""
         (aside, catalogue), caller = parts(), context.tab
         assert caller
-        tab = Tab(caller.account, min(budget_usd, caller.room.left), thrifty=True)
+        tab = Tab(caller.account, min(budget_usd, caller.room.left), aside=True)
         ceiling = Tier.LOW_COMPUTE if cheap_model else Tier.HIGH
         instructions = await prompt.instructions(context, catalogue.other_names())
         try:

@@ -7,6 +7,7 @@ from dataclasses import replace
 from automaton.core.base import Core
 from automaton.core.clock import utc
 from automaton.core.control import Control
+from automaton.inference.billing import Reply
 from automaton.inference.conversation import Conversation, Request, ToolResult
 from automaton.inference.metered import Inference
 from automaton.mind import brakes
@@ -46,7 +47,7 @@ class Turns:
         tier: Tier,
         tab: Tab,
         once_saved: Callable[[], None] = lambda: None,
-    ) -> None:
+    ) -> Reply:
         """Ask the model, and save its answer in one transaction with `once_saved`."""
         try:
             reply = await self._inference.think(request, tier, tab)
@@ -73,6 +74,7 @@ class Turns:
             self._journal.add_turn(wake, turn, conversation.extend(request, response))
             once_saved()
         log.info("%s", describe_turn(turn))
+        return reply
 
     async def act(
         self, wake: Wake, context: Context, once_done: Callable[[], None] = lambda: None

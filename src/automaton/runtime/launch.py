@@ -4,6 +4,7 @@ import asyncio
 import gc
 import logging
 import signal
+import sys
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
@@ -52,6 +53,11 @@ def _assemble(core: Core, passphrase: str | None) -> "Agent":
 
 
 async def _serve(agent: "Agent", doorbell: int, until_idle: bool) -> None:
+    if sys.version_info < (3, 12) and sys.platform == "linux":
+        # Later Pythons do this themselves. It saves a thread for each command.
+        watcher = asyncio.PidfdChildWatcher()
+        watcher.attach_loop(asyncio.get_running_loop())
+        asyncio.set_child_watcher(watcher)
     serving = asyncio.ensure_future(
         agent.obey(agent.settle() if until_idle else agent.live(), doorbell)
     )

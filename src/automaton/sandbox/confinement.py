@@ -15,12 +15,12 @@ MOST_PROCESSES = 256
 
 _PROGRAM_FOLDERS = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32")
 # Not all of /etc: it holds credentials, and when the runtime is root their modes protect nothing.
+# Each one adds to the start of every command.
 _ETC_PATTERNS = (
-    *("alternatives", "ld.so.*", "ld-musl-*", "localtime", "timezone", "os-release", "passwd"),
-    *("group", "nsswitch.conf", "hosts", "protocols", "services", "mime.types", "magic", "fonts"),
-    *("ssl/certs", "ssl/openssl.cnf", "ssl/cert.pem", "ca-certificates", "pki/ca-trust"),
-    *("pki/tls/certs", "pki/tls/cert.pem", "ssl/ca-bundle.pem"),
-    *("python3*", "java-*", "perl", "terminfo", "debian_version"),
+    *("alternatives", "ld.so.cache", "ld-musl-*", "localtime", "os-release", "passwd", "group"),
+    *("nsswitch.conf", "hosts", "protocols", "services", "mime.types", "fonts", "debian_version"),
+    *("ssl/certs", "ssl/openssl.cnf", "ssl/cert.pem", "ssl/ca-bundle.pem", "java-*"),
+    *("ca-certificates/extracted", "pki/ca-trust", "pki/tls/certs", "pki/tls/cert.pem"),
 )
 
 

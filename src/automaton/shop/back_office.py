@@ -11,7 +11,7 @@ from automaton.core.base import Core
 from automaton.core.clock import DAY
 from automaton.core.errors import AutomatonError
 from automaton.core.inbox import Reason
-from automaton.core.money import Usd
+from automaton.core.money import ZERO, Usd
 from automaton.core.text import excerpt
 from automaton.shop.figures import thinking_account
 from automaton.shop.orders import Order, Orders, Stage
@@ -57,16 +57,18 @@ class BackOffice:
     async def tend(self) -> None:
         """The heartbeat's round."""
         self._orders.forget_old_texts()
-        if not (waiting := self._orders.open()):
+        if not self._orders.open():
             return
-        connection = await self._bank.sync(unless_fresher_than=5)
-        for order in waiting:
-            payment = self._bank.treasury.payments.get(order.payment)
-            # This buyer was told "pending", and waits for us to try again.
-            promised = order.told and order.stage is not Stage.FAILED
-            if promised and payment.state is State.OPEN and connection.facilitator:
-                await connection.facilitator.settle(payment.authorization, payment.signature)
         await self._round()
+        # These buyers were told "pending", and wait for us to try again.
+        promised = [o for o in self._orders.open() if o.told and o.stage is not Stage.FAILED]
+        payments = [self._bank.treasury.payments.get(order.payment) for order in promised]
+        pending = [payment for payment in payments if payment.state is State.OPEN]
+        if pending and (facilitator := self._bank.wallet.connect().facilitator):
+            await asyncio.gather(
+                *(facilitator.settle(p.authorization, p.signature) for p in pending)
+            )
+            await self._round()
 
     async def finish(self) -> None:
         """Wait until the mind's queue is empty, and close what can be closed."""
@@ -112,8 +114,10 @@ class BackOffice:
     def _budget(self, price: Usd) -> Usd:
         """Any order may end in a refund, so none gets more than the strangers' budget has left."""
         pace, since = self._core.settings.pace, self._core.clock.now() - DAY
-        thought = self._bank.treasury.funds.spent(Cause.ORDERS.account, since)
-        lost = thought - self._orders.thinking_sold(since)
+        funds = self._bank.treasury.funds
+        # A sale for play money does not pay back real thinking.
+        repaid = self._orders.thinking_sold(since) if funds.wallet_counts else ZERO
+        lost = funds.spent(Cause.ORDERS.account, since) - repaid
         return min(price.scaled(THINKING_SHARE), pace.max_per_wake, pace.strangers_daily - lost)
 
     def _ensure(self, name: str, work: Callable[[], Coroutine[Any, Any, None]]) -> None:
@@ -146,7 +150,7 @@ class BackOffice:
     async def _work_through_queue(self) -> None:
         while order := self._next_for_the_mind():
             price = self._bank.treasury.payments.get(order.payment).amount
-            tab = Tab(thinking_account(order.service), self._budget(price), thrifty=True)
+            tab = Tab(thinking_account(order.service), self._budget(price), aside=True)
             self._orders.change(order, thinking_micros=0)
             try:
                 result = await self._work_on(order, tab)

@@ -4,6 +4,7 @@ import asyncio
 import hashlib
 import os
 import secrets
+from contextlib import suppress
 from dataclasses import dataclass
 
 from automaton.core.base import Core
@@ -139,17 +140,19 @@ class Counter:
         connection, now = self._bank.wallet.connect(), self._core.clock.now()
         if reason := objection(tender, connection.network, connection.address, service.price, now):
             raise RefusedError(402, reason)
-        try:
+        with suppress(ChainError):
             await self._bank.sync(unless_fresher_than=_FRESH_SECONDS)
-        except ChainError:
-            raise RefusedError(
-                503, "The seller cannot read the chain. Nothing was charged."
-            ) from None
+        # While the books cannot follow the chain, a payment could be neither booked nor refunded.
+        if self._bank.treasury.funds.wallet_problem():
+            raise RefusedError(503, "The seller cannot read the chain. Nothing was charged.")
         await self._verify(tender, shortcut=service.command is not None)
         text = await self._run(service, purchase.request) if service.command else purchase.request
         with self._core.database.transaction():
             if twin := self._earlier(purchase):
                 return twin
+            if service.instructions:
+                # Other orders may have filled the queue meanwhile.
+                self.require_on_offer(purchase.service, purchase.request)
             network, signed = connection.network.name, tender.authorization
             memo = f"{signed.payer} paid for {service.name}"
             sale = Spend(Kind.SALE, accounts.wallet(network), signed.amount, memo)

@@ -112,10 +112,10 @@ class Orders:
         return self._select("true ORDER BY id DESC LIMIT ?", most)[::-1]
 
     def thinking_sold(self, since: float) -> Usd:
-        """What the mind spent on orders that it finished."""
+        """What the mind spent on orders that can no longer end in a refund."""
         sql = (
-            "SELECT coalesce(sum(thinking_micros), 0) FROM orders "
-            "WHERE thinking_micros IS NOT NULL AND at > ? AND +stage IN ('ready', 'delivered')"
+            "SELECT coalesce(sum(thinking_micros), 0) FROM orders WHERE at > ? "
+            "AND thinking_micros IS NOT NULL AND told AND +stage IN ('ready', 'delivered')"
         )
         return Usd(self._database.value(sql, since))
 

@@ -64,7 +64,7 @@ async def try_service(
     caller = context.tab
     assert caller
     budget = min(service.price.scaled(THINKING_SHARE), caller.room.left)
-    tab = Tab(caller.account, budget, thrifty=True)
+    tab = Tab(caller.account, budget, aside=True)
     try:
         with laid_out(files) as folder:
             commission = Commission(service.instructions, request, "", folder)

@@ -25,7 +25,7 @@ class Survey:
     """With the hash of the transaction."""
     expired: list[Payment] = field(default_factory=list)
     untraced: list[Payment] = field(default_factory=list)
-    """Our own, used on the chain, but with no Transfer log to show for it."""
+    """Used on the chain, but with no Transfer log to show for it."""
     deposits: list[Transfer] = field(default_factory=list)
     unseen: Usd = ZERO
     """The net change in blocks whose logs were not read."""
@@ -65,9 +65,10 @@ async def survey(
     gap = found.balance - Usd(reading.block_micros) - logged
     if last is None or end < block.number:
         found.unseen = gap
+    found.adds_up = gap == found.unseen
     await _match(found, connection, waiting, transfers, uses, thorough=afresh)
     found.deposits = [transfer for transfer in transfers if transfer.recipient == mine]
-    found.adds_up = gap == found.unseen and not found.untraced
+    found.adds_up &= not found.untraced
     return found
 
 
@@ -126,7 +127,7 @@ async def _match(
             # The node left out the log that names the nonce.
             transfers.remove(alike[0])
             found.settled.append((payment, alike[0].transaction))
-        elif used and payment.kind is not Kind.SALE:
+        elif used and (payment.kind is not Kind.SALE or not found.adds_up):
             found.untraced.append(payment)
         elif expired:
             # A buyer's used nonce that paid us nothing was spent elsewhere, or cancelled.

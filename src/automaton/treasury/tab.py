@@ -11,8 +11,9 @@ class Tab:
     account: str
     allowed: Usd
     spent: Usd = ZERO
-    thrifty: bool = False
-    """Whether a cheaper model may take over when `allowed` is too little for the usual one."""
+    aside: bool = False
+    """For an order or a subtask: a cheaper model may take over when `allowed` is too little, and
+    a fault that its text caused holds up no other conversation."""
 
     @property
     def room(self) -> Room:
