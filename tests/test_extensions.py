@@ -18,12 +18,12 @@ from automaton import Agent, AutomatonError, Risk, ToolContext, Usd, tool
 from automaton.core.base import Core
 from automaton.core.home import Home
 from automaton.core.origin import Origin
+from automaton.core.serving import free_port
 from automaton.owner.wallet import open_bank
 from automaton.runtime.wiring import Parts
 from automaton.tools.tool import Context
 from automaton.treasury.limits import Cause
 from automaton.treasury.tab import Tab
-from automaton.core.serving import free_port
 from tests.support.owner import wait_until
 from tests.support.provider import Answer, call, error, say
 from tests.test_mcp import add_rogue

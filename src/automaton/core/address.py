@@ -1,6 +1,7 @@
 """Ethereum addresses, as people and models type them."""
 
 import re
+from functools import lru_cache
 from typing import NewType
 
 from automaton.core.errors import InputError
@@ -26,6 +27,7 @@ def parse_address(typed: str) -> Address:
     return Address(f"0x{checksummed}")
 
 
+@lru_cache(maxsize=1024)
 def _with_checksum(digits: str) -> str:
     from eth_hash.auto import keccak
 

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Mapping
+from contextlib import aclosing
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -93,14 +94,20 @@ class Http:
     async def _exchange(
         self, request: Request, url: "httpx2.URL", pinned: dict[str, str], address: str = ""
     ) -> Response:
-        async with self._client.stream(
-            request.method,
-            url.copy_with(host=address) if address else url,
-            content=request.body or None,
-            # Uncompressed, so that the limit on size means what it says.
-            headers={**request.headers, "accept-encoding": "identity", **pinned},
-            extensions={"sni_hostname": url.raw_host.decode()},
-        ) as reply:
+        import httpx2
+
+        # Uncompressed, so that the limit on size means what it says.
+        fixed = {"accept-encoding": "identity", "user-agent": "automaton", **pinned}
+        reply = await self._transport.handle_async_request(
+            httpx2.Request(
+                request.method,
+                url.copy_with(host=address) if address else url,
+                content=request.body or None,
+                headers={**request.headers, **fixed},
+                extensions={"sni_hostname": url.raw_host.decode()},
+            )
+        )
+        async with aclosing(reply):
             body = bytearray()
             async for chunk in reply.aiter_raw():
                 body += chunk
@@ -109,15 +116,10 @@ class Http:
             return Response(reply.status_code, bytes(body), dict(reply.headers))
 
     @cached_property
-    def _client(self) -> "httpx2.AsyncClient":
-        from http.cookiejar import CookieJar, DefaultCookiePolicy
-
+    def _transport(self) -> "httpx2.AsyncHTTPTransport":
+        """Not a client, which would keep cookies and follow the environment's proxy."""
         import httpx2
 
-        return httpx2.AsyncClient(
-            timeout=None,
-            trust_env=False,
-            cookies=CookieJar(DefaultCookiePolicy(allowed_domains=[])),
-            # Shorter than servers keep them, so that a payment is not sent down a dead one.
-            limits=httpx2.Limits(max_keepalive_connections=20, keepalive_expiry=2),
-        )
+        # Shorter than servers keep them, so that a payment is not sent down a dead one.
+        limits = httpx2.Limits(max_connections=100, keepalive_expiry=2)
+        return httpx2.AsyncHTTPTransport(limits=limits)

@@ -18,7 +18,7 @@ _PROGRAM_FOLDERS = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx3
 # Each one adds to the start of every command.
 _ETC_PATTERNS = (
     *("alternatives", "ld.so.cache", "ld-musl-*", "localtime", "os-release", "passwd", "group"),
-    *("nsswitch.conf", "hosts", "protocols", "services", "mime.types", "fonts", "debian_version"),
+    *("nsswitch.conf", "hosts", "mime.types", "fonts", "debian_version"),
     *("ssl/certs", "ssl/openssl.cnf", "ssl/cert.pem", "ssl/ca-bundle.pem", "java-*"),
     *("ca-certificates/extracted", "pki/ca-trust", "pki/tls/certs", "pki/tls/cert.pem"),
 )

@@ -28,7 +28,7 @@ class Authorization:
 
     def digest(self, network: Network) -> bytes:
         """What is signed, by EIP-712. It binds the chain and the token."""
-        message = _keccak(_keccak(_TRANSFER_TYPE.encode()) + self._fields())
+        message = _keccak(_type_hash() + self._fields())
         return _keccak(b"\x19\x01" + _domain_separator(network) + message)
 
     def signed_by_payer(self, network: Network, signature: str) -> bool:
@@ -57,6 +57,11 @@ class Authorization:
 def word(value: int | str) -> bytes:
     """A number, or an address or hash in hex, as the EVM's 32 bytes."""
     return (value if isinstance(value, int) else int(value, 16)).to_bytes(32)
+
+
+@cache
+def _type_hash() -> bytes:
+    return _keccak(_TRANSFER_TYPE.encode())
 
 
 @cache

@@ -6,8 +6,9 @@ from automaton.core.address import Address
 from automaton.core.base import Core
 from automaton.core.errors import AutomatonError
 from automaton.core.http import Http
+from automaton.core.settings import Settings
 from automaton.wallet.chain import Chain
-from automaton.wallet.facilitator import KEY_VARIABLE, Facilitator
+from automaton.wallet.facilitator import Facilitator
 from automaton.wallet.keys import Keyring
 from automaton.wallet.networks import NETWORKS, Network
 from automaton.wallet.signer import Signer
@@ -34,18 +35,22 @@ class Wallet:
         self._core = core
         self.keyring = keyring
         self.http = http
-        self._chains: dict[tuple[Network, str], Chain] = {}
+        self._connected: tuple[Settings, Connection] | None = None
         self._signers: dict[Network, Signer] = {}
 
     def connect(self) -> Connection:
         settings = self._core.settings
+        if self._connected is None or self._connected[0] is not settings:
+            self._connected = settings, self._open(settings)
+        return self._connected[1]
+
+    def _open(self, settings: Settings) -> Connection:
         if (network := NETWORKS.get(settings.network)) is None:
             raise NoNetworkError
-        rpc_url = settings.chain.rpc_url or network.rpc_url
-        chain = self._chains.setdefault((network, rpc_url), Chain(self.http, rpc_url, network))
+        chain = Chain(self.http, settings.chain.rpc_url or network.rpc_url, network)
         url, facilitator = settings.chain.facilitator_url or network.facilitator_url, None
         if url and url != "none":
-            facilitator = Facilitator(self.http, url, network, self._core.home.secret(KEY_VARIABLE))
+            facilitator = Facilitator(self.http, url, network, self._core.home)
         return Connection(network, self.keyring.ensure(network.name), chain, facilitator)
 
     def signer(self, network: Network) -> Signer:

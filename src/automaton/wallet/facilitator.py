@@ -3,13 +3,14 @@
 from dataclasses import dataclass
 from typing import Any
 
+from automaton.core.home import Home
 from automaton.core.http import Http, NoReplyError, Request
 from automaton.core.text import excerpt
 from automaton.wallet import x402
 from automaton.wallet.authorization import Authorization
 from automaton.wallet.networks import Network
 
-KEY_VARIABLE = "FACILITATOR_API_KEY"
+_KEY_VARIABLE = "FACILITATOR_API_KEY"
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,7 @@ class Facilitator:
     http: Http
     url: str
     network: Network
-    key: str | None
+    home: Home
 
     async def verify(self, authorization: Authorization, signature: str) -> Word:
         return await self._ask("verify", "isValid", "invalidReason", authorization, signature, {})
@@ -56,7 +57,8 @@ class Facilitator:
             "paymentPayload": {"x402Version": 2, **listing, "accepted": asked, "payload": signed},
             "paymentRequirements": asked,
         }
-        headers = {"authorization": f"Bearer {self.key}"} if self.key else {}
+        key = self.home.secret(_KEY_VARIABLE)
+        headers = {"authorization": f"Bearer {key}"} if key else {}
         try:
             reply = await self.http.send(
                 Request.posting(f"{self.url}/{verb}", body, headers=headers)
@@ -66,5 +68,5 @@ class Facilitator:
         said = reply.json_object()
         if not isinstance(said.get(answer_key), bool):
             return Word(None, f"The facilitator answered HTTP {reply.status}.")
-        reason, transaction = (str(said.get(key) or "") for key in (reason_key, "transaction"))
+        reason, transaction = (str(said.get(name) or "") for name in (reason_key, "transaction"))
         return Word(said[answer_key], excerpt(reason, 120), excerpt(transaction, 66))
