@@ -62,7 +62,7 @@ class Counter:
         self._services = Services(core.database)
         self._location = Location(core)
         self._in_progress: dict[tuple[str, str], tuple[Purchase, asyncio.Task[Order]]] = {}
-        self._benches = asyncio.Semaphore(2 * (os.cpu_count() or 1))
+        self._benches = asyncio.Semaphore(4 * (os.cpu_count() or 1))
         self._being_verified = 0
         self._paid_at: dict[str, float] = {}
 
