@@ -71,8 +71,9 @@ def settings():
     rows = [(f"`{key}`", default(field), field.description) for key, field in setting_fields()]
     return (
         "# Settings\n\nThey live in `automaton.toml`, and apply without a restart. "
-        "`automaton config set KEY VALUE` takes a\nlist with commas, and an empty value restores "
-        "the default. Money is in dollars.\n\n" + table(("Key", "Default", "Meaning"), rows)
+        "`automaton config set KEY VALUE` takes a\nlist with commas, and an empty value empties a "
+        "list and restores any other default. Money is in dollars.\n\n"
+        + table(("Key", "Default", "Meaning"), rows)
     )
 
 

@@ -202,6 +202,20 @@ def test_the_log_and_the_books_resist_and_reveal_tampering(ada, table):
     assert "altered" in refusal(ada.attempt("audit", "--verify"), 1)
 
 
+@pytest.mark.parametrize("table", ["audit", "entries"])
+def test_a_cut_off_end_is_revealed(ada, table):
+    with sqlite3.connect(ada.home / "private/state.db") as database:
+        database.execute(f"DROP TRIGGER {table}_no_delete")
+        database.execute(f"DELETE FROM {table} WHERE id = (SELECT max(id) FROM {table})")
+    assert "altered" in refusal(ada.attempt("audit", "--verify"), 1)
+
+
+@pytest.mark.parametrize("key", ["treasury.x402_allowed_domains", "sandbox.network"])
+def test_an_empty_list_allows_nothing(owner, key):
+    owner.init().do("config", "set", key, "")
+    assert owner.json("config", "get", key) == []
+
+
 def test_status_loads_no_heavy_library(ada):
     command = [sys.executable, "-X", "importtime", *COMMAND[1:], "status", "--home", ada.home]
     imports = subprocess.run(command, capture_output=True, text=True, check=True).stderr

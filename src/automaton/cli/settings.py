@@ -36,7 +36,10 @@ def get(key: Key, home: HomeOption = None, as_json: JsonOption = False) -> None:
 @config.command("set", context_settings=DASHED_VALUES)
 def set_(
     key: Key,
-    value: Annotated[str, typer.Argument(help="A list takes commas; empty restores the default.")],
+    value: Annotated[
+        str,
+        typer.Argument(help="A list takes commas. Empty restores the default, or empties a list."),
+    ],
     home: HomeOption = None,
 ) -> None:
     """Change one setting. A running agent follows at once."""

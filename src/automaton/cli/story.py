@@ -29,7 +29,8 @@ def tell_the_story(model: str | None, cap: Usd, console: Console | None = None) 
 
     class Lines(logging.Handler):
         def emit(self, record: logging.LogRecord) -> None:
-            line(record.getMessage(), line_style(record))
+            if not record.name.endswith("wakes"):
+                line(record.getMessage(), line_style(record))
 
     who = model or "a stand-in script, not a model"
     line(f"A whole life on a fast clock. Her mind is {who}; her customers are made up.", "italic")

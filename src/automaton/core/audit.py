@@ -12,7 +12,7 @@ from automaton.core.text import storable
 _MIGRATIONS = [
     """
     CREATE TABLE audit (
-        id INTEGER PRIMARY KEY,
+        id INTEGER PRIMARY KEY AUTOINCREMENT,
         at REAL NOT NULL,
         kind TEXT NOT NULL,
         detail TEXT NOT NULL,
@@ -55,7 +55,7 @@ class Audit:
             if row["seal"] != _seal(previous, row["at"], row["kind"], row["detail"]):
                 return int(row["id"])
             previous = row["seal"]
-        return None
+        return self._database.first_cut_off("audit")
 
 
 def _seal(previous: str | None, at: float, kind: str, detail: str) -> str:

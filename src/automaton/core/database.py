@@ -84,6 +84,13 @@ class Database:
         finally:
             self.run("PRAGMA synchronous = FULL")
 
+    def first_cut_off(self, table: str) -> int | None:
+        """The first row missing from the end of an append-only table."""
+        last = f"SELECT coalesce(max(id), 0) FROM {table}"
+        sql = f"SELECT ({last}) + 1 FROM sqlite_sequence WHERE name = ? AND seq > ({last})"
+        missing: int | None = self.value(sql, table)
+        return missing
+
     def migrate(self, feature: str, steps: Sequence[str]) -> None:
         """Apply the steps that this file has not seen. `steps` only ever grows at its end."""
         if self._version(feature) == len(steps):

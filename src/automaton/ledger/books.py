@@ -21,7 +21,7 @@ _MIGRATIONS = [
     """
     CREATE TABLE accounts (name TEXT PRIMARY KEY) WITHOUT ROWID;
     CREATE TABLE entries (
-        id INTEGER PRIMARY KEY,
+        id INTEGER PRIMARY KEY AUTOINCREMENT,
         at REAL NOT NULL,
         moment REAL NOT NULL,
         debit TEXT NOT NULL,
@@ -118,7 +118,7 @@ class Books:
                 totals[side, row[side]] += row["micros"]
                 if totals[side, row[side]] != row[f"{side}_total"]:
                     return int(row["id"])
-        return None
+        return self._database.first_cut_off("entries")
 
     def _moment(self, at: float, now: float) -> float:
         latest = self._database.row("SELECT at, moment FROM entries ORDER BY id DESC LIMIT 1")

@@ -14,6 +14,7 @@ from automaton.core.settings import Settings
 from automaton.core.settings_file import SettingsFile, parse_settings, setting_fields, unknown_key
 from automaton.core.text import storable
 
+_REACH = ["sandbox", "network"]
 _PRICES = "models.prices."
 
 
@@ -29,7 +30,7 @@ def get_setting(settings: Settings, key: str) -> object:
 
 
 def set_setting(file: SettingsFile, key: str, typed: str) -> None:
-    """An empty value restores the default. The file changes only if the result is valid."""
+    """The file changes only if the result is valid."""
     path, document = _path(key), file.document()
     table: MutableMapping[str, Any] = document
     for part in path[:-1]:
@@ -39,10 +40,11 @@ def set_setting(file: SettingsFile, key: str, typed: str) -> None:
     field = dict(setting_fields()).get(".".join(path))
     # For the facilitator, `none` is a choice of its own.
     optional = field is not None and field.default is None and path[-1] != "facilitator_url"
-    if not typed.strip() or (optional and typed.strip().lower() == "none"):
+    listed = field is not None and (get_origin(field.annotation) is list or path == _REACH)
+    # An empty list allows nothing, which its default might not.
+    if not listed and (not typed.strip() or (optional and typed.strip().lower() == "none")):
         table.pop(path[-1], None)
     else:
-        listed = field is not None and get_origin(field.annotation) is list
         items = [item.strip() for item in storable(typed).split(",") if item.strip()]
         table[path[-1]] = items if listed else storable(typed)
         checked = get_setting(parse_settings(document.as_string()), key)
