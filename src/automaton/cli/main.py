@@ -29,7 +29,9 @@ def application(command: str = "") -> typer.Typer:
         context_settings={"help_option_names": ["-h", "--help"]},
     )
     app.callback()(_options)
-    for name in _MODULES:
+    # The help lists `demo` and `init` first.
+    modules = _MODULES if command.isalpha() else dict.fromkeys(("create", "life", *_MODULES))
+    for name in modules:
         commands: typer.Typer = import_module(f"automaton.cli.{name}").app
         app.add_typer(commands)
         if command in _names(commands):
