@@ -6,7 +6,7 @@ import pytest
 
 from automaton.core.clock import DAY, HOUR, MINUTE
 from tests.support.market import HTTP, Relay, Seller
-from tests.support.owner import SharedClock
+from tests.support.owner import SharedClock, wait_until
 from tests.support.practice import RunningNetwork
 from tests.support.provider import HANG_UP, Raw
 
@@ -93,3 +93,11 @@ def test_a_deposit_revives_an_agent_that_pays_from_its_wallet(payer, provider):
     payer.chain.faucet(payer.address, "1")
     payer.wait(MINUTE)
     assert "revived" in provider.text_of()
+
+
+def test_the_first_thought_of_a_run_knows_of_a_deposit(payer, provider):
+    payer.chain.faucet(payer.address, "20")
+    payer.do("say", "Think.")
+    payer.start("run")
+    wait_until(lambda: provider.requests)
+    assert provider.text_of().endswith("tier high]")

@@ -19,6 +19,7 @@ from automaton.persona.constitution import Constitution
 from automaton.runtime.wiring import Parts
 from automaton.tools.extensions.definition import ExtensionTool
 from automaton.tools.schedule_files import follow_schedule_files
+from automaton.wallet.chain import ChainError
 
 log = logging.getLogger(__name__)
 
@@ -63,6 +64,11 @@ class Agent:
         await self._tick()
 
     async def live(self) -> None:
+        bank = self._parts.facilities.bank
+        if bank.treasury.funds.wallet_counts:
+            # Or the first thought would take its tier from before any deposit that has come since.
+            with suppress(ChainError):
+                await bank.sync()
         async with (
             aclosing(self._parts.mcp),
             self.open_for_business(),
