@@ -65,6 +65,7 @@ def test_the_model_is_told_its_balance_and_runway_at_every_turn(ada, provider):
 def test_zero_is_critical_and_messages_wait_for_money(owner, provider):
     owner.init(budget="0").do("say", "Anyone there?")
     owner.live(3 * HOUR)
+    assert owner.status["next_wake_at"] is not None
     assert (owner.status["tier"], owner.status["state"]) == ("critical", "critical")
     assert provider.requests == []
     assert len(owner.notices("distress")) == len(owner.notices("brake")) == 1

@@ -183,7 +183,7 @@ def test_a_terminal_gets_the_live_view(owner, provider):
     environment = os.environ | {"TERM": "xterm", "COLUMNS": "120"}
     process = owner.init().start("run", stdout=theirs, env=environment)
     seen = b""
-    while b"when something happens" not in seen:
+    while b"when something happens" not in seen.partition(b"asleep")[2]:
         seen += os.read(ours, 65536)
     process.terminate()
     assert b"[bold]Hello[/bold] \\x1b]0;title\\x07" in seen

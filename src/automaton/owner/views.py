@@ -150,7 +150,7 @@ def status(core: Core) -> Status:
         burn_per_day=funds.burn_per_day(),
         runway_days=funds.runway_days(),
         turns=journal.turn_count(),
-        next_wake_at=utc(max(next_at, now)) if able and not awake and next_at else None,
+        next_wake_at=utc(max(next_at, now)) if able and not awake and next_at is not None else None,
         notices=core.notices.standing(),
         last_message=next(iter(core.notices.latest(1, NoticeKind.MESSAGE)), None),
     )

@@ -25,7 +25,7 @@ def _mask_of(alphabet: str) -> bytes:
 _BASE64_MASK = _mask_of(_LETTERS + _LETTERS.upper() + "0123456789+/-_")
 _HEX_MASK = _mask_of("0123456789abcdefABCDEF\\x :,")
 # Mail and `base64` wrap their lines at 60 characters or more.
-_BASE64_RUN = "x" * 16 + r"(?:x{44,}+(?:  ?x{60,}+)*+(?:  ?x++)?|x*+)"
+_BASE64_RUN = "x" * 16 + r"(?:x{44,}+(?:  ?x{60,}+)*(?:  ?x++)?|x*+)"
 _HEX_RUN = "x" * 28 + "x*+"
 
 

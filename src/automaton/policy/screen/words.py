@@ -68,7 +68,7 @@ class Speller:
             word: meant for word in set(words) - self._lexicon if (meant := self._meant(word))
         }
         line = " ".join(map(mended.get, words, words) if mended else words)
-        spaced_out = rf" \w \w(?: \w(?= )){{{_FEWEST_SPACED_LETTERS - 2},}}+"
+        spaced_out = rf" \w \w(?: \w(?= )){{{_FEWEST_SPACED_LETTERS - 2},}}"
         return compiled(spaced_out).sub(
             lambda run: " " + self._unglued(run[0].replace(" ", "")), f" {line} "
         )
