@@ -4,7 +4,15 @@ from typing import Annotated
 
 import typer
 
-from automaton.cli.common import HomeOption, JsonOption, open_core, show, show_fields, show_json
+from automaton.cli.common import (
+    HomeOption,
+    IgnoredYesOption,
+    JsonOption,
+    open_core,
+    show,
+    show_fields,
+    show_json,
+)
 from automaton.core.clock import iso
 from automaton.core.control import Control
 from automaton.core.text import excerpt
@@ -13,7 +21,6 @@ from automaton.policy.approvals import Approvals, Standing
 
 app = typer.Typer()
 Number = Annotated[int, typer.Argument(metavar="ID", help="From `automaton approvals`.")]
-Yes = Annotated[bool, typer.Option("--yes", hidden=True)]
 
 
 @app.command()
@@ -37,7 +44,7 @@ def approvals(home: HomeOption = None, as_json: JsonOption = False) -> None:
 
 
 @app.command()
-def approve(number: Number, yes: Yes = False, home: HomeOption = None) -> None:
+def approve(number: Number, yes: IgnoredYesOption = False, home: HomeOption = None) -> None:
     """Let the runtime carry out one request, within the limits."""
     core = open_core(home)
     approval = actions.decide(core, number, approve=True)
@@ -47,6 +54,6 @@ def approve(number: Number, yes: Yes = False, home: HomeOption = None) -> None:
 
 
 @app.command()
-def deny(number: Number, yes: Yes = False, home: HomeOption = None) -> None:
+def deny(number: Number, yes: IgnoredYesOption = False, home: HomeOption = None) -> None:
     """Refuse one request. The agent is told."""
     show(f"Denied: {actions.decide(open_core(home), number, approve=False).action}")

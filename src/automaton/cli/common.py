@@ -26,6 +26,8 @@ HomeOption = Annotated[
 ]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
 YesOption = Annotated[bool, typer.Option("--yes", "-y", help="Answer yes, and ask nothing.")]
+# For commands that ask nothing, so that a script may pass `--yes` to them too.
+IgnoredYesOption = Annotated[bool, typer.Option("--yes", hidden=True)]
 TailOption = Annotated[
     int, typer.Option("--tail", "-n", min=0, max=10**9, metavar="N", help="How many to show.")
 ]

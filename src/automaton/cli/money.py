@@ -9,6 +9,7 @@ import typer
 from automaton.cli.common import (
     DASHED_VALUES,
     HomeOption,
+    IgnoredYesOption,
     JsonOption,
     open_core,
     show,
@@ -33,7 +34,7 @@ class Format(StrEnum):
 def fund(
     usd: Annotated[str, typer.Argument(help="Dollars, such as 5 or 0.25.")],
     take: Annotated[bool, typer.Option("--take", help="Take it back instead.")] = False,
-    yes: Annotated[bool, typer.Option("--yes", hidden=True)] = False,
+    yes: IgnoredYesOption = False,
     home: HomeOption = None,
     as_json: JsonOption = False,
 ) -> None:

@@ -6,6 +6,7 @@ import typer
 
 from automaton.cli.common import (
     HomeOption,
+    IgnoredYesOption,
     JsonOption,
     TailOption,
     open_core,
@@ -23,14 +24,13 @@ from automaton.persona.proposals import Proposal, Proposals
 
 app = typer.Typer()
 Shown = Annotated[int | None, typer.Argument(metavar="[ID]", help="Show this one in full.")]
-Yes = Annotated[bool, typer.Option("--yes", hidden=True)]
 
 
 @app.command()
 def constitution(
     restore: Annotated[bool, typer.Option("--restore", help="Put the sealed text back.")] = False,
     accept: Annotated[bool, typer.Option("--accept", help="Seal your own edit.")] = False,
-    yes: Yes = False,
+    yes: IgnoredYesOption = False,
     home: HomeOption = None,
     as_json: JsonOption = False,
 ) -> None:
@@ -88,7 +88,7 @@ def revert(
     force: Annotated[
         bool, typer.Option("--force", help="Also undo later changes to the same files.")
     ] = False,
-    yes: Yes = False,
+    yes: IgnoredYesOption = False,
     home: HomeOption = None,
 ) -> None:
     """Undo one change. That is a change too, and can be undone."""
@@ -101,7 +101,7 @@ def proposals(
     number: Shown = None,
     apply: Annotated[bool, typer.Option("--apply", help="Adopt a proposed genesis.")] = False,
     dismiss: Annotated[bool, typer.Option("--dismiss", help="Drop it.")] = False,
-    yes: Yes = False,
+    yes: IgnoredYesOption = False,
     home: HomeOption = None,
     as_json: JsonOption = False,
 ) -> None:

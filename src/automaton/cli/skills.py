@@ -6,6 +6,7 @@ import typer
 
 from automaton.cli.common import (
     HomeOption,
+    IgnoredYesOption,
     JsonOption,
     open_core,
     show,
@@ -23,7 +24,6 @@ commands = typer.Typer(
     help="Instructions that the agent reads when it needs them.", no_args_is_help=True
 )
 app.add_typer(commands, name="skills")
-Yes = Annotated[bool, typer.Option("--yes", hidden=True)]
 
 
 @commands.command()
@@ -35,7 +35,7 @@ def add(
     only: Annotated[
         str | None, typer.Option("--only", metavar="NAME", help="Just this one of its skills.")
     ] = None,
-    yes: Yes = False,
+    yes: IgnoredYesOption = False,
     home: HomeOption = None,
     as_json: JsonOption = False,
 ) -> None:
@@ -57,7 +57,7 @@ def list_(home: HomeOption = None, as_json: JsonOption = False) -> None:
 
 
 @commands.command()
-def remove(name: str, yes: Yes = False, home: HomeOption = None) -> None:
+def remove(name: str, yes: IgnoredYesOption = False, home: HomeOption = None) -> None:
     """Delete a skill and its files. `automaton revert` brings it back."""
     from automaton.owner.skills import remove_skill
 

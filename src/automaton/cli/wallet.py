@@ -10,6 +10,7 @@ import typer
 
 from automaton.cli.common import (
     HomeOption,
+    IgnoredYesOption,
     JsonOption,
     YesOption,
     confirm,
@@ -91,7 +92,7 @@ def export(
     network: Annotated[
         str | None, typer.Option(metavar="NET", help="The key of an earlier network.")
     ] = None,
-    yes: Annotated[bool, typer.Option("--yes", hidden=True)] = False,
+    yes: IgnoredYesOption = False,
     home: HomeOption = None,
 ) -> None:
     """Write the key as a standard keystore file."""
@@ -154,7 +155,7 @@ def reconcile(
     accept: Annotated[
         bool, typer.Option("--accept", help="Book the difference, write off the rest, unfreeze.")
     ] = False,
-    yes: Annotated[bool, typer.Option("--yes", hidden=True)] = False,
+    yes: IgnoredYesOption = False,
     home: HomeOption = None,
     as_json: JsonOption = False,
 ) -> None:
