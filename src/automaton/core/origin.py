@@ -10,6 +10,7 @@ class Origin(StrEnum):
 
     OWNER = "owner"
     SELF = "self"
+    KIN = "kin"  # Its parent or one of its children.
     STRANGER = "stranger"
 
 
