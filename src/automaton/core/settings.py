@@ -137,7 +137,9 @@ class ChainSettings(Section):
 
 class ShopSettings(Section):
     host: Host = Field("127.0.0.1", description="The address that the shop listens on.")
-    port: int = Field(8402, ge=1, le=65_535, description="Its port.")
+    port: int = Field(
+        8402, ge=1, le=65_535, description="Its port. If this is unset and taken, a free one."
+    )
     public_url: Url | None = Field(None, description="Where buyers reach it, as through a proxy.")
 
 

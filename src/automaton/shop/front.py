@@ -1,6 +1,7 @@
 """The shop over HTTP."""
 
 import asyncio
+from collections.abc import Sequence
 from functools import cache
 from importlib import resources
 from typing import Any
@@ -23,6 +24,7 @@ from automaton.sandbox.ports import Servers
 from automaton.shop.back_office import BackOffice
 from automaton.shop.checkout import read_tender
 from automaton.shop.counter import Counter, Purchase, RefusedError
+from automaton.shop.endpoint import Endpoint
 from automaton.shop.orders import RESULTS_KEPT_DAYS, Order, Orders, Stage
 from automaton.shop.services import Services
 from automaton.treasury.payments import Payments, State
@@ -47,7 +49,7 @@ class Front:
         self._payments = Payments(core.database, core.clock)
         self._services = Services(core.database)
 
-    def application(self, servers: Servers) -> Starlette:
+    def application(self, servers: Servers, guests: Sequence[Endpoint]) -> Starlette:
         own = [Middleware(_InertPages)]
         routes = [
             Route("/services/{name}", self._buy, methods=["POST"], middleware=own),
@@ -56,6 +58,7 @@ class Front:
             Route("/services", self._catalogue, middleware=own),
             Route("/.well-known/x402", self._resources, middleware=own),
             Route("/openapi.json", self._openapi, middleware=own),
+            *(Route(g.path, g.answer, methods=[g.method], middleware=own) for g in guests),
             Mount("/ports", PortDoor(servers)),
         ]
         handlers = dict.fromkeys((HTTPException, AutomatonError, Exception), _explain)

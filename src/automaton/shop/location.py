@@ -15,7 +15,22 @@ class Location:
     def url(self) -> str:
         shop = self._core.settings.shop
         host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(shop.host, shop.host)
-        return self.public_url or f"http://{f'[{host}]' if ':' in host else host}:{shop.port}"
+        return self.public_url or f"http://{f'[{host}]' if ':' in host else host}:{self.port}"
+
+    @property
+    def port(self) -> int:
+        moved_to = None if self.is_pinned else self._core.database.recall("door_port")
+        return moved_to or self._core.settings.shop.port
+
+    @property
+    def is_pinned(self) -> bool:
+        """Whether the owner chose the port, or has a proxy that relies on it."""
+        shop = self._core.settings.shop
+        return "port" in shop.model_fields_set or shop.public_url is not None
+
+    def move_to(self, port: int) -> None:
+        """For good, so that those who learn the address can go on using it."""
+        self._core.database.keep("door_port", port)
 
     @property
     def public_url(self) -> str | None:

@@ -1,6 +1,7 @@
-"""Keeps the shop's door open at the address that the settings name, while it has business."""
+"""Keeps the agent's front door open at the address that the settings name."""
 
-from contextlib import AsyncExitStack
+import socket
+from contextlib import AsyncExitStack, suppress
 
 from automaton.core.base import Core
 from automaton.core.clock import MINUTE
@@ -11,6 +12,7 @@ from automaton.sandbox.ports import Exposures, Servers
 from automaton.sandbox.shell import Shell
 from automaton.shop.back_office import BackOffice
 from automaton.shop.counter import Counter
+from automaton.shop.endpoint import Endpoint
 from automaton.shop.location import Location
 from automaton.shop.services import Services
 from automaton.shop.workshop import Worker
@@ -30,22 +32,26 @@ class Storefront:
         self._location = Location(core)
         self.office = BackOffice(core, bank, worker)
         self._counter = Counter(core, bank, shell, self.office)
+        self.endpoints: list[Endpoint] = []
+        """Add to these before the door opens."""
         self._door = AsyncExitStack()
         self._open_at: tuple[str, int] | None = None
 
     async def follow_settings(self) -> None:
-        """An agent that never sold anything takes no port."""
+        """An agent with no wallet and no exposed server takes no port."""
         settings = self._core.settings
-        selling = settings.network != "none" and self._services.ever_sold()
-        in_business = selling or Exposures(self._core).all()
-        wanted = (settings.shop.host, settings.shop.port) if in_business else None
+        has_wallet = settings.network != "none"
+        in_business = has_wallet or Exposures(self._core).all()
+        wanted = (settings.shop.host, self._location.port) if in_business else None
         if wanted != self._open_at:
             await self._door.aclose()
             self._open_at = None
             if wanted:
                 await self._open(*wanted)
-        if self._open_at and selling:
-            await self._check_readiness()
+        if self._open_at and has_wallet:
+            if self._services.ever_sold():
+                self._check_facilitator()
+            await self._check_public_url()
 
     async def close(self) -> None:
         await self._door.aclose()
@@ -54,29 +60,47 @@ class Storefront:
         self._open_at = None
 
     async def _open(self, host: str, port: int) -> None:
-        # The web server's libraries load only for an agent that sells.
-        from automaton.core.serving import listen, serving
+        # The web server's libraries load only for an agent that has a door.
+        from automaton.core.serving import serving
         from automaton.shop.front import Front
 
         notices = self._core.notices
         try:
-            listener = listen(port, host)
+            listener = self._listen(host, port)
         except AutomatonError as error:
             text = f"The shop is closed. {error} Change `shop.port`."
             return notices.tell(NoticeKind.FAULT, text, standing="shop:door")
-        application = Front(self._core, self._counter, self.office).application(self._servers)
+        front = Front(self._core, self._counter, self.office)
+        application = front.application(self._servers, self.endpoints)
         await self._door.enter_async_context(serving(application, listener, guarded=True))
-        self._open_at = (host, port)
+        self._open_at = (host, self._location.port)
         notices.clear("shop:door")
 
-    async def _check_readiness(self) -> None:
-        core, proven_at = self._core, self._location.proven_at
-        connection, url = self._bank.wallet.connect(), core.settings.shop.public_url
-        if connection.facilitator:
+    def _listen(self, host: str, port: int) -> socket.socket:
+        from automaton.core.serving import listen
+
+        if self._location.is_pinned:
+            return listen(port, host)
+        with suppress(AutomatonError):
+            return listen(port, host)
+        listener = listen(0, host)
+        self._location.move_to(listener.getsockname()[1])
+        if self._services.ever_sold():
+            text = f"Port {port} is taken, so the shop has moved to {self._location.url}."
+            self._core.notices.tell(NoticeKind.FAULT, f"{text} Set `shop.port` to choose one.")
+        return listener
+
+    def _check_facilitator(self) -> None:
+        core = self._core
+        if self._bank.wallet.connect().facilitator:
             core.notices.clear("shop:facilitator")
         else:
             text = "The shop can take no payment until you set `chain.facilitator_url`."
             core.notices.tell(NoticeKind.FAULT, text, standing="shop:facilitator")
+
+    async def _check_public_url(self) -> None:
+        core, proven_at = self._core, self._location.proven_at
+        url = core.settings.shop.public_url
         if url is None:
             return core.notices.clear("shop:url")
         if proven_at is not None and core.clock.now() < proven_at + _PROOF_SECONDS:
@@ -85,7 +109,7 @@ class Storefront:
             reply = await self._bank.wallet.http.send(
                 Request("GET", f"{url}/services", timeout_seconds=5)
             )
-            ours = reply.json_object().get("address") == connection.address
+            ours = reply.json_object().get("address") == self._bank.wallet.connect().address
             problem = None if ours else f"It answers HTTP {reply.status}, but not with this shop."
         except NoReplyError as error:
             problem = str(error)

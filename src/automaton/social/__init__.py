@@ -1,0 +1,1 @@
+"""Signed messages between agents, and an identity on the chain."""
