@@ -4,6 +4,7 @@ import io
 import re
 import sys
 import tempfile
+import textwrap
 from itertools import groupby
 from pathlib import Path
 
@@ -32,22 +33,36 @@ def table(headings, rows):
     return "".join(f"| {' | '.join(line)} |\n" for line in cells)
 
 
+def every_command(command=None, words=()):
+    """Each command that can be run, with the words that name it."""
+    command = command or get_command(application())
+    inner = getattr(command, "commands", {})
+    if not inner or command.invoke_without_command:
+        yield words, command
+    for name, each in inner.items():
+        if not each.hidden:
+            yield from every_command(each, (*words, name))
+
+
+def help_and_examples(command):
+    text, *examples = re.split(r"\s*\x08\nExamples?:\n", command.help)
+    return text, textwrap.dedent("".join(examples))
+
+
 def commands():
-    def described(command, words):
-        inner = getattr(command, "commands", {})
-        if not inner or command.invoke_without_command:
-            shown = [p for p in command.params if not getattr(p, "hidden", False)]
-            arguments = [p.name.upper() for p in shown if p.param_type_name == "argument"]
-            json = ["[--json]"] * any(p.name == "as_json" for p in shown)
-            rows = [
-                (f"`{spelling(p)}`", getattr(p, "help", None) or "")
-                for p in shown
-                if p.name not in _SHARED_OPTIONS
-            ]
-            options = "\n" + table(("Takes", "Meaning"), rows) if rows else ""
-            yield f"## `{' '.join(words + arguments + json)}`\n\n{command.help}\n{options}"
-        for name, each in inner.items():
-            yield from described(each, [*words, name])
+    def described(words, command):
+        shown = [p for p in command.params if not getattr(p, "hidden", False)]
+        arguments = [p.name.upper() for p in shown if p.param_type_name == "argument"]
+        json = ["[--json]"] * any(p.name == "as_json" for p in shown)
+        rows = [
+            (f"`{spelling(p)}`", getattr(p, "help", None) or "")
+            for p in shown
+            if p.name not in _SHARED_OPTIONS
+        ]
+        options = "\n" + table(("Takes", "Meaning"), rows) if rows else ""
+        text, examples = help_and_examples(command)
+        heading = " ".join([*words, *arguments, *json])
+        return f"## `{heading}`\n\n{text}\n\n```sh\n{examples}\n```\n{options}"
 
     def spelling(parameter):
         if parameter.param_type_name == "argument":
@@ -55,9 +70,11 @@ def commands():
         value = "" if parameter.is_flag else f" {parameter.metavar or 'VALUE'}"
         return parameter.opts[0] + value
 
-    pages = "\n".join(described(get_command(application()), []))
+    pages = "\n".join(described(*each) for each in every_command())
     return (
-        f"# Commands\n\nEach follows `automaton`, and takes `--home DIR` and `--help`.\n\n{pages}"
+        "# Commands\n\nEach follows `automaton`, and takes `--home DIR` and `--help`. "
+        "`automaton --install-completion` sets up\nthe Tab key in bash, zsh or fish; "
+        f"`--show-completion` only prints the script.\n\n{pages}"
     )
 
 

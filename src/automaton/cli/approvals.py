@@ -25,7 +25,12 @@ Number = Annotated[int, typer.Argument(metavar="ID", help="From `automaton appro
 
 @app.command()
 def approvals(home: HomeOption = None, as_json: JsonOption = False) -> None:
-    """What waits for your decision."""
+    """What waits for your decision.
+
+    \b
+    Example:
+      automaton approvals
+    """
     pending = Approvals(open_core(home)).live(Standing.PENDING)
     if as_json:
         return show_json(pending)
@@ -45,7 +50,12 @@ def approvals(home: HomeOption = None, as_json: JsonOption = False) -> None:
 
 @app.command()
 def approve(number: Number, yes: IgnoredYesOption = False, home: HomeOption = None) -> None:
-    """Let the runtime carry out one request, within the limits."""
+    """Let the runtime carry out one request, within the limits.
+
+    \b
+    Example:
+      automaton approve 3
+    """
     core = open_core(home)
     approval = actions.decide(core, number, approve=True)
     show(f"Approved: {approval.action}")
@@ -55,5 +65,10 @@ def approve(number: Number, yes: IgnoredYesOption = False, home: HomeOption = No
 
 @app.command()
 def deny(number: Number, yes: IgnoredYesOption = False, home: HomeOption = None) -> None:
-    """Refuse one request. The agent is told."""
+    """Refuse one request. The agent is told.
+
+    \b
+    Example:
+      automaton deny 3
+    """
     show(f"Denied: {actions.decide(open_core(home), number, approve=False).action}")

@@ -39,7 +39,12 @@ def demo(
     home: Annotated[Path | None, typer.Option(hidden=True)] = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Watch a whole life, offline, in a temporary home."""
+    """Watch a whole life, offline, in a temporary home.
+
+    \b
+    Example:
+      automaton demo
+    """
     if model:
         confirm(f"Let the demo spend up to {_DEMO_CAP} of real money on {model}?", yes=yes)
     from automaton.cli.story import tell_the_story
@@ -84,7 +89,12 @@ def init(
     home: HomeOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Create an agent."""
+    """Create an agent.
+
+    \b
+    Example:
+      automaton init --name Ada --genesis "Sell summaries." --model openai:gpt-5.2
+    """
     from automaton.owner import creation
 
     folder, allowance = Home.at(home), Usd.parse(budget)

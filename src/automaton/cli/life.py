@@ -20,7 +20,12 @@ def run(
     ] = False,
     home: HomeOption = None,
 ) -> None:
-    """Let the agent live, until Ctrl-C or a stop."""
+    """Let the agent live, until Ctrl-C or a stop.
+
+    \b
+    Example:
+      automaton run
+    """
     from automaton.cli.live_view import showing_life
     from automaton.runtime import launch
 
@@ -32,14 +37,24 @@ def run(
 
 @app.command()
 def pause(home: HomeOption = None) -> None:
-    """No thinking and no spending until you resume."""
+    """No thinking and no spending until you resume.
+
+    \b
+    Example:
+      automaton pause
+    """
     position = control.halt(Home.at(home), Control.PAUSED)
     show(f"The agent is {position}. It thinks and spends nothing until `automaton resume`.")
 
 
 @app.command()
 def resume(home: HomeOption = None) -> None:
-    """Lift a pause or a stop."""
+    """Lift a pause or a stop.
+
+    \b
+    Example:
+      automaton resume
+    """
     core = open_core(home)
     control.resume(core)
     show("Resumed." if core.process.running else "Resumed. Start it with `automaton run`.")
@@ -47,6 +62,11 @@ def resume(home: HomeOption = None) -> None:
 
 @app.command()
 def stop(home: HomeOption = None) -> None:
-    """End the process and all that it started."""
+    """End the process and all that it started.
+
+    \b
+    Example:
+      automaton stop
+    """
     control.halt(Home.at(home), Control.STOPPED)
     show("Stopped. It will not run again until `automaton resume`.")

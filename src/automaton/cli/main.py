@@ -22,8 +22,10 @@ def application(command: str = "") -> typer.Typer:
     """With every command, or with as many as it takes to reach `command`."""
     app = typer.Typer(
         help="An AI agent that pays its own way, within your limits.",
+        epilog="`automaton COMMAND --help` shows a command's options, and an example.",
         no_args_is_help=True,
-        add_completion=False,
+        # A shell that asks for completions names no command.
+        add_completion=not command.isalpha(),
         rich_markup_mode=None,
         pretty_exceptions_enable=False,
         context_settings={"help_option_names": ["-h", "--help"]},

@@ -37,7 +37,12 @@ def add(
     home: HomeOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Try a server and, if it answers, keep it and its list of tools."""
+    """Try a server and, if it answers, keep it and its list of tools.
+
+    \b
+    Example:
+      automaton mcp add tracker --url https://mcp.example.com/mcp
+    """
     from automaton.owner import mcp
 
     fields = {
@@ -52,7 +57,12 @@ def add(
 
 @commands.command()
 def refresh(name: Name, home: HomeOption = None, as_json: JsonOption = False) -> None:
-    """Ask a server for its tools again."""
+    """Ask a server for its tools again.
+
+    \b
+    Example:
+      automaton mcp refresh tracker
+    """
     from automaton.owner import mcp
 
     _show_tools(mcp.refresh_server(open_core(home), name), as_json)
@@ -60,7 +70,12 @@ def refresh(name: Name, home: HomeOption = None, as_json: JsonOption = False) ->
 
 @commands.command("list")
 def list_(home: HomeOption = None, as_json: JsonOption = False) -> None:
-    """Show the servers, without starting any."""
+    """Show the servers, without starting any.
+
+    \b
+    Example:
+      automaton mcp list
+    """
     from automaton.owner import mcp
 
     servers = mcp.list_servers(open_core(home))
@@ -72,7 +87,12 @@ def list_(home: HomeOption = None, as_json: JsonOption = False) -> None:
 
 @commands.command()
 def remove(name: Name, home: HomeOption = None) -> None:
-    """Forget a server. If it runs, it is ended."""
+    """Forget a server. If it runs, it is ended.
+
+    \b
+    Example:
+      automaton mcp remove tracker
+    """
     from automaton.owner import mcp
 
     mcp.remove_server(open_core(home), name)

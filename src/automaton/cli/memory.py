@@ -34,7 +34,12 @@ def list_(
     home: HomeOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """The newest memories."""
+    """The newest memories.
+
+    \b
+    Example:
+      automaton memory list --kind semantic
+    """
     latest = Memories(open_core(home)).latest(limit, _kinds(kind), archived=archived)
     if as_json:
         return show_json([owner.memory_record(memory) for memory in latest])
@@ -57,7 +62,12 @@ def search(
     home: HomeOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """The best matches, from the archive too. Costs nothing."""
+    """The best matches, from the archive too. Costs nothing.
+
+    \b
+    Example:
+      automaton memory search "when do we bill?" --limit 5
+    """
     if (query is None) == (queries is None):
         raise InputError("Give either a query or --queries FILE.")
     memories = Memories(open_core(home))
@@ -80,7 +90,12 @@ def import_(
     home: HomeOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Add episodes, such as an earlier conversation. A known id is replaced."""
+    """Add episodes, such as an earlier conversation. A known id is replaced.
+
+    \b
+    Example:
+      automaton memory import chat.jsonl
+    """
     done = owner.import_episodes(open_core(home), read_json_lines(_source(file)))
     if as_json:
         return show_json(done)
@@ -103,7 +118,12 @@ def add(
     home: HomeOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Add a fact that the agent can neither change nor forget."""
+    """Add a fact that the agent can neither change nor forget.
+
+    \b
+    Example:
+      automaton memory add "Invoices go out on Fridays." --key invoices
+    """
     kept = owner.add(open_core(home), text, category, key)
     show_json(owner.memory_record(kept)) if as_json else show(f"Kept as {kept.public_id}.")
 
@@ -114,7 +134,12 @@ def forget(
     home: HomeOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Delete memories, whoever stored them."""
+    """Delete memories, whoever stored them.
+
+    \b
+    Example:
+      automaton memory forget mem-12
+    """
     forgotten = owner.forget(open_core(home), ids)
     if as_json:
         return show_json([owner.memory_record(memory) for memory in forgotten])

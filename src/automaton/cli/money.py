@@ -38,7 +38,13 @@ def fund(
     home: HomeOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Grant allowance, or take some back."""
+    """Grant allowance, or take some back.
+
+    \b
+    Example:
+      automaton fund 5
+      automaton fund --take 2.50
+    """
     amount, core = Usd.parse_positive(usd), open_core(home)
     (actions.take_back if take else actions.fund)(core, amount)
     now = views.status(core)
@@ -58,7 +64,12 @@ def ledger(
     home: HomeOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Every entry in the books."""
+    """Every entry in the books.
+
+    \b
+    Example:
+      automaton ledger --format csv > books.csv
+    """
     if format and as_json:
         raise InputError("Give --format or --json, not both.")
     entries = views.current_funds(open_core(home)).books.entries()
@@ -86,7 +97,12 @@ def report(
     home: HomeOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Profit and loss."""
+    """Profit and loss.
+
+    \b
+    Example:
+      automaton report --days 7
+    """
     figures = views.report(open_core(home), days)
     if as_json:
         return show_json(figures)

@@ -34,7 +34,12 @@ def constitution(
     home: HomeOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """The sealed constitution, and whether its file still matches."""
+    """The sealed constitution, and whether its file still matches.
+
+    \b
+    Example:
+      automaton constitution
+    """
     if restore and accept:
         raise InputError("Give --restore or --accept, not both.")
     core = open_core(home)
@@ -61,7 +66,13 @@ def changes(
     home: HomeOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Changes to its soul, tools, skills, schedules and work log."""
+    """Changes to its soul, tools, skills, schedules and work log.
+
+    \b
+    Example:
+      automaton changes
+      automaton changes 12
+    """
     core = open_core(home)
     if number is None:
         latest = oversight.latest_changes(core, tail)
@@ -91,7 +102,12 @@ def revert(
     yes: IgnoredYesOption = False,
     home: HomeOption = None,
 ) -> None:
-    """Undo one change. That is a change too, and can be undone."""
+    """Undo one change. That is a change too, and can be undone.
+
+    \b
+    Example:
+      automaton revert 12
+    """
     made = oversight.revert(open_core(home), number, force=force)
     show(f"Reverted change {number}, as change {made.id}.")
 
@@ -105,7 +121,13 @@ def proposals(
     home: HomeOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Patches and new purposes that the agent suggests. Save a patch with `> FILE`."""
+    """Patches and new purposes that the agent suggests. Save a patch with `> FILE`.
+
+    \b
+    Example:
+      automaton proposals
+      automaton proposals 2 --dismiss
+    """
     if (apply and dismiss) or ((apply or dismiss) and number is None):
         raise InputError("Give a proposal's ID, and one of --apply and --dismiss.")
     core = open_core(home)

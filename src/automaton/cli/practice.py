@@ -44,7 +44,12 @@ def serve(
     home: HomeOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Run a chain, an x402 facilitator, a faucet and a model gateway. Port 0 picks a free one."""
+    """Run a chain, an x402 facilitator, a faucet and a model gateway. Port 0 picks a free one.
+
+    \b
+    Example:
+      automaton practice serve
+    """
     with suppress(KeyboardInterrupt):
         asyncio.run(_serve(port, upstream, Home.at(home), as_json))
 
@@ -109,7 +114,12 @@ def faucet(
     home: Annotated[Path | None, typer.Option("--home", hidden=True)] = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Give play USDC to an address."""
+    """Give play USDC to an address.
+
+    \b
+    Example:
+      automaton practice faucet 0x90F8bf6A479f320ead074411a4B0e7944Ea8c9C1 20
+    """
     recipient, wei = parse_address(address), _parse_wei(eth)
     amount = Usd.parse(usd) if wei else Usd.parse_positive(usd)
     gift = {"address": str(recipient), "usd": amount.decimal, "wei": str(wei)}

@@ -22,7 +22,12 @@ def screen(
     home: HomeOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Label texts that try to steer an AI. Needs no agent."""
+    """Label texts that try to steer an AI. Needs no agent.
+
+    \b
+    Example:
+      automaton screen messages.jsonl
+    """
     path = None if file == Path("-") else file
     if path is None and (sys.stdin is None or (file is None and sys.stdin.isatty())):
         raise InputError("There is nothing to screen. Name a JSON Lines file, or pipe one in.")

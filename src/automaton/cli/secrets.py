@@ -32,7 +32,12 @@ def add(
     ] = None,
     home: HomeOption = None,
 ) -> None:
-    """Store a secret, read from a hidden prompt or standard input."""
+    """Store a secret, read from a hidden prompt or standard input.
+
+    \b
+    Example:
+      automaton secrets add GITHUB_TOKEN --hosts github.com,api.github.com
+    """
     core = open_core(home)
     listing = secrets.describe_secret(name, hosts, service)
     secrets.add_secret(core, listing, _read_value())
@@ -43,7 +48,12 @@ def add(
 
 @commands.command("list")
 def list_(home: HomeOption = None, as_json: JsonOption = False) -> None:
-    """Show names and hosts, never values."""
+    """Show names and hosts, never values.
+
+    \b
+    Example:
+      automaton secrets list
+    """
     listed = secrets.list_secrets(open_core(home))
     if as_json:
         return show_json(listed)
@@ -53,7 +63,12 @@ def list_(home: HomeOption = None, as_json: JsonOption = False) -> None:
 
 @commands.command()
 def remove(name: Name, home: HomeOption = None) -> None:
-    """Forget a secret. No later command gets it."""
+    """Forget a secret. No later command gets it.
+
+    \b
+    Example:
+      automaton secrets remove GITHUB_TOKEN
+    """
     secrets.remove_secret(open_core(home), name)
     show(f"Removed {name}.")
 

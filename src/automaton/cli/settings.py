@@ -17,18 +17,32 @@ from automaton.cli.common import (
 )
 from automaton.cli.wallet import passphrase_for, show_funding
 from automaton.core.money import Usd
+from automaton.core.settings_file import setting_fields
 from automaton.core.text import excerpt
 from automaton.owner import actions, configuration
 
 app = typer.Typer()
 config = typer.Typer(help="Read and change settings.", no_args_is_help=True)
 app.add_typer(config, name="config")
-Key = Annotated[str, typer.Argument(help="A dotted key, such as pace.max_per_wake.")]
+
+
+def _keys() -> list[str]:
+    return [key for key, _ in setting_fields()]
+
+
+Key = Annotated[
+    str, typer.Argument(help="A dotted key, such as pace.max_per_wake.", autocompletion=_keys)
+]
 
 
 @config.command()
 def get(key: Key, home: HomeOption = None, as_json: JsonOption = False) -> None:
-    """Show one setting."""
+    """Show one setting.
+
+    \b
+    Example:
+      automaton config get pace.max_per_wake
+    """
     value = configuration.get_setting(open_core(home).settings, key)
     show_json(value) if as_json else show(as_typed(value))
 
@@ -42,7 +56,12 @@ def set_(
     ],
     home: HomeOption = None,
 ) -> None:
-    """Change one setting. A running agent follows at once."""
+    """Change one setting. A running agent follows at once.
+
+    \b
+    Example:
+      automaton config set pace.max_per_wake 0.50
+    """
     core = open_core(home)
     if key.strip().lower() == "network":
         actions.change_network(core, value, passphrase_for(core))
@@ -53,7 +72,12 @@ def set_(
 
 @config.command("list")
 def list_(home: HomeOption = None, as_json: JsonOption = False) -> None:
-    """Show every setting."""
+    """Show every setting.
+
+    \b
+    Example:
+      automaton config list
+    """
     values = configuration.all_settings(open_core(home).settings)
     if as_json:
         return show_json(values)
@@ -65,7 +89,12 @@ def key(
     variable: Annotated[str, typer.Argument(help="Its usual variable, such as OPENAI_API_KEY.")],
     home: HomeOption = None,
 ) -> None:
-    """Store an API key, read from a hidden prompt or standard input."""
+    """Store an API key, read from a hidden prompt or standard input.
+
+    \b
+    Example:
+      automaton key OPENAI_API_KEY
+    """
     core = open_core(home)
     secret = typer.prompt("Key", hide_input=True) if interactive() else sys.stdin.readline(8192)
     actions.store_key(core, variable, secret)

@@ -27,7 +27,12 @@ Name = Annotated[str, typer.Argument(help="Lower-case letters, digits, - and _."
 def list_services(
     context: typer.Context, home: HomeOption = None, as_json: JsonOption = False
 ) -> None:
-    """What is on sale; also publish and withdraw."""
+    """What is on sale; also publish and withdraw.
+
+    \b
+    Example:
+      automaton services
+    """
     context.obj = home
     if context.invoked_subcommand:
         return None
@@ -61,7 +66,12 @@ def publish(
     ] = None,
     home: HomeOption = None,
 ) -> None:
-    """Snapshot a service's files, try it, and put it on sale."""
+    """Snapshot a service's files, try it, and put it on sale.
+
+    \b
+    Example:
+      automaton services publish echo --description Echo. --price 0.01 --command cat
+    """
     told = shop.publish(
         open_core(home or context.obj),
         name=name,
@@ -77,7 +87,12 @@ def publish(
 
 @services.command()
 def withdraw(context: typer.Context, name: Name, home: HomeOption = None) -> None:
-    """Take a service off sale."""
+    """Take a service off sale.
+
+    \b
+    Example:
+      automaton services withdraw echo
+    """
     shop.withdraw(open_core(home or context.obj), name)
     show(f"{name} is off sale.")
 
@@ -88,7 +103,12 @@ def ports(
     home: HomeOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """The agent's own servers behind the shop's door."""
+    """The agent's own servers behind the shop's door.
+
+    \b
+    Example:
+      automaton ports --close 8000
+    """
     exposed = shop.exposed_ports(open_core(home), close)
     if as_json:
         return show_json(exposed)
@@ -98,7 +118,12 @@ def ports(
 
 @app.command()
 def orders(tail: TailOption = 1000, home: HomeOption = None, as_json: JsonOption = False) -> None:
-    """What was ordered, and what became of it."""
+    """What was ordered, and what became of it.
+
+    \b
+    Example:
+      automaton orders --tail 10
+    """
     sales = shop.sales(open_core(home), tail)
     if as_json:
         return show_json(sales)

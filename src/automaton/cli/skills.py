@@ -39,7 +39,12 @@ def add(
     home: HomeOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Install every skill in a source, in place of any of the same name."""
+    """Install every skill in a source, in place of any of the same name.
+
+    \b
+    Example:
+      automaton skills add ./my-skills --only tea
+    """
     from automaton.owner.skills import add_skills
 
     added, problems = add_skills(open_core(home), source, only)
@@ -50,7 +55,12 @@ def add(
 
 @commands.command("list")
 def list_(home: HomeOption = None, as_json: JsonOption = False) -> None:
-    """The skills, their pins, and what any of them lacks."""
+    """The skills, their pins, and what any of them lacks.
+
+    \b
+    Example:
+      automaton skills list
+    """
     from automaton.owner.skills import view_skills
 
     _show(*view_skills(open_core(home)), as_json=as_json)
@@ -58,7 +68,12 @@ def list_(home: HomeOption = None, as_json: JsonOption = False) -> None:
 
 @commands.command()
 def remove(name: str, yes: IgnoredYesOption = False, home: HomeOption = None) -> None:
-    """Delete a skill and its files. `automaton revert` brings it back."""
+    """Delete a skill and its files. `automaton revert` brings it back.
+
+    \b
+    Example:
+      automaton skills remove tea
+    """
     from automaton.owner.skills import remove_skill
 
     remove_skill(open_core(home), name)

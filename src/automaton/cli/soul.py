@@ -18,7 +18,12 @@ def soul(
     home: HomeOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Its purpose, values and strategy. To change them, edit self/SOUL.md."""
+    """Its purpose, values and strategy. To change them, edit self/SOUL.md.
+
+    \b
+    Example:
+      automaton soul --history
+    """
     from automaton.owner.soul import view_soul
 
     view = view_soul(open_core(home))

@@ -31,7 +31,12 @@ def say(
     home: HomeOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Write to the agent as its owner."""
+    """Write to the agent as its owner.
+
+    \b
+    Example:
+      automaton say "What are you working on?" --wait
+    """
     core = open_core(home)
     if not wait:
         message_id, reason = talk.say(core, text), talk.why_no_reply(core)
@@ -51,7 +56,12 @@ def say(
 
 @app.command()
 def chat(home: HomeOption = None) -> None:
-    """Talk with the running agent, a line at a time. Ctrl-D leaves."""
+    """Talk with the running agent, a line at a time. Ctrl-D leaves.
+
+    \b
+    Example:
+      automaton chat
+    """
     core = open_core(home)
     name, typing = core.settings.name, interactive()
     if typing:

@@ -81,7 +81,12 @@ def show_funding(core: Core) -> None:
 
 @wallet.command("show")
 def show_wallet(home: HomeOption = None, as_json: JsonOption = False) -> None:
-    """How to fund the wallet."""
+    """How to fund the wallet.
+
+    \b
+    Example:
+      automaton wallet show
+    """
     core = open_core(home)
     show_json(views.funding(core)) if as_json else show_funding(core)
 
@@ -95,7 +100,12 @@ def export(
     yes: IgnoredYesOption = False,
     home: HomeOption = None,
 ) -> None:
-    """Write the key as a standard keystore file."""
+    """Write the key as a standard keystore file.
+
+    \b
+    Example:
+      automaton wallet export ~/ada-key.json
+    """
     export_to(open_core(home), file, network)
 
 
@@ -119,7 +129,13 @@ def withdraw(
     home: HomeOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Take USDC out of the wallet."""
+    """Take USDC out of the wallet.
+
+    \b
+    Example:
+      automaton withdraw --to 0x90F8bf6A479f320ead074411a4B0e7944Ea8c9C1
+      automaton withdraw --amount 20
+    """
     from automaton.owner import wallet
 
     core = open_core(home)
@@ -138,7 +154,12 @@ def retire(
     home: HomeOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Refund open orders, stop for good, and take all the money."""
+    """Refund open orders, stop for good, and take all the money.
+
+    \b
+    Example:
+      automaton retire --to 0x90F8bf6A479f320ead074411a4B0e7944Ea8c9C1
+    """
     from automaton.owner import wallet
 
     core = open_core(home)
@@ -159,7 +180,12 @@ def reconcile(
     home: HomeOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Compare the books with the chain."""
+    """Compare the books with the chain.
+
+    \b
+    Example:
+      automaton reconcile
+    """
     from automaton.owner import wallet
 
     found = wallet.reconcile(open_core(home), accept=accept)

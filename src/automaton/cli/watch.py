@@ -34,7 +34,12 @@ _FOLLOW_SECONDS = 0.2
 
 @app.command()
 def status(home: HomeOption = None, as_json: JsonOption = False) -> None:
-    """What it is doing, what it has, and what it needs."""
+    """What it is doing, what it has, and what it needs.
+
+    \b
+    Example:
+      automaton status
+    """
     now = views.status(open_core(home))
     if as_json:
         return show_json(now)
@@ -68,7 +73,12 @@ def logs(
     home: HomeOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Turns, with their cause, model, tools and cost."""
+    """Turns, with their cause, model, tools and cost.
+
+    \b
+    Example:
+      automaton logs --tail 5 --follow
+    """
     core = open_core(home)
     journal = Journal(core.database, core.clock)
     if follow:
@@ -86,7 +96,12 @@ def logs(
 
 @app.command()
 def notices(tail: TailOption = 20, home: HomeOption = None, as_json: JsonOption = False) -> None:
-    """What the agent and its runtime have told you."""
+    """What the agent and its runtime have told you.
+
+    \b
+    Example:
+      automaton notices --tail 5
+    """
     told = open_core(home).notices.latest(tail)
     if as_json:
         return show_json(told)
@@ -102,7 +117,12 @@ def audit(
     home: HomeOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Policy decisions and your own changes."""
+    """Policy decisions and your own changes.
+
+    \b
+    Example:
+      automaton audit --verify
+    """
     core = open_core(home)
     if verify:
         views.verify(core)
