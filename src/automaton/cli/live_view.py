@@ -8,11 +8,12 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from automaton.cli.wording import STYLES, next_wake, runway
+from automaton.cli.wording import STYLES
 from automaton.core.base import Core
 from automaton.core.errors import AutomatonError
 from automaton.core.text import printable, storable
 from automaton.owner import views
+from automaton.owner.wording import next_wake, runway
 
 _REFRESH_SECONDS = 1
 

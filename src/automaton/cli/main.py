@@ -1,7 +1,6 @@
 """The `automaton` command."""
 
 import os
-import sqlite3
 import sys
 from importlib import import_module
 from typing import Annotated
@@ -9,7 +8,7 @@ from typing import Annotated
 import typer
 
 from automaton.cli.common import HomeOption, show, show_error
-from automaton.core.errors import AutomatonError
+from automaton.core.errors import AutomatonError, explain
 
 # Those that must be quickest come first, since modules load only until the command is found.
 _MODULES = (
@@ -73,21 +72,5 @@ def main() -> None:
             cause = cause.exceptions[0]
         if os.environ.get("AUTOMATON_TRACEBACK"):
             raise
-        show_error(_explain(cause))
+        show_error(explain(cause))
         sys.exit(cause.exit_status if isinstance(cause, AutomatonError) else 1)
-
-
-def _explain(error: BaseException) -> str:
-    if isinstance(error, AutomatonError):
-        return str(error)
-    if isinstance(error, sqlite3.OperationalError):
-        return (
-            f"The database cannot be used: {error}. Check that the home's disk has free space "
-            "and can be written; all that was saved before is intact."
-        )
-    if type(error) is sqlite3.DatabaseError:
-        return f"The database is damaged: {error}. Restore private/state.db from a backup."
-    if isinstance(error, OSError):
-        where = f": {error.filename}" if error.filename else ""
-        return f"{error.strerror or error}{where}. Mend that and try again."
-    return f"This is a bug in automaton: {error!r}. AUTOMATON_TRACEBACK=1 shows where."

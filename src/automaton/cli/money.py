@@ -17,10 +17,10 @@ from automaton.cli.common import (
     show_json,
     to_json,
 )
-from automaton.cli.wording import runway
 from automaton.core.errors import InputError
 from automaton.core.money import Usd
 from automaton.owner import actions, export, views
+from automaton.owner.wording import runway
 
 app = typer.Typer()
 

@@ -18,7 +18,7 @@ from automaton.cli.common import (
     show_table,
     to_json,
 )
-from automaton.cli.wording import next_wake, notice_line, runway
+from automaton.cli.wording import notice_line
 from automaton.core.base import Core
 from automaton.core.clock import iso
 from automaton.core.control import Control
@@ -27,6 +27,7 @@ from automaton.core.text import excerpt
 from automaton.mind.journal import Journal, Turn
 from automaton.mind.narration import describe_call, describe_turn
 from automaton.owner import views
+from automaton.owner.wording import next_wake, purse_label, runway
 
 app = typer.Typer()
 _FOLLOW_SECONDS = 0.2
@@ -53,7 +54,7 @@ def status(home: HomeOption = None, as_json: JsonOption = False) -> None:
             ("Wallet", _wallet_line(now)),
             ("State", now.state + remark),
             ("Balance", f"{now.balance}" + (f" ({now.held} held)" if now.held else "")),
-            *((f"  {_purse_label(name)}", sum_) for name, sum_ in now.purses.items() if sum_),
+            *((f"  {purse_label(name)}", sum_) for name, sum_ in now.purses.items() if sum_),
             ("Tier", now.tier + (f", on {now.model}" if now.model else "")),
             ("Runway", f"{runway(now.runway_days)}, at {now.burn_per_day} a day"),
             ("Turns", f"{now.turns:,}"),
@@ -143,12 +144,6 @@ def _wallet_line(now: views.Status) -> str | None:
         "; back up its key with `automaton wallet export FILE`": now.needs_backup,
     }
     return f"{now.address} on {now.network}" + "".join(r for r, holds in remarks.items() if holds)
-
-
-def _purse_label(account: str) -> str:
-    side, name, *network = account.split(":")
-    owed = {"upkeep": "upkeep owed"}.get(name, f"owed to {name}")
-    return " on ".join([name if side == "assets" else owed, *network])
 
 
 def _follow(core: Core, journal: Journal, last_turn: int, as_json: bool) -> None:

@@ -10,6 +10,8 @@ from typing import Any
 from automaton.core.errors import AutomatonError
 
 Row = sqlite3.Row
+# Above every id, so that the page of rows before it is the newest.
+NEWEST = 2**62
 _BUSY_SECONDS = 30
 _STATE = ["CREATE TABLE state (key TEXT PRIMARY KEY, value TEXT NOT NULL) WITHOUT ROWID;"]
 

@@ -1,5 +1,7 @@
 """Failures of the world, as opposed to bugs. Their text is written for whoever must act."""
 
+import sqlite3
+
 
 class AutomatonError(Exception):
     """Names the cause and the next step in a sentence or two."""
@@ -21,3 +23,19 @@ class StoppedError(AutomatonError):
     """The owner stopped the agent."""
 
     exit_status = 3
+
+
+def explain(error: BaseException) -> str:
+    if isinstance(error, AutomatonError):
+        return str(error)
+    if isinstance(error, sqlite3.OperationalError):
+        return (
+            f"The database cannot be used: {error}. Check that the home's disk has free space "
+            "and can be written; all that was saved before is intact."
+        )
+    if type(error) is sqlite3.DatabaseError:
+        return f"The database is damaged: {error}. Restore private/state.db from a backup."
+    if isinstance(error, OSError):
+        where = f": {error.filename}" if error.filename else ""
+        return f"{error.strerror or error}{where}. Mend that and try again."
+    return f"This is a bug in automaton: {error!r}. AUTOMATON_TRACEBACK=1 shows where."

@@ -119,8 +119,13 @@ class Inbox:
         condition = "origin = 'owner' AND +wake IS NOT NULL ORDER BY id DESC LIMIT ?"
         return self._select(condition, most)[::-1]
 
-    def _select(self, condition: str, value: object) -> list[Message]:
-        rows = self._database.rows(f"SELECT * FROM inbox WHERE {condition}", value)
+    def from_owner(self, most: int, *, before: int) -> list[Message]:
+        """The latest, read or not, oldest first."""
+        condition = "origin = 'owner' AND id < ? ORDER BY id DESC LIMIT ?"
+        return self._select(condition, before, most)[::-1]
+
+    def _select(self, condition: str, *values: object) -> list[Message]:
+        rows = self._database.rows(f"SELECT * FROM inbox WHERE {condition}", *values)
         return [_message(row) for row in rows]
 
 

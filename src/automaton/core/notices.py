@@ -6,7 +6,7 @@ from datetime import datetime
 from enum import StrEnum
 
 from automaton.core.clock import Clock, utc
-from automaton.core.database import Database
+from automaton.core.database import NEWEST, Database
 from automaton.core.text import storable
 
 log = logging.getLogger(__name__)
@@ -82,11 +82,14 @@ class Notices:
     def after(self, notice_id: int) -> list[Notice]:
         return self._select("id > ? ORDER BY id", notice_id)
 
-    def latest(self, most: int, kind: NoticeKind | None = None) -> list[Notice]:
+    def latest(
+        self, most: int, kind: NoticeKind | None = None, *, before: int = NEWEST
+    ) -> list[Notice]:
         """Oldest first."""
+        page = "id < ? ORDER BY id DESC LIMIT ?"
         if kind:
-            return self._select("kind = ? ORDER BY id DESC LIMIT ?", kind, most)[::-1]
-        return self._select("true ORDER BY id DESC LIMIT ?", most)[::-1]
+            return self._select(f"kind = ? AND {page}", kind, before, most)[::-1]
+        return self._select(page, before, most)[::-1]
 
     def _select(self, condition: str, *values: object) -> list[Notice]:
         return [

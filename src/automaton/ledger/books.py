@@ -95,16 +95,11 @@ class Books:
         return [row["name"] for row in self._database.rows(sql + " ORDER BY name", parent)]
 
     def entries(self, *, after: int = 0) -> Iterator[Entry]:
-        for row in self._database.run("SELECT * FROM entries WHERE id > ? ORDER BY id", after):
-            yield Entry(
-                row["id"],
-                utc(row["at"]),
-                row["debit"],
-                row["credit"],
-                Usd(row["micros"]),
-                row["memo"],
-                row["reference"],
-            )
+        return self._select("id > ? ORDER BY id", after)
+
+    def latest(self, most: int, *, before: int) -> list[Entry]:
+        """Oldest first."""
+        return list(self._select("id < ? ORDER BY id DESC LIMIT ?", before, most))[::-1]
 
     def opened_at(self) -> float | None:
         at: float | None = self._database.value("SELECT at FROM entries ORDER BY id LIMIT 1")
@@ -119,6 +114,18 @@ class Books:
                 if totals[side, row[side]] != row[f"{side}_total"]:
                     return int(row["id"])
         return self._database.first_cut_off("entries")
+
+    def _select(self, condition: str, *values: int) -> Iterator[Entry]:
+        for row in self._database.run(f"SELECT * FROM entries WHERE {condition}", *values):
+            yield Entry(
+                row["id"],
+                utc(row["at"]),
+                row["debit"],
+                row["credit"],
+                Usd(row["micros"]),
+                row["memo"],
+                row["reference"],
+            )
 
     def _moment(self, at: float, now: float) -> float:
         latest = self._database.row("SELECT at, moment FROM entries ORDER BY id DESC LIMIT 1")

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 from automaton.core.clock import DAY, Clock, utc
-from automaton.core.database import Database, Row
+from automaton.core.database import NEWEST, Database, Row
 from automaton.core.money import ZERO, Usd
 from automaton.core.origin import Exposure
 from automaton.treasury.limits import Cause
@@ -222,9 +222,9 @@ class Journal:
     def turn_count(self) -> int:
         return self._database.value("SELECT max(id) FROM turns") or 0
 
-    def latest_turns(self, most: int) -> list[Turn]:
+    def latest_turns(self, most: int, *, before: int = NEWEST) -> list[Turn]:
         """Oldest first."""
-        return self._turns("true ORDER BY id DESC LIMIT ?", most)[::-1]
+        return self._turns("id < ? ORDER BY id DESC LIMIT ?", before, most)[::-1]
 
     def latest_own_turns(self, most: int) -> list[Turn]:
         """Oldest first, and without those of conversations aside."""
@@ -234,8 +234,8 @@ class Journal:
     def turns_after(self, turn_id: int) -> list[Turn]:
         return self._turns("id > ? ORDER BY id", turn_id)
 
-    def _turns(self, condition: str, value: int) -> list[Turn]:
-        rows = self._database.rows(f"SELECT * FROM turns WHERE {condition}", value)
+    def _turns(self, condition: str, *values: int) -> list[Turn]:
+        rows = self._database.rows(f"SELECT * FROM turns WHERE {condition}", *values)
         return [self._turn(row) for row in rows]
 
     def _turn(self, row: Row) -> Turn:

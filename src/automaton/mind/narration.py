@@ -13,10 +13,10 @@ def describe_turn(turn: Turn) -> str:
 
 def describe_call(call: Call) -> str:
     result = "…" if call.result is None else excerpt(call.result, 80)
-    return f"  {excerpt(call.name, 40)} {excerpt(_values(call.arguments), 80)} → {result}"
+    return f"  {excerpt(call.name, 40)} {excerpt(argument_values(call.arguments), 80)} → {result}"
 
 
-def _values(arguments: str) -> str:
+def argument_values(arguments: str) -> str:
     try:
         return " ".join(str(value) for value in from_json(arguments).values())
     except (ValueError, AttributeError):

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from automaton.core.base import Core
+from automaton.core.database import NEWEST
 from automaton.core.errors import AutomatonError
 from automaton.owner.actions import change_setting
 from automaton.persona.change_log import Author, Change
@@ -46,8 +47,8 @@ def accept_constitution(core: Core) -> None:
     core.process.nudge()
 
 
-def latest_changes(core: Core, most: int) -> list[Change]:
-    return _caught_up(core).log.latest(most)
+def latest_changes(core: Core, most: int, *, before: int = NEWEST) -> list[Change]:
+    return _caught_up(core).log.latest(most, before=before)
 
 
 def change_with_diff(core: Core, number: int) -> tuple[Change, str]:

@@ -8,6 +8,7 @@ from pydantic import ValidationError
 
 from automaton.core.base import Core
 from automaton.core.clock import utc
+from automaton.core.database import NEWEST
 from automaton.core.errors import InputError
 from automaton.core.fields import first_problem
 from automaton.core.money import Usd
@@ -61,9 +62,9 @@ def offers(core: Core) -> list[Offer]:
     ]
 
 
-def sales(core: Core, most: int) -> list[Sale]:
+def sales(core: Core, most: int, *, before: int = NEWEST) -> list[Sale]:
     payments, found = Payments(core.database, core.clock), []
-    for order in Orders(core.database, core.clock).latest(most):
+    for order in Orders(core.database, core.clock).latest(most, before=before):
         payment = payments.get(order.payment)
         found.append(
             Sale(

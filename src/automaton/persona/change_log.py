@@ -7,6 +7,7 @@ from enum import StrEnum
 
 from automaton.core.base import Core
 from automaton.core.clock import HOUR, minute, utc
+from automaton.core.database import NEWEST
 from automaton.core.errors import AutomatonError
 from automaton.core.origin import OUTSIDE_MARK
 from automaton.policy.engine import Action, Concern, Denial, Risk, Rule
@@ -103,9 +104,9 @@ class ChangeLog:
             return found[0]
         raise AutomatonError(f"There is no change {number}.")
 
-    def latest(self, most: int) -> list[Change]:
+    def latest(self, most: int, *, before: int = NEWEST) -> list[Change]:
         """Oldest first."""
-        return self._select("true ORDER BY id DESC LIMIT ?", most)[::-1]
+        return self._select("id < ? ORDER BY id DESC LIMIT ?", before, most)[::-1]
 
     def touching(self, path: str) -> list[Change]:
         """Oldest first."""
@@ -129,7 +130,7 @@ class ChangeLog:
     def last_to_touch(self, path: str) -> int:
         return int(self._database.value("SELECT max(change) FROM edits WHERE path = ?", path))
 
-    def is_tainted(self, path: str, *, before: int = 2**62) -> bool:
+    def is_tainted(self, path: str, *, before: int = NEWEST) -> bool:
         sql = (
             "SELECT tainted AND new IS NOT NULL FROM edits WHERE path = ? AND change < ? "
             "ORDER BY change DESC LIMIT 1"

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from enum import StrEnum
 
 from automaton.core.clock import DAY, Clock
-from automaton.core.database import Database
+from automaton.core.database import NEWEST, Database
 from automaton.core.money import Usd
 
 _MIGRATIONS = [
@@ -108,8 +108,8 @@ class Orders:
     def open(self) -> list[Order]:
         return self._select("stage IN ('working', 'ready', 'failed') ORDER BY id")
 
-    def latest(self, most: int) -> list[Order]:
-        return self._select("true ORDER BY id DESC LIMIT ?", most)[::-1]
+    def latest(self, most: int, *, before: int = NEWEST) -> list[Order]:
+        return self._select("id < ? ORDER BY id DESC LIMIT ?", before, most)[::-1]
 
     def thinking_sold(self, since: float) -> Usd:
         """What the mind spent on orders that can no longer end in a refund."""

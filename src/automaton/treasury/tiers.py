@@ -14,7 +14,7 @@ class Tier(StrEnum):
 
     @classmethod
     def of(cls, balance: Usd) -> "Tier":
-        for tier, floor in _FLOORS:
+        for tier, floor in FLOORS:
             if balance > floor:
                 return tier
         return cls.CRITICAL if balance >= ZERO else cls.DEAD
@@ -31,7 +31,7 @@ class Tier(StrEnum):
         return list(Tier)[list(Tier).index(self) : -1]
 
 
-_FLOORS = (
+FLOORS = (
     (Tier.HIGH, Usd.parse("5.00")),
     (Tier.NORMAL, Usd.parse("0.50")),
     (Tier.LOW_COMPUTE, Usd.parse("0.10")),
