@@ -87,7 +87,8 @@ class Pace(Section):
     )
     max_daily: Dollars = Field(Usd.parse("2"), description="The most that this share can come to.")
     strangers_daily: Dollars = Field(
-        Usd.parse("0.25"), description="Thinking that may be lost on refunded orders in 24 hours."
+        Usd.parse("0.25"),
+        description="Thinking that may be lost in 24 hours on strangers' messages and refunds.",
     )
     rest_seconds: int = Field(
         3600,
@@ -141,6 +142,12 @@ class ShopSettings(Section):
         8402, ge=1, le=65_535, description="Its port. If this is unset and taken, a free one."
     )
     public_url: Url | None = Field(None, description="Where buyers reach it, as through a proxy.")
+
+
+class MessageSettings(Section):
+    relay_url: Url | None = Field(
+        None, description="A relay to collect messages from, and to send through."
+    )
 
 
 class SandboxSettings(Section):
@@ -215,6 +222,7 @@ class Settings(Section):
     chain: ChainSettings = Field(default_factory=ChainSettings)
     memory: MemorySettings = Field(default_factory=MemorySettings)
     shop: ShopSettings = Field(default_factory=ShopSettings)
+    messages: MessageSettings = Field(default_factory=MessageSettings)
     sandbox: SandboxSettings = Field(default_factory=SandboxSettings)
     mcp: dict[McpName, McpServer] = Field(
         {}, max_length=MOST_MCP_SERVERS, description="MCP servers by name: see `automaton mcp`."

@@ -54,7 +54,12 @@ _MIGRATIONS = [
     CREATE TABLE exchanges (turn INTEGER PRIMARY KEY, wake INTEGER NOT NULL, body BLOB NOT NULL);
     CREATE TABLE evidence (mark TEXT PRIMARY KEY, at REAL NOT NULL) WITHOUT ROWID;
     CREATE INDEX evidence_by_age ON evidence (at);
+    """,
     """
+    DROP INDEX turns_own;
+    CREATE INDEX turns_own ON turns (id)
+        WHERE cause NOT IN ('order', 'delegate', 'summary', 'stranger');
+    """,
 ]
 _EVIDENCE_KEPT_SECONDS = 30 * DAY
 
@@ -228,7 +233,7 @@ class Journal:
 
     def latest_own_turns(self, most: int) -> list[Turn]:
         """Oldest first, and without those of conversations aside."""
-        own = "cause NOT IN ('order', 'delegate', 'summary')"
+        own = "cause NOT IN ('order', 'delegate', 'summary', 'stranger')"
         return self._turns(f"{own} ORDER BY id DESC LIMIT ?", most)[::-1]
 
     def turns_after(self, turn_id: int) -> list[Turn]:

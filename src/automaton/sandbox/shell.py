@@ -37,11 +37,12 @@ class Shell:
         self._core = core
         self._proven: dict[str, Backend] = {}
         self._apart: Path | None = None
+        self._offline = False
 
-    def apart(self, folder: Path) -> "Shell":
+    def apart(self, folder: Path, *, offline: bool = False) -> "Shell":
         """A shell for a stranger's work, which sees `folder` and nothing else of the agent's."""
         shell = copy(self)
-        shell._apart = folder
+        shell._apart, shell._offline = folder, offline
         return shell
 
     async def run(
@@ -138,7 +139,7 @@ class Shell:
         return [secret for secret in stored if service and secret.service == service]
 
     def _connected(self, lent: list[Secret]) -> Confinement:
-        guard = Guard.of(self._core.settings.sandbox.network)
+        guard = Guard.of("none" if self._offline else self._core.settings.sandbox.network)
         if lent:
             guard = guard.narrowed_to(common_hosts(lent))
         values = {secret.name: secret.value for secret in lent}

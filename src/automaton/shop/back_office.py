@@ -11,16 +11,16 @@ from automaton.core.base import Core
 from automaton.core.clock import DAY
 from automaton.core.errors import AutomatonError
 from automaton.core.inbox import Reason
-from automaton.core.money import ZERO, Usd
+from automaton.core.money import Usd
 from automaton.core.text import excerpt
 from automaton.shop.figures import thinking_account
 from automaton.shop.orders import Order, Orders, Stage
 from automaton.shop.services import Service, Services
 from automaton.shop.settlement import Settlement
 from automaton.shop.snapshot import laid_out
+from automaton.shop.strangers_budget import StrangersBudget
 from automaton.shop.workshop import THINKING_SHARE, Commission, Worker, WorkFailedError
 from automaton.treasury.bank import Bank
-from automaton.treasury.limits import Cause
 from automaton.treasury.payments import State
 from automaton.treasury.tab import Tab
 from automaton.wallet.chain import ChainError
@@ -42,6 +42,7 @@ class BackOffice:
         self._orders = Orders(core.database, core.clock)
         self._services = Services(core.database)
         self._settlement = Settlement(core, bank)
+        self._budget = StrangersBudget(core, bank.treasury.funds)
         self._failures: Counter[str] = Counter()
         self._running: dict[str, asyncio.Task[None]] = {}
         self._rounds_wanted = 0
@@ -95,7 +96,7 @@ class BackOffice:
         if needed > service.price.scaled(THINKING_SHARE):
             return "The price does not cover the work on a request of this length."
         room = self._bank.treasury.room_to_think(thinking_account(service.name)).left
-        if needed > min(room, self._budget(service.price)):
+        if needed > min(room, self._tab(service.name, service.price).room.left):
             return "The seller cannot afford to take orders now."
         return None
 
@@ -111,14 +112,9 @@ class BackOffice:
             core.inbox.post(Reason.NEWS, f"{news} The last: {excerpt(str(failure), 800)}", slot=key)
             core.process.nudge()
 
-    def _budget(self, price: Usd) -> Usd:
+    def _tab(self, service: str, price: Usd) -> Tab:
         """Any order may end in a refund, so none gets more than the strangers' budget has left."""
-        pace, since = self._core.settings.pace, self._core.clock.now() - DAY
-        funds = self._bank.treasury.funds
-        # A sale for play money does not pay back real thinking.
-        repaid = self._orders.thinking_sold(since) if funds.wallet_counts else ZERO
-        lost = funds.spent(Cause.ORDERS.account, since) - repaid
-        return min(price.scaled(THINKING_SHARE), pace.max_per_wake, pace.strangers_daily - lost)
+        return self._budget.tab(thinking_account(service), price.scaled(THINKING_SHARE))
 
     def _ensure(self, name: str, work: Callable[[], Coroutine[Any, Any, None]]) -> None:
         task = self._running.get(name)
@@ -150,7 +146,7 @@ class BackOffice:
     async def _work_through_queue(self) -> None:
         while order := self._next_for_the_mind():
             price = self._bank.treasury.payments.get(order.payment).amount
-            tab = Tab(thinking_account(order.service), self._budget(price), aside=True)
+            tab = self._tab(order.service, price)
             self._orders.change(order, thinking_micros=0)
             try:
                 result = await self._work_on(order, tab)

@@ -22,6 +22,7 @@ class Cause(StrEnum):
     OWNER = "owner"
     SELF = "self"
     ORDERS = "orders"
+    STRANGERS = "strangers"
 
     @property
     def account(self) -> str:
@@ -34,6 +35,7 @@ class Limit(StrEnum):
     BALANCE = "balance"
     WAKE = "pace.max_per_wake"
     PACE = "pace.daily_share"
+    STRANGERS = "pace.strangers_daily"
     INFERENCE_DAILY = "treasury.max_inference_daily"
     X402_PAYMENT = "treasury.max_x402_payment"
     SINGLE = "treasury.max_single_transfer"
@@ -89,6 +91,14 @@ def _pace(s: Situation) -> Usd | None:
     return daily_pace(s.funds, s.settings, s.now) - s.funds.spent(s.spend.account, s.now - DAY)
 
 
+def _strangers_messages(s: Situation) -> Usd | None:
+    """Messages are free to send, so they must not use up what paid orders need."""
+    if s.spend.account != Cause.STRANGERS.account:
+        return None
+    half = s.settings.pace.strangers_daily.scaled(Decimal("0.5"))
+    return half - s.funds.spent(s.spend.account, s.now - DAY)
+
+
 def _inference_daily(s: Situation) -> Usd:
     return s.settings.treasury.max_inference_daily - s.funds.spent(accounts.INFERENCE, s.now - DAY)
 
@@ -108,6 +118,12 @@ RULES = (
     Rule(Limit.BALANCE, _THOUGHT, "the balance, less holds", lambda s: s.funds.for_thinking()),
     Rule(Limit.INFERENCE_DAILY, _THOUGHT, "all thinking in 24 hours", _inference_daily),
     Rule(Limit.PACE, _THOUGHT, "unasked thinking in 24 hours", _pace),
+    Rule(
+        Limit.STRANGERS,
+        _THOUGHT,
+        "strangers' messages get at most half of it in 24 hours",
+        _strangers_messages,
+    ),
     Rule(
         Limit.X402_PAYMENT,
         _PURCHASE,

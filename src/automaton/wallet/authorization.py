@@ -6,6 +6,7 @@ from functools import cache
 from automaton.core.address import Address
 from automaton.core.money import Usd
 from automaton.wallet.networks import Network
+from automaton.wallet.signatures import keccak, signed_by
 
 USUAL_VALIDITY_SECONDS = 300
 _DOMAIN_TYPE = "EIP712Domain(string name,string version,uint256 chainId,address verifyingContract)"
@@ -28,21 +29,11 @@ class Authorization:
 
     def digest(self, network: Network) -> bytes:
         """What is signed, by EIP-712. It binds the chain and the token."""
-        message = _keccak(_type_hash() + self._fields())
-        return _keccak(b"\x19\x01" + _domain_separator(network) + message)
+        message = keccak(_type_hash() + self._fields())
+        return keccak(b"\x19\x01" + _domain_separator(network) + message)
 
     def signed_by_payer(self, network: Network, signature: str) -> bool:
-        from eth_keys.datatypes import Signature
-        from eth_keys.exceptions import BadSignature
-        from eth_utils.exceptions import ValidationError
-
-        raw = bytes.fromhex(signature.removeprefix("0x"))
-        try:
-            parsed = Signature(raw[:64] + bytes([raw[64] % 27]))
-            signer = parsed.recover_public_key_from_msg_hash(self.digest(network))
-        except (BadSignature, ValidationError, IndexError):
-            return False
-        return signer.to_address() == self.payer.lower()
+        return signed_by(self.payer, self.digest(network), signature)
 
     def calldata(self, signature: str) -> bytes:
         """The token call that carries it out."""
@@ -61,17 +52,11 @@ def word(value: int | str) -> bytes:
 
 @cache
 def _type_hash() -> bytes:
-    return _keccak(_TRANSFER_TYPE.encode())
+    return keccak(_TRANSFER_TYPE.encode())
 
 
 @cache
 def _domain_separator(network: Network) -> bytes:
     texts = (_DOMAIN_TYPE, network.usdc_name, network.usdc_version)
-    hashes = b"".join(_keccak(text.encode()) for text in texts)
-    return _keccak(hashes + word(network.chain_id) + word(network.usdc))
-
-
-def _keccak(data: bytes) -> bytes:
-    from eth_hash.auto import keccak
-
-    return keccak(data)
+    hashes = b"".join(keccak(text.encode()) for text in texts)
+    return keccak(hashes + word(network.chain_id) + word(network.usdc))

@@ -12,6 +12,7 @@ from automaton.wallet.facilitator import Facilitator
 from automaton.wallet.keys import Keyring
 from automaton.wallet.networks import NETWORKS, Network
 from automaton.wallet.signer import Signer
+from automaton.wallet.statements import Statement
 
 
 class NoNetworkError(AutomatonError):
@@ -52,6 +53,12 @@ class Wallet:
         if url and url != "none":
             facilitator = Facilitator(self.http, url, network, self._core.home)
         return Connection(network, self.keyring.ensure(network.name), chain, facilitator)
+
+    def sign(self, statement: Statement) -> str:
+        """With the present network's key, and on record before anyone sees it."""
+        signature = self.signer(self.connect().network).sign_statement(statement)
+        self._core.audit.record("signature", statement.text)
+        return signature
 
     def signer(self, network: Network) -> Signer:
         if network not in self._signers:

@@ -1,4 +1,4 @@
-"""Holds the key, and signs only what it knows: this wallet's USDC payments, on one chain."""
+"""Holds the key, and signs only what it knows: payments on one chain, and statements."""
 
 import sys
 from functools import cache
@@ -9,6 +9,8 @@ from automaton.core.clock import Clock
 from automaton.core.errors import AutomatonError
 from automaton.wallet.authorization import Authorization
 from automaton.wallet.networks import Network
+from automaton.wallet.signatures import text_digest
+from automaton.wallet.statements import Statement
 
 LONGEST_VALIDITY_SECONDS = 600
 
@@ -27,7 +29,13 @@ class Signer:
             raise AutomatonError("The signer signs only for its own address.")
         if authorization.valid_before > self._clock.now() + LONGEST_VALIDITY_SECONDS:
             raise AutomatonError("The signer signs nothing that stays valid for long.")
-        raw = self._key.sign_msg_hash(authorization.digest(self.network)).to_bytes()
+        return self._sign(authorization.digest(self.network))
+
+    def sign_statement(self, statement: Statement) -> str:
+        return self._sign(text_digest(statement.text))
+
+    def _sign(self, digest: bytes) -> str:
+        raw = self._key.sign_msg_hash(digest).to_bytes()
         return "0x" + (raw[:64] + bytes([raw[64] + 27])).hex()
 
     def sign_submission(
