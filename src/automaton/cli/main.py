@@ -1,5 +1,6 @@
 """The `automaton` command."""
 
+import gc
 import os
 import sys
 from importlib import import_module
@@ -18,7 +19,7 @@ _MODULES = (
 
 
 def application(command: str = "") -> typer.Typer:
-    """With every command, or with as many as it takes to reach `command`."""
+    """With the module that has `command`, or else with every one."""
     app = typer.Typer(
         help="An AI agent that pays its own way, within your limits.",
         epilog="`automaton COMMAND --help` shows a command's options, and an example.",
@@ -32,11 +33,14 @@ def application(command: str = "") -> typer.Typer:
     app.callback()(_options)
     # The help lists `demo` and `init` first.
     modules = _MODULES if command.isalpha() else dict.fromkeys(("create", "life", *_MODULES))
+    groups: list[typer.Typer] = []
     for name in modules:
-        commands: typer.Typer = import_module(f"automaton.cli.{name}").app
-        app.add_typer(commands)
-        if command in _names(commands):
+        groups.append(import_module(f"automaton.cli.{name}").app)
+        if command in _names(groups[-1]):
+            del groups[:-1]
             break
+    for commands in groups:
+        app.add_typer(commands)
     return app
 
 
@@ -64,6 +68,8 @@ def _options(
 
 
 def main() -> None:
+    # Importing makes many lasting objects and little garbage.
+    gc.set_threshold(50_000)
     try:
         application(next(iter(sys.argv[1:]), ""))(prog_name="automaton")
     except Exception as error:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 from automaton.core.base import Core
 from automaton.core.control import Control
 from automaton.core.errors import StoppedError
+from automaton.runtime.sdk_loading import load_sdks_on_demand
 from automaton.treasury.funds import Funds
 
 if TYPE_CHECKING:
@@ -43,11 +44,11 @@ def _assemble(core: Core, passphrase: str | None) -> "Agent":
     # The model libraries make a great many lasting objects; collecting among them only slows the
     # start, and every collection after it.
     gc.disable()
+    load_sdks_on_demand()
     from automaton.runtime.agent import Agent
 
     agent = Agent(core, passphrase)
     gc.freeze()
-    gc.set_threshold(20_000)
     gc.enable()
     return agent
 
