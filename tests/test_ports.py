@@ -15,7 +15,8 @@ from starlette.routing import Mount
 from automaton.core.base import Core
 from automaton.core.home import Home
 from automaton.core.http import Http, Request
-from automaton.core.serving import listen, serving, url_of
+from automaton.core.serving import free_port, listen, serving, url_of
+from automaton.runtime.agent import Agent
 from automaton.sandbox import port_door, ports
 from automaton.sandbox.port_door import PortDoor
 from automaton.sandbox.ports import Exposures, Servers
@@ -181,6 +182,24 @@ def test_a_server_comes_back_until_it_is_paused_or_removed(ada):
             await until(lambda: not alive(ada))
 
     asyncio.run(scene())
+
+
+def test_a_sleeping_agent_starts_a_server_when_it_is_approved(ada):
+    ada.set(shop__port=free_port())
+    ada.use("expose_port", port=8000, command=f"python3 server.py 8000 {ada.mark}")
+    core = core_of(ada)
+
+    async def scene(doorbell):
+        agent = Agent(core)
+        living = asyncio.create_task(agent.obey(agent.live(), doorbell))
+        await asyncio.sleep(0.1)
+        ada.do("approve", ada.json("approvals")[0]["id"])
+        await until(lambda: alive(ada))
+        living.cancel()
+        await asyncio.wait([living])
+
+    with core.process.claim() as doorbell:
+        asyncio.run(scene(doorbell))
 
 
 def test_a_failing_server_is_given_up_with_a_bounded_log(ada):

@@ -3,7 +3,7 @@
 import asyncio
 import socket
 from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager, contextmanager, suppress
 from typing import Any
 
 import uvicorn
@@ -16,6 +16,7 @@ from automaton.core.errors import AutomatonError
 MOST_CONNECTIONS = 512
 SLOWEST_REQUEST_SECONDS = 10
 _LOOKS_AT_A_SLOW_READER = 5
+_DATE_SECONDS = 5
 
 
 class _GuardedProtocol(H11Protocol):
@@ -59,6 +60,18 @@ class _GuardedProtocol(H11Protocol):
 
 
 class _GuestServer(uvicorn.Server):
+    def __init__(self, config: uvicorn.Config) -> None:
+        super().__init__(config)
+        self.leaving = asyncio.Event()
+
+    async def main_loop(self) -> None:
+        """uvicorn's own wakes ten times a second. A tick only renews the `Date` header."""
+        while not self.leaving.is_set():
+            await self.on_tick(0)
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_DATE_SECONDS):
+                    await self.leaving.wait()
+
     @contextmanager
     def capture_signals(self) -> Iterator[None]:
         """Signals belong to the program that hosts this server."""
@@ -107,7 +120,7 @@ async def serving(
     try:
         yield
     finally:
-        server.should_exit = True
+        server.leaving.set()
         await running
 
 

@@ -76,6 +76,7 @@ class Agent:
         ):
             loops.create_task(self._beat())
             loops.create_task(self._parts.servers.tend())
+            loops.create_task(self._whenever_stirred(self._parts.servers.stir))
             loops.create_task(self._whenever_stirred(self._think))
             loops.create_task(self._whenever_stirred(self._carry_out_approvals))
             loops.create_task(self._whenever_stirred(self._parts.storefront.follow_settings))

@@ -72,6 +72,11 @@ class Servers:
         self._core = core
         self._shell = shell
         self._running: dict[Exposure, _Server] = {}
+        self._stirred = asyncio.Event()
+
+    async def stir(self) -> None:
+        """While no port is exposed, `tend` looks only after this."""
+        self._stirred.set()
 
     async def tend(self) -> None:
         """Runs until it is cancelled, and then ends every server."""
@@ -79,7 +84,9 @@ class Servers:
             async with asyncio.TaskGroup() as group:
                 while True:
                     self._follow(group)
-                    await asyncio.sleep(TEND_SECONDS)
+                    self._stirred.clear()
+                    exposed = Exposures(self._core).all()
+                    await (asyncio.sleep(TEND_SECONDS) if exposed else self._stirred.wait())
         finally:
             self._running.clear()
 
