@@ -46,12 +46,15 @@ class BackOffice:
         self._failures: Counter[str] = Counter()
         self._running: dict[str, asyncio.Task[None]] = {}
         self._rounds_wanted = 0
+        self._hurried = asyncio.Event()
         for order in self._orders.open():
             if order.stage is Stage.WORKING and order.thinking_micros is not None:
                 self._orders.move(order, Stage.FAILED, remark="The work was interrupted.")
 
-    def follow_up(self) -> None:
-        """An order has changed: look at the chain now, and again until it has confirmed."""
+    def follow_up(self, *, hurry: bool = False) -> None:
+        """An order has changed: look at the chain soon, and again until it has confirmed."""
+        if hurry:
+            self._hurried.set()
         self._rounds_wanted = _FOLLOW_UP_ROUNDS
         self._ensure("rounds", self._rounds)
 
@@ -125,8 +128,11 @@ class BackOffice:
     async def _rounds(self) -> None:
         while self._rounds_wanted and self._orders.open():
             self._rounds_wanted -= 1
+            self._hurried.clear()
             await self._round()
-            await asyncio.sleep(_ROUND_GAP_SECONDS)
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_ROUND_GAP_SECONDS):
+                    await self._hurried.wait()
 
     async def _round(self) -> None:
         with suppress(ChainError):

@@ -114,7 +114,8 @@ class Counter:
         try:
             await self._collect_payment(order, first_try=fresh)
         finally:
-            self._office.follow_up()
+            # The mind starts only once the chain shows the payment, and the buyer is waiting.
+            self._office.follow_up(hurry=fresh and order.stage is Stage.WORKING)
         return self._orders.get(order.id)
 
     def _earlier(self, purchase: Purchase) -> Order | None:
