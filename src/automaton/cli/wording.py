@@ -1,6 +1,5 @@
 """Phrases that several commands show."""
 
-
 from automaton.core.notices import Notice
 from automaton.treasury.tiers import Tier
 

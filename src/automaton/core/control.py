@@ -7,6 +7,7 @@ settings or the database are damaged.
 import os
 from dataclasses import dataclass
 from enum import StrEnum
+from functools import cached_property
 from pathlib import Path
 
 from automaton.core.clock import Clock
@@ -34,18 +35,18 @@ class Switch:
 
     @property
     def position(self) -> Control:
-        engaged = (control for control in _STRICTEST_FIRST if self._marker(control).exists())
+        engaged = (control for control, marker in self._markers.items() if marker.exists())
         return next(engaged, Control.ACTIVE)
 
     @property
     def inactive_since(self) -> float | None:
-        markers = [self._marker(control) for control in _STRICTEST_FIRST]
+        markers = self._markers.values()
         return min((marker.stat().st_mtime for marker in markers if marker.exists()), default=None)
 
     def engage(self, control: Control) -> None:
         """A milder position never lifts a stricter one."""
         assert control is not Control.ACTIVE
-        marker = self._marker(control)
+        marker = self._markers[control]
         if not marker.exists():
             marker.touch()
             os.utime(marker, (self.clock.now(),) * 2)
@@ -53,7 +54,8 @@ class Switch:
 
     def release(self) -> None:
         for control in (Control.STOPPED, Control.PAUSED):
-            self._marker(control).unlink(missing_ok=True)
+            self._markers[control].unlink(missing_ok=True)
 
-    def _marker(self, control: Control) -> Path:
-        return self.home.private / control
+    @cached_property
+    def _markers(self) -> dict[Control, Path]:
+        return {control: self.home.private / control for control in _STRICTEST_FIRST}

@@ -13,6 +13,10 @@ Row = sqlite3.Row
 # Above every id, so that the page of rows before it is the newest.
 NEWEST = 2**62
 _BUSY_SECONDS = 30
+# A signature must be on disk before it is sent, even if the power then fails.
+_SYNCHRONOUS = "FULL"
+# Or the log would stay as large as the largest transaction.
+_LOG_BYTES_KEPT = 8 * 2**20
 _STATE = ["CREATE TABLE state (key TEXT PRIMARY KEY, value TEXT NOT NULL) WITHOUT ROWID;"]
 
 
@@ -21,8 +25,8 @@ class Database:
         self._connection = sqlite3.connect(path, timeout=_BUSY_SECONDS, isolation_level=None)
         self._connection.row_factory = Row
         self.run("PRAGMA journal_mode = WAL")
-        # A signature must be on disk before it is sent, even if the power then fails.
-        self.run("PRAGMA synchronous = FULL")
+        self.run(f"PRAGMA journal_size_limit = {_LOG_BYTES_KEPT}")
+        self.run(f"PRAGMA synchronous = {_SYNCHRONOUS}")
         self.run("CREATE TABLE IF NOT EXISTS versions (feature TEXT PRIMARY KEY, version INTEGER)")
         self.migrate("state", _STATE)
 
@@ -84,7 +88,7 @@ class Database:
         try:
             yield
         finally:
-            self.run("PRAGMA synchronous = FULL")
+            self.run(f"PRAGMA synchronous = {_SYNCHRONOUS}")
 
     def first_cut_off(self, table: str) -> int | None:
         """The first row missing from the end of an append-only table."""

@@ -4,6 +4,7 @@ import json
 import os
 import tempfile
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from automaton.core.errors import AutomatonError
@@ -22,7 +23,7 @@ class Home:
     def settings(self) -> Path:
         return self.root / "automaton.toml"
 
-    @property
+    @cached_property
     def private(self) -> Path:
         return self.root / "private"
 
@@ -34,7 +35,7 @@ class Home:
     def constitution(self) -> Path:
         return self.private / "constitution.md"
 
-    @property
+    @cached_property
     def self_folder(self) -> Path:
         return self.root / "self"
 

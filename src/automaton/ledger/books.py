@@ -39,6 +39,19 @@ _MIGRATIONS = [
 ]
 Side = Literal["debit", "credit"]
 _SIDES: tuple[Side, Side] = ("debit", "credit")
+_UNDER = "accounts WHERE name BETWEEN ?1 AND ?1 || ';' AND (name = ?1 OR name > ?1 || ':')"
+
+
+def _running_total(side: Side, account: str, moment: str) -> str:
+    """As an SQL expression, of SQL expressions."""
+    entries = f"FROM entries WHERE {side} = {account} AND moment <= {moment}"
+    return f"coalesce((SELECT {side}_total {entries} ORDER BY moment DESC, id DESC LIMIT 1), 0)"
+
+
+_NET_AT = (
+    f"SELECT coalesce(sum({_running_total('debit', 'name', '?2')} "
+    f"- {_running_total('credit', 'name', '?2')}), 0) FROM {_UNDER}"
+)
 
 
 @dataclass(frozen=True)
@@ -79,20 +92,20 @@ class Books:
                 micros=amount.micros,
                 memo=storable(memo),
                 reference=reference,
-                debit_total=self._running_total("debit", debit) + amount.micros,
-                credit_total=self._running_total("credit", credit) + amount.micros,
+                debit_total=self._total("debit", debit) + amount.micros,
+                credit_total=self._total("credit", credit) + amount.micros,
             )
 
     def net(self, account: str, *, since: float = -math.inf, until: float = math.inf) -> Usd:
         """Debits less credits: positive for what is owned or spent, negative for what is owed."""
         now = self._clock.now()
         first, last = (self._moment(at, now) if math.isfinite(at) else at for at in (since, until))
-        debited, credited = (self._total(side, account, first, last) for side in _SIDES)
-        return Usd(debited - credited)
+        before = self._database.value(_NET_AT, account, first) if first > -math.inf else 0
+        return Usd(self._database.value(_NET_AT, account, last) - before)
 
     def accounts(self, parent: str) -> list[str]:
-        sql = "SELECT name FROM accounts WHERE name = ?1 OR name > ?1 || ':' AND name < ?1 || ';'"
-        return [row["name"] for row in self._database.rows(sql + " ORDER BY name", parent)]
+        rows = self._database.rows(f"SELECT name FROM {_UNDER} ORDER BY name", parent)
+        return [row["name"] for row in rows]
 
     def entries(self, *, after: int = 0) -> Iterator[Entry]:
         return self._select("id > ? ORDER BY id", after)
@@ -131,16 +144,6 @@ class Books:
         latest = self._database.row("SELECT at, moment FROM entries ORDER BY id DESC LIMIT 1")
         return float(latest["moment"] + (at - min(latest["at"], now))) if latest else at
 
-    def _total(self, side: Side, parent: str, since: float, until: float) -> int:
-        return sum(
-            self._running_total(side, account, until)
-            - (self._running_total(side, account, since) if since > -math.inf else 0)
-            for account in self.accounts(parent)
-        )
-
-    def _running_total(self, side: Side, account: str, moment: float = math.inf) -> int:
-        sql = f"SELECT {side}_total FROM entries WHERE {side} = ? AND moment <= ?"
-        return (
-            self._database.value(f"{sql} ORDER BY moment DESC, id DESC LIMIT 1", account, moment)
-            or 0
-        )
+    def _total(self, side: Side, account: str) -> int:
+        sql = f"SELECT {_running_total(side, '?', '?')}"
+        return int(self._database.value(sql, account, math.inf))
