@@ -1,10 +1,16 @@
+import gc
 import ipaddress
 import os
 import socket
+import sys
+from functools import cache
+from importlib.metadata import entry_points
 
 import pytest
 from hypothesis import settings
 
+from automaton.core import database
+from automaton.tools.extensions import source
 from tests.support.owner import Owner, SharedClock
 from tests.support.practice import Anvil, RunningNetwork
 from tests.support.provider import Provider
@@ -12,6 +18,26 @@ from tests.support.sites import names, site, sites  # noqa: F401
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
 settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    gc.freeze()
+
+
+@pytest.fixture(autouse=True)
+def without_waiting(monkeypatch, tmp_path):
+    """Spares each test what none can observe. The processes that it starts do wait for the disk."""
+    monkeypatch.setattr(database, "_SYNCHRONOUS", "OFF")
+    monkeypatch.setattr(os, "fsync", lambda _: None)
+    # Every HTTP client would read all of the system's certificates, and none is for loopback.
+    monkeypatch.delenv("SSL_CERT_FILE", raising=False)
+    monkeypatch.setenv("SSL_CERT_DIR", str(tmp_path / "no-certificates"))
+    monkeypatch.setattr(source, "entry_points", lambda group: _installed(group, tuple(sys.path)))
+
+
+@cache
+def _installed(group, search_path):
+    return entry_points(group=group)
 
 
 @pytest.fixture(autouse=True)
