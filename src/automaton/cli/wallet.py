@@ -46,12 +46,12 @@ def passphrase_for(core: Core) -> str | None:
     return typer.prompt("The key's passphrase", hide_input=True) if asking else None
 
 
-def new_passphrase() -> str | None:
+def new_passphrase(what: str = "the key") -> str | None:
     if passphrase := os.environ.get(PASSPHRASE_VARIABLE):
         return passphrase
     if not interactive():
         return None
-    return str(typer.prompt("A passphrase for the key", hide_input=True, confirmation_prompt=True))
+    return str(typer.prompt(f"A passphrase for {what}", hide_input=True, confirmation_prompt=True))
 
 
 def show_funding(core: Core) -> None:

@@ -2,10 +2,14 @@
 
 import json
 import os
+import shlex
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import BinaryIO
 
 from automaton.core.errors import AutomatonError
 
@@ -43,15 +47,58 @@ class Home:
     def workspace(self) -> Path:
         return self.root / "workspace"
 
+    @property
+    def keys(self) -> Path:
+        return self.private / "keys"
+
+    @property
+    def self_lock(self) -> Path:
+        """In `private/`, where no sandboxed command can take the lock and keep it."""
+        return self.private / "self.lock"
+
+    @property
+    def family_folder(self) -> Path:
+        """Each child on this machine has a whole home in it."""
+        return self.private / "family"
+
+    def with_descendants(self) -> Iterator["Home"]:
+        yield self
+        for private in sorted(self.family_folder.glob("*/private")):
+            yield from Home(private.parent).with_descendants()
+
+    @property
+    def holds_the_original(self) -> bool:
+        """The TypeScript original also keeps its files in ~/.automaton."""
+        return any((self.root / name).exists() for name in ("automaton.json", "wallet.json"))
+
+    def refuse_the_original(self) -> None:
+        if self.holds_the_original:
+            here, aside = (shlex.quote(f"{self.root}{end}") for end in ("", "-original"))
+            raise AutomatonError(
+                f"{self.root} holds an agent of the TypeScript original. Move it in with "
+                f"`automaton import {here} --home NEW_FOLDER`, or, to keep using this path, "
+                f"`mv {here} {aside}` and import that."
+            )
+
     def require_agent(self) -> None:
         if self.database.exists():
             return
         if self.settings.exists():
             raise AutomatonError(f"The books are missing: {self.database}. Restore that file.")
+        self.refuse_the_original()
         raise AutomatonError(
             f"There is no agent in {self.root}. Create one with `automaton init`, "
             "or name its folder with --home."
         )
+
+    def require_new_file_outside(self, file: Path) -> None:
+        """For a backup."""
+        if file.exists():
+            raise AutomatonError(f"{file} exists, and is never overwritten. Name another file.")
+        if file.resolve().is_relative_to(self.root):
+            raise AutomatonError(f"A backup belongs outside {self.root}. Name another file.")
+        if not file.parent.is_dir():
+            raise AutomatonError(f"There is no folder {file.parent}. Make it, or name another.")
 
     def secret(self, variable: str) -> str | None:
         """The environment wins, so that a key can be tried without replacing the stored one."""
@@ -77,11 +124,17 @@ class Home:
 
 
 def write_atomically(path: Path, text: str, *, overwrite: bool = True) -> None:
+    with atomic_file(path, overwrite=overwrite) as file:
+        file.write(text.encode())
+
+
+@contextmanager
+def atomic_file(path: Path, *, overwrite: bool = True) -> Iterator[BinaryIO]:
     """Leave the old file or the new one, whatever happens. Only the owner can read it."""
     descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
     try:
         with os.fdopen(descriptor, "wb") as file:
-            file.write(text.encode())
+            yield file
             file.flush()
             os.fsync(descriptor)
         if not overwrite:

@@ -42,6 +42,8 @@ class Blueprint:
     """Encrypts the wallet's key."""
     keys: Mapping[str, str] = field(default_factory=dict)
     """API keys by variable name. Those in the environment are added."""
+    wallet_key: bytes | None = field(default=None, repr=False)
+    """A key that it already has, in place of a new one."""
 
 
 def require_vacant(home: Home) -> None:
@@ -50,6 +52,7 @@ def require_vacant(home: Home) -> None:
             f"{home.root} already holds an agent, which is never overwritten. "
             "Choose another folder with --home."
         )
+    home.refuse_the_original()
 
 
 def create(home: Home, blueprint: Blueprint, clock: Clock | None = None) -> Core:
@@ -74,7 +77,8 @@ def create(home: Home, blueprint: Blueprint, clock: Clock | None = None) -> Core
         Constitution(core).found(founding_constitution())
         Changes(core, Author.OWNER).begin_history({SOUL: newborn_soul(core.settings.name)})
         keyring = Keyring(core, blueprint.passphrase)
-        keyring.ensure(core.settings.network, encrypt=blueprint.passphrase is not None)
+        encrypt = blueprint.passphrase is not None
+        keyring.ensure(core.settings.network, encrypt=encrypt, key=blueprint.wallet_key)
         Treasury(core).grant(blueprint.budget)
     except BaseException:
         shutil.rmtree(home.private)

@@ -240,8 +240,7 @@ class Changes:
     def _alone(self) -> Iterator["Repository"]:
         from automaton.persona.repository import opened
 
-        # In `private/`, where no sandboxed command can take the lock and keep it.
-        with (self._core.home.private / "self.lock").open("w") as lock:
+        with self._core.home.self_lock.open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             with opened(self._core.home) as repository:
                 yield repository

@@ -14,7 +14,7 @@ from automaton.shop.figures import sales_account
 from automaton.shop.orders import Order, Orders, Stage
 from automaton.shop.services import Services
 from automaton.treasury.bank import Bank
-from automaton.treasury.payments import Kind, Payment, Spend, State
+from automaton.treasury.payments import Kind, Payment, Spend, State, refund_intent
 from automaton.treasury.tiers import Tier
 
 log = logging.getLogger(__name__)
@@ -95,7 +95,7 @@ class Settlement:
             amount=paid.amount,
             memo=f"Refund of order {order.id}",
             payee=paid.authorization.payer,
-            intent=f"refund {order.id}",
+            intent=refund_intent(order.id),
         )
         try:
             sent = await self._bank.send(refund)

@@ -97,6 +97,12 @@ class Funds:
         covered = self.free(self.wallet, accounts.owed_to_buyers(self.network))
         return covered + min(self.difference(), ZERO)
 
+    def repay_owner(self, network: str, withdrawn: Usd) -> None:
+        """A withdrawal first pays for the allowance that the wallet bought."""
+        debt, taken = accounts.owed_to_owner(network), accounts.on(network, accounts.WITHDRAWALS)
+        repaid = min(withdrawn, -self.books.net(debt))
+        self.books.enter(repaid, debit=debt, credit=taken, memo="Allowance paid for")
+
     def refundable(self) -> Usd:
         return -self.free(accounts.owed_to_buyers(self.network))
 

@@ -13,6 +13,7 @@ from automaton.ledger.holds import Hold
 from automaton.policy.approvals import ApprovalNeededError, Approvals
 from automaton.treasury.funds import Funds
 from automaton.treasury.limits import OverLimitError, Room, Situation, tightest
+from automaton.treasury.lost_time import LostTime
 from automaton.treasury.payments import MOST_UNANSWERED, Kind, Payment, Payments, Spend
 from automaton.treasury.survival import Survival
 from automaton.wallet.authorization import USUAL_VALIDITY_SECONDS, Authorization
@@ -35,6 +36,7 @@ class Treasury:
         self.funds = Funds(core)
         self.survival = Survival(core, self.funds)
         self.payments = Payments(core.database, core.clock)
+        self.lost = LostTime(core, self.funds, self.payments)
 
     def room_for(self, spend: Spend) -> Room:
         """The tightest of the limits on it."""
@@ -81,6 +83,8 @@ class Treasury:
                 raise AutomatonError(f"{spend.payee} is this wallet, the token itself or nobody.")
             if spend.kind not in _RETURNS and (problem := self.funds.wallet_problem()):
                 raise AutomatonError(f"The wallet spends nothing now. {problem}")
+            if spend.kind is Kind.REFUND:
+                self.lost.require_unrefunded(network, spend)
             # The expiry goes by the local clock, and the money stays held until then.
             if (lead := self.funds.readings.of(network).clock_lead) > HOUR:
                 raise AutomatonError(

@@ -116,6 +116,14 @@ class Payment:
         return f"nonce {self.authorization.nonce}{where}"
 
 
+def transfer_intent(payee: Address, amount: Usd) -> str:
+    return f"transfer {payee} {amount}"
+
+
+def refund_intent(order: int) -> str:
+    return f"refund {order}"
+
+
 class Payments:
     def __init__(self, database: Database, clock: Clock) -> None:
         database.migrate("payments", _MIGRATIONS)

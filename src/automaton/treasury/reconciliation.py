@@ -37,7 +37,11 @@ class Reconciler:
                 before = self._funds.readings.of(network)
                 try:
                     found = await survey(
-                        connection, before, lambda: payments.open(network), afresh=accept
+                        connection,
+                        before,
+                        lambda: payments.open(network),
+                        afresh=accept,
+                        far=self._treasury.lost.is_open(network),
                     )
                 except ChainError as error:
                     self._note(network, unreadable=str(error))
@@ -63,6 +67,7 @@ class Reconciler:
             self._note(network, unexplained_micros=found.balance.micros, unreadable=None)
         if network == self._funds.network:
             self._announce_freeze()
+            self._treasury.lost.ask_about_doubts(network)
 
     def _book(self, network: str, found: Survey, accept: bool) -> None:
         for payment, transaction in found.settled:
@@ -74,6 +79,7 @@ class Reconciler:
         for transfer in found.deposits:
             origin = f"from {transfer.sender}, transaction {transfer.transaction}"
             self._deposit(network, transfer.amount, origin)
+        self._treasury.lost.book(network, found)
         wallet = accounts.wallet(network)
         surplus = found.balance - self._funds.books.net(wallet) if accept else found.unseen
         if surplus > ZERO:
@@ -102,9 +108,7 @@ class Reconciler:
         hold = self._funds.holds.get(payment.hold)
         self._funds.holds.post(hold, payment.amount, note=payment.receipt, reference=reference)
         if payment.kind is Kind.WITHDRAWAL:
-            debt = accounts.owed_to_owner(network)
-            repaid = min(payment.amount, -books.net(debt))
-            books.enter(repaid, debit=debt, credit=hold.debit, memo="Allowance paid for")
+            self._funds.repay_owner(network, payment.amount)
         self._tell_agent(payment, f"has arrived ({payment.receipt}). Do not send it again.")
 
     def _void(self, payment: Payment) -> None:

@@ -11,7 +11,7 @@ from automaton.wallet.connection import Connection
 
 _MOST_BLOCKS_PER_QUERY, _LEAST_BLOCKS_PER_QUERY = 2000, 10
 # After a long absence only the start of the gap is searched, and the rest is taken as a sum.
-_USUAL_QUERIES = 5
+_USUAL_QUERIES, _FAR_QUERIES = 5, 25
 # Over two hours on Base: longer than any open authorization can stay valid.
 _BLOCKS_OF_VALIDITY = 4000
 _LAG_PER_CONFIRMATION = 10
@@ -27,6 +27,8 @@ class Survey:
     untraced: list[Payment] = field(default_factory=list)
     """Used on the chain, but with no Transfer log to show for it."""
     deposits: list[Transfer] = field(default_factory=list)
+    departures: list[Transfer] = field(default_factory=list)
+    """Money that left by no payment of the books'."""
     unseen: Usd = ZERO
     """The net change in blocks whose logs were not read."""
     adds_up: bool = True
@@ -38,8 +40,12 @@ async def survey(
     open_payments: Callable[[], list[Payment]],
     *,
     afresh: bool = False,
+    far: bool = False,
 ) -> Survey | None:
-    """None if there is no new block. `afresh` accepts a chain that has gone back."""
+    """None if there is no new block. `afresh` accepts a chain that has gone back.
+
+    `far` searches more of a long absence.
+    """
     chain, me = connection.chain, connection.address
     block = await chain.confirmed_block()
     last = reading.block
@@ -59,7 +65,8 @@ async def survey(
     waiting = open_payments()
     found = Survey(block, await chain.usdc_balance(me, block.number))
     first = block.number + 1 if last is None else last + 1
-    transfers, uses, end = await _scan(connection, waiting, first, block.number)
+    most_queries = _FAR_QUERIES if far else _USUAL_QUERIES
+    transfers, uses, end = await _scan(connection, waiting, first, block.number, most_queries)
     mine = me.lower()
     logged = sum((t.amount if t.recipient == mine else -t.amount for t in transfers), ZERO)
     gap = found.balance - Usd(reading.block_micros) - logged
@@ -68,12 +75,13 @@ async def survey(
     found.adds_up = gap == found.unseen
     await _match(found, connection, waiting, transfers, uses, thorough=afresh)
     found.deposits = [transfer for transfer in transfers if transfer.recipient == mine]
+    found.departures = [transfer for transfer in transfers if transfer.sender == mine]
     found.adds_up &= not found.untraced
     return found
 
 
 async def _scan(
-    connection: Connection, waiting: list[Payment], first: int, last: int
+    connection: Connection, waiting: list[Payment], first: int, last: int, most_queries: int
 ) -> tuple[list[Transfer], dict[tuple[str, str], str], int]:
     """The logs from `first` on, and the block at which reading them stopped."""
     chain, authorizations = connection.chain, [payment.authorization for payment in waiting]
@@ -81,7 +89,7 @@ async def _scan(
     uses: dict[tuple[str, str], str] = {}
     end, size, queries = first - 1, _MOST_BLOCKS_PER_QUERY, 0
     while end < last:
-        if queries >= _USUAL_QUERIES and (not waiting or end - first >= _BLOCKS_OF_VALIDITY):
+        if queries >= most_queries and (not waiting or end - first >= _BLOCKS_OF_VALIDITY):
             break
         stop = min(last, end + size)
         try:

@@ -29,7 +29,7 @@ class Keyring:
         core.database.migrate("wallets", _MIGRATIONS)
         self._core = core
         self._passphrase = passphrase
-        self._folder = core.home.private / "keys"
+        self._folder = core.home.keys
         self._unlocked: dict[str, bytes] = {}
 
     def addresses(self) -> dict[str, Address]:
@@ -40,18 +40,21 @@ class Keyring:
         sql = "SELECT backed_up FROM wallets WHERE network = ?"
         return bool(self._core.database.value(sql, network))
 
+    def mark_backed_up(self, network: str) -> None:
+        self._core.database.run("UPDATE wallets SET backed_up = 1 WHERE network = ?", network)
+
     @property
     def encrypted(self) -> bool:
         return any("crypto" in json_object(f.read_bytes()) for f in self._folder.glob("*.json"))
 
-    def ensure(self, network: str, *, encrypt: bool = False) -> Address:
-        """The network's address, with a new key if it never had one."""
+    def ensure(self, network: str, *, encrypt: bool = False, key: bytes | None = None) -> Address:
+        """The network's address, with `key` or a new one if it never had one."""
         if address := self.addresses().get(network):
             return address
         with self._core.database.transaction():
             # A key that is on disk but not in the database is adopted, not replaced.
             if not self._file(network).exists():
-                self._make_key(network, encrypt or self.encrypted)
+                self._store(network, key or secrets.token_bytes(32), encrypt or self.encrypted)
             address = _address_of(self._read(network))
             sql = "INSERT OR IGNORE INTO wallets (network, address) VALUES (?, ?)"
             self._core.database.run(sql, network, address)
@@ -74,18 +77,13 @@ class Keyring:
         self.key(network) if self.encrypted else self._read(network)
 
     def export(self, network: str, file: Path, passphrase: str) -> None:
-        if file.exists():
-            raise AutomatonError(f"{file} exists, and is never overwritten. Name another file.")
-        home = self._core.home
-        if file.resolve().is_relative_to(home.root):
-            raise AutomatonError(f"A backup belongs outside {home.root}. Name another file.")
+        self._core.home.require_new_file_outside(file)
         keystore = account_library().encrypt(self.key(network), passphrase)
         write_atomically(file, json.dumps(keystore), overwrite=False)
-        self._core.database.run("UPDATE wallets SET backed_up = 1 WHERE network = ?", network)
+        self.mark_backed_up(network)
         self._core.audit.record("wallet", f"exported the key for {network}")
 
-    def _make_key(self, network: str, encrypt: bool) -> None:
-        key = secrets.token_bytes(32)
+    def _store(self, network: str, key: bytes, encrypt: bool) -> None:
         stored: dict[str, Any] = {"address": _address_of(key), "private_key": f"0x{key.hex()}"}
         if encrypt:
             # Proves the passphrase, so that a typo cannot lock the new key away for good.

@@ -1,0 +1,158 @@
+"""`backup`, `restore` and `close-order`."""
+
+import os
+import secrets
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from automaton.cli.common import (
+    HomeOption,
+    IgnoredYesOption,
+    JsonOption,
+    interactive,
+    open_core,
+    show,
+    show_error,
+    show_json,
+)
+from automaton.cli.wallet import new_passphrase, passphrase_for
+from automaton.core.clock import minute
+from automaton.core.errors import AutomatonError, InputError
+from automaton.core.home import Home
+from automaton.core.text import count
+from automaton.wallet.keys import PASSPHRASE_VARIABLE, Keyring
+
+if TYPE_CHECKING:
+    from automaton.owner.backup.aftermath import Outcome
+
+app = typer.Typer()
+RpcOption = Annotated[
+    str | None, typer.Option(metavar="URL", help="The chain's node, kept as `chain.rpc_url`.")
+]
+
+
+@app.command()
+def backup(
+    file: Annotated[Path, typer.Argument(help="A new file, outside the home.")],
+    without_workspace: Annotated[
+        bool, typer.Option("--without-workspace", help="Leave the agent's working files out.")
+    ] = False,
+    yes: IgnoredYesOption = False,
+    home: HomeOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Write the whole agent to one encrypted file, also while it runs.
+
+    \b
+    Example:
+      automaton backup ~/ada.age
+    """
+    from automaton.owner.backup.taking import back_up
+
+    core, file = open_core(home), file.expanduser()
+    core.home.require_new_file_outside(file)
+    chosen = passphrase_for(core) or new_passphrase("the backup")
+    if not chosen and Keyring(core).encrypted:
+        raise _no_passphrase("The key")
+    passphrase = chosen or secrets.token_urlsafe(18)
+    taken = back_up(core, file, passphrase, workspace=not without_workspace)
+    if as_json:
+        return show_json(vars(taken) | {"made_passphrase": None if chosen else passphrase})
+    for remark in taken.remarks:
+        show_error(remark)
+    family = f", with the homes of {count(taken.children, 'descendant')}" if taken.children else ""
+    show(f"Wrote {count(taken.files, 'file')} to {file} ({count(taken.bytes, 'byte')}){family}.")
+    show("It holds the wallet's key. Keep it and its passphrase away from this machine.")
+    if not chosen:
+        show(f"{PASSPHRASE_VARIABLE} was not set, so this passphrase was made for it: {passphrase}")
+
+
+@app.command()
+def restore(
+    file: Annotated[Path, typer.Argument(help="From `automaton backup`.")],
+    replace: Annotated[
+        bool, typer.Option("--replace", help="Set the same agent's present files aside.")
+    ] = False,
+    rpc_url: RpcOption = None,
+    yes: IgnoredYesOption = False,
+    home: HomeOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Bring an agent back from a backup, paused, with its books level with the chain.
+
+    \b
+    Example:
+      automaton restore ~/ada.age
+    """
+    from automaton.owner.backup import restoring
+
+    if not (file := file.expanduser()).is_file():
+        raise AutomatonError(f"There is no file {file}. Give one that `automaton backup` wrote.")
+    folder = Home.at(home)
+    restored = restoring.restore(folder, file, _passphrase(), replace=replace, rpc_url=rpc_url)
+    if as_json:
+        return show_json(restored)
+    show(f"Restored the backup of {minute(restored.taken_at.timestamp())} to {folder.root}.")
+    if restored.replaced:
+        show(f"The files that were there are in {restored.replaced}.")
+    for outcome in restored.agents:
+        _show_outcome(outcome)
+    show(
+        "\nIts approvals are void. Its limits and allowance are as they were then: take back what "
+        "it has\nthought away since with `automaton fund --take USD`. Make sure that no other copy "
+        "of it runs\nbefore `automaton resume`."
+    )
+
+
+@app.command("close-order")
+def close_order(
+    order: Annotated[int, typer.Argument(help="Its number.", min=1, max=10**15)],
+    delivered: Annotated[bool, typer.Option("--delivered", help="Book it as a sale.")] = False,
+    refund: Annotated[bool, typer.Option("--refund", help="Pay the buyer back.")] = False,
+    yes: IgnoredYesOption = False,
+    home: HomeOption = None,
+) -> None:
+    """Say what became of an order that was open in a restored backup.
+
+    \b
+    Example:
+      automaton close-order 7 --refund
+    """
+    from automaton.owner.backup import aftermath
+    from automaton.shop.orders import Stage
+
+    if delivered == refund:
+        raise InputError("Give either --delivered or --refund.")
+    core = open_core(home)
+    passphrase = passphrase_for(core) if refund else None
+    closed = aftermath.close_order(core, order, refund=refund, passphrase=passphrase)
+    if closed.stage is Stage.FAILED:
+        return show(f"Order {order} is refunded while the agent runs. See `automaton status`.")
+    show(f"Order {order} is {closed.stage}.")
+
+
+def _passphrase() -> str:
+    if passphrase := os.environ.get(PASSPHRASE_VARIABLE):
+        return passphrase
+    if not interactive():
+        raise _no_passphrase("The backup")
+    return str(typer.prompt("The backup's passphrase", hide_input=True))
+
+
+def _no_passphrase(what: str) -> AutomatonError:
+    return AutomatonError(
+        f"{what} needs its passphrase. Set {PASSPHRASE_VARIABLE}, or use a terminal."
+    )
+
+
+def _show_outcome(outcome: "Outcome") -> None:
+    show(f"\n{outcome.name} is {outcome.control}.")
+    if outcome.problem:
+        show(f"Its wallet spends nothing until `automaton reconcile` succeeds. {outcome.problem}")
+    elif outcome.wallet is not None:
+        held = f", of which {outcome.held} is held for open payments" if outcome.held else ""
+        show(f"Its books and the chain agree: the wallet has {outcome.wallet}{held}.")
+    for notice in outcome.notices:
+        show(notice.replace("\n", "\n  "))

@@ -1,0 +1,140 @@
+"""A restored agent lived on after its backup. Nothing that it may have done then is done again."""
+
+import asyncio
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+
+from automaton.core.base import Core
+from automaton.core.clock import Clock, minute
+from automaton.core.control import Control
+from automaton.core.errors import AutomatonError
+from automaton.core.home import Home
+from automaton.core.money import Usd
+from automaton.mind.journal import Journal
+from automaton.owner.wallet import open_bank
+from automaton.policy.approvals import Approvals, Standing
+from automaton.shop.orders import Order, Orders, Stage
+from automaton.shop.settlement import Settlement
+from automaton.treasury.bank import Bank
+from automaton.treasury.gate import Treasury
+from automaton.treasury.lost_time import Claim
+from automaton.wallet.chain import ChainError
+from automaton.wallet.keys import Keyring
+
+
+@dataclass(frozen=True)
+class Outcome:
+    name: str
+    home: Path
+    address: str | None
+    control: Control
+    wallet: Usd | None
+    """None unless the books have been compared with a chain."""
+    held: Usd
+    problem: str | None
+    """Why the wallet spends nothing yet."""
+    notices: list[str]
+
+
+def make_safe(core: Core, taken_at: float) -> None:
+    """Needs no chain, so it is done before the home can be used."""
+    treasury, keyring = Treasury(core), Keyring(core)
+    with core.database.transaction():
+        treasury.recover()
+        _void_approvals(core)
+        _doubt_calls(core)
+        claims = _suspend_orders(core, treasury)
+        for network in keyring.addresses():
+            keyring.mark_backed_up(network)
+            if treasury.funds.readings.of(network).block is not None:
+                treasury.lost.begin(network, claims.get(network, []))
+        core.audit.record("owner", f"restored from a backup of {minute(taken_at)}")
+
+
+def catch_up(home: Home, clock: Clock) -> Outcome:
+    """If the chain cannot be read now, its next reading does the same, and precedes any payment."""
+    core = Core(home, clock)
+    with closing(core.database):
+        bank, network = open_bank(core), core.settings.network
+        funds, wallet, problem = bank.treasury.funds, None, None
+        told = max((notice.id for notice in core.notices.latest(1)), default=0)
+        if network != "none":
+            try:
+                asyncio.run(bank.sync())
+                wallet, problem = funds.books.net(funds.wallet), funds.wallet_problem()
+            except ChainError as error:
+                problem = str(error)
+        return Outcome(
+            name=core.settings.name,
+            home=home.root,
+            address=bank.wallet.keyring.addresses().get(network),
+            control=core.switch.position,
+            wallet=wallet,
+            held=funds.held(),
+            problem=problem,
+            notices=[notice.text for notice in core.notices.after(told)],
+        )
+
+
+def close_order(core: Core, number: int, *, refund: bool, passphrase: str | None) -> Order:
+    """The owner's word on an order that a restore left in doubt."""
+    try:
+        asyncio.run(_close(core, open_bank(core, passphrase), number, refund))
+    finally:
+        core.process.nudge()
+    return Orders(core.database, core.clock).get(number)
+
+
+async def _close(core: Core, bank: Bank, number: int, refund: bool) -> None:
+    network = (await bank.sync()).network.name
+    lost, orders = bank.treasury.lost, Orders(core.database, core.clock)
+    with core.database.transaction():
+        claim = next((each for each in lost.in_doubt(network) if each.order == number), None)
+        if claim is None:
+            raise AutomatonError(
+                f"Order {number} does not wait for your word. `automaton status` shows any that do."
+            )
+        lost.decide(network, claim, refund=refund)
+        core.notices.clear("refund")
+        if not refund:
+            order = orders.get(number)
+            orders.move(order, Stage.READY, told=True, remark="")
+            orders.set_text(order, b"The result was delivered earlier, and is no longer stored.")
+        core.audit.record(
+            "owner", f"order {number} is {'owed a refund' if refund else 'delivered'}"
+        )
+    await Settlement(core, bank).close_orders()
+
+
+def _void_approvals(core: Core) -> None:
+    approvals = Approvals(core)
+    approvals.expire()
+    for approval in approvals.live(Standing.UNDER_WAY):
+        approvals.finish(approval, "Unknown, since you were restored from a backup. Check first.")
+    approvals.drop_requests_for({})
+
+
+def _doubt_calls(core: Core) -> None:
+    """A call that has started is reported to the model as interrupted, and is not run."""
+    journal = Journal(core.database, core.clock)
+    wake = journal.open_wake()
+    for call in wake.turns[-1].calls if wake and wake.turns else []:
+        call.started = True
+        journal.save_call(call)
+
+
+def _suspend_orders(core: Core, treasury: Treasury) -> dict[str, list[Claim]]:
+    """By network. None is worked on or handed over again, since it may have been refunded."""
+    orders, claims = Orders(core.database, core.clock), dict[str, list[Claim]]()
+    for order in orders.open():
+        if order.stage is Stage.READY and order.told:
+            continue
+        network = treasury.payments.get(order.payment).network
+        # The backup may itself be of a restored agent.
+        doubted = any(c.order == order.id and c.in_doubt for c in treasury.lost.claims(network))
+        in_doubt = doubted or order.stage is not Stage.FAILED
+        claims.setdefault(network, []).append(Claim(order.id, order.payment, in_doubt))
+        if order.stage is not Stage.FAILED:
+            orders.move(order, Stage.FAILED, remark="The seller was restored from a backup.")
+    return claims

@@ -1,0 +1,158 @@
+"""Writes a home, and its children's, into a tar stream while they may be running."""
+
+import fcntl
+import io
+import json
+import os
+import sqlite3
+import stat
+import tarfile
+import tempfile
+from contextlib import closing
+from pathlib import Path
+from typing import BinaryIO
+
+from automaton.core.errors import AutomatonError
+from automaton.core.home import Home
+
+MANIFEST = "backup.json"
+FORMAT = 1
+# So that every path can be written again, under any home, and the walk has a depth.
+_MOST_PATH_BYTES, _MOST_DEPTH = 800, 100
+_MOST_REMARKS = 20
+_NOT_BLOCKING = os.O_RDONLY | os.O_NONBLOCK
+
+
+class Packer:
+    def __init__(self, tar: tarfile.TarFile, *, workspace: bool) -> None:
+        self.files = 0
+        self.remarks: list[str] = []
+        """The first few files of the agent's that are missing or imperfect."""
+        self._tar = tar
+        self._workspace = workspace
+
+    def add_manifest(self, taken_at: float) -> None:
+        text = json.dumps({"format": FORMAT, "taken_at": taken_at}).encode()
+        member = tarfile.TarInfo(MANIFEST)
+        member.size, member.mtime = len(text), int(taken_at)
+        self._tar.addfile(member, io.BytesIO(text))
+
+    def add_home(self, home: Home, prefix: str = "") -> None:
+        """The books go first: a key or a child that they know of is then sure to be on disk."""
+        self._put(f"{prefix}private", tarfile.DIRTYPE, home.private.stat())
+        # The change log in the database must describe the very files that are in `self/`.
+        with home.self_lock.open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            self._add_database(home.database, f"{prefix}private/{home.database.name}")
+            self._add_owners(home.self_folder, f"{prefix}self")
+        self._add_owners(home.settings, prefix + home.settings.name)
+        apart = (home.database.name, "lock", home.self_lock.name, home.family_folder.name)
+        for path in sorted(home.private.iterdir()):
+            if path == home.keys:
+                for key in sorted(path.iterdir()):
+                    self._add_owners(key, f"{prefix}private/{path.name}/{key.name}")
+            elif path.name not in apart and not path.name.startswith(f"{home.database.name}-"):
+                self._add_owners(path, f"{prefix}private/{path.name}")
+        for path in sorted(home.family_folder.glob("*")):
+            name = f"{prefix}{path.relative_to(home.root)}"
+            if Home(path).database.exists():
+                self.add_home(Home(path), f"{name}/")
+            else:
+                self._add_owners(path, name)
+        if self._workspace:
+            self._add_owners(home.workspace, f"{prefix}workspace")
+
+    def _add_database(self, database: Path, name: str) -> None:
+        # Beside the original, which is as private a place, and is seldom in memory as /tmp is.
+        with tempfile.TemporaryDirectory(dir=database.parent, prefix=f"{database.name}-") as aside:
+            copy = Path(aside, database.name)
+            with (
+                closing(sqlite3.connect(database)) as live,
+                closing(sqlite3.connect(copy)) as still,
+            ):
+                live.backup(still)
+                if still.execute("PRAGMA quick_check(1)").fetchone() != ("ok",):
+                    raise AutomatonError(
+                        f"{database} is damaged, so no backup was made. Restore an earlier one."
+                    )
+            copy.chmod(0o600)
+            self._add_owners(copy, name)
+
+    def _add_owners(self, path: Path, name: str) -> None:
+        """Only the owner can have made `path` itself a link, as to a key on another disk."""
+        if path.exists():
+            self._add(None, str(path.resolve()), name)
+
+    def _add(self, folder: int | None, entry: str, name: str) -> None:
+        """Each step is opened from the one before, so a link swapped in meanwhile leads nowhere."""
+        if len(os.fsencode(name)) > _MOST_PATH_BYTES or name.count("/") > _MOST_DEPTH:
+            return self._remark(name, "is left out: its path is too long")
+        try:
+            facts = os.stat(entry, dir_fd=folder, follow_symlinks=False)
+            if stat.S_ISLNK(facts.st_mode):
+                target, descriptor = os.readlink(entry, dir_fd=folder), None
+            elif stat.S_ISDIR(facts.st_mode) or stat.S_ISREG(facts.st_mode):
+                descriptor = os.open(entry, _NOT_BLOCKING | os.O_NOFOLLOW, dir_fd=folder)
+            else:
+                return None
+        except FileNotFoundError:
+            return None
+        except OSError as error:
+            if "workspace" not in name.split("/"):
+                raise
+            return self._remark(name, f"is left out: {error.strerror}")
+        if descriptor is None:
+            return self._put(name, tarfile.SYMTYPE, facts, target=target)
+        try:
+            self._add_opened(descriptor, name)
+        finally:
+            os.close(descriptor)
+
+    def _add_opened(self, descriptor: int, name: str) -> None:
+        facts = os.fstat(descriptor)
+        if stat.S_ISDIR(facts.st_mode):
+            self._put(name, tarfile.DIRTYPE, facts)
+            with os.scandir(descriptor) as entries:
+                for entry in entries:
+                    self._add(descriptor, entry.name, f"{name}/{entry.name}")
+        elif stat.S_ISREG(facts.st_mode):
+            with os.fdopen(descriptor, "rb", closefd=False) as file:
+                self._put(name, tarfile.REGTYPE, facts, content=_Padded(file))
+            after = os.fstat(descriptor)
+            if (after.st_size, after.st_mtime_ns) != (facts.st_size, facts.st_mtime_ns):
+                self._remark(name, "changed while it was read")
+            self.files += 1
+
+    def _put(
+        self,
+        name: str,
+        kind: bytes,
+        facts: os.stat_result,
+        *,
+        target: str = "",
+        content: "_Padded | None" = None,
+    ) -> None:
+        member = tarfile.TarInfo(name)
+        member.type, member.linkname, member.size = kind, target, facts.st_size if content else 0
+        member.mode, member.mtime = facts.st_mode & 0o777, int(facts.st_mtime)
+        self._tar.addfile(member, content)
+        forget_members(self._tar)
+
+    def _remark(self, name: str, what: str) -> None:
+        if len(self.remarks) < _MOST_REMARKS:
+            self.remarks.append(f"{name[:200]} {what}.")
+
+
+class _Padded:
+    """A file that shrinks while it is read must still fill the size that was announced."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file = file
+
+    def read(self, size: int = 0, /) -> bytes:
+        return self._file.read(size).ljust(size, b"\0")
+
+
+def forget_members(tar: tarfile.TarFile) -> None:
+    """tarfile lists every member, even of a stream."""
+    tar.members.clear()  # type: ignore[attr-defined]

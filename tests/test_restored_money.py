@@ -1,0 +1,217 @@
+"""An agent lives on after its backup. Restored, it equals the chain and pays nothing twice."""
+
+from decimal import Decimal
+from unittest import mock
+
+import pytest
+
+from automaton.core.clock import MINUTE
+from automaton.core.serving import free_port
+from automaton.shop import front
+from automaton.treasury import survey
+from tests.support.market import Buyer, Relay, new_address
+from tests.support.owner import SharedClock
+from tests.support.provider import HANG_UP, Answer, say
+
+FRIEND, STRANGER, CREATOR = new_address(), new_address(), new_address()
+
+
+@pytest.fixture
+def rich(owner, heir, practice):
+    heir.chain = practice
+    owner.join(practice, "100", "--creator", CREATOR).set(treasury__payees=FRIEND)
+    return owner
+
+
+@pytest.fixture
+def facilitator(rich, closing):
+    relay = closing(Relay(rich.chain.facilitator_url))
+    rich.set(chain__facilitator_url=relay.origin)
+    return relay
+
+
+@pytest.fixture
+def buyer(rich, monkeypatch):
+    monkeypatch.setattr(front, "PATIENCE_SECONDS", 30)
+    haiku = {"name": "haiku", "description": "One.", "price_usd": "0.50", "instructions": "Brief."}
+    rich.use("publish_service", **haiku)
+    rich.url = f"{rich.open_shop()}/services/haiku"
+    return Buyer(rich.chain, SharedClock(rich))
+
+
+def send(owner, dollars, to=FRIEND):
+    return owner.use("transfer_usdc", to_address=to, amount_usd=dollars)
+
+
+def assert_level(heir):
+    status = heir.status
+    assert heir.wallet == heir.chain.balance(status["address"])
+    assert (status["frozen"], status["held"]) == (False, "0.000000")
+    heir.do("audit", "--verify")
+
+
+def order_with_a_backup_in_it(rich, buyer, file, answer):
+    rich.provider.script = [lambda _: rich.do("backup", file) and answer]
+    reply = rich.during(buyer.buy, rich.url, "Autumn.")
+    rich.settle()
+    rich.restart()
+    return reply
+
+
+@pytest.mark.parametrize("arrives", [True, False])
+def test_a_backup_taken_mid_payment_restores_to_books_that_equal_the_chain(
+    rich, heir, file, facilitator, arrives
+):
+    def back_up_then(forward, _):
+        facilitator.meddle = None
+        rich.do("backup", file)
+        return forward() if arrives else HANG_UP
+
+    facilitator.meddle = back_up_then
+    transfers = [("transfer_usdc", {"to_address": FRIEND, "amount_usd": n}) for n in "31"]
+    rich.have_it(Answer(calls=transfers))
+    assert rich.chain.balance(FRIEND) == (4 if arrives else 1)
+
+    [outcome] = heir.json("restore", file)["agents"]
+    assert (outcome["control"], Decimal(outcome["held"])) == ("paused", 0 if arrives else 3)
+    assert heir.wallet == heir.chain.balance(rich.address)
+    heir.do("resume")
+    heir.wait(MINUTE)
+    assert all("may or may not have taken effect" in r for r in heir.provider.results()[-2:])
+    assert heir.chain.balance(FRIEND) == 4
+    assert_level(heir)
+
+
+def test_later_payments_are_booked_and_not_made_again(rich, heir, file):
+    rich.do("backup", file)
+    send(rich, "2.50")
+    rich.do("withdraw", "--amount", "20", "--yes")
+    rich.chain.faucet(rich.address, "7")
+
+    told = heir.do("restore", file)
+    assert "2 payments left the wallet: $22.50" in told
+    assert f"$2.50: Payment to {FRIEND}" in told
+    assert_level(heir)
+    report = heir.json("report")
+    assert (report["by_category"]["transfers"], report["withdrawals"]) == ("2.500000", "20.000000")
+    heir.do("resume")
+    assert "Nothing new was sent" in send(heir, "2.50")
+    assert "You were restored from a backup" in heir.provider.text_of()
+    assert send(heir, "1").startswith("Sent")
+    assert heir.chain.balance(FRIEND) == Decimal("3.50")
+
+
+def test_a_payment_in_flight_is_booked_but_a_second_living_copy_freezes_it(rich, heir, file):
+    rich.do("backup", file)
+    heir.do("restore", file)
+    send(rich, "1")
+    heir.wait(11 * MINUTE)
+    assert_level(heir)
+    send(rich, "2")
+    heir.wait(MINUTE)
+    assert heir.status["frozen"]
+
+
+def test_approvals_are_void(rich, heir, file):
+    send(rich, "1", STRANGER)
+    send(rich, "2", STRANGER)
+    rich.do("approve", "1")
+    rich.do("backup", file)
+    heir.do("restore", file)
+    assert (heir.json("approvals"), heir.status["notices"]) == ([], [])
+    assert heir.attempt("approve", "2").status == 1
+    heir.do("resume")
+    heir.wait(MINUTE)
+    assert heir.chain.balance(STRANGER) == 0
+
+
+def test_with_no_chain_it_spends_nothing_until_one_is_read(rich, heir, file):
+    rich.do("backup", file)
+    send(rich, "5")
+    nowhere = f"http://127.0.0.1:{free_port()}"
+    assert "spends nothing until" in heir.do("restore", file, "--rpc-url", nowhere)
+    assert (heir.status["wallet_stale"], heir.wallet) == (True, 100)
+    heir.do("resume")
+    assert "cannot be read" in send(heir, "5")
+    heir.set(chain__rpc_url=rich.chain.rpc_url)
+    assert "Nothing new was sent" in send(heir, "5")
+    assert_level(heir)
+
+
+def test_a_retirement_elsewhere_shows_as_an_emptied_wallet(rich, heir, file):
+    rich.do("backup", file)
+    rich.do("retire", "--yes")
+    assert "retire it again" in heir.do("restore", file)
+    assert_level(heir)
+    heir.do("retire", "--yes")
+    assert heir.chain.balance(CREATOR) == 100
+
+
+def test_an_order_that_was_refunded_later_is_not_refunded_again(rich, heir, buyer, file):
+    reply = order_with_a_backup_in_it(rich, buyer, file, say("DECLINE: no."))
+    assert reply.json()["status"] == "refunded"
+    assert "Refund of order 1" in heir.do("restore", file)
+    heir.wait(11 * MINUTE)
+    assert ([o["status"] for o in heir.json("orders")], buyer.balance) == (["refunded"], 10)
+    assert "does not wait" in heir.attempt("close-order", "1", "--refund").err
+    assert heir.status["purses"]["liabilities:buyers:practice"] == "0.000000"
+    assert_level(heir)
+
+
+@pytest.mark.parametrize(
+    ("word", "revenue", "left"),
+    [("--delivered", "0.500000", "9.5"), ("--refund", "0.000000", "10")],
+)
+def test_an_order_that_may_have_been_delivered_waits_for_the_owner(
+    rich, heir, buyer, file, word, revenue, left
+):
+    assert order_with_a_backup_in_it(rich, buyer, file, say("Leaves.")).text == "Leaves."
+    assert "automaton close-order 1" in heir.do("restore", file)
+    heir.wait(60 * MINUTE)
+    assert buyer.balance == Decimal("9.5")
+    heir.do("close-order", "1", word)
+    heir.wait(MINUTE)
+    assert (heir.json("report")["revenue"], buyer.balance) == (revenue, Decimal(left))
+    assert heir.status["notices"] == []
+    assert_level(heir)
+
+
+@pytest.mark.parametrize("first_arrives", [True, False])
+def test_a_refund_waits_until_an_earlier_one_can_no_longer_arrive(
+    rich, heir, buyer, file, facilitator, first_arrives
+):
+    late = []
+
+    def decline(_):
+        rich.do("backup", file)
+        facilitator.meddle = lambda forward, _: late.append(forward) or HANG_UP
+        return say("DECLINE: no.")
+
+    rich.provider.script = [decline]
+    with mock.patch.object(front, "PATIENCE_SECONDS", 0):
+        rich.during(buyer.buy, rich.url, "Autumn.")
+    rich.settle()
+    rich.restart()
+    facilitator.meddle = None
+    heir.do("restore", file)
+    heir.do("close-order", "1", "--refund")
+    heir.wait(MINUTE)
+    assert buyer.balance == Decimal("9.5")
+    if first_arrives:
+        late[0]()
+    heir.wait(10 * MINUTE)
+    assert ([o["status"] for o in heir.json("orders")], buyer.balance) == (["refunded"], 10)
+    assert_level(heir)
+
+
+def test_what_left_beyond_the_searched_blocks_freezes_the_wallet(rich, heir, file, monkeypatch):
+    rich.do("backup", file)
+    rich.chain.mine(8)
+    send(rich, "1")
+    rich.chain.mine(25)
+    send(rich, "2")
+    monkeypatch.setattr(survey, "_MOST_BLOCKS_PER_QUERY", 1)
+    told = heir.do("restore", file)
+    assert ("1 payment left the wallet: $1.00" in told, "frozen" in told) == (True, True)
+    heir.do("reconcile", "--accept")
+    assert_level(heir)
