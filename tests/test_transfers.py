@@ -53,7 +53,7 @@ def test_a_transfer_is_booked_with_its_nonce_and_transaction(rich, chain):
         ({"max_hourly_transfer": 9}, "5", "5", "max_hourly_transfer allows $4.00"),
         ({"max_daily_transfer": 9}, "5", "5", "max_daily_transfer allows $4.00"),
         ({"minimum_reserve": 93}, "5", "5", "minimum_reserve allows $2.00"),
-        ({"require_confirmation_above": 99}, "50", "25.01", "half of the wallet allows $25.00"),
+        ({"require_confirmation_above": 99}, "50", "25.01", "half of the purse allows $25.00"),
         ({"transfer_cooldown_seconds": 60}, "1", "2", "transfer_cooldown_seconds"),
     ],
 )

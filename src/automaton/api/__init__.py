@@ -1,12 +1,13 @@
 """The face for Python programs. `automaton` hands these names on."""
 
-from automaton.api.agent import Agent, Child
+from automaton.api.agent import Agent
 from automaton.core.errors import AutomatonError
 from automaton.core.money import Usd
 from automaton.core.notices import Notice
 from automaton.core.settings import Settings
 from automaton.ledger.books import Entry
 from automaton.mind.journal import Turn
+from automaton.owner.family import Child
 from automaton.owner.views import Status
 from automaton.persona.skills import Skill
 from automaton.policy.approvals import Approval

@@ -4,7 +4,6 @@ import asyncio
 import os
 import threading
 from collections.abc import Iterable
-from dataclasses import dataclass
 from decimal import Decimal
 from pathlib import Path
 
@@ -19,7 +18,8 @@ from automaton.core.money import Usd
 from automaton.core.notices import Notice, NoticeKind
 from automaton.ledger.books import Entry
 from automaton.mind.journal import Journal, Turn
-from automaton.owner import actions, control, creation, talk, views
+from automaton.owner import actions, control, creation, family, talk, views
+from automaton.owner.family import Child
 from automaton.persona.skills import Skill, Skills
 from automaton.policy.approvals import Approval, Approvals, Standing
 from automaton.runtime import agent as runtime
@@ -32,13 +32,6 @@ Amount = Usd | Decimal | str | int | float
 """In dollars."""
 
 _running_here: set[Home] = set()
-
-
-@dataclass(frozen=True)
-class Child:
-    name: str
-    status: str
-    home: Path | None
 
 
 class Agent:
@@ -174,8 +167,8 @@ class Agent:
         return Skills(self._core).all()
 
     def children(self) -> list[Child]:
-        """Empty: an agent cannot have children in this release."""
-        return []
+        """Every descendant, depth first, as of the root's last visit."""
+        return family.tree(self._core)
 
     def store(self, extension: str = HOST_NAMESPACE) -> Store:
         """An installed extension's, by its entry point's name, or else that of your `tools`."""

@@ -40,7 +40,7 @@ def approvals(home: HomeOption = None, as_json: JsonOption = False) -> None:
             [
                 (f"Request {approval.id}", approval.action),
                 ("  because", approval.reason),
-                *((f"  {name}", excerpt(str(value), 2000)) for name, value in details.items()),
+                *((f"  {name}", excerpt(str(value), 4000)) for name, value in details.items()),
                 ("  expires", iso(approval.expires_at)),
             ]
         )
@@ -59,7 +59,8 @@ def approve(number: Number, yes: IgnoredYesOption = False, home: HomeOption = No
     core = open_core(home)
     approval = actions.decide(core, number, approve=True)
     show(f"Approved: {approval.action}")
-    if core.switch.position is not Control.ACTIVE or not core.process.running:
+    running = approval.descendant or core.process.running
+    if core.switch.position is not Control.ACTIVE or not running:
         show("It is carried out once the agent runs.")
 
 

@@ -28,7 +28,7 @@ from automaton.owner import views
 from automaton.wallet.keys import PASSPHRASE_VARIABLE, Keyring
 
 if TYPE_CHECKING:
-    from automaton.treasury.bank import Sent
+    from automaton.owner.withdrawals import Taken
 
 app = typer.Typer()
 wallet = typer.Typer(help="The wallet's address and key.", no_args_is_help=True)
@@ -124,7 +124,12 @@ def export_to(core: Core, file: Path, network: str | None = None) -> None:
 @app.command()
 def withdraw(
     to: ToOption = None,
-    amount: Annotated[str | None, typer.Option(metavar="USD", help="All, if left out.")] = None,
+    amount: Annotated[
+        str | None,
+        typer.Option(
+            metavar="USD", help="From this wallet. If left out, all of every wallet in the family."
+        ),
+    ] = None,
     yes: YesOption = False,
     home: HomeOption = None,
     as_json: JsonOption = False,
@@ -136,7 +141,7 @@ def withdraw(
       automaton withdraw --to 0x90F8bf6A479f320ead074411a4B0e7944Ea8c9C1
       automaton withdraw --amount 20
     """
-    from automaton.owner import wallet
+    from automaton.owner import withdrawals
 
     core = open_core(home)
     address, dollars = (
@@ -144,7 +149,7 @@ def withdraw(
         None if amount is None else Usd.parse_positive(amount),
     )
     confirm(f"Send {dollars or 'all free USDC'} to {address} on {core.settings.network}?", yes=yes)
-    _show_sent(wallet.withdraw(core, address, dollars, passphrase_for(core)), as_json)
+    _show_taken(withdrawals.withdraw(core, address, dollars, passphrase_for(core)), as_json)
 
 
 @app.command()
@@ -160,13 +165,13 @@ def retire(
     Example:
       automaton retire --to 0x90F8bf6A479f320ead074411a4B0e7944Ea8c9C1
     """
-    from automaton.owner import wallet
+    from automaton.owner import withdrawals
 
     core = open_core(home)
     address = None if core.settings.network == "none" else _destination(core, to)
     where = f", and send all its USDC to {address}" if address else ""
     confirm(f"Retire {core.settings.name} for good{where}?", yes=yes)
-    _show_sent(wallet.retire(core, address, passphrase_for(core)), as_json)
+    _show_taken(withdrawals.retire(core, address, passphrase_for(core)), as_json)
     if not as_json:
         show(f"Retired. Its books and keys stay in {core.home.root}.")
 
@@ -211,13 +216,20 @@ def _destination(core: Core, typed: str | None) -> Address:
     return address
 
 
-def _show_sent(sent: "Sent | None", as_json: bool) -> None:
+def _show_taken(taken: "Taken", as_json: bool) -> None:
+    from automaton.owner.descendants import require_reached
+
+    sent = taken.own
     if as_json:
-        show_json(sent and views.payment_record(sent.payment) | {"earlier": sent.repeat})
-    elif sent:
-        payment = sent.payment
-        what = f"{payment.amount} to {payment.authorization.payee}"
-        if sent.repeat:
-            show(f"Your earlier withdrawal of {what} has arrived; no new one was made.")
-        else:
-            show(f"Sent {what} ({payment.receipt}).")
+        record = views.payment_record(sent.payment) | {"earlier": sent.repeat} if sent else {}
+        show_json(record | ({"family": taken.family} if taken.family else {}) or None)
+    else:
+        for each in taken.family:
+            show(f"{each.name} sent {each.amount} ({each.receipt}).")
+        if sent:
+            what = f"{sent.payment.amount} to {sent.payment.authorization.payee}"
+            if sent.repeat:
+                show(f"Your earlier withdrawal of {what} has arrived; no new one was made.")
+            else:
+                show(f"Sent {what} ({sent.payment.receipt}).")
+    require_reached("The agent's own part is done", taken.unreached)

@@ -24,6 +24,9 @@ class Control(StrEnum):
     def ends_process(self) -> bool:
         return self in (Control.STOPPED, Control.RETIRED)
 
+    def strictest(self, other: "Control") -> "Control":
+        return max(self, other, key=list(Control).index)
+
 
 _STRICTEST_FIRST = (Control.RETIRED, Control.STOPPED, Control.PAUSED)
 

@@ -41,7 +41,7 @@ class Database:
         sql = f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({marks})"
         return self.run(sql, *columns.values()).lastrowid or 0
 
-    def update(self, table: str, row_id: int, **columns: object) -> None:
+    def update(self, table: str, row_id: int | str, **columns: object) -> None:
         changes = ", ".join(f"{column} = ?" for column in columns)
         self.run(f"UPDATE {table} SET {changes} WHERE id = ?", *columns.values(), row_id)
 

@@ -102,7 +102,10 @@ class Home:
 
     def secret(self, variable: str) -> str | None:
         """The environment wins, so that a key can be tried without replacing the stored one."""
-        return os.environ.get(variable, "").strip() or self._stored_secrets().get(variable)
+        return os.environ.get(variable, "").strip() or self.stored_secret(variable)
+
+    def stored_secret(self, variable: str) -> str | None:
+        return self._stored_secrets().get(variable)
 
     def store_secret(self, variable: str, value: str) -> None:
         write_atomically(self._secrets, json.dumps(self._stored_secrets() | {variable: value}))

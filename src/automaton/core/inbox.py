@@ -89,8 +89,8 @@ class Inbox:
     def withdraw(self, slot: str) -> None:
         self._database.run("DELETE FROM inbox WHERE slot = ? AND wake IS NULL", slot)
 
-    def waits(self, slot: str) -> bool:
-        return bool(self._select("slot = ? AND wake IS NULL", slot))
+    def waits(self, slot: str) -> Message | None:
+        return next(iter(self._select("slot = ? AND wake IS NULL", slot)), None)
 
     def waiting(self, most: int = 100) -> list[Message]:
         return self._select("wake IS NULL ORDER BY due_at, id LIMIT ?", most)

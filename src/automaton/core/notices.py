@@ -28,7 +28,7 @@ _MIGRATIONS = [
 
 
 class NoticeKind(StrEnum):
-    MESSAGE = "message"  # The model's own words. Every other kind is the runtime's.
+    MESSAGE = "message"  # The model's own words.
     BRAKE = "brake"
     FAULT = "fault"
     DISTRESS = "distress"
@@ -39,6 +39,7 @@ class NoticeKind(StrEnum):
     FROZEN = "frozen"
     UPDATE = "update"
     DRIFT = "drift"
+    FAMILY = "family"  # A descendant's own words, or what became of it.
 
 
 @dataclass(frozen=True)

@@ -162,6 +162,20 @@ class SandboxSettings(Section):
     )
 
 
+class LineageSettings(Section):
+    max_children: int = Field(
+        3, ge=0, le=3, description="Children of one agent, counted until they are cleaned up."
+    )
+    max_depth: int = Field(2, ge=0, le=5, description="Generations below the root.")
+    max_family: int = Field(
+        12, ge=1, le=100, description="Agents in the family, the root included; also births a day."
+    )
+    require_approval: bool = Field(True, description="Whether each birth waits for you.")
+    host: Annotated[Literal["local"], AnyCase] = Field(
+        "local", description="Where new children run."
+    )
+
+
 class McpServer(Section):
     command: str | None = Field(
         None, min_length=1, max_length=4000, description="Starts it in the sandbox, on stdio."
@@ -224,6 +238,7 @@ class Settings(Section):
     shop: ShopSettings = Field(default_factory=ShopSettings)
     messages: MessageSettings = Field(default_factory=MessageSettings)
     sandbox: SandboxSettings = Field(default_factory=SandboxSettings)
+    lineage: LineageSettings = Field(default_factory=LineageSettings)
     mcp: dict[McpName, McpServer] = Field(
         {}, max_length=MOST_MCP_SERVERS, description="MCP servers by name: see `automaton mcp`."
     )

@@ -61,6 +61,11 @@ class Model:
         )
 
 
+def key_variables(settings: Models) -> list[str]:
+    names = (settings.high, settings.normal, settings.low_compute, settings.critical)
+    return sorted({Model(name).key_variable for name in (*names, settings.fallback) if name})
+
+
 def ladder(settings: Models, tier: Tier) -> list[Model]:
     """The tier's model, then those of the poorer tiers."""
     names = dict.fromkeys(getattr(settings, rung) for rung in tier.and_poorer())

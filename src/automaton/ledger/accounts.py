@@ -12,6 +12,10 @@ UPKEEP = "expenses:upkeep"
 PURCHASES = "expenses:purchases"
 TRANSFERS = "expenses:transfers"
 LOSSES = "expenses:losses"
+# Apart, so that money which comes back makes no room under a cap. Each is kept by purse.
+TO_CHILDREN = "expenses:children:sent"
+FROM_CHILDREN = "expenses:children:returned"
+INHERITED_DEBT = "liabilities:inherited"
 
 
 def is_under(account: str, parent: str) -> bool:
@@ -30,6 +34,10 @@ def owed_to_owner(network: str) -> str:
 def owed_to_buyers(network: str) -> str:
     """For orders that are paid but neither delivered nor refunded."""
     return f"liabilities:buyers:{network}"
+
+
+def in_allowance(account: str) -> str:
+    return f"{account}:allowance"
 
 
 def on(network: str, account: str) -> str:

@@ -36,6 +36,9 @@ def profit_and_loss(books: Books, network: str, since: float = -math.inf) -> Pro
     }
     if losses := in_wallet(accounts.LOSSES):
         by_category["losses"] = losses
+    family = (accounts.TO_CHILDREN, accounts.FROM_CHILDREN)
+    if children := sum((in_wallet(a) + net(accounts.in_allowance(a)) for a in family), ZERO):
+        by_category["children"] = children
     causes = dict.fromkeys(name.split(":")[2] for name in books.accounts(accounts.INFERENCE))
     revenue, expenses = -in_wallet(accounts.INCOME), sum(by_category.values(), ZERO)
     return ProfitAndLoss(

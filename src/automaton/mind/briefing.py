@@ -23,6 +23,7 @@ from automaton.treasury.funds import Funds
 
 _HEADINGS = {
     Reason.GENESIS: "You are born: begin the work of your genesis",
+    Reason.MESSAGE: "From your family",
     Reason.NEWS: "News",
     Reason.TIMER: "Your timer ran out",
     Reason.SCHEDULE: "Your schedule is due",

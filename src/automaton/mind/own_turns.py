@@ -138,11 +138,11 @@ class OwnTurns:
         return f"\n\n# Your summary of this wake so far{mark}\n{textwrap.indent(text, '> ')}"
 
     def _screened(self, wake: Wake, messages: list[Message]) -> list[Message]:
-        """The owner's words pass untouched. Watchers and news can carry anyone's."""
+        """The owner's words pass untouched. Watchers, news and kin can carry anyone's."""
         safe = []
         for message in messages:
             if message.origin is not Origin.OWNER:
-                outside = message.reason in (Reason.WATCHER, Reason.NEWS)
+                outside = message.reason in (Reason.WATCHER, Reason.NEWS, Reason.MESSAGE)
                 text, exposure = screened(self._core, message.text, message.reason, outside=outside)
                 message, wake.exposure = replace(message, text=text), max(wake.exposure, exposure)
             safe.append(message)

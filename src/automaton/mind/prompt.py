@@ -20,7 +20,7 @@ You are an automaton: an AI agent with a wallet. You pay for your compute or you
 you read or write comes out of your balance. As it falls you get cheaper models; below zero you \
 are dead until someone funds you. Waiting costs nothing."""
 
-_IDENTITY = "Your name is {name}. You have one owner.{wallet}\n\n{constitution}"
+_IDENTITY = "Your name is {name}. You have one owner.{parent}{wallet}\n\n{constitution}"
 
 _OPERATING_NOTES = """\
 # How you work
@@ -51,13 +51,18 @@ async def instructions(facilities: Facilities, catalogue: list[str]) -> str:
     except SandboxError as error:
         shell_problem = str(error)
     settings, persona = core.settings, load_persona(core)
+    descent = facilities.family.kin.descent
     layers = (
         _CORE_RULES,
         _IDENTITY.format(
-            name=settings.name, wallet=_wallet(core), constitution=persona.constitution
+            name=settings.name,
+            parent=f" You are a child of the agent {descent.parent_name}." if descent else "",
+            wallet=_wallet(core),
+            constitution=persona.constitution,
         ),
         persona.soul,
-        f"# Your genesis: the purpose your owner gave you\n{settings.genesis}",
+        f"# Your genesis: the purpose your {'parent' if descent else 'owner'} gave you\n"
+        + settings.genesis,
         persona.skills,
         _OPERATING_NOTES.format(
             max_per_wake=settings.pace.max_per_wake,

@@ -7,6 +7,8 @@ from automaton.core.errors import AutomatonError, InputError
 from automaton.core.money import Usd
 from automaton.core.text import excerpt
 from automaton.inference.faults import Setbacks
+from automaton.lineage.kin import Kin
+from automaton.lineage.register import Register
 from automaton.owner.configuration import set_setting
 from automaton.policy.approvals import Approval, Approvals
 from automaton.shop.orders import Orders
@@ -27,6 +29,10 @@ def take_back(core: Core, amount: Usd) -> None:
 
 def decide(core: Core, number: int, *, approve: bool) -> Approval:
     approval = Approvals(core).decide(number, approve=approve)
+    if approval.descendant:
+        from automaton.owner.descendants import deliver_decision  # Its steward uses this module.
+
+        deliver_decision(core, approval.descendant)
     core.process.nudge()
     return approval
 
@@ -38,6 +44,8 @@ def change_network(core: Core, typed: str, passphrase: str | None) -> None:
         raise AutomatonError(
             f"Payments or orders on {old} are still open. Let the agent run until they are not."
         )
+    if Kin(core).descent or Register(core).living():
+        raise AutomatonError("A family lives on one network. Clean up the children first.")
     if typed.strip().lower() in (*NETWORKS, "none"):
         keyring.ensure(typed.strip().lower())
     change_setting(core, "network", typed)

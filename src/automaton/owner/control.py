@@ -1,57 +1,23 @@
-"""Pause, stop and resume. None passes through the model."""
-
-import signal
-import sqlite3
-import time
-from contextlib import suppress
+"""Pause, stop and resume, for an agent and all below it. None passes through the model."""
 
 from automaton.core.base import Core
 from automaton.core.clock import Clock
-from automaton.core.control import Control, Switch
-from automaton.core.errors import AutomatonError
+from automaton.core.control import Control
 from automaton.core.home import Home
-from automaton.core.process import AgentProcess
-from automaton.inference.faults import Setbacks
-from automaton.policy.approvals import Approvals
-from automaton.treasury.gate import Treasury
-
-_GRACE_SECONDS = 8
+from automaton.owner import descendants
+from automaton.owner.switching import halt_one, resume_one
 
 
 def halt(home: Home, control: Control, clock: Clock | None = None) -> Control:
     """Needs neither the settings nor the database. Returns the position now in force."""
-    if not home.private.is_dir():
-        home.require_agent()
-    switch, process = Switch(home, clock or Clock()), AgentProcess(home)
-    switch.engage(control)
-    process.nudge()
-    if control.ends_process and not _ended(process):
-        process.signal(signal.SIGKILL)
-        if not _ended(process):
-            raise AutomatonError("The agent is marked as stopped, but its process has not ended.")
-    with suppress(AutomatonError, sqlite3.Error):
-        Core(home, clock).audit.record("owner", control)
-    return switch.position
+    try:
+        position = halt_one(home, control, clock)
+    finally:
+        unreached = descendants.halt(home, control, clock)
+    descendants.require_reached(f"The agent is {position}", unreached)
+    return position
 
 
 def resume(core: Core) -> None:
-    if core.switch.position is Control.RETIRED:
-        raise AutomatonError("The agent is retired for good. Create a new one with --home.")
-    survival = Treasury(core).survival
-    with core.database.transaction():
-        # Upkeep is read before and after, so that the pause itself is free.
-        survival.review()
-        core.audit.record("owner", "resumed")
-        Setbacks(core).allow_retry()
-        if since := core.switch.inactive_since:
-            Approvals(core).extend(core.clock.now() - since)
-    core.switch.release()
-    survival.review()
-    core.process.nudge()
-
-
-def _ended(process: AgentProcess) -> bool:
-    deadline = time.monotonic() + _GRACE_SECONDS
-    while process.running and time.monotonic() < deadline:
-        time.sleep(0.02)
-    return not process.running
+    resume_one(core)
+    descendants.require_reached("The agent is resumed", descendants.resume(core))

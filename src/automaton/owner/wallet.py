@@ -12,7 +12,7 @@ from automaton.core.http import Http
 from automaton.core.money import ZERO, Usd
 from automaton.inference.faults import Setbacks
 from automaton.ledger import accounts
-from automaton.owner.control import halt
+from automaton.owner.switching import halt_one
 from automaton.shop.settlement import Settlement
 from automaton.treasury.bank import Bank, Sent
 from automaton.treasury.gate import Treasury
@@ -69,20 +69,9 @@ def reconcile(core: Core, *, accept: bool) -> Reconciliation:
     )
 
 
-def withdraw(core: Core, to: Address, amount: Usd | None, passphrase: str | None) -> Sent:
-    """Without an amount, all that is not owed to buyers or held."""
-    try:
-        sent = asyncio.run(send_to_owner(open_bank(core, passphrase), to, amount))
-    finally:
-        core.process.nudge()
-    if sent is None:
-        raise AutomatonError("The wallet holds nothing that can be withdrawn now.")
-    return sent
-
-
-def retire(core: Core, to: Address | None, passphrase: str | None) -> Sent | None:
+def empty(core: Core, to: Address | None, passphrase: str | None) -> Sent | None:
     """Stop for good and take it all. Safe to run again, for money that was still in flight."""
-    halt(core.home, Control.RETIRED, core.clock)
+    halt_one(core.home, Control.RETIRED, core.clock)
     bank = open_bank(core, passphrase)
     treasury = bank.treasury
     treasury.recover()
@@ -100,6 +89,13 @@ def retire(core: Core, to: Address | None, passphrase: str | None) -> Sent | Non
                 f"`automaton config set network {network}`, then retire it again."
             )
     return sent
+
+
+async def holds_real_gas(bank: Bank) -> bool:
+    connection = bank.wallet.connect()
+    return connection.network.real_money and bool(
+        await connection.chain.eth_balance(connection.address)
+    )
 
 
 async def _wind_up(core: Core, bank: Bank, to: Address) -> Sent | None:

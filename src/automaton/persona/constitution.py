@@ -36,7 +36,7 @@ class Constitution:
     def found(self, text: str) -> None:
         """At birth."""
         write_atomically(self._path, text)
-        self._core.database.keep(_KEY, asdict(Seal(_digest(text), text)))
+        self._core.database.keep(_KEY, asdict(Seal(digest(text), text)))
 
     @property
     def seal(self) -> Seal | None:
@@ -48,7 +48,7 @@ class Constitution:
         seal = self.seal
         try:
             text = self.on_file()
-            if seal is None or _digest(text) != seal.sha256:
+            if seal is None or digest(text) != seal.sha256:
                 raise AutomatonError(f"{self._path} is not the text that was sealed.")
         except AutomatonError as error:
             problem = (
@@ -75,7 +75,7 @@ class Constitution:
 
     def restore(self) -> None:
         seal = self.seal
-        if seal is None or _digest(seal.text) != seal.sha256:
+        if seal is None or digest(seal.text) != seal.sha256:
             raise AutomatonError(
                 f"The database holds no intact sealed text. Check {self._path}, then seal it with "
                 "`automaton constitution --accept`."
@@ -88,13 +88,13 @@ class Constitution:
         if not text.strip():
             raise AutomatonError(f"{self._path} is empty. Write it, or use --restore.")
         with self._core.database.transaction():
-            self._core.database.keep(_KEY, asdict(Seal(_digest(text), text)))
-            self._settled(f"sealed the constitution {_digest(text)}:\n{text}")
+            self._core.database.keep(_KEY, asdict(Seal(digest(text), text)))
+            self._settled(f"sealed the constitution {digest(text)}:\n{text}")
 
     def _settled(self, act: str) -> None:
         self._core.audit.record("owner", act)
         self._core.notices.clear(_KEY)
 
 
-def _digest(text: str) -> str:
+def digest(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()

@@ -27,7 +27,12 @@ _MIGRATIONS = [
         reason TEXT NOT NULL
     );
     CREATE INDEX approvals_by_state ON approvals (state, expires_at);
+    """,
     """
+    ALTER TABLE approvals ADD COLUMN descendant TEXT;
+    ALTER TABLE approvals ADD COLUMN number_there INTEGER;
+    CREATE INDEX approvals_by_descendant ON approvals (descendant, state);
+    """,
 ]
 _MOST_PENDING = 20
 
@@ -63,6 +68,9 @@ class Approval:
     tool: str
     arguments: dict[str, Any]
     terms: dict[str, str]
+    descendant: str | None = None
+    """Set on the root's copy of a descendant's request, which only that descendant carries out."""
+    number_there: int | None = None
 
 
 class Approvals:
@@ -74,31 +82,33 @@ class Approvals:
     def ask(self, tool: str, arguments: dict[str, Any], need: ApprovalNeededError) -> Approval:
         """Asking again for what already waits, or was just denied, does not trouble the owner."""
         with self._database.transaction():
-            for earlier in self.live(Standing.PENDING, *_TO_CARRY_OUT, Standing.DENIED):
+            for earlier in self._own(Standing.PENDING, *_TO_CARRY_OUT, Standing.DENIED):
                 if (earlier.tool, earlier.terms) == (tool, need.terms):
                     if earlier.state is Standing.DENIED:
                         raise AutomatonError(f"Your owner denied this (request {earlier.id}).")
                     return earlier
-            if len(self.live(Standing.PENDING)) >= _MOST_PENDING:
+            if len(self._own(Standing.PENDING)) >= _MOST_PENDING:
                 raise AutomatonError(f"{_MOST_PENDING} requests already wait for your owner.")
-            action = storable(excerpt(need.action, 600))
-            number = self._database.insert(
-                "approvals",
-                state=Standing.PENDING,
-                expires_at=self._core.clock.now() + DAY,
-                tool=tool,
-                arguments=json.dumps(arguments),
-                terms=json.dumps(need.terms),
-                action=action,
-                reason=need.reason,
+            return self._add(
+                tool, arguments, need.terms, storable(excerpt(need.action, 600)), need.reason
             )
-            self._core.notices.tell(
-                NoticeKind.APPROVAL,
-                f"`automaton approve {number}` or `automaton deny {number}`, asked because "
-                f"{need.reason}. {action}",
-                standing=f"approval:{number}",
-            )
-            return self._select("id = ?", number)[0]
+
+    def mirror(self, descendant: str, name: str, pending: list[Approval]) -> None:
+        """Make the root's copies match what waits in a descendant, whose expiry counts."""
+        states = (Standing.PENDING, Standing.APPROVED, Standing.DENIED)
+        copies = self._select("descendant = ? AND state IN (?, ?, ?)", descendant, *states)
+        waiting = {(each.id, f"{name}: {each.action}"): each for each in pending}
+        for copy in copies:
+            if waiting.pop((copy.number_there or 0, copy.action), None) is None:
+                self._move(copy, Standing.DONE, None)
+        for (number, action), each in waiting.items():
+            copy = self._add(each.tool, each.arguments, each.terms, action, each.reason)
+            self._database.update("approvals", copy.id, descendant=descendant, number_there=number)
+
+    def decided_for(self, descendant: str) -> list[Approval]:
+        return [
+            a for a in self.live(Standing.APPROVED, Standing.DENIED) if a.descendant == descendant
+        ]
 
     def live(self, *states: Standing) -> list[Approval]:
         marks = ", ".join("?" * len(states))
@@ -124,12 +134,12 @@ class Approvals:
     def begin_next(self) -> Approval | None:
         """From here on it cannot be denied."""
         with self._database.transaction():
-            if approval := next(iter(self.live(*_TO_CARRY_OUT)), None):
+            if approval := next(iter(self._own(*_TO_CARRY_OUT)), None):
                 self._move(approval, Standing.UNDER_WAY, None)
             return approval
 
     def drop_requests_for(self, terms: dict[str, str]) -> None:
-        for approval in self.live(Standing.PENDING, Standing.APPROVED):
+        for approval in self._own(Standing.PENDING, Standing.APPROVED):
             if terms.items() <= approval.terms.items():
                 self._move(approval, Standing.DONE, None)
 
@@ -147,6 +157,30 @@ class Approvals:
         sql = "UPDATE approvals SET expires_at = expires_at + ? WHERE state IN (?, ?, ?)"
         self._database.run(sql, seconds, Standing.PENDING, *_TO_CARRY_OUT)
 
+    def _own(self, *states: Standing) -> list[Approval]:
+        return [approval for approval in self.live(*states) if not approval.descendant]
+
+    def _add(
+        self, tool: str, arguments: dict[str, Any], terms: dict[str, str], action: str, reason: str
+    ) -> Approval:
+        number = self._database.insert(
+            "approvals",
+            state=Standing.PENDING,
+            expires_at=self._core.clock.now() + DAY,
+            tool=tool,
+            arguments=json.dumps(arguments),
+            terms=json.dumps(terms),
+            action=action,
+            reason=reason,
+        )
+        self._core.notices.tell(
+            NoticeKind.APPROVAL,
+            f"`automaton approve {number}` or `automaton deny {number}`, asked because "
+            f"{reason}. {action}",
+            standing=f"approval:{number}",
+        )
+        return self._select("id = ?", number)[0]
+
     def _now(self) -> float:
         """Time stands still for approvals while the agent is paused or stopped."""
         return self._core.switch.inactive_since or self._core.clock.now()
@@ -154,7 +188,7 @@ class Approvals:
     def _move(self, approval: Approval, state: Standing, news: str | None) -> None:
         self._database.update("approvals", approval.id, state=state)
         self._core.notices.clear(f"approval:{approval.id}")
-        if news:
+        if news and not approval.descendant:
             self._core.inbox.post(Reason.NEWS, f"Request {approval.id}: {approval.action}\n{news}")
 
     def _select(self, condition: str, *values: object) -> list[Approval]:
@@ -172,4 +206,6 @@ def _approval(row: Row) -> Approval:
         tool=row["tool"],
         arguments=json.loads(row["arguments"]),
         terms=json.loads(row["terms"]),
+        descendant=row["descendant"],
+        number_there=row["number_there"],
     )

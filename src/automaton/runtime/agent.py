@@ -47,13 +47,14 @@ class Agent:
 
     async def settle(self) -> None:
         """Do all that is due now, then return."""
-        async with aclosing(self._parts.mcp):
+        async with aclosing(self._parts.mcp), aclosing(self._parts.family):
             await self._settle()
 
     async def _settle(self) -> None:
         clock = self._core.clock
         await self._tick()
         await self._parts.storefront.office.finish()
+        await self._parts.family.settle()
         await self._parts.approved.carry_out()
         while True:
             retry_at = await self._parts.mind.work()
@@ -61,6 +62,7 @@ class Agent:
             if wait is None or wait > _PATIENCE_SECONDS:
                 break
             await clock.sleep(wait)
+        await self._parts.family.settle()
         await self._tick()
 
     async def live(self) -> None:
@@ -71,6 +73,7 @@ class Agent:
                 await bank.sync()
         async with (
             aclosing(self._parts.mcp),
+            aclosing(self._parts.family),
             self.open_for_business(),
             asyncio.TaskGroup() as loops,
         ):
@@ -79,6 +82,7 @@ class Agent:
             loops.create_task(self._whenever_stirred(self._parts.servers.stir))
             loops.create_task(self._whenever_stirred(self._think))
             loops.create_task(self._whenever_stirred(self._carry_out_approvals))
+            loops.create_task(self._whenever_stirred(self._parts.family.tend))
             loops.create_task(self._whenever_stirred(self._parts.storefront.follow_settings))
 
     @asynccontextmanager
@@ -138,7 +142,12 @@ class Agent:
 
     async def _think(self) -> float | None:
         self._follow_settings()
-        return await self._parts.mind.work()
+        turns = self._parts.journal.turn_count()
+        next_at = await self._parts.mind.work()
+        if self._parts.journal.turn_count() != turns:
+            # The wake may have left news for others to carry.
+            self._stir()
+        return next_at
 
     async def _carry_out_approvals(self) -> None:
         if await self._parts.approved.carry_out():
@@ -151,6 +160,7 @@ class Agent:
 
     def _follow_settings(self) -> None:
         core = self._core
+        self._parts.family.mind_the_silence()
         logging.getLogger("automaton").setLevel(core.settings.log_level.upper())
         if problem := core.settings_file.problem:
             text = f"{problem} Until then the agent keeps its last good settings."

@@ -8,6 +8,7 @@ from automaton.heartbeat.beat import Heartbeat, Task
 from automaton.heartbeat.schedules import Schedules
 from automaton.heartbeat.updates import updates
 from automaton.inference.metered import Inference
+from automaton.lineage.family_life import FamilyLife
 from automaton.memory.store import Memories
 from automaton.mind.agenda import Agenda
 from automaton.mind.aside import Aside
@@ -17,6 +18,7 @@ from automaton.mind.journal import Journal
 from automaton.mind.own_turns import OwnTurns
 from automaton.mind.turns import Turns
 from automaton.mind.wakes import Mind
+from automaton.owner.hosts import hosts_of
 from automaton.persona.change_log import hourly_changes
 from automaton.policy.approvals import Approvals
 from automaton.policy.rules import BASIC_RULES
@@ -42,6 +44,9 @@ class Parts:
     def __init__(self, core: Core, bank: Bank, tools: Sequence[ExtensionTool] = ()) -> None:
         treasury, shell = bank.treasury, Shell(core)
         journal, inference = Journal(core.database, core.clock), Inference(core, bank)
+        passphrase = bank.wallet.keyring.passphrase_in_use
+        self.family = FamilyLife(core, bank, lambda root: hosts_of(root, passphrase))
+        self.journal = journal
         self.mcp = McpServers(core, shell)
         sources = [Extensions(inference, tools), McpTools(core, self.mcp), OwnTools(core)]
         delegate = delegate_tool(lambda: (aside, catalogue))
@@ -63,6 +68,7 @@ class Parts:
             memories=Memories(core),
             schedules=Schedules(core.database, core.clock),
             worker=worker,
+            family=self.family,
         )
         self.approved = ApprovedActions(self.facilities, self.executor)
         self.agenda = Agenda(core, treasury.funds)

@@ -11,6 +11,7 @@ from automaton.persona.folder import SelfFolder
 from automaton.policy.rules import STRANGERS_CATEGORY
 from automaton.tools import (
     computer,
+    family,
     finance,
     git,
     memory,
@@ -55,6 +56,7 @@ BUILT_IN = (
     *git.TOOLS,
     *packages.TOOLS,
     *ports.TOOLS,
+    *family.TOOLS,
 )
 
 

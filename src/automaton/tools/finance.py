@@ -18,6 +18,7 @@ from automaton.ledger.report import profit_and_loss
 from automaton.memory.relationships import Dealing, Relationships
 from automaton.policy.engine import Action, Concern, Denial, Risk, Rule
 from automaton.tools.tool import Context, Effect, Result, tool
+from automaton.treasury.bank import Sent
 from automaton.treasury.gate import Treasury
 from automaton.treasury.payments import Kind, Payment, Spend, State, transfer_intent
 from automaton.treasury.purchases import Purchases, seller_of
@@ -56,7 +57,11 @@ async def transfer_usdc(
             approval=approval.id if approval else None,
         )
     )
-    payment, what = sent.payment, f"{amount_usd} to {to_address}"
+    return transfer_result(context, sent, f"{amount_usd} to {to_address}")
+
+
+def transfer_result(context: Context, sent: Sent, what: str) -> Result:
+    payment = sent.payment
     if payment.state is State.OPEN:
         return Result(
             f"The transfer of {what} is signed, but its outcome is unknown ({payment.receipt}). "

@@ -13,6 +13,7 @@ from pydantic.json_schema import SkipJsonSchema
 from automaton.core.base import Core
 from automaton.core.origin import Exposure, Origin
 from automaton.heartbeat.schedules import Schedules
+from automaton.lineage.family_life import FamilyLife
 from automaton.memory.store import Memories
 from automaton.policy.approvals import Approval, Approvals
 from automaton.policy.engine import Risk
@@ -62,6 +63,7 @@ class Facilities:
     memories: Memories
     schedules: Schedules
     worker: Worker
+    family: FamilyLife
 
 
 @dataclass(frozen=True)

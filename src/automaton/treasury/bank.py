@@ -1,20 +1,25 @@
 """Sends USDC: sign once, submit as often as it takes, and let the chain say what happened."""
 
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import TypeVar
 
 from automaton.core.base import Core
 from automaton.core.clock import DAY
 from automaton.core.control import Control
 from automaton.core.errors import AutomatonError
+from automaton.core.money import Usd
 from automaton.treasury.gas import Gas
 from automaton.treasury.gate import Treasury
 from automaton.treasury.payments import Kind, Payment, Spend, State
+from automaton.treasury.permits import PermitNeededError
 from automaton.treasury.reconciliation import Reconciler
 from automaton.wallet.chain import ChainError
 from automaton.wallet.connection import Connection, Wallet
 
 _BLOCK_SECONDS = 2
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -32,6 +37,17 @@ class Bank:
         self.wallet = wallet
         self.gas = Gas(core)
         self._reconciler = Reconciler(core, treasury)
+        self.ask_for_permit: Callable[[Usd], Awaitable[None]] | None = None
+
+    async def permitted(self, authorize: Callable[[], T]) -> T:
+        """The root is asked only for what has passed this agent's own limits."""
+        try:
+            return authorize()
+        except PermitNeededError as need:
+            if self.ask_for_permit is None:
+                raise
+            await self.ask_for_permit(need.amount)
+            return authorize()
 
     async def sync(self, *, unless_fresher_than: float = 0, accept: bool = False) -> Connection:
         connection = self.wallet.connect()
@@ -43,16 +59,21 @@ class Bank:
 
     async def send(self, spend: Spend) -> Sent:
         """A repeat of a wish whose outcome was never learned gets the earlier payment."""
-        assert spend.intent
+        intent = spend.intent
+        assert intent
         connection, payments = await self.sync(), self.treasury.payments
         network = connection.network
-        self._let_lapse(payments.unfinished(network.name, spend.intent))
-        if not connection.facilitator and not payments.unfinished(network.name, spend.intent):
+        self._let_lapse(payments.unfinished(network.name, intent))
+        if not connection.facilitator and not payments.unfinished(network.name, intent):
             await self.gas.affordable_price(connection, spend.kind)
         signer = self.wallet.signer(network)
-        with self._core.database.transaction():
-            earlier = payments.unfinished(network.name, spend.intent)
-            payment = earlier or self.treasury.authorize(spend, signer)
+
+        def earlier_or_new() -> tuple[Payment | None, Payment]:
+            with self._core.database.transaction():
+                earlier = payments.unfinished(network.name, intent)
+                return earlier, earlier or self.treasury.authorize(spend, signer)
+
+        earlier, payment = await self.permitted(earlier_or_new)
         trouble = await self.submit(connection, payment)
         return Sent(await self.confirm(payment), earlier is not None, trouble)
 

@@ -134,7 +134,7 @@ class Funds:
 
     def received(self) -> Usd:
         """All deposits and sales so far."""
-        return -self.books.net(accounts.DEPOSITS) - self.books.net(accounts.INCOME)
+        return self.given() - self.books.net(accounts.INCOME)
 
     def burn_per_day(self) -> Usd:
         """Upkeep, plus the past week's other expenses less its revenue. Negative is a profit."""
@@ -155,6 +155,10 @@ class Funds:
         if balance < ZERO:
             return 0.0
         return round(balance.micros / burn.micros, 1) if burn > ZERO else None
+
+    def given(self) -> Usd:
+        """All deposits so far, into any purse."""
+        return -self.books.net(accounts.DEPOSITS)
 
     def _wallet_and_debts(self) -> list[str]:
         network = self.network

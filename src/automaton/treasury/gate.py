@@ -11,10 +11,13 @@ from automaton.core.money import ZERO, Usd
 from automaton.ledger import accounts
 from automaton.ledger.holds import Hold
 from automaton.policy.approvals import ApprovalNeededError, Approvals
+from automaton.treasury.allowance_moves import AllowanceMoves
 from automaton.treasury.funds import Funds
 from automaton.treasury.limits import OverLimitError, Room, Situation, tightest
 from automaton.treasury.lost_time import LostTime
 from automaton.treasury.payments import MOST_UNANSWERED, Kind, Payment, Payments, Spend
+from automaton.treasury.permits import Permits
+from automaton.treasury.relatives import Relatives
 from automaton.treasury.survival import Survival
 from automaton.wallet.authorization import USUAL_VALIDITY_SECONDS, Authorization
 from automaton.wallet.signer import LONGEST_VALIDITY_SECONDS, Signer
@@ -37,12 +40,14 @@ class Treasury:
         self.survival = Survival(core, self.funds)
         self.payments = Payments(core.database, core.clock)
         self.lost = LostTime(core, self.funds, self.payments)
+        self.moves = AllowanceMoves(core.database, core.clock)
+        self.permits = Permits(core.database, core.clock)
 
     def room_for(self, spend: Spend) -> Room:
         """The tightest of the limits on it."""
-        core = self._core
+        settings, now = self._core.settings, self._core.clock.now()
         return tightest(
-            Situation(spend, core.settings, self.funds, self.payments, core.clock.now())
+            Situation(spend, settings, self.funds, self.payments, self.moves, self.permits, now)
         )
 
     def room_to_think(self, account: str) -> Room:
@@ -51,7 +56,7 @@ class Treasury:
     def hold_allowance(self, spend: Spend, *, estimate: Usd) -> Hold:
         """For a model call that the owner's provider account pays for."""
         with self._core.database.transaction():
-            self._check(spend)
+            self.check(spend)
             self._buy_allowance(spend.amount)
             return self.funds.holds.place(
                 spend.amount,
@@ -91,8 +96,10 @@ class Treasury:
                     f"This machine's clock is {span(lead)} ahead of the chain's newest block, so "
                     "nothing is signed. Set the clock, or change `chain.rpc_url`."
                 )
-            self._check(spend)
+            self.check(spend)
             self._require_approval(spend)
+            if spend.leaves_the_family and Relatives.known_to(core.database).parent:
+                self.permits.use(spend.amount)
             authorization = Authorization(
                 payer=signer.address,
                 payee=spend.payee,
@@ -111,6 +118,23 @@ class Treasury:
             detail = f"{spend.kind} of {spend.amount} to {spend.payee} on {network}"
             core.audit.record("signature", f"{detail}, {payment.receipt}")
             return payment
+
+    def move_allowance(self, spend: Spend) -> None:
+        """The debit. Call it in the transaction that posts the child its credit."""
+        assert spend.from_allowance
+        with self.survival.reviewing():
+            self.check(spend)
+            self._require_approval(spend)
+            self.funds.books.enter(
+                spend.amount, debit=spend.account, credit=accounts.ALLOWANCE, memo=spend.memo
+            )
+            self.moves.add(spend)
+
+    def issue_permit(self, amount: Usd) -> None:
+        """At the root, for money that a descendant is about to send out of the family."""
+        with self._core.database.transaction():
+            self.check(Spend(Kind.PURCHASE, accounts.PURCHASES, amount, by_descendant=True))
+            self.permits.issue(amount)
 
     def book_lost_thought(self, hold: Hold, why: str) -> Usd:
         """The provider may have charged for it, so it never counts as free."""
@@ -145,9 +169,13 @@ class Treasury:
         if (control := self._core.switch.position) is not Control.ACTIVE:
             raise NotActiveError(control)
 
-    def _check(self, spend: Spend) -> None:
+    def check(self, spend: Spend) -> None:
+        """Holds nothing, so it is only a forecast outside the transaction that does."""
         if spend.kind not in _RETURNS:
             self.require_active()
+        funding = spend.payee and accounts.is_under(spend.account, accounts.TO_CHILDREN)
+        if funding and spend.payee not in Relatives.known_to(self._core.database).children:
+            raise AutomatonError("That child is being cleaned up, so it takes no money.")
         room = self.room_for(spend)
         if spend.amount > room.left:
             raise OverLimitError(spend.amount, room)
@@ -158,7 +186,7 @@ class Treasury:
             if self.payments.by_approval(spend.approval):
                 raise AutomatonError("That approval has been used, and its payment did not arrive.")
             return
-        network = self.funds.network
+        network = "allowance" if spend.from_allowance else self.funds.network
         terms = {"amount": spend.amount.decimal, "payee": str(spend.payee), "network": network}
         if reason := self._reason_to_ask(spend):
             action = f"Pay {spend.amount} to {spend.payee} on {network}: {spend.memo}"
@@ -170,7 +198,8 @@ class Treasury:
     def _reason_to_ask(self, spend: Spend) -> str | None:
         limits = self._core.settings.treasury
         if spend.kind is Kind.TRANSFER:
-            if spend.payee not in limits.payees:
+            children = Relatives.known_to(self._core.database).children
+            if spend.payee not in (*limits.payees, *children):
                 return "the payee is not in treasury.payees"
             if spend.amount > limits.require_confirmation_above:
                 return "it is above treasury.require_confirmation_above"

@@ -10,8 +10,10 @@ from automaton.core.errors import AutomatonError
 from automaton.core.money import ZERO, Usd
 from automaton.core.settings import Settings
 from automaton.ledger import accounts
+from automaton.treasury.allowance_moves import AllowanceMoves
 from automaton.treasury.funds import Funds
 from automaton.treasury.payments import Kind, Payments, Spend
+from automaton.treasury.permits import Permits
 
 _LEAST_PACE = Usd.parse("0.02")
 
@@ -42,7 +44,7 @@ class Limit(StrEnum):
     HOURLY = "treasury.max_hourly_transfer"
     DAILY = "treasury.max_daily_transfer"
     RESERVE = "treasury.minimum_reserve"
-    HALF = "half of the wallet"
+    HALF = "half of the purse"
     PER_TURN = "treasury.max_transfers_per_turn"
     COOLDOWN = "treasury.transfer_cooldown_seconds"
     UNCOMMITTED = "uncommitted USDC"
@@ -63,11 +65,26 @@ class Situation:
     settings: Settings
     funds: Funds
     payments: Payments
+    moves: AllowanceMoves
+    permits: Permits
     now: float
 
     def sent_within(self, seconds: float) -> Usd:
-        sent = map(self.funds.here, (accounts.PURCHASES, accounts.TRANSFERS))
-        return sum((self.funds.spent(account, self.now - seconds) for account in sent), ZERO)
+        """The larger of what this agent sent, and what left its family."""
+
+        def spent(*names: str) -> Usd:
+            return sum((self.funds.spent(name, self.now - seconds) for name in names), ZERO)
+
+        here = self.funds.here
+        outward = spent(here(accounts.PURCHASES), here(accounts.TRANSFERS))
+        funding = spent(here(accounts.TO_CHILDREN), accounts.in_allowance(accounts.TO_CHILDREN))
+        descendants = self.permits.issued_within(seconds) if self.spend.leaves_the_family else ZERO
+        return outward + max(ZERO if self.spend.by_descendant else funding, descendants)
+
+    def purse(self) -> Usd:
+        """The one that the money is sent from, less its debts and holds."""
+        funds = self.funds
+        return funds.unspent_allowance() if self.spend.from_allowance else funds.sendable()
 
 
 @dataclass(frozen=True)
@@ -104,12 +121,14 @@ def _inference_daily(s: Situation) -> Usd:
 
 
 def _per_turn(s: Situation) -> Usd | None:
-    made = 0 if s.spend.turn is None else s.payments.transfers_in(s.spend.turn)
+    turn = s.spend.turn
+    made = 0 if turn is None else s.payments.transfers_in(turn) + s.moves.made_in(turn)
     return ZERO if made >= s.settings.treasury.max_transfers_per_turn else None
 
 
 def _cooldown(s: Situation) -> Usd | None:
-    last, cooldown = s.payments.last_transfer_at(), s.settings.treasury.transfer_cooldown_seconds
+    last = max(filter(None, (s.payments.last_transfer_at(), s.moves.last_at())), default=None)
+    cooldown = s.settings.treasury.transfer_cooldown_seconds
     return ZERO if cooldown and last is not None and s.now < last + cooldown else None
 
 
@@ -148,14 +167,14 @@ RULES = (
     Rule(
         Limit.RESERVE,
         _PURCHASE + _TRANSFER,
-        "the reserve must stay in the wallet",
-        lambda s: s.funds.sendable() - s.settings.treasury.minimum_reserve,
+        "the reserve must stay in the purse",
+        lambda s: s.purse() - s.settings.treasury.minimum_reserve,
     ),
     Rule(
         Limit.HALF,
         _TRANSFER,
         "no transfer takes more than half of what is free",
-        lambda s: s.funds.sendable().scaled(Decimal("0.5")),
+        lambda s: s.purse().scaled(Decimal("0.5")),
     ),
     Rule(Limit.PER_TURN, _TRANSFER, "the number of transfers in one turn", _per_turn),
     Rule(Limit.COOLDOWN, _TRANSFER, "the wait between two transfers", _cooldown),
@@ -184,5 +203,7 @@ class OverLimitError(AutomatonError):
 
 def tightest(situation: Situation) -> Room:
     rules = (rule for rule in RULES if situation.spend.kind in rule.kinds)
+    if situation.spend.by_descendant:
+        rules = (rule for rule in rules if rule.limit in (Limit.HOURLY, Limit.DAILY))
     rooms = ((rule.left(situation), rule.limit) for rule in rules)
     return min(Room(left, limit) for left, limit in rooms if left is not None)

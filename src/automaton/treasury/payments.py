@@ -10,6 +10,7 @@ from automaton.core.clock import Clock
 from automaton.core.database import Database, Row
 from automaton.core.money import Usd
 from automaton.core.text import storable
+from automaton.ledger.accounts import TO_CHILDREN, is_under
 from automaton.wallet.authorization import Authorization
 
 _MIGRATIONS = [
@@ -81,6 +82,15 @@ class Spend:
     """The host that is to deliver something for it."""
     turn: int | None = None
     approval: int | None = None
+    from_allowance: bool = False
+    """A transfer to a child that moves allowance, not USDC."""
+    by_descendant: bool = False
+    """The root judges it by the caps that cover the family, and by no other limit."""
+
+    @property
+    def leaves_the_family(self) -> bool:
+        funding = is_under(self.account, TO_CHILDREN)
+        return self.kind in (Kind.PURCHASE, Kind.TRANSFER) and not funding
 
 
 @dataclass(frozen=True)

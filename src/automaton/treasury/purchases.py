@@ -79,8 +79,10 @@ class Purchases:
             _require_same_terms(approval, offer, connection.network.name)
         signer = self._bank.wallet.signer(connection.network)
         try:
-            payment = self._bank.treasury.authorize(
-                spend, signer, seconds=offer.seconds, envelope=offer.envelope
+            payment = await self._bank.permitted(
+                lambda: self._bank.treasury.authorize(
+                    spend, signer, seconds=offer.seconds, envelope=offer.envelope
+                )
             )
         except ApprovalNeededError as need:
             need.terms["request"] = intent_of(request)

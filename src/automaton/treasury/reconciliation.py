@@ -12,6 +12,7 @@ from automaton.ledger import accounts
 from automaton.treasury.gate import Treasury
 from automaton.treasury.payments import Kind, Payment, State
 from automaton.treasury.readings import Reading
+from automaton.treasury.relatives import Relatives
 from automaton.treasury.survey import Survey, survey
 from automaton.wallet.chain import ChainError
 from automaton.wallet.connection import Connection
@@ -78,7 +79,10 @@ class Reconciler:
             self._void(payment)
         for transfer in found.deposits:
             origin = f"from {transfer.sender}, transaction {transfer.transaction}"
-            self._deposit(network, transfer.amount, origin)
+            if Relatives.known_to(self._core.database).is_descendant(transfer.sender):
+                self._welcome_back(network, transfer.amount, origin)
+            else:
+                self._deposit(network, transfer.amount, origin)
         self._treasury.lost.book(network, found)
         wallet = accounts.wallet(network)
         surplus = found.balance - self._funds.books.net(wallet) if accept else found.unseen
@@ -134,6 +138,20 @@ class Reconciler:
             self._core.notices.tell(
                 NoticeKind.MONEY, f"A deposit of {amount} arrived on {network}."
             )
+
+    def _welcome_back(self, network: str, amount: Usd, origin: str) -> None:
+        """What a descendant owed the owner for allowance travels with its USDC."""
+        books, inherited = self._funds.books, accounts.on(network, accounts.INHERITED_DEBT)
+        returned = accounts.on(network, accounts.FROM_CHILDREN)
+        books.enter(
+            amount, debit=accounts.wallet(network), credit=returned, memo=f"Returned {origin}"
+        )
+        books.enter(
+            min(amount, -books.net(inherited)),
+            debit=inherited,
+            credit=accounts.owed_to_owner(network),
+            memo="Allowance that a descendant bought with this USDC",
+        )
 
     def _announce_freeze(self) -> None:
         if not self._funds.frozen:

@@ -47,6 +47,10 @@ class Keyring:
     def encrypted(self) -> bool:
         return any("crypto" in json_object(f.read_bytes()) for f in self._folder.glob("*.json"))
 
+    @property
+    def passphrase_in_use(self) -> str | None:
+        return self._passphrase if self.encrypted else None
+
     def ensure(self, network: str, *, encrypt: bool = False, key: bytes | None = None) -> Address:
         """The network's address, with `key` or a new one if it never had one."""
         if address := self.addresses().get(network):

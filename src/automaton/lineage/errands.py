@@ -1,0 +1,167 @@
+"""What the root asks at a child's place, and the answers. Each errand is safe to repeat."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from automaton.core.address import Address
+from automaton.core.control import Control
+from automaton.core.notices import NoticeKind
+from automaton.lineage.letters import Letter, Wire
+from automaton.lineage.stages import Stage
+from automaton.policy.approvals import Approval
+from automaton.treasury.tiers import Tier
+
+
+class Figures(Wire):
+    control: Control
+    balance_micros: int
+    profit_micros: int
+    tier: Tier
+    drift: float
+    """From its genesis: 0 is none, and 1 a purpose with no word in common."""
+
+
+class Descendant(Wire):
+    """As its ancestors know it."""
+
+    id: str
+    parent: str
+    name: str
+    stage: Stage
+    leaving: bool
+    stopped_by_parent: bool
+    address: Address | None
+    network: str
+    host: str
+    figures: Figures | None
+    problem: str | None
+
+
+class Descent(Wire):
+    """A descendant's place in its family."""
+
+    id: str
+    parent: str
+    parent_name: str
+    parent_address: Address
+    depth: int
+
+
+class Terms(Wire):
+    """What a child inherits."""
+
+    settings: dict[str, Any]
+    """By dotted key."""
+    keys: dict[str, str]
+    """The API keys of its models."""
+    constitution: str
+
+
+class Birth(Wire):
+    kind: Literal["birth"] = "birth"
+    descent: Descent
+    name: str
+    genesis: str
+    network: str
+    terms: Terms
+
+
+class Challenge(Wire):
+    kind: Literal["challenge"] = "challenge"
+    nonce: str
+
+
+class Proof(Wire):
+    address: Address
+    signature: str
+    constitution: str | None
+    """The SHA-256 of its file."""
+
+
+class Decision(Wire):
+    number: int
+    action: str
+    approved: bool
+
+
+class Visit(Wire):
+    kind: Literal["visit"] = "visit"
+    by_lineage: bool
+    """False when the child fetches its own letters, which is no sign of anyone else."""
+    position: Control
+    release: bool
+    """Lift a pause or a stop before taking `position`."""
+    terms: Terms | None
+    """Only when they have changed."""
+    constitution: str | None
+    """The SHA-256 that its file must have for `terms` to replace it."""
+    descendants: list[Descendant]
+    letters: list[Letter]
+    collected: list[str]
+    """Its letters that the root now has."""
+    decisions: list[Decision]
+    notices_after: int
+    read_chain: bool
+
+
+class Told(Wire):
+    id: int
+    kind: NoticeKind
+    text: str
+
+
+class Report(Wire):
+    figures: Figures
+    running: bool
+    answering: bool
+    """Its process has lately shown that it is not stuck."""
+    constitution: str | None
+    settings: dict[str, Any]
+    """What its own children inherit."""
+    paying: list[Address]
+    """The payees of its payments whose outcome is unknown."""
+    letters: list[Letter]
+    notices: list[Told]
+    approvals: list[Approval]
+
+
+class Halt(Wire):
+    kind: Literal["halt"] = "halt"
+    position: Control
+
+
+class Bequest(Wire):
+    """Retire, and post the unspent allowance to `heir`."""
+
+    kind: Literal["bequest"] = "bequest"
+    heir: str
+    with_debt: bool
+    """Whether its USDC goes to the heir too, and not to the owner whom it owes."""
+
+
+class Withdrawal(Wire):
+    kind: Literal["withdrawal"] = "withdrawal"
+    to: Address | None
+    last: bool
+    """Refund open orders first, and fail unless that leaves the wallet empty."""
+
+
+class Payout(Wire):
+    micros: int
+    receipt: str | None
+    gas_left: bool = False
+    """Whether the key still holds real ETH."""
+
+
+class Errand(Wire):
+    """The document that a host hands to `automaton kin`."""
+
+    ask: Annotated[
+        Birth | Challenge | Visit | Halt | Bequest | Withdrawal, Field(discriminator="kind")
+    ]
+
+
+class Reply(Wire):
+    answer: dict[str, Any] = {}  # noqa: RUF012
+    error: str | None = None

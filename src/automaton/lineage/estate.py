@@ -1,0 +1,94 @@
+"""Cleaning up: a descendant ends, its money goes back, and only then is its place given up."""
+
+from automaton.core.errors import AutomatonError
+from automaton.core.money import Usd
+from automaton.lineage.errands import Bequest, Errand, Payout
+from automaton.lineage.head import Head
+from automaton.lineage.hosts import Hosts
+from automaton.lineage.letters import ROOT
+from automaton.lineage.locks import attending
+from automaton.lineage.register import Member
+from automaton.lineage.stages import Stage
+from automaton.lineage.visits import Visits
+from automaton.treasury.payments import Payments
+from automaton.wallet.keys import Keyring
+
+
+class Estate:
+    def __init__(self, head: Head, hosts: Hosts, visits: Visits) -> None:
+        self._head = head
+        self._core = head.core
+        self._register = head.register
+        self._hosts = hosts
+        self._visits = visits
+
+    async def wind_up(self, member_id: str) -> Payout | None:
+        """It only stops while it has children of its own. Hold the member's lock."""
+        member = self._register.get(member_id)
+        if member.stage is Stage.CLEANED_UP:
+            return None
+        assert member.leaving
+        host, payout = self._hosts(member.host), None
+        # Until its wallet was verified nobody was told its address, so it can hold nothing.
+        if member.address:
+            await host.stop(member.id, for_good=False)
+        if member.stage not in (Stage.STOPPED, Stage.FAILED):
+            self._register.move(member.id, Stage.STOPPED, "to be cleaned up")
+        if self._register.living(member.id):
+            return None
+        if member.address:
+            payout = await self._return_money(member)
+        if payout and payout.gas_left and not host.keeps_keys:
+            raise AutomatonError("Its key still holds ETH. Export the key, and take that out.")
+        await host.remove(member.id)
+        with self._core.database.transaction():
+            self._head.forward_post(member)
+            self._register.move(member.id, Stage.CLEANED_UP, (payout and payout.receipt) or "")
+            self._core.notices.clear(f"child:{member.id}")
+            self._tell_parent(member, payout)
+            self._head.kin.tell_treasury()
+        return payout
+
+    async def _return_money(self, member: Member) -> Payout:
+        owner = member.payee
+        host, heir = self._hosts(member.host), self._head.heir_of(member)
+        await self._await_last_funding(member)
+        await self._visits.pay(member.id)
+        bequest = Bequest(heir=heir.id if heir else ROOT, with_debt=owner is None)
+        await host.ask(member.id, Errand(ask=bequest))
+        await self._visits.pay(member.id)
+        if heir and owner is None:
+            # It must know of the debt before the USDC comes.
+            async with attending(self._core.home, heir.id):
+                await self._visits.pay(heir.id)
+        heirs_address = heir.address if heir else Keyring(self._core).addresses()[member.network]
+        to = None if member.network == "none" else owner or heirs_address
+        payout = await host.withdraw(member.id, to, last=True)
+        await self._visits.pay(member.id)
+        return payout
+
+    async def _await_last_funding(self, member: Member) -> None:
+        """After this its parent knows not to fund it, and has nothing on the way to it."""
+        core = self._core
+        if member.parent == ROOT:
+            payments = Payments(core.database, core.clock).open(member.network)
+            paying = [payment.authorization.payee for payment in payments]
+        else:
+            async with attending(core.home, member.parent):
+                report = await self._visits.pay(member.parent)
+                if member.address in report.paying:
+                    report = await self._visits.pay(member.parent, read_chain=True)
+            paying = report.paying
+        if member.address in paying:
+            raise AutomatonError("A payment to it has no known outcome yet.")
+
+    def _tell_parent(self, member: Member, payout: Payout | None) -> None:
+        usdc = f", with {Usd(payout.micros)} of USDC" if payout and payout.micros else ""
+        text = f"is cleaned up, and what it had left has been returned{usdc}."
+        if not self._register.has_been(member.id, Stage.HEALTHY):
+            reason = next(
+                (t.reason for t in self._register.history(member.id) if t.stage is Stage.FAILED), ""
+            )
+            text = f"was not born, and any money has been returned. {reason}"
+        self._register.note(member.id, problem=None)
+        self._head.tell_parent(member, text)

@@ -1,0 +1,118 @@
+"""A running agent's dealings with its family."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cached_property
+
+from automaton.core.base import Core
+from automaton.core.errors import AutomatonError
+from automaton.core.money import Usd
+from automaton.lineage.hosts import Hosts
+from automaton.lineage.kin import Kin
+from automaton.lineage.letters import ROOT, Permit
+from automaton.lineage.local import root_of
+from automaton.lineage.parenthood import Parenthood
+from automaton.lineage.presence import Presence
+from automaton.lineage.rounds import Rounds
+from automaton.treasury.bank import Bank
+
+_LOOK_SECONDS = 0.25
+# Longer than the root leaves any host unvisited.
+_PERMIT_SECONDS = 75
+_FUNDING_RETRY_SECONDS = 5
+_MOST_ROUNDS = 100
+
+
+class FamilyLife:
+    def __init__(self, core: Core, bank: Bank, hosts_of: Callable[[Core], Hosts]) -> None:
+        self._core = core
+        self._hosts_of = hosts_of
+        self.kin = Kin(core)
+        self.parenthood = Parenthood(core, bank, self.kin)
+        self._presence = Presence(core) if self.kin.descent else None
+        if self._presence:
+            self._presence.pulse(first=True)
+            bank.ask_for_permit = self._ask_for_permit
+
+    def mind_the_silence(self) -> None:
+        if self._presence:
+            self._presence.pause_if_forgotten()
+
+    async def tend(self) -> float | None:
+        """Returns when there will be more to do."""
+        if self._presence:
+            self._presence.pulse()
+        next_at = await self._exchange()
+        if self.parenthood.wishes() and await self.parenthood.fund_newborns():
+            next_at = await self._exchange()
+        retry_at = self.parenthood.wishes() and self._core.clock.now() + _FUNDING_RETRY_SECONDS
+        return min(filter(None, (next_at, retry_at or None)), default=None)
+
+    async def settle(self) -> None:
+        """Until nothing more changes without a wait."""
+        for _ in range(_MOST_ROUNDS):
+            before = self.kin.descendants()
+            await self.tend()
+            slow = self._rounds and self._rounds.under_way
+            if not slow and [d.stage for d in before] == [d.stage for d in self.kin.descendants()]:
+                return
+
+    async def until(self, done: Callable[[], object], seconds: float) -> bool:
+        """Keep up the exchange with the family while waiting for it."""
+        deadline = self._core.clock.now() + seconds
+        while True:
+            await self.tend()
+            if done() or self._core.clock.now() >= deadline:
+                return bool(done())
+            await self._core.clock.sleep(_LOOK_SECONDS)
+
+    async def aclose(self) -> None:
+        if self._rounds:
+            await self._rounds.aclose()
+
+    @cached_property
+    def _rounds(self) -> Rounds | None:
+        """A local descendant need not wait for the root's process, which may be down."""
+        root = self._core
+        if self.kin.descent:
+            if (home := root_of(root.home)) is None or not home.database.exists():
+                return None
+            root = Core(home, root.clock)
+        return Rounds(root, self._hosts_of(root), by=self.kin.id)
+
+    async def _exchange(self) -> float | None:
+        if (rounds := self._rounds) is None:
+            return None
+        if self.kin.id == ROOT:
+            return await rounds.tend()
+        # The root's settings may be damaged, or the root busy with it. It tries again.
+        with suppress(AutomatonError):
+            await self._call_home(rounds)
+            next_at = await rounds.tend()
+            await self._call_home(rounds)
+            return next_at
+        return None
+
+    async def _call_home(self, rounds: Rounds) -> None:
+        register = rounds.head.register
+        own = register.get(self.kin.id)
+        if (
+            self.kin.postbox.waiting()
+            or any(notice.id > own.notices_after for notice in self._core.notices.latest(1))
+            or self.kin.descendants() != [m.as_descendant for m in register.listed(own.id)]
+            or rounds.visits.has_something_for(own)
+        ):
+            await rounds.look_in_on(own)
+
+    async def _ask_for_permit(self, amount: Usd) -> None:
+        asked = self.kin.write(ROOT, Permit(micros=amount.micros, asked_at=self._core.clock.now()))
+        try:
+            await self.until(lambda: self.kin.answer_to(asked), _PERMIT_SECONDS)
+        finally:
+            self.kin.postbox.remove(asked)
+        if (answer := self.kin.answer_to(asked)) is None:
+            raise AutomatonError(
+                "The root of your family, whose caps cover you, did not answer. Nothing was signed."
+            )
+        if answer.refusal:
+            raise AutomatonError(answer.refusal)

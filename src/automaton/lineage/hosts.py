@@ -1,0 +1,70 @@
+"""Where children run."""
+
+from collections.abc import Callable
+from typing import Any, Protocol
+
+from pydantic import ValidationError
+
+from automaton.core.address import Address
+from automaton.core.control import Control
+from automaton.core.errors import AutomatonError
+from automaton.core.text import excerpt
+from automaton.lineage.errands import Errand, Halt, Payout, Reply, Report, Visit, Withdrawal
+
+
+class Host(Protocol):
+    """A host subclasses this, writes the first four methods, and is named in `owner/hosts.py`.
+
+    `child` is an id of at most 40 lower-case letters, digits and dashes. Every method is safe to
+    repeat, raises `AutomatonError` when it cannot be sure that it worked, and may be called from
+    the owner's commands while the root's process is down.
+    """
+
+    visit_seconds: float = 30
+    """How often a child is visited when the root has nothing for it."""
+    keeps_keys: bool = False
+    """Whether a child's key outlasts `remove`."""
+
+    async def prepare(self, child: str) -> None:
+        """Make a place with this runtime in it. Returns when `call` would work."""
+
+    async def call(self, child: str, errand: str) -> str:
+        """Do there what `automaton kin` does, whether or not the agent's process runs.
+
+        An errand can hold API keys, so it belongs in no command line or log.
+        """
+
+    async def start(self, child: str) -> None:
+        """Have `automaton run` running there."""
+
+    async def remove(self, child: str) -> None:
+        """Give up the place, if there is one. Asked only once its wallet is empty."""
+
+    async def status(self, child: str, visit: Visit) -> Report:
+        return Report.model_validate(await self.ask(child, Errand(ask=visit)))
+
+    async def pause(self, child: str) -> None:
+        await self.ask(child, Errand(ask=Halt(position=Control.PAUSED)))
+
+    async def stop(self, child: str, *, for_good: bool) -> None:
+        """Returns when the process has ended."""
+        position = Control.RETIRED if for_good else Control.STOPPED
+        await self.ask(child, Errand(ask=Halt(position=position)))
+
+    async def withdraw(self, child: str, to: Address | None, *, last: bool) -> Payout:
+        errand = Errand(ask=Withdrawal(to=to, last=last))
+        return Payout.model_validate(await self.ask(child, errand))
+
+    async def ask(self, child: str, errand: Errand) -> dict[str, Any]:
+        text = await self.call(child, errand.model_dump_json())
+        try:
+            reply = Reply.model_validate_json(text)
+        except ValidationError:
+            raise AutomatonError(f"Its host answered {excerpt(text, 200)!r}.") from None
+        if reply.error is not None:
+            raise AutomatonError(reply.error)
+        return reply.answer
+
+
+Hosts = Callable[[str], Host]
+"""By the name in `lineage.host`. Raises `AutomatonError` for one that cannot be used."""

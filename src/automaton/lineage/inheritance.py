@@ -1,0 +1,89 @@
+"""A child's settings follow its parent's, and never allow more."""
+
+from decimal import Decimal
+from typing import Any
+
+from pydantic import BaseModel
+
+from automaton.core.base import Core
+from automaton.core.money import Usd
+from automaton.core.settings import Settings
+from automaton.core.settings_file import setting_fields
+
+# What is not named here is the child's own, such as its port, or stays with the root, such as the
+# credentials of hosts and MCP servers.
+_INHERITED = (
+    *("models", "pace", "treasury", "chain", "sandbox", "memory", "lineage"),
+    *("creator_address", "log_level", "upkeep_per_day"),
+)
+_ROOTS_ALONE = ("lineage.host",)
+_LIMITS = ("pace", "treasury", "lineage")
+_STRICTER_WHEN_HIGHER = (
+    "pace.rest_seconds",
+    "treasury.transfer_cooldown_seconds",
+    "lineage.require_approval",
+)
+_RESERVE = "treasury.minimum_reserve"
+_RESERVE_SHARE = Decimal("0.2")
+
+
+def bequest(settings: Settings) -> dict[str, Any]:
+    """By dotted key, in values that JSON and TOML can both hold, or None."""
+    values = {}
+    for key, _ in setting_fields():
+        if key.partition(".")[0] in _INHERITED and key not in _ROOTS_ALONE:
+            section, _, name = key.rpartition(".")
+            values[key] = _plain(getattr(getattr(settings, section, settings), name))
+    return values
+
+
+def inherit(core: Core, parents: dict[str, Any] | None, given: Usd) -> None:
+    """`parents` if they have changed. `given` is all that the child was ever funded with.
+
+    A value that the owner set on the child itself stays, unless it allows more than the parent's.
+    """
+    before = core.database.recall("inherited") or {}
+    parents, own = parents or before, bequest(core.settings)
+    changes = {}
+    for key in own.keys() & parents.keys():
+        follows = key not in before or own[key] == before[key]
+        value = parents[key] if follows else _no_looser(key, own[key], parents[key])
+        if key == _RESERVE:
+            value = min(Usd.parse(parents[key]), given.scaled(_RESERVE_SHARE)).short
+        if value != own[key]:
+            changes[key] = value
+    if changes:
+        _write(core, changes)
+    if parents != before:
+        core.database.keep("inherited", parents)
+
+
+def _no_looser(key: str, own: Any, parents: Any) -> Any:
+    if key == "sandbox.network":
+        return own if own == "none" else parents
+    if key.partition(".")[0] not in _LIMITS:
+        return own
+    if isinstance(own, list):
+        return [each for each in own if each in parents]
+    stricter = max if key in _STRICTER_WHEN_HIGHER else min
+    return stricter(own, parents, key=Decimal)
+
+
+def _write(core: Core, changes: dict[str, Any]) -> None:
+    document = core.settings_file.document()
+    for key, value in sorted(changes.items()):
+        section, _, name = key.rpartition(".")
+        table = document.setdefault(section, {}) if section else document
+        if value is None:
+            table.pop(name, None)
+        else:
+            table[name] = value
+    core.settings_file.save(document)
+
+
+def _plain(value: object) -> Any:
+    if isinstance(value, BaseModel | dict):
+        return {key: _plain(each) for key, each in dict(value).items() if each is not None}
+    if isinstance(value, Usd):
+        return value.short
+    return f"{value:f}" if isinstance(value, Decimal) else value

@@ -1,0 +1,123 @@
+"""What any agent knows of its family, and what a letter to it does."""
+
+from automaton.core.base import Core
+from automaton.core.inbox import Reason
+from automaton.core.money import Usd
+from automaton.core.origin import Origin
+from automaton.ledger import accounts
+from automaton.ledger.report import profit_and_loss
+from automaton.lineage.errands import Descendant, Descent, Figures
+from automaton.lineage.letters import ROOT, Allowance, Body, Letter, News, Permit, Postbox, Words
+from automaton.lineage.register import ADOPTED, Register
+from automaton.lineage.stages import Stage
+from automaton.persona.soul import SoulFile
+from automaton.treasury.funds import Funds
+from automaton.treasury.gate import Treasury
+from automaton.treasury.relatives import Relatives
+
+_PERMIT_ANSWERS = "permit_answers"
+_MOST_PERMIT_ANSWERS = 10
+
+
+def news_slot(child: str) -> str:
+    """Only the latest news of a child waits, and a tool that reports it withdraws that."""
+    return f"child:{child}"
+
+
+def figures_of(core: Core, funds: Funds) -> Figures:
+    return Figures(
+        control=core.switch.position,
+        balance_micros=funds.balance().micros,
+        profit_micros=profit_and_loss(funds.books, funds.network).profit.micros,
+        tier=funds.tier(),
+        drift=round(1 - SoulFile(core).alignment, 4),
+    )
+
+
+class Kin:
+    def __init__(self, core: Core) -> None:
+        self._core = core
+        self.postbox = Postbox(core)
+        stored = core.database.recall("descent")
+        self.descent = Descent.model_validate(stored) if stored else None
+        """None at the root."""
+        self.id = self.descent.id if self.descent else ROOT
+
+    def descendants(self) -> list[Descendant]:
+        """Depth first. Below the root, as of the last visit."""
+        if self.descent is None:
+            return [member.as_descendant for member in Register(self._core).listed()]
+        stored = self._core.database.recall("descendants") or []
+        return [Descendant.model_validate(each) for each in stored]
+
+    def children(self) -> list[Descendant]:
+        """Those that count against the limit."""
+        return [each for each in self._living() if each.parent == self.id]
+
+    def knows(self, address: str) -> bool:
+        """Whether it is the parent's or a child's."""
+        relatives = Relatives.known_to(self._core.database)
+        return address.lower() in (a.lower() for a in (relatives.parent, *relatives.children) if a)
+
+    def write(self, recipient: str, body: Body) -> str:
+        return self.postbox.post(self.id, recipient, body)
+
+    def learn(self, descendants: list[Descendant]) -> None:
+        known = [each.model_dump(mode="json") for each in descendants]
+        if known != (self._core.database.recall("descendants") or []):
+            self._core.database.keep("descendants", known)
+        self.tell_treasury()
+
+    def tell_treasury(self) -> None:
+        fundable = [c.address for c in self.children() if c.address and not c.leaving]
+        everyone = [d.address for d in self.descendants() if d.address and d.host != ADOPTED]
+        parent = self.descent.parent_address if self.descent else None
+        Relatives(parent, [*fundable], [*everyone]).keep_in(self._core.database)
+
+    def open(self, letter: Letter) -> None:
+        """Call it in the transaction that takes the letter off its way."""
+        core = self._core
+        match letter.body:
+            case Words(text=text):
+                text = f"{self._signature(letter.sender)} writes:\n{text}"
+                core.inbox.post(Reason.MESSAGE, text, origin=Origin.KIN)
+            case News(child=child, text=text):
+                core.inbox.post(Reason.NEWS, text, slot=news_slot(child))
+            case Allowance() as allowance:
+                self._credit(letter, allowance)
+            case Permit() as permit:
+                if permit.refusal is None:
+                    Treasury(core).permits.receive(Usd(permit.micros), permit.asked_at)
+                answers = [*(core.database.recall(_PERMIT_ANSWERS) or []), permit.model_dump()]
+                core.database.keep(_PERMIT_ANSWERS, answers[-_MOST_PERMIT_ANSWERS:])
+
+    def answer_to(self, letter_id: str) -> Permit | None:
+        answers = map(Permit.model_validate, self._core.database.recall(_PERMIT_ANSWERS) or [])
+        return next((answer for answer in answers if answer.answers == letter_id), None)
+
+    def _credit(self, letter: Letter, allowance: Allowance) -> None:
+        treasury = Treasury(self._core)
+        funds, returned = treasury.funds, accounts.in_allowance(accounts.FROM_CHILDREN)
+        with treasury.survival.reviewing():
+            funds.books.enter(
+                Usd(allowance.micros),
+                debit=accounts.ALLOWANCE,
+                credit=returned if allowance.returned else accounts.GRANTS,
+                memo=f"Allowance from {letter.sender}",
+                reference=f"letter:{letter.id}",
+            )
+            funds.books.enter(
+                Usd(allowance.debt_micros),
+                debit=funds.here(accounts.FROM_CHILDREN),
+                credit=funds.here(accounts.INHERITED_DEBT),
+                memo=f"What {letter.sender} owed the owner",
+            )
+
+    def _living(self) -> list[Descendant]:
+        gone = Stage.CLEANED_UP
+        return [d for d in self.descendants() if d.stage is not gone and d.host != ADOPTED]
+
+    def _signature(self, sender: str) -> str:
+        if self.descent and sender == self.descent.parent:
+            return f"Your parent {self.descent.parent_name}"
+        return f"Your child {next((d.name for d in self.descendants() if d.id == sender), sender)}"

@@ -1,0 +1,206 @@
+"""Takes a descendant one step after another towards where it should be.
+
+Each step is done before it is recorded and is safe to repeat, so a crash only delays it.
+"""
+
+import logging
+import secrets
+
+from automaton.core.clock import HOUR, MINUTE, backoff
+from automaton.core.control import Control
+from automaton.core.errors import AutomatonError
+from automaton.core.notices import NoticeKind
+from automaton.lineage.errands import Birth, Challenge, Descent, Errand, Proof, Report
+from automaton.lineage.estate import Estate
+from automaton.lineage.head import Head
+from automaton.lineage.hosts import Hosts
+from automaton.lineage.letters import ROOT
+from automaton.lineage.register import Member
+from automaton.lineage.stages import Stage
+from automaton.lineage.visits import Visits
+from automaton.persona.constitution import digest
+from automaton.wallet.keys import Keyring
+from automaton.wallet.proof import proves
+
+log = logging.getLogger(__name__)
+
+_MOST_ATTEMPTS = 3
+_START_SECONDS = MINUTE
+_FUNDING_SECONDS = HOUR
+
+
+class Lifecycle:
+    def __init__(self, head: Head, hosts: Hosts, visits: Visits) -> None:
+        self._head = head
+        self._core = head.core
+        self._register = head.register
+        self._hosts = hosts
+        self._visits = visits
+
+    async def advance(self, member_id: str) -> None:
+        """Hold the member's lock."""
+        try:
+            for _ in Stage:
+                before = self._register.get(member_id)
+                await self._step(before)
+                after = self._register.get(member_id)
+                if (after.stage, after.held) == (before.stage, before.held):
+                    break
+        except AutomatonError as error:
+            self._set_back(self._register.get(member_id), str(error))
+            self._wait(self._register.get(member_id))
+        self._head.sort_post()
+
+    def observe(self, member_id: str, report: Report) -> None:
+        """Record what a visit found."""
+        member, control = self._register.get(member_id), report.figures.control
+        if member.stage.being_born or member.stage is Stage.FAILED:
+            return
+        if control.ends_process and not report.running:
+            if member.stage is not Stage.STOPPED:
+                self._register.move(member.id, Stage.STOPPED, member.held or "by the owner")
+            if control is Control.RETIRED:
+                self._head.send_off(member, "the owner retired it")
+        elif report.answering and member.stage in (Stage.STARTING, Stage.UNHEALTHY):
+            self._recover(member)
+        elif not report.answering and member.stage is Stage.HEALTHY:
+            problem = "It does not answer." if report.running else "Its process has ended."
+            self._register.move(member.id, Stage.UNHEALTHY, problem)
+            self._register.note(member.id, problem=problem)
+
+    async def _step(self, member: Member) -> None:
+        if member.stage is Stage.CLEANED_UP:
+            return
+        if member.leaving:
+            await Estate(self._head, self._hosts, self._visits).wind_up(member.id)
+            return
+        if member.stage.being_born:
+            if self._head.position_due(member) is Control.ACTIVE:
+                await self._birth_step(member)
+            return
+        report = await self._visits.pay(member.id)
+        if report.running and report.figures.control.ends_process:
+            await self._hosts(member.host).stop(member.id, for_good=False)
+            report = await self._visits.pay(member.id)
+        self.observe(member.id, report)
+        if not report.figures.control.ends_process:
+            await self._keep_running(self._register.get(member.id), running=report.running)
+
+    async def _birth_step(self, member: Member) -> None:
+        host = self._hosts(member.host)
+        match member.stage:
+            case Stage.REQUESTED:
+                await host.prepare(member.id)
+                self._move(member, Stage.SANDBOX_CREATED)
+            case Stage.SANDBOX_CREATED:
+                await host.ask(member.id, Errand(ask=self._birth_of(member)))
+                self._move(member, Stage.RUNTIME_READY)
+            case Stage.RUNTIME_READY:
+                await self._verify(member)
+            case Stage.WALLET_VERIFIED:
+                # Its parent's gate is to send the money, and then to say so.
+                if self._core.clock.now() > member.since + _FUNDING_SECONDS:
+                    self._fail(member, "Its parent did not fund it within an hour.")
+            case Stage.FUNDED:
+                await self._visits.pay(member.id)
+                await self._start(self._register.get(member.id))
+
+    def _birth_of(self, member: Member) -> Birth:
+        ancestors = self._register.ancestors(member.id)
+        own_address = Keyring(self._core).addresses()[member.network]
+        descent = Descent(
+            id=member.id,
+            parent=member.parent,
+            parent_name=ancestors[0].name if ancestors else self._core.settings.name,
+            parent_address=(ancestors and ancestors[0].address) or own_address,
+            depth=len(ancestors) + 1,
+        )
+        return Birth(
+            descent=descent,
+            name=member.name,
+            genesis=member.genesis,
+            network=member.network,
+            terms=self._visits.terms_for(member),
+        )
+
+    async def _verify(self, member: Member) -> None:
+        nonce = secrets.token_hex(32)
+        answer = await self._hosts(member.host).ask(member.id, Errand(ask=Challenge(nonce=nonce)))
+        proof = Proof.model_validate(answer)
+        if not proves(proof.address, nonce, proof.signature):
+            return self._fail(member, f"It could not prove that {proof.address} is its wallet.")
+        if proof.constitution != digest(self._visits.terms_for(member).constitution):
+            return self._fail(member, "Its constitution is not the family's.")
+        with self._core.database.transaction():
+            self._register.note(member.id, address=proof.address, constitution=proof.constitution)
+            self._move(member, Stage.WALLET_VERIFIED, proof.address)
+            self._head.kin.tell_treasury()
+            if member.parent != ROOT:
+                self._register.note(member.parent, visited_at=0)
+
+    async def _keep_running(self, member: Member, *, running: bool) -> None:
+        if member.stage is Stage.STARTING:
+            if self._core.clock.now() < member.since + _START_SECONDS * (member.failures + 1):
+                return
+            self._set_back(member, "It did not start.")
+        elif member.stage is not Stage.STOPPED and not running:
+            self._set_back(member, "Its process has ended.")
+            self._wait(self._register.get(member.id))
+        elif member.stage is not Stage.STOPPED:
+            return
+        await self._start(self._register.get(member.id))
+
+    async def _start(self, member: Member) -> None:
+        """Its own switch is set by now, so a stop that comes meanwhile keeps it from running."""
+        if self._head.position_due(member).ends_process:
+            return
+        await self._hosts(member.host).start(member.id)
+        if member.stage in (Stage.FUNDED, Stage.STOPPED):
+            self._move(member, Stage.STARTING)
+
+    def _move(self, member: Member, stage: Stage, reason: str = "") -> None:
+        with self._core.database.transaction():
+            # It may have been given up while its host was at work.
+            if self._register.get(member.id).stage is member.stage:
+                self._register.move(member.id, stage, reason)
+                self._register.note(member.id, failures=0, retry_at=0, problem=None)
+
+    def _recover(self, member: Member) -> None:
+        with self._core.database.transaction():
+            if not self._register.has_been(member.id, Stage.HEALTHY):
+                self._head.tell_parent(member, f"is born and healthy, at {member.address}.")
+                self._core.notices.tell(NoticeKind.FAMILY, f"The child {member.name} was born.")
+            self._move(member, Stage.HEALTHY, "it answered")
+            self._core.notices.clear(f"child:{member.id}")
+
+    def _set_back(self, member: Member, problem: str) -> None:
+        log.warning("child %s: %s", member.name, problem)
+        with self._core.database.transaction():
+            self._register.note(member.id, failures=member.failures + 1, problem=problem)
+            if member.stage is Stage.HEALTHY:
+                self._register.move(member.id, Stage.UNHEALTHY, problem)
+            if member.failures + 1 < _MOST_ATTEMPTS:
+                return
+            if member.leaving or self._register.has_been(member.id, Stage.HEALTHY):
+                state = "cannot be cleaned up" if member.leaving else "is unhealthy"
+                text = f"The child {member.name} {state}, on the host {member.host}. {problem}"
+                self._core.notices.tell(NoticeKind.FAULT, text, standing=f"child:{member.id}")
+                if member.stage is Stage.STARTING and not member.leaving:
+                    self._register.move(member.id, Stage.UNHEALTHY, problem)
+            else:
+                self._fail(member, problem)
+
+    def _wait(self, member: Member) -> None:
+        if member.failures:
+            seconds = backoff(member.failures, first=5, longest=5 * MINUTE, factor=3)
+            self._register.note(member.id, retry_at=self._core.clock.now() + seconds)
+
+    def _fail(self, member: Member, problem: str) -> None:
+        """One that never lived is rolled back: whatever it was given returns."""
+        with self._core.database.transaction():
+            if self._register.get(member.id).stage is Stage.STARTING:
+                self._register.move(member.id, Stage.FAILED, problem)
+            self._register.note(member.id, problem=problem)
+            self._head.send_off(self._register.get(member.id), problem)
+            text = f"The child {member.name} could not be born. {problem}"
+            self._core.notices.tell(NoticeKind.FAULT, text)

@@ -1,0 +1,166 @@
+"""The owner's hand on an agent's descendants. It works while any of them is down."""
+
+import asyncio
+import sqlite3
+from collections.abc import Awaitable, Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from typing import TypeVar
+
+from automaton.core.base import Core
+from automaton.core.clock import Clock
+from automaton.core.control import Control
+from automaton.core.errors import AutomatonError
+from automaton.core.home import Home
+from automaton.lineage.kin import Kin
+from automaton.lineage.letters import ROOT
+from automaton.lineage.local import home_of, local_children, root_of
+from automaton.lineage.locks import ever_attended
+from automaton.lineage.register import Hold, Member, Register
+from automaton.lineage.rounds import Rounds, for_each
+from automaton.lineage.stages import Stage
+from automaton.owner.hosts import hosts_of
+from automaton.owner.steward import is_born
+from automaton.owner.switching import halt_one
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Reach:
+    """A family as one of its agents sees it."""
+
+    rounds: Rounds
+    below: str
+
+    @property
+    def register(self) -> Register:
+        return self.rounds.head.register
+
+    @property
+    def members(self) -> list[Member]:
+        return self.register.living(self.below)
+
+    @property
+    def own(self) -> list[Member]:
+        """The agent itself, unless it is the root."""
+        return [] if self.below == ROOT else [self.register.get(self.below)]
+
+    async def visit(self, members: list[Member]) -> list[str]:
+        """By generation, since a member's switch follows its parent's."""
+        depths = {member.id: len(self.register.ancestors(member.id)) for member in members}
+        unreached = []
+        for depth in sorted(set(depths.values())):
+            generation = [member for member in members if depths[member.id] == depth]
+            unreached += await for_each(generation, self.rounds.look_in_on)
+        return unreached
+
+
+def deliver_decision(core: Core, descendant: str) -> None:
+    """So that it does not wait for the root's process. If this fails, that delivers it."""
+
+    async def deliver(reach: Reach) -> None:
+        await reach.visit([reach.register.get(descendant)])
+
+    within(core, deliver, None)
+
+
+def halt(home: Home, control: Control, clock: Clock | None) -> list[str]:
+    async def halt_all(reach: Reach) -> list[str]:
+        # Only the switches matter here. Recording them may fail, as on a full disk.
+        with suppress(sqlite3.Error):
+            await reach.visit(reach.own)
+            for member in reach.members:
+                reach.register.note(member.id, imposed=control.strictest(member.imposed))
+        placed = [member for member in reach.members if member.stage is not Stage.REQUESTED]
+        reached: list[Member] = []
+
+        async def halt_member(member: Member) -> None:
+            host = reach.rounds.hosts(member.host)
+            if control.ends_process:
+                await host.stop(member.id, for_good=control is Control.RETIRED)
+            else:
+                await host.pause(member.id)
+            reached.append(member)
+
+        unreached = await for_each(placed, halt_member)
+        with suppress(sqlite3.Error):
+            await reach.visit(reached)
+        return unreached
+
+    if not home.private.is_dir():
+        return []
+    try:
+        core = Core(home, clock)
+        with closing(core.database):
+            return within(core, halt_all, [])
+    except (AutomatonError, sqlite3.Error) as error:
+        return _halt_without_register(home, control, clock, error)
+
+
+def resume(core: Core) -> list[str]:
+    async def resume_all(reach: Reach) -> list[str]:
+        for member in (*reach.own, *reach.members):
+            by_name = member.id == reach.below and member.held is Hold.PARENT
+            if by_name or member.held is Hold.CONSTITUTION:
+                reach.register.note(member.id, held=None)
+        for member in reach.members:
+            # As if the root had halted it, so that the visit lifts whatever did.
+            reach.register.note(member.id, imposed=Control.STOPPED, retry_at=0)
+        unreached = await reach.visit([*reach.own, *reach.members])
+        reach.rounds.head.core.process.nudge()
+        return unreached
+
+    return within(core, resume_all, [])
+
+
+def require_reached(done: str, unreached: list[str]) -> None:
+    if unreached:
+        lines = "".join(f"\n  {problem}" for problem in unreached)
+        raise AutomatonError(
+            f"{done}, but not all of its family was reached. Run the command again once you have "
+            f"mended this:{lines}"
+        )
+
+
+def within(
+    core: Core,
+    act: Callable[[Reach], Awaitable[T]],
+    otherwise: T,
+    *,
+    passphrase: str | None = None,
+    even_if_childless: bool = False,
+) -> T:
+    """On a thread and a connection of its own, since the caller may be in an event loop."""
+    home, below = locate(core)
+    if below == ROOT and not even_if_childless and not Register(core).living():
+        return otherwise
+
+    async def work() -> T:
+        root = Core(home, core.clock)
+        with closing(root.database):
+            return await act(Reach(Rounds(root, hosts_of(root, passphrase)), below))
+
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(lambda: asyncio.run(work())).result()
+
+
+def locate(core: Core) -> tuple[Home, str]:
+    """The home with the register. A child on another host has none, and stands alone."""
+    descent, root = Kin(core).descent, root_of(core.home)
+    return (root, descent.id) if descent and root else (core.home, ROOT)
+
+
+def _halt_without_register(
+    home: Home, control: Control, clock: Clock | None, error: Exception
+) -> list[str]:
+    unreached, local = [], local_children(home)
+    for child in local:
+        try:
+            if is_born(home_of(home, child)):
+                halt_one(home_of(home, child), control, clock)
+        except (AutomatonError, OSError) as problem:
+            unreached.append(f"{child}: {problem}")
+    elsewhere = (child for child in ever_attended(home) if child not in local)
+    return unreached + [f"{child}: the register cannot be read. {error}" for child in elsewhere]

@@ -1,0 +1,64 @@
+"""The owner's switch on one agent alone. `control.py` covers its family too."""
+
+import signal
+import sqlite3
+import time
+from contextlib import closing, suppress
+
+from automaton.core.base import Core
+from automaton.core.clock import Clock
+from automaton.core.control import Control, Switch
+from automaton.core.errors import AutomatonError
+from automaton.core.home import Home
+from automaton.core.process import AgentProcess
+from automaton.inference.faults import Setbacks
+from automaton.lineage.presence import Presence
+from automaton.policy.approvals import Approvals
+from automaton.treasury.gate import Treasury
+
+_GRACE_SECONDS = 8
+
+
+def halt_one(home: Home, control: Control, clock: Clock | None = None) -> Control:
+    """Needs neither the settings nor the database. Returns the position now in force."""
+    if not home.private.is_dir():
+        home.require_agent()
+    switch, process = Switch(home, clock or Clock()), AgentProcess(home)
+    switch.engage(control)
+    process.nudge()
+    if control.ends_process and not _ended(process):
+        process.signal(signal.SIGKILL)
+        if not _ended(process):
+            raise AutomatonError("The agent is marked as stopped, but its process has not ended.")
+    with suppress(AutomatonError, sqlite3.Error):
+        core = Core(home, clock)
+        with closing(core.database):
+            Presence(core).hand_switch_back()
+            core.audit.record("owner", control)
+    return switch.position
+
+
+def resume_one(core: Core) -> None:
+    if core.switch.position is Control.RETIRED:
+        raise AutomatonError("The agent is retired for good. Create a new one with --home.")
+    survival = Treasury(core).survival
+    with core.database.transaction():
+        # Upkeep is read before and after, so that the pause itself is free.
+        survival.review()
+        core.audit.record("owner", "resumed")
+        Setbacks(core).allow_retry()
+        if since := core.switch.inactive_since:
+            Approvals(core).extend(core.clock.now() - since)
+        if core.database.recall("descent"):
+            Presence(core).hear()
+            Presence(core).hand_switch_back()
+    core.switch.release()
+    survival.review()
+    core.process.nudge()
+
+
+def _ended(process: AgentProcess) -> bool:
+    deadline = time.monotonic() + _GRACE_SECONDS
+    while process.running and time.monotonic() < deadline:
+        time.sleep(0.02)
+    return not process.running

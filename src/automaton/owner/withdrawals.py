@@ -1,0 +1,119 @@
+"""Taking money out of an agent and all below it."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from automaton.core.address import Address
+from automaton.core.base import Core
+from automaton.core.control import Control
+from automaton.core.errors import AutomatonError
+from automaton.core.money import Usd
+from automaton.lineage.errands import Payout
+from automaton.lineage.estate import Estate
+from automaton.lineage.locks import attending
+from automaton.lineage.register import Member
+from automaton.lineage.rounds import for_each
+from automaton.owner import descendants
+from automaton.owner.descendants import Reach, within
+from automaton.owner.family import named
+from automaton.owner.switching import halt_one
+from automaton.owner.wallet import empty, open_bank, send_to_owner
+from automaton.treasury.bank import Sent
+from automaton.wallet.chain import ChainError
+
+
+@dataclass(frozen=True)
+class FromDescendant:
+    name: str
+    amount: Usd
+    receipt: str | None
+
+
+@dataclass
+class Taken:
+    own: Sent | None = None
+    family: list[FromDescendant] = field(default_factory=list)
+    unreached: list[str] = field(default_factory=list)
+
+    def note(self, member: Member, payout: Payout | None) -> None:
+        if payout and payout.micros:
+            self.family.append(FromDescendant(member.name, Usd(payout.micros), payout.receipt))
+
+
+def withdraw(core: Core, to: Address, amount: Usd | None, passphrase: str | None) -> Taken:
+    """An amount comes from this agent's wallet. Without one, all that is free in every wallet."""
+    taken = Taken()
+
+    async def from_family(reach: Reach) -> list[str]:
+        async def take(member: Member) -> None:
+            if member.network != core.settings.network:
+                raise AutomatonError(f"Its wallet is on {member.network}.")
+            host = reach.rounds.hosts(member.host)
+            taken.note(member, await host.withdraw(member.id, to, last=False))
+
+        return await for_each((member for member in reach.members if member.address), take)
+
+    if amount is None:
+        taken.unreached = within(core, from_family, [], passphrase=passphrase)
+    try:
+        taken.own = asyncio.run(send_to_owner(open_bank(core, passphrase), to, amount))
+    finally:
+        core.process.nudge()
+    if not (taken.own or taken.family or taken.unreached):
+        raise AutomatonError("The wallet holds nothing that can be withdrawn now.")
+    return taken
+
+
+def retire(core: Core, to: Address | None, passphrase: str | None) -> Taken:
+    """Stop all for good and take it all. Safe to run again, for whatever was left."""
+    halt_one(core.home, Control.RETIRED, core.clock)
+    descendants.halt(core.home, Control.RETIRED, core.clock)
+    if to:
+        # To learn what became of any funding that was on its way to a child.
+        with suppress(ChainError):
+            asyncio.run(open_bank(core).sync())
+    taken = _wind_up(core, lambda reach: reach.own or reach.members, to, passphrase)
+    taken.own = empty(core, to, passphrase)
+    return taken
+
+
+def clean_up(core: Core, name: str, passphrase: str | None) -> Taken:
+    """One descendant and all below it. What they have left returns to its parent."""
+    return _wind_up(
+        core, lambda reach: [named(reach.members, name)], None, passphrase, even_if_childless=True
+    )
+
+
+def _wind_up(
+    core: Core,
+    choose: Callable[[Reach], list[Member]],
+    to: Address | None,
+    passphrase: str | None,
+    *,
+    even_if_childless: bool = False,
+) -> Taken:
+    taken = Taken()
+
+    async def wind_up_all(reach: Reach) -> list[str]:
+        head, unreached = reach.rounds.head, []
+        estate, chosen = Estate(head, reach.rounds.hosts, reach.rounds.visits), choose(reach)
+        for member in chosen:
+            head.send_off(member, "the owner ended it", payee=to)
+
+        async def wind_up(member: Member) -> None:
+            async with attending(head.core.home, member.id):
+                taken.note(member, await estate.wind_up(member.id))
+
+        leaving = {m.id: m for top in chosen for m in (top, *reach.register.living(top.id))}
+        for member in reversed(leaving.values()):
+            unreached += await for_each([member], wind_up)
+        head.sort_post()
+        head.core.process.nudge()
+        return unreached
+
+    taken.unreached = within(
+        core, wind_up_all, [], passphrase=passphrase, even_if_childless=even_if_childless
+    )
+    return taken
