@@ -17,6 +17,7 @@ _MODULES = (
     *("memory", "skills", "soul", "oversight", "secrets", "mcp", "screen", "practice"),
     "backup",
     "family",
+    "web",
 )
 
 

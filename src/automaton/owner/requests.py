@@ -1,0 +1,58 @@
+"""Requests for approval in full, and decisions that hold only for what was shown."""
+
+import hashlib
+from dataclasses import dataclass
+
+from automaton.core.base import Core
+from automaton.core.errors import AutomatonError
+from automaton.core.money import Usd
+from automaton.owner import actions
+from automaton.policy.approvals import Approval, Approvals, Standing
+from automaton.wallet.keys import Keyring
+from automaton.wallet.networks import NETWORKS, Network
+
+
+@dataclass(frozen=True)
+class Transfer:
+    """What an EIP-3009 authorization would hold, but for its nonce and times."""
+
+    amount: Usd
+    payer: str | None
+    payee: str
+    network: Network
+
+
+@dataclass(frozen=True)
+class Request:
+    approval: Approval
+    transfer: Transfer | None
+
+    @property
+    def fingerprint(self) -> str:
+        """Of all that is shown, except what moves while it waits."""
+        fixed = vars(self.approval) | {"state": None, "expires_at": None}
+        return hashlib.sha256(ascii((fixed, self.transfer)).encode()).hexdigest()
+
+
+def open_requests(core: Core) -> list[Request]:
+    """Those that wait for a decision, and those approved but not yet done."""
+    states = (Standing.PENDING, Standing.APPROVED, Standing.UNDER_WAY)
+    return [Request(each, _transfer(core, each)) for each in Approvals(core).live(*states)]
+
+
+def decide_as_shown(core: Core, number: int, fingerprint: str, *, approve: bool) -> Approval:
+    """A number alone could name another request, as after a restore."""
+    request = next((each for each in open_requests(core) if each.approval.id == number), None)
+    if request is None or request.fingerprint != fingerprint:
+        raise AutomatonError(
+            f"Request {number} no longer waits as it was shown, so nothing was decided. Look again."
+        )
+    return actions.decide(core, number, approve=approve)
+
+
+def _transfer(core: Core, approval: Approval) -> Transfer | None:
+    match approval.terms:
+        case {"amount": amount, "payee": payee, "network": network} if network in NETWORKS:
+            payer = Keyring(core).addresses().get(network)
+            return Transfer(Usd.parse(amount), payer, payee, NETWORKS[network])
+    return None

@@ -1,0 +1,1 @@
+"""The dashboard: a second thin face over `owner`."""

@@ -1,0 +1,126 @@
+"""What each page shows. A page has the name of its function and of its template."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from automaton.core.base import Core
+from automaton.core.database import NEWEST
+from automaton.core.home import Home
+from automaton.memory.entry import Kind
+from automaton.memory.store import EVERY_KIND, Memories
+from automaton.mind.agenda import Agenda
+from automaton.mind.journal import Journal
+from automaton.owner import history, oversight, requests, talk, views
+from automaton.owner.history import PAGE_SIZE, page_of
+from automaton.owner.shop import offers, sales
+from automaton.owner.soul import view_soul
+from automaton.persona.proposals import Proposals
+from automaton.persona.soul_format import Soul
+from automaton.policy.approvals import Approvals, Standing
+from automaton.treasury.funds import Funds
+from automaton.web.chart import plot
+from automaton.web.handlers import Id, by_name, opened
+from automaton.web.rendering import render
+
+Shown = dict[str, object]
+Days = Annotated[int, Field(ge=0, le=36_500)]
+"""Zero is since birth."""
+_OVERVIEW_DAYS = 30
+_OVERVIEW_TURNS = 5
+_OVERVIEW_NOTES = 3
+
+
+def overview(core: Core, /) -> Shown:
+    return {
+        "chart": plot(history.balances(core, _OVERVIEW_DAYS)),
+        "today": views.report(core, 1),
+        "report": views.report(core, _OVERVIEW_DAYS),
+        "turns": Journal(core.database, core.clock).latest_turns(_OVERVIEW_TURNS)[::-1],
+        "brake": history.unanswered_brake(core),
+        "notes": Memories(core).working()[:_OVERVIEW_NOTES],
+        "genesis": core.settings.genesis,
+    }
+
+
+def money(core: Core, /, days: Days = 30, before: Id = NEWEST) -> Shown:
+    funds = Funds(core)
+    return {
+        "days": days,
+        "chart": plot(history.balances(core, days or None)),
+        "report": views.report(core, days or None),
+        "funding": views.funding(core),
+        "by_allowance": funds.allowance_counts,
+        "counted": funds.purses(),
+        "entries": page_of(partial(funds.books.latest, before=before)),
+    }
+
+
+def turns(core: Core, /, before: Id = NEWEST) -> Shown:
+    journal = Journal(core.database, core.clock)
+    return {"turns": page_of(partial(journal.latest_turns, before=before))}
+
+
+def turn(core: Core, /, id: Id) -> Shown:
+    return {"turn": history.turn(core, id)}
+
+
+def chat(core: Core, /, said: Id = NEWEST, heard: Id = NEWEST) -> Shown:
+    obstacle = Agenda(core, Funds(core)).obstacle
+    return {
+        "conversation": history.conversation(core, said=said, heard=heard),
+        "silence": talk.why_no_reply(core) or (obstacle and obstacle.text),
+    }
+
+
+def approvals(core: Core, /) -> Shown:
+    return {"requests": requests.open_requests(core), "proposals": Proposals(core).open()}
+
+
+def notices(core: Core, /, before: Id = NEWEST) -> Shown:
+    return {"notices": page_of(partial(core.notices.latest, before=before))}
+
+
+def shop(core: Core, /, before: Id = NEWEST) -> Shown:
+    return {
+        "offers": offers(core),
+        "report": views.report(core),
+        "orders": page_of(partial(sales, core, before=before)),
+    }
+
+
+def memory(core: Core, /, q: str = "", kind: Kind | Literal[""] = "") -> Shown:
+    memories, kinds = Memories(core), [kind] if kind else EVERY_KIND
+    if q.strip():
+        found = [each.memory for each in memories.search(q, PAGE_SIZE, kinds)]
+    else:
+        found = memories.latest(PAGE_SIZE, kinds)
+    return {"q": q, "kind": kind, "kinds": EVERY_KIND, "memories": found}
+
+
+def soul(core: Core, /, before: Id = NEWEST) -> Shown:
+    view = view_soul(core)
+    return {
+        "soul": view,
+        "parts": Soul.parse(view.text).parts,
+        "genesis": core.settings.genesis,
+        "changes": page_of(partial(oversight.latest_changes, core, before=before)),
+    }
+
+
+def change(core: Core, /, id: Id) -> Shown:
+    made, diff = oversight.change_with_diff(core, id)
+    return {"change": made, "diff": diff}
+
+
+PAGES = by_name(overview, money, turns, turn, chat, approvals, notices, shop, memory, soul, change)
+
+
+def show(home: Home, name: str, query: Mapping[str, str]) -> str:
+    with opened(home) as core:
+        status = views.status(core)
+        waiting = len(Approvals(core).live(Standing.PENDING)) + len(Proposals(core).open())
+        shown = PAGES[name](core, **query)
+        return render(name, status=status, waiting=waiting, query=query, **shown)

@@ -1,0 +1,87 @@
+"""Templates, and how values read in them. No value is ever marked as markup."""
+
+import json
+import time
+from datetime import datetime
+from decimal import Decimal
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from automaton.core.clock import MINUTE, iso, span
+from automaton.core.money import Usd
+from automaton.core.origin import OUTSIDE_MARK
+from automaton.core.text import count, excerpt, json_object, printable, storable
+from automaton.mind.narration import argument_values
+from automaton.owner import wording
+from automaton.owner.views import Report
+from automaton.treasury.tiers import FLOORS
+
+_DIME, _CENT = Usd.parse("0.10"), Usd.parse("0.01")
+_THINKING = {"owner": "Your messages", "self": "Its own wakes", "orders": "Buyers' orders"}
+
+
+def render(page: str, **values: object) -> str:
+    return _TEMPLATES.get_template(f"{page}.html").render(page=page, **values)
+
+
+def _as_text(value: object) -> object:
+    """Escaping does not stop a bidirectional override from reordering a line."""
+    plain = isinstance(value, str) and not isinstance(value, Markup)
+    return printable(storable(str(value))) if plain else value
+
+
+def _exact(value: object) -> str:
+    """For what is approved: a character that would not show is spelt out."""
+    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
+
+
+def _dollars(amount: Usd) -> str:
+    """To the cent, or finer where that would hide most of it."""
+    size = max(amount, -amount)
+    places = 2 if size >= _DIME or not size else 3 if size >= _CENT else 4
+    if size and not round(Decimal(size.decimal), places):
+        return str(amount)
+    whole, _, fraction = f"{Decimal(size.decimal):,.{places}f}".partition(".")
+    return f"{'-' * (amount.micros < 0)}${whole}.{fraction[:2]}{fraction[2:].rstrip('0')}"
+
+
+def _relative(moment: datetime) -> str:
+    seconds = moment.timestamp() - time.time()
+    if abs(seconds) < 2 * MINUTE:
+        return "in a moment" if seconds > 1 else "just now"
+    return f"in {span(seconds)}" if seconds > 0 else f"{span(-seconds)} ago"
+
+
+def _causes(report: Report) -> list[tuple[str, Usd]]:
+    """Where the expenses went, the largest first."""
+    thinking = {_THINKING.get(c, c.capitalize()): v for c, v in report.thinking_by_cause.items()}
+    other = {c.capitalize(): v for c, v in report.by_category.items() if c != "inference"}
+    return sorted(((c, v) for c, v in (thinking | other).items() if v), key=lambda pair: -pair[1])
+
+
+_TEMPLATES = Environment(
+    loader=PackageLoader(__package__),
+    autoescape=True,
+    undefined=StrictUndefined,
+    finalize=_as_text,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+_TEMPLATES.globals.update(OUTSIDE_MARK=OUTSIDE_MARK, FLOORS=FLOORS)
+_TEMPLATES.filters.update(
+    argument_values=argument_values,
+    causes=_causes,
+    counted=count,
+    dollars=_dollars,
+    exact=_exact,
+    excerpt=excerpt,
+    iso=iso,
+    json_object=json_object,
+    next_wake=wording.next_wake,
+    purse_label=wording.purse_label,
+    relative=_relative,
+    runway=wording.runway,
+)

@@ -1,0 +1,114 @@
+"""Routes. Without the token there is only an empty frame, which then fetches a page with it."""
+
+import logging
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+from pydantic import ValidationError
+from starlette.applications import Starlette
+from starlette.concurrency import run_in_threadpool
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import FileResponse, HTMLResponse, PlainTextResponse, Response
+from starlette.routing import Route
+
+from automaton.core.errors import AutomatonError, InputError, explain
+from automaton.core.fields import first_problem
+from automaton.core.home import Home
+from automaton.core.serving import listen, read_body, serving
+from automaton.core.settings_file import SettingsFile
+from automaton.core.text import json_object, storable
+from automaton.web import actions, pages
+from automaton.web.door import HEADERS, Door, shop_conflict
+from automaton.web.rendering import render
+
+log = logging.getLogger(__name__)
+
+_STATIC = {file.name: file for file in (Path(__file__).parent / "static").iterdir()}
+_MOST_BODY_BYTES = 2**18
+Handler = Callable[[Request], Awaitable[Response]]
+
+
+@asynccontextmanager
+async def dashboard(home: Home, port: int) -> AsyncIterator[Door]:
+    home.require_agent()
+    settings_file = SettingsFile(home.settings)
+    if problem := shop_conflict(settings_file, port):
+        raise AutomatonError(problem)
+    try:
+        listener = listen(port)
+    except AutomatonError as error:
+        raise AutomatonError(f"{error} Choose another with --port.") from None
+    door = Door(listener.getsockname()[1], settings_file)
+    with listener:
+        async with serving(_application(home, door), listener, guarded=True):
+            yield door
+
+
+def _application(home: Home, door: Door) -> Starlette:
+    async def frame(request: Request) -> Response:
+        return FileResponse(_STATIC["frame.html"])
+
+    async def static(request: Request) -> Response:
+        if file := _STATIC.get(request.path_params["name"]):
+            return FileResponse(file)
+        raise HTTPException(404)
+
+    async def token(request: Request) -> Response:
+        return PlainTextResponse(door.redeem_ticket(request))
+
+    async def view(request: Request) -> Response:
+        door.check_token(request)
+        name = request.path_params["name"] or "overview"
+        if name not in pages.PAGES:
+            return _trouble(404, "There is no such page.")
+        try:
+            html = await run_in_threadpool(pages.show, home, name, dict(request.query_params))
+        except Exception as error:
+            return _trouble(*_refusal(error))
+        return HTMLResponse(html)
+
+    async def act(request: Request) -> Response:
+        door.check_token(request)
+        if (action := actions.ACTIONS.get(request.path_params["name"])) is None:
+            raise HTTPException(404)
+        fields = json_object(await read_body(request, _MOST_BODY_BYTES))
+        try:
+            return PlainTextResponse(storable(await run_in_threadpool(action, home, **fields)))
+        except Exception as error:
+            raise HTTPException(*_refusal(error)) from None
+
+    def route(path: str, handler: Handler, method: str = "GET") -> Route:
+        async def guarded(request: Request) -> Response:
+            try:
+                door.check_address(request)
+                response = await handler(request)
+            except HTTPException as refusal:
+                response = PlainTextResponse(refusal.detail, refusal.status_code, refusal.headers)
+            response.headers.update(HEADERS)
+            return response
+
+        return Route(path, guarded, methods=[method])
+
+    return Starlette(
+        routes=[
+            route("/static/{name}", static),
+            route("/token", token, "POST"),
+            route("/view/{name:path}", view),
+            route("/do/{name}", act, "POST"),
+            route("/{page:path}", frame),
+        ]
+    )
+
+
+def _refusal(error: Exception) -> tuple[int, str]:
+    if isinstance(error, ValidationError):
+        return 400, storable(first_problem(error))
+    log.debug("The dashboard refused a request.", exc_info=error)
+    expected = 400 if isinstance(error, InputError) else 409
+    return expected if isinstance(error, AutomatonError) else 500, storable(explain(error))
+
+
+def _trouble(status: int, problem: str) -> Response:
+    return HTMLResponse(render("trouble", problem=problem), status)

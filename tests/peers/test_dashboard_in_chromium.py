@@ -1,0 +1,252 @@
+"""The dashboard in a real browser, beside a real agent process."""
+
+import json
+import shutil
+import subprocess
+from contextlib import contextmanager, nullcontext
+from decimal import Decimal
+from itertools import product
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from automaton.core.home import Home
+from automaton.core.process import AgentProcess
+from tests.support.dashboard import MENU, Dashboard, live_a_full_life
+from tests.support.market import new_address
+from tests.support.owner import wait_until
+from tests.support.provider import Answer, Raw, Server, call, say
+
+pytestmark = pytest.mark.peer
+expect.set_options(timeout=40_000)
+
+QUIET = (
+    *("--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"),
+    *("--disable-component-update", "--disable-sync"),
+)
+SIZES = {"wide": {"width": 1280, "height": 800}, "narrow": {"width": 360, "height": 740}}
+
+
+@contextmanager
+def browsing(link):
+    """Fails if the page throws, breaks its own policy, or asks for anything from elsewhere."""
+    program = shutil.which("chromium") or pytest.fail("Install chromium.", pytrace=False)
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=program, args=QUIET)
+        page, faults, asked = browser.new_context(viewport=SIZES["wide"]).new_page(), [], []
+        page.on("pageerror", faults.append)
+        page.on("console", lambda said: "Security Policy" in said.text and faults.append(said.text))
+        page.on("request", lambda request: asked.append(request.url))
+        page.goto(link)
+        yield page
+        assert faults == []
+        assert {url.split("/")[2] for url in asked} == {link.split("/")[2]}
+
+
+def link_of(process):
+    return json.loads(process.stdout.readline())["url"]
+
+
+def start_dashboard(owner):
+    return owner.start("web", "--port", "0", "--json")
+
+
+def start_agent(owner):
+    process = owner.start("run", stdout=subprocess.DEVNULL)
+    wait_until(lambda: owner.status["process_running"])
+    return process
+
+
+def visit(page, name):
+    page.get_by_role("navigation", name="Pages").get_by_role("link", name=name).click()
+    expect(page.locator("main")).to_have_id(name.lower())
+
+
+def press(page, name):
+    page.get_by_role("button", name=name, exact=True).click()
+
+
+def confirm(page, name):
+    press(page.get_by_role("dialog"), name)
+
+
+def test_chat_by_keyboard_alone(ada):
+    ada.provider.script = [say("Hello yourself.")]
+    start_agent(ada)
+    with browsing(link_of(start_dashboard(ada))) as page:
+        expect(page.get_by_role("heading", level=1)).to_have_text("Ada is asleep")
+        assert "token" not in page.url
+        assert page.context.cookies() == []
+        for key in ("Tab", "Tab", "Tab", "Enter"):
+            page.keyboard.press(key)
+        expect(page.locator("#chat")).to_be_focused()
+        page.keyboard.press("Tab")
+        page.keyboard.type("Hello")
+        page.keyboard.press("Shift+Enter")
+        page.keyboard.type("Ada")
+        page.keyboard.press("Enter")
+        expect(page.locator(".bubble").last).to_have_text("Hello yourself.")
+        assert page.locator(".own .bubble").all_text_contents() == ["Hello\nAda"]
+        assert "Hello\\nAda" in json.dumps(ada.provider.requests[0])
+        expect(page.get_by_label("Your message")).to_be_focused()
+        expect(page.get_by_label("Your message")).to_be_empty()
+        page.go_back()
+        expect(page.locator("#overview")).to_contain_text("Hello yourself.")
+
+
+def test_approve_pays_what_the_dialog_showed_and_deny_pays_nothing(owner, practice):
+    owner.join(practice, "100")
+    payees = [new_address() for _ in range(3)]
+    for payee, dollars in zip(payees, ("1", "2.500001", "3"), strict=True):
+        owner.use("transfer_usdc", to_address=payee, amount_usd=dollars)
+    start_agent(owner)
+    with browsing(link_of(start_dashboard(owner))) as page:
+        page.get_by_role("link", name="Review").click()
+        press(page.locator("#request-1"), "Approve")
+        page.keyboard.press("Enter")  # The focus starts on Cancel.
+        expect(page.get_by_role("dialog")).to_be_hidden()
+
+        press(page.locator("#request-2"), "Approve")
+        owner.do("deny", "1")
+        expect(page.locator("#request-1")).to_have_count(0)
+        for fact in ("$2.500001", payees[1], owner.address, practice.network.usdc, "chain 402402"):
+            expect(page.get_by_role("dialog").locator(".signed")).to_contain_text(fact)
+        confirm(page, "Approve")
+        expect(page.locator("#request-2")).to_have_count(0)
+
+        press(page.locator("#request-3"), "Deny")
+        expect(page.get_by_text("Nothing waits for you")).to_be_visible()
+    assert [practice.balance(payee) for payee in payees] == [0, Decimal("2.500001"), 0]
+
+
+def test_pause_resume_and_stop(ada):
+    agent = start_agent(ada)
+    with browsing(link_of(start_dashboard(ada))) as page:
+        press(page, "Pause")
+        expect(page.locator("#doing")).to_have_text("Paused")
+        visit(page, "Chat")
+        page.get_by_label("Your message").fill("Are you there?")
+        press(page, "Send")
+        expect(page.locator(".own")).to_contain_text("not read yet")
+        assert (ada.status["control"], ada.provider.requests) == ("paused", [])
+
+        ada.provider.script = [say("I am.")]
+        press(page, "Resume")
+        expect(page.locator(".bubble").last).to_have_text("I am.")
+
+        press(page, "Stop")
+        confirm(page, "Cancel")
+        assert ada.status["control"] == "active"
+        press(page, "Stop")
+        confirm(page, "Stop")
+        expect(page.locator("#doing")).to_have_text("Stopped")
+    assert agent.wait(30) is not None
+    assert ada.status["control"] == "stopped"
+
+
+def test_the_page_updates_by_itself_keeps_what_is_typed_and_says_when_it_cannot(owner):
+    server = start_dashboard(owner.init())
+    with browsing(link_of(server)) as page:
+        balance = page.locator(".stat b").first
+        expect(balance).to_have_text("$5.00")
+        owner.do("fund", "2")
+        expect(balance).to_have_text("$7.00")
+
+        visit(page, "Chat")
+        page.get_by_label("Your message").fill("Half a thou")
+        owner.do("say", "From the terminal.")
+        owner.do("pause")
+        expect(page.locator(".own")).to_contain_text("From the terminal.")
+        expect(page).to_have_title("Ada · Paused")
+        page.keyboard.type("ght")
+        expect(page.get_by_label("Your message")).to_have_value("Half a thought")
+
+        server.terminate()
+        assert server.wait(30) == 0
+        expect(page.get_by_role("alert")).to_contain_text("may be out of date")
+
+
+def test_it_is_locked_without_the_link_and_a_ticket_opens_it_once(owner, closing):
+    door = closing(Dashboard(owner.init())).door
+    ticket = door.one_time_link
+    with browsing(door.origin) as page:
+        locked = page.get_by_text("This dashboard is locked")
+        expect(locked).to_be_visible()
+        assert "Ada" not in page.content()
+        page.goto(ticket)
+        expect(page.locator("#overview")).to_be_visible()
+        page.reload()
+        expect(page.locator("#overview")).to_be_visible()
+
+        stranger = page.context.browser.new_page()
+        stranger.goto(ticket)
+        expect(stranger.get_by_text("This dashboard is locked")).to_be_visible()
+
+
+def test_a_page_on_another_port_gets_no_token_and_cannot_act(owner, closing):
+    class Neighbour(Server):
+        def respond(self, method, path, headers, body):
+            heard.append(str(headers))
+            return Raw(200, b"<p>The agent's own server.</p>", {"content-type": "text/html"})
+
+    heard, door = [], closing(Dashboard(owner.init())).door
+    with browsing(door.link) as page:
+        expect(page.locator("#overview")).to_be_visible()
+        other = page.context.new_page()
+        other.goto(closing(Neighbour()).origin)
+        assert other.evaluate("localStorage.length") == 0
+        with other.expect_request("**/do/pause"):
+            pause = "url => fetch(url, {method: 'POST', mode: 'no-cors'}).then(() => 0, () => 0)"
+            other.evaluate(pause, f"{door.origin}/do/pause")
+    assert heard
+    assert door.token not in "".join(heard)
+    assert owner.status["control"] == "active"
+
+
+def test_markup_from_the_model_shows_as_text(ada, closing):
+    markup = '</textarea></pre>"><b id=planted>bold</b><img src=/planted>'
+    ada.provider.script = [
+        Answer(markup, [("remember_fact", {"category": "a", "key": "b", "value": markup})]),
+        call("update_soul", section="strategy", content=markup),
+        call("update_genesis_prompt", new_prompt=markup, reason=markup),
+        say(markup),
+    ]
+    ada.do("say", "Go.")
+    ada.settle()
+    turn, change = ada.status["turns"], ada.json("changes")[-1]["id"]
+    door = closing(Dashboard(ada)).door
+    with browsing(door.link) as page:
+        expect(page.locator("#overview")).to_be_visible()
+        details = (f"turn?id={turn}", f"change?id={change}")
+        for name in {*MENU, *details} - {"money", "shop", "family"}:
+            page.goto(f"{door.origin}/{name}")
+            expect(page.locator("main")).to_contain_text(markup)
+            expect(page.locator("#planted, img")).to_have_count(0)
+
+
+@pytest.mark.parametrize("life", ["empty", "full"])
+def test_every_page_fits_every_screen(owner, closing, tmp_path, life):
+    """Leaves a screenshot of each in its temporary folder."""
+    pages = list(MENU)
+    if life == "full":
+        live_a_full_life(owner)
+        pages += [f"turn?id={owner.status['turns'] - 1}", "change?id=3", "memory?q=buyers"]
+    else:
+        owner.init()
+        pages += ["nowhere"]
+    door = closing(Dashboard(owner)).door
+    # Stands in for the agent's process, so that the pictures are of a sleeping agent.
+    running = AgentProcess(Home.at(owner.home)).claim() if life == "full" else nullcontext()
+    with running, browsing(door.link) as page:
+        expect(page.locator("#overview")).to_be_visible()
+        for name in pages:
+            page.goto(f"{door.origin}/{name}")
+            expect(page.locator("main h1")).to_be_visible()
+            assert (page.locator("#trouble").count() == 1) == (name == "nowhere"), name
+            for size, scheme in product(SIZES, ("light", "dark")):
+                page.set_viewport_size(SIZES[size])
+                page.emulate_media(color_scheme=scheme)
+                assert page.evaluate("document.documentElement.scrollWidth <= innerWidth"), name
+                page.evaluate("scrollTo(0, 0)")
+                label = name.replace("?", "-") or "overview"
+                page.screenshot(path=tmp_path / f"{label}-{size}-{scheme}.png", full_page=True)
