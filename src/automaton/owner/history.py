@@ -98,7 +98,9 @@ def balances(core: Core, days: float | None) -> list[Sample]:
 def conversation(core: Core, *, said: int, heard: int) -> Conversation:
     """The owner's messages before the one numbered `said`, and the agent's before `heard`."""
     messages = core.inbox.from_owner(PAGE_SIZE + 1, before=said)
-    replies = [n for kind in _ANSWERS for n in core.notices.latest(PAGE_SIZE + 1, kind, before=heard)]
+    replies = [
+        n for kind in _ANSWERS for n in core.notices.latest(PAGE_SIZE + 1, kind, before=heard)
+    ]
     own = [Line(m.id, utc(m.due_at), None, m.text, not core.inbox.wake_of(m.id)) for m in messages]
     its = [Line(n.id, n.at, n.kind, n.text) for n in sorted(replies, key=lambda n: n.id)]
     lines: list[Line] = []
