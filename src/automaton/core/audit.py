@@ -5,8 +5,9 @@ import json
 from dataclasses import dataclass
 from datetime import datetime
 
-from automaton.core.clock import Clock, utc
+from automaton.core.clock import Clock, minute, utc
 from automaton.core.database import Database, append_only
+from automaton.core.retention import BATCH, old_ids, remove
 from automaton.core.text import storable
 
 _MIGRATIONS = [
@@ -19,8 +20,18 @@ _MIGRATIONS = [
         seal TEXT NOT NULL
     );
     """
-    + append_only("audit")
+    + append_only("audit"),
+    # Only what the newest record declares removed can be: its text starts with the last such id.
+    """
+    DROP TRIGGER IF EXISTS audit_no_delete;
+    CREATE INDEX audit_cuts ON audit (id) WHERE kind = 'retention';
+    CREATE TRIGGER audit_no_delete BEFORE DELETE ON audit WHEN old.id > (
+        SELECT iif(kind = 'retention', CAST(detail AS INTEGER), 0) FROM audit
+        ORDER BY id DESC LIMIT 1
+    ) BEGIN SELECT RAISE(ABORT, 'audit is append-only'); END;
+    """,
 ]
+_LAST_CUT = "SELECT detail FROM audit WHERE kind = 'retention' ORDER BY id DESC LIMIT 1"
 
 
 @dataclass(frozen=True)
@@ -48,10 +59,26 @@ class Audit:
         rows = self._database.rows("SELECT * FROM audit ORDER BY id DESC LIMIT ?", most)
         return [AuditRecord(r["id"], utc(r["at"]), r["kind"], r["detail"]) for r in rows[::-1]]
 
+    def forget(self, before: float) -> int:
+        """Goes by age alone, so no flood of new records can push an old one out.
+
+        A record of the cut joins the chain, and holds the seal from which the rest goes on.
+        """
+        with self._database.transaction():
+            # Whole batches only, or the records of cuts would crowd out the newest thousand.
+            if len(old := old_ids(self._database, "audit", before)) < BATCH:
+                return 0
+            seal = self._database.value("SELECT seal FROM audit WHERE id = ?", old[-1])
+            removed = f"{old[-1]} and earlier records, from before {minute(before)}, are removed"
+            self.record("retention", f"{removed}. The chain goes on from {seal}")
+            return remove(self._database, "audit", old)
+
     def first_broken(self) -> int | None:
-        """The first record that was changed, or that follows a removed one."""
+        """The first record that was changed, or that follows one removed without a record."""
         previous = None
-        for row in self._database.run("SELECT * FROM audit ORDER BY id"):
+        # In one statement, since the running agent may make a cut meanwhile.
+        for row in self._database.run(f"SELECT *, ({_LAST_CUT}) AS cut FROM audit ORDER BY id"):
+            previous = previous or (row["cut"] and row["cut"].rpartition(" ")[2])
             if row["seal"] != _seal(previous, row["at"], row["kind"], row["detail"]):
                 return int(row["id"])
             previous = row["seal"]

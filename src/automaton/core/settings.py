@@ -207,6 +207,19 @@ class MemorySettings(Section):
     )
 
 
+class Retention(Section):
+    history_days: int = Field(
+        90, ge=7, le=36_500, description="Turns, read messages, notices and closed requests."
+    )
+    archive_days: int = Field(
+        180, ge=7, le=36_500, description="Archived episodes and notes, and lapsed contacts."
+    )
+    order_days: int = Field(
+        180, ge=30, le=36_500, description="Closed orders and purchases. The books keep the sums."
+    )
+    audit_days: int = Field(365, ge=30, le=36_500, description="Records in the audit log.")
+
+
 class Settings(Section):
     name: str = Field(
         min_length=1, max_length=64, pattern=r"^[^\p{Cc}]*$", description="The agent's name."
@@ -235,6 +248,7 @@ class Settings(Section):
     treasury: TreasuryLimits = Field(default_factory=TreasuryLimits)
     chain: ChainSettings = Field(default_factory=ChainSettings)
     memory: MemorySettings = Field(default_factory=MemorySettings)
+    retention: Retention = Field(default_factory=Retention)
     shop: ShopSettings = Field(default_factory=ShopSettings)
     messages: MessageSettings = Field(default_factory=MessageSettings)
     sandbox: SandboxSettings = Field(default_factory=SandboxSettings)

@@ -9,7 +9,7 @@ from automaton.memory.entry import Kind, Memory
 from automaton.memory.kinds import name_key
 from automaton.memory.store import Memories
 
-_FIRST_TRUST = 0.5
+FIRST_TRUST = 0.5
 
 
 class Dealing(StrEnum):
@@ -41,7 +41,7 @@ class Relationships:
     def doubted(self, party: str) -> bool:
         """Whether it sent suspect text, and has not made up for that since."""
         contact = self._contact(party)
-        return Dealing.SUSPECT_TEXT in contact.details["dealings"] and contact.weight < _FIRST_TRUST
+        return Dealing.SUSPECT_TEXT in contact.details["dealings"] and contact.weight < FIRST_TRUST
 
     def record(self, party: str, dealing: Dealing, reference: object = None) -> None:
         """A dealing that is reported again under the same `reference` counts once."""
@@ -81,6 +81,6 @@ class Relationships:
             key=name_key(party),
             # A host's name is text that a stranger chose.
             tainted=not re.fullmatch("0x[0-9a-fA-F]{40}", party),
-            weight=_FIRST_TRUST,
+            weight=FIRST_TRUST,
             details={"dealings": {}},
         )

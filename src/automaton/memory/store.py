@@ -98,6 +98,9 @@ class Memories:
     def by_key(self, kind: Kind, key: str) -> Memory | None:
         return next(iter(self._select("kind = ? AND key = ?", kind, key)), None)
 
+    def by_ids(self, ids: list[int]) -> list[Memory]:
+        return self._select("id IN (SELECT value FROM json_each(?))", json.dumps(ids))
+
     def latest(
         self, most: int, kinds: Sequence[Kind] = EVERY_KIND, *, archived: bool = False
     ) -> list[Memory]:
@@ -120,8 +123,7 @@ class Memories:
     ) -> list[Found]:
         """Best first, the archive included."""
         scores = dict(self._search.best(query, most, kinds, varied=varied))
-        found = self._select("id IN (SELECT value FROM json_each(?))", json.dumps(list(scores)))
-        by_id = {memory.id: memory for memory in found}
+        by_id = {memory.id: memory for memory in self.by_ids(list(scores))}
         return [Found(by_id[id_], score) for id_, score in scores.items() if id_ in by_id]
 
     def mark_used(self, memories: Iterable[Memory]) -> None:

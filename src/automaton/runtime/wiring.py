@@ -22,6 +22,7 @@ from automaton.owner.hosts import hosts_of
 from automaton.persona.change_log import hourly_changes
 from automaton.policy.approvals import Approvals
 from automaton.policy.rules import BASIC_RULES
+from automaton.runtime.retention import retention
 from automaton.sandbox.files import Folder
 from automaton.sandbox.ports import Servers
 from automaton.sandbox.shell import Shell
@@ -83,6 +84,7 @@ class Parts:
             tasks.reminder(core),
             tasks.watcher(core, shell),
             updates(core),
+            retention(core),
             daily_reflection(self.facilities),
         ]
         self.heartbeat = Heartbeat(core, treasury.survival, self.facilities.schedules, beats)

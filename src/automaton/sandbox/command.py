@@ -4,13 +4,13 @@ import asyncio
 import os
 import shutil
 import signal
-import tempfile
 from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from subprocess import PIPE, STDOUT
 from typing import Protocol
 
+from automaton.core.scratch import scratch_folder
 from automaton.sandbox.confinement import (
     MOST_PROCESSES,
     SEARCH_PATH,
@@ -99,8 +99,7 @@ async def run_confined(
     script = f'{prologue(confinement)}; {_HANDSHAKE}; exec {_SHELL} -c -- "$0"{no_input}'
     program = ["/bin/sh", "-c", script, command]
     async with AsyncExitStack() as opened:
-        folder = tempfile.TemporaryDirectory(prefix="automaton-", ignore_cleanup_errors=True)
-        scratch = Path(opened.enter_context(folder)).resolve()
+        scratch = opened.enter_context(scratch_folder())
         environment = prepare_environment(confinement, scratch)
         link = proxy = None
         if confinement.guard:

@@ -2,12 +2,12 @@
 
 import os
 import re
-import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
 from automaton.core.errors import AutomatonError
+from automaton.core.scratch import scratch_folder
 from automaton.sandbox.files import Folder
 from automaton.shop.services import ServiceFile
 
@@ -47,8 +47,7 @@ def take_snapshot(
 @contextmanager
 def laid_out(files: Sequence[ServiceFile]) -> Iterator[Path]:
     """A fresh folder that holds these files, gone afterwards."""
-    with tempfile.TemporaryDirectory(prefix="automaton-order-", ignore_cleanup_errors=True) as made:
-        folder = Path(made).resolve()
+    with scratch_folder() as folder:
         for file in files:
             path = folder / file.path
             path.parent.mkdir(parents=True, exist_ok=True)

@@ -49,7 +49,7 @@ _MIGRATIONS = [
     """
 ]
 MOST_UNANSWERED = 3
-_RECENT_PAYMENTS = 10
+RECENT_PAYMENTS = 10
 
 
 class Kind(StrEnum):
@@ -195,7 +195,7 @@ class Payments:
 
     def distrusted(self, seller: str) -> bool:
         """Whether too many of its recent payments brought nothing back."""
-        recent = self._select("seller = ? ORDER BY id DESC LIMIT ?", seller, _RECENT_PAYMENTS)
+        recent = self._select("seller = ? ORDER BY id DESC LIMIT ?", seller, RECENT_PAYMENTS)
         unanswered = [p for p in recent if not (p.concluded or p.reply or p.state is State.VOID)]
         return len(unanswered) >= MOST_UNANSWERED
 

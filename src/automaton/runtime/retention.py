@@ -1,0 +1,74 @@
+"""Once a day, removes what has outlived the owner's `retention` settings."""
+
+import asyncio
+from collections.abc import Callable
+
+from automaton.core.base import Core
+from automaton.core.clock import DAY
+from automaton.core.retention import old_ids, remove
+from automaton.core.scratch import remove_abandoned_folders
+from automaton.heartbeat.beat import Task
+from automaton.heartbeat.schedules import Schedule
+from automaton.memory.retention import forget_memories
+from automaton.mind import retention as mind
+from automaton.shop.retention import forget_orders
+from automaton.treasury.retention import forget_purchases
+
+Forget = Callable[[Core, float], int]
+"""Removes one batch of what is older than a moment, and says how many."""
+
+# What is left over waits for the next tick.
+_MOST_BATCHES = 25
+
+
+def retention(core: Core) -> Task:
+    # So that an upgrade or an import loses nothing before the owner could choose otherwise.
+    if (since := core.database.recall("retention_since")) is None:
+        core.database.keep("retention_since", since := core.clock.now())
+
+    async def run(schedule: Schedule) -> str | None:
+        now = core.clock.now()
+        today = f"day {now // DAY:.0f}: {core.settings.retention}"
+        if schedule.last_result == today:
+            return today
+        remove_abandoned_folders()
+        due = [(forget, now - days * DAY) for forget, days in _rules(core)]
+        done = [await _sweep(core, forget, before) for forget, before in due if before > since]
+        return today if all(done) else None
+
+    return Task("retention", run)
+
+
+def _rules(core: Core) -> list[tuple[Forget, int]]:
+    kept = core.settings.retention
+    history = (
+        *(mind.forget_turns, mind.forget_wakes, mind.forget_messages, mind.forget_notices),
+        _plain("approvals", "state IN ('denied', 'expired', 'done')", dated="expires_at"),
+        _plain("tiers"),
+    )
+    return [
+        *((forget, kept.history_days) for forget in history),
+        (forget_memories, kept.archive_days),
+        (forget_orders, kept.order_days),
+        (forget_purchases, kept.order_days),
+        (lambda _, before: core.audit.forget(before), kept.audit_days),
+    ]
+
+
+def _plain(table: str, finished: str = "true", dated: str = "at") -> Forget:
+    def forget(core: Core, before: float) -> int:
+        old = old_ids(core.database, table, before, finished=finished, dated=dated)
+        return remove(core.database, table, old)
+
+    return forget
+
+
+async def _sweep(core: Core, forget: Forget, before: float) -> bool:
+    """Says whether nothing is left to remove."""
+    for _ in range(_MOST_BATCHES):
+        with core.database.unhurried(), core.database.transaction():
+            removed = forget(core, before)
+        if not removed:
+            return True
+        await asyncio.sleep(0)
+    return False
