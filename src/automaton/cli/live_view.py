@@ -8,22 +8,16 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
+from automaton.cli.log_lines import LogLines
 from automaton.cli.wording import STYLES
 from automaton.core.base import Core
 from automaton.core.errors import AutomatonError
 from automaton.core.text import printable, storable
 from automaton.owner import views
+from automaton.owner.redaction import known_secrets, without_secrets
 from automaton.owner.wording import next_wake, runway
 
 _REFRESH_SECONDS = 1
-
-
-class _PlainLines(logging.Formatter):
-    converter = staticmethod(time.gmtime)
-
-    def format(self, record: logging.LogRecord) -> str:
-        # Indented, so that text with line breaks cannot forge a log line.
-        return printable(storable(super().format(record))).replace("\n", "\n    ")
 
 
 @contextmanager
@@ -38,12 +32,12 @@ def logging_to(handler: logging.Handler) -> Iterator[None]:
 
 @contextmanager
 def showing_life(core: Core) -> Iterator[None]:
-    if sys.stdout.isatty():
+    if sys.stdout.isatty() and core.settings.log_format == "text":
         with _terminal_view(core):
             yield
         return
     handler = logging.StreamHandler(sys.stdout)
-    handler.setFormatter(_PlainLines("%(asctime)s %(levelname)s %(message)s", "%Y-%m-%dT%H:%M:%SZ"))
+    handler.setFormatter(LogLines(core))
     with logging_to(handler):
         yield
 
@@ -68,7 +62,11 @@ def _terminal_view(core: Core) -> Iterator[None]:
             row = Table.grid(padding=(0, 1))
             row.add_column(style="dim", no_wrap=True, min_width=8)
             row.add_column(overflow="fold")
-            text = printable(storable(self.format(record)))
+            text = printable(
+                storable(
+                    without_secrets(self.format(record), known_secrets(core.home, core.settings))
+                )
+            )
             row.add_row(time.strftime("%H:%M:%S"), Text(text, line_style(record)))
             with drawing:
                 live.console.print(row)

@@ -18,6 +18,7 @@ _MODULES = (
     "backup",
     "family",
     "web",
+    *("notify", "operating"),
 )
 
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -56,8 +57,12 @@ class Audit:
             self._database.insert("audit", at=at, kind=kind, detail=detail, seal=seal)
 
     def latest(self, most: int) -> list[AuditRecord]:
-        rows = self._database.rows("SELECT * FROM audit ORDER BY id DESC LIMIT ?", most)
-        return [AuditRecord(r["id"], utc(r["at"]), r["kind"], r["detail"]) for r in rows[::-1]]
+        return list(self.backwards(most))[::-1]
+
+    def backwards(self, most: int) -> Iterator[AuditRecord]:
+        """Newest first, and read only as far as they are taken."""
+        for r in self._database.run("SELECT * FROM audit ORDER BY id DESC LIMIT ?", most):
+            yield AuditRecord(r["id"], utc(r["at"]), r["kind"], r["detail"])
 
     def forget(self, before: float) -> int:
         """Goes by age alone, so no flood of new records can push an old one out.

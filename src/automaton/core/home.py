@@ -48,6 +48,11 @@ class Home:
         return self.root / "workspace"
 
     @property
+    def resumed(self) -> Path:
+        """Written at each `resume`, for a service manager to watch."""
+        return self.private / "resumed"
+
+    @property
     def keys(self) -> Path:
         return self.private / "keys"
 
@@ -105,16 +110,16 @@ class Home:
         return os.environ.get(variable, "").strip() or self.stored_secret(variable)
 
     def stored_secret(self, variable: str) -> str | None:
-        return self._stored_secrets().get(variable)
+        return self.stored_secrets().get(variable)
 
     def store_secret(self, variable: str, value: str) -> None:
-        write_atomically(self._secrets, json.dumps(self._stored_secrets() | {variable: value}))
+        write_atomically(self._secrets, json.dumps(self.stored_secrets() | {variable: value}))
 
     @property
     def _secrets(self) -> Path:
         return self.private / "secrets.json"
 
-    def _stored_secrets(self) -> dict[str, str]:
+    def stored_secrets(self) -> dict[str, str]:
         try:
             return dict(json.loads(self._secrets.read_bytes()))
         except FileNotFoundError:

@@ -1,6 +1,7 @@
 """What the agent and its runtime tell the owner."""
 
 import logging
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
@@ -40,6 +41,8 @@ class NoticeKind(StrEnum):
     UPDATE = "update"
     DRIFT = "drift"
     FAMILY = "family"  # A descendant's own words, or what became of it.
+    ALERT = "alert"
+    DIGEST = "digest"
 
 
 @dataclass(frozen=True)
@@ -56,6 +59,8 @@ class Notices:
         database.migrate("notices", _MIGRATIONS)
         self._database = database
         self._clock = clock
+        self.on_told: Callable[[], None] = lambda: None
+        """Called inside the teller's transaction, so it may only set off later work."""
 
     def tell(
         self, kind: NoticeKind, text: str, *, standing: str | None = None, wake: int | None = None
@@ -66,8 +71,11 @@ class Notices:
             *(self._clock.now(), kind, storable(text), standing, wake),
         )
         if told.rowcount:
-            level = logging.INFO if kind is NoticeKind.MESSAGE else logging.WARNING
-            log.log(level, "%s: %s", kind, text)
+            routine = kind in (NoticeKind.MESSAGE, NoticeKind.DIGEST)
+            level = logging.INFO if routine else logging.WARNING
+            facts = {"event": "notice", "notice": told.lastrowid, "kind": kind}
+            log.log(level, "%s: %s", kind, text, extra={"facts": facts})
+            self.on_told()
 
     def clear(self, standing: str) -> None:
         """Clears `standing` and its refinements, such as `model:quota` under `model`."""
@@ -80,8 +88,14 @@ class Notices:
     def standing(self) -> list[Notice]:
         return self._select("standing IS NOT NULL ORDER BY +id")
 
-    def after(self, notice_id: int) -> list[Notice]:
-        return self._select("id > ? ORDER BY id", notice_id)
+    def get(self, notice_id: int) -> Notice:
+        return self._select("id = ?", notice_id)[0]
+
+    def newest_id(self) -> int:
+        return self._database.value("SELECT max(id) FROM notices") or 0
+
+    def after(self, notice_id: int, most: int = -1) -> list[Notice]:
+        return self._select("id > ? ORDER BY id LIMIT ?", notice_id, most)
 
     def latest(
         self, most: int, kind: NoticeKind | None = None, *, before: int = NEWEST

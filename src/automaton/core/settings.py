@@ -218,6 +218,22 @@ class Retention(Section):
         180, ge=30, le=36_500, description="Closed orders and purchases. The books keep the sums."
     )
     audit_days: int = Field(365, ge=30, le=36_500, description="Records in the audit log.")
+class AlertSettings(Section):
+    runway_days: float = Field(
+        3, ge=0, le=36_500, description="A shorter runway raises an alert; 0 for none."
+    )
+    errors_per_hour: int = Field(
+        10, ge=0, le=1000, description="So many failed tool calls raise one; 0 for none."
+    )
+    denials_per_hour: int = Field(
+        10, ge=0, le=1000, description="So many calls denied by policy raise one; 0 for none."
+    )
+    digest_hour: int = Field(8, ge=0, le=23, description="The daily digest's hour, in UTC.")
+
+
+class MetricsSettings(Section):
+    port: int | None = Field(None, ge=1, le=65_535, description="Serves /metrics to Prometheus.")
+    host: Host = Field("127.0.0.1", description="The address that it listens on.")
 
 
 class Settings(Section):
@@ -239,6 +255,9 @@ class Settings(Section):
     log_level: Annotated[Literal["debug", "info", "warning", "error"], AnyCase] = Field(
         "info", description="How much `run` prints."
     )
+    log_format: Annotated[Literal["text", "json"], AnyCase] = Field(
+        "text", description="`json` makes `run` print a JSON object a line."
+    )
     upkeep_per_day: Dollars = Field(Usd.parse("0.01"), description="Rent for its host.")
     updates_url: FetchedUrl | None = Field(
         None, description="A JSON document that names the newest release, read once a day."
@@ -253,6 +272,8 @@ class Settings(Section):
     messages: MessageSettings = Field(default_factory=MessageSettings)
     sandbox: SandboxSettings = Field(default_factory=SandboxSettings)
     lineage: LineageSettings = Field(default_factory=LineageSettings)
+    alerts: AlertSettings = Field(default_factory=AlertSettings)
+    metrics: MetricsSettings = Field(default_factory=MetricsSettings)
     mcp: dict[McpName, McpServer] = Field(
         {}, max_length=MOST_MCP_SERVERS, description="MCP servers by name: see `automaton mcp`."
     )

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from datetime import datetime
+from itertools import takewhile
 
 from automaton.core.clock import DAY, Clock, utc
 from automaton.core.database import NEWEST, Database, Row
@@ -226,6 +227,15 @@ class Journal:
 
     def turn_count(self) -> int:
         return self._database.value("SELECT max(id) FROM turns") or 0
+
+    def effects_since(self, moment: float, most: int) -> list[str | None]:
+        """Of the calls made since then, or of the last `most` of them."""
+        calls = self._database.run(
+            "SELECT effect, (SELECT at FROM turns WHERE id = turn) AS at FROM calls "
+            "ORDER BY id DESC LIMIT ?",
+            most,
+        )
+        return [row["effect"] for row in takewhile(lambda row: row["at"] > moment, calls)]
 
     def latest_turns(self, most: int, *, before: int = NEWEST) -> list[Turn]:
         """Oldest first."""

@@ -11,6 +11,16 @@ def describe_turn(turn: Turn) -> str:
     return f"{line}  {excerpt(turn.text, 200)}".rstrip()
 
 
+def turn_facts(turn: Turn) -> dict[str, object]:
+    named = ("wake", "cause", "model", "tier", "input_tokens", "cached_tokens", "output_tokens")
+    facts = {name: getattr(turn, name) for name in named}
+    return {"event": "turn", "turn": turn.id, **facts, "cost": turn.cost.decimal}
+
+
+def call_facts(turn: Turn, call: Call) -> dict[str, object]:
+    return {"event": "call", "turn": turn.id, "tool": excerpt(call.name, 40), "effect": call.effect}
+
+
 def describe_call(call: Call) -> str:
     result = "…" if call.result is None else excerpt(call.result, 80)
     return f"  {excerpt(call.name, 40)} {excerpt(argument_values(call.arguments), 80)} → {result}"

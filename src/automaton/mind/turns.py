@@ -12,7 +12,7 @@ from automaton.inference.conversation import Conversation, Request, ToolResult
 from automaton.inference.metered import Inference
 from automaton.mind import brakes
 from automaton.mind.journal import Call, Journal, Turn, Wake
-from automaton.mind.narration import describe_call, describe_turn
+from automaton.mind.narration import call_facts, describe_call, describe_turn, turn_facts
 from automaton.tools.executor import Executor, Outcome
 from automaton.tools.tool import Context, Effect
 from automaton.treasury.tab import Tab
@@ -73,7 +73,7 @@ class Turns:
         with self._core.database.transaction():
             self._journal.add_turn(wake, turn, conversation.extend(request, response))
             once_saved()
-        log.info("%s", describe_turn(turn))
+        log.info("%s", describe_turn(turn), extra={"facts": turn_facts(turn)})
         return reply
 
     async def act(
@@ -113,7 +113,7 @@ class Turns:
             wake.exposure = max(wake.exposure, outcome.exposure)
             self._journal.save_wake(wake)
             outcome.once_saved()
-        log.info("%s", describe_call(call))
+        log.info("%s", describe_call(call), extra={"facts": call_facts(wake.turns[-1], call)})
 
 
 def with_results(wake: Wake, conversation: Conversation, status: str, text: str = "") -> Request:

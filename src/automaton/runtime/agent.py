@@ -42,13 +42,14 @@ class Agent:
             # A missing key or a wrong passphrase should show now, not at the first payment.
             bank.wallet.keyring.check(core.settings.network)
         self._parts = Parts(core, bank, tools)
-        self._stirrings: list[asyncio.Event] = []
+        self._stirrings: list[asyncio.Event] = [self._parts.notifier.stirred]
         self._be_born()
 
     async def settle(self) -> None:
         """Do all that is due now, then return."""
         async with aclosing(self._parts.mcp), aclosing(self._parts.family):
             await self._settle()
+        await self._parts.notifier.send_what_is_due()
 
     async def _settle(self) -> None:
         clock = self._core.clock
@@ -74,12 +75,15 @@ class Agent:
         async with (
             aclosing(self._parts.mcp),
             aclosing(self._parts.family),
+            aclosing(self._parts.metrics),
             self.open_for_business(),
             asyncio.TaskGroup() as loops,
         ):
             loops.create_task(self._beat())
             loops.create_task(self._parts.servers.tend())
             loops.create_task(self._whenever_stirred(self._parts.servers.stir))
+            loops.create_task(self._parts.notifier.keep_sending())
+            loops.create_task(self._whenever_stirred(self._parts.metrics.follow_settings))
             loops.create_task(self._whenever_stirred(self._think))
             loops.create_task(self._whenever_stirred(self._carry_out_approvals))
             loops.create_task(self._whenever_stirred(self._parts.family.tend))

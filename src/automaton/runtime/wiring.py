@@ -18,10 +18,14 @@ from automaton.mind.journal import Journal
 from automaton.mind.own_turns import OwnTurns
 from automaton.mind.turns import Turns
 from automaton.mind.wakes import Mind
+from automaton.owner.alerts import alerts
+from automaton.owner.digest import daily_digest
 from automaton.owner.hosts import hosts_of
 from automaton.persona.change_log import hourly_changes
 from automaton.policy.approvals import Approvals
 from automaton.policy.rules import BASIC_RULES
+from automaton.runtime.metrics_door import MetricsDoor
+from automaton.runtime.notifier import Notifier
 from automaton.runtime.retention import retention
 from automaton.sandbox.files import Folder
 from automaton.sandbox.ports import Servers
@@ -77,6 +81,7 @@ class Parts:
         self.mind = Mind(core, treasury, journal, self.agenda, own_turns)
         self.servers = Servers(core, shell)
         self.storefront = Storefront(core, bank, shell, worker, self.servers)
+        self.notifier, self.metrics = Notifier(core), MetricsDoor(core)
         beats = [
             tasks.chain(core, bank),
             Task("orders", lambda _: self.storefront.office.tend()),
@@ -85,6 +90,8 @@ class Parts:
             tasks.watcher(core, shell),
             updates(core),
             retention(core),
+            alerts(core, treasury.funds),
+            daily_digest(core),
             daily_reflection(self.facilities),
         ]
         self.heartbeat = Heartbeat(core, treasury.survival, self.facilities.schedules, beats)

@@ -77,7 +77,9 @@ class Survival:
 
     def _announce(self, before: Tier, tier: Tier) -> None:
         core, balance = self._core, self._funds.balance()
-        log.info("tier: %s, was %s; the balance is %s", tier, before, balance)
+        facts = {"event": "tier", "tier": tier, "before": before, "balance": balance.decimal}
+        told = f"tier: {tier}, was {before}; the balance is {balance}"
+        log.info("%s", told, extra={"facts": facts})
         if not tier.in_distress:
             core.notices.clear("distress")
         if tier is Tier.DEAD:
