@@ -14,6 +14,7 @@ from web3.exceptions import ContractLogicError
 
 from automaton.core.clock import DAY, ManualClock
 from automaton.practice import usdc
+from automaton.practice.contracts import contracts
 from automaton.wallet.networks import BASE, BASE_SEPOLIA, PRACTICE
 from tests.support.practice import NOBODY, TRANSFER, RpcError, RunningNetwork, sign_for_token
 
@@ -83,12 +84,13 @@ def latest(chain):
     return int(block["number"], 16), int(block["timestamp"], 16)
 
 
-def test_the_committed_code_is_what_the_source_compiles_to():
+@pytest.mark.parametrize("contract", contracts(PRACTICE, bytes(20)), ids=lambda each: each.name)
+def test_the_committed_code_is_what_the_source_compiles_to(contract):
     import vyper
 
-    source = files("automaton.practice").joinpath("usdc.vy").read_text()
+    source = files("automaton.practice").joinpath(f"{contract.name}.vy").read_text()
     compiled = vyper.compile_code(source, output_formats=["bytecode_runtime"])
-    assert compiled["bytecode_runtime"] == "0x" + usdc.runtime_code().hex()
+    assert compiled["bytecode_runtime"] == "0x" + contract.code.hex()
 
 
 @pytest.mark.parametrize(

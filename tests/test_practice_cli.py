@@ -37,6 +37,8 @@ def test_the_network_survives_a_kill(owner, provider):
         "usdc_name": PRACTICE.usdc_name,
         "usdc_version": PRACTICE.usdc_version,
         "gateway_url": f"{origin}/v1",
+        "identity_registry": PRACTICE.identity_registry,
+        "reputation_registry": PRACTICE.reputation_registry,
     }
     port, node, buyer = origin.rpartition(":")[2], Node(ready["rpc_url"]), Account.create()
     assert "$5.00" in owner.do("practice", "faucet", buyer.address.lower(), "$5", "--port", port)

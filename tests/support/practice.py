@@ -21,6 +21,7 @@ from automaton.core.money import Usd
 from automaton.core.serving import listen, serving, url_of
 from automaton.practice import usdc
 from automaton.practice.answers import stand_in
+from automaton.practice.contracts import contracts
 from automaton.practice.facilitator import Facilitator
 from automaton.practice.http import ERROR_HANDLERS
 from automaton.practice.network import PracticeNetwork
@@ -35,6 +36,7 @@ class RpcError(Exception):
     def __init__(self, error):
         super().__init__(error["message"])
         self.code = error["code"]
+        self.data = error.get("data")
 
 
 class Node:
@@ -92,7 +94,7 @@ class RunningNetwork(Node):
 
 
 class Anvil(Node):
-    """With our token, and the SDK's facilitator on the SDK's own signer.
+    """With our contracts, and the SDK's facilitator on the SDK's own signer.
 
     Its time is the wall's plus all that `advance` added; `clock` tells it. It mines nothing when
     idle.
@@ -113,8 +115,10 @@ class Anvil(Node):
         for address in (self._minter, Account.from_key(relayer).address):
             self.rpc("anvil_setBalance", address, hex(10**30))
         self.rpc("anvil_impersonateAccount", self._minter)
-        self.rpc("anvil_setCode", network.usdc, "0x" + usdc.runtime_code().hex())
-        self._send(network.usdc, usdc.initialize(network, bytes.fromhex(self._minter[2:])))
+        for contract in contracts(network, bytes.fromhex(self._minter[2:])):
+            self.rpc("anvil_setCode", contract.address, "0x" + contract.code.hex())
+            if contract.setup:
+                self._send(contract.address, contract.setup)
         facilitator = Facilitator(FacilitatorWeb3Signer(relayer, self.rpc_url), self.clock, network)
         app = Starlette(routes=facilitator.routes, exception_handlers=ERROR_HANDLERS)
         self._server = ServerThread(app)

@@ -16,6 +16,7 @@ _MODULES = (
     *("watch", "talk", "life", "money", "create", "settings", "wallet", "approvals", "shop"),
     *("memory", "skills", "soul", "oversight", "secrets", "mcp", "screen", "practice"),
     "backup",
+    "identity",
     "family",
     "web",
     *("notify", "operating"),

@@ -89,6 +89,8 @@ def _announce(url: str, port: int, store: Path, upstream: str | None, as_json: b
         "usdc_name": PRACTICE.usdc_name,
         "usdc_version": PRACTICE.usdc_version,
         "gateway_url": f"{url}/v1",
+        "identity_registry": PRACTICE.identity_registry,
+        "reputation_registry": PRACTICE.reputation_registry,
     }
     if as_json:
         return print(to_json(facts))

@@ -16,8 +16,6 @@ from automaton.core.text import json_object
 if TYPE_CHECKING:
     import httpx2
 
-_MOST_REPLY_BYTES = 16 * 2**20
-
 
 class NoReplyError(AutomatonError):
     """The request may or may not have arrived."""
@@ -30,6 +28,7 @@ class Request:
     body: bytes = b""
     headers: Mapping[str, str] = field(default_factory=dict)
     timeout_seconds: float = 30
+    most_reply_bytes: int = 16 * 2**20
 
     @classmethod
     def posting(cls, url: str, value: object, **more: Any) -> "Request":
@@ -111,8 +110,9 @@ class Http:
             body = bytearray()
             async for chunk in reply.aiter_raw():
                 body += chunk
-                if len(body) > _MOST_REPLY_BYTES:
-                    raise NoReplyError(f"The reply is over {_MOST_REPLY_BYTES // 2**20} MB.")
+                if len(body) > (most := request.most_reply_bytes):
+                    size = f"{most // 2**20} MB" if most >= 2**20 else f"{most // 2**10} KB"
+                    raise NoReplyError(f"The reply is over {size}.")
             return Response(reply.status_code, bytes(body), dict(reply.headers))
 
     @cached_property

@@ -7,7 +7,8 @@ from eth_keys.datatypes import PrivateKey
 from eth_typing import Address
 
 from automaton.core.clock import Clock
-from automaton.practice import evm, usdc
+from automaton.practice import evm
+from automaton.practice.contracts import contracts
 from automaton.practice.evm import BASE_FEE_WEI, GAS_LIMIT, TIP_WEI, Call, Evm, RefusedError
 from automaton.practice.history import Block, History, Mined
 from automaton.practice.store import Store
@@ -21,15 +22,19 @@ class Chain:
     def __init__(self, store: Store, clock: Clock, network: Network) -> None:
         self.network = network
         self.history = History(store)
-        self.token = Address(bytes.fromhex(network.usdc[2:]))
+        self.token = _account(network.usdc)
         self._store = store
         self._clock = clock
         self._evm = Evm(store, self.history, network.chain_id)
         self._key = PrivateKey(store.secret("operator key"))
         self.operator = Address(self._key.public_key.to_canonical_address())
         """Mints for the faucet and pays the facilitator's gas."""
-        if self.history.is_empty():
-            self._create_genesis()
+        with store.transaction():
+            if self.history.is_empty():
+                self._create_genesis()
+            else:
+                block = self.next_block()
+                self._add_missing_contracts(block, self.state(block))
 
     def head(self) -> Block:
         """The latest block. If the clock has moved on since, an empty one is mined first."""
@@ -106,12 +111,22 @@ class Chain:
             return mined
 
     def _create_genesis(self) -> None:
-        with self._store.transaction():
-            genesis = Block(0, int(self._clock.now()))
-            state = self.state(genesis)
-            state.set_balance(self.operator, _OPERATOR_WEI)
-            state.set_code(self.token, usdc.runtime_code())
-            setup = usdc.initialize(self.network, minter=self.operator)
-            evm.run_call(state, Call(self.token, setup, sender=self.operator))
+        genesis = Block(0, int(self._clock.now()))
+        state = self.state(genesis)
+        state.set_balance(self.operator, _OPERATOR_WEI)
+        self._add_missing_contracts(genesis, state)
+
+    def _add_missing_contracts(self, block: Block, state: StateAPI) -> None:
+        known = {_account(each.address): each for each in contracts(self.network, self.operator)}
+        missing = [address for address in known if not state.get_code(address)]
+        for address in missing:
+            state.set_code(address, known[address].code)
+            if setup := known[address].setup:
+                evm.run_call(state, Call(address, setup, sender=self.operator))
+        if missing:
             state.persist()
-            self.history.add_block(genesis, state.state_root)
+            self.history.add_block(block, state.state_root)
+
+
+def _account(address: str) -> Address:
+    return Address(bytes.fromhex(address[2:]))

@@ -1,21 +1,12 @@
-"""The play token's code, and the calls that only its keeper makes.
-
-After a change to `usdc.vy`, run in this folder: `vyper -f bytecode_runtime usdc.vy > usdc.hex`.
-"""
+"""The calls that only the play token's keeper makes."""
 
 from collections.abc import Sequence
-from importlib.resources import files
 
 from eth_abi.abi import encode
 from eth_hash.auto import keccak
 
 from automaton.core.money import Usd
 from automaton.wallet.networks import Network
-
-
-def runtime_code() -> bytes:
-    compiled = files("automaton.practice").joinpath("usdc.hex").read_text()
-    return bytes.fromhex(compiled.strip().removeprefix("0x"))
 
 
 def initialize(network: Network, minter: bytes) -> bytes:

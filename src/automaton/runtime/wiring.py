@@ -31,6 +31,8 @@ from automaton.sandbox.files import Folder
 from automaton.sandbox.ports import Servers
 from automaton.sandbox.shell import Shell
 from automaton.shop.storefront import Storefront
+from automaton.social.identity.own_file import registration_endpoint
+from automaton.social.identity.registration import identity_task
 from automaton.tools.approved import ApprovedActions
 from automaton.tools.catalogue import BUILT_IN, Catalogue
 from automaton.tools.executor import Executor
@@ -82,8 +84,10 @@ class Parts:
         self.servers = Servers(core, shell)
         self.storefront = Storefront(core, bank, shell, worker, self.servers)
         self.notifier, self.metrics = Notifier(core), MetricsDoor(core)
+        self.storefront.endpoints.append(registration_endpoint(core, bank.wallet))
         beats = [
             tasks.chain(core, bank),
+            identity_task(core, bank),
             Task("orders", lambda _: self.storefront.office.tend()),
             tasks.distress(core, treasury.funds),
             tasks.reminder(core),

@@ -14,6 +14,7 @@ from automaton.tools import (
     family,
     finance,
     git,
+    identity,
     memory,
     packages,
     ports,
@@ -49,6 +50,7 @@ BUILT_IN = (
     *scheduling.TOOLS,
     *finance.TOOLS,
     *selling.TOOLS,
+    *identity.TOOLS,
     *self_editing.TOOLS,
     *skills.TOOLS,
     *soul.TOOLS,
@@ -61,7 +63,7 @@ BUILT_IN = (
 
 
 _WALLET_TOOLS = (finance.transfer_usdc, finance.x402_fetch, finance.check_usdc_balance)
-_NEED_A_NETWORK = {tool.name for tool in (*_WALLET_TOOLS, *selling.TOOLS)}
+_NEED_A_NETWORK = {tool.name for tool in (*_WALLET_TOOLS, *selling.TOOLS, *identity.TOOLS)}
 
 
 class Catalogue:

@@ -18,7 +18,7 @@ from automaton.treasury.reconciliation import Reconciler
 from automaton.wallet.chain import ChainError
 from automaton.wallet.connection import Connection, Wallet
 
-_BLOCK_SECONDS = 2
+BLOCK_SECONDS = 2
 T = TypeVar("T")
 
 
@@ -116,7 +116,7 @@ class Bank:
             payment = self.treasury.payments.get(payment.id)
             if payment.state is not State.OPEN or not waits_left:
                 break
-            await self._core.clock.sleep(_BLOCK_SECONDS)
+            await self._core.clock.sleep(BLOCK_SECONDS)
         return payment
 
     async def tend(self) -> None:
@@ -125,7 +125,7 @@ class Bank:
         await self.gas.book_fees(connection)
         own = (Kind.TRANSFER, Kind.REFUND, Kind.WITHDRAWAL)
         # A younger one is still being submitted, or waits for its confirmations.
-        patience = 4 * _BLOCK_SECONDS * (connection.network.confirmations + 1)
+        patience = 4 * BLOCK_SECONDS * (connection.network.confirmations + 1)
         stale = [
             payment
             for payment in self.treasury.payments.open(connection.network.name)

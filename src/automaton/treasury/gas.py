@@ -1,112 +1,147 @@
-"""Submitting a payment without a facilitator. Gas is counted in wei, outside the balance."""
+"""The gate for gas: the cap is checked, and a transaction signed and stored, all at once.
+
+Gas is counted in wei, outside the balance. Every transaction takes the nonce that the node names,
+so one that was never sent holds up no other. Whichever then loses its nonce is signed anew.
+"""
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from decimal import Decimal
+from functools import partial
 from typing import TYPE_CHECKING
 
 from automaton.core.base import Core
-from automaton.core.clock import DAY
+from automaton.core.clock import DAY, MINUTE
 from automaton.core.errors import AutomatonError
+from automaton.core.inbox import Reason
 from automaton.treasury.payments import Kind, Payment
-from automaton.wallet.signer import Signer
+from automaton.treasury.transactions import Outcome, Purpose, Transaction, Transactions
+from automaton.wallet.signer import Fee, Signer
 
 if TYPE_CHECKING:
     from automaton.wallet.connection import Connection
 
-_MIGRATIONS = [
-    """
-    CREATE TABLE gas (
-        id INTEGER PRIMARY KEY,
-        at REAL NOT NULL,
-        network TEXT NOT NULL,
-        payment INTEGER NOT NULL UNIQUE,
-        raw_transaction TEXT NOT NULL,
-        transaction_hash TEXT NOT NULL,
-        held_wei INTEGER NOT NULL,
-        paid_wei INTEGER
-    );
-    CREATE INDEX gas_by_time ON gas (network, at);
-    """
-]
 # USDC on Base takes up to about 100,000.
-_GAS_LIMIT = 150_000
+_PAYMENT_GAS = 150_000
 _WEI_PER_ETH = 10**18
+# A node may know that a nonce is spent before it can serve the receipt.
+LONGEST_LAG_SECONDS = 10 * MINUTE
 
 
 def eth(wei: int) -> str:
     return f"{(Decimal(wei) / _WEI_PER_ETH).normalize():f}"
 
 
+async def bid(connection: Connection) -> int:
+    """Twice the going price, so that the transaction is not left waiting."""
+    return 2 * await connection.chain.gas_price()
+
+
 class Gas:
     def __init__(self, core: Core) -> None:
-        core.database.migrate("gas", _MIGRATIONS)
         self._core = core
-        self._database = core.database
+        self.transactions = Transactions(core.database, core.clock)
 
     def spent_wei(self, network: str, since: float = 0) -> int:
         """Counting what is held."""
-        sql = "SELECT coalesce(paid_wei, held_wei) FROM gas WHERE network = ? AND at > ?"
-        return sum(row[0] for row in self._database.rows(sql, network, since))
+        return self.transactions.spent_wei(network, since)
+
+    def check_cap(self, network: str, wei: int) -> None:
+        cap = int(self._core.settings.treasury.max_gas_daily_eth * _WEI_PER_ETH)
+        spent = self.spent_wei(network, self._core.clock.now() - DAY)
+        if spent + wei > cap:
+            raise AutomatonError(
+                f"Gas of up to {eth(wei)} ETH is refused: "
+                f"treasury.max_gas_daily_eth allows {eth(max(cap - spent, 0))} now."
+            )
+
+    def hold(
+        self, network: str, purpose: Purpose, fee: Fee, sign: Callable[[Fee], tuple[str, str]]
+    ) -> Transaction:
+        """The only place where a transaction is signed. A wish that has one gets that one."""
+        with self._core.database.transaction():
+            if earlier := self.transactions.standing(network, purpose.intent):
+                return earlier
+            if purpose.capped:
+                self.check_cap(network, fee.most_wei)
+            transaction = self.transactions.add(
+                network, purpose, sign(fee), nonce=fee.nonce, wei=fee.most_wei
+            )
+            detail = f"transaction {transaction.hash} on {network}: {purpose.memo}"
+            self._core.audit.record("signature", detail)
+            return transaction
 
     async def affordable_price(self, connection: Connection, kind: Kind) -> int:
-        """Twice the going price, so that the transaction is not left waiting."""
-        price = 2 * await connection.chain.gas_price()
-        self._check_cap(connection, kind, price)
-        if await connection.chain.eth_balance(connection.address) < price * _GAS_LIMIT:
+        """For submitting a payment."""
+        price = await bid(connection)
+        if kind is not Kind.WITHDRAWAL:
+            self.check_cap(connection.network.name, price * _PAYMENT_GAS)
+        if await connection.chain.eth_balance(connection.address) < price * _PAYMENT_GAS:
             raise AutomatonError(
                 f"With no working facilitator the wallet pays its own gas. Send "
-                f"{eth(2 * price * _GAS_LIMIT)} ETH to {connection.address} on "
+                f"{eth(2 * price * _PAYMENT_GAS)} ETH to {connection.address} on "
                 f"{connection.network.title}, or set `chain.facilitator_url`."
             )
         return price
 
     async def submit(self, connection: Connection, signer: Signer, payment: Payment) -> None:
         """A payment gets one transaction. Submitting it again sends the same bytes."""
-        if self._raw(payment) is None:
+        purpose = Purpose(
+            intent=f"payment {payment.id}",
+            memo=f"Submit the {payment.kind} with {payment.receipt}",
+            is_payment=True,
+            capped=payment.kind is not Kind.WITHDRAWAL,
+        )
+        await self.book_fees(connection)
+        if (transaction := self.transactions.standing(payment.network, purpose.intent)) is None:
             price = await self.affordable_price(connection, payment.kind)
-            nonce = await connection.chain.next_nonce(connection.address)
-            with self._database.transaction():
-                if self._raw(payment) is None:
-                    self._hold(connection, signer, payment, price, nonce)
-        await connection.chain.broadcast(str(self._raw(payment)))
+            fee = Fee(await connection.chain.next_nonce(connection.address), _PAYMENT_GAS, price)
+            sign = partial(signer.sign_submission, payment.authorization, payment.signature)
+            transaction = self.hold(payment.network, purpose, fee, sign)
+        await connection.chain.broadcast(transaction.raw)
 
     async def book_fees(self, connection: Connection) -> None:
-        sql = "SELECT * FROM gas WHERE network = ? AND at > ? AND paid_wei IS NULL"
-        for row in self._database.rows(sql, connection.network.name, self._core.clock.now() - DAY):
-            paid = await connection.chain.fee_paid(row["transaction_hash"])
-            self._database.update("gas", row["id"], paid_wei=paid)
+        """Learns from confirmed blocks what became of the open transactions."""
+        now = self._core.clock.now()
+        # A payment's transaction is not sent again once the authorization has expired.
+        watched = [
+            transaction
+            for transaction in self.transactions.open(connection.network.name)
+            if not transaction.is_payment or transaction.at > now - DAY
+        ]
+        if not watched:
+            return
+        chain, missing = connection.chain, []
+        block = (await chain.confirmed_block()).number
+        for transaction in watched:
+            if (receipt := await chain.receipt(transaction.hash)) is None:
+                missing.append(transaction)
+            elif receipt.block <= block:
+                outcome = Outcome.MINED if receipt.succeeded else Outcome.REVERTED
+                self._resolve(transaction, outcome, receipt.fee_wei)
+        for transaction in missing:
+            if await self._is_displaced(connection, transaction, block):
+                self._resolve(transaction, Outcome.DISPLACED, 0)
 
-    def _hold(
-        self, connection: Connection, signer: Signer, payment: Payment, price: int, nonce: int
-    ) -> None:
-        self._check_cap(connection, payment.kind, price)
-        raw, transaction_hash = signer.sign_submission(
-            payment.authorization, payment.signature, nonce=nonce, gas=_GAS_LIMIT, price=price
-        )
-        self._database.insert(
-            "gas",
-            at=self._core.clock.now(),
-            network=payment.network,
-            payment=payment.id,
-            raw_transaction=raw,
-            transaction_hash=transaction_hash,
-            held_wei=price * _GAS_LIMIT,
-        )
-        self._core.audit.record(
-            "signature", f"transaction {transaction_hash} for {payment.receipt}"
-        )
+    def _resolve(self, transaction: Transaction, outcome: Outcome, paid_wei: int) -> None:
+        """A caller that reports a failure itself withdraws the news of it."""
+        with self._core.database.transaction():
+            # The owner's commands book fees too, from another process.
+            if self.transactions.get(transaction.id).outcome is not Outcome.OPEN:
+                return
+            self.transactions.resolve(transaction, outcome, paid_wei)
+            if outcome.failed and not transaction.is_payment:
+                text = f'Your transaction "{transaction.memo}" was {outcome}, and changed nothing.'
+                self._core.inbox.post(Reason.NEWS, text, slot=transaction.news_slot)
 
-    def _check_cap(self, connection: Connection, kind: Kind, price: int) -> None:
-        cap = int(self._core.settings.treasury.max_gas_daily_eth * _WEI_PER_ETH)
-        spent = self.spent_wei(connection.network.name, self._core.clock.now() - DAY)
-        if kind is not Kind.WITHDRAWAL and spent + price * _GAS_LIMIT > cap:
-            raise AutomatonError(
-                f"Gas of up to {eth(price * _GAS_LIMIT)} ETH is refused: "
-                f"treasury.max_gas_daily_eth allows {eth(max(cap - spent, 0))} now."
-            )
-
-    def _raw(self, payment: Payment) -> str | None:
-        sql = "SELECT raw_transaction FROM gas WHERE payment = ?"
-        raw: str | None = self._database.value(sql, payment.id)
-        return raw
+    async def _is_displaced(
+        self, connection: Connection, transaction: Transaction, block: int
+    ) -> bool:
+        if self.transactions.lost_its_nonce(transaction):
+            return True
+        # The owner may have used an export of the key elsewhere.
+        age = self._core.clock.now() - transaction.at
+        if transaction.nonce is None or age < LONGEST_LAG_SECONDS:
+            return False
+        return await connection.chain.next_nonce(connection.address, block) > transaction.nonce

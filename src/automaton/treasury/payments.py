@@ -46,7 +46,8 @@ _MIGRATIONS = [
     CREATE INDEX payments_by_seller ON payments (seller) WHERE seller IS NOT NULL;
     CREATE INDEX payments_transfers ON payments (id) WHERE kind = 'transfer';
     CREATE INDEX payments_unconcluded ON payments (id) WHERE NOT concluded AND seller IS NOT NULL;
-    """
+    """,
+    "CREATE INDEX payments_by_payee ON payments (payee, network, state) WHERE kind = 'purchase';",
 ]
 MOST_UNANSWERED = 3
 RECENT_PAYMENTS = 10
@@ -202,6 +203,11 @@ class Payments:
     def undelivered(self) -> list[Payment]:
         condition = "NOT concluded AND seller IS NOT NULL AND state = 'settled' AND reply IS NULL"
         return self._select(f"{condition} ORDER BY id")
+
+    def purchases_from(self, network: str, payee: Address, most: int) -> list[Payment]:
+        """The settled ones, newest first."""
+        condition = "kind = 'purchase' AND payee = ? AND network = ? AND state = 'settled'"
+        return self._select(f"{condition} ORDER BY id DESC LIMIT ?", payee, network, most)
 
     def transfers_in(self, turn: int) -> int:
         # The turn under way can only own the newest ones.

@@ -9,6 +9,7 @@ from automaton.core.errors import AutomatonError
 from automaton.core.http import Http, NoReplyError, Request
 from automaton.core.money import Usd
 from automaton.core.text import excerpt
+from automaton.wallet import erc8004
 from automaton.wallet.authorization import Authorization, word
 from automaton.wallet.networks import Network
 
@@ -27,6 +28,17 @@ class ChainError(AutomatonError):
 
 class NodeRefusedError(ChainError):
     """The node answered, but with an error."""
+
+
+class RevertedError(NodeRefusedError):
+    """The contract itself refused the call."""
+
+
+@dataclass(frozen=True)
+class Receipt:
+    block: int
+    succeeded: bool
+    fee_wei: int
 
 
 @dataclass(frozen=True)
@@ -49,7 +61,7 @@ class Transfer:
 class Chain:
     def __init__(self, http: Http, url: str, network: Network) -> None:
         self._http = http
-        self._url = url
+        self.url = url
         self._network = network
         self._verified = False
         self.latest_timestamp = 0
@@ -102,25 +114,38 @@ class Chain:
     async def gas_price(self) -> int:
         return await self._ask(_number, "eth_gasPrice")
 
-    async def next_nonce(self, address: Address) -> int:
-        return await self._ask(_number, "eth_getTransactionCount", address, "pending")
+    async def next_nonce(self, address: Address, block: int | None = None) -> int:
+        """Without a `block`, counting the transactions that wait at the node."""
+        when = "pending" if block is None else hex(block)
+        return await self._ask(_number, "eth_getTransactionCount", address, when)
+
+    async def estimate_gas(self, call: dict[str, str]) -> int:
+        return await self._ask(_number, "eth_estimateGas", call)
+
+    async def read(self, call: erc8004.Call, block: int) -> tuple[Any, ...]:
+        return await self._ask(call.function.decode, "eth_call", call.on(self._network), hex(block))
+
+    async def identities_minted(self, owner: Address, first: int, last: int) -> list[int]:
+        topics = [erc8004.REGISTERED_TOPIC, None, f"0x{word(owner).hex()}"]
+        return await self._logs(_agent_id, topics, first, last, self._network.identity_registry)
 
     async def broadcast(self, raw_transaction: str) -> None:
         await self._ask(str, "eth_sendRawTransaction", raw_transaction)
 
-    async def fee_paid(self, transaction: str) -> int | None:
-        """In wei. None until the transaction is in a block."""
-        return await self._ask(_fee, "eth_getTransactionReceipt", transaction)
+    async def receipt(self, transaction: str) -> Receipt | None:
+        """None until the transaction is in a block."""
+        return await self._ask(_receipt, "eth_getTransactionReceipt", transaction)
 
     async def _call_token(self, data: str, block: int) -> int:
         call = {"to": self._network.usdc, "data": data}
         return await self._ask(_number, "eth_call", call, hex(block))
 
     async def _logs(
-        self, read: Callable[[Any], T], topics: list[Any], first: int, last: int
+        self, read: Callable[[Any], T], topics: list[Any], first: int, last: int, of: str = ""
     ) -> list[T]:
-        token = self._network.usdc
-        wanted = {"address": token, "topics": topics, "fromBlock": hex(first), "toBlock": hex(last)}
+        """Of the token, unless another contract is named."""
+        blocks = {"fromBlock": hex(first), "toBlock": hex(last)}
+        wanted = {"address": of or self._network.usdc, "topics": topics, **blocks}
         return await self._ask(
             lambda logs: [read(log) for log in logs if not log.get("removed")],
             "eth_getLogs",
@@ -130,7 +155,7 @@ class Chain:
     async def _ask(self, read: Callable[[Any], T], method: str, *params: object) -> T:
         body = {"jsonrpc": "2.0", "id": 1, "method": method, "params": params}
         try:
-            request = Request.posting(self._url, body, timeout_seconds=_TIMEOUT_SECONDS)
+            request = Request.posting(self.url, body, timeout_seconds=_TIMEOUT_SECONDS)
             reply = await self._http.send(request)
             return read(reply.json_object()["result"])
         except NoReplyError as error:
@@ -138,9 +163,8 @@ class Chain:
             raise ChainError(f"The chain cannot be read. {error}") from None
         except (LookupError, TypeError, ValueError, AttributeError):
             said = excerpt(reply.text, 160)
-            raise NodeRefusedError(
-                f"The chain's node failed {method} ({reply.status}): {said}"
-            ) from None
+            refusal = RevertedError if "execution reverted" in said.lower() else NodeRefusedError
+            raise refusal(f"The chain's node failed {method} ({reply.status}): {said}") from None
 
 
 def _number(text: str) -> int:
@@ -171,9 +195,14 @@ def _use(log: dict[str, Any]) -> tuple[tuple[str, str], str]:
     return (_party(payer), nonce.lower()), log["transactionHash"].lower()
 
 
-def _fee(receipt: dict[str, str] | None) -> int | None:
+def _agent_id(log: dict[str, Any]) -> int:
+    return _number(log["topics"][1])
+
+
+def _receipt(receipt: dict[str, str] | None) -> Receipt | None:
     if receipt is None:
         return None
     # A rollup such as Base also charges for posting the transaction to Ethereum.
     posting = _number(receipt.get("l1Fee") or "0x0")
-    return _number(receipt["gasUsed"]) * _number(receipt["effectiveGasPrice"]) + posting
+    fee = _number(receipt["gasUsed"]) * _number(receipt["effectiveGasPrice"]) + posting
+    return Receipt(_number(receipt["blockNumber"]), bool(_number(receipt["status"])), fee)

@@ -1,4 +1,4 @@
-"""The chains that an agent can use, each with its one token."""
+"""The chains that an agent can use, each with its one token and its ERC-8004 registries."""
 
 from dataclasses import dataclass
 
@@ -19,7 +19,11 @@ class Network:
     facilitator_url: str | None
     confirmations: int
     """How many blocks must follow a block before it is believed."""
+    identity_registry: str
+    reputation_registry: str
     real_money: bool = False
+    is_local: bool = False
+    """Whether it runs on the owner's own machines, with a faucet beside its node."""
 
     @property
     def caip2(self) -> str:
@@ -37,6 +41,8 @@ BASE = Network(
     # Whom to trust with real payments is the owner's choice.
     facilitator_url=None,
     confirmations=3,
+    identity_registry="0x8004A169FB4a3325136EB29fA0ceB6D2e539a432",
+    reputation_registry="0x8004BAa17C55a88189AE136b182e5fdA19dE9b63",
     real_money=True,
 )
 BASE_SEPOLIA = Network(
@@ -49,6 +55,8 @@ BASE_SEPOLIA = Network(
     rpc_url="https://sepolia.base.org",
     facilitator_url="https://x402.org/facilitator",
     confirmations=3,
+    identity_registry="0x8004A818BFB912233c491871b3d84c89A494BD9e",
+    reputation_registry="0x8004B663056A597Dffe9eCcC1965A193B7388713",
 )
 # With a chain id of its own, nothing signed in practice is valid anywhere else.
 PRACTICE = Network(
@@ -61,5 +69,8 @@ PRACTICE = Network(
     rpc_url=f"http://127.0.0.1:{PRACTICE_PORT}/rpc",
     facilitator_url=f"http://127.0.0.1:{PRACTICE_PORT}/facilitator",
     confirmations=0,
+    identity_registry="0x4024020000000000000000000000000000000002",
+    reputation_registry="0x4024020000000000000000000000000000000003",
+    is_local=True,
 )
 NETWORKS = {network.name: network for network in (BASE, BASE_SEPOLIA, PRACTICE)}

@@ -1,18 +1,34 @@
 """Holds the key, and signs only what it knows: payments on one chain, and statements."""
 
 import sys
+from collections.abc import Mapping
+from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
 from automaton.core.address import Address
 from automaton.core.clock import Clock
 from automaton.core.errors import AutomatonError
+from automaton.wallet import erc8004
 from automaton.wallet.authorization import Authorization
 from automaton.wallet.networks import Network
 from automaton.wallet.signatures import text_digest
 from automaton.wallet.statements import Statement
 
 LONGEST_VALIDITY_SECONDS = 600
+
+
+@dataclass(frozen=True)
+class Fee:
+    """A transaction's place in the wallet's queue, and the most that it may burn."""
+
+    nonce: int
+    gas: int
+    price: int
+
+    @property
+    def most_wei(self) -> int:
+        return self.gas * self.price
 
 
 class Signer:
@@ -39,17 +55,26 @@ class Signer:
         return "0x" + (raw[:64] + bytes([raw[64] + 27])).hex()
 
     def sign_submission(
-        self, authorization: Authorization, signature: str, *, nonce: int, gas: int, price: int
+        self, authorization: Authorization, signature: str, fee: Fee
     ) -> tuple[str, str]:
         """A transaction that submits one of its own authorizations: raw, and its hash."""
         assert authorization.payer == self.address
+        call = {"to": self.network.usdc, "data": authorization.calldata(signature)}
+        return self._sign_transaction(call, fee)
+
+    def sign_registry_call(self, call: erc8004.Call, fee: Fee) -> tuple[str, str]:
+        if call.function not in erc8004.WRITES:
+            raise AutomatonError(f"The signer signs no call of {call.function.name}.")
+        return self._sign_transaction(call.on(self.network), fee)
+
+    def _sign_transaction(self, call: Mapping[str, object], fee: Fee) -> tuple[str, str]:
+        """It never carries ETH."""
         transaction = {
+            **call,
             "chainId": self.network.chain_id,
-            "to": self.network.usdc,
-            "data": authorization.calldata(signature),
-            "nonce": nonce,
-            "gas": gas,
-            "gasPrice": price,
+            "nonce": fee.nonce,
+            "gas": fee.gas,
+            "gasPrice": fee.price,
         }
         signed = account_library().sign_transaction(transaction, self._key.to_bytes())
         return signed.raw_transaction.to_0x_hex(), signed.hash.to_0x_hex()

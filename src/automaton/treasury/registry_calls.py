@@ -1,0 +1,112 @@
+"""Writes to the registries: sign once, send as often as it takes, and let the chain say."""
+
+from contextlib import suppress
+from functools import partial
+from urllib.parse import urljoin
+
+from automaton.core.base import Core
+from automaton.core.clock import DAY
+from automaton.core.errors import AutomatonError
+from automaton.core.http import NoReplyError, Request
+from automaton.treasury.bank import BLOCK_SECONDS, Bank
+from automaton.treasury.gas import bid, eth
+from automaton.treasury.transactions import Outcome, Purpose, Transaction
+from automaton.wallet.chain import ChainError
+from automaton.wallet.connection import Connection
+from automaton.wallet.erc8004 import Call
+from automaton.wallet.signer import Fee
+
+
+class RegistryCalls:
+    def __init__(self, core: Core, bank: Bank) -> None:
+        self._core = core
+        self._bank = bank
+        self.transactions = bank.gas.transactions
+
+    async def send(self, connection: Connection, call: Call, purpose: Purpose) -> Transaction:
+        """Raises unless it is mined. A repeat of a wish gets its earlier transaction."""
+        network, gas = connection.network, self._bank.gas
+        await gas.book_fees(connection)
+        if (transaction := self.transactions.standing(network.name, purpose.intent)) is None:
+            self._require_free_to_spend()
+            fee = await self._affordable_fee(connection, call)
+            sign = partial(self._bank.wallet.signer(network).sign_registry_call, call)
+            with self._core.database.transaction():
+                self._require_free_to_spend()
+                transaction = gas.hold(network.name, purpose, fee, sign)
+        trouble = await self._broadcast(connection, transaction)
+        sent = await self._confirm(connection, transaction)
+        if sent.outcome is Outcome.OPEN:
+            raise AutomatonError(
+                f"Transaction {sent.hash} is signed, but its outcome is unknown. It is resent "
+                f"until the chain decides, and asking again signs nothing new. {trouble}".strip()
+            )
+        if sent.outcome.failed:
+            self._core.inbox.withdraw(sent.news_slot)
+            raise AutomatonError(
+                f"Transaction {sent.hash} was {sent.outcome}, and changed nothing. Ask again."
+            )
+        return sent
+
+    def open(self, network: str) -> list[Transaction]:
+        return [each for each in self.transactions.open(network) if not each.is_payment]
+
+    async def resend(self, connection: Connection) -> None:
+        """The heartbeat's round."""
+        for transaction in self.open(connection.network.name):
+            await self._broadcast(connection, transaction)
+        await self._bank.gas.book_fees(connection)
+
+    def _require_free_to_spend(self) -> None:
+        treasury = self._bank.treasury
+        treasury.require_active()
+        if treasury.funds.frozen:
+            raise AutomatonError(f"The wallet spends no gas now. {treasury.funds.wallet_problem()}")
+
+    async def _affordable_fee(self, connection: Connection, call: Call) -> Fee:
+        chain, network, address = connection.chain, connection.network, connection.address
+        needed = await chain.estimate_gas(call.on(network) | {"from": address})
+        # The registry may have changed a little by the time that the transaction is mined.
+        gas, price = needed + needed // 4, await bid(connection)
+        self._bank.gas.check_cap(network.name, gas * price)
+        if network.is_local and await chain.eth_balance(address) < gas * price:
+            await self._draw_from_faucet(connection, gas * price)
+        if await chain.eth_balance(address) < gas * price:
+            raise AutomatonError(
+                f"This costs gas, and the wallet has too little ETH. Its owner can send "
+                f"{eth(2 * gas * price)} ETH to {address} on {network.title}."
+            )
+        return Fee(await chain.next_nonce(address), gas, price)
+
+    async def _draw_from_faucet(self, connection: Connection, wei: int) -> None:
+        wish = {"address": connection.address, "wei": str(wei)}
+        with suppress(NoReplyError):
+            url = urljoin(connection.chain.url, "faucet")
+            await self._bank.wallet.http.send(Request.posting(url, wish))
+
+    async def _broadcast(self, connection: Connection, transaction: Transaction) -> str:
+        """Safe to repeat, since a nonce is spent once. Returns what went wrong, if anything."""
+        if transaction.outcome is not Outcome.OPEN:
+            return ""
+        try:
+            with self._core.database.transaction():
+                self._require_free_to_spend()
+                if transaction.at <= self._core.clock.now() - DAY:
+                    # Its hold has left the cap's window, but its gas would be spent today.
+                    self._bank.gas.check_cap(transaction.network, transaction.wei)
+                    self.transactions.count_from_now(transaction)
+            await connection.chain.broadcast(transaction.raw)
+        except AutomatonError as error:
+            return str(error)
+        return ""
+
+    async def _confirm(self, connection: Connection, transaction: Transaction) -> Transaction:
+        """Waits as long as confirmation should take. It may still be open after that."""
+        for waits_left in range(2 * connection.network.confirmations, -1, -1):
+            with suppress(ChainError):
+                await self._bank.gas.book_fees(connection)
+            transaction = self.transactions.get(transaction.id)
+            if transaction.outcome is not Outcome.OPEN or not waits_left:
+                break
+            await self._core.clock.sleep(BLOCK_SECONDS)
+        return transaction
