@@ -36,7 +36,7 @@ _BIRTH = {
 _LATER = {
     Stage.STARTING: (Stage.HEALTHY, Stage.UNHEALTHY, Stage.STOPPED, Stage.FAILED),
     Stage.HEALTHY: (Stage.UNHEALTHY, Stage.STOPPED),
-    Stage.UNHEALTHY: (Stage.HEALTHY, Stage.STOPPED, Stage.FAILED),
+    Stage.UNHEALTHY: (Stage.HEALTHY, Stage.STOPPED),
     Stage.STOPPED: (Stage.STARTING, Stage.CLEANED_UP),
     Stage.FAILED: (Stage.CLEANED_UP,),
     Stage.CLEANED_UP: (),

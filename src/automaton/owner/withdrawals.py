@@ -82,7 +82,7 @@ def retire(core: Core, to: Address | None, passphrase: str | None) -> Taken:
 def clean_up(core: Core, name: str, passphrase: str | None) -> Taken:
     """One descendant and all below it. What they have left returns to its parent."""
     return _wind_up(
-        core, lambda reach: [named(reach.members, name)], None, passphrase, even_if_childless=True
+        core, lambda reach: [named(reach.register.listed(reach.below), name)], None, passphrase, even_if_childless=True
     )
 
 
