@@ -136,6 +136,33 @@ def test_a_rating_of_unknown_outcome_is_not_given_again(agent, seller, practice,
     assert (len(ratings(practice)), len(agent.json("identity")["transactions"])) == (1, 1)
 
 
+def test_a_reverted_rating_costs_gas_and_may_be_given_again(agent, seller, stranger, closing):
+    def let_the_buyer_operate(allowed):
+        stranger.send(stranger.identity, "setApprovalForAll(address,bool)", agent.address, allowed)
+
+    def turn_it_into_self_feedback(forward, body):
+        if b"sendRaw" in body:
+            let_the_buyer_operate(True)
+        return forward()
+
+    agent.use("x402_fetch", url=seller.url)
+    node = closing(Relay(agent.chain.url))
+    agent.set(chain__rpc_url=f"{node.origin}/rpc")
+    node.meddle = turn_it_into_self_feedback
+    assert "was reverted" in agent.use("give_feedback", agent_id=0, score=5)
+    assert agent.json("report")["gas_eth"] != "0"
+    node.meddle = None
+    assert "Self-feedback not allowed" in agent.use("give_feedback", agent_id=0, score=5)
+    let_the_buyer_operate(False)
+    assert agent.use("give_feedback", agent_id=0, score=5).startswith("Done")
+
+
+def test_a_rating_that_the_home_does_not_know_of_counts(agent, seller):
+    agent.use("x402_fetch", url=seller.url)
+    Registrant.with_key_of(agent).rate(0, 100)
+    assert "rated already" in agent.use("give_feedback", agent_id=0, score=5)
+
+
 def test_each_rater_counts_once_and_only_on_the_scale(agent, seller, practice, monkeypatch):
     loud, fair = Registrant(practice), Registrant(practice)
     for value in (100, 100, 100, 10**38, -5):

@@ -6,14 +6,10 @@ import threading
 from decimal import Decimal
 
 import pytest
-from eth_account import Account
 
-from automaton.core.base import Core
 from automaton.core.clock import DAY, HOUR, MINUTE
 from automaton.core.database import Database
-from automaton.core.home import Home
 from automaton.treasury import transactions
-from automaton.wallet.keys import Keyring
 from automaton.wallet.networks import BASE
 from tests.support.market import HTTP, Relay, new_address
 from tests.support.owner import SharedClock, wait_until
@@ -175,6 +171,13 @@ def test_gas_is_capped_and_none_is_spent_while_paused(agent, practice):
     assert agent.json("identity", "--register", "--yes")["agent_id"] == 0
 
 
+def test_a_frozen_wallet_spends_no_gas(agent, practice):
+    thief = Registrant.with_key_of(agent)
+    thief.send(practice.network.usdc, "transfer(address,uint256)", new_address(), 1)
+    assert "It is frozen" in agent.use("register_erc8004")
+    assert outcomes(agent) == []
+
+
 def test_a_lost_reply_registers_once(agent, node, practice):
     def go_down_after_sending(forward, body):
         reply = forward()
@@ -266,8 +269,7 @@ def test_a_payment_whose_nonce_a_registration_took_is_signed_anew(agent, node, p
 def test_the_owner_may_use_the_key_elsewhere(agent, node, practice):
     node.meddle = lose_sendings
     agent.use("register_erc8004")
-    key = Keyring(Core(Home.at(agent.home))).key("practice")
-    elsewhere = Registrant(practice, Account.from_key(key))
+    elsewhere = Registrant.with_key_of(agent)
     elsewhere.transact(new_address(), b"")
     node.meddle = None
     assert "outcome is unknown" in agent.use("register_erc8004")

@@ -7,8 +7,11 @@ import re
 from eth_abi import decode
 from eth_account import Account
 
+from automaton.core.base import Core
+from automaton.core.home import Home
 from automaton.practice.usdc import calldata
 from automaton.wallet.erc8004 import REGISTERED_TOPIC
+from automaton.wallet.keys import Keyring
 from tests.support.owner import wait_until
 from tests.support.provider import call
 
@@ -93,6 +96,11 @@ class Registrant:
         self.identity = chain.network.identity_registry
         self.reputation = chain.network.reputation_registry
         chain.faucet(self.address, "0", wei=10**18)
+
+    @classmethod
+    def with_key_of(cls, agent):
+        key = Keyring(Core(Home.at(agent.home))).key(agent.chain.network.name)
+        return cls(agent.chain, Account.from_key(key))
 
     def read(self, to, signature, gives, *values):
         asked = {"from": self.address, "to": to, "data": "0x" + _encoded(signature, values).hex()}

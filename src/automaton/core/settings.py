@@ -218,6 +218,8 @@ class Retention(Section):
         180, ge=30, le=36_500, description="Closed orders and purchases. The books keep the sums."
     )
     audit_days: int = Field(365, ge=30, le=36_500, description="Records in the audit log.")
+
+
 class AlertSettings(Section):
     runway_days: float = Field(
         3, ge=0, le=36_500, description="A shorter runway raises an alert; 0 for none."

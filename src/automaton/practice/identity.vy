@@ -2,8 +2,8 @@
 # pragma evm-version cancun
 """
 @title Practice identity registry
-@notice ERC-8004's identity registry, with its selectors, events and revert reasons. Of ERC-721 it
-        lacks `safeTransferFrom`. It has no constructor: place the runtime code anywhere.
+@notice ERC-8004's identity registry, with its selectors and events. Of ERC-721 it lacks
+        `safeTransferFrom`. It has no constructor: place the runtime code anywhere.
 """
 
 struct Entry:

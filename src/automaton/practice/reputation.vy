@@ -2,9 +2,9 @@
 # pragma evm-version cancun
 """
 @title Practice reputation registry
-@notice ERC-8004's reputation registry, with its selectors, events and revert reasons. Vyper's
-        lists have bounds, so a reading covers the first MOST matches. It has no constructor: place
-        the runtime code anywhere, then call `initialize`.
+@notice ERC-8004's reputation registry, with its selectors and events. Vyper's lists have bounds,
+        so a reading covers the first MOST matches. It has no constructor: place the runtime code
+        anywhere, then call `initialize`.
 """
 
 interface Identities:
