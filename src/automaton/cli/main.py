@@ -20,6 +20,7 @@ _MODULES = (
     "family",
     "web",
     *("notify", "operating"),
+    "conway",
 )
 
 

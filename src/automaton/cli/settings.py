@@ -96,9 +96,12 @@ def key(
       automaton key OPENAI_API_KEY
     """
     core = open_core(home)
-    secret = typer.prompt("Key", hide_input=True) if interactive() else sys.stdin.readline(8192)
-    actions.store_key(core, variable, secret)
+    actions.store_key(core, variable, read_key())
     show(f"Stored {variable} in {core.home.private}.")
+
+
+def read_key() -> str:
+    return str(typer.prompt("Key", hide_input=True) if interactive() else sys.stdin.readline(8192))
 
 
 def as_typed(value: object) -> str:

@@ -56,8 +56,10 @@ class Models(Section):
     low_compute: ModelName = Field("openai:gpt-5-mini", description="The model above $0.10.")
     critical: ModelName = Field("openai:gpt-4.1-nano", description="The model from $0.10 down.")
     fallback: ModelName | None = Field(None, description="Called while the tier's model fails.")
-    payment: Annotated[Literal["allowance", "x402"], AnyCase] = Field(
-        "allowance", description="`allowance`: your provider account. `x402`: the wallet, per call."
+    payment: Annotated[Literal["allowance", "x402", "conway"], AnyCase] = Field(
+        "allowance",
+        description="`allowance`: your provider account. `x402`: the wallet, per call. "
+        "`conway`: Conway Cloud credits, topped up from the wallet.",
     )
     base_url: Url | None = Field(
         None, description="An OpenAI-compatible server that serves every model named here."
@@ -154,8 +156,8 @@ class SandboxSettings(Section):
     network: Reach = Field(
         "public", description="What it may reach: `none`, `public`, hosts, or `public` and hosts."
     )
-    backend: Annotated[Literal["auto", "bubblewrap", "sandlock", "seatbelt"], AnyCase] = Field(
-        "auto", description="`auto` takes the first back end that passes its probe."
+    backend: Annotated[Literal["auto", "bubblewrap", "sandlock", "seatbelt", "conway"], AnyCase] = (
+        Field("auto", description="`auto` takes the first local back end that passes its probe.")
     )
     memory_mb: int = Field(
         2048, ge=64, le=1_048_576, description="Memory for a command and all that it starts."
@@ -173,6 +175,18 @@ class LineageSettings(Section):
     require_approval: bool = Field(True, description="Whether each birth waits for you.")
     host: Annotated[Literal["local"], AnyCase] = Field(
         "local", description="Where new children run."
+    )
+
+
+class ConwaySettings(Section):
+    api_url: Url = Field("https://api.conway.tech", description="Conway Cloud's control plane.")
+    domains_url: Url | None = Field(
+        None, description="Its domains service: api.conway.domains, or an `api_url` of your own."
+    )
+    sandbox_id: str | None = Field(
+        None,
+        pattern=r"^[\w-]{1,64}$",
+        description="Where `sandbox.backend = conway` runs commands.",
     )
 
 
@@ -276,6 +290,7 @@ class Settings(Section):
     lineage: LineageSettings = Field(default_factory=LineageSettings)
     alerts: AlertSettings = Field(default_factory=AlertSettings)
     metrics: MetricsSettings = Field(default_factory=MetricsSettings)
+    conway: ConwaySettings = Field(default_factory=ConwaySettings)
     mcp: dict[McpName, McpServer] = Field(
         {}, max_length=MOST_MCP_SERVERS, description="MCP servers by name: see `automaton mcp`."
     )

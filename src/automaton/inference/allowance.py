@@ -1,7 +1,9 @@
-"""A model call on the owner's provider account: hold the worst case, call, post the real cost."""
+"""A model call on allowance or credits: hold the worst case, call, post the real cost."""
 
 import asyncio
+from collections.abc import Callable
 
+from pydantic_ai import models
 from pydantic_ai.messages import ModelResponse
 
 from automaton.core.money import Usd
@@ -9,6 +11,7 @@ from automaton.inference.billing import LEAST_OUTPUT_TOKENS, Job, Reply, require
 from automaton.inference.conversation import likely_tokens
 from automaton.inference.faults import Fault, ModelFaultError
 from automaton.inference.providers import Providers
+from automaton.ledger.holds import Hold
 from automaton.treasury.gate import Treasury
 from automaton.treasury.payments import Kind, Spend
 
@@ -16,9 +19,19 @@ from automaton.treasury.payments import Kind, Spend
 async def call_on_allowance(job: Job, treasury: Treasury, providers: Providers) -> Reply:
     # Before the hold: connecting is slow the first time, and a crash during it should be free.
     client = providers.client(job.model)
+    return await call_prepaid(job, treasury, providers, client, treasury.hold_allowance)
+
+
+async def call_prepaid(
+    job: Job,
+    treasury: Treasury,
+    providers: Providers,
+    client: models.Model,
+    place_hold: Callable[..., Hold],
+) -> Reply:
     request, tariff, tab = job.request, job.tariff, job.tab
     worst = tariff.worst(request.most_tokens, job.max_tokens)
-    hold = treasury.hold_allowance(
+    hold = place_hold(
         Spend(Kind.THOUGHT, tab.account, worst, job.model.name),
         estimate=tariff.estimate(request.likely_tokens, min(job.max_tokens, LEAST_OUTPUT_TOKENS)),
     )

@@ -1,6 +1,8 @@
-"""What both ways of paying for a model call have in common."""
+"""What the ways of paying for a model call have in common."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Protocol
 
 from pydantic_ai.messages import ModelResponse
 
@@ -30,6 +32,16 @@ class Reply:
     model: str
     response: ModelResponse
     cost: Usd
+
+
+class Reseller(Protocol):
+    """Serves other makers' models for prepaid credits."""
+
+    def tariff(self, model: Model) -> Tariff:
+        """With its markup and rounding."""
+
+    async def call(self, sized: Callable[..., Job]) -> Reply:
+        """`sized(*rooms)` fits the call to every limit and to these, or raises OverLimitError."""
 
 
 def require_content(response: ModelResponse) -> None:

@@ -19,6 +19,8 @@ class Fault(Enum):
     OUTAGE = (2, 15 * MINUTE, "cannot be reached, or its server is failing.")
     QUOTA = (HOUR, 6 * HOUR, "is out of quota at the provider. Pay the provider, not the agent.")
     KEY = (HOUR, 6 * HOUR, "has no valid API key. Store one with `automaton key {variable}`.")
+    RESELLER_QUOTA = (HOUR, 6 * HOUR, "is out of quota at the reseller. More credits do not help.")
+    RESELLER_KEY = (HOUR, 6 * HOUR, "has no valid API key for the reseller.")
     UNKNOWN_MODEL = (HOUR, DAY, "is unknown to the provider. Name another with `automaton config`.")
     REJECTED = (MINUTE, 6 * HOUR, "rejected the request.")
     TOO_LONG = (MINUTE, 6 * HOUR, "has too small a context window for the request.")

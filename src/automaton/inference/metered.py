@@ -1,18 +1,21 @@
 """The one metered model call: which model, at what length, paid in which way."""
 
+from collections.abc import Callable
+from functools import partial
+
 from automaton.core.base import Core
 from automaton.core.errors import AutomatonError
 from automaton.core.money import Usd
 from automaton.inference.allowance import call_on_allowance
-from automaton.inference.billing import LEAST_OUTPUT_TOKENS, Job, Reply
+from automaton.inference.billing import LEAST_OUTPUT_TOKENS, Job, Reply, Reseller
 from automaton.inference.conversation import Request
 from automaton.inference.faults import Fault, ModelFaultError, Setback, Setbacks
 from automaton.inference.gateway import Gateway, list_price_within
 from automaton.inference.models import SUCCESSORS, Model, ladder
-from automaton.inference.prices import UnpricedError, tariff_of
+from automaton.inference.prices import Tariff, UnpricedError, tariff_of
 from automaton.inference.providers import Providers
 from automaton.treasury.bank import Bank
-from automaton.treasury.limits import Limit, OverLimitError
+from automaton.treasury.limits import Limit, OverLimitError, Room
 from automaton.treasury.tab import Tab
 from automaton.treasury.tiers import Tier
 
@@ -32,8 +35,12 @@ class HistoryRejectedError(AutomatonError):
 
 
 class Inference:
-    def __init__(self, core: Core, bank: Bank) -> None:
+    def __init__(
+        self, core: Core, bank: Bank, reseller: Callable[[], Reseller] | None = None
+    ) -> None:
+        """The reseller is asked for only while the settings name it."""
         self._core = core
+        self._reseller_on_demand = reseller
         self._treasury = bank.treasury
         self._providers = Providers(core)
         self._gateway = Gateway(core, bank, self._providers)
@@ -55,12 +62,12 @@ class Inference:
 
     def least_cost(self, request: Request, tier: Tier) -> Usd:
         """The money that the shortest answer from the cheapest working model needs."""
-        settings, now = self._core.settings.models, self._core.clock.now()
+        settings = self._core.settings.models
         models = ladder(settings, tier)
         if (setback := self._setbacks.holding(models[0])) and not settings.fallback:
             raise ModelUnavailableError(setback)
         least = min(settings.max_output_tokens, LEAST_OUTPUT_TOKENS)
-        return min(tariff_of(m, settings, now).worst(request.most_tokens, least) for m in models)
+        return min(self._tariff(m).worst(request.most_tokens, least) for m in models)
 
     async def _ask_or_fall_back(self, model: Model, request: Request, tab: Tab) -> Reply:
         asked = self._setbacks.holding(model) is None
@@ -106,15 +113,28 @@ class Inference:
         if self._core.settings.models.payment == "x402":
             await self._gateway.prepare()
             return await self._gateway.call(self._sized(model, request, tab))
+        if reseller := self._reseller():
+            return await reseller.call(partial(self._sized, model, request, tab))
         job = self._sized(model, request, tab)
         return await call_on_allowance(job, self._treasury, self._providers)
 
-    def _sized(self, model: Model, request: Request, tab: Tab) -> Job:
+    def _reseller(self) -> Reseller | None:
+        if not self._treasury.funds.credits_count:
+            return None
+        assert self._reseller_on_demand
+        return self._reseller_on_demand()
+
+    def _tariff(self, model: Model) -> Tariff:
+        if reseller := self._reseller():
+            return reseller.tariff(model)
+        return tariff_of(model, self._core.settings.models, self._core.clock.now())
+
+    def _sized(self, model: Model, request: Request, tab: Tab, *rooms: Room) -> Job:
         """Shrinks the output limit until there is money for the worst case."""
         settings = self._core.settings.models
-        tariff = tariff_of(model, settings, self._core.clock.now())
+        tariff = self._tariff(model)
         least = min(settings.max_output_tokens, LEAST_OUTPUT_TOKENS)
-        room = min(self._treasury.room_to_think(tab.account), tab.room)
+        room = min(self._treasury.room_to_think(tab.account), tab.room, *rooms)
         if (shortest := tariff.worst(request.most_tokens, least)) > room.left:
             raise OverLimitError(shortest, room)
         money = list_price_within(room.left) if settings.payment == "x402" else room.left

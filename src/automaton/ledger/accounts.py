@@ -4,6 +4,7 @@ ALLOWANCE = "assets:allowance"
 UPKEEP_OWED = "liabilities:upkeep"
 DEPOSITS = "equity:deposits"
 GRANTS = "equity:deposits:allowance"
+CREDIT_DEPOSITS = "equity:deposits:credits"
 TAKEN_BACK = "equity:withdrawals:allowance"
 WITHDRAWALS = "equity:withdrawals"
 INCOME = "income"
@@ -24,6 +25,15 @@ def is_under(account: str, parent: str) -> bool:
 
 def wallet(network: str) -> str:
     return f"assets:wallet:{network}"
+
+
+def credits_at_vendor(*, play: bool) -> str:
+    return f"assets:credits:{'practice' if play else 'conway'}"
+
+
+def top_ups(network: str) -> str:
+    """Paid from the wallet, and not yet seen as credits."""
+    return f"assets:top-ups:{network}"
 
 
 def owed_to_owner(network: str) -> str:

@@ -45,7 +45,9 @@ def profit_and_loss(books: Books, network: str, since: float = -math.inf) -> Pro
         revenue=revenue,
         expenses=expenses,
         profit=revenue - expenses,
-        deposits=-net(accounts.GRANTS) - in_wallet(accounts.DEPOSITS),
+        deposits=-net(accounts.GRANTS)
+        - net(accounts.CREDIT_DEPOSITS)
+        - in_wallet(accounts.DEPOSITS),
         withdrawals=net(accounts.TAKEN_BACK) + in_wallet(accounts.WITHDRAWALS),
         by_category=by_category,
         thinking_by_cause={cause: net(f"{accounts.INFERENCE}:{cause}") for cause in causes},

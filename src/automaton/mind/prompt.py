@@ -45,11 +45,7 @@ _PROGRAMS = ("python3", "node", "git", "gcc", "make", "jq", "sqlite3")
 
 
 async def instructions(facilities: Facilities, catalogue: list[str]) -> str:
-    core, shell_problem = facilities.core, None
-    try:
-        await facilities.shell.backend()
-    except SandboxError as error:
-        shell_problem = str(error)
+    core, shell = facilities.core, await _describe_shell(facilities)
     settings, persona = core.settings, load_persona(core)
     descent = facilities.family.kin.descent
     layers = (
@@ -68,11 +64,21 @@ async def instructions(facilities: Facilities, catalogue: list[str]) -> str:
             max_per_wake=settings.pace.max_per_wake,
             max_turns=settings.pace.max_turns,
             workspace=core.home.workspace,
-            shell=shell_problem or _shell(core),
+            shell=shell,
         ),
         f"# Catalogue\nMore tools, through use_tool: {', '.join(catalogue)}",
     )
     return "\n\n".join(layer for layer in layers if layer)
+
+
+async def _describe_shell(facilities: Facilities) -> str:
+    try:
+        if remote := facilities.shell.remote:
+            return remote.describe()
+        await facilities.shell.backend()
+    except SandboxError as error:
+        return str(error)
+    return _shell(facilities.core)
 
 
 def _shell(core: Core) -> str:

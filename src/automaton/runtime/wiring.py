@@ -27,6 +27,7 @@ from automaton.policy.rules import BASIC_RULES
 from automaton.runtime.metrics_door import MetricsDoor
 from automaton.runtime.notifier import Notifier
 from automaton.runtime.retention import retention
+from automaton.runtime.conway import ConwayPlug
 from automaton.sandbox.files import Folder
 from automaton.sandbox.ports import Servers
 from automaton.sandbox.shell import Shell
@@ -49,13 +50,14 @@ from automaton.treasury.bank import Bank
 
 class Parts:
     def __init__(self, core: Core, bank: Bank, tools: Sequence[ExtensionTool] = ()) -> None:
-        treasury, shell = bank.treasury, Shell(core)
-        journal, inference = Journal(core.database, core.clock), Inference(core, bank)
         passphrase = bank.wallet.keyring.passphrase_in_use
         self.family = FamilyLife(core, bank, lambda root: hosts_of(root, passphrase))
-        self.journal = journal
+        conway = ConwayPlug(core, bank)
+        treasury, shell = bank.treasury, Shell(core, conway.shell)
+        self.journal = journal = Journal(core.database, core.clock)
+        inference = Inference(core, bank, conway.reseller)
         self.mcp = McpServers(core, shell)
-        sources = [Extensions(inference, tools), McpTools(core, self.mcp), OwnTools(core)]
+        sources = [Extensions(inference, tools), McpTools(core, self.mcp), OwnTools(core), conway]
         delegate = delegate_tool(lambda: (aside, catalogue))
         catalogue: Catalogue = Catalogue(core, [*BUILT_IN, delegate], sources)
         self.catalogue = catalogue
@@ -96,6 +98,7 @@ class Parts:
             retention(core),
             alerts(core, treasury.funds),
             daily_digest(core),
+            conway.task(),
             daily_reflection(self.facilities),
         ]
         self.heartbeat = Heartbeat(core, treasury.survival, self.facilities.schedules, beats)

@@ -62,6 +62,10 @@ class Folder:
                 with suppress(FileNotFoundError):
                     os.unlink(draft, dir_fd=parent)
 
+    def remove(self, path: str) -> None:
+        with self._parent(path) as (parent, name):
+            os.unlink(name, dir_fd=parent)
+
     def keep_newest(self, folder: str, most: int) -> None:
         with self._parent(f"{folder}/any") as (parent, _), os.scandir(parent) as listing:
             files = [entry for entry in listing if entry.is_file(follow_symlinks=False)]

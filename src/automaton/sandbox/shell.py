@@ -10,6 +10,7 @@ from copy import copy
 from dataclasses import replace
 from pathlib import Path
 from secrets import token_hex
+from typing import Protocol
 
 from automaton.core.address_guard import Guard
 from automaton.core.base import Core
@@ -29,15 +30,32 @@ _BACKENDS: dict[str, Callable[[], Backend]] = {
     "seatbelt": Seatbelt,
 }
 _AUTOMATIC = ["seatbelt"] if sys.platform == "darwin" else ["bubblewrap", "sandlock"]
+_REMOTE = "conway"
 _PROBE_SECONDS = 20
 
 
+class RemoteShell(Protocol):
+    """Runs commands on another machine, which has a copy of the workspace."""
+
+    def describe(self) -> str:
+        """For the prompt. Raises if no command can run."""
+
+    async def run(self, command: str, timeout_seconds: float, given: bytes | None) -> Completed: ...
+
+
 class Shell:
-    def __init__(self, core: Core) -> None:
+    def __init__(self, core: Core, remote: Callable[[], RemoteShell] | None = None) -> None:
+        """The remote shell is asked for only while the settings name it."""
         self._core = core
+        self._remote_on_demand = remote
         self._proven: dict[str, Backend] = {}
         self._apart: Path | None = None
         self._offline = False
+
+    @property
+    def remote(self) -> RemoteShell | None:
+        chosen = self._core.settings.sandbox.backend == _REMOTE
+        return self._remote_on_demand() if chosen and self._remote_on_demand else None
 
     def apart(self, folder: Path, *, offline: bool = False) -> "Shell":
         """A shell for a stranger's work, which sees `folder` and nothing else of the agent's."""
@@ -55,8 +73,10 @@ class Shell:
         service: str | None = None,
     ) -> Completed:
         """The agent's shell takes names of its `secrets`; one apart gets all of a `service`'s."""
-        backend = await self.backend()
         stored = Vault(self._core.home).read()
+        if (remote := self.remote) and not (self._apart or secrets or service):
+            return _without_secrets(await remote.run(command, timeout_seconds, given), stored)
+        backend = await self.backend()
         confinement = self._connected(self._lent(stored, secrets, service))
         done = await run_confined(backend, confinement, command, timeout_seconds, given)
         return _without_secrets(done, stored)
@@ -91,6 +111,11 @@ class Shell:
 
     async def backend(self) -> Backend:
         choice = self._core.settings.sandbox.backend
+        if choice == _REMOTE:
+            raise SandboxError(
+                "Secrets, servers and work for strangers need a local sandbox, and sandbox.backend "
+                f"is {choice}. Nothing ran."
+            )
         if choice not in self._proven:
             self._proven[choice] = await self._find(_AUTOMATIC if choice == "auto" else [choice])
         return self._proven[choice]

@@ -5,6 +5,7 @@ import math
 from automaton.core.base import Core
 from automaton.core.clock import DAY
 from automaton.core.errors import AutomatonError
+from automaton.core.fields import is_local
 from automaton.core.money import ZERO, Usd
 from automaton.ledger import accounts
 from automaton.ledger.books import Books
@@ -34,8 +35,27 @@ class Funds:
     @property
     def wallet_counts(self) -> bool:
         """Play money counts only where thinking is paid in play money."""
+        if self.credits_count:
+            return self.wallet_buys_credits
         network = NETWORKS.get(self.network)
         return network is not None and (network.real_money or not self.allowance_counts)
+
+    @property
+    def credits(self) -> str:
+        return accounts.credits_at_vendor(play=self._credits_are_play)
+
+    @property
+    def credits_count(self) -> bool:
+        return self._core.settings.models.payment == "conway"
+
+    @property
+    def wallet_buys_credits(self) -> bool:
+        network = NETWORKS.get(self.network)
+        return network is not None and (network.real_money or self._credits_are_play)
+
+    @property
+    def _credits_are_play(self) -> bool:
+        return is_local(self._core.settings.conway.api_url)
 
     @property
     def allowance_counts(self) -> bool:
@@ -50,9 +70,11 @@ class Funds:
 
     def purses(self) -> list[str]:
         """The accounts that make up the balance: what can pay for thinking, and what is owed."""
-        allowance = [accounts.ALLOWANCE] if self.allowance_counts else []
+        prepaid = [accounts.ALLOWANCE] if self.allowance_counts else []
+        if self.credits_count:
+            prepaid = [self.credits] + [accounts.top_ups(self.network)] * self.wallet_counts
         wallet = self._wallet_and_debts() if self.wallet_counts else []
-        return [*allowance, *wallet, accounts.UPKEEP_OWED]
+        return [*prepaid, *wallet, accounts.UPKEEP_OWED]
 
     def every_purse(self) -> dict[str, Usd]:
         """Those too that do not count now, such as the wallets of earlier networks."""
@@ -129,6 +151,7 @@ class Funds:
     def deposited(self, since: float) -> Usd:
         """Into the purses that count."""
         sources = [accounts.GRANTS] if self.allowance_counts else []
+        sources += [accounts.CREDIT_DEPOSITS] if self.credits_count else []
         sources += [self.here(accounts.DEPOSITS)] if self.wallet_counts else []
         return -sum((self.books.net(source, since=since) for source in sources), ZERO)
 

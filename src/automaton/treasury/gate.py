@@ -13,8 +13,8 @@ from automaton.ledger.holds import Hold
 from automaton.policy.approvals import ApprovalNeededError, Approvals
 from automaton.treasury.allowance_moves import AllowanceMoves
 from automaton.treasury.funds import Funds
-from automaton.treasury.limits import OverLimitError, Room, Situation, tightest
 from automaton.treasury.lost_time import LostTime
+from automaton.treasury.limits import Limit, OverLimitError, Room, Situation, tightest
 from automaton.treasury.payments import MOST_UNANSWERED, Kind, Payment, Payments, Spend
 from automaton.treasury.permits import Permits
 from automaton.treasury.relatives import Relatives
@@ -66,6 +66,25 @@ class Treasury:
                 estimate=estimate,
             )
 
+    def hold_credits(self, spend: Spend, *, estimate: Usd | None = None) -> Hold:
+        """For a model call or a purchase that prepaid credits pay for."""
+        funds = self.funds
+        with self._core.database.transaction():
+            self.check(spend)
+            if spend.amount > (free := funds.free(funds.credits)):
+                raise OverLimitError(spend.amount, Room(free, Limit.BALANCE))
+            self._require_approval(spend)
+            self._count(spend)
+            if spend.kind is Kind.CLOUD:
+                self._core.audit.record("credits", f"{spend.amount} held for {spend.memo}")
+            return funds.holds.place(
+                spend.amount,
+                debit=spend.account,
+                credit=funds.credits,
+                memo=spend.memo,
+                estimate=estimate,
+            )
+
     def authorize(
         self,
         spend: Spend,
@@ -98,8 +117,7 @@ class Treasury:
                 )
             self.check(spend)
             self._require_approval(spend)
-            if spend.leaves_the_family and Relatives.known_to(core.database).parent:
-                self.permits.use(spend.amount)
+            self._count(spend)
             authorization = Authorization(
                 payer=signer.address,
                 payee=spend.payee,
@@ -180,6 +198,13 @@ class Treasury:
         if spend.amount > room.left:
             raise OverLimitError(spend.amount, room)
 
+    def _count(self, spend: Spend) -> None:
+        """Against the limits that the books do not show."""
+        if spend.leaves_the_family and Relatives.known_to(self._core.database).parent:
+            self.permits.use(spend.amount)
+        if spend.kind is Kind.CLOUD:
+            self.payments.note_cloud_spend(spend)
+
     def _require_approval(self, spend: Spend) -> None:
         """After the limits, so that the owner is not asked about what cannot happen anyway."""
         if spend.approval is not None:
@@ -189,7 +214,10 @@ class Treasury:
         network = "allowance" if spend.from_allowance else self.funds.network
         terms = {"amount": spend.amount.decimal, "payee": str(spend.payee), "network": network}
         if reason := self._reason_to_ask(spend):
-            action = f"Pay {spend.amount} to {spend.payee} on {network}: {spend.memo}"
+            way = "in credits" if spend.from_credits else f"to {spend.payee} on {network}"
+            action = f"Pay {spend.amount} {way}: {spend.memo}"
+            if spend.kind is Kind.CLOUD:
+                terms["for"] = str(spend.intent)
             raise ApprovalNeededError(action, reason, terms)
         if spend.kind in (Kind.TRANSFER, Kind.PURCHASE):
             # It may have been asked for before the owner listed the payee.
@@ -197,7 +225,9 @@ class Treasury:
 
     def _reason_to_ask(self, spend: Spend) -> str | None:
         limits = self._core.settings.treasury
-        if spend.kind is Kind.TRANSFER:
+        if spend.kind is Kind.TRANSFER or (spend.kind is Kind.CLOUD and not spend.ordered):
+            if spend.payee is None:
+                return "it is rented, and bills until it is deleted"
             children = Relatives.known_to(self._core.database).children
             if spend.payee not in (*limits.payees, *children):
                 return "the payee is not in treasury.payees"

@@ -39,6 +39,7 @@ class Limit(StrEnum):
     PACE = "pace.daily_share"
     STRANGERS = "pace.strangers_daily"
     INFERENCE_DAILY = "treasury.max_inference_daily"
+    FREE = "free USDC"
     X402_PAYMENT = "treasury.max_x402_payment"
     SINGLE = "treasury.max_single_transfer"
     HOURLY = "treasury.max_hourly_transfer"
@@ -84,6 +85,8 @@ class Situation:
     def purse(self) -> Usd:
         """The one that the money is sent from, less its debts and holds."""
         funds = self.funds
+        if self.spend.from_credits:
+            return funds.free(funds.credits)
         return funds.unspent_allowance() if self.spend.from_allowance else funds.sendable()
 
 
@@ -121,22 +124,27 @@ def _inference_daily(s: Situation) -> Usd:
 
 
 def _per_turn(s: Situation) -> Usd | None:
-    turn = s.spend.turn
-    made = 0 if turn is None else s.payments.transfers_in(turn) + s.moves.made_in(turn)
+    if (turn := s.spend.turn) is None:
+        made = 0
+    else:
+        in_the_cloud = sum(each == turn for _, each in s.payments.cloud_spends())
+        made = s.payments.transfers_in(turn) + s.moves.made_in(turn) + in_the_cloud
     return ZERO if made >= s.settings.treasury.max_transfers_per_turn else None
 
 
 def _cooldown(s: Situation) -> Usd | None:
-    last = max(filter(None, (s.payments.last_transfer_at(), s.moves.last_at())), default=None)
+    moments = (s.payments.last_transfer_at(), s.moves.last_at(), *dict(s.payments.cloud_spends()))
+    last = max(filter(None, moments), default=None)
     cooldown = s.settings.treasury.transfer_cooldown_seconds
     return ZERO if cooldown and last is not None and s.now < last + cooldown else None
 
 
-_THOUGHT, _PURCHASE, _TRANSFER = (Kind.THOUGHT,), (Kind.PURCHASE,), (Kind.TRANSFER,)
+_THOUGHT, _PURCHASE, _TRANSFER = (Kind.THOUGHT,), (Kind.PURCHASE,), (Kind.TRANSFER, Kind.CLOUD)
 RULES = (
     Rule(Limit.BALANCE, _THOUGHT, "the balance, less holds", lambda s: s.funds.for_thinking()),
     Rule(Limit.INFERENCE_DAILY, _THOUGHT, "all thinking in 24 hours", _inference_daily),
     Rule(Limit.PACE, _THOUGHT, "unasked thinking in 24 hours", _pace),
+    Rule(Limit.FREE, (Kind.TOP_UP,), "the wallet, less its debts and holds", Situation.purse),
     Rule(
         Limit.STRANGERS,
         _THOUGHT,

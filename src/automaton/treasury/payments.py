@@ -57,6 +57,8 @@ class Kind(StrEnum):
     THOUGHT = "thought"
     PURCHASE = "purchase"
     TRANSFER = "transfer"
+    TOP_UP = "top-up"  # Credits to think on.
+    CLOUD = "cloud"  # Sandboxes, domains and credits that the agent chooses to buy or give.
     REFUND = "refund"
     WITHDRAWAL = "withdrawal"
     SALE = "sale"  # The only incoming kind.
@@ -85,13 +87,17 @@ class Spend:
     approval: int | None = None
     from_allowance: bool = False
     """A transfer to a child that moves allowance, not USDC."""
+    from_credits: bool = False
+    """Paid out of prepaid credits, and not out of the wallet."""
+    ordered: bool = False
+    """By the owner, who need not be asked again."""
     by_descendant: bool = False
     """The root judges it by the caps that cover the family, and by no other limit."""
 
     @property
     def leaves_the_family(self) -> bool:
         funding = is_under(self.account, TO_CHILDREN)
-        return self.kind in (Kind.PURCHASE, Kind.TRANSFER) and not funding
+        return self.kind in (Kind.PURCHASE, Kind.TRANSFER, Kind.CLOUD) and not funding
 
 
 @dataclass(frozen=True)
@@ -218,6 +224,14 @@ class Payments:
         sql = "SELECT at FROM payments WHERE kind = 'transfer' ORDER BY id DESC LIMIT 1"
         at: float | None = self._database.value(sql)
         return at
+
+    def cloud_spends(self) -> list[tuple[float, int | None]]:
+        """When, and in which turn. Kept apart, since those paid in credits sign nothing."""
+        return list(map(tuple, self._database.recall("cloud_spends") or []))
+
+    def note_cloud_spend(self, spend: Spend) -> None:
+        recent = [*self.cloud_spends(), (self._clock.now(), spend.turn)]
+        self._database.keep("cloud_spends", recent[-RECENT_PAYMENTS:])
 
     def resolve(self, payment: Payment, state: State, transaction_hash: str | None = None) -> None:
         assert self.get(payment.id).state is State.OPEN, f"payment {payment.id} resolved twice"

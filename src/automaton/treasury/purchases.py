@@ -76,7 +76,7 @@ class Purchases:
             approval=approval.id if approval else None,
         )
         if approval:
-            _require_same_terms(approval, offer, connection.network.name)
+            require_same_terms(approval, offer, connection.network.name)
         signer = self._bank.wallet.signer(connection.network)
         try:
             payment = await self._bank.permitted(
@@ -136,7 +136,7 @@ class Purchases:
         return Fetched(text, payment, delivered=payment.reply is not None), refused
 
 
-def _require_same_terms(approval: Approval, offer: x402.Offer, network: str) -> None:
+def require_same_terms(approval: Approval, offer: x402.Offer, network: str) -> None:
     terms = approval.terms
     if (offer.payee, network) != (terms["payee"], terms["network"]):
         raise AutomatonError(

@@ -1,0 +1,1 @@
+"""Conway Cloud: an optional back end for thinking, commands, domains and children."""

@@ -1,0 +1,54 @@
+"""All of Conway Cloud for one agent."""
+
+from contextlib import suppress
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from automaton.conway.client import Client
+from automaton.conway.credits import FLOOR, Credits
+from automaton.conway.domains import Domains
+from automaton.conway.sandboxes import Sandboxes
+from automaton.conway.shell import ConwayShell
+from automaton.conway.spending import CreditPurchases
+from automaton.conway.top_ups import TopUps
+from automaton.core.base import Core
+from automaton.core.clock import MINUTE
+from automaton.core.errors import AutomatonError
+from automaton.treasury.bank import Bank
+
+if TYPE_CHECKING:
+    from automaton.conway.thinking import Thinking
+
+_IDLE_READING_SECONDS = 10 * MINUTE
+
+
+class Conway:
+    def __init__(self, core: Core, bank: Bank) -> None:
+        self.core = core
+        self.bank = bank
+        self.client = Client(core, bank.wallet.http)
+        self.purchases = CreditPurchases(core, bank.treasury)
+        self.credits = Credits(core, bank.treasury, self.client, self.purchases)
+        self.top_ups = TopUps(core, bank, self.client, self.credits)
+        self.sandboxes = Sandboxes(core, self.client, self.credits, self.purchases)
+        self.domains = Domains(core, bank, self.client)
+        self.shell = ConwayShell(core, self.client)
+
+    @cached_property
+    def thinking(self) -> "Thinking":
+        from automaton.conway.thinking import (
+            Thinking,
+        )  # The owner's commands load no model library.
+
+        return Thinking(self.core, self.bank.treasury, self.client, self.credits, self.top_ups)
+
+    async def tend(self) -> None:
+        """The heartbeat's round. It buys nothing, and an unreadable balance has its own notice."""
+        awaited = self.credits.unfinished_top_up or self.purchases.open
+        broke = self.bank.treasury.funds.credits_count and self.credits.free < FLOOR
+        with suppress(AutomatonError):
+            await self.credits.sync(
+                unless_fresher_than=0 if awaited or broke else _IDLE_READING_SECONDS
+            )
+            await self.top_ups.tend()
+            await self.sandboxes.adopt()

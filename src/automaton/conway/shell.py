@@ -1,0 +1,134 @@
+"""Commands in a Conway sandbox. Whatever fails, none runs on this machine."""
+
+import asyncio
+import json
+import shlex
+from contextlib import suppress
+from importlib import resources
+from secrets import token_hex
+from typing import Any
+
+from pydantic import Base64Bytes, Field, ValidationError
+
+from automaton.conway import runner
+from automaton.conway.api import certainly_undone
+from automaton.conway.client import Client
+from automaton.conway.mirror import Mirror
+from automaton.conway.wire import Wire
+from automaton.core.address_guard import Guard
+from automaton.core.base import Core
+from automaton.core.errors import AutomatonError
+from automaton.core.text import excerpt
+from automaton.sandbox.command import Completed
+from automaton.sandbox.confinement import SandboxError
+
+_DESCRIPTION = """\
+Commands run in a Conway sandbox (Ubuntu, with the internet), each in a fresh shell in a copy of \
+the workspace. No process outlives its command. Files over 2 MB, .git and installed packages stay \
+there, where only exec sees them."""
+_OVERHEAD_SECONDS = 60
+_STOP_SECONDS = 4
+
+
+class _Report(Wire):
+    missing: list[str] = Field([])
+    exit_status: int | None = None
+    cut_short: str | None = None
+    output: Base64Bytes = b""
+    errors: Base64Bytes = b""
+    written: dict[str, Base64Bytes] = Field({}, max_length=runner.MOST_FILES)
+    deleted: list[str] = Field([])
+
+
+class ConwayShell:
+    def __init__(self, core: Core, client: Client) -> None:
+        self._core = core
+        self._client = client
+        self._runner = resources.files(__package__).joinpath("runner.py").read_text("utf-8")
+        # Two commands at once would each undo the other's files.
+        self._one_at_a_time = asyncio.Lock()
+
+    def describe(self) -> str:
+        self._chosen()
+        self._require_open_network()
+        return _DESCRIPTION
+
+    async def run(self, command: str, timeout_seconds: float, given: bytes | None) -> Completed:
+        return await self.run_in(self._chosen(), command, timeout_seconds, given)
+
+    async def run_in(
+        self, sandbox: str, command: str, seconds: float, given: bytes | None = None
+    ) -> Completed:
+        self._require_open_network()
+        order = {
+            "command": command,
+            "seconds": seconds,
+            "given": None if given is None else runner.encoded(given),
+        }
+        async with self._one_at_a_time:
+            mirror = Mirror(self._core, sandbox)
+            await asyncio.to_thread(mirror.survey)
+            report = await self._deliver(sandbox, mirror, mirror.changed, order)
+            if report.missing:
+                report = await self._deliver(sandbox, mirror, report.missing, order)
+            if report.exit_status is None:
+                names = excerpt(", ".join(report.missing), 200)
+                raise SandboxError(
+                    f"Nothing ran, since these cannot be put in the sandbox: {names}"
+                )
+            mirror.take_in(report.written, report.deleted)
+        return Completed(report.exit_status, report.output, report.errors, report.cut_short)
+
+    async def _deliver(
+        self, sandbox: str, mirror: Mirror, names: list[str], order: dict[str, Any]
+    ) -> _Report:
+        """The command goes with the last of the files."""
+        *earlier, last = mirror.batches(names)
+        common = {"home": str(self._core.home.root), "delete": mirror.deleted}
+        for batch in earlier:
+            await self._send(sandbox, common | {"write": batch, "digests": {}, "command": None})
+        return await self._send(
+            sandbox, common | {"write": last, "digests": mirror.digests} | order
+        )
+
+    async def _send(self, sandbox: str, job: dict[str, Any]) -> _Report:
+        stem, sent = f"/tmp/automaton-{token_hex(8)}", False
+        # The runner comes each time, so that a command cannot leave a broken one behind.
+        start = f"python3 -I -c {shlex.quote(self._runner)} {stem}.json"
+        try:
+            await self._client.write_file(sandbox, f"{stem}.json", json.dumps(job))
+            sent = True
+            ran = await self._client.exec(sandbox, start, job.get("seconds", 0) + _OVERHEAD_SECONDS)
+        except asyncio.CancelledError:
+            await self._interrupt(sandbox, stem)
+            raise
+        except AutomatonError as error:
+            doubt = "may have run" if sent and not certainly_undone(error) else "did not run"
+            raise SandboxError(f"The command {doubt} in the Conway sandbox. {error}") from None
+        try:
+            return _Report.model_validate_json(ran.stdout)
+        except ValidationError:
+            said = excerpt(ran.stderr[-400:] or ran.stdout, 400)
+            raise SandboxError(
+                f"The Conway sandbox gave no result for the command. {said}"
+            ) from None
+
+    async def _interrupt(self, sandbox: str, stem: str) -> None:
+        """At a stop. If this fails too, the runner still ends the command on time."""
+        command = f'rm -f {stem}.json; kill "$(cat {stem}.pid)"'
+        with suppress(AutomatonError):
+            await self._client.exec(sandbox, command, _STOP_SECONDS)
+
+    def _chosen(self) -> str:
+        if sandbox := self._core.settings.conway.sandbox_id:
+            return sandbox
+        raise SandboxError(
+            "There is no shell, because conway.sandbox_id is not set. The owner can rent a sandbox "
+            "with `automaton conway sandbox create`."
+        )
+
+    def _require_open_network(self) -> None:
+        if not Guard.of(self._core.settings.sandbox.network).public:
+            raise SandboxError(
+                "No command runs at Conway, which cannot keep one to the owner's sandbox.network."
+            )

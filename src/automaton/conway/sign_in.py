@@ -1,0 +1,66 @@
+"""Sign-In with Ethereum, and the API key that it yields."""
+
+import hashlib
+
+from automaton.conway.api import Api, NotSentError, RefusedError, parsed
+from automaton.conway.signing import Identity, Site
+from automaton.conway.wire import NewKey, Nonce, Session
+from automaton.core.address import Address
+from automaton.core.base import Core
+from automaton.core.clock import Clock, backoff
+from automaton.core.errors import AutomatonError
+from automaton.core.http import NoReplyError
+
+KEY_VARIABLE = "CONWAY_API_KEY"
+_STATEMENT = "Sign in to Conway as an Automaton to provision an API key."
+_ATTEMPTS = 3
+
+
+async def open_session(api: Api, prefix: str, site: Site, identity: Identity, clock: Clock) -> str:
+    """A bearer token. A nonce works once, so every attempt starts from a new one."""
+    failures: list[AutomatonError] = []
+    while len(failures) < _ATTEMPTS:
+        try:
+            reply = await api.ask(api.request("POST", f"{prefix}/nonce"), repeatable=False)
+            proof = identity.sign_in(site, parsed(Nonce, reply).nonce, clock.now())
+            reply = await api.ask(api.request("POST", f"{prefix}/verify", proof), repeatable=False)
+            return f"Bearer {parsed(Session, reply).access_token}"
+        except (NoReplyError, RefusedError) as error:
+            failures.append(error)
+            if isinstance(error, RefusedError) and error.status in (400, 403):
+                break
+        if len(failures) < _ATTEMPTS:
+            await clock.sleep(backoff(len(failures), first=1, longest=30))
+    # Later failures are often only its consequences.
+    raise AutomatonError(f"Signing in failed. {failures[0]}")
+
+
+async def provision_key(api: Api, identity: Identity, clock: Clock) -> str:
+    site = Site("conway.tech", f"{api.url}/v1/auth/verify", _STATEMENT)
+    token = await open_session(api, "/v1/auth", site, identity, clock)
+    request = api.request("POST", "/v1/auth/api-keys", {"name": "conway-automaton"}, token=token)
+    return parsed(NewKey, await api.ask(request, repeatable=False)).key
+
+
+def api_key(core: Core) -> str:
+    key = core.home.secret(KEY_VARIABLE)
+    if not key or not (key.isascii() and key.isprintable()):
+        raise NotSentError("There is no Conway key. Get one with `automaton conway login`.")
+    return key
+
+
+def keep_account(core: Core, key: str, account: Address) -> None:
+    core.database.keep("conway:account", {"address": account, "key": _fingerprint(key)})
+    core.audit.record("owner", f"{KEY_VARIABLE} is the key of the account {account}")
+
+
+def account_of_key(core: Core) -> Address | None:
+    """Whose credits the key in use spends. A top-up for any other address would be lost."""
+    known, key = core.database.recall("conway:account"), core.home.secret(KEY_VARIABLE)
+    return (
+        Address(known["address"]) if known and key and known["key"] == _fingerprint(key) else None
+    )
+
+
+def _fingerprint(key: str) -> str:
+    return hashlib.sha256(key.encode()).hexdigest()

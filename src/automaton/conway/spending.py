@@ -1,0 +1,127 @@
+"""Purchases that credits pay for. None is safe to repeat, so each is stored before it is sent."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, replace
+from decimal import Decimal
+
+from automaton.conway.api import certainly_undone
+from automaton.core.base import Core
+from automaton.core.clock import DAY, MINUTE
+from automaton.core.errors import AutomatonError
+from automaton.core.inbox import Reason
+from automaton.core.money import Usd
+from automaton.policy.approvals import Approval
+from automaton.treasury.gate import Treasury
+from automaton.treasury.payments import Spend, State
+
+_MIGRATIONS = [
+    """
+    CREATE TABLE conway_purchases (
+        id INTEGER PRIMARY KEY,
+        at REAL NOT NULL,
+        intent TEXT NOT NULL UNIQUE,
+        hold INTEGER NOT NULL,
+        state TEXT NOT NULL
+    );
+    """
+]
+# Longer than any request is waited for.
+_PATIENCE_SECONDS = 5 * MINUTE
+_NEARLY_ALL = Decimal("0.9")
+
+
+@dataclass(frozen=True)
+class Purchase:
+    id: int
+    at: float
+    hold: int
+    state: State
+
+
+class CreditPurchases:
+    """A purchase is kept until whoever asked knows that it went through, or for a day."""
+
+    def __init__(self, core: Core, treasury: Treasury) -> None:
+        core.database.migrate("conway_purchases", _MIGRATIONS)
+        self._core = core
+        self._treasury = treasury
+        self._holds = treasury.funds.holds
+
+    @property
+    def open(self) -> Purchase | None:
+        return self._find("state = ?", State.OPEN)
+
+    def went_through(self, intent: str) -> bool:
+        return self._find("state = ? AND intent = ?", State.SETTLED, intent) is not None
+
+    async def make(
+        self, spend: Spend, approval: Approval | None, act: Callable[[], Awaitable[object]]
+    ) -> None:
+        assert spend.intent
+        if approval and spend.amount > Usd.parse(approval.terms.get("amount", "0")):
+            raise AutomatonError(f"The price has risen to {spend.amount}. Nothing was bought.")
+        spend = replace(spend, from_credits=True, approval=approval.id if approval else None)
+        with self._core.database.transaction():
+            # With two unknown, the balance could not say which went through.
+            if earlier := self.open:
+                raise self._unknown(earlier, "Nothing more is bought until then.")
+            hold = self._treasury.hold_credits(spend)
+            now = self._core.clock.now()
+            number = self._core.database.insert(
+                "conway_purchases", at=now, intent=spend.intent, hold=hold.id, state=State.OPEN
+            )
+        purchase = Purchase(number, now, hold.id, State.OPEN)
+        try:
+            await act()
+        except AutomatonError as error:
+            if certainly_undone(error):
+                self._end(purchase, paid=False)
+                raise
+            if self.open == purchase:
+                raise self._unknown(purchase, f"Do not repeat it. {error}") from None
+        self._end(purchase, paid=True)
+
+    def conclude(self, intent: str) -> None:
+        sql = "DELETE FROM conway_purchases WHERE intent = ? AND state != ?"
+        self._core.database.run(sql, intent, State.OPEN)
+        self._core.inbox.withdraw("conway:purchase")
+
+    def resolve(self, *, missing: Usd) -> bool:
+        """By how much Conway's balance is below the books. Says whether none is open now."""
+        now = self._core.clock.now()
+        lapsed = "DELETE FROM conway_purchases WHERE state != ? AND at < ?"
+        self._core.database.run(lapsed, State.OPEN, now - DAY)
+        if (purchase := self.open) is None:
+            return True
+        hold = self._holds.get(purchase.hold)
+        paid = missing >= hold.amount.scaled(_NEARLY_ALL)
+        if not paid and now < purchase.at + _PATIENCE_SECONDS:
+            return False
+        self._end(purchase, paid=paid)
+        news = "went through. Do not repeat it" if paid else "did not go through, and cost nothing"
+        self._core.inbox.post(Reason.NEWS, f"{hold.memo}: it {news}.", slot="conway:purchase")
+        return True
+
+    def _end(self, purchase: Purchase, *, paid: bool) -> None:
+        with self._core.database.transaction():
+            # A reading of the balance may have got here first.
+            if self.open != purchase:
+                return
+            hold = self._holds.get(purchase.hold)
+            if paid:
+                self._holds.post(hold, hold.amount)
+                self._core.database.update("conway_purchases", purchase.id, state=State.SETTLED)
+            else:
+                self._holds.void(hold)
+                self._core.database.run("DELETE FROM conway_purchases WHERE id = ?", purchase.id)
+
+    def _unknown(self, purchase: Purchase, advice: str) -> AutomatonError:
+        hold = self._holds.get(purchase.hold)
+        return AutomatonError(
+            f"{hold.memo}: its outcome is unknown, and {hold.amount} is held until Conway's "
+            f"balance shows it. {advice}"
+        )
+
+    def _find(self, condition: str, *values: object) -> Purchase | None:
+        row = self._core.database.row(f"SELECT * FROM conway_purchases WHERE {condition}", *values)
+        return Purchase(row["id"], row["at"], row["hold"], State(row["state"])) if row else None

@@ -1,0 +1,125 @@
+"""Model calls that Conway's credits pay for."""
+
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from decimal import ROUND_UP, Decimal
+from functools import lru_cache
+
+import httpx2
+from genai_prices.types import AbstractUsage
+from pydantic_ai import models
+
+from automaton.conway.api import NotSentError
+from automaton.conway.client import Client
+from automaton.conway.credits import FLOOR, Credits
+from automaton.conway.sign_in import api_key
+from automaton.conway.top_ups import TopUps
+from automaton.conway.wire import CENT
+from automaton.core.base import Core
+from automaton.core.clock import MINUTE
+from automaton.core.errors import AutomatonError
+from automaton.core.money import ZERO, Usd
+from automaton.inference.allowance import call_prepaid
+from automaton.inference.billing import Job, Reply
+from automaton.inference.faults import Fault, ModelFaultError
+from automaton.inference.models import Model
+from automaton.inference.prices import Tariff, tariff_of
+from automaton.inference.providers import Providers
+from automaton.treasury.gate import Treasury
+from automaton.treasury.limits import Limit, OverLimitError, Room
+
+_MARKUP, _CENT = Decimal("1.3"), Decimal(CENT.decimal)
+_LOW_WATER = Usd.parse("0.50")
+_SIGN_IN = "run `automaton conway login`"
+
+
+@dataclass(frozen=True)
+class ResoldTariff(Tariff):
+    """The maker's price and 30%, rounded up to a cent for each call."""
+
+    def affordable_output(self, input_tokens: int, wanted: int, money: Usd) -> int:
+        whole_cents = Usd(money.micros - money.micros % CENT.micros)
+        makers = Tariff(self.prices)
+        return makers.affordable_output(input_tokens, wanted, whole_cents.scaled(1 / _MARKUP))
+
+    def _dollars(self, usage: AbstractUsage) -> Decimal:
+        return max((super()._dollars(usage) * _MARKUP).quantize(_CENT, ROUND_UP), _CENT)
+
+
+class Thinking:
+    def __init__(
+        self, core: Core, treasury: Treasury, client: Client, credits: Credits, top_ups: TopUps
+    ) -> None:
+        self._core = core
+        self._treasury = treasury
+        self._client = client
+        self._credits = credits
+        self._top_ups = top_ups
+        self._providers = Providers(core)
+        self._chat_client = lru_cache(maxsize=8)(_chat_client)
+
+    def tariff(self, model: Model) -> Tariff:
+        listed = tariff_of(Model(model.name), self._core.settings.models, self._core.clock.now())
+        # As the owner's, so that no cost that a reply passes on from the maker is believed.
+        return ResoldTariff(listed.prices, True, listed.context_tokens)
+
+    async def call(self, sized: Callable[..., Job]) -> Reply:
+        try:
+            key = api_key(self._core)
+        except NotSentError:
+            raise ModelFaultError(Fault.RESELLER_KEY, _SIGN_IN) from None
+        with suppress(AutomatonError):
+            await self._credits.sync(unless_fresher_than=MINUTE)
+        # Sized first, so that a thought which a limit refuses buys no credits either.
+        job = sized()
+        worst = job.tariff.worst(job.request.most_tokens, job.max_tokens)
+        await self._top_ups.refill(below=max(worst, _LOW_WATER))
+        free = self._credits.free
+        job = sized(Room(free if free >= FLOOR else ZERO, Limit.BALANCE))
+        model = Model(f"conway:{job.model.wire_name}", f"{self._client.api.url}/v1")
+        client, treasury = self._chat_client(model, key), self._treasury
+        try:
+            return await call_prepaid(
+                replace(job, model=model), treasury, self._providers, client, treasury.hold_credits
+            )
+        except ModelFaultError as error:
+            raise await self._explained(error, worst) from None
+
+    async def _explained(self, error: ModelFaultError, worst: Usd) -> Exception:
+        """Being broke is a 402. A quota is Conway's own with the model's maker."""
+        if getattr(error.__cause__, "status_code", None) == 402:
+            with suppress(AutomatonError):
+                await self._credits.sync()
+            if self._credits.free < FLOOR:
+                return OverLimitError(worst, Room(ZERO, Limit.BALANCE))
+            return ModelFaultError(Fault.OUTAGE, str(error))
+        if error.fault is Fault.QUOTA:
+            return ModelFaultError(Fault.RESELLER_QUOTA, str(error), error.retry_after)
+        if error.fault is Fault.KEY:
+            return ModelFaultError(Fault.RESELLER_KEY, f"{error}; {_SIGN_IN}")
+        return error
+
+
+def _chat_client(model: Model, key: str) -> models.Model:
+    from pydantic_ai.models.openai import OpenAIChatModel
+    from pydantic_ai.profiles.openai import OpenAIModelProfile
+    from pydantic_ai.providers.openai_compatible import OpenAICompatibleProvider
+
+    async def without_bearer(request: httpx2.Request) -> None:
+        """Conway's own clients send the bare key."""
+        request.headers["authorization"] = key
+
+    assert model.base_url
+    http = httpx2.AsyncClient(event_hooks={"request": [without_bearer]}, trust_env=False)
+    provider = OpenAICompatibleProvider(
+        "conway", base_url=model.base_url, api_key=key, http_client=http
+    )
+    profile = OpenAIModelProfile(
+        openai_chat_supports_max_completion_tokens=bool(
+            re.match(r"o[1-9]|gpt-5|gpt-4\.1", model.wire_name)
+        ),
+        openai_chat_completion_tokens_omit_reasoning=True,
+    )
+    return OpenAIChatModel(model.wire_name, provider=provider, profile=profile)

@@ -1,0 +1,197 @@
+"""What the model may do at Conway."""
+
+from functools import partial
+from typing import Annotated, Literal
+
+from pydantic import BeforeValidator, Field
+
+from automaton.conway.cloud import Conway
+from automaton.conway.domains import RecordType
+from automaton.conway.sandboxes import NAME_PATTERN, Holder, Wish
+from automaton.conway.wire import CENT
+from automaton.core.errors import AutomatonError
+from automaton.core.fields import EthereumAddress, Host, PositiveDollars
+from automaton.core.text import excerpt
+from automaton.ledger import accounts
+from automaton.policy.engine import Risk
+from automaton.tools.tool import Context, Effect, Function, Result, Tool, tool
+from automaton.treasury.payments import Kind, Spend
+
+Text = Annotated[str, Field(max_length=2000)]
+_SENDER = "Conway"
+
+
+class ConwayTools:
+    def __init__(self, conway: Conway) -> None:
+        self._conway = conway
+
+    def all(self) -> list[Tool]:
+        groups: dict[tuple[str, Risk], list[Function]] = {
+            ("conway", Risk.SAFE): [self.list_models, self.list_sandboxes, self.search_domains],
+            ("conway", Risk.CAUTION): [self.sandbox_exec],
+            ("conway", Risk.DANGEROUS): [self.delete_sandbox, self.manage_dns],
+            ("financial", Risk.DANGEROUS): [
+self.topup_credits, self.transfer_credits, self.create_sandbox, self.register_domain,
+            ],
+        }
+        return [tool(*kind)(method) for kind, methods in groups.items() for method in methods]
+
+    async def list_models(self, context: Context) -> Result:
+        """The models that Conway serves, with dollars per million tokens in and out."""
+        listed = await self._conway.client.models()
+        lines = (f"{each.id}: {each.input or '?'} in, {each.output or '?'} out" for each in listed)
+        return Result("\n".join(lines) or "None.", Effect.OBSERVED, _SENDER)
+
+    async def topup_credits(self, context: Context, amount_usd: PositiveDollars) -> Result:
+        """Turn 5, 25, 100, 500, 1000 or 2500 dollars of USDC into Conway credits, for good. It
+        waits for your owner's approval. Credits to think on are topped up without this."""
+        turn, approval = _paying_turn(context), context.approval
+        payment = context.treasury.payments.by_approval(approval.id) if approval else None
+        payment = payment or await self._conway.top_ups.buy(
+            amount_usd, Kind.CLOUD, approval=approval, turn=turn
+        )
+        assert payment
+        if not (payment.concluded or payment.reply):
+            return Result(
+                f"{amount_usd} is signed ({payment.receipt}), and its credits have not arrived. "
+                "Do not repeat it."
+            )
+        return Result(f"You now have {self._conway.credits.booked} of credits.", Effect.CHANGED)
+
+    async def transfer_credits(
+        self,
+        context: Context,
+        to_address: EthereumAddress,
+        amount_usd: PositiveDollars,
+        reason: Annotated[str, Field(max_length=500)] = "",
+    ) -> Result:
+        """Give Conway credits to another account, in whole cents. A payee that your owner has not
+        listed waits for their approval."""
+        conway, intent = self._conway, f"credits {to_address} {amount_usd}"
+        if amount_usd.micros % CENT.micros:
+            raise AutomatonError("Conway counts in whole cents. Use at most two decimals.")
+        spend = Spend(
+            Kind.CLOUD,
+            context.treasury.funds.here(accounts.TRANSFERS),
+            amount_usd,
+            f"Credits for {to_address}" + (f' for "{excerpt(reason, 200)}"' if reason else ""),
+            to_address,
+            intent,
+            turn=_paying_turn(context),
+        )
+        await conway.credits.sync()
+        text = f"Your earlier {amount_usd} to {to_address} arrived. Nothing new was sent."
+        if not conway.purchases.went_through(intent):
+            send = partial(conway.client.transfer, to_address, amount_usd, reason)
+            await conway.purchases.make(spend, context.approval, send)
+            text = f"Sent {amount_usd} of credits to {to_address}."
+        return Result(text, Effect.CHANGED, once_saved=partial(conway.purchases.conclude, intent))
+
+    async def list_sandboxes(self, context: Context) -> Result:
+        """Your Conway sandboxes, and the sizes that can be rented."""
+        own, client = self._own(), self._conway.client
+        lines = [f"{s.id} {s.name}: {s.status}" for s in await client.sandboxes() if s.id in own]
+        sizes = "; ".join(map(str, await client.sizes()))
+        return Result(
+            "\n".join([*(lines or ["You have none."]), f"Sizes: {sizes}"]), Effect.OBSERVED, _SENDER
+        )
+
+    async def create_sandbox(
+        self,
+        context: Context,
+        name: Annotated[str, Field(pattern=NAME_PATTERN)] = "sandbox",
+        vcpu: Annotated[int, Field(ge=1)] = 1,
+        memory_mb: Annotated[int, Field(ge=1)] = 512,
+        disk_gb: Annotated[int, Field(ge=1)] = 5,
+    ) -> Result:
+        """Rent a Linux machine from Conway, for credits each month. It waits for your owner's
+        approval. The same name again gives the same machine."""
+        wish = Wish(name, Holder.AGENT, vcpu, memory_mb, disk_gb)
+        rented = await self._conway.sandboxes.rent(
+            wish, approval=context.approval, turn=_paying_turn(context)
+        )
+        return Result(f"{name} is the sandbox {rented}. Use it with sandbox_exec.", Effect.CHANGED)
+
+    async def sandbox_exec(
+        self,
+        context: Context,
+        sandbox_id: Text,
+        command: str,
+        timeout_seconds: Annotated[float, Field(gt=0, le=3600)] = 120,
+    ) -> Result:
+        """Run a shell command in a sandbox that you rented, on a copy of your workspace. Changed
+        files up to 2 MB come back. No process outlives the command."""
+        self._require_own(sandbox_id)
+        done = await self._conway.shell.run_in(sandbox_id, command, timeout_seconds)
+        return Result(done.report or "[no output]", Effect.OBSERVED)
+
+    async def delete_sandbox(self, context: Context, sandbox_id: Text) -> Result:
+        """Delete a sandbox that you rented, with its files. Nothing is refunded."""
+        self._require_own(sandbox_id)
+        await self._conway.sandboxes.delete(sandbox_id)
+        return Result("Deleted.", Effect.CHANGED)
+
+    async def search_domains(self, context: Context, query: Text, tlds: Text = "") -> Result:
+        """Which domains are free, and their prices for a year. tlds is as in "com,ai"."""
+        lines = (
+            f"{each.domain}: {each.registration or '?'}, renewal {each.renewal or '?'}"
+            if each.available
+            else f"{each.domain}: taken"
+            for each in await self._conway.domains.search(query, tlds)
+        )
+        return Result("\n".join(lines) or "None.", Effect.OBSERVED, _SENDER)
+
+    async def register_domain(
+        self, context: Context, domain: Host, years: Annotated[int, Field(ge=1, le=10)] = 1
+    ) -> Result:
+        """Buy a domain with USDC. It waits for your owner's approval."""
+        turn = _paying_turn(context)
+        payment = await self._conway.domains.register(domain, years, context.approval, turn)
+        return Result(
+            f"{domain} is yours, for {payment.amount}.",
+            Effect.CHANGED,
+            once_saved=partial(context.treasury.payments.conclude, payment),
+        )
+
+    async def manage_dns(
+        self,
+        context: Context,
+        action: Literal["list", "add", "delete"],
+        domain: Host,
+        type: Annotated[RecordType, BeforeValidator(lambda t: str(t).upper())] | None = None,
+        host: Text = "@",
+        value: Text = "",
+        ttl: Annotated[int, Field(ge=300, le=86_400)] = 3600,
+        priority: Annotated[int, Field(ge=0, le=65_535)] | None = None,
+        record_id: Text = "",
+    ) -> Result:
+        """List a domain's DNS records, add one (type, host, value) or delete one (record_id)."""
+        domains = self._conway.domains
+        if action == "list":
+            lines = (
+                f"{r.id}: {r.type} {r.host} {r.value} {r.ttl}"
+                for r in await domains.records(domain)
+            )
+            return Result("\n".join(lines) or "None.", Effect.OBSERVED, _SENDER)
+        if action == "add" and type and value:
+            record = await domains.add_record(domain, type, host, value, ttl, priority)
+            return Result(f"Added as {excerpt(record, 100)}.", Effect.CHANGED)
+        if action == "delete" and record_id:
+            await domains.delete_record(domain, record_id)
+            return Result("Deleted.", Effect.CHANGED)
+        raise AutomatonError("add needs type and value, and delete needs record_id.")
+
+    def _own(self) -> set[str]:
+        holders = self._conway.sandboxes.holders()
+        return {sandbox for sandbox, holder in holders.items() if holder is Holder.AGENT}
+
+    def _require_own(self, sandbox: str) -> None:
+        if sandbox not in self._own():
+            raise AutomatonError(f"You did not rent {sandbox[:80]!r}. See list_sandboxes.")
+
+
+def _paying_turn(context: Context) -> int | None:
+    """The turn that a payment counts against."""
+    if context.delegated:
+        raise AutomatonError("A subtask cannot pay. Say what is needed in your reply.")
+    return None if context.approval else context.turn
