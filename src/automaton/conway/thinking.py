@@ -30,7 +30,7 @@ from automaton.inference.providers import Providers
 from automaton.treasury.gate import Treasury
 from automaton.treasury.limits import Limit, OverLimitError, Room
 
-_MARKUP, _CENT = Decimal("1.3"), Decimal(CENT.decimal)
+_MARKUP, _CENT = Decimal("1.3"), Decimal("0.01")
 _LOW_WATER = Usd.parse("0.50")
 _SIGN_IN = "run `automaton conway login`"
 

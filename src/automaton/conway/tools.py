@@ -31,7 +31,10 @@ class ConwayTools:
             ("conway", Risk.CAUTION): [self.sandbox_exec],
             ("conway", Risk.DANGEROUS): [self.delete_sandbox, self.manage_dns],
             ("financial", Risk.DANGEROUS): [
-self.topup_credits, self.transfer_credits, self.create_sandbox, self.register_domain,
+                self.topup_credits,
+                self.transfer_credits,
+                self.create_sandbox,
+                self.register_domain,
             ],
         }
         return [tool(*kind)(method) for kind, methods in groups.items() for method in methods]

@@ -28,6 +28,7 @@ from automaton.runtime.metrics_door import MetricsDoor
 from automaton.runtime.notifier import Notifier
 from automaton.runtime.retention import retention
 from automaton.runtime.conway import ConwayPlug
+from automaton.runtime.retention import retention
 from automaton.sandbox.files import Folder
 from automaton.sandbox.ports import Servers
 from automaton.sandbox.shell import Shell

@@ -13,8 +13,8 @@ from automaton.ledger.holds import Hold
 from automaton.policy.approvals import ApprovalNeededError, Approvals
 from automaton.treasury.allowance_moves import AllowanceMoves
 from automaton.treasury.funds import Funds
-from automaton.treasury.lost_time import LostTime
 from automaton.treasury.limits import Limit, OverLimitError, Room, Situation, tightest
+from automaton.treasury.lost_time import LostTime
 from automaton.treasury.payments import MOST_UNANSWERED, Kind, Payment, Payments, Spend
 from automaton.treasury.permits import Permits
 from automaton.treasury.relatives import Relatives
