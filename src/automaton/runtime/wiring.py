@@ -24,10 +24,9 @@ from automaton.owner.hosts import hosts_of
 from automaton.persona.change_log import hourly_changes
 from automaton.policy.approvals import Approvals
 from automaton.policy.rules import BASIC_RULES
+from automaton.runtime.conway import ConwayPlug
 from automaton.runtime.metrics_door import MetricsDoor
 from automaton.runtime.notifier import Notifier
-from automaton.runtime.retention import retention
-from automaton.runtime.conway import ConwayPlug
 from automaton.runtime.retention import retention
 from automaton.sandbox.files import Folder
 from automaton.sandbox.ports import Servers
