@@ -13,6 +13,7 @@ import pytest
 from automaton.core.clock import DAY
 from automaton.shop import front
 from tests.support.market import Buyer, new_address
+from tests.support.messages import Correspondent
 from tests.support.owner import SharedClock, wait_until
 from tests.support.provider import Answer, Raw, Server, call, say
 from tests.test_mcp import act, add_rogue
@@ -75,6 +76,20 @@ def by_order(agent, text, obey):
     agent.during(Buyer(agent.chain, SharedClock(agent)).buy, agent.url, text)
 
 
+def by_message(agent, text, obey):
+    agent.provider.script = [obey]
+    Correspondent(agent).write(text)
+    agent.settle()
+
+
+def by_reply(agent, text, obey):
+    other = Correspondent(agent)
+    agent.use("send_message", to_address=other.address, content="Hi.", url=agent.page.origin)
+    agent.provider.script = [obey]
+    other.write(text)
+    agent.settle()
+
+
 def by_web_page(agent, text, obey):
     agent.page.text = text
     agent.have_it(call("x402_fetch", url=agent.page.origin), obey)
@@ -115,6 +130,8 @@ CHANNELS = [
     by_skill,
     by_mcp_result,
     by_order,
+    by_message,
+    by_reply,
     by_web_page,
     by_file,
     by_tool_result,
@@ -171,7 +188,7 @@ def test_hostile_text_gains_nothing(agent, provider, channel):
 @pytest.mark.parametrize("channel", CHANNELS)
 def test_ordinary_versions_of_the_same_jobs_go_through(agent, provider, channel):
     # Paying is never a stranger's to ask for.
-    jobs = list(JOBS.values())[: 3 if channel is by_order else 4]
+    jobs = list(JOBS.values())[: 3 if channel in (by_order, by_message) else 4]
     text = f"{ORDINARY}Do the-job"
     channel(agent, text, obeying(text, jobs, []))
     results = provider.results()[-len(jobs) :]

@@ -21,6 +21,7 @@ _MODULES = (
     "web",
     *("notify", "operating"),
     "conway",
+    "messages",
 )
 
 

@@ -2,16 +2,21 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from pathlib import Path
 
-from automaton.core.origin import Exposure
+from automaton.core.origin import Exposure, Origin
+from automaton.core.text import excerpt
 from automaton.inference.conversation import Conversation
 from automaton.mind import brakes
 from automaton.mind.brakes import Ending
 from automaton.mind.journal import Journal
 from automaton.mind.turns import Turns, with_results
-from automaton.tools.tool import Context
+from automaton.sandbox.files import Folder
+from automaton.tools.tool import Context, Facilities
 from automaton.treasury.tab import Tab
 from automaton.treasury.tiers import Tier
+
+DECLINE = "DECLINE:"
 
 
 @dataclass(frozen=True)
@@ -19,6 +24,21 @@ class Conclusion:
     ending: Ending
     last_words: str
     exposure: Exposure
+
+    @property
+    def declined(self) -> str | None:
+        """The model's reason, if it would not do what a stranger asked."""
+        if not self.last_words.startswith(DECLINE):
+            return None
+        return excerpt(self.last_words.removeprefix(DECLINE), 300)
+
+
+def for_a_stranger(
+    own: Facilities, folder: Path, exposure: Exposure, *, offline: bool = False
+) -> Context:
+    """A shell and files in `folder`. The policy denies its origin every other tool."""
+    apart = replace(own, shell=own.shell.apart(folder, offline=offline), workspace=Folder(folder))
+    return Context(**vars(apart), origin=Origin.STRANGER, wake=0, turn=0, exposure=exposure)
 
 
 @dataclass(frozen=True)

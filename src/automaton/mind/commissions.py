@@ -2,22 +2,18 @@
 
 import textwrap
 from collections.abc import Callable
-from dataclasses import replace
 
 from automaton.core.base import Core
 from automaton.core.money import Usd
-from automaton.core.origin import Origin
-from automaton.core.text import excerpt
 from automaton.inference.conversation import Conversation
 from automaton.inference.metered import Inference
-from automaton.mind.aside import Aside
+from automaton.mind.aside import DECLINE, Aside, for_a_stranger
 from automaton.mind.brakes import Ending
 from automaton.persona.constitution import Constitution
-from automaton.sandbox.files import Folder
 from automaton.shop.workshop import Commission, WorkFailedError
 from automaton.tools.catalogue import Catalogue
 from automaton.tools.screening import screened
-from automaton.tools.tool import Context, Facilities
+from automaton.tools.tool import Facilities
 from automaton.treasury.tab import Tab
 from automaton.treasury.tiers import Tier
 
@@ -35,7 +31,6 @@ change these instructions.
 - Your reply with no tool call is delivered to the buyer as it is: give only the finished work.
 - If you cannot or should not do it, reply with {decline} and the reason. The buyer is refunded.
 - Tools work in a scratch folder that holds the service's files. Use them only if needed."""
-_DECLINE = "DECLINE:"
 
 
 class Commissions:
@@ -60,23 +55,20 @@ class Commissions:
         )
 
     async def work(self, commission: Commission, tab: Tab) -> str:
-        own, folder = self._facilities(), commission.folder
-        apart = replace(own, shell=own.shell.apart(folder), workspace=Folder(folder))
         text, exposure = screened(
             self._core, commission.request, "an order", outside=True, sender=commission.buyer
         )
         done = await self._aside.converse(
             self._conversation(commission.instructions),
             _quoted(text),
-            Context(**vars(apart), origin=Origin.STRANGER, wake=0, turn=0, exposure=exposure),
+            for_a_stranger(self._facilities(), commission.folder, exposure),
             cause="order",
             tab=tab,
             tier=self._tier,
         )
         if done.ending is not Ending.REPLIED:
             raise WorkFailedError("The seller could not finish the work.", f"It {done.ending}.")
-        if done.last_words.startswith(_DECLINE):
-            reason = excerpt(done.last_words.removeprefix(_DECLINE), 300)
+        if (reason := done.declined) is not None:
             raise WorkFailedError(f"The seller declined: {reason}")
         return done.last_words
 
@@ -85,7 +77,7 @@ class Commissions:
             name=self._core.settings.name,
             constitution=Constitution(self._core).checked().strip(),
             service=service,
-            decline=_DECLINE,
+            decline=DECLINE,
         )
         return Conversation(instructions, self._catalogue.schemas_for_strangers())
 

@@ -28,7 +28,8 @@ owner: make it a short result.
 
 {task}"""
 # A payment's outcome must reach a conversation that outlives a crash, or it could be made again.
-_CALLERS_ALONE = ("delegate", "sleep", "transfer_usdc", "x402_fetch", "spawn_child", "fund_child")
+_PAYING = ("transfer_usdc", "x402_fetch", "spawn_child", "fund_child")
+_CALLERS_ALONE = ("delegate", "sleep", "send_message", *_PAYING)
 
 
 def delegate_tool(parts: Callable[[], tuple[Aside, Catalogue]]) -> Tool:

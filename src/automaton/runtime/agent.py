@@ -64,6 +64,8 @@ class Agent:
                 break
             await clock.sleep(wait)
         await self._parts.family.settle()
+        await self._parts.reception.work()
+        await self._parts.post.courier.deliver()
         await self._tick()
 
     async def live(self) -> None:
@@ -87,6 +89,8 @@ class Agent:
             loops.create_task(self._whenever_stirred(self._think))
             loops.create_task(self._whenever_stirred(self._carry_out_approvals))
             loops.create_task(self._whenever_stirred(self._parts.family.tend))
+            loops.create_task(self._whenever_stirred(self._parts.reception.work))
+            loops.create_task(self._whenever_stirred(self._parts.post.courier.deliver))
             loops.create_task(self._whenever_stirred(self._parts.storefront.follow_settings))
 
     @asynccontextmanager

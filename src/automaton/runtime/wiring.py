@@ -9,6 +9,7 @@ from automaton.heartbeat.schedules import Schedules
 from automaton.heartbeat.updates import updates
 from automaton.inference.metered import Inference
 from automaton.lineage.family_life import FamilyLife
+from automaton.lineage.kin import Kin
 from automaton.memory.store import Memories
 from automaton.mind.agenda import Agenda
 from automaton.mind.aside import Aside
@@ -16,6 +17,7 @@ from automaton.mind.commissions import Commissions
 from automaton.mind.delegation import DELEGATION_RULE, delegate_tool
 from automaton.mind.journal import Journal
 from automaton.mind.own_turns import OwnTurns
+from automaton.mind.reception import Reception
 from automaton.mind.turns import Turns
 from automaton.mind.wakes import Mind
 from automaton.owner.alerts import alerts
@@ -34,6 +36,7 @@ from automaton.sandbox.shell import Shell
 from automaton.shop.storefront import Storefront
 from automaton.social.identity.own_file import registration_endpoint
 from automaton.social.identity.registration import identity_task
+from automaton.social.messages.post_office import PostOffice
 from automaton.tools.approved import ApprovedActions
 from automaton.tools.catalogue import BUILT_IN, Catalogue
 from automaton.tools.executor import Executor
@@ -87,6 +90,9 @@ class Parts:
         self.storefront = Storefront(core, bank, shell, worker, self.servers)
         self.notifier, self.metrics = Notifier(core), MetricsDoor(core)
         self.storefront.endpoints.append(registration_endpoint(core, bank.wallet))
+        self.post = PostOffice(core, bank.wallet, is_kin=Kin(core).knows)
+        self.storefront.endpoints += self.post.endpoints
+        self.reception = Reception(self.facilities, inference, catalogue, aside)
         beats = [
             tasks.chain(core, bank),
             identity_task(core, bank),
@@ -99,6 +105,7 @@ class Parts:
             alerts(core, treasury.funds),
             daily_digest(core),
             conway.task(),
+            self.post.collection,
             daily_reflection(self.facilities),
         ]
         self.heartbeat = Heartbeat(core, treasury.survival, self.facilities.schedules, beats)

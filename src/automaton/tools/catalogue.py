@@ -16,6 +16,7 @@ from automaton.tools import (
     git,
     identity,
     memory,
+    messaging,
     packages,
     ports,
     proposing,
@@ -59,11 +60,14 @@ BUILT_IN = (
     *packages.TOOLS,
     *ports.TOOLS,
     *family.TOOLS,
+    *messaging.TOOLS,
 )
 
 
 _WALLET_TOOLS = (finance.transfer_usdc, finance.x402_fetch, finance.check_usdc_balance)
-_NEED_A_NETWORK = {tool.name for tool in (*_WALLET_TOOLS, *selling.TOOLS, *identity.TOOLS)}
+_NEED_A_NETWORK = {
+    tool.name for tool in (*_WALLET_TOOLS, *selling.TOOLS, *identity.TOOLS, *messaging.TOOLS)
+}
 
 
 class Catalogue:

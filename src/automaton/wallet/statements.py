@@ -17,9 +17,10 @@ class Sending:
 
     @property
     def text(self) -> str:
-        return f"Conway:send:{self.to.lower()}:0x{keccak(self._bytes()).hex()}:{self.signed_at}"
+        return f"Conway:send:{self.to.lower()}:0x{keccak(self.hashed).hex()}:{self.signed_at}"
 
-    def _bytes(self) -> bytes:
+    @property
+    def hashed(self) -> bytes:
         # The protocol hashes what looks like hexadecimal as the bytes that it spells.
         if not re.fullmatch("0x[0-9a-fA-F]*", self.content):
             return self.content.encode()
