@@ -77,7 +77,8 @@ def chat(home: HomeOption = None) -> None:
                 replies = 0
                 for replies, notice in enumerate(talk.ask(core, line), 1):  # noqa: B007
                     speaker = name if notice.kind is NoticeKind.MESSAGE else notice.kind
-                    show(f"{speaker}> {notice.text}")
+                    # Indented, so that no line of a reply can pass for another speaker's.
+                    show(f"{speaker}> {notice.text}".replace("\n", "\n  "))
                 if not replies:
                     show(_NO_WORDS)
             except AutomatonError as error:

@@ -9,6 +9,9 @@ from automaton.core.clock import iso
 from automaton.core.text import printable
 from automaton.ledger.books import Entry
 
+# In much of the world a spreadsheet starts a new cell at each semicolon, quoted or not.
+_START_OF_A_FORMULA = re.compile(r'(^|;)(?=[ "]*[-=+@\uff0d\uff1d\uff0b\uff20])')
+
 
 def write_csv(entries: Iterable[Entry], out: TextIO) -> None:
     rows = csv.writer(out, lineterminator="\n")
@@ -36,8 +39,7 @@ def write_beancount(entries: Iterable[Entry], out: TextIO) -> None:
 
 def _inert(text: str) -> str:
     """A spreadsheet runs a cell that starts like a formula."""
-    line = printable(text)
-    return f"'{line}" if line.lstrip().startswith(("=", "+", "-", "@")) else line
+    return _START_OF_A_FORMULA.sub(r"\1'", printable(" ".join(text.split())))
 
 
 def _account(name: str) -> str:
