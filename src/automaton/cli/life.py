@@ -1,5 +1,6 @@
 """`run`, `pause`, `resume` and `stop`."""
 
+from contextlib import nullcontext, suppress
 from typing import Annotated
 
 import typer
@@ -7,6 +8,7 @@ import typer
 from automaton.cli.common import HomeOption, open_core, show
 from automaton.cli.wallet import passphrase_for
 from automaton.core.control import Control
+from automaton.core.errors import StoppedError
 from automaton.core.home import Home
 from automaton.owner import control
 
@@ -17,6 +19,9 @@ app = typer.Typer()
 def run(
     until_idle: Annotated[
         bool, typer.Option("--until-idle", help="Do all that is due now, then exit.")
+    ] = False,
+    supervised: Annotated[
+        bool, typer.Option("--supervised", help="For launchd: exit 0, not 3, if it is stopped.")
     ] = False,
     home: HomeOption = None,
 ) -> None:
@@ -31,7 +36,7 @@ def run(
 
     core = open_core(home)
     passphrase = passphrase_for(core)
-    with showing_life(core):
+    with suppress(StoppedError) if supervised else nullcontext(), showing_life(core):
         launch.run(core, until_idle=until_idle, passphrase=passphrase)
 
 
@@ -57,7 +62,8 @@ def resume(home: HomeOption = None) -> None:
     """
     core = open_core(home)
     control.resume(core)
-    show("Resumed." if core.process.running else "Resumed. Start it with `automaton run`.")
+    how_to_start = " Start it with `automaton run`, unless you use `autostart`."
+    show("Resumed." + ("" if core.process.running else how_to_start))
 
 
 @app.command()

@@ -58,6 +58,7 @@ class Switch:
     def release(self) -> None:
         for control in (Control.STOPPED, Control.PAUSED):
             self._markers[control].unlink(missing_ok=True)
+        self.home.resumed.write_bytes(b"")
 
     @cached_property
     def _markers(self) -> dict[Control, Path]:

@@ -88,8 +88,8 @@ class Notices:
     def standing(self) -> list[Notice]:
         return self._select("standing IS NOT NULL ORDER BY +id")
 
-    def get(self, notice_id: int) -> Notice:
-        return self._select("id = ?", notice_id)[0]
+    def get(self, notice_id: int) -> Notice | None:
+        return next(iter(self._select("id = ?", notice_id)), None)
 
     def newest_id(self) -> int:
         return self._database.value("SELECT max(id) FROM notices") or 0

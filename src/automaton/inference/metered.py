@@ -60,6 +60,12 @@ class Inference:
                     raise
         return await self._ask_or_fall_back(cheapest, request, tab)
 
+    async def try_out(self, model: Model, request: Request, tab: Tab) -> Reply:
+        """That very model, whatever its past faults. A new fault holds up nobody else."""
+        reply = await self._call(model, request, tab)
+        self._setbacks.clear(model)
+        return reply
+
     def least_cost(self, request: Request, tier: Tier) -> Usd:
         """The money that the shortest answer from the cheapest working model needs."""
         settings = self._core.settings.models

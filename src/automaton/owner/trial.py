@@ -4,17 +4,24 @@ import asyncio
 
 from automaton.core.base import Core
 from automaton.inference.billing import Reply
-from automaton.inference.conversation import Conversation
+from automaton.inference.conversation import Conversation, Request
 from automaton.inference.metered import Inference
 from automaton.owner.wallet import open_bank
 from automaton.treasury.limits import Cause
 from automaton.treasury.tab import Tab
 
 
+def one_word_request() -> Request:
+    return Conversation("Answer in one word.", []).ask([], "Are you ready?")
+
+
+def owners_tab(core: Core) -> Tab:
+    return Tab(Cause.OWNER.account, core.settings.pace.max_per_wake)
+
+
 def test_call(core: Core) -> Reply:
     """Paid and booked like any other."""
     with core.process.claim():
         bank = open_bank(core)
-        request = Conversation("Answer in one word.", []).ask([], "Are you ready?")
-        tab = Tab(Cause.OWNER.account, core.settings.pace.max_per_wake)
+        request, tab = one_word_request(), owners_tab(core)
         return asyncio.run(Inference(core, bank).think(request, bank.treasury.funds.tier(), tab))

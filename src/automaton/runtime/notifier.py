@@ -81,10 +81,11 @@ class Notifier:
         async with aclosing(CourierProcess(channel.url)) as courier:
             for number in progress.waiting:
                 notice = core.notices.get(number)
-                problem = await courier.deliver(letter_for(core, notice))
+                problem = await courier.deliver(letter_for(core, notice)) if notice else None
                 if channel not in self._channels():
                     return self._sending.remove(channel.key)
-                if not problem or notice.at.timestamp() < core.clock.now() - _KEPT_SECONDS:
+                lapsed = notice and notice.at.timestamp() < core.clock.now() - _KEPT_SECONDS
+                if lapsed or not problem:
                     rest = [each for each in progress.waiting if each != number]
                     progress = self._keep(channel, replace(progress, waiting=rest))
                 problems += [problem] if problem else []

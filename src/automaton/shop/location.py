@@ -13,9 +13,13 @@ class Location:
 
     @property
     def url(self) -> str:
+        return self.public_url or self.local_url
+
+    @property
+    def local_url(self) -> str:
         shop = self._core.settings.shop
         host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(shop.host, shop.host)
-        return self.public_url or f"http://{f'[{host}]' if ':' in host else host}:{self.port}"
+        return f"http://{f'[{host}]' if ':' in host else host}:{self.port}"
 
     @property
     def port(self) -> int:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from automaton.core.home import Home
-from automaton.core.http import Http, NoReplyError, Request
+from automaton.core.http import Http, NoReplyError, Request, Response
 from automaton.core.text import excerpt
 from automaton.wallet import x402
 from automaton.wallet.authorization import Authorization
@@ -40,6 +40,13 @@ class Facilitator:
         more = listing or {}
         return await self._ask("settle", "success", "errorReason", authorization, signature, more)
 
+    async def supported(self) -> Response:
+        return await self.http.send(Request("GET", f"{self.url}/supported", b"", self._headers()))
+
+    def _headers(self) -> dict[str, str]:
+        key = self.home.secret(_KEY_VARIABLE)
+        return {"authorization": f"Bearer {key}"} if key else {}
+
     async def _ask(
         self,
         verb: str,
@@ -57,11 +64,9 @@ class Facilitator:
             "paymentPayload": {"x402Version": 2, **listing, "accepted": asked, "payload": signed},
             "paymentRequirements": asked,
         }
-        key = self.home.secret(_KEY_VARIABLE)
-        headers = {"authorization": f"Bearer {key}"} if key else {}
         try:
             reply = await self.http.send(
-                Request.posting(f"{self.url}/{verb}", body, headers=headers)
+                Request.posting(f"{self.url}/{verb}", body, headers=self._headers())
             )
         except NoReplyError as error:
             return Word(None, str(error))

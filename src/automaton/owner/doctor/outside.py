@@ -1,0 +1,124 @@
+"""The steps that reach the chain, the facilitator and the shop's door."""
+
+import re
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+
+from starlette.responses import JSONResponse
+
+from automaton.core.base import Core
+from automaton.core.clock import HOUR, MINUTE, span
+from automaton.core.errors import AutomatonError
+from automaton.core.http import NoReplyError, Request
+from automaton.core.serving import listen, serving, url_of
+from automaton.owner.doctor.findings import Outcome, failed, ok, skipped, warning
+from automaton.shop.location import Location
+from automaton.shop.services import Services
+from automaton.treasury.bank import Bank
+from automaton.wallet.chain import ChainError, NodeRefusedError
+
+_TOLERATED_SECONDS = 2 * MINUTE
+_SET_THE_CLOCK = "Set the clock, and turn on network time."
+_NO_NETWORK = skipped("The wallet is on no network.")
+
+
+async def chain(core: Core, bank: Bank) -> Outcome:
+    if (network := core.settings.network) == "none":
+        return _NO_NETWORK
+    try:
+        await bank.sync()
+    except NodeRefusedError:
+        return failed("The node answers, but with errors.", "Set `chain.rpc_url` to another node.")
+    except ChainError as error:
+        if other := re.search(r"serves chain (\d{1,12})\b", str(error)):
+            return failed(
+                f"The node serves chain {other[1]}, not {network}.", "Mend `chain.rpc_url`."
+            )
+        start = "Start `automaton practice serve`" if network == "practice" else "Go online"
+        return failed(
+            "The wallet cannot be read from the node.", f"{start}, or mend `chain.rpc_url`."
+        )
+    return ok(f"The wallet was read on {network}.")
+
+
+def clock(core: Core, bank: Bank) -> Outcome:
+    """After `chain`, whose newest block is the best witness."""
+    now = core.clock.now()
+    newest = max((record.at.timestamp() for record in core.audit.latest(1)), default=now)
+    block_at = core.settings.network != "none" and bank.wallet.connect().chain.latest_timestamp
+    if not block_at:
+        if newest > now + _TOLERATED_SECONDS:
+            return failed(f"It is {span(newest - now)} behind the audit log.", _SET_THE_CLOCK)
+        return ok("It is not behind the audit log. There is no chain to compare it with.")
+    if abs(lead := now - block_at) <= _TOLERATED_SECONDS:
+        return ok("It agrees with the chain's newest block.")
+    # Behind, it signs payments that have all but expired. Far ahead, it signs none.
+    verdict = warning if 0 < lead <= HOUR else failed
+    side = "ahead of" if lead > 0 else "behind"
+    mend = f"{_SET_THE_CLOCK} If it is right, change `chain.rpc_url`."
+    return verdict(f"It is {span(abs(lead))} {side} the chain's newest block.", mend)
+
+
+async def facilitator(core: Core, bank: Bank) -> Outcome:
+    if (network := core.settings.network) == "none":
+        return _NO_NETWORK
+    chosen, mend = bank.wallet.connect().facilitator, "Set `chain.facilitator_url`"
+    if chosen is None:
+        verdict = failed if Services(core.database).on_sale() else warning
+        return verdict("There is none: nothing can be sold, and sending needs ETH.", f"{mend}.")
+    try:
+        reply = await chosen.supported()
+    except NoReplyError:
+        return failed("It does not answer.", f"{mend} to one that is up.")
+    if reply.status in (401, 403):
+        mend = "Store its key with `automaton key FACILITATOR_API_KEY`."
+        return failed(f"It refuses access (HTTP {reply.status}).", mend)
+    if not isinstance(kinds := reply.json_object().get("kinds"), list):
+        detail = f"It answers HTTP {reply.status}, but not as a facilitator."
+        return failed(detail, f"{mend} to the URL before /supported.")
+    needed = {"x402Version": 2, "scheme": "exact", "network": chosen.network.caip2}
+    if not any(isinstance(kind, dict) and needed.items() <= kind.items() for kind in kinds):
+        return failed(f"It settles no payments on {network}.", f"{mend} to one that does.")
+    return ok(f"It answers, and offers exact payments on {network}.")
+
+
+async def shop(core: Core, bank: Bank, *, running: bool) -> Outcome:
+    if core.settings.network == "none":
+        return _NO_NETWORK
+    async with AsyncExitStack() as door:
+        try:
+            url = Location(core).local_url
+            if not running:
+                url = await door.enter_async_context(_stand_in(core, bank))
+        except AutomatonError:
+            return failed(
+                "Its port is taken, or its host is not this machine.",
+                "Change `shop.port` or `shop.host`.",
+            )
+        if problem := await _not_this_shop(url, bank):
+            return failed(f"Its own port {problem}.", "Change `shop.port`.")
+        if not (public_url := core.settings.shop.public_url):
+            return ok("Its port answers. With no `shop.public_url`, it is advertised only locally.")
+        if problem := await _not_this_shop(public_url, bank):
+            return failed(f"`shop.public_url` {problem}.", "Point your proxy at `shop.port`.")
+    return ok("`shop.public_url` leads to its port.")
+
+
+@asynccontextmanager
+async def _stand_in(core: Core, bank: Bank) -> AsyncIterator[str]:
+    """Answers for a moment in the agent's place, so that a proxy can be tried before it runs."""
+    location = Location(core)
+    # A shop that is not pinned takes any port.
+    listener = listen(location.port if location.is_pinned else 0, core.settings.shop.host)
+    closed = JSONResponse({"address": bank.wallet.connect().address}, 503)
+    async with serving(closed, listener, guarded=True):
+        yield location.local_url if location.is_pinned else url_of(listener)
+
+
+async def _not_this_shop(url: str, bank: Bank) -> str | None:
+    try:
+        reply = await bank.wallet.http.send(Request("GET", f"{url}/services", timeout_seconds=10))
+    except NoReplyError:
+        return "does not answer"
+    ours = reply.json_object().get("address") == bank.wallet.connect().address
+    return None if ours else f"answers HTTP {reply.status}, but not with this shop"

@@ -1,0 +1,53 @@
+"""Service files. systemd's own checker reads them in `peers/`."""
+
+import configparser
+import plistlib
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from tests.support.owner import Owner
+
+
+@pytest.fixture
+def odd(tmp_path, provider, closing, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path / "user"))
+    monkeypatch.delenv("XDG_CONFIG_HOME", raising=False)
+    return closing(Owner(tmp_path / "my 100% <a&b>", provider)).init()
+
+
+def test_the_launchd_job_lets_a_stopped_agent_rest_and_notices_a_resume(odd, tmp_path):
+    printed = odd.do("autostart", "launchd")
+    assert not (tmp_path / "user").exists()
+    assert "launchctl bootstrap" in odd.do("autostart", "LAUNCHD", "--write")
+    [file] = (tmp_path / "user/Library/LaunchAgents").iterdir()
+    job = plistlib.loads(file.read_bytes())
+    assert job == plistlib.loads(printed.encode()) and job["Label"] == file.stem
+    assert job["RunAtLoad"] and job["KeepAlive"] == {"SuccessfulExit": False}
+
+    [watched] = map(Path, job["WatchPaths"])
+    before = watched.stat().st_mtime_ns
+    odd.do("stop")
+    ran = subprocess.run(job["ProgramArguments"], env=job["EnvironmentVariables"], timeout=60)
+    assert (ran.returncode, odd.provider.requests, watched.stat().st_mtime_ns) == (0, [], before)
+    odd.do("resume")
+    assert watched.stat().st_mtime_ns > before
+
+
+def test_the_systemd_unit_does_not_restart_a_stopped_agent(odd, tmp_path):
+    odd.do("autostart", "systemd", "--write")
+    unit = configparser.ConfigParser(interpolation=None)
+    assert len(unit.read((tmp_path / "user/.config/systemd/user").iterdir())) == 2
+    assert unit["Service"]["ExecStart"].endswith('/my 100%% <a&b>"')
+    odd.do("stop")
+    assert odd.start("run").wait(60) == int(unit["Service"]["RestartPreventExitStatus"])
+
+
+def test_what_a_service_would_lack_or_cannot_name_is_said(odd, tmp_path, closing, monkeypatch):
+    assert "automaton key" not in odd.attempt("autostart").err
+    monkeypatch.setenv("OPENAI_API_KEY", "only-in-this-shell")
+    ran = odd.attempt("autostart")
+    assert "automaton key OPENAI_API_KEY" in ran.err and "only-in-this-shell" not in ran.out
+    ran = closing(Owner(tmp_path / "two\nlines", odd.provider)).init().attempt("autostart")
+    assert (ran.status, ran.out) == (1, "") and "control characters" in ran.err
