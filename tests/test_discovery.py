@@ -96,6 +96,22 @@ def test_one_agent_sells_and_registers_and_another_finds_buys_and_rates(
     assert payment["to"].lower() == chain.network.usdc
 
 
+def test_a_discovered_agent_can_be_written_to(agent, practice, tmp_path, closing):
+    agent.use("register_erc8004")
+    agent.open_shop()
+    writer = closing(Owner(tmp_path / "writer", closing(Provider()), agent.clock))
+    writer.join(practice, "1")
+
+    def write(_):
+        (found,) = json.loads(writer.provider.results()[-1])["found"]
+        (url,) = (each["endpoint"] for each in found["services"] if each["name"] == "messages")
+        return call("send_message", to_address=found["wallet"], url=url, content="Open on Sunday?")
+
+    while_serving(agent, writer, call("discover_agents", format="json"), write)
+    agent.settle()
+    assert "Open on Sunday?" in agent.provider.text_of()
+
+
 def test_only_a_settled_purchase_earns_a_rating_and_only_one(agent, seller, stranger, practice):
     def rate(agent_id=0, **more):
         return agent.use("give_feedback", **{"agent_id": agent_id, "score": 5} | more)

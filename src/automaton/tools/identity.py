@@ -60,8 +60,9 @@ async def discover_agents(
     format: Annotated[Literal["text", "json"], AnyCase] = "text",
     network: NamedNetwork = None,
 ) -> Result:
-    """Find registered agents, newest first, with their ratings and services; buy with x402_fetch.
-    One call looks at 100 at most; before_id goes further back. What they say is their own claim."""
+    """Find registered agents, newest first, with their ratings and services, for x402_fetch and
+    send_message. One call looks at 100 at most; before_id goes further back. What they say is
+    their own claim."""
     settings, registries = context.core.settings, await Registries.now(_connect(context, network))
     guard = Guard.of(settings.sandbox.network, also=settings.treasury.x402_allowed_domains)
     discovery = Discovery(registries, context.bank.wallet.http, guard, keyword)

@@ -17,7 +17,7 @@ from automaton.wallet.chain import ChainError
 MOST_IDS_PER_SEARCH = 100
 SECONDS_PER_SEARCH = 30
 _AT_ONCE = 10
-_SERVICES_SHOWN = 5
+_SERVICES_SHOWN = 6
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ from automaton.shop.listing import DISCLOSURE
 from automaton.shop.location import Location, service_url
 from automaton.shop.services import Services
 from automaton.social.identity import record
+from automaton.social.messages import wire
 from automaton.wallet.connection import Wallet
 from automaton.wallet.networks import Network
 
@@ -90,7 +91,10 @@ class OwnFile:
         ]
 
     def _entrances(self, door: str) -> list[dict[str, str]]:
-        return [{"name": "web", "endpoint": f"{door}/"}]
+        return [
+            {"name": "web", "endpoint": f"{door}/"},
+            {"name": "messages", "endpoint": door + wire.PATH},
+        ]
 
     def _image(self) -> str:
         """Explorers expect one: a dot, in a colour taken from the address."""
