@@ -4,12 +4,15 @@ import html
 import json
 import os
 import re
+import shutil
+from types import SimpleNamespace
 
 import psutil
 import pytest
 
 from automaton.core.base import Core
 from automaton.core.clock import DAY
+from automaton.core.control import Switch
 from automaton.core.database import Database
 from automaton.core.home import Home
 from automaton.core.serving import listen
@@ -18,6 +21,7 @@ from automaton.policy.approvals import ApprovalNeededError, Approvals
 from automaton.web.actions import ACTIONS
 from automaton.web.pages import PAGES
 from tests.support.dashboard import MENU, Dashboard
+from tests.support.family import Family
 from tests.support.market import HTTP, new_address
 from tests.support.provider import Answer, call, say
 from tests.test_sandbox import needs, require_backend
@@ -138,6 +142,36 @@ def test_an_approval_holds_only_for_what_was_shown(owner, web):
     assert "Nothing waits for you" in web.text("approvals")
 
 
+def test_the_family_is_a_tree_whose_requests_and_switches_are_the_roots(
+    owner, practice, monkeypatch, closing
+):
+    owner.join(practice, "100", budget="50").set(lineage__require_approval="false")
+    family, web = closing(Family(owner, monkeypatch)), closing(Dashboard(owner))
+    family.spawn("Bo", "8")
+    owner.use("fund_child", name="Bo", amount_usd="10", purse="usdc")
+    bo, payee = family["Bo"], new_address()
+    family.spawn("Cy", "0.40", by="Bo")
+    bo.use("transfer_usdc", to_address=payee, amount_usd="1")
+    assert web.do("visit").text == "The figures are current."
+    figures = r"Balance \$0.40 Tier low compute Profit \$0.00 Drift 0%"
+    assert re.search(f"Bo healthy .* Tier high .* Cy healthy .* {figures}", web.text("family"))
+    between = re.search(r"<h2>Bo(.*)<h2>Cy", web.html("family"), re.DOTALL)[1]
+    assert "<ul" in between and "</ul>" not in between
+
+    page = web.text("approvals")
+    assert "Bo asks to pay $1.00" in page
+    assert f"To {payee} From {bo.status['address']}" in page
+    assert web.do("approve", id=1, fingerprint=fingerprint_on(web)).status_code == 200
+    bo.settle()
+    assert practice.balance(payee) == 1
+
+    web.do("pause")
+    assert family["Cy"].status["control"] == "paused"
+    assert web.text("family").count("healthy paused") == 2
+    web.do("resume")
+    assert family["Cy"].status["control"] == "active"
+
+
 def test_the_overview_follows_a_life_down_through_the_tiers(owner, web):
     owner.do("fund", "1")
     owner.set(upkeep_per_day="0.50")
@@ -242,14 +276,17 @@ def test_the_wallets_address_is_shown_only_with_its_network_and_a_warning(owner,
     assert "its key has no backup" in web.text("")
 
 
-def test_stop_works_while_the_settings_are_damaged(owner, closing):
-    settings = Home.at(owner.init().home).settings
-    sound = settings.read_text()
-    settings.write_text("name = ")
-    web = closing(Dashboard(owner))
-    assert f"Mend {settings}" in web.get("").text
-    assert 'data-action="stop"' in web.get("").text
+@pytest.mark.parametrize(
+    ("file", "problem"), [("automaton.toml", "Mend "), ("private/state.db", "is damaged")]
+)
+def test_stop_works_while_a_file_is_damaged(owner, closing, tmp_path, file, problem):
+    home = shutil.copytree(owner.init().home, tmp_path / "copy")
+    for journal in home.glob("private/state.db-*"):
+        journal.unlink()
+    (home / file).write_text("name = " * 1000)
+    web = closing(Dashboard(SimpleNamespace(home=home)))
+    page = web.get("").text
+    assert problem in page
+    assert 'data-action="stop"' in page
     assert web.do("stop").text == "The agent is stopped."
-    settings.write_text(sound)
-    assert "Ada is stopped" in web.text("")
-    assert "Start it with `automaton run`" in web.do("resume").text
+    assert Switch(Home.at(home), owner.clock).position == "stopped"

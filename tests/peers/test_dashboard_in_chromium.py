@@ -1,20 +1,22 @@
 """The dashboard in a real browser, beside a real agent process."""
 
 import json
+import os
+import pty
+import re
 import shutil
 import subprocess
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from decimal import Decimal
 from itertools import product
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from automaton.core.home import Home
-from automaton.core.process import AgentProcess
 from tests.support.dashboard import MENU, Dashboard, live_a_full_life
+from tests.support.family import Family
 from tests.support.market import new_address
-from tests.support.owner import wait_until
+from tests.support.owner import Owner, wait_until
 from tests.support.provider import Answer, Raw, Server, call, say
 
 pytestmark = pytest.mark.peer
@@ -183,6 +185,20 @@ def test_it_is_locked_without_the_link_and_a_ticket_opens_it_once(owner, closing
         expect(stranger.get_by_text("This dashboard is locked")).to_be_visible()
 
 
+def test_at_a_terminal_it_opens_a_browser_whose_command_line_has_no_token(owner, tmp_path):
+    browser, opened = tmp_path / "browser", tmp_path / "opened"
+    browser.write_text(f'#!/bin/sh\necho "$1" >{opened}.part; mv {opened}.part {opened}\n')
+    browser.chmod(0o700)
+    screen, terminal = pty.openpty()
+    environment = os.environ | {"BROWSER": browser}
+    owner.init().start("web", "--port", "0", stdin=terminal, stdout=terminal, env=environment)
+    wait_until(opened.exists)
+    token = re.search(r"#token=(\S+)", os.read(screen, 1000).decode())[1]
+    assert token not in opened.read_text()
+    with browsing(opened.read_text().strip()) as page:
+        expect(page.locator("#overview")).to_be_visible()
+
+
 def test_a_page_on_another_port_gets_no_token_and_cannot_act(owner, closing):
     class Neighbour(Server):
         def respond(self, method, path, headers, body):
@@ -225,19 +241,19 @@ def test_markup_from_the_model_shows_as_text(ada, closing):
 
 
 @pytest.mark.parametrize("life", ["empty", "full"])
-def test_every_page_fits_every_screen(owner, closing, tmp_path, life):
+def test_every_page_fits_every_screen(owner, closing, monkeypatch, tmp_path, life):
     """Leaves a screenshot of each in its temporary folder."""
     pages = list(MENU)
     if life == "full":
-        live_a_full_life(owner)
+        family = closing(Family(owner, monkeypatch))
+        live_a_full_life(owner, family)
+        family.started[owner.home] = Owner(owner.home, owner.provider)  # So it counts as running.
         pages += [f"turn?id={owner.status['turns'] - 1}", "change?id=3", "memory?q=buyers"]
     else:
         owner.init()
         pages += ["nowhere"]
     door = closing(Dashboard(owner)).door
-    # Stands in for the agent's process, so that the pictures are of a sleeping agent.
-    running = AgentProcess(Home.at(owner.home)).claim() if life == "full" else nullcontext()
-    with running, browsing(door.link) as page:
+    with browsing(door.link) as page:
         expect(page.locator("#overview")).to_be_visible()
         for name in pages:
             page.goto(f"{door.origin}/{name}")
@@ -250,3 +266,7 @@ def test_every_page_fits_every_screen(owner, closing, tmp_path, life):
                 page.evaluate("scrollTo(0, 0)")
                 label = name.replace("?", "-") or "overview"
                 page.screenshot(path=tmp_path / f"{label}-{size}-{scheme}.png", full_page=True)
+                if (life, name) == ("full", "approvals"):
+                    press(page, "Approve")
+                    page.screenshot(path=tmp_path / f"dialog-{size}-{scheme}.png")
+                    confirm(page, "Cancel")

@@ -17,7 +17,7 @@ from tests.support.owner import SharedClock
 from tests.support.practice import RunningNetwork
 from tests.support.provider import Answer, call, say
 
-MENU = ("", "chat", "approvals", "turns", "money", "shop", "memory", "soul", "notices")
+MENU = ("", "chat", "approvals", "turns", "money", "shop", "family", "memory", "soul", "notices")
 
 
 class Dashboard:
@@ -57,8 +57,8 @@ class Dashboard:
         self._thread.join()
 
 
-def live_a_full_life(owner, days=12):
-    """Sells, thinks, remembers, changes itself, nearly starves, and now has two things to ask."""
+def live_a_full_life(owner, family, days=12):
+    """Sells, thinks, remembers, changes itself, has children, and now has two things to ask."""
     owner.clock = ManualClock(time.time() - days * DAY - HOUR)
     with closing(RunningNetwork(SharedClock(owner))) as chain:
         purpose = "Sell small, dependable text tools to other agents, and earn your keep."
@@ -68,7 +68,9 @@ def live_a_full_life(owner, days=12):
         shop, buyer = owner.open_shop(), Buyer(chain, SharedClock(owner), "20")
         for day in range(days):
             if day == 7:
-                owner.do("fund", "7")
+                owner.do("fund", "9")
+            if day == 9:
+                _have_children(owner, family)
             for _ in range(3):
                 owner.wait(DAY / 3)
                 _think(owner, "Anything new?", _costly(f"Day {day + 1}: all orders are served."))
@@ -95,7 +97,7 @@ def _costly(text):
 def _open_for_business(owner):
     counter = "tr -cs '[:alpha:]' '\\n' | sort | uniq -c | sort -nr | head -3"
     services = [
-        ("top-words", "The three most frequent words of a text.", "0.35", counter),
+        ("top-words", "The three most frequent words of a text.", "0.50", counter),
         ("shout", "Any text, in capitals.", "0.10", "tr a-z A-Z"),
     ]
     fields = ("name", "description", "price_usd", "command")
@@ -110,6 +112,13 @@ def _open_for_business(owner):
         call("update_soul", section="values", content=["Deliver or refund.", "Price plainly."]),
         say("Two services are on sale."),
     )
+
+
+def _have_children(owner, family):
+    owner.set(lineage__require_approval="false", treasury__minimum_reserve="0")
+    owner.use("spawn_child", name="Bo", genesis="Sell a spelling checker.", amount_usd="1.20")
+    family["Bo"].use("spawn_child", name="Cy", genesis="Collect word lists.", amount_usd="0.30")
+    owner.use("spawn_child", name="Dee", genesis="Find buyers for top-words.", amount_usd="0.80")
 
 
 def _ask_for_things(owner):

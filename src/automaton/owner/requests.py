@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from automaton.core.base import Core
 from automaton.core.errors import AutomatonError
 from automaton.core.money import Usd
+from automaton.lineage.register import Register
 from automaton.owner import actions
 from automaton.policy.approvals import Approval, Approvals, Standing
 from automaton.wallet.keys import Keyring
@@ -25,19 +26,21 @@ class Transfer:
 @dataclass(frozen=True)
 class Request:
     approval: Approval
+    asker: str
+    """The agent's name, or a descendant's."""
     transfer: Transfer | None
 
     @property
     def fingerprint(self) -> str:
         """Of all that is shown, except what moves while it waits."""
         fixed = vars(self.approval) | {"state": None, "expires_at": None}
-        return hashlib.sha256(ascii((fixed, self.transfer)).encode()).hexdigest()
+        return hashlib.sha256(ascii((fixed, self.asker, self.transfer)).encode()).hexdigest()
 
 
 def open_requests(core: Core) -> list[Request]:
     """Those that wait for a decision, and those approved but not yet done."""
     states = (Standing.PENDING, Standing.APPROVED, Standing.UNDER_WAY)
-    return [Request(each, _transfer(core, each)) for each in Approvals(core).live(*states)]
+    return [_in_full(core, each) for each in Approvals(core).live(*states)]
 
 
 def decide_as_shown(core: Core, number: int, fingerprint: str, *, approve: bool) -> Approval:
@@ -50,9 +53,12 @@ def decide_as_shown(core: Core, number: int, fingerprint: str, *, approve: bool)
     return actions.decide(core, number, approve=approve)
 
 
-def _transfer(core: Core, approval: Approval) -> Transfer | None:
+def _in_full(core: Core, approval: Approval) -> Request:
+    child = Register(core).get(approval.descendant) if approval.descendant else None
+    asker = child.name if child else core.settings.name
     match approval.terms:
         case {"amount": amount, "payee": payee, "network": network} if network in NETWORKS:
-            payer = Keyring(core).addresses().get(network)
-            return Transfer(Usd.parse(amount), payer, payee, NETWORKS[network])
-    return None
+            payer = child.address if child else Keyring(core).addresses().get(network)
+            transfer = Transfer(Usd.parse(amount), payer, payee, NETWORKS[network])
+            return Request(approval, asker, transfer)
+    return Request(approval, asker, None)

@@ -1,9 +1,10 @@
 """What the buttons do. Each returns a sentence for the owner."""
 
 from automaton.core.control import Control
+from automaton.core.errors import AutomatonError
 from automaton.core.home import Home
 from automaton.core.money import Usd
-from automaton.owner import actions, control, memory, oversight, requests, talk
+from automaton.owner import actions, control, family, memory, oversight, requests, talk
 from automaton.web.handlers import Id, by_name, opened
 
 
@@ -69,4 +70,13 @@ def forget(home: Home, /, id: str) -> str:
     return "Forgotten."
 
 
-ACTIONS = by_name(pause, stop, resume, say, fund, approve, deny, adopt, dismiss, revert, forget)
+def visit(home: Home, /) -> str:
+    with opened(home) as core:
+        if unreached := family.refresh(core):
+            raise AutomatonError(f"Not reached, so the figures are old: {' '.join(unreached)}")
+    return "The figures are current."
+
+
+ACTIONS = by_name(
+    pause, stop, resume, say, fund, approve, deny, adopt, dismiss, revert, forget, visit
+)

@@ -14,10 +14,12 @@ from automaton.memory.store import EVERY_KIND, Memories
 from automaton.mind.agenda import Agenda
 from automaton.mind.journal import Journal
 from automaton.owner import history, oversight, requests, talk, views
+from automaton.owner.family import tree
 from automaton.owner.history import PAGE_SIZE, page_of
 from automaton.owner.shop import offers, sales
 from automaton.owner.soul import view_soul
 from automaton.persona.proposals import Proposals
+from automaton.persona.soul import SoulFile
 from automaton.persona.soul_format import Soul
 from automaton.policy.approvals import Approvals, Standing
 from automaton.treasury.funds import Funds
@@ -91,6 +93,15 @@ def shop(core: Core, /, before: Id = NEWEST) -> Shown:
     }
 
 
+def family(core: Core, /) -> Shown:
+    return {
+        "children": tree(core),
+        "report": views.report(core),
+        "genesis": core.settings.genesis,
+        "drift": 1 - SoulFile(core).alignment,
+    }
+
+
 def memory(core: Core, /, q: str = "", kind: Kind | Literal[""] = "") -> Shown:
     memories, kinds = Memories(core), [kind] if kind else EVERY_KIND
     if q.strip():
@@ -115,7 +126,9 @@ def change(core: Core, /, id: Id) -> Shown:
     return {"change": made, "diff": diff}
 
 
-PAGES = by_name(overview, money, turns, turn, chat, approvals, notices, shop, memory, soul, change)
+PAGES = by_name(
+    overview, money, turns, turn, chat, approvals, notices, shop, family, memory, soul, change
+)
 
 
 def show(home: Home, name: str, query: Mapping[str, str]) -> str:

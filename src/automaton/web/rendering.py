@@ -54,11 +54,14 @@ def _relative(moment: datetime) -> str:
     return f"in {span(seconds)}" if seconds > 0 else f"{span(-seconds)} ago"
 
 
-def _causes(report: Report) -> list[tuple[str, Usd]]:
-    """Where the expenses went, the largest first."""
+def _causes(report: Report) -> list[tuple[str, Usd, float]]:
+    """Where the expenses went, the largest first, each with its percentage."""
     thinking = {_THINKING.get(c, c.capitalize()): v for c, v in report.thinking_by_cause.items()}
     other = {c.capitalize(): v for c, v in report.by_category.items() if c != "inference"}
-    return sorted(((c, v) for c, v in (thinking | other).items() if v), key=lambda pair: -pair[1])
+    spent = sorted((thinking | other).items(), key=lambda pair: -pair[1])
+    # Children may have given back more than they cost.
+    total = sum(max(amount.micros, 0) for _, amount in spent) or 1
+    return [(c, amount, 100 * max(amount.micros, 0) / total) for c, amount in spent if amount]
 
 
 _TEMPLATES = Environment(
