@@ -18,7 +18,8 @@ def test_the_references_and_the_table_of_limits_match_the_code(page):
 def test_links_lead_somewhere():
     for page in ALL_PAGES:
         for file, anchor in re.findall(r"\]\((?!http)([^)#]+)#?([^)]*)\)", page.read_text()):
-            headings = re.findall(r"^#+ (.*)", (page.parent / file).read_text(), re.MULTILINE)
+            linked = (page.parent / file).read_text(errors="replace")  # It may be a picture.
+            headings = re.findall(r"^#+ (.*)", linked, re.MULTILINE)
             anchors = [re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings]
             assert not anchor or anchor in anchors, (page.name, file, anchor)
 
