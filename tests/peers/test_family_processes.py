@@ -15,6 +15,7 @@ from automaton.core.clock import Clock
 from tests.support.family import speaker
 from tests.support.owner import Owner, wait_until
 from tests.support.provider import call, say
+from tests.support.registry import find_buy_and_rate, sell_and_register
 
 pytestmark = pytest.mark.peer
 OWNER = "0x" + "0a" * 20
@@ -35,7 +36,12 @@ def processes_in(folder):
 def scripts(provider):
     """What each agent's model answers next, by the agent's name."""
     by_name = {}
-    provider.otherwise = lambda request: (by_name.get(speaker(request)) or [say("Done.")]).pop(0)
+
+    def answer(request):
+        step = (by_name.get(speaker(request)) or [say("Done.")]).pop(0)
+        return step(request) if callable(step) else step
+
+    provider.otherwise = answer
     return by_name
 
 
@@ -53,6 +59,40 @@ def child(root, name):
 
 def as_owner_of(root, name, closing):
     return closing(Owner(Path(child(root, name)["home"]), root.provider, Clock()))
+
+
+def test_a_child_sells_is_found_and_rated_and_all_money_returns_to_the_owner(
+    ada, practice, scripts, tmp_path, closing
+):
+    buyer = closing(Owner(tmp_path / "buyer", ada.provider, Clock())).join(practice, "20")
+    buyer.set(name="Cleo")
+    scripts["Ada"] = [call("spawn_child", name="Bo", genesis="Sell shouts.", amount_usd="5")]
+    scripts["Bo"] = sell_and_register()
+    root = ada.start("run", stdout=subprocess.DEVNULL)
+    ada.do("say", "Have a child.")
+    [request] = wait_until(lambda: ada.json("approvals"))
+    ada.do("approve", request["id"])
+    wait_until(lambda: child(ada, "Bo").get("status") == "healthy")
+    bo = as_owner_of(ada, "Bo", closing)
+    wait_until(lambda: bo.status["turns"] == 3)
+    scripts["Ada"] = [call("fund_child", name="Bo", amount_usd="3", purse="usdc")]
+    ada.do("say", "Give it some USDC too.", "--wait")
+    assert practice.balance(bo.status["address"]) == 3
+
+    scripts["Cleo"] = find_buy_and_rate()
+    buyer.do("say", "Have something shouted.")
+    assert buyer.run_until_idle().status == 0
+    results = [tool["result"] for turn in buyer.json("logs") for tool in turn["tools"]]
+    assert "HELLO" in results[1] and not results[2].startswith("Error")
+    assert bo.json("identity")["reputation"]["ratings"] == 1
+    wait_until(lambda: bo.json("report")["revenue"] == "0.250000", seconds=90)
+
+    ada.do("retire", "--to", OWNER, "--yes")
+    assert root.wait(20) == 0
+    wait_until(lambda: processes_in(tmp_path) == [])
+    assert practice.balance(OWNER) == Decimal("100.25")
+    assert [practice.balance(each.status["address"]) for each in (ada, bo)] == [0, 0]
+    assert (ada.balance, bo.balance, child(ada, "Bo")["status"]) == (0, 0, "cleaned_up")
 
 
 @pytest.mark.parametrize("payment", ["allowance", "x402"])

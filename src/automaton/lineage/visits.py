@@ -120,8 +120,9 @@ class Visits:
             )
 
     def _pass_on(self, member: Member, told: Told) -> None:
-        if told.kind is NoticeKind.APPROVAL:
-            return  # The root's copy of the request has its own.
+        # The root's copy of a request has a notice of its own, and one digest a day is enough.
+        if told.kind in (NoticeKind.APPROVAL, NoticeKind.DIGEST):
+            return
         # The root's `message` notices are read back to it as its own words.
         kind = NoticeKind.FAMILY if told.kind is NoticeKind.MESSAGE else told.kind
         self._core.notices.tell(kind, f"From the child {member.name}: {told.text}")
