@@ -121,7 +121,9 @@ def test_kill_9_at_each_step_leaves_no_orphan_and_loses_no_money(
     bo = as_owner_of(ada, "Bo", closing)
     wait_until(lambda: bo.status["turns"] == 1)
     assert [each["name"] for each in ada.json("children")] == ["Bo"]
-    assert bo.json("report")["deposits"] == ada.json("report")["by_category"]["children"] == "5.000000"
+    assert (
+        bo.json("report")["deposits"] == ada.json("report")["by_category"]["children"] == "5.000000"
+    )
 
     through_crashes("children", "clean-up", "Bo", "--yes", until=lambda: True)
     ada.settle()
@@ -136,10 +138,14 @@ def test_kill_9_at_each_step_leaves_no_orphan_and_loses_no_money(
     assert ("confirm withdrawal" in died_at) == (payment == "x402")
 
 
-def test_a_stop_ends_every_process_although_the_parent_between_hangs(ada, scripts, tmp_path, closing):
+def test_a_stop_ends_every_process_although_the_parent_between_hangs(
+    ada, scripts, tmp_path, closing
+):
     ada.set(lineage__require_approval="false")
     scripts["Bo"] = [call("spawn_child", name="Cy", genesis="Be Cy.", amount_usd="1")]
-    scripts["Cy"] = [call("exec", command=f"cat {ada.home}/private/keys/* ../private/keys/*; ls ../..")]
+    scripts["Cy"] = [
+        call("exec", command=f"cat {ada.home}/private/keys/* ../private/keys/*; ls ../..")
+    ]
     ada.use("spawn_child", name="Bo", genesis="Be Bo.", amount_usd="5")
     # The root's process is not running, and Bo needs none.
     wait_until(lambda: child(ada, "Cy").get("status") == "healthy")

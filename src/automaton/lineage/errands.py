@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from automaton.core.address import Address
+from automaton.core.base import Core
 from automaton.core.control import Control
 from automaton.core.notices import NoticeKind
 from automaton.lineage.letters import Letter, Wire
@@ -46,6 +47,15 @@ class Descent(Wire):
     parent_name: str
     parent_address: Address
     depth: int
+
+    @classmethod
+    def of(cls, core: Core) -> "Descent | None":
+        """None at the root."""
+        stored = core.database.recall("descent")
+        return cls.model_validate(stored) if stored else None
+
+    def keep_in(self, core: Core) -> None:
+        core.database.keep("descent", self.model_dump())
 
 
 class Terms(Wire):

@@ -1,6 +1,7 @@
 """Where children run."""
 
-from collections.abc import Callable
+import asyncio
+from collections.abc import Awaitable, Callable, Iterable
 from typing import Any, Protocol
 
 from pydantic import ValidationError
@@ -10,6 +11,7 @@ from automaton.core.control import Control
 from automaton.core.errors import AutomatonError
 from automaton.core.text import excerpt
 from automaton.lineage.errands import Errand, Halt, Payout, Reply, Report, Visit, Withdrawal
+from automaton.lineage.register import Member
 
 
 class Host(Protocol):
@@ -68,3 +70,18 @@ class Host(Protocol):
 
 Hosts = Callable[[str], Host]
 """By the name in `lineage.host`. Raises `AutomatonError` for one that cannot be used."""
+
+
+async def for_each(
+    members: Iterable[Member], act: Callable[[Member], Awaitable[object]]
+) -> list[str]:
+    """All at once. Returns a sentence for each that could not be reached."""
+
+    async def attempt(member: Member) -> str | None:
+        try:
+            await act(member)
+        except AutomatonError as error:
+            return f"{member.name}, on the host {member.host}: {error}"
+        return None
+
+    return [problem for problem in await asyncio.gather(*map(attempt, members)) if problem]

@@ -14,7 +14,15 @@ from automaton.core.settings_file import setting_fields
 # credentials of hosts and MCP servers.
 _INHERITED = (
     *("models", "pace", "treasury", "chain", "sandbox", "memory", "lineage"),
-    *("retention", "messages", "alerts", "creator_address", "log_level", "log_format", "upkeep_per_day"),
+    *(
+        "retention",
+        "messages",
+        "alerts",
+        "creator_address",
+        "log_level",
+        "log_format",
+        "upkeep_per_day",
+    ),
 )
 _ROOTS_ALONE = ("lineage.host",)
 _LIMITS = ("pace", "treasury", "lineage")

@@ -38,9 +38,7 @@ class Kin:
     def __init__(self, core: Core) -> None:
         self._core = core
         self.postbox = Postbox(core)
-        stored = core.database.recall("descent")
-        self.descent = Descent.model_validate(stored) if stored else None
-        """None at the root."""
+        self.descent = Descent.of(core)
         self.id = self.descent.id if self.descent else ROOT
 
     def descendants(self) -> list[Descendant]:

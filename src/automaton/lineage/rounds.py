@@ -1,7 +1,6 @@
 """The root's round of its family."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
 
 from automaton.core.base import Core
@@ -101,18 +100,3 @@ class Rounds:
         with suppress(BusyError):
             async with attending(self._core.home, member.id, patience=0):
                 await self._lifecycle.advance(member.id)
-
-
-async def for_each(
-    members: Iterable[Member], act: Callable[[Member], Awaitable[object]]
-) -> list[str]:
-    """All at once. Returns a sentence for each that could not be reached."""
-
-    async def attempt(member: Member) -> str | None:
-        try:
-            await act(member)
-        except AutomatonError as error:
-            return f"{member.name}, on the host {member.host}: {error}"
-        return None
-
-    return [problem for problem in await asyncio.gather(*map(attempt, members)) if problem]

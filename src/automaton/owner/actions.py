@@ -7,7 +7,7 @@ from automaton.core.errors import AutomatonError, InputError
 from automaton.core.money import Usd
 from automaton.core.text import excerpt
 from automaton.inference.faults import Setbacks
-from automaton.lineage.kin import Kin
+from automaton.lineage.errands import Descent
 from automaton.lineage.register import Register
 from automaton.owner.configuration import set_setting
 from automaton.policy.approvals import Approval, Approvals
@@ -44,7 +44,7 @@ def change_network(core: Core, typed: str, passphrase: str | None) -> None:
         raise AutomatonError(
             f"Payments or orders on {old} are still open. Let the agent run until they are not."
         )
-    if Kin(core).descent or Register(core).living():
+    if Descent.of(core) or Register(core).living():
         raise AutomatonError("A family lives on one network. Clean up the children first.")
     if typed.strip().lower() in (*NETWORKS, "none"):
         keyring.ensure(typed.strip().lower())

@@ -6,23 +6,25 @@ from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from automaton.core.base import Core
 from automaton.core.clock import Clock
 from automaton.core.control import Control
 from automaton.core.errors import AutomatonError
 from automaton.core.home import Home
-from automaton.lineage.kin import Kin
+from automaton.lineage.birth_mark import is_born
+from automaton.lineage.errands import Descent
+from automaton.lineage.hosts import for_each
 from automaton.lineage.letters import ROOT
 from automaton.lineage.local import home_of, local_children, root_of
 from automaton.lineage.locks import ever_attended
 from automaton.lineage.register import Hold, Member, Register
-from automaton.lineage.rounds import Rounds, for_each
 from automaton.lineage.stages import Stage
-from automaton.owner.hosts import hosts_of
-from automaton.owner.steward import is_born
 from automaton.owner.switching import halt_one
+
+if TYPE_CHECKING:
+    from automaton.lineage.rounds import Rounds
 
 T = TypeVar("T")
 
@@ -31,7 +33,7 @@ T = TypeVar("T")
 class Reach:
     """A family as one of its agents sees it."""
 
-    rounds: Rounds
+    rounds: "Rounds"
     below: str
 
     @property
@@ -136,6 +138,9 @@ def within(
     home, below = locate(core)
     if below == ROOT and not even_if_childless and not Register(core).living():
         return otherwise
+    # Only a family needs these, and a stop should not wait for them to load.
+    from automaton.lineage.rounds import Rounds
+    from automaton.owner.hosts import hosts_of
 
     async def work() -> T:
         root = Core(home, core.clock)
@@ -148,7 +153,7 @@ def within(
 
 def locate(core: Core) -> tuple[Home, str]:
     """The home with the register. A child on another host has none, and stands alone."""
-    descent, root = Kin(core).descent, root_of(core.home)
+    descent, root = Descent.of(core), root_of(core.home)
     return (root, descent.id) if descent and root else (core.home, ROOT)
 
 

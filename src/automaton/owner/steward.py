@@ -16,6 +16,7 @@ from automaton.core.fields import first_problem
 from automaton.core.home import Home
 from automaton.core.money import ZERO
 from automaton.ledger import accounts
+from automaton.lineage.birth_mark import is_born, unborn_mark
 from automaton.lineage.errands import (
     Bequest,
     Birth,
@@ -32,16 +33,13 @@ from automaton.lineage.inheritance import inherit
 from automaton.lineage.kin import Kin
 from automaton.lineage.letters import Allowance, Wire
 from automaton.lineage.presence import Presence
-from automaton.owner import creation, wallet
+from automaton.owner import wallet
 from automaton.owner.reception import constitution_on_file, receive
 from automaton.owner.switching import halt_one
 from automaton.persona.constitution import Constitution
 from automaton.treasury.gate import Treasury
 from automaton.wallet.keys import Keyring
 from automaton.wallet.proof import sign_proof
-
-# Present while a birth is unfinished. Only such a home is ever wiped: it can hold no money.
-_UNBORN = "unborn"
 
 
 def answer(
@@ -56,10 +54,6 @@ def answer(
     except (AutomatonError, sqlite3.Error, OSError) as error:
         reply = Reply(error=str(error))
     return reply.model_dump_json()
-
-
-def is_born(home: Home) -> bool:
-    return home.private.exists() and not (home.root / _UNBORN).exists()
 
 
 def _carry_out(
@@ -93,7 +87,9 @@ def _carry_out(
 
 
 def _deliver(home: Home, birth: Birth, passphrase: str | None, clock: Clock | None) -> None:
-    unborn, settings = home.root / _UNBORN, birth.terms.settings
+    from automaton.owner import creation  # It loads the price list, which no other errand needs.
+
+    unborn, settings = unborn_mark(home), birth.terms.settings
     if unborn.exists():
         home.settings.unlink(missing_ok=True)
         for folder in (home.private, home.self_folder):
@@ -115,7 +111,7 @@ def _deliver(home: Home, birth: Birth, passphrase: str | None, clock: Clock | No
     with closing(core.database):
         inherit(core, settings, ZERO)
         Constitution(core).found(birth.terms.constitution)
-        core.database.keep("descent", birth.descent.model_dump())
+        birth.descent.keep_in(core)
         Kin(core).tell_treasury()
         Presence(core).hear()
     unborn.unlink()

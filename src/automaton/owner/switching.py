@@ -12,6 +12,7 @@ from automaton.core.errors import AutomatonError
 from automaton.core.home import Home
 from automaton.core.process import AgentProcess
 from automaton.inference.faults import Setbacks
+from automaton.lineage.errands import Descent
 from automaton.lineage.presence import Presence
 from automaton.policy.approvals import Approvals
 from automaton.treasury.gate import Treasury
@@ -49,7 +50,7 @@ def resume_one(core: Core) -> None:
         Setbacks(core).allow_retry()
         if since := core.switch.inactive_since:
             Approvals(core).extend(core.clock.now() - since)
-        if core.database.recall("descent"):
+        if Descent.of(core):
             Presence(core).hear()
             Presence(core).hand_switch_back()
     core.switch.release()

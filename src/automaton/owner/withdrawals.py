@@ -12,9 +12,9 @@ from automaton.core.errors import AutomatonError
 from automaton.core.money import Usd
 from automaton.lineage.errands import Payout
 from automaton.lineage.estate import Estate
+from automaton.lineage.hosts import for_each
 from automaton.lineage.locks import attending
 from automaton.lineage.register import Member
-from automaton.lineage.rounds import for_each
 from automaton.owner import descendants
 from automaton.owner.descendants import Reach, within
 from automaton.owner.family import named
@@ -82,7 +82,11 @@ def retire(core: Core, to: Address | None, passphrase: str | None) -> Taken:
 def clean_up(core: Core, name: str, passphrase: str | None) -> Taken:
     """One descendant and all below it. What they have left returns to its parent."""
     return _wind_up(
-        core, lambda reach: [named(reach.register.listed(reach.below), name)], None, passphrase, even_if_childless=True
+        core,
+        lambda reach: [named(reach.register.listed(reach.below), name)],
+        None,
+        passphrase,
+        even_if_childless=True,
     )
 
 
