@@ -224,6 +224,23 @@ def test_the_owners_switch_covers_the_family_past_a_parent_that_is_down(family):
     assert controls() == ["active"] * 3
 
 
+def test_no_parent_lifts_or_cleans_away_what_the_owner_halted(family):
+    ada = family.root
+    family.spawn("Bo")
+    family.spawn("Cy", "1", by="Bo")
+    bo, cy = family["Bo"], family["Cy"]
+    cy.do("pause")
+    ada.use("stop_child", name="Bo")
+    ada.use("start_child", name="Bo")
+    ada.settle()
+    assert [each.status["control"] for each in (bo, cy)] == ["active", "paused"]
+    assert "until your owner has looked" in ada.use("clean_up_child", name="Bo")
+    assert cy.workspace.exists()
+    ada.do("resume")
+    assert cy.status["control"] == "active"
+    assert "is cleaned up" in ada.use("clean_up_child", name="Bo")
+
+
 def test_a_command_names_whom_it_could_not_reach_and_the_root_catches_up(family, monkeypatch):
     ada = family.root
     family.spawn("Bo")

@@ -16,6 +16,7 @@ from automaton.treasury.tiers import Tier
 
 class Figures(Wire):
     control: Control
+    halted_by_owner: bool
     balance_micros: int
     profit_micros: int
     tier: Tier
@@ -101,7 +102,9 @@ class Visit(Wire):
     """False when the child fetches its own letters, which is no sign of anyone else."""
     position: Control
     release: bool
-    """Lift a pause or a stop before taking `position`."""
+    """Lift what the root imposed before, and take `position`."""
+    owner_resumes: bool
+    """Also lift a halt that the owner gave this child by name."""
     terms: Terms | None
     """Only when they have changed."""
     constitution: str | None

@@ -133,6 +133,8 @@ class Head:
         match order.what:
             case "funded" if member.stage is Stage.WALLET_VERIFIED:
                 self.register.move(member.id, Stage.FUNDED, order.reason)
+            case "clean_up" if self._kept_for_the_owner(member):
+                self.tell_parent(member, "stays as it is until your owner has looked at it.")
             case "clean_up":
                 self.register.note(member.id, problem=order.reason or None)
                 self.send_off(member, order.reason or "its parent gave it up")
@@ -140,6 +142,12 @@ class Head:
                 self.register.note(member.id, held=Hold.PARENT.name)
             case "start" if member.held is Hold.PARENT:
                 self.register.note(member.id, held=None)
+
+    def _kept_for_the_owner(self, member: Member) -> bool:
+        return any(
+            each.held is Hold.CONSTITUTION or (each.figures and each.figures.halted_by_owner)
+            for each in (member, *self.register.living(member.id))
+        )
 
     def _judge(self, letter: Letter, permit: Permit) -> None:
         refusal = None

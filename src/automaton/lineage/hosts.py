@@ -2,16 +2,20 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 from pydantic import ValidationError
 
 from automaton.core.address import Address
 from automaton.core.control import Control
 from automaton.core.errors import AutomatonError
+from automaton.core.fields import first_problem
 from automaton.core.text import excerpt
 from automaton.lineage.errands import Errand, Halt, Payout, Reply, Report, Visit, Withdrawal
+from automaton.lineage.letters import Wire
 from automaton.lineage.register import Member
+
+Answer = TypeVar("Answer", bound=Wire)
 
 
 class Host(Protocol):
@@ -43,7 +47,7 @@ class Host(Protocol):
         """Give up the place, if there is one. Asked only once its wallet is empty."""
 
     async def status(self, child: str, visit: Visit) -> Report:
-        return Report.model_validate(await self.ask(child, Errand(ask=visit)))
+        return parsed(Report, await self.ask(child, Errand(ask=visit)))
 
     async def pause(self, child: str) -> None:
         await self.ask(child, Errand(ask=Halt(position=Control.PAUSED)))
@@ -55,7 +59,7 @@ class Host(Protocol):
 
     async def withdraw(self, child: str, to: Address | None, *, last: bool) -> Payout:
         errand = Errand(ask=Withdrawal(to=to, last=last))
-        return Payout.model_validate(await self.ask(child, errand))
+        return parsed(Payout, await self.ask(child, errand))
 
     async def ask(self, child: str, errand: Errand) -> dict[str, Any]:
         text = await self.call(child, errand.model_dump_json())
@@ -66,6 +70,13 @@ class Host(Protocol):
         if reply.error is not None:
             raise AutomatonError(reply.error)
         return reply.answer
+
+
+def parsed(kind: type[Answer], answer: dict[str, Any]) -> Answer:
+    try:
+        return kind.model_validate(answer)
+    except ValidationError as error:
+        raise AutomatonError(f"Its answer is not of this release: {first_problem(error)}") from None
 
 
 Hosts = Callable[[str], Host]

@@ -1,6 +1,7 @@
 """What any agent knows of its family, and what a letter to it does."""
 
 from automaton.core.base import Core
+from automaton.core.control import Control
 from automaton.core.inbox import Reason
 from automaton.core.money import Usd
 from automaton.core.origin import Origin
@@ -8,6 +9,7 @@ from automaton.ledger import accounts
 from automaton.ledger.report import profit_and_loss
 from automaton.lineage.errands import Descendant, Descent, Figures
 from automaton.lineage.letters import ROOT, Allowance, Body, Letter, News, Permit, Postbox, Words
+from automaton.lineage.presence import Presence
 from automaton.lineage.register import ADOPTED, Register
 from automaton.lineage.stages import Stage
 from automaton.persona.soul import SoulFile
@@ -27,6 +29,7 @@ def news_slot(child: str) -> str:
 def figures_of(core: Core, funds: Funds) -> Figures:
     return Figures(
         control=core.switch.position,
+        halted_by_owner=Presence(core).halted_by_name is not Control.ACTIVE,
         balance_micros=funds.balance().micros,
         profit_micros=profit_and_loss(funds.books, funds.network).profit.micros,
         tier=funds.tier(),

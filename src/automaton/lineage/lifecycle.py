@@ -13,7 +13,7 @@ from automaton.core.notices import NoticeKind
 from automaton.lineage.errands import Birth, Challenge, Descent, Errand, Proof, Report
 from automaton.lineage.estate import Estate
 from automaton.lineage.head import Head
-from automaton.lineage.hosts import Hosts
+from automaton.lineage.hosts import Hosts, parsed
 from automaton.lineage.letters import ROOT
 from automaton.lineage.register import Member
 from automaton.lineage.stages import Stage
@@ -126,7 +126,7 @@ class Lifecycle:
     async def _verify(self, member: Member) -> None:
         nonce = secrets.token_hex(32)
         answer = await self._hosts(member.host).ask(member.id, Errand(ask=Challenge(nonce=nonce)))
-        proof = Proof.model_validate(answer)
+        proof = parsed(Proof, answer)
         if not proves(proof.address, nonce, proof.signature):
             return self._fail(member, f"It could not prove that {proof.address} is its wallet.")
         if proof.constitution != digest(self._visits.terms_for(member).constitution):

@@ -8,6 +8,7 @@ from automaton.core.notices import NoticeKind
 _PULSE_SECONDS = 30
 _STUCK_SECONDS = 3 * MINUTE
 _SILENCE = "silence"
+_BY_NAME = "halted_by_name"
 
 
 class Presence:
@@ -45,6 +46,14 @@ class Presence:
         if self.paused_itself:
             self._database.keep(_SILENCE, None)
             self._core.notices.clear(_SILENCE)
+
+    @property
+    def halted_by_name(self) -> Control:
+        """Where the owner put this child's own switch. Nothing but the owner's resume lifts it."""
+        return Control(self._database.recall(_BY_NAME) or Control.ACTIVE)
+
+    def note_halt_by_name(self, control: Control | None) -> None:
+        self._database.keep(_BY_NAME, control and control.strictest(self.halted_by_name))
 
     def _age(self, key: str) -> float:
         return self._core.clock.now() - float(self._database.recall(key) or 0)

@@ -52,12 +52,13 @@ class Rounds:
         await asyncio.gather(*self.under_way.values(), return_exceptions=True)
         self.under_way.clear()
 
-    async def look_in_on(self, member: Member) -> None:
+    async def look_in_on(self, member: Member, *, owner_resumes: bool = False) -> None:
         """A visit that starts nothing."""
         if member.address and member.stage is not Stage.CLEANED_UP:
             async with attending(self._core.home, member.id):
                 if self.head.register.get(member.id).stage is not Stage.CLEANED_UP:
-                    self._lifecycle.observe(member.id, await self.visits.pay(member.id))
+                    report = await self.visits.pay(member.id, owner_resumes=owner_resumes)
+                    self._lifecycle.observe(member.id, report)
 
     def _charges(self) -> list[Member]:
         members = self.head.register.living(self._by)

@@ -45,12 +45,14 @@ class Visits:
             or _digest_of(self.terms_for(member)) != member.terms
         )
 
-    async def pay(self, member_id: str, *, read_chain: bool = False) -> Report:
+    async def pay(
+        self, member_id: str, *, read_chain: bool = False, owner_resumes: bool = False
+    ) -> Report:
         """Goes back until neither side has anything more for the other. Hold the member's lock."""
         collected: list[str] = []
         for _ in range(_MOST_TRIPS):
             member = self._head.register.get(member_id)
-            visit = self._pack(member, collected, read_chain)
+            visit = self._pack(member, collected, read_chain, owner_resumes)
             report = await self._hosts(member.host).status(member.id, visit)
             with self._core.database.transaction():
                 self._unpack(member, visit, report)
@@ -62,7 +64,9 @@ class Visits:
                 break
         return report
 
-    def _pack(self, member: Member, collected: list[str], read_chain: bool) -> Visit:
+    def _pack(
+        self, member: Member, collected: list[str], read_chain: bool, owner_resumes: bool
+    ) -> Visit:
         terms, due = self.terms_for(member), self._head.position_due(member)
         decisions = [
             Decision(
@@ -84,6 +88,7 @@ class Visits:
             decisions=decisions,
             notices_after=member.notices_after,
             read_chain=read_chain,
+            owner_resumes=owner_resumes,
         )
 
     def _unpack(self, member: Member, visit: Visit, report: Report) -> None:

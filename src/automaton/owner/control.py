@@ -11,7 +11,7 @@ from automaton.owner.switching import halt_one, resume_one
 def halt(home: Home, control: Control, clock: Clock | None = None) -> Control:
     """Needs neither the settings nor the database. Returns the position now in force."""
     try:
-        position = halt_one(home, control, clock)
+        position = halt_one(home, control, clock, by_name=True)
     finally:
         unreached = descendants.halt(home, control, clock)
     descendants.require_reached(f"The agent is {position}", unreached)

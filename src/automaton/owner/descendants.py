@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, TypeVar
 
 from automaton.core.base import Core
@@ -49,13 +50,15 @@ class Reach:
         """The agent itself, unless it is the root."""
         return [] if self.below == ROOT else [self.register.get(self.below)]
 
-    async def visit(self, members: list[Member]) -> list[str]:
+    async def visit(self, members: list[Member], *, owner_resumes: bool = False) -> list[str]:
         """By generation, since a member's switch follows its parent's."""
         depths = {member.id: len(self.register.ancestors(member.id)) for member in members}
         unreached = []
         for depth in sorted(set(depths.values())):
             generation = [member for member in members if depths[member.id] == depth]
-            unreached += await for_each(generation, self.rounds.look_in_on)
+            unreached += await for_each(
+                generation, partial(self.rounds.look_in_on, owner_resumes=owner_resumes)
+            )
         return unreached
 
 
@@ -107,10 +110,8 @@ def resume(core: Core) -> list[str]:
             by_name = member.id == reach.below and member.held is Hold.PARENT
             if by_name or member.held is Hold.CONSTITUTION:
                 reach.register.note(member.id, held=None)
-        for member in reach.members:
-            # As if the root had halted it, so that the visit lifts whatever did.
-            reach.register.note(member.id, imposed=Control.STOPPED, retry_at=0)
-        unreached = await reach.visit([*reach.own, *reach.members])
+            reach.register.note(member.id, retry_at=0)
+        unreached = await reach.visit([*reach.own, *reach.members], owner_resumes=True)
         reach.rounds.head.core.process.nudge()
         return unreached
 

@@ -53,16 +53,19 @@ def _move_switch(core: Core, visit: Visit) -> None:
     presence, switch = Presence(core), core.switch
     if visit.by_lineage:
         presence.hear()
-    found_again = visit.by_lineage and presence.paused_itself
-    if visit.position is Control.ACTIVE:
-        if (visit.release or found_again) and switch.position in (Control.PAUSED, Control.STOPPED):
-            resume_one(core)
-        return
-    if visit.release and switch.position is Control.STOPPED:
+    if visit.position is not Control.ACTIVE:
+        presence.hand_switch_back()
+    by_name = Control.ACTIVE if visit.owner_resumes else presence.halted_by_name
+    position = visit.position.strictest(by_name)
+    lifting = visit.release or visit.owner_resumes or (visit.by_lineage and presence.paused_itself)
+    milder = position.strictest(switch.position) is not position
+    if lifting and milder and switch.position is not Control.RETIRED:
         resume_one(core)
-    presence.hand_switch_back()
+    presence.note_halt_by_name(None if by_name is Control.ACTIVE else by_name)
+    if position is Control.ACTIVE:
+        return
     before = switch.position
-    switch.engage(visit.position)
+    switch.engage(position)
     if switch.position is not before:
         core.audit.record("lineage", f"{switch.position}, with its family")
         core.process.nudge()

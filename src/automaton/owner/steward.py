@@ -53,6 +53,9 @@ def answer(
         reply = Reply(error=f"That is no errand of this release: {first_problem(error)}")
     except (AutomatonError, sqlite3.Error, OSError) as error:
         reply = Reply(error=str(error))
+    except Exception as error:
+        # A local child's errands run in the root's process, which must outlive its faults.
+        reply = Reply(error=f"This is a bug in automaton: {error!r}.")
     return reply.model_dump_json()
 
 

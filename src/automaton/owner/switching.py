@@ -20,7 +20,9 @@ from automaton.treasury.gate import Treasury
 _GRACE_SECONDS = 8
 
 
-def halt_one(home: Home, control: Control, clock: Clock | None = None) -> Control:
+def halt_one(
+    home: Home, control: Control, clock: Clock | None = None, *, by_name: bool = False
+) -> Control:
     """Needs neither the settings nor the database. Returns the position now in force."""
     if not home.private.is_dir():
         home.require_agent()
@@ -34,6 +36,8 @@ def halt_one(home: Home, control: Control, clock: Clock | None = None) -> Contro
     with suppress(AutomatonError, sqlite3.Error):
         core = Core(home, clock)
         with closing(core.database):
+            if by_name and Descent.of(core):
+                Presence(core).note_halt_by_name(control)
             Presence(core).hand_switch_back()
             core.audit.record("owner", control)
     return switch.position
@@ -52,6 +56,7 @@ def resume_one(core: Core) -> None:
             Approvals(core).extend(core.clock.now() - since)
         if Descent.of(core):
             Presence(core).hear()
+            Presence(core).note_halt_by_name(None)
             Presence(core).hand_switch_back()
     core.switch.release()
     survival.review()

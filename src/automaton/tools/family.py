@@ -116,8 +116,9 @@ async def stop_child(context: Context, name: ChildName) -> Result:
 async def start_child(context: Context, name: ChildName) -> Result:
     """Start again a child that you stopped. You cannot undo your owner's stop."""
     child = _child(context, name)
-    if child.stage is Stage.STOPPED and not child.stopped_by_parent:
-        raise AutomatonError(f"You did not stop {child.name}, so only your owner can start it.")
+    by_owner = child.figures and child.figures.halted_by_owner
+    if by_owner or (child.stage is Stage.STOPPED and not child.stopped_by_parent):
+        raise AutomatonError(f"{child.name} is halted, and only your owner can start it.")
     context.family.kin.write(ROOT, Order(child=child.id, what="start"))
     return await _outcome(context, child.id, Stage.HEALTHY, f"{child.name} is starting")
 
