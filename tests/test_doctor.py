@@ -14,6 +14,7 @@ from automaton.core.serving import free_port, listen
 from automaton.owner.doctor import at_home
 from automaton.sandbox.confinement import SandboxError
 from automaton.sandbox.shell import Shell
+from tests.support.conway import at_conway
 from tests.support.market import Relay
 from tests.support.practice import RunningNetwork
 from tests.support.provider import Raw, error, say
@@ -87,6 +88,16 @@ def test_the_chain_the_facilitator_and_the_shop_are_each_named(owner, practice, 
     found = failures(owner)
     assert "practice serve" in found["chain"] and "no payments on practice" in found["facilitator"]
     assert "port is taken" in found["shop"]
+
+
+def test_thinking_and_commands_at_conway_are_tried_there(owner, conway):
+    rented = at_conway(owner, conway, cents=2000).json("conway", "sandbox", "create", "--yes")
+    owner.set(models__payment="conway", sandbox__backend="conway")
+    assert "conway.sandbox_id" in failures(owner)["sandbox"]
+    owner.set(conway__sandbox_id=rented["id"])
+    found = examine(owner)
+    assert found["sandbox"].startswith("ok: Conway") and conway.calls["chat"] == 1
+    assert "answered" in found["model high/normal/low_compute/critical"]
 
 
 def test_a_wrong_clock_is_found_by_the_chain(owner, closing):

@@ -168,6 +168,12 @@ def test_a_damaged_list_of_channels_is_reported_and_stops_nothing(ada, hook):
     assert "automaton notify add" in fault and ada.notices("message")[-1] == "Still here."
 
 
+def test_a_secret_in_a_notice_does_not_leave_with_it(ada, hook):
+    ada.do("key", "OPENAI_API_KEY", stdin="sk-0123456789")
+    tell(ada, "It quoted sk-0123456789.")
+    assert hook.texts("money") == ["It quoted [secret]."]
+
+
 def test_the_models_text_stays_text(ada, closing, in_process, monkeypatch):
     page, markdown, mattermost, discord = map(closing, map(Webhook, ("json", "json", "mmost", "")))
     monkeypatch.setattr(

@@ -7,6 +7,7 @@ from automaton.core.base import Core
 from automaton.core.clock import MINUTE, minute
 from automaton.core.notices import Notice, NoticeKind
 from automaton.core.text import excerpt, printable
+from automaton.owner.redaction import known_secrets, without_secrets
 
 _MOST_CHARACTERS = 1200
 _LATE_SECONDS = 5 * MINUTE
@@ -38,7 +39,8 @@ class Letter:
 
 
 def letter_for(core: Core, notice: Notice) -> Letter:
-    body = excerpt(notice.text, _MOST_CHARACTERS)
+    text = without_secrets(notice.text, known_secrets(core.home, core.settings))
+    body = excerpt(text, _MOST_CHARACTERS)
     if notice.kind is NoticeKind.MESSAGE:
         body = f"It says: {body}"
     if (at := notice.at.timestamp()) < core.clock.now() - _LATE_SECONDS:

@@ -1,4 +1,4 @@
-"""Keeps secrets out of text that leaves the home: log lines and bug reports."""
+"""Keeps secrets out of text that leaves the home: log lines, notifications and bug reports."""
 
 import os
 import re

@@ -70,7 +70,10 @@ def _steps(
     bank = open_bank(core, passphrase)
     yield "constitution", partial(at_home.constitution, core)
     yield "keys", partial(at_home.keys, core, passphrase)
-    yield "sandbox", partial(at_home.sandbox, core)
+    if core.settings.sandbox.backend == "conway":
+        yield "sandbox", partial(outside.conway_sandbox, core, bank)
+    else:
+        yield "sandbox", partial(at_home.sandbox, core)
     yield "chain", partial(outside.chain, core, bank)
     yield "books", partial(at_home.books, core)
     yield "clock", partial(outside.clock, core, bank)

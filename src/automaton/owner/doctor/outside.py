@@ -1,23 +1,26 @@
-"""The steps that reach the chain, the facilitator and the shop's door."""
+"""The steps that reach the chain, the facilitator, the shop's door and Conway."""
 
 import re
 from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 
 from starlette.responses import JSONResponse
 
+from automaton.conway.cloud import Conway
 from automaton.core.base import Core
 from automaton.core.clock import HOUR, MINUTE, span
 from automaton.core.errors import AutomatonError
 from automaton.core.http import NoReplyError, Request
 from automaton.core.serving import listen, serving, url_of
 from automaton.owner.doctor.findings import Outcome, failed, ok, skipped, warning
+from automaton.sandbox.confinement import SandboxError
 from automaton.shop.location import Location
 from automaton.shop.services import Services
 from automaton.treasury.bank import Bank
 from automaton.wallet.chain import ChainError, NodeRefusedError
 
 _TOLERATED_SECONDS = 2 * MINUTE
+_COMMAND_SECONDS = 30
 _SET_THE_CLOCK = "Set the clock, and turn on network time."
 _NO_NETWORK = skipped("The wallet is on no network.")
 
@@ -80,6 +83,21 @@ async def facilitator(core: Core, bank: Bank) -> Outcome:
     if not any(isinstance(kind, dict) and needed.items() <= kind.items() for kind in kinds):
         return failed(f"It settles no payments on {network}.", f"{mend} to one that does.")
     return ok(f"It answers, and offers exact payments on {network}.")
+
+
+async def conway_sandbox(core: Core, bank: Bank) -> Outcome:
+    """Without the workspace, which a running agent may be copying there."""
+    cloud, sandbox = Conway(core, bank), core.settings.conway.sandbox_id or ""
+    try:
+        cloud.shell.describe()
+    except SandboxError:
+        mend = "It needs `conway.sandbox_id`, and `sandbox.network` set to public."
+        return failed("The settings let no command run at Conway.", mend)
+    with suppress(AutomatonError):
+        ran = await cloud.client.exec(sandbox, "python3 -c 'print(6 * 7)'", _COMMAND_SECONDS)
+        if ran.stdout.strip() == "42":
+            return ok("Conway's sandbox ran a command.")
+    return failed("Conway's sandbox ran no command.", "See `automaton conway sandbox list`.")
 
 
 async def shop(core: Core, bank: Bank, *, running: bool) -> Outcome:

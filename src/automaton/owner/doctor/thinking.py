@@ -3,6 +3,7 @@
 import asyncio
 import re
 
+from automaton.conway.cloud import Conway
 from automaton.core.base import Core
 from automaton.core.errors import AutomatonError
 from automaton.inference.faults import Fault, ModelFaultError
@@ -20,6 +21,8 @@ _ROLES = ("high", "normal", "low_compute", "critical", "fallback")
 _MENDS = {
     Fault.KEY: ("has no valid API key", "Store one with `automaton key {variable}`."),
     Fault.QUOTA: ("is out of quota", "Pay the provider, not the agent."),
+    Fault.RESELLER_KEY: ("has no valid Conway key", "Run `automaton conway login`."),
+    Fault.RESELLER_QUOTA: ("is out of quota at Conway", "Wait, or change `models.{role}`."),
     Fault.RATE_LIMIT: ("is rate-limited", "Try again later, or ask the provider for more."),
     Fault.UNKNOWN_MODEL: ("is unknown to the provider", "Set `models.{role}` to another."),
     Fault.OUTAGE: ("cannot be reached", "Check the connection, and `models.base_url`."),
@@ -41,10 +44,11 @@ def models_by_roles(core: Core) -> dict[tuple[str, ...], Model]:
 
 async def answers(core: Core, bank: Bank, model: Model, role: str) -> Outcome:
     name = publishable(core, model.name)
+    inference = Inference(core, bank, lambda: Conway(core, bank).thinking)
     try:
         bank.treasury.require_active()
         async with asyncio.timeout(_PATIENCE_SECONDS):
-            reply = await Inference(core, bank).try_out(model, one_word_request(), owners_tab(core))
+            reply = await inference.try_out(model, one_word_request(), owners_tab(core))
     except NotActiveError as error:
         return skipped(str(error))
     except OverLimitError as error:
