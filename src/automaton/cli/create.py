@@ -118,7 +118,7 @@ def init(
         message=message,
         network=network,
         creator=creator,
-        passphrase=_passphrase() if encrypt else None,
+        passphrase=key_passphrase() if encrypt else None,
         keys=_ask_for_key(folder, Model(model_name(model), base_url)) if asking else {},
     )
     core = creation.create(folder, blueprint)
@@ -155,7 +155,7 @@ def _ask_for_key(home: Home, model: Model) -> dict[str, str]:
     return {model.key_variable: key.strip()}
 
 
-def _passphrase() -> str:
+def key_passphrase() -> str:
     if passphrase := new_passphrase():
         return passphrase
     raise InputError(f"--encrypt needs a passphrase. Set {PASSPHRASE_VARIABLE}, or use a terminal.")

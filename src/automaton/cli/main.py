@@ -15,7 +15,7 @@ from automaton.core.errors import AutomatonError, explain
 _MODULES = (
     *("watch", "talk", "life", "money", "create", "settings", "wallet", "approvals", "shop"),
     *("memory", "skills", "soul", "oversight", "secrets", "mcp", "screen", "practice"),
-    "backup",
+    *("backup", "importing"),
     "identity",
     "family",
     "web",

@@ -9,12 +9,12 @@ from automaton.persona.words import alignment
 
 SOUL = "SOUL.md"
 # Not a copy of the genesis, which would go stale when the owner changes that.
-_FOLLOWS_GENESIS = "What my genesis says."
+FOLLOWS_GENESIS = "What my genesis says."
 _LAST_SOUND = "soul"
 
 
 def newborn_soul(name: str) -> str:
-    return f"# {name}\n\n## {PURPOSE.title}\n{_FOLLOWS_GENESIS}\n"
+    return f"# {name}\n\n## {PURPOSE.title}\n{FOLLOWS_GENESIS}\n"
 
 
 class SoulFile:
@@ -47,7 +47,7 @@ class SoulFile:
     def own_purpose(self) -> str:
         """Empty while it says no more than the genesis."""
         purpose = self.soul.text_of(PURPOSE)
-        usual = (_FOLLOWS_GENESIS.split(), self._core.settings.genesis.split())
+        usual = (FOLLOWS_GENESIS.split(), self._core.settings.genesis.split())
         return "" if purpose.split() in usual else purpose
 
     @property

@@ -59,7 +59,7 @@ class Keyring:
             # A key that is on disk but not in the database is adopted, not replaced.
             if not self._file(network).exists():
                 self._store(network, key or secrets.token_bytes(32), encrypt or self.encrypted)
-            address = _address_of(self._read(network))
+            address = address_of(self._read(network))
             sql = "INSERT OR IGNORE INTO wallets (network, address) VALUES (?, ?)"
             self._core.database.run(sql, network, address)
             self._core.audit.record("wallet", f"the key for {network} is {address}")
@@ -68,7 +68,7 @@ class Keyring:
     def key(self, network: str) -> bytes:
         if network not in self._unlocked:
             address, key = self.ensure(network), self._read(network)
-            if _address_of(key) != address:
+            if address_of(key) != address:
                 raise AutomatonError(
                     f"{self._file(network)} is not the key of {address}. Put the right one back."
                 )
@@ -88,7 +88,7 @@ class Keyring:
         self._core.audit.record("wallet", f"exported the key for {network}")
 
     def _store(self, network: str, key: bytes, encrypt: bool) -> None:
-        stored: dict[str, Any] = {"address": _address_of(key), "private_key": f"0x{key.hex()}"}
+        stored: dict[str, Any] = {"address": address_of(key), "private_key": f"0x{key.hex()}"}
         if encrypt:
             # Proves the passphrase, so that a typo cannot lock the new key away for good.
             for known in list(self.addresses())[:1]:
@@ -123,7 +123,7 @@ class Keyring:
         return self._folder / f"{network}.json"
 
 
-def _address_of(key: bytes) -> Address:
+def address_of(key: bytes) -> Address:
     from eth_keys.datatypes import PrivateKey
 
     return parse_address(PrivateKey(key).public_key.to_address())

@@ -1,0 +1,1 @@
+"""Moves an agent in from the TypeScript original, whose files are only ever read."""

@@ -1,0 +1,130 @@
+"""The move itself: a whole agent arrives, paused, or nothing does."""
+
+import asyncio
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+
+from automaton.core.base import Core
+from automaton.core.control import Control
+from automaton.core.errors import AutomatonError, InputError
+from automaton.core.home import Home
+from automaton.core.inbox import Reason
+from automaton.core.money import Usd
+from automaton.importer.leftovers import name_leftovers
+from automaton.importer.manifest import Manifest
+from automaton.importer.memories import bring_memories
+from automaton.importer.persona import bring_skills, bring_soul, bring_workspace
+from automaton.importer.schedules import bring_schedules
+from automaton.importer.settings import Choices, Translation, blueprint_of
+from automaton.importer.source import Original
+from automaton.importer.tables import Tables, moment, tables_of
+from automaton.importer.turns import bring_turns
+from automaton.owner import creation
+from automaton.owner.staging import move, parts_of, staged
+from automaton.owner.wallet import open_bank
+from automaton.wallet.chain import ChainError
+
+_WELCOME = (
+    "Your owner moved you to a new runtime, with your wallet, soul, skills and memories. Some of "
+    "your tools differ, amounts are dollars and not cents, and no server or process of yours "
+    "came along. Go on with your work."
+)
+
+
+@dataclass(frozen=True)
+class Imported:
+    name: str
+    address: str
+    home: Path
+    wallet: Usd | None
+    """None while the chain cannot be read."""
+    brought: dict[str, int]
+    left_behind: list[str]
+    notes: list[str]
+
+
+def import_agent(folder: Path, home: Home, choices: Choices) -> Imported:
+    original, manifest = Original(folder), Manifest()
+    _require_room(original, home)
+    with staged(home) as draft:
+        core = _create(draft, original, choices)
+        with closing(core.database):
+            core.switch.engage(Control.PAUSED)
+            _furnish(core, original, choices, manifest)
+        move(parts_of(draft), home)
+    core = Core(home)
+    with closing(core.database):
+        wallet = _open_books(core, manifest)
+        notes = [*creation.unmet_needs(core), *manifest.notes]
+    return Imported(
+        name=core.settings.name,
+        address=original.address,
+        home=home.root,
+        wallet=wallet,
+        brought=dict(+manifest.brought),
+        left_behind=manifest.left_behind,
+        notes=notes,
+    )
+
+
+def _require_room(original: Original, home: Home) -> None:
+    if home.root.is_relative_to(original.root):
+        raise AutomatonError(
+            f"The new home would be in {original.root}, which an import never changes. Choose "
+            "another with --home, or rename that folder and import it by its new name."
+        )
+    creation.require_vacant(home)
+    if parts := parts_of(home):
+        raise AutomatonError(f"{parts[0]} is in the way. Choose another folder with --home.")
+
+
+def _create(draft: Home, original: Original, choices: Choices) -> Core:
+    try:
+        core = creation.create(draft, blueprint_of(original, choices))
+    except InputError as error:
+        raise AutomatonError(f"Mend automaton.json, or the options. {error}") from None
+    for variable, key in original.api_keys.items():
+        draft.store_secret(variable, key)
+    return core
+
+
+def _furnish(core: Core, original: Original, choices: Choices, manifest: Manifest) -> None:
+    translation = Translation(original, core.settings_file, manifest)
+    translation.bring(choices)
+    database = original.path("dbPath", "state.db")
+    if not database.exists():
+        manifest.notes.append(f"There is no {database}, so it starts with no past.")
+    with tables_of(original, database, core.home.private) as tables:
+        bring_soul(core, original, tables, manifest)
+        bring_skills(core, original, tables, manifest)
+        bring_schedules(core, original, tables, manifest)
+        bring_workspace(core, original, manifest)
+        bring_memories(core, tables, manifest)
+        bring_turns(core, tables, manifest)
+        _keep_birth(core, tables, manifest)
+        translation.name_the_rest()
+        name_leftovers(original, tables, manifest)
+    core.audit.record("owner", f"imported the agent from {original.root}")
+
+
+def _keep_birth(core: Core, tables: Tables, manifest: Manifest) -> None:
+    """One that has never had a turn is born at its first run, like any other."""
+    born_at = moment(tables.pairs("identity"), "createdAt")
+    if manifest.brought["turn"]:
+        core.database.keep("born_at", born_at or core.clock.now())
+        core.inbox.post(Reason.NEWS, _WELCOME)
+
+
+def _open_books(core: Core, manifest: Manifest) -> Usd | None:
+    """From what the chain shows now, never from the balance that the original last saw."""
+    bank = open_bank(core)
+    try:
+        asyncio.run(bank.sync())
+    except ChainError as error:
+        manifest.notes.append(
+            f"{error} The wallet is booked at its first reading: check `chain.rpc_url`, "
+            "then run `automaton reconcile`."
+        )
+        return None
+    return bank.treasury.funds.books.net(bank.treasury.funds.wallet)

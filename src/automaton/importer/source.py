@@ -1,0 +1,143 @@
+"""The original's folder: its settings, its key and its texts."""
+
+import re
+from functools import cached_property
+from pathlib import Path
+
+from pydantic_core import from_json
+
+from automaton.core.errors import AutomatonError
+from automaton.core.home import Home, read_owners_file
+from automaton.core.json_lines import Record
+from automaton.core.text import storable
+from automaton.wallet.keys import address_of
+
+_MOST_BYTES = 1_000_000
+_CURVE_ORDER = 0xFFFFFFFFFFFFFFFFFFFFFFFFFFFFFFFEBAAEDCE6AF48A03BBFD25E8CD0364141
+_API_KEYS = {
+    "CONWAY_API_KEY": "conwayApiKey",
+    "OPENAI_API_KEY": "openaiApiKey",
+    "ANTHROPIC_API_KEY": "anthropicApiKey",
+}
+# A shorter one would be masked in ordinary words too.
+_LEAST_SECRET_CHARACTERS = 8
+
+
+class Fields:
+    """A JSON object of the original's, which knows what of it nobody has asked for."""
+
+    def __init__(self, place: str, fields: dict[str, object], prefix: str = "") -> None:
+        self._record = Record(place, fields)
+        self._prefix = prefix
+        self._asked: set[str] = set()
+        self._sections: dict[str, Fields] = {}
+
+    def get(self, key: str) -> object:
+        self._asked.add(key.casefold())
+        return self._record.get(key)
+
+    def text(self, key: str) -> str:
+        """Empty if it is absent."""
+        value = self.get(key)
+        if not isinstance(value, str | None):
+            raise self.wrong(key, "It must be text, in quotes.")
+        return storable(value or "").strip()
+
+    def section(self, key: str) -> "Fields":
+        value = self.get(key) or {}
+        if not isinstance(value, dict):
+            raise self.wrong(key, "It must be an object.")
+        inner = Fields(self._record.place, value, f"{self._prefix}{key}.")
+        return self._sections.setdefault(key, inner)
+
+    def unread(self) -> list[str]:
+        own = (key for key in self._record.fields if key.strip().casefold() not in self._asked)
+        inner = (key for section in self._sections.values() for key in section.unread())
+        return [*(f"{self._prefix}{key}" for key in own), *inner]
+
+    def wrong(self, key: str, problem: object) -> AutomatonError:
+        return AutomatonError(f"Mend {self._prefix}{key} in {self._record.place}. {problem}")
+
+
+class Original:
+    def __init__(self, folder: Path) -> None:
+        folder = folder.expanduser().resolve()
+        inner = folder / ".automaton"
+        self.root = inner.resolve() if Home(inner).holds_the_original else folder
+        if not Home(self.root).holds_the_original:
+            raise AutomatonError(
+                f"{folder} has no automaton.json or wallet.json. Give the original's folder, "
+                "which is usually ~/.automaton."
+            )
+        self.wallet_key = self._wallet_key()
+        self.config = self._json("automaton.json")
+        self.address = address_of(self.wallet_key)
+        named = self.config.text("walletAddress")
+        if named and named.lower() != self.address.lower():
+            raise AutomatonError(
+                f"automaton.json names the wallet {named}, but wallet.json holds the key of "
+                f"{self.address}. Put the right one back, so that no money is left behind."
+            )
+
+    @cached_property
+    def api_keys(self) -> dict[str, str]:
+        keys = {variable: self.config.text(key) for variable, key in _API_KEYS.items()}
+        if not keys["CONWAY_API_KEY"] and (self.root / "config.json").exists():
+            keys["CONWAY_API_KEY"] = self._json("config.json").text("apiKey")
+        return {variable: key for variable, key in keys.items() if key}
+
+    def path(self, setting: str, usual: str) -> Path:
+        """The folder may be a copy, so a path into ~/.automaton means a path into it."""
+        named = self.config.text(setting).replace("\\", "/")
+        _, found, inside = named.rpartition("/.automaton/")
+        if found or not named:
+            return self.root / (inside or usual)
+        for path in (self.root / Path(named).expanduser(), self.root / Path(named).name):
+            if path.exists():
+                return path
+        raise self.config.wrong(setting, f"There is no {named} on this machine.")
+
+    def text(self, path: Path) -> str | None:
+        """Follows no link: the agent wrote here, and the text goes into its prompt."""
+        if path.is_symlink() or (path.exists() and not path.is_file()):
+            raise AutomatonError("it is a link or a special file, and those are never followed")
+        return self.masked(read_owners_file(path, _MOST_BYTES)) if path.exists() else None
+
+    def masked(self, text: str) -> str:
+        """The original's agent could read its own secrets. Here it must not remember them."""
+        return self._secrets.sub("[secret]", text)
+
+    def masked_bytes(self, content: bytes) -> bytes:
+        return self.masked(content.decode(errors="surrogateescape")).encode(
+            errors="surrogateescape"
+        )
+
+    @cached_property
+    def _secrets(self) -> re.Pattern[str]:
+        keys = (key for key in self.api_keys.values() if len(key) >= _LEAST_SECRET_CHARACTERS)
+        return re.compile("|".join([f"(?i:{self.wallet_key.hex()})", *map(re.escape, keys)]))
+
+    def _wallet_key(self) -> bytes:
+        wallet = self._json("wallet.json")
+        if wallet.text("chainType").lower() not in ("", "evm") or wallet.get("secretKey"):
+            raise AutomatonError(
+                "This agent has a Solana wallet, and only an EVM wallet can be moved in. "
+                "Create a new agent with `automaton init`, and keep wallet.json for its money."
+            )
+        digits = re.fullmatch(r"(?:0x)?([0-9a-f]{64})", wallet.text("privateKey").lower())
+        if not digits or not 0 < int(digits[1], 16) < _CURVE_ORDER:
+            raise wallet.wrong("privateKey", "It must be a key: 0x and 64 hexadecimal digits.")
+        return bytes.fromhex(digits[1])
+
+    def _json(self, name: str) -> Fields:
+        path = self.root / name
+        if not path.is_file():
+            raise AutomatonError(f"{path} is missing. Copy the original's whole folder.")
+        text = read_owners_file(path, _MOST_BYTES)
+        try:
+            value = from_json(text, allow_inf_nan=False)
+        except ValueError as error:
+            raise AutomatonError(f"Mend {path}. It is not valid JSON: {error}.") from None
+        if not isinstance(value, dict):
+            raise AutomatonError(f"Mend {path}. It must be a JSON object.")
+        return Fields(str(path), value)
