@@ -267,6 +267,23 @@ def test_a_stop_or_retirement_outlasts_a_restore(owner, heir, file, order):
     assert owner.status["control"] == heir.status["control"] == control != "paused"
 
 
+def test_all_books_of_a_family_are_as_of_one_moment(owner, heir, file, closing, monkeypatch):
+    child = child_of(owner.init(), "1", closing).init(budget="2")
+    write = age.Sealing.write
+
+    def fund_meanwhile(sealing, data):
+        # The root's large file goes by before the child's database is copied.
+        if len(data) > 1000 and child.balance == 2:
+            child.do("fund", "1")
+        return write(sealing, data)
+
+    (owner.home / "self" / "noise").write_bytes(os.urandom(4 * CHUNK))
+    monkeypatch.setattr(age.Sealing, "write", fund_meanwhile)
+    owner.do("backup", file)
+    heir.do("restore", file)
+    assert (child.balance, child_of(heir, "1", closing).balance) == (3, 2)
+
+
 def test_descendants_come_back_the_same_way(owner, heir, file, closing):
     child = child_of(owner.init(), "1", closing).init(budget="2")
     child_of(child, "2", closing).init(budget="1")

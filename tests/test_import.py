@@ -9,7 +9,8 @@ import pytest
 from automaton.core.serving import free_port
 from automaton.wallet.networks import BASE
 from tests.support.backups import contents
-from tests.support.original import GENESIS, SOUL, OriginalHome
+from tests.support.conway import FakeConway
+from tests.support.original import CHILD, GENESIS, SOUL, OriginalHome
 from tests.support.owner import Owner, SharedClock
 from tests.support.practice import RunningNetwork
 
@@ -79,11 +80,15 @@ def test_all_of_an_agent_comes_and_the_source_is_untouched(owner, original):
         assert (found["kind"], found["origin"], found["tainted"]) == (kind, "self", True)
         assert text in found["text"]
 
+    [child] = owner.json("children")
+    assert (child["name"], child["address"], child["status"]) == ("ebb", CHILD, "healthy")
+    assert "out of reach" in owner.do("children")
+
     left = "\n".join(imported["left_behind"])
     for named in (
         *("favouriteColour", "hourlyBudgetCents", "*.example", "skill retired", "check_credits"),
         *("dormant: it was disabled", "'sometimes' is not a schedule", "constitution.md"),
-        *("1 message", "transactions (1 row)"),
+        *("1 message", "1 worker", "transactions (1 row)"),
     ):
         assert named in left
     owner.do("audit", "--verify")
@@ -110,10 +115,31 @@ def test_the_books_open_from_the_chain_and_it_lives_on_when_resumed(owner, origi
     assert stored.count(original.key[2:].encode()) == 1, "the key is only in its own file"
 
 
+@pytest.mark.parametrize("signed_in", [True, False])
+def test_it_goes_on_thinking_on_its_conway_credits(owner, original, base, closing, signed_in):
+    conway, key = closing(FakeConway(base, owner.provider, owner.home.parent)), "cnwy_k_throwaway"
+    conway.keys[key], conway.cents[original.address] = original.address, 640
+    original.configure(openaiApiKey=None, conwayApiKey=key, conwayApiUrl=conway.origin)
+    if signed_in:
+        original.write(
+            "config.json", json.dumps({"apiKey": key, "walletAddress": original.address})
+        )
+    imported = owner.json("import", original.root, "--rpc-url", base.rpc_url)
+    assert (imported["credits"], owner.balance) == ("6.400000", Decimal("6.4"))
+    assert not any("API key" in note for note in imported["notes"])
+    # A top-up for the wrong account would be lost.
+    assert owner.json("conway", "status")["account"] == (original.address if signed_in else None)
+    owner.do("resume")
+    owner.settle()
+    assert conway.cents[original.address] < 640
+
+
 def test_an_unreadable_chain_is_not_zero(owner, original, base):
     base.faucet(original.address, "3")
     base.mine(BASE.confirmations)
-    assert owner.json("import", original.root)["wallet"] is None
+    original.configure(conwayApiKey="cnwy_k_throwaway")
+    imported = owner.json("import", original.root, "--conway-url", original.config["rpcUrl"])
+    assert (imported["wallet"], imported["credits"]) == (None, None)
     assert (owner.status["wallet_stale"], owner.json("ledger")) == (True, [])
     owner.set(chain__rpc_url=base.rpc_url)
     owner.do("reconcile")

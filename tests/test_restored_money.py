@@ -9,6 +9,7 @@ from automaton.core.clock import MINUTE
 from automaton.core.serving import free_port
 from automaton.shop import front
 from automaton.treasury import survey
+from tests.support.family import Family
 from tests.support.market import Buyer, Relay, new_address
 from tests.support.owner import SharedClock
 from tests.support.provider import HANG_UP, Answer, say
@@ -123,6 +124,32 @@ def test_approvals_are_void(rich, heir, file):
     heir.do("resume")
     heir.wait(MINUTE)
     assert heir.chain.balance(STRANGER) == 0
+
+
+def test_a_family_comes_back_paused_and_resumes_from_its_root(
+    rich, heir, file, monkeypatch, closing
+):
+    rich.do("fund", "45")
+    rich.set(lineage__require_approval="false")
+    family = closing(Family(rich, monkeypatch))
+    family.spawn("Bo")
+    rich.use("fund_child", name="Bo", amount_usd="10", purse="usdc")
+    assert "request 1" in send(family["Bo"], "1", STRANGER)
+    rich.settle()
+    assert len(rich.json("approvals")) == 1
+    rich.do("backup", file)
+    rich.use("fund_child", name="Bo", amount_usd="5", purse="usdc")
+    send(family["Bo"], "2")
+
+    agents = heir.json("restore", file)["agents"]
+    found = [(each["name"], each["control"], Decimal(each["wallet"])) for each in agents]
+    assert found == [("Ada", "paused", 85), ("Bo", "paused", 13)]
+    assert heir.json("report")["by_category"]["transfers"] == "0.000000"
+    family.root = heir
+    heir.do("resume")
+    heir.wait(MINUTE)
+    assert family["Bo"].home.is_relative_to(heir.home)
+    assert (family["Bo"].status["control"], heir.json("approvals")) == ("active", [])
 
 
 def test_with_no_chain_it_spends_nothing_until_one_is_read(rich, heir, file):

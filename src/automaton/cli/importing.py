@@ -25,6 +25,9 @@ app = typer.Typer()
 def import_original(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="The original's folder.")],
     rpc_url: RpcOption = None,
+    conway_url: Annotated[
+        str | None, typer.Option(metavar="URL", help="Conway's API, kept as `conway.api_url`.")
+    ] = None,
     model: Annotated[
         str | None, typer.Option(metavar="M", help="provider:name, in place of its models.")
     ] = None,
@@ -49,7 +52,7 @@ def import_original(
     from automaton.importer.settings import Choices
 
     passphrase = key_passphrase() if encrypt else None
-    choices = Choices(rpc_url, model, base_url, Usd.parse(budget), passphrase)
+    choices = Choices(rpc_url, conway_url, model, base_url, Usd.parse(budget), passphrase)
     imported = import_agent(folder, Home.at(home), choices)
     if as_json:
         return show_json(imported)
@@ -59,6 +62,7 @@ def import_original(
     show_fields(
         [
             ("Wallet", f"{imported.address} on base, with {holds}"),
+            ("Credits", imported.credits),
             ("Brought", ", ".join(["the key", "settings", *brought])),
             ("Left behind", "\n".join(imported.left_behind) or None),
             ("Note", "\n".join(imported.notes) or None),

@@ -11,6 +11,8 @@ from automaton.core.errors import AutomatonError, InputError
 from automaton.core.home import Home
 from automaton.core.inbox import Reason
 from automaton.core.money import Usd
+from automaton.importer.children import bring_children
+from automaton.importer.conway import bring_account, open_credits
 from automaton.importer.leftovers import name_leftovers
 from automaton.importer.manifest import Manifest
 from automaton.importer.memories import bring_memories
@@ -39,6 +41,8 @@ class Imported:
     home: Path
     wallet: Usd | None
     """None while the chain cannot be read."""
+    credits: Usd | None
+    """At Conway. None while they cannot be read, or with no account."""
     brought: dict[str, int]
     left_behind: list[str]
     notes: list[str]
@@ -55,13 +59,14 @@ def import_agent(folder: Path, home: Home, choices: Choices) -> Imported:
         move(parts_of(draft), home)
     core = Core(home)
     with closing(core.database):
-        wallet = _open_books(core, manifest)
+        wallet, credits = _open_books(core, manifest), open_credits(core, manifest)
         notes = [*creation.unmet_needs(core), *manifest.notes]
     return Imported(
         name=core.settings.name,
         address=original.address,
         home=home.root,
         wallet=wallet,
+        credits=credits,
         brought=dict(+manifest.brought),
         left_behind=manifest.left_behind,
         notes=notes,
@@ -92,6 +97,7 @@ def _create(draft: Home, original: Original, choices: Choices) -> Core:
 def _furnish(core: Core, original: Original, choices: Choices, manifest: Manifest) -> None:
     translation = Translation(original, core.settings_file, manifest)
     translation.bring(choices)
+    bring_account(core, original, choices, manifest)
     database = original.path("dbPath", "state.db")
     if not database.exists():
         manifest.notes.append(f"There is no {database}, so it starts with no past.")
@@ -102,6 +108,7 @@ def _furnish(core: Core, original: Original, choices: Choices, manifest: Manifes
         bring_workspace(core, original, manifest)
         bring_memories(core, tables, manifest)
         bring_turns(core, tables, manifest)
+        bring_children(core, tables, manifest)
         _keep_birth(core, tables, manifest)
         translation.name_the_rest()
         name_leftovers(original, tables, manifest)

@@ -23,9 +23,9 @@ _LIMITS_IN_CENTS = {
     "maxInferenceDailyCents": "max_inference_daily",
     "requireConfirmationAboveCents": "require_confirmation_above",
 }
-_MOST_TRANSFERS_PER_TURN = 10
+_MOST_TRANSFERS_PER_TURN, _MOST_CHILDREN = 10, 3
 # They describe the original's own installation, or it never read them.
-_SPENT_KEYS = ("version", "chainType", "registeredWithConway", "soulConfig")
+_SPENT_KEYS = ("version", "chainType", "registeredWithConway", "soulConfig", "childSandboxMemoryMb")
 _SPENT_STRATEGY_KEYS = ("enableModelFallback", "anthropicApiVersion")
 
 
@@ -34,6 +34,7 @@ class Choices:
     """What the owner decides, in place of the original's settings."""
 
     rpc_url: str | None = None
+    conway_url: str | None = None
     model: str | None = None
     base_url: str | None = None
     budget: Usd = ZERO
@@ -53,7 +54,7 @@ def blueprint_of(original: Original, choices: Choices) -> Blueprint:
     elif ollama and Model(main).provider == "ollama":
         base_url = base_url or f"{ollama}/v1"
     return Blueprint(
-        name=config.text("name"),
+        name=" ".join(config.text("name").split()),
         genesis=config.text("genesisPrompt"),
         model=main,
         cheap_model=cheap,
@@ -97,9 +98,10 @@ class Translation:
         self._bring_limits(config.section("treasuryPolicy"))
         level = config.text("logLevel").lower()
         self.put(config, "logLevel", "log_level", {"warn": "warning"}.get(level, level))
-        self.put(config, "rpcUrl", "chain.rpc_url", config.text("rpcUrl") * (not choices.rpc_url))
-        if choices.rpc_url:
-            set_setting(self._file, "chain.rpc_url", choices.rpc_url)
+        self.put_url("rpcUrl", "chain.rpc_url", choices.rpc_url)
+        self.put_url("socialRelayUrl", "messages.relay_url", None)
+        if (most := _number(config, "maxChildren")) is not None:
+            self.put(config, "maxChildren", "lineage.max_children", min(int(most), _MOST_CHILDREN))
         for fields, key, setting in (
             (strategy, "maxTokensPerTurn", "models.max_output_tokens"),
             (config, "maxTokensPerTurn", "models.max_output_tokens"),
@@ -122,6 +124,13 @@ class Translation:
             set_setting(self._file, setting, str(value))
         except InputError as error:
             raise fields.wrong(key, error) from None
+
+    def put_url(self, key: str, setting: str, chosen: str | None) -> None:
+        theirs = self._config.text(key)
+        if chosen:
+            set_setting(self._file, setting, chosen)
+        else:
+            self.put(self._config, key, setting, theirs)
 
     def name_the_rest(self) -> None:
         spent = {*_SPENT_KEYS, *(f"modelStrategy.{key}" for key in _SPENT_STRATEGY_KEYS)}

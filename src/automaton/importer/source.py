@@ -53,7 +53,7 @@ class Fields:
     def unread(self) -> list[str]:
         own = (key for key in self._record.fields if key.strip().casefold() not in self._asked)
         inner = (key for section in self._sections.values() for key in section.unread())
-        return [*(f"{self._prefix}{key}" for key in own), *inner]
+        return sorted([*(f"{self._prefix}{key}" for key in own), *inner])
 
     def wrong(self, key: str, problem: object) -> AutomatonError:
         return AutomatonError(f"Mend {self._prefix}{key} in {self._record.place}. {problem}")
@@ -82,9 +82,13 @@ class Original:
     @cached_property
     def api_keys(self) -> dict[str, str]:
         keys = {variable: self.config.text(key) for variable, key in _API_KEYS.items()}
-        if not keys["CONWAY_API_KEY"] and (self.root / "config.json").exists():
-            keys["CONWAY_API_KEY"] = self._json("config.json").text("apiKey")
+        keys["CONWAY_API_KEY"] = keys["CONWAY_API_KEY"] or self._sign_in.text("apiKey")
         return {variable: key for variable, key in keys.items() if key}
+
+    def signed_in_for(self, key: str) -> bool:
+        """Whether the wallet itself got this Conway key. One that was pasted may be anyone's."""
+        account = self._sign_in.text("walletAddress").lower()
+        return (self._sign_in.text("apiKey"), account) == (key, self.address.lower())
 
     def path(self, setting: str, usual: str) -> Path:
         """The folder may be a copy, so a path into ~/.automaton means a path into it."""
@@ -111,6 +115,11 @@ class Original:
         return self.masked(content.decode(errors="surrogateescape")).encode(
             errors="surrogateescape"
         )
+
+    @cached_property
+    def _sign_in(self) -> Fields:
+        name = "config.json"
+        return self._json(name) if (self.root / name).exists() else Fields(name, {})
 
     @cached_property
     def _secrets(self) -> re.Pattern[str]:

@@ -15,16 +15,15 @@ from automaton.lineage.hosts import Host
 from automaton.wallet.keys import PASSPHRASE_VARIABLE
 
 LOCAL = "local"
-_FOLDER = "family"
 
 
 def home_of(root: Home, child: str) -> Home:
-    return Home(root.private / _FOLDER / child)
+    return Home(root.family_folder / child)
 
 
 def local_children(root: Home) -> list[str]:
     """Needs no database, so that a stop reaches them when that is damaged."""
-    return sorted(path.name for path in (root.private / _FOLDER).glob("*/"))
+    return sorted(path.name for path in root.family_folder.glob("*/"))
 
 
 def root_of(home: Home) -> Home | None:

@@ -95,7 +95,8 @@ def unmet_needs(core: Core) -> list[str]:
             tariff_of(model, core.settings.models, core.clock.now())
         except UnpricedError as error:
             needs.append(str(error))
-        if not model.compatible_url and not core.home.secret(model.key_variable):
+        own_key = core.settings.models.payment == "allowance" and not model.compatible_url
+        if own_key and not core.home.secret(model.key_variable):
             needs.append(f"It has no API key yet: `automaton key {model.key_variable}`.")
     return list(dict.fromkeys(needs))
 

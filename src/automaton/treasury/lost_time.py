@@ -28,6 +28,7 @@ from automaton.treasury.payments import (
     refund_intent,
     transfer_intent,
 )
+from automaton.treasury.relatives import Relatives
 from automaton.wallet.authorization import Authorization
 from automaton.wallet.signer import LONGEST_VALIDITY_SECONDS
 
@@ -133,14 +134,15 @@ class LostTime:
         for claim in sorted(self.claims(network), key=lambda claim: claim.in_doubt):
             sale, intent = self._payments.get(claim.sale), refund_intent(claim.order)
             paid = (sale.state, sale.authorization.payer, sale.amount)
-            if paid == (State.SETTLED, payee, amount) and not self._payments.unfinished(
-                network, intent
-            ):
+            known = self._payments.unfinished(network, intent)
+            if paid == (State.SETTLED, payee, amount) and not known:
                 self.decide(network, claim, refund=False)
                 account, memo = accounts.owed_to_buyers(network), f"Refund of order {claim.order}"
                 return Spend(Kind.REFUND, account, amount, memo, payee, intent)
         if payee == self._core.settings.creator_address:
             kind, account, memo = Kind.WITHDRAWAL, accounts.WITHDRAWALS, f"Withdrawal to {payee}"
+        elif Relatives.known_to(self._database).is_descendant(payee):
+            kind, account, memo = Kind.TRANSFER, accounts.TO_CHILDREN, f"Funding of {payee}"
         else:
             kind, account, memo = Kind.TRANSFER, accounts.TRANSFERS, f"Payment to {payee}"
         intent = transfer_intent(payee, amount)

@@ -8,12 +8,14 @@ import sqlite3
 import stat
 import tarfile
 import tempfile
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
 from automaton.core.errors import AutomatonError
 from automaton.core.home import Home
+from automaton.owner.steward import is_born
 
 MANIFEST = "backup.json"
 FORMAT = 1
@@ -37,39 +39,43 @@ class Packer:
         member.size, member.mtime = len(text), int(taken_at)
         self._tar.addfile(member, io.BytesIO(text))
 
-    def add_home(self, home: Home, prefix: str = "") -> None:
-        """The books go first: a key or a child that they know of is then sure to be on disk."""
-        self._put(f"{prefix}private", tarfile.DIRTYPE, home.private.stat())
-        # The change log in the database must describe the very files that are in `self/`.
-        with home.self_lock.open("w") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
-            self._add_database(home.database, f"{prefix}private/{home.database.name}")
-            self._add_owners(home.self_folder, f"{prefix}self")
-        self._add_owners(home.settings, prefix + home.settings.name)
-        apart = (home.database.name, "lock", home.self_lock.name, home.family_folder.name)
+    def add_family(self, root: Home) -> None:
+        """All books are as of one moment. A key that they know of is then sure to be on disk."""
+        homes = agents_in(root)
+
+        def name(path: Path) -> str:
+            return str(path.relative_to(root.root))
+
+        with ExitStack() as pinned:
+            # The change log in a database must describe the very files that are in its `self/`.
+            with ExitStack() as locks:
+                for home in homes:
+                    fcntl.flock(locks.enter_context(home.self_lock.open("w")), fcntl.LOCK_EX)
+                books = [pinned.enter_context(_as_it_is_now(home.database)) for home in homes]
+                for home in homes:
+                    self._add_owners(home.self_folder, name(home.self_folder))
+            for home, connection in zip(homes, books, strict=True):
+                self._add_database(connection, home.database, name(home.database))
+        for home in homes:
+            for path in self._other_parts(home):
+                self._add_owners(path, name(path))
+
+    def _other_parts(self, home: Home) -> Iterator[Path]:
+        yield home.settings
+        apart = (home.database, home.private / "lock", home.self_lock, home.family_folder)
         for path in sorted(home.private.iterdir()):
             if path == home.keys:
-                for key in sorted(path.iterdir()):
-                    self._add_owners(key, f"{prefix}private/{path.name}/{key.name}")
-            elif path.name not in apart and not path.name.startswith(f"{home.database.name}-"):
-                self._add_owners(path, f"{prefix}private/{path.name}")
-        for path in sorted(home.family_folder.glob("*")):
-            name = f"{prefix}{path.relative_to(home.root)}"
-            if Home(path).database.exists():
-                self.add_home(Home(path), f"{name}/")
-            else:
-                self._add_owners(path, name)
+                yield from sorted(path.iterdir())
+            elif path not in apart and not path.name.startswith(f"{home.database.name}-"):
+                yield path
         if self._workspace:
-            self._add_owners(home.workspace, f"{prefix}workspace")
+            yield home.workspace
 
-    def _add_database(self, database: Path, name: str) -> None:
+    def _add_database(self, live: sqlite3.Connection, database: Path, name: str) -> None:
         # Beside the original, which is as private a place, and is seldom in memory as /tmp is.
         with tempfile.TemporaryDirectory(dir=database.parent, prefix=f"{database.name}-") as aside:
             copy = Path(aside, database.name)
-            with (
-                closing(sqlite3.connect(database)) as live,
-                closing(sqlite3.connect(copy)) as still,
-            ):
+            with closing(sqlite3.connect(copy)) as still:
                 live.backup(still)
                 if still.execute("PRAGMA quick_check(1)").fetchone() != ("ok",):
                     raise AutomatonError(
@@ -151,6 +157,20 @@ class _Padded:
 
     def read(self, size: int = 0, /) -> bytes:
         return self._file.read(size).ljust(size, b"\0")
+
+
+def agents_in(root: Home) -> list[Home]:
+    """A child whose birth is under way has no money yet, and is born again after a restore."""
+    return [home for home in root.with_descendants() if is_born(home) and home.database.exists()]
+
+
+@contextmanager
+def _as_it_is_now(database: Path) -> Iterator[sqlite3.Connection]:
+    """A reading transaction, which holds up no writer."""
+    with closing(sqlite3.connect(database, isolation_level=None)) as connection:
+        connection.execute("BEGIN")
+        connection.execute("SELECT count(*) FROM sqlite_master").fetchall()
+        yield connection
 
 
 def forget_members(tar: tarfile.TarFile) -> None:

@@ -17,6 +17,7 @@ from automaton.core.settings_file import SettingsFile
 from automaton.core.text import json_object
 from automaton.owner.backup.aftermath import Outcome, catch_up, make_safe
 from automaton.owner.backup.age import Opening
+from automaton.owner.backup.packing import agents_in
 from automaton.owner.backup.unpacking import unpack
 from automaton.owner.configuration import set_setting
 from automaton.owner.staging import move, parts_of, staged
@@ -47,17 +48,13 @@ def restore(
             _require_no_other_key(home, draft)
             if parts_of(home) and not replace:
                 raise AutomatonError(_occupied(home, draft, taken_at))
-            for each in _agents(draft):
+            for each in agents_in(draft):
                 if rpc_url:
                     set_setting(SettingsFile(each.settings), "chain.rpc_url", rpc_url)
                 _prepare(each, Home(home.root / each.root.relative_to(draft.root)), taken_at, clock)
             replaced = _set_aside(home, clock) if parts_of(home) else None
             move(parts_of(draft), home)
-    return Restored(utc(taken_at), replaced, [catch_up(each, clock) for each in _agents(home)])
-
-
-def _agents(home: Home) -> list[Home]:
-    return [each for each in home.with_descendants() if each.database.exists()]
+    return Restored(utc(taken_at), replaced, [catch_up(each, clock) for each in agents_in(home)])
 
 
 def _require_not_running(home: Home) -> None:

@@ -11,7 +11,7 @@ from automaton.core.base import Core
 from automaton.core.errors import AutomatonError
 from automaton.core.home import atomic_file
 from automaton.owner.backup.age import Sealing
-from automaton.owner.backup.packing import Packer
+from automaton.owner.backup.packing import Packer, agents_in
 from automaton.wallet.keys import Keyring
 
 
@@ -29,7 +29,7 @@ def back_up(core: Core, file: Path, passphrase: str, *, workspace: bool = True) 
     core.home.require_new_file_outside(file)
     # A backup whose key is missing, or locked by a forgotten passphrase, would only reassure.
     Keyring(core, passphrase).key(core.settings.network)
-    homes = [home for home in core.home.with_descendants() if home.database.exists()]
+    homes = agents_in(core.home)
     keys = {home: [key.stem for key in home.keys.glob("*.json")] for home in homes}
     with atomic_file(file, overwrite=False) as written:
         sealing = Sealing(written, passphrase)
@@ -39,7 +39,7 @@ def back_up(core: Core, file: Path, passphrase: str, *, workspace: bool = True) 
         ):
             packer = Packer(tar, workspace=workspace)
             packer.add_manifest(core.clock.now())
-            packer.add_home(core.home)
+            packer.add_family(core.home)
         sealing.finish()
     # The file is whole, even if the home's disk is too full to say so.
     with suppress(AutomatonError, sqlite3.OperationalError):
