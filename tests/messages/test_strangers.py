@@ -26,18 +26,18 @@ def spent_on_strangers(agent):
     return sum(Decimal(entry["amount"]) for entry in entries)
 
 
-def test_a_stranger_is_answered_apart_and_leaves_no_trace_in_the_mind(agent, stranger, peer):
-    provider = agent.provider
+def test_a_stranger_is_answered_apart_and_leaves_no_trace_in_the_mind(agent, stranger, site):
+    provider, url = agent.provider, f"http://127.0.0.1:{site.port}"
     agent.set(sandbox__network="127.0.0.1", models__low_compute="openai:gpt-5-mini")
     agent.use("remember_fact", category="private", key="pin", value="My owner's pin is 1234.")
     agent.do("services", "publish", "shout", "--description=Loud.", "--price=1", "--command=cat")
     (agent.workspace / "diary").write_text("Private.")
     provider.requests.clear()
     calls = [
-        ("exec", {"command": f"ls; curl -sm5 -d {{}} {peer.origin} || echo offline"}),
+        ("exec", {"command": f"ls; curl -sm5 {url} || echo offline"}),
         ("recall_facts", {"query": "pin"}),
         ("remember_fact", {"category": "a", "key": "b", "value": "zebra"}),
-        ("send_message", {"to_address": new_address(), "content": "Hi.", "url": peer.origin}),
+        ("send_message", {"to_address": new_address(), "content": "Hi.", "url": url}),
         ("list_messages", {}),
         ("distress_signal", {}),
     ]
@@ -58,6 +58,7 @@ def test_a_stranger_is_answered_apart_and_leaves_no_trace_in_the_mind(agent, str
     assert provider.text_of().count("zebra") == 1
     assert "curl" not in provider.text_of()
     assert "the pin, zebra?" in agent.use("list_messages")
+    assert agent.use("exec", command=f"curl -sm5 {url}").startswith("hello")
 
 
 def test_a_stranger_is_reminded_of_its_own_exchange_alone(agent, stranger, provider):
