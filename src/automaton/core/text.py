@@ -18,7 +18,7 @@ def printable(text: str) -> str:
 
 def storable(text: str) -> str:
     """Replace lone surrogates, which JSON and argv can carry but UTF-8 cannot."""
-    return text.encode(errors="replace").decode()
+    return text if text.isascii() else text.encode(errors="replace").decode()
 
 
 def excerpt(text: str, most: int) -> str:

@@ -12,23 +12,25 @@ from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from importlib.util import find_spec
 from types import ModuleType
 
-# Generated, and with nothing in their `__init__.py` but `from .module import Name as Name`.
-_TYPE_PACKAGES = re.compile(r"(openai|anthropic)\.types(\.\w+)*")
+# Generated, and with nothing in their `__init__.py` but re-exports.
+_INDEXES = re.compile(r"(openai\.types|anthropic\.(types|resources))(\.\w+)*")
+# Imported only if they can be: httpx's own command line, and a transport that we never choose.
+_OPTIONAL = ("httpx._main", "anthropic._vendor.httpx_aiohttp")
 _RE_EXPORT = re.compile(r"^from (\.[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
 
 
 def load_sdks_on_demand() -> None:
     """Call it before they are imported, and only in a process that is ours."""
-    sys.meta_path.insert(0, _TypePackages())
-    # pydantic-ai imports httpx, which brings its own command line along if it can.
-    sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
+    sys.meta_path.insert(0, _IndexFinder())
+    for name in _OPTIONAL:
+        sys.modules.setdefault(name, None)  # type: ignore[arg-type]
 
 
-class _TypePackages:
+class _IndexFinder:
     def find_spec(
         self, fullname: str, path: Sequence[str] | None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
-        spec = PathFinder.find_spec(fullname, path) if _TYPE_PACKAGES.fullmatch(fullname) else None
+        spec = PathFinder.find_spec(fullname, path) if _INDEXES.fullmatch(fullname) else None
         if spec and spec.origin and spec.submodule_search_locations:
             spec.loader = _OnDemand(fullname, spec.origin)
         return spec
@@ -39,7 +41,8 @@ class _OnDemand(SourceFileLoader):
         homes = {
             name: home
             for home, names in _RE_EXPORT.findall(self.get_data(self.path).decode())
-            for name in re.findall(r" as (\w+)", names)
+            for name, alias in re.findall(r"(\w+)(?: as (\w+))?", names)
+            if alias in ("", name)
         }
 
         def load(name: str) -> object:

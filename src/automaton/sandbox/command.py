@@ -200,6 +200,7 @@ class _Supervisor:
             finished.cancel()
         status = self._process.returncode
         output, errors = bytes(self._output), bytes(self._errors)
+        self._output.clear()
         refusals = tuple(self._proxy.refusals) if self._proxy else ()
         return Completed(
             -1 if status is None else status, output, errors, self._cut_short, refusals

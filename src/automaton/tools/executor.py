@@ -58,8 +58,10 @@ class Executor:
             log.debug("%s failed", name, exc_info=True)
             result = Result(f"Error: {name} failed: {error!r}", Effect.REFUSED)
         text = storable(result.text)
-        evidence = text if result.effect is Effect.REFUSED else f"{arguments}\0{text}"
-        fingerprint = hashlib.sha256(f"{name}\0{evidence}".encode()).hexdigest()[:32]
+        asked = f"{name}\0" if result.effect is Effect.REFUSED else f"{name}\0{arguments}\0"
+        evidence = hashlib.sha256(asked.encode())
+        evidence.update(text.encode())  # Apart, since the text may be many megabytes.
+        fingerprint = evidence.hexdigest()[:32]
         text, exposure = screened(
             context.core,
             clipped(text, context.workspace, _file_name(context, position)),
