@@ -65,12 +65,18 @@ def recalls(sample, folder):
     ]
 
 
-def measure_recall(path):
-    shares = []
+def recall_by_conversation(path):
+    found = {}
     for sample in json.loads(path.read_text("utf-8")):
         with tempfile.TemporaryDirectory() as folder:
-            found = recalls(sample, Path(folder))
-        print(f"{sample['sample_id']}: {statistics.mean(found):.1%} of {len(found)} questions")
+            found[sample["sample_id"]] = recalls(sample, Path(folder))
+    return found
+
+
+def measure_recall(path):
+    shares = []
+    for name, found in recall_by_conversation(path).items():
+        print(f"{name}: {statistics.mean(found):.1%} of {len(found)} questions")
         shares += found
     print(f"Recall@10: {statistics.mean(shares):.1%} of {len(shares)} questions")
 

@@ -1,6 +1,5 @@
 """Times and memory, through the command line, on a new agent and on an old one."""
 
-import json
 import statistics
 import subprocess
 import time
@@ -8,41 +7,11 @@ from itertools import pairwise
 
 import psutil
 
-from automaton.core.base import Core
-from automaton.core.clock import DAY, ManualClock, utc
-from automaton.core.home import Home
-from automaton.core.money import Usd
-from automaton.ledger import accounts
-from automaton.ledger.books import Books
-from automaton.mind.journal import Call, Journal, Turn
+from automaton.core.clock import MINUTE
 from benchmarks.cost import JOB, script_job
 from tests.support.owner import wait_until
 
-LARGE = 100_000
 REPEATS = 7
-
-
-def age(owner, count=LARGE):
-    """Gives the agent a past of so many turns, entries in the books and memories."""
-    clock = ManualClock(time.time() - 30 * DAY)
-    core = Core(Home.at(owner.home), clock)
-    journal, books = Journal(core.database, clock), Books(core.database, clock)
-    words = JOB["fixtures"]["fixtures/out10.txt"].split()
-    with core.database.transaction():
-        for number in range(count):
-            clock.advance(20 * DAY / count)
-            wake, calls = journal.begin_wake(), [Call("c", "exec", '{"command": "ls"}')]
-            turn = Turn(wake.id, utc(clock.now()), "timer", "m", "high", 9, 0, 9, Usd(1), "", calls)
-            journal.add_turn(wake, turn, b"")
-            journal.end_wake(wake, "replied")
-            spent = f"{accounts.INFERENCE}:owner"
-            books.enter(Usd(1), debit=spent, credit=accounts.ALLOWANCE, memo=f"Turn {number}")
-    episodes = owner.home / "episodes.jsonl"
-    with episodes.open("w") as file:
-        for number in range(count):
-            text = " ".join(words[number % 900 :][:15])
-            print(json.dumps({"id": str(number), "text": f"{text} {number}"}), file=file)
-    owner.do("memory", "import", episodes)
 
 
 def status_seconds(owner):
@@ -55,19 +24,25 @@ def status_seconds(owner):
 
 
 def start_seconds(owner):
-    """From `run` to the first request."""
+    """From `run` to the first request, with the wallet's chain and the shop's door."""
 
     def once():
         owner.do("say", "Hello.")
+        owner.provider.arrivals.clear()
         start = time.perf_counter()
-        owner.run_until_idle()
-        return owner.provider.arrivals[-1] - start
+        process = owner.start("run", stdout=subprocess.DEVNULL)
+        arrival = wait_until(lambda: owner.provider.arrivals)[0]
+        wait_until(lambda: owner.status["state"] == "sleeping")
+        process.terminate()
+        process.wait()
+        return arrival - start
 
     return statistics.median(once() for _ in range(REPEATS))
 
 
 def living(owner):
-    """Seconds per turn without a command in it, from a message to its request, and MB asleep."""
+    """Seconds per turn without a command in it, and from a message to its request; then MB
+    asleep, and seconds of processor time in a minute of that."""
     provider = owner.provider
     process = owner.start("run", stdout=subprocess.DEVNULL)
     wait_until(lambda: owner.status["process_running"])
@@ -84,7 +59,11 @@ def living(owner):
         return provider.arrivals[-1] - start
 
     message = statistics.median(latency() for _ in range(REPEATS))
-    megabytes = psutil.Process(process.pid).memory_info().rss / 10**6
+    runtime = psutil.Process(process.pid)
+    time.sleep(1)
+    before = sum(runtime.cpu_times()[:2])
+    time.sleep(MINUTE)
+    asleep, megabytes = sum(runtime.cpu_times()[:2]) - before, runtime.memory_info().rss / 10**6
     process.terminate()
     process.wait()
-    return statistics.median(own), message, megabytes
+    return statistics.median(own), message, megabytes, asleep

@@ -94,15 +94,18 @@ def settings():
     )
 
 
+def built_in_tools():
+    with tempfile.TemporaryDirectory() as folder:
+        core = create(Home.at(Path(folder)), Blueprint("Any", "Any.", "ollama:any", ZERO))
+        return Parts(core, open_bank(core)).catalogue.built_in
+
+
 def tools():
     def row(tool):
         call = tool.usage.partition("): ")[0] + ")"
         return f"**`{call}`**" if tool.everyday else f"`{call}`", tool.risk, tool.description
 
-    with tempfile.TemporaryDirectory() as folder:
-        core = create(Home.at(Path(folder)), Blueprint("Any", "Any.", "ollama:any", ZERO))
-        built_in = Parts(core, open_bank(core)).catalogue.built_in
-    ordered = sorted(built_in, key=lambda tool: tool.category)
+    ordered = sorted(built_in_tools(), key=lambda tool: tool.category)
     sections = (
         f"## {category}\n\n" + table(("Tool", "Risk", "What the model is told"), map(row, group))
         for category, group in groupby(ordered, key=lambda tool: tool.category)

@@ -1,0 +1,128 @@
+"""Gives an agent a long past in little time: one of each thing is real, and the rest are copies."""
+
+import secrets
+from dataclasses import replace
+
+from automaton.core.address import parse_address
+from automaton.core.base import Core
+from automaton.core.clock import DAY, ManualClock, utc
+from automaton.core.home import Home
+from automaton.core.inbox import Reason
+from automaton.core.money import Usd
+from automaton.core.notices import NoticeKind
+from automaton.core.origin import Origin
+from automaton.ledger import accounts
+from automaton.ledger.books import Books
+from automaton.memory import kinds
+from automaton.memory.entry import Kind, Memory, imported_key
+from automaton.memory.store import Memories
+from automaton.mind.journal import Call, Journal, Turn
+from automaton.shop.orders import Orders, Stage
+from automaton.treasury import payments
+from automaton.wallet.authorization import Authorization
+from benchmarks.cost import JOB
+
+LARGE = 100_000
+_WORDS = JOB["fixtures"]["fixtures/out10.txt"].split()
+_BUYER = parse_address("0x" + "b0" * 20)
+
+
+def age(owner, count=LARGE):
+    """So many more of each: turns, wakes, messages, notices, entries in the books, orders,
+    payments, audit records and memories. All are from the last day, so no retention takes any."""
+    core = Core(Home.at(owner.home), ManualClock(owner.clock.now()))
+    core.database.run("PRAGMA cache_size = -500000")
+    with core.database.transaction():
+        for add in (_turns, _entries, _orders, _records, _memories):
+            add(core, count)
+    core.database.run("PRAGMA wal_checkpoint(TRUNCATE)")
+    core.database.close()
+
+
+def _copy(database, table, count, **changed):
+    """Copies the last row until there are `count` like it. `changed` are SQL, in which n counts."""
+    kept = [row["name"] for row in database.rows(f"PRAGMA table_info({table})")]
+    columns = {name: name for name in kept} | {"id": "id + n"} | changed
+    database.run(
+        "WITH RECURSIVE copies (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM copies LIMIT ?) "
+        f"INSERT INTO {table} SELECT {', '.join(columns.values())} FROM {table} CROSS JOIN copies "
+        "WHERE id = ?",
+        count - 1,
+        database.value(f"SELECT max(id) FROM {table}"),
+    )
+
+
+def _turns(core, count):
+    journal, now = Journal(core.database, core.clock), core.clock.now()
+    wake, call = journal.begin_wake(), Call("c", "exec", '{"command": "ls"}', result=_text(0))
+    turn = Turn(wake.id, utc(now), "owner", "m", "high", 9, 0, 9, Usd(1), _text(1), [call])
+    journal.add_turn(wake, turn, b"")
+    journal.save_call(call)
+    journal.end_wake(wake, "replied")
+    message = core.inbox.post(Reason.MESSAGE, _text(2), origin=Origin.OWNER)
+    core.database.update("inbox", message, wake=wake.id)
+    core.notices.tell(NoticeKind.MESSAGE, _text(3), wake=wake.id)
+    _copy(core.database, "wakes", count)
+    _copy(core.database, "calls", count, turn="turn + n")
+    for table in ("turns", "inbox", "notices"):
+        _copy(core.database, table, count, wake="wake + n")
+
+
+def _entries(core, count):
+    spent = f"{accounts.INFERENCE}:owner"
+    Books(core.database, core.clock).enter(
+        Usd(1), debit=spent, credit=accounts.ALLOWANCE, memo="openai:gpt-5.2: 9 in, 9 out"
+    )
+    totals = {f"{side}_total": f"{side}_total + n" for side in ("debit", "credit")}
+    _copy(core.database, "entries", count, **totals)
+
+
+def _orders(core, count):
+    book, orders = payments.Payments(core.database, core.clock), Orders(core.database, core.clock)
+    signed = Authorization(_BUYER, _BUYER, Usd(10_000), 0, 1, f"0x{secrets.token_hex(32)}")
+    sale = payments.Spend(payments.Kind.SALE, "", signed.amount, f"{_BUYER} paid for shout")
+    payment = book.add("practice", sale, signed, f"0x{secrets.token_hex(65)}")
+    book.resolve(payment, payments.State.SETTLED, f"0x{secrets.token_hex(32)}")
+    orders.add(
+        b"HELLO",
+        service="shout",
+        payment=payment.id,
+        payer=_BUYER,
+        request_hash=secrets.token_hex(32),
+        token=secrets.token_urlsafe(24),
+        stage=Stage.DELIVERED,
+        told=True,
+    )
+    _copy(core.database, "payments", count, nonce="'0x' || lower(hex(randomblob(32)))")
+    _copy(core.database, "orders", count, payment="payment + n", token="hex(randomblob(16))")
+    _copy(core.database, "order_texts", count)
+
+
+def _records(core, count):
+    for number in range(count):
+        core.audit.record("policy", f'allow: exec {{"command": "ls {number}"}}')
+
+
+def _memories(core, count):
+    """Half are its own episodes, a quarter its facts, and a quarter imported."""
+    memories, at = Memories(core), core.clock.now() - DAY
+    first = core.database.value("SELECT coalesce(max(id), 0) FROM memories")
+
+    def memory(n):
+        if n % 2:
+            filed = kinds.episode(
+                _text(n), kinds.Activity.PRODUCTIVE, kinds.Outcome.SUCCESS, n // 9
+            )
+            return replace(filed, key=f"turn:-{n}", at=at)
+        if n % 4:
+            return replace(kinds.fact("past", str(n), _text(n)), at=at)
+        key, details = imported_key(n), {"id": str(n)}
+        return Memory(Kind.EPISODIC, _text(n), key=key, origin=Origin.OWNER, details=details)
+
+    for start in range(first, first + count, 2000):
+        memories.keep_all(map(memory, range(start, min(start + 2000, first + count))))
+    memories.latest(1)  # Archives the facts beyond the limit, as living would have.
+
+
+def _text(number):
+    return " ".join([*_WORDS[number % 900 :][:15], str(number)])
