@@ -1,9 +1,12 @@
 """The `automaton` command."""
 
+import atexit
 import gc
 import os
+import re
 import sys
 from importlib import import_module
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -11,7 +14,6 @@ import typer
 from automaton.cli.common import HomeOption, show, show_error
 from automaton.core.errors import AutomatonError, explain
 
-# Those that must be quickest come first, since modules load only until the command is found.
 _MODULES = (
     *("watch", "talk", "life", "money", "create", "settings", "wallet", "approvals", "shop"),
     *("memory", "skills", "soul", "oversight", "secrets", "mcp", "screen", "practice"),
@@ -39,9 +41,9 @@ def application(command: str = "") -> typer.Typer:
     )
     app.callback()(_options)
     # The help lists `demo` and `init` first.
-    modules = _MODULES if command.isalpha() else dict.fromkeys(("create", "life", *_MODULES))
+    modules = dict.fromkeys(("create", "life", *_MODULES))
     groups: list[typer.Typer] = []
-    for name in modules:
+    for name in sorted(modules, key=lambda name: not _shows_example(name, command)):
         groups.append(import_module(f"automaton.cli.{name}").app)
         if command in _names(groups[-1]):
             del groups[:-1]
@@ -49,6 +51,12 @@ def application(command: str = "") -> typer.Typer:
     for commands in groups:
         app.add_typer(commands)
     return app
+
+
+def _shows_example(module: str, command: str) -> bool:
+    """Tells where to look first, far more cheaply than an import."""
+    example = re.compile(rf"  automaton {re.escape(command)}\s")
+    return bool(example.search(Path(__file__).with_name(f"{module}.py").read_text(encoding="utf-8")))
 
 
 def _names(commands: typer.Typer) -> list[str | None]:
@@ -75,8 +83,10 @@ def _options(
 
 
 def main() -> None:
-    # Importing makes many lasting objects and little garbage.
+    # Importing makes many lasting objects and little garbage. Searching them once more at the
+    # exit would be a tenth of a command's time.
     gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     try:
         application(next(iter(sys.argv[1:]), ""))(prog_name="automaton")
     except Exception as error:
