@@ -294,6 +294,7 @@ def test_descendants_come_back_the_same_way(owner, heir, file, closing):
     assert [each["control"] for each in heir.json("restore", file)["agents"]] == ["paused"] * 3
     restored = child_of(heir, "1", closing)
     assert (restored.balance, child_of(restored, "2", closing).balance) == (3, 1)
+    assert (heir.home / "private").stat().st_mode & 0o777 == 0o700
     assert restored.status["address"] == child.status["address"]
     with running.process.claim():
         assert "is running" in owner.attempt("restore", file, "--replace").err

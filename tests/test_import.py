@@ -27,6 +27,7 @@ def base(owner, closing):
 
 
 def test_all_of_an_agent_comes_and_the_source_is_untouched(owner, original):
+    original.add("registry", agent_id="7", agent_uri="", contract_address=BASE.identity_registry)
     before = contents(original.root)
     assert len(before["state.db"]) < len(before["state.db-wal"])
     imported = owner.json("import", original.root.parent)
@@ -82,6 +83,7 @@ def test_all_of_an_agent_comes_and_the_source_is_untouched(owner, original):
 
     [child] = owner.json("children")
     assert (child["name"], child["address"], child["status"]) == ("ebb", CHILD, "healthy")
+    assert owner.json("identity")["agent_id"] == 7
     assert "out of reach" in owner.do("children")
 
     left = "\n".join(imported["left_behind"])

@@ -231,6 +231,18 @@ def test_a_refund_waits_until_an_earlier_one_can_no_longer_arrive(
     assert_level(heir)
 
 
+def test_an_order_that_was_never_paid_needs_no_word(rich, heir, buyer, file, facilitator):
+    facilitator.meddle = lambda forward, _: forward() if len(facilitator.seen) == 1 else HANG_UP
+    with mock.patch.object(front, "PATIENCE_SECONDS", 0):
+        rich.during(buyer.buy, rich.url, "Autumn.")
+    rich.do("backup", file)
+    rich.restart()
+    heir.do("restore", file)
+    heir.wait(11 * MINUTE)
+    assert ([o["status"] for o in heir.json("orders")], buyer.balance) == (["unpaid"], 10)
+    assert heir.status["notices"] == []
+
+
 def test_what_left_beyond_the_searched_blocks_freezes_the_wallet(rich, heir, file, monkeypatch):
     rich.do("backup", file)
     rich.chain.mine(8)

@@ -29,11 +29,6 @@ def name_leftovers(original: Original, tables: Tables, manifest: Manifest) -> No
     if messages:
         what = f"{count(len(messages), 'message')} from others, {sum(messages):,} of them unread"
         manifest.leave(what, "their signatures were not kept, so their senders cannot be proven")
-    for row in tables.rows("registry"):
-        manifest.notes.append(
-            f"It is agent {row.get('agent_id')} in the ERC-8004 registry. "
-            "`automaton identity register` takes that identity over."
-        )
     if tables.newer_than_known:
         manifest.notes.append("Its database is of a newer original: columns added since are lost.")
     unread = {name: rows for name, rows in tables.unread().items() if name not in _REPEATS}

@@ -25,7 +25,9 @@ from automaton.importer.turns import bring_turns
 from automaton.owner import creation
 from automaton.owner.staging import move, parts_of, staged
 from automaton.owner.wallet import open_bank
+from automaton.social.identity import record
 from automaton.wallet.chain import ChainError
+from automaton.wallet.networks import BASE
 
 _WELCOME = (
     "Your owner moved you to a new runtime, with your wallet, soul, skills and memories. Some of "
@@ -110,6 +112,7 @@ def _furnish(core: Core, original: Original, choices: Choices, manifest: Manifes
         bring_turns(core, tables, manifest)
         bring_children(core, tables, manifest)
         _keep_birth(core, tables, manifest)
+        _keep_identity(core, tables, manifest)
         translation.name_the_rest()
         name_leftovers(original, tables, manifest)
     core.audit.record("owner", f"imported the agent from {original.root}")
@@ -121,6 +124,21 @@ def _keep_birth(core: Core, tables: Tables, manifest: Manifest) -> None:
     if manifest.brought["turn"]:
         core.database.keep("born_at", born_at or core.clock.now())
         core.inbox.post(Reason.NEWS, _WELCOME)
+
+
+def _keep_identity(core: Core, tables: Tables, manifest: Manifest) -> None:
+    """With its id known, it does not register a second time, and keeps its ratings."""
+    for row in tables.rows("registry"):
+        number, registry = str(row["agent_id"]), str(row.get("contract_address")).lower()
+        if number.isdecimal() and registry == BASE.identity_registry.lower():
+            at = moment(row, "registered_at") or core.clock.now()
+            record.keep(core, BASE.name, record.Record(int(number), row.get("agent_uri") or "", at))
+            manifest.notes.append(
+                f"It stays agent {number} in the ERC-8004 registry. Once resumed, it points that "
+                "entry at its new registration file, which costs gas."
+            )
+        else:
+            manifest.leave(f"Its identity {number}", "that is not in Base's ERC-8004 registry")
 
 
 def _open_books(core: Core, manifest: Manifest) -> Usd | None:

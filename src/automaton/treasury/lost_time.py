@@ -77,7 +77,8 @@ class LostTime:
 
     def decide(self, network: str, claim: Claim, *, refund: bool) -> None:
         others = [each for each in self.claims(network) if each.order != claim.order]
-        self._keep(network, [*others, replace(claim, in_doubt=False)] if refund else others)
+        waits = refund and self.is_open(network)
+        self._keep(network, [*others, replace(claim, in_doubt=False)] if waits else others)
         self._core.notices.clear(f"claim:{claim.order}")
 
     def require_unrefunded(self, network: str, refund: Spend) -> None:
@@ -103,10 +104,16 @@ class LostTime:
             self._keep(network, [replace(claim, in_doubt=True) for claim in self.claims(network)])
         if found.block.timestamp > ends_at:
             self._database.keep(f"lost:{network}", None)
+            self._keep(network, [claim for claim in self.claims(network) if claim.in_doubt])
 
     def ask_about_doubts(self, network: str) -> None:
-        for claim in self.in_doubt(network):
-            self._ask_about(claim)
+        """Also forgets the orders that were never paid."""
+        for claim in self.claims(network):
+            sale = self._payments.get(claim.sale)
+            if sale.state is State.VOID:
+                self.decide(network, claim, refund=False)
+            elif sale.state is State.SETTLED and claim.in_doubt:
+                self._ask_about(claim, sale)
 
     def _adopt(self, network: str, transfer: Transfer) -> Payment:
         spend = self._explain(network, transfer)
@@ -163,8 +170,7 @@ class LostTime:
             text += "\nThey emptied the wallet. If you had retired the agent, retire it again."
         self._core.notices.tell(NoticeKind.MONEY, text)
 
-    def _ask_about(self, claim: Claim) -> None:
-        sale = self._payments.get(claim.sale)
+    def _ask_about(self, claim: Claim, sale: Payment) -> None:
         self._core.notices.tell(
             NoticeKind.MONEY,
             f"Order {claim.order} ({sale.amount} from {sale.authorization.payer}) was open in the "

@@ -44,7 +44,9 @@ def _write(tar: tarfile.TarFile, member: tarfile.TarInfo, folder: Path, name: st
     path = folder / member.name
     if not path.is_relative_to(folder) or path.resolve() != path:
         raise _foreign(name)
-    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    # One by one, since `parents=True` would leave `private/` open to other users.
+    for parent in reversed(path.relative_to(folder).parents):
+        (folder / parent).mkdir(mode=0o700, exist_ok=True)
     if member.isdir():
         path.mkdir(mode=0o700 | member.mode & 0o755, exist_ok=True)
     elif member.issym():
