@@ -34,7 +34,7 @@ def explain(error: BaseException) -> str:
             "and can be written; all that was saved before is intact."
         )
     if type(error) is sqlite3.DatabaseError:
-        return f"The database is damaged: {error}. Restore private/state.db from a backup."
+        return f"The database is damaged: {error}. See `automaton restore --help`."
     if isinstance(error, OSError):
         where = f": {error.filename}" if error.filename else ""
         return f"{error.strerror or error}{where}. Mend that and try again."

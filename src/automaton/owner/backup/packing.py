@@ -15,7 +15,7 @@ from typing import BinaryIO
 
 from automaton.core.errors import AutomatonError
 from automaton.core.home import Home
-from automaton.owner.steward import is_born
+from automaton.lineage.birth_mark import is_born
 
 MANIFEST = "backup.json"
 FORMAT = 1
