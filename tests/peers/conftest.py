@@ -2,6 +2,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.peers.kubernetes import cluster, space  # noqa: F401
+
 PEERS = Path(__file__).parents[2] / ".peers"
 
 

@@ -24,6 +24,7 @@ _MODULES = (
     *("notify", "operating"),
     "conway",
     "messages",
+    *("fleet", "supervise"),
 )
 
 

@@ -3,6 +3,7 @@
 import errno
 import fcntl
 import os
+import termios
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -45,6 +46,16 @@ class AgentProcess:
     def nudge(self) -> None:
         """Ask the process to look at its state again. A nudge carries no authority."""
         self._ring(b".")
+
+    @property
+    def nudge_unheard(self) -> bool:
+        """Whether the process is there, but has not taken the last nudge."""
+        try:
+            doorbell = os.open(self._doorbell, os.O_WRONLY | os.O_NONBLOCK)
+        except OSError:
+            return False
+        with os.fdopen(doorbell, "wb"):
+            return any(fcntl.ioctl(doorbell, termios.FIONREAD, bytes(4)))
 
     def signal(self, number: int) -> None:
         if self.running:

@@ -1,0 +1,163 @@
+"""`fleet`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from automaton.cli.common import (
+    HomeOption,
+    IgnoredYesOption,
+    JsonOption,
+    YesOption,
+    confirm,
+    show,
+    show_error,
+    show_json,
+    show_table,
+)
+from automaton.cli.wording import state_remark
+from automaton.core.control import Control
+from automaton.core.home import Home
+from automaton.core.text import count
+
+if TYPE_CHECKING:
+    from automaton.owner.fleet import Fleet, Total, Unreached
+    from automaton.owner.fleet_members import Glance
+
+app = typer.Typer()
+fleet = typer.Typer(help="Many agents at once, here or in Kubernetes.", no_args_is_help=True)
+app.add_typer(fleet, name="fleet")
+Folders = Annotated[list[Path] | None, typer.Argument(help="Homes, or folders that hold homes.")]
+NamespaceOption = Annotated[
+    str | None, typer.Option("--namespace", metavar="NS", help="The agents of this namespace.")
+]
+ContextOption = Annotated[
+    str | None, typer.Option(metavar="NAME", help="A kubeconfig context other than the current.")
+]
+
+
+@fleet.command()
+def status(
+    folders: Folders = None,
+    namespace: NamespaceOption = None,
+    context: ContextOption = None,
+    home: HomeOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Each agent's state, balance, burn, profit and pending approvals.
+
+    \b
+    Example:
+      automaton fleet status ~/agents --namespace agents
+    """
+    from automaton.owner.fleet import totals
+
+    seen = _find(folders, namespace, context, home).look()
+    sums = totals(seen.reached)
+    if as_json:
+        show_json({"agents": seen.reached, "totals": sums, "unreached": seen.unreached})
+    elif seen.reached:
+        labels = {"real": "Total", "play": "Total, play"}
+        rows = [
+            *((each.name, _state(each), *_figures(each), each.place) for each in seen.reached),
+            *(
+                (labels[kind], count(total.agents, "agent"), *_figures(total), "")
+                for kind, total in sums.items()
+                if total.agents
+            ),
+        ]
+        headings = ("Name", "State", "Balance", "Burn a day", "Profit", "Approvals", "Place")
+        show_table(headings, rows, empty="")
+    _fail_for(seen.unreached)
+
+
+@fleet.command()
+def pause(
+    folders: Folders = None,
+    namespace: NamespaceOption = None,
+    context: ContextOption = None,
+    yes: IgnoredYesOption = False,
+    home: HomeOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Pause them all, and name any that was not reached.
+
+    \b
+    Example:
+      automaton fleet pause ~/agents
+    """
+    _switch(_find(folders, namespace, context, home), Control.PAUSED, as_json)
+
+
+@fleet.command()
+def stop(
+    folders: Folders = None,
+    namespace: NamespaceOption = None,
+    context: ContextOption = None,
+    yes: IgnoredYesOption = False,
+    home: HomeOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Stop them all, and name any that was not reached.
+
+    \b
+    Example:
+      automaton fleet stop --namespace agents
+    """
+    _switch(_find(folders, namespace, context, home), Control.STOPPED, as_json)
+
+
+@fleet.command()
+def resume(
+    folders: Folders = None,
+    namespace: NamespaceOption = None,
+    context: ContextOption = None,
+    yes: YesOption = False,
+    home: HomeOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Lift every pause and stop. A retired agent stays retired.
+
+    \b
+    Example:
+      automaton fleet resume ~/agents --yes
+    """
+    agents = _find(folders, namespace, context, home)
+    confirm("Resume them all, also any that you paused or stopped on its own?", yes=yes)
+    _switch(agents, Control.ACTIVE, as_json)
+
+
+def _find(
+    folders: list[Path] | None, namespace: str | None, context: str | None, home: Path | None
+) -> "Fleet":
+    from automaton.owner.fleet import Fleet
+
+    return Fleet.find(folders or [], namespace, context, usual=Home.at(home))
+
+
+def _switch(agents: "Fleet", position: Control, as_json: bool) -> None:
+    from automaton.owner.fleet_members import COMMANDS
+
+    outcome = agents.switch(position)
+    if as_json:
+        show_json(outcome)
+    else:
+        show(f"The {COMMANDS[position]} reached {count(len(outcome.reached), 'agent')}.")
+    _fail_for(outcome.unreached)
+
+
+def _fail_for(unreached: Sequence["Unreached"]) -> None:
+    for each in unreached:
+        show_error(f"Not reached: {each.place}. {each.reason}")
+    if unreached:
+        raise typer.Exit(1)
+
+
+def _state(agent: "Glance") -> str:
+    return agent.state + state_remark(agent.control, running=agent.process_running)
+
+
+def _figures(of: "Glance | Total") -> tuple[object, ...]:
+    return of.balance, of.burn_per_day, of.profit, of.pending_approvals

@@ -1,0 +1,127 @@
+"""One agent of a fleet, wherever it lives."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, closing
+from dataclasses import dataclass, replace
+from decimal import Decimal
+from typing import TYPE_CHECKING, Annotated, Protocol
+
+from pydantic import PlainValidator, TypeAdapter
+
+from automaton.core.base import Core
+from automaton.core.control import Control
+from automaton.core.errors import AutomatonError
+from automaton.core.home import Home
+from automaton.core.money import Usd
+from automaton.core.text import json_object
+from automaton.owner import control, views
+from automaton.policy.approvals import Approvals, Standing
+from automaton.treasury.tiers import Tier
+
+if TYPE_CHECKING:
+    from automaton.kubernetes.namespace import Namespace
+
+COMMANDS = {Control.ACTIVE: "resume", Control.PAUSED: "pause", Control.STOPPED: "stop"}
+_Signed = Annotated[Usd, PlainValidator(lambda text: Usd.nearest(Decimal(text)))]
+
+
+@dataclass(frozen=True)
+class Glance:
+    name: str
+    place: str
+    state: views.State
+    control: Control
+    process_running: bool
+    tier: Tier
+    balance: _Signed
+    burn_per_day: _Signed
+    runway_days: float | None
+    profit: _Signed
+    play_money: bool
+    pending_approvals: int
+
+
+class Member(Protocol):
+    @property
+    def place(self) -> str: ...
+
+    async def look(self) -> list[Glance]: ...
+
+    async def switch(self, position: Control) -> None: ...
+
+
+@dataclass(frozen=True)
+class Local:
+    home: Home
+
+    @property
+    def place(self) -> str:
+        return str(self.home.root)
+
+    async def look(self) -> list[Glance]:
+        core = Core(self.home)
+        with closing(core.database):
+            status, report = views.status(core), views.report(core)
+            glance = Glance(
+                name=status.name,
+                place=self.place,
+                state=status.state,
+                control=status.control,
+                process_running=status.process_running,
+                tier=status.tier,
+                balance=status.balance,
+                burn_per_day=status.burn_per_day,
+                runway_days=status.runway_days,
+                profit=report.profit,
+                play_money=report.play_money,
+                pending_approvals=len(Approvals(core).live(Standing.PENDING)),
+            )
+        return [glance]
+
+    async def switch(self, position: Control) -> None:
+        await asyncio.to_thread(self._switch, position)
+
+    def _switch(self, position: Control) -> None:
+        if position is not Control.ACTIVE:
+            control.halt(self.home, position)
+        elif (core := Core(self.home)).switch.position is not Control.RETIRED:
+            control.resume(core)
+
+
+@dataclass(frozen=True)
+class Pod:
+    """It runs the same `fleet` command on its one home."""
+
+    namespace: "Namespace"
+    agent: str
+
+    @property
+    def place(self) -> str:
+        return f"{self.namespace.name}/{self.agent}"
+
+    async def look(self) -> list[Glance]:
+        ran = await self.namespace.run(self.agent, "fleet", "status", "--json")
+        try:
+            glances = TypeAdapter(list[Glance]).validate_python(
+                json_object(ran.checked()).get("agents")
+            )
+        except (ValueError, TypeError, ArithmeticError):
+            raise AutomatonError("Its answer is not a status. Check its image's release.") from None
+        return [replace(glance, place=self.place) for glance in glances]
+
+    async def switch(self, position: Control) -> None:
+        async def attempt() -> None:
+            (await self.namespace.run(self.agent, "fleet", COMMANDS[position], "--yes")).checked()
+
+        await self.namespace.deliver(self.agent, position, attempt)
+
+
+@asynccontextmanager
+async def pods_of(name: str, context: str | None) -> AsyncIterator[list[Pod]]:
+    from automaton.kubernetes.namespace import Namespace
+
+    async with Namespace.opened(name, context) as namespace:
+        if not (agents := await namespace.agents()):
+            raise AutomatonError("It holds no agent. Check its name, and the context.")
+        yield [Pod(namespace, agent) for agent in agents]

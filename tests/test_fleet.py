@@ -1,0 +1,88 @@
+"""`fleet` over homes on this machine. Namespaces are in peers/test_chart.py."""
+
+import json
+import subprocess
+import sys
+from decimal import Decimal
+
+import pytest
+
+from tests.support.owner import Owner
+
+SOMEONE = "0x" + "11" * 20
+
+
+@pytest.fixture
+def folder(tmp_path):
+    return tmp_path / "agents"
+
+
+@pytest.fixture
+def agents(folder, owner, closing):
+    """Ada and Bob, on the same clock as `owner`, whose own home stays empty."""
+    pair = [closing(Owner(folder / name, owner.provider, owner.clock)) for name in ("ada", "bob")]
+    pair[0].init(budget="3").settle()
+    pair[1].init("--name", "Bob", budget="7")
+    (folder / "notes").mkdir()
+    return pair
+
+
+def test_one_view_has_each_agents_own_figures_and_keeps_play_money_apart(
+    owner, folder, agents, practice, closing
+):
+    trader = closing(Owner(folder / "cy", owner.provider, owner.clock)).join(practice, "50")
+    trader.use("transfer_usdc", to_address=SOMEONE, amount_usd="1")
+    agents[1].do("pause")
+
+    seen = owner.json("fleet", "status", folder, agents[0].home)
+
+    assert len(seen["agents"]) == 3 and not seen["unreached"]
+    for row, agent in zip(seen["agents"], (*agents, trader), strict=True):
+        own = agent.json("report") | agent.status
+        own |= {"place": str(agent.home), "pending_approvals": len(agent.json("approvals"))}
+        assert row == {key: own[key] for key in row}
+    real, play = seen["totals"]["real"], seen["totals"]["play"]
+    assert Decimal(real["balance"]) == agents[0].balance + agents[1].balance
+    assert (real["agents"], real["pending_approvals"], play["pending_approvals"]) == (2, 0, 1)
+    lines = [" ".join(line.split()) for line in owner.do("fleet", "status", folder).splitlines()]
+    assert lines[2].startswith("Bob setup (paused) $7.00 ")
+    assert lines[4].startswith("Total 2 agents $9.99") and lines[5].startswith("Total, play 1 ")
+
+
+def test_all_are_paused_stopped_and_resumed_but_the_retired_stay_so(owner, folder, agents):
+    def controls():
+        return [agent.status["control"] for agent in agents]
+
+    assert owner.do("fleet", "pause", folder) == "The pause reached 2 agents.\n"
+    assert controls() == ["paused", "paused"]
+    assert owner.json("fleet", "stop", folder)["reached"] == [str(each.home) for each in agents]
+    assert "stopped" in agents[0].do("audit")
+    agents[1].do("retire", "--yes")
+
+    assert "--yes" in owner.attempt("fleet", "resume", folder).err
+    assert controls() == ["stopped", "retired"]
+    owner.do("fleet", "resume", folder, "--yes")
+    assert controls() == ["active", "retired"]
+
+
+def test_what_is_not_reached_is_named_and_the_rest_is_served(owner, folder, agents):
+    (agents[0].home / "automaton.toml").write_text("not toml")
+    typo = folder.with_name("agnets")
+
+    seen = owner.attempt("fleet", "status", typo, folder, "--json")
+    stopped = owner.attempt("fleet", "stop", typo, folder)
+
+    assert [each["name"] for each in json.loads(seen.out)["agents"]] == ["Bob"]
+    assert seen.status == 1 and f"Not reached: {agents[0].home}. Mend" in seen.err
+    assert (stopped.status, stopped.out) == (1, "The stop reached 2 agents.\n")
+    assert stopped.err.startswith(f"Not reached: {typo}. There is no agent") and not typo.exists()
+
+
+def test_local_homes_need_no_kubernetes_library(agents):
+    without = "import sys; sys.modules['lightkube'] = None; import automaton.__main__"
+    words = ["fleet", "stop", "--namespace", "agents", agents[0].home]
+
+    ran = subprocess.run([sys.executable, "-c", without, *words], capture_output=True, text=True)
+
+    assert (ran.returncode, ran.stdout) == (1, "The stop reached 1 agent.\n")
+    assert "Not reached: namespace agents. Kubernetes needs an extra" in ran.stderr
