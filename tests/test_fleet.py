@@ -7,6 +7,7 @@ from decimal import Decimal
 
 import pytest
 
+from tests.support.family import Family
 from tests.support.owner import Owner
 
 SOMEONE = "0x" + "11" * 20
@@ -40,6 +41,7 @@ def test_one_view_has_each_agents_own_figures_and_keeps_play_money_apart(
     for row, agent in zip(seen["agents"], (*agents, trader), strict=True):
         own = agent.json("report") | agent.status
         own |= {"place": str(agent.home), "pending_approvals": len(agent.json("approvals"))}
+        own["is_child"] = False
         assert row == {key: own[key] for key in row}
     real, play = seen["totals"]["real"], seen["totals"]["play"]
     assert Decimal(real["balance"]) == agents[0].balance + agents[1].balance
@@ -47,6 +49,23 @@ def test_one_view_has_each_agents_own_figures_and_keeps_play_money_apart(
     lines = [" ".join(line.split()) for line in owner.do("fleet", "status", folder).splitlines()]
     assert lines[2].startswith("Bob setup (paused) $7.00 ")
     assert lines[4].startswith("Total 2 agents $9.99") and lines[5].startswith("Total, play 1 ")
+
+
+def test_a_family_is_listed_whole_and_its_money_is_counted_once(ada, monkeypatch, closing):
+    family = closing(Family(ada, monkeypatch))
+    ada.set(lineage__require_approval="false", treasury__minimum_reserve="0")
+    family.spawn("Bo", "1")
+    family.settle()
+    family["Bo"].set(lineage__require_approval="true")
+    family.spawn("Cy", "0.1", by="Bo")
+    family.settle()
+
+    seen = ada.json("fleet", "status", ada.home, family["Bo"].home)
+
+    assert [(a["name"], a["is_child"]) for a in seen["agents"]] == [("Ada", False), ("Bo", True)]
+    total = seen["totals"]["real"]
+    assert Decimal(total["balance"]) - Decimal(total["profit"]) == 5
+    assert total["pending_approvals"] == len(ada.json("approvals")) == 1
 
 
 def test_all_are_paused_stopped_and_resumed_but_the_retired_stay_so(owner, folder, agents):
@@ -86,3 +105,13 @@ def test_local_homes_need_no_kubernetes_library(agents):
 
     assert (ran.returncode, ran.stdout) == (1, "The stop reached 1 agent.\n")
     assert "Not reached: namespace agents. Kubernetes needs an extra" in ran.stderr
+
+
+def test_outside_the_chart_no_child_goes_to_kubernetes(ada):
+    ada.set(lineage__host="kubernetes", lineage__require_approval="false", treasury__minimum_reserve="0")
+
+    ada.use("spawn_child", name="Bo", genesis="Be Bo.", amount_usd="1")
+    ada.live(180, step=60)
+
+    assert [child["status"] for child in ada.json("children")] == ["cleaned_up"]
+    assert "children.enabled" in ada.notices("fault")[0]

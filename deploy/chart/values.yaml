@@ -67,13 +67,13 @@ networkPolicy:
 children:
   # Lets the agent start children as pods. Give such an agent a namespace of its own.
   enabled: false
-  # The namespace's ResourceQuota, sized for the agent and twelve descendants. null keeps your own.
+  # The namespace's ResourceQuota, sized for a family of twelve. null keeps your own.
   quota:
-    count/statefulsets.apps: "13"
-    pods: "13"
-    limits.cpu: "13"
-    limits.memory: 13Gi
-    requests.storage: 26Gi
+    count/statefulsets.apps: "12"
+    pods: "12"
+    limits.cpu: "12"
+    limits.memory: 12Gi
+    requests.storage: 24Gi
   # Where the agent may reach the API server. Narrow it to that server's addresses if you know them.
   apiServer:
     cidrs: [0.0.0.0/0, "::/0"]

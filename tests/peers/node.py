@@ -129,11 +129,18 @@ class Container:
             "KUBERNETES_SERVICE_PORT": str(self._node.cluster.port),
         }
         for source in self._spec.get("envFrom", ()):
-            secret = self._get("secrets", source["secretRef"]["name"]).get("data", {})
-            variables |= {name: base64.b64decode(text).decode() for name, text in secret.items()}
+            variables |= self._secret(source["secretRef"]["name"])
         for each in self._spec["env"]:
-            variables[each["name"]] = fields[each["valueFrom"]["fieldRef"]["fieldPath"]]
+            match each["valueFrom"]:
+                case {"fieldRef": {"fieldPath": path}}:
+                    variables[each["name"]] = fields[path]
+                case {"secretKeyRef": {"name": name, "key": key}}:
+                    variables[each["name"]] = self._secret(name)[key]
         return variables
+
+    def _secret(self, name):
+        data = self._get("secrets", name).get("data", {})
+        return {key: base64.b64decode(text).decode() for key, text in data.items()}
 
     def _get(self, kind, name):
         return self._node.api.get(f"{self._node.path}/{kind}/{name}").json()

@@ -16,6 +16,7 @@ metadata:
 {{- define "automaton.statefulSet" -}}
 {{- $values := .chart.Values }}
 {{- $release := .chart.Release.Name }}
+{{- $secret := $values.existingSecret | default $release | quote }}
 {{- $isRoot := eq .name $release }}
 {{- $isHost := and $isRoot $values.children.enabled -}}
 apiVersion: apps/v1
@@ -73,7 +74,10 @@ spec:
               valueFrom: {fieldRef: {fieldPath: "metadata.labels['apps.kubernetes.io/pod-index']"}}
           {{- if $isRoot }}
           envFrom:
-            - secretRef: {name: {{ $values.existingSecret | default $release | quote }}}
+            - secretRef: {name: {{ $secret }}}
+          {{- else if $values.agent.encrypt }}
+            - name: AUTOMATON_PASSPHRASE
+              valueFrom: {secretKeyRef: {name: {{ $secret }}, key: AUTOMATON_PASSPHRASE}}
           {{- end }}
           ports:
             - {name: shop, containerPort: {{ $values.shop.port }}}

@@ -1,6 +1,6 @@
 {{- $agent := dict "chart" . "name" .Release.Name }}
-{{- if not (regexMatch "^[a-z]([a-z0-9-]{0,28}[a-z0-9])?$" .Release.Name) }}
-{{- fail "Name the release with at most 30 letters, digits and dashes, beginning with a letter." }}
+{{- if not (regexMatch "^[a-z]([a-z0-9-]{0,50}[a-z0-9])?$" .Release.Name) }}
+{{- fail "Name the release with at most 52 letters, digits and dashes, beginning with a letter." }}
 {{- end }}
 {{- include "automaton.statefulSet" $agent }}
 ---
@@ -10,6 +10,9 @@ kind: ConfigMap
 {{ include "automaton.metadata" $agent }}
 data:
   plan.json: {{ include "automaton.plan" . | toJson }}
+  {{- if .Values.children.enabled }}
+  child.json: {{ include "automaton.child" . | toJson }}
+  {{- end }}
 {{- if not .Values.existingSecret }}
 ---
 apiVersion: v1

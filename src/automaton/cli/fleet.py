@@ -17,10 +17,10 @@ from automaton.cli.common import (
     show_json,
     show_table,
 )
-from automaton.cli.wording import state_remark
 from automaton.core.control import Control
 from automaton.core.home import Home
 from automaton.core.text import count
+from automaton.owner.wording import state_remark
 
 if TYPE_CHECKING:
     from automaton.owner.fleet import Fleet, Total, Unreached
@@ -61,7 +61,10 @@ def status(
     elif seen.reached:
         labels = {"real": "Total", "play": "Total, play"}
         rows = [
-            *((each.name, _state(each), *_figures(each), each.place) for each in seen.reached),
+            *(
+                ("· " * each.is_child + each.name, _state(each), *_figures(each), each.place)
+                for each in seen.reached
+            ),
             *(
                 (labels[kind], count(total.agents, "agent"), *_figures(total), "")
                 for kind, total in sums.items()

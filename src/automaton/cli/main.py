@@ -15,6 +15,7 @@ from automaton.cli.common import HomeOption, show, show_error
 from automaton.core.errors import AutomatonError, explain
 
 _MODULES = (
+    "supervise",  # It stays in memory beside its agent, with all that was loaded before it.
     *("watch", "talk", "life", "money", "create", "settings", "wallet", "approvals", "shop"),
     *("memory", "skills", "soul", "oversight", "secrets", "mcp", "screen", "practice"),
     *("backup", "importing"),
@@ -24,7 +25,7 @@ _MODULES = (
     *("notify", "operating"),
     "conway",
     "messages",
-    *("fleet", "supervise"),
+    "fleet",
 )
 
 

@@ -38,7 +38,7 @@ def supervise(
     from automaton.runtime.supervisor import Supervisor
 
     if start:
-        return Preparation(Home.at(home)).start()
+        return Preparation(Home.at(home), plan, show_error).start()
     supervisor = Supervisor(Home.at(home), plan, show_error)
     probes = {"/ready": supervisor.ready, "/live": supervisor.live}
     with answering(probe_host, probe_port, probes) if probe_port else nullcontext():

@@ -21,13 +21,12 @@ from automaton.cli.common import (
 from automaton.cli.wording import notice_line
 from automaton.core.base import Core
 from automaton.core.clock import iso
-from automaton.core.control import Control
 from automaton.core.notices import Notice
 from automaton.core.text import excerpt
 from automaton.mind.journal import Journal, Turn
 from automaton.mind.narration import describe_call, describe_turn
 from automaton.owner import views
-from automaton.owner.wording import next_wake, purse_label, runway
+from automaton.owner.wording import next_wake, purse_label, runway, state_remark
 
 app = typer.Typer()
 _FOLLOW_SECONDS = 0.2
@@ -44,10 +43,7 @@ def status(home: HomeOption = None, as_json: JsonOption = False) -> None:
     now = views.status(open_core(home))
     if as_json:
         return show_json(now)
-    if now.control is not Control.ACTIVE:
-        remark = f" ({now.control})"
-    else:
-        remark = "" if now.process_running else " (not running)"
+    remark = state_remark(now.control, running=now.process_running)
     show_fields(
         [
             ("Name", now.name),

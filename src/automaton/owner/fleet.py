@@ -15,6 +15,7 @@ from automaton.core.errors import AutomatonError, InputError
 from automaton.core.home import Home
 from automaton.core.money import ZERO, Usd
 from automaton.core.process import AgentProcess
+from automaton.lineage.local import root_of
 from automaton.owner.fleet_members import Glance, Local, Member, pods_of
 
 Result = TypeVar("Result")
@@ -58,8 +59,9 @@ class Fleet:
         if context and not namespace:
             raise InputError("--context needs --namespace.")
         named = [Home.at(folder) for folder in folders] or ([] if namespace else [usual])
-        homes = (home for each in named for home in _homes_in(each))
-        return cls(list(dict.fromkeys(homes)), namespace, context)
+        homes = dict.fromkeys(home for each in named for home in _homes_in(each))
+        # A root covers its descendants.
+        return cls([home for home in homes if root_of(home) not in homes], namespace, context)
 
     def look(self) -> Round[Glance]:
         return asyncio.run(self._ask_all(lambda member: member.look()))
@@ -106,7 +108,7 @@ def totals(glances: Sequence[Glance]) -> dict[str, Total]:
             balance=sum((each.balance for each in group), ZERO),
             burn_per_day=sum((each.burn_per_day for each in group), ZERO),
             profit=sum((each.profit for each in group), ZERO),
-            pending_approvals=sum(each.pending_approvals for each in group),
+            pending_approvals=sum(each.pending_approvals for each in group if not each.is_child),
         )
 
     return {

@@ -13,9 +13,11 @@ from automaton.core.base import Core
 from automaton.core.control import Control
 from automaton.core.errors import AutomatonError
 from automaton.core.home import Home
-from automaton.core.money import Usd
+from automaton.core.money import ZERO, Usd
 from automaton.core.text import json_object
-from automaton.owner import control, views
+from automaton.lineage.kin import Kin
+from automaton.lineage.stages import Stage
+from automaton.owner import control, family, views
 from automaton.policy.approvals import Approvals, Standing
 from automaton.treasury.tiers import Tier
 
@@ -30,6 +32,7 @@ _Signed = Annotated[Usd, PlainValidator(lambda text: Usd.nearest(Decimal(text)))
 class Glance:
     name: str
     place: str
+    is_child: bool
     state: views.State
     control: Control
     process_running: bool
@@ -38,8 +41,10 @@ class Glance:
     burn_per_day: _Signed
     runway_days: float | None
     profit: _Signed
+    """Without what it gave its children, or a total would count that money twice."""
     play_money: bool
     pending_approvals: int
+    """A root's include its descendants'."""
 
 
 class Member(Protocol):
@@ -60,24 +65,16 @@ class Local:
         return str(self.home.root)
 
     async def look(self) -> list[Glance]:
+        """With its descendants on this machine."""
         core = Core(self.home)
         with closing(core.database):
-            status, report = views.status(core), views.report(core)
-            glance = Glance(
-                name=status.name,
-                place=self.place,
-                state=status.state,
-                control=status.control,
-                process_running=status.process_running,
-                tier=status.tier,
-                balance=status.balance,
-                burn_per_day=status.burn_per_day,
-                runway_days=status.runway_days,
-                profit=report.profit,
-                play_money=report.play_money,
-                pending_approvals=len(Approvals(core).live(Standing.PENDING)),
-            )
-        return [glance]
+            glances, children = [_glance_at(core)], family.tree(core)
+        for child in children:
+            if child.home and child.address and child.status is not Stage.CLEANED_UP:
+                core = Core(Home(child.home))
+                with closing(core.database):
+                    glances.append(_glance_at(core))
+        return glances
 
     async def switch(self, position: Control) -> None:
         await asyncio.to_thread(self._switch, position)
@@ -85,8 +82,30 @@ class Local:
     def _switch(self, position: Control) -> None:
         if position is not Control.ACTIVE:
             control.halt(self.home, position)
-        elif (core := Core(self.home)).switch.position is not Control.RETIRED:
-            control.resume(core)
+            return
+        core = Core(self.home)
+        with closing(core.database):
+            if core.switch.position is not Control.RETIRED:
+                control.resume(core)
+
+
+def _glance_at(core: Core) -> Glance:
+    status, report = views.status(core), views.report(core)
+    return Glance(
+        name=status.name,
+        place=str(core.home.root),
+        is_child=Kin(core).descent is not None,
+        state=status.state,
+        control=status.control,
+        process_running=status.process_running,
+        tier=status.tier,
+        balance=status.balance,
+        burn_per_day=status.burn_per_day,
+        runway_days=status.runway_days,
+        profit=report.profit + report.by_category.get("children", ZERO),
+        play_money=report.play_money,
+        pending_approvals=len(Approvals(core).live(Standing.PENDING)),
+    )
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,10 @@ def hosts_of(core: Core, passphrase: str | None = None) -> Hosts:
         if name == LOCAL:
             answer = partial(steward.answer, passphrase=passphrase, clock=core.clock)
             return LocalHost(core.home, answer, passphrase)
+        if name == "kubernetes":
+            from automaton.kubernetes.host import KubernetesHost
+
+            return KubernetesHost(core.clock)
         raise AutomatonError(f"This installation cannot reach the host {name}.")
 
     return host

@@ -11,6 +11,12 @@ def runway(days: float | None) -> str:
     return "unlimited" if days is None else f"{days:,.1f} days"
 
 
+def state_remark(control: Control, *, running: bool) -> str:
+    if control is not Control.ACTIVE:
+        return f" ({control})"
+    return "" if running else " (not running)"
+
+
 def next_wake(status: Status) -> str:
     if status.control is not Control.ACTIVE:
         return "never" if status.control is Control.RETIRED else "when resumed"

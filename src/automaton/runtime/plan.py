@@ -8,19 +8,19 @@ import json
 import shutil
 import subprocess
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from decimal import Decimal
 from pathlib import Path
 
 from pydantic import BaseModel, ConfigDict, JsonValue, ValidationError
 
-from automaton.core.control import Control
+from automaton.core.clock import Clock
+from automaton.core.control import Control, Switch
 from automaton.core.errors import AutomatonError
 from automaton.core.fields import first_problem
 from automaton.core.home import Home, read_owners_file, sync_folder, write_atomically
-from automaton.owner.control import halt
 
-COMMAND = (sys.executable, "-m", "automaton")
+COMMAND = (sys.executable, "-P", "-m", "automaton")
 _COMMAND_SECONDS = 120
 _MOST_BYTES = 2**20
 
@@ -39,7 +39,8 @@ class Plan(BaseModel):
 class Preparation:
     """Its records lie beside the home, since they must exist before the home does."""
 
-    def __init__(self, home: Home, plan_folder: Path | None = None) -> None:
+    def __init__(self, home: Home, plan_folder: Path | None, tell: Callable[[str], None]) -> None:
+        self._tell = tell
         self._home = home
         self._plan_folder = plan_folder
         self.folder = home.root.with_name(f"{home.root.name}.supervisor")
@@ -66,7 +67,8 @@ class Preparation:
         draft = self.folder / "draft"
         shutil.rmtree(draft, ignore_errors=True)
         words = [f"--{o}" if v is True else f"--{o}={_typed(v)}" for o, v in options.items()]
-        _command("init", "--yes", f"--home={draft}", *words)
+        if needs := _command("init", "--yes", f"--home={draft}", *words):
+            self._tell(needs)
         draft.rename(self._home.root)
         sync_folder(self._home.root.parent)
 
@@ -90,8 +92,16 @@ class Preparation:
             except FileNotFoundError:
                 continue
             if order != self._recall("orders").get(control):
-                halt(self._home, control)
+                self._halt(control)
                 self._keep("orders", control, order)
+
+    def _halt(self, control: Control) -> None:
+        """The command ends the process and reaches the family. If it fails, the switch holds."""
+        Switch(self._home, Clock()).engage(control)
+        try:
+            _command("stop" if control.ends_process else "pause", f"--home={self._home.root}")
+        except AutomatonError as error:
+            self._tell(str(error))
 
     def _recall(self, record: str) -> dict[str, str]:
         file = self.folder / f"{record}.json"
@@ -117,8 +127,8 @@ def _typed(value: JsonValue) -> str:
     return f"{Decimal(str(value)):f}" if isinstance(value, float) else str(value)
 
 
-def _command(*words: str) -> None:
-    """In a process of its own, so that the supervisor never holds the libraries that it loads."""
+def _command(*words: str) -> str:
+    """Returns its warnings. In a process of its own, so that the supervisor stays small."""
     try:
         done = subprocess.run(
             [*COMMAND, *words],
@@ -130,5 +140,5 @@ def _command(*words: str) -> None:
     except subprocess.TimeoutExpired:
         raise AutomatonError(f"`automaton {words[0]}` took over {_COMMAND_SECONDS} s.") from None
     if done.returncode:
-        raise AutomatonError(f"`automaton {words[0]}` refused the plan. {done.stderr.strip()}")
-    sys.stderr.write(done.stderr)
+        raise AutomatonError(f"`automaton {words[0]}` failed. {done.stderr.strip()}")
+    return done.stderr.strip()

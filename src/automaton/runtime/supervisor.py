@@ -38,7 +38,7 @@ class Supervisor:
     def __init__(self, home: Home, plan_folder: Path | None, tell: Callable[[str], None]) -> None:
         self._home = home
         self._tell = tell
-        self._preparation = Preparation(home, plan_folder)
+        self._preparation = Preparation(home, plan_folder, tell)
         self._switch, self._process = Switch(home, Clock()), AgentProcess(home)
         self._agent: subprocess.Popen[bytes] | None = None
         self._begun_at = self._retry_at = 0.0
