@@ -108,7 +108,9 @@ def test_local_homes_need_no_kubernetes_library(agents):
 
 
 def test_outside_the_chart_no_child_goes_to_kubernetes(ada):
-    ada.set(lineage__host="kubernetes", lineage__require_approval="false", treasury__minimum_reserve="0")
+    ada.set(
+        lineage__host="kubernetes", lineage__require_approval="false", treasury__minimum_reserve="0"
+    )
 
     ada.use("spawn_child", name="Bo", genesis="Be Bo.", amount_usd="1")
     ada.live(180, step=60)

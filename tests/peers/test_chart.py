@@ -55,7 +55,23 @@ def test_an_agent_is_created_once_and_a_stop_outlasts_its_pod(space, provider):
 
     space.cluster.do("helm", "uninstall", "ada", "-n", space.name)
     wait_until(lambda: not space.names("pods"), PATIENCE)
-    assert space.names("pvc") == ["data-ada-0"]
+    space.install("ada", **values)
+    space.await_log("ada", RUNNING)
+    assert space.json("ada", "status")["address"] == born["address"]
+
+
+def test_an_agent_moves_in_from_its_backup(space, ada, tmp_path, monkeypatch):
+    monkeypatch.setenv("AUTOMATON_PASSPHRASE", "throwaway")
+    ada.do("backup", tmp_path / "ada.age")
+    space.install("ada", agent={"create": False}, secrets={"AUTOMATON_PASSPHRASE": "throwaway"})
+    assert not space.await_log("ada", "Waiting for an agent").passes("readinessProbe")
+
+    space.kubectl("cp", tmp_path / "ada.age", "ada-0:/tmp/ada.age")
+    space.do("ada", "restore", "/tmp/ada.age")
+
+    space.await_log("ada", RUNNING)
+    moved = space.json("ada", "status")
+    assert (moved["address"], moved["control"]) == (ada.status["address"], "paused")
 
 
 def test_the_shell_works_in_the_pod_and_sees_no_token_or_key(space, provider):

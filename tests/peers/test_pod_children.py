@@ -1,6 +1,7 @@
 """Children as pods, made by a root that has only the chart's service account."""
 
 import json
+import time
 from decimal import Decimal
 
 import pytest
@@ -27,6 +28,7 @@ def scripts(provider):
 
 def await_child(space, status):
     def found():
+        time.sleep(2)  # Each look starts a process in every pod.
         return next((c for c in space.json("ada", "children") if c["status"] == status), None)
 
     return wait_until(found, PATIENCE)

@@ -100,8 +100,13 @@ def test_no_agent_runs_until_every_setting_of_the_plan_holds(owner, provider, pl
     pod.awaits("Did you mean pace.max_daily?")
     assert not pod.passes("ready") and pod.passes("live") and not provider.requests
 
-    plan(settings={"pace": {"max_daily": 0.00001}, "treasury.x402_allowed_domains": ["a.b", "c.d"]})
+    more = {
+        "treasury.x402_allowed_domains": ["a.b", "c.d"],
+        "models.prices.openai:mine-1.5": "input=1,output=4",
+    }
+    plan(settings={"pace": {"max_daily": 0.00001}, **more})
     pod.awaits(RUNNING)
+    assert "openai:mine-1.5" in owner.json("config", "get", "models.prices")
     assert owner.do("config", "get", "treasury.x402_allowed_domains") == "a.b,c.d\n"
     assert owner.json("config", "get", "pace.max_daily") == "0.000010"
 
