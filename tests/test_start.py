@@ -32,6 +32,11 @@ def test_an_sdk_loads_the_types_that_are_asked_for_and_all_when_they_all_are():
     ]
 
 
+def test_a_command_leaves_the_whole_state_in_the_one_file(owner):
+    assert owner.init().start("fund", "1").wait() == 0
+    assert [path.name for path in owner.home.glob("private/state.db*")] == ["state.db"]
+
+
 def test_with_no_port_exposed_nothing_polls_until_it_is_stirred(owner, monkeypatch):
     core, looks = Core(Home.at(owner.init().home)), []
     monkeypatch.setattr(ports, "TEND_SECONDS", 0)

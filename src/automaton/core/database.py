@@ -2,8 +2,9 @@
 
 import json
 import sqlite3
+import weakref
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +25,8 @@ class Database:
     def __init__(self, path: Path | str) -> None:
         self._connection = sqlite3.connect(path, timeout=_BUSY_SECONDS, isolation_level=None)
         self._connection.row_factory = Row
+        # Closing folds the log into the file, and must not wait for a garbage collection.
+        weakref.finalize(self, _close_if_ours, self._connection)
         self.run("PRAGMA journal_mode = WAL")
         self.run(f"PRAGMA journal_size_limit = {_LOG_BYTES_KEPT}")
         self.run(f"PRAGMA synchronous = {_SYNCHRONOUS}")
@@ -114,6 +117,11 @@ class Database:
 
     def _version(self, feature: str) -> int:
         return self.value("SELECT version FROM versions WHERE feature = ?", feature) or 0
+
+
+def _close_if_ours(connection: sqlite3.Connection) -> None:
+    with suppress(sqlite3.ProgrammingError):  # It is another thread's.
+        connection.close()
 
 
 def _statements(script: str) -> Iterator[str]:
