@@ -89,8 +89,8 @@ def settings():
     return (
         "# Settings\n\nThey live in `automaton.toml`, and apply without a restart. "
         "`automaton config set KEY VALUE` takes a\nlist with commas, and an empty value empties a "
-        "list and restores any other default. Money is in dollars.\n\n"
-        + table(("Key", "Default", "Meaning"), rows)
+        "list and restores any other default. Money is in dollars.\nA duration may carry "
+        'its unit, as in `2h` or `"90 days"`.\n\n' + table(("Key", "Default", "Meaning"), rows)
     )
 
 

@@ -20,7 +20,7 @@ from automaton.cli.common import (
 from automaton.cli.wallet import new_passphrase, passphrase_for
 from automaton.core.clock import minute
 from automaton.core.errors import AutomatonError, InputError
-from automaton.core.home import Home
+from automaton.core.home import Home, expanded
 from automaton.core.text import count
 from automaton.wallet.keys import PASSPHRASE_VARIABLE, Keyring
 
@@ -51,7 +51,7 @@ def backup(
     """
     from automaton.owner.backup.taking import back_up
 
-    core, file = open_core(home), file.expanduser()
+    core, file = open_core(home), expanded(file)
     core.home.require_new_file_outside(file)
     chosen = passphrase_for(core) or new_passphrase("the backup")
     if not chosen and Keyring(core).encrypted:
@@ -88,7 +88,7 @@ def restore(
     """
     from automaton.owner.backup import restoring
 
-    if not (file := file.expanduser()).is_file():
+    if not (file := expanded(file)).is_file():
         raise AutomatonError(f"There is no file {file}. Give one that `automaton backup` wrote.")
     folder = Home.at(home)
     restored = restoring.restore(folder, file, _passphrase(), replace=replace, rpc_url=rpc_url)

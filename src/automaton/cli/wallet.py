@@ -23,6 +23,7 @@ from automaton.cli.common import (
 from automaton.core.address import Address, parse_address
 from automaton.core.base import Core
 from automaton.core.errors import InputError
+from automaton.core.home import expanded
 from automaton.core.money import Usd
 from automaton.owner import views
 from automaton.wallet.keys import PASSPHRASE_VARIABLE, Keyring
@@ -115,7 +116,7 @@ def export_to(core: Core, file: Path, network: str | None = None) -> None:
     unlock = passphrase_for(core)
     chosen = unlock or new_passphrase()
     lock = chosen or secrets.token_urlsafe(18)
-    export_key(core, file.expanduser(), network, unlock, lock)
+    export_key(core, expanded(file), network, unlock, lock)
     show(f"Wrote {file}. Keep it and its passphrase away from this machine.")
     if not chosen:
         show(f"{PASSPHRASE_VARIABLE} was not set, so this passphrase was made for it: {lock}")

@@ -18,8 +18,22 @@ from pydantic import (
 
 from automaton.core.address import Address, parse_address
 from automaton.core.address_guard import canonical_host
+from automaton.core.clock import DAY, HOUR, MINUTE
 from automaton.core.errors import InputError
 from automaton.core.money import Usd
+
+_SWITCHES = ("on", "off", "true", "false", "yes", "no", "all", "any")
+_SECONDS_IN = {
+    spelling: seconds
+    for seconds, spellings in (
+        (1, "s sec secs second seconds"),
+        (MINUTE, "m min mins minute minutes"),
+        (HOUR, "h hr hrs hour hours"),
+        (DAY, "d day days"),
+        (7 * DAY, "w week weeks"),
+    )
+    for spelling in spellings.split()
+}
 
 
 def _typed_amount(value: object) -> str:
@@ -36,7 +50,7 @@ def _lowered(value: object) -> object:
 
 def model_name(typed: str) -> str:
     match = re.fullmatch(r"([A-Za-z][\w-]*): *(\S+)", typed.strip(), re.ASCII)
-    if not match:
+    if not match or not match[2].isprintable():
         raise InputError(f"{typed!r} is not a model. Write provider:name, as in openai:gpt-5.2.")
     return f"{match[1].lower()}:{match[2]}"
 
@@ -45,6 +59,8 @@ def _fetched_url(typed: str) -> str:
     parts = urlsplit(typed.strip())
     if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
         raise InputError(f"{typed!r} is not a URL. Start it with http:// or https://.")
+    if " " in parts.netloc or not parts.geturl().isprintable():
+        raise InputError(f"{typed!r} holds a space or a hidden character. Copy the URL again.")
     if parts.username or parts.password:
         raise InputError("Leave the name and password out of the URL.")
     return parts._replace(fragment="").geturl()
@@ -82,7 +98,23 @@ def _reach(value: object) -> str | list[str]:
     if not isinstance(listed, list):
         raise InputError("Give public, none, or a list of hosts.")
     hosts = [_host(str(host)) for host in listed if str(host).strip()]
+    if switch := next((host for host in hosts if host in _SWITCHES), None):
+        raise InputError(f"{switch!r} would be read as a host's name. Give public, none, or hosts.")
+    if "none" in hosts and len(hosts) > 1:
+        raise InputError("Give none alone, or leave it out.")
     return hosts[0] if hosts in (["public"], ["none"]) else hosts
+
+
+def in_own_unit(name: str, typed: str) -> str:
+    """`2h` is 7200 for `rest_seconds`, and `2 weeks` is 14 for `order_days`."""
+    unit = name.rpartition("_")[2]
+    found = re.fullmatch(r"([0-9]{1,9}(?:\.[0-9]{1,9})?) *([a-z]+)", typed.lower())
+    if unit not in ("seconds", "days") or not found:
+        return typed
+    # No finer unit, or `6m` of days would be minutes where months were meant.
+    if _SECONDS_IN.get(found[2], 0) < _SECONDS_IN[unit]:
+        raise InputError(f"{typed!r} is unclear. Give a number of {unit}.")
+    return f"{Decimal(found[1]) * _SECONDS_IN[found[2]] / _SECONDS_IN[unit]:f}"
 
 
 def is_local(url: str) -> bool:

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from automaton.core.errors import AutomatonError
+from automaton.core.text import saved_text
 
 
 @dataclass(frozen=True)
@@ -21,7 +22,7 @@ class Home:
     @classmethod
     def at(cls, folder: Path | None = None) -> "Home":
         chosen = folder or Path(os.environ.get("AUTOMATON_HOME") or "~/.automaton")
-        return cls(chosen.expanduser().resolve())
+        return cls(expanded(chosen).resolve())
 
     @property
     def settings(self) -> Path:
@@ -131,6 +132,11 @@ class Home:
             ) from None
 
 
+def expanded(path: Path | str) -> Path:
+    """As in a shell, `~name` stays as it is where no user has that name."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
+
+
 def write_atomically(path: Path, text: str, *, overwrite: bool = True) -> None:
     with atomic_file(path, overwrite=overwrite) as file:
         file.write(text.encode())
@@ -165,9 +171,13 @@ def sync_folder(folder: Path) -> None:
 
 def read_owners_file(path: Path, most_bytes: int) -> str:
     """Text that a person saved from an editor."""
-    if path.stat().st_size > most_bytes:
+    # A plain open would wait for ever on a pipe that nobody writes to.
+    with open(path, "rb", opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK)) as file:
+        os.set_blocking(file.fileno(), True)
+        content = file.read(most_bytes + 1)
+    if len(content) > most_bytes:
         raise AutomatonError(f"{path} is larger than the limit of {most_bytes:,} bytes.")
     try:
-        return path.read_text(encoding="utf-8-sig")
+        return saved_text(content)
     except UnicodeDecodeError:
         raise AutomatonError(f"{path} is not UTF-8 text. Save it again as UTF-8.") from None

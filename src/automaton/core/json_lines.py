@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from automaton.core.errors import AutomatonError
+from automaton.core.text import saved_text
 
 MOST_BYTES = 50_000_000
 
@@ -62,7 +63,7 @@ def _read(path: Path | None, name: str, most_bytes: int) -> str:
     if len(data) > most_bytes:
         raise AutomatonError(f"The limit is {most_bytes:,} bytes, and {name} has more. Split it.")
     try:
-        return data.decode("utf-8-sig")
+        return saved_text(data)
     except UnicodeDecodeError as error:
         number = error.object.count(b"\n", 0, error.start) + 1
         raise AutomatonError(

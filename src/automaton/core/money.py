@@ -34,7 +34,8 @@ class Usd:
                 "dollars, and 5.50 for five and a half."
             )
         number = number.replace(",", "")
-        if not _PLAIN.fullmatch(number):
+        # Folding would make 52 of a 5 with a footnote mark.
+        if not _PLAIN.fullmatch(number) or "No" in map(unicodedata.category, typed):
             raise InputError(f"{shown} is not an amount. Give dollars, such as 5 or 0.25.")
         if len(number.partition(".")[2].rstrip("0")) > 6:
             raise InputError(f"{shown} is finer than a micro-dollar. Use at most six decimals.")

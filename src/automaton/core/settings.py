@@ -3,7 +3,7 @@
 from decimal import Decimal
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator, model_validator
 
 from automaton.core.errors import InputError
 from automaton.core.fields import (
@@ -16,6 +16,7 @@ from automaton.core.fields import (
     Reach,
     Url,
     UrlOrNone,
+    in_own_unit,
 )
 from automaton.core.money import Usd
 
@@ -30,6 +31,15 @@ class Section(BaseModel):
     model_config = ConfigDict(
         extra="forbid", frozen=True, str_strip_whitespace=True, defer_build=True
     )
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _as_typed(cls, value: object, info: ValidationInfo) -> object:
+        name = info.field_name or ""
+        # Or `digest_hour = false` would be midnight.
+        if isinstance(value, bool) and cls.model_fields[name].annotation is not bool:
+            raise InputError("It is no switch, so it takes neither true nor false.")
+        return in_own_unit(name, value.strip()) if isinstance(value, str) else value
 
 
 class Price(Section):
@@ -68,7 +78,10 @@ class Models(Section):
         4096, ge=16, le=1_000_000, description="The longest reply, reasoning included."
     )
     context_tokens: int | None = Field(
-        None, ge=2048, description="The context window, if it is not the model's listed one."
+        None,
+        ge=2048,
+        le=10**15,
+        description="The context window, if it is not the model's listed one.",
     )
     timeout_seconds: float = Field(
         600, gt=0, le=86_400, description="How long to wait for one reply."
@@ -85,6 +98,7 @@ class Pace(Section):
         Decimal("0.2"),
         ge=0,
         le=1,
+        decimal_places=30,
         description="The share of its balance that the agent may think away in 24 hours unasked.",
     )
     max_daily: Dollars = Field(Usd.parse("2"), description="The most that this share can come to.")
@@ -122,9 +136,11 @@ class TreasuryLimits(Section):
         ["conway.tech"], description="Exact hosts. A purchase from any other waits for you."
     )
     max_transfers_per_turn: int = Field(2, ge=0, le=10, description="0 forbids transfers.")
-    transfer_cooldown_seconds: int = Field(0, ge=0, description="The wait between two transfers.")
+    transfer_cooldown_seconds: int = Field(
+        0, ge=0, le=10**15, description="The wait between two transfers."
+    )
     max_gas_daily_eth: Decimal = Field(
-        Decimal("0.0005"), ge=0, le=1, description="ETH for gas in any 24 hours."
+        Decimal("0.0005"), ge=0, le=1, decimal_places=30, description="ETH for gas in any 24 hours."
     )
     max_inference_daily: Dollars = Field(
         Usd.parse("500"), description="All thinking in any 24 hours."

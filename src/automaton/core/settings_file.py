@@ -5,12 +5,12 @@ import tomllib
 from collections.abc import Iterator
 from decimal import Decimal
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from pydantic import ValidationError
 from pydantic.fields import FieldInfo
 
-from automaton.core.errors import AutomatonError, InputError, SettingsError
+from automaton.core.errors import AutomatonError, InputError, SettingsError, explain
 from automaton.core.fields import first_problem
 from automaton.core.home import read_owners_file, write_atomically
 from automaton.core.settings import Section, Settings
@@ -56,8 +56,8 @@ class SettingsFile:
             raise SettingsError(
                 f"{self.path} is missing. Restore it, or write one with `name` and `genesis`."
             ) from None
-        except AutomatonError as error:
-            raise SettingsError(str(error)) from None
+        except (AutomatonError, OSError) as error:
+            raise SettingsError(explain(error)) from None
 
     def document(self) -> "TOMLDocument":
         """To edit and `save`, keeping the owner's comments and layout."""
@@ -75,11 +75,22 @@ class SettingsFile:
         write_atomically(self.path.resolve(), text)
 
 
-def parse_settings(text: str) -> Settings:
+def parse_toml(text: str) -> dict[str, Any]:
     try:
-        return Settings.model_validate(tomllib.loads(text, parse_float=Decimal))
+        return tomllib.loads(text, parse_float=Decimal)
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"It is not valid TOML: {error}.") from None
+    except (ValueError, ArithmeticError):
+        raise InputError("It holds a number that is too large.") from None
+    except RecursionError:
+        raise InputError("It is nested too deeply.") from None
+
+
+def parse_settings(text: str) -> Settings:
+    if len(text.encode()) > _MOST_BYTES:
+        raise InputError(f"The settings would pass their limit of {_MOST_BYTES:,} bytes.")
+    try:
+        return Settings.model_validate(parse_toml(text))
     except ValidationError as error:
         for problem in error.errors():
             if problem["type"] == "extra_forbidden" and "prices" not in problem["loc"][:-1]:

@@ -1,5 +1,6 @@
 """Keeps other people's text harmless and within bounds."""
 
+import io
 import re
 from typing import Any
 
@@ -19,6 +20,16 @@ def printable(text: str) -> str:
 def storable(text: str) -> str:
     """Replace lone surrogates, which JSON and argv can carry but UTF-8 cannot."""
     return text if text.isascii() else text.encode(errors="replace").decode()
+
+
+def saved_text(content: bytes) -> str:
+    """UTF-8 as any editor saves it: with or without a byte-order mark, with any line ends."""
+    return io.TextIOWrapper(io.BytesIO(content), encoding="utf-8-sig").read()
+
+
+def pasted(typed: str) -> str:
+    """One value, without what a file or a clipboard puts around it."""
+    return typed.removeprefix("\ufeff").strip()
 
 
 def excerpt(text: str, most: int) -> str:

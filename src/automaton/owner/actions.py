@@ -5,7 +5,7 @@ import re
 from automaton.core.base import Core
 from automaton.core.errors import AutomatonError, InputError
 from automaton.core.money import Usd
-from automaton.core.text import excerpt
+from automaton.core.text import excerpt, pasted
 from automaton.inference.faults import Setbacks
 from automaton.lineage.errands import Descent
 from automaton.lineage.register import Register
@@ -64,9 +64,9 @@ def change_setting(core: Core, key: str, typed: str) -> None:
 def store_key(core: Core, variable: str, key: str) -> None:
     if not re.fullmatch(r"[A-Z][A-Z0-9_]*", variable):
         raise InputError("Name the key by its variable, such as OPENAI_API_KEY.")
-    if not re.fullmatch(r"[!-~]{1,4096}", key.strip()):
+    if not re.fullmatch(r"[!-~]{1,4096}", pasted(key)):
         raise InputError("A key is one line of ASCII with no spaces. Copy it again.")
-    core.home.store_secret(variable, key.strip())
+    core.home.store_secret(variable, pasted(key))
     core.audit.record("owner", f"stored {variable}")
     _try_again(core)
 

@@ -13,6 +13,7 @@ from automaton.core.base import Core
 from automaton.core.errors import AutomatonError, InputError
 from automaton.core.home import Home, write_atomically
 from automaton.core.notices import NoticeKind
+from automaton.core.text import pasted
 
 MOST_CHANNELS = 8
 MOST_URL_CHARACTERS = 4096
@@ -102,7 +103,7 @@ def add_channel(
 ) -> Channel:
     from automaton.owner.courier import service_of
 
-    url, file = typed_url.removeprefix("\ufeff").strip(), ChannelFile(core.home)
+    url, file = pasted(typed_url), ChannelFile(core.home)
     if len(url) > MOST_URL_CHARACTERS or not url.isprintable():
         raise InputError(f"Give one URL, of at most {MOST_URL_CHARACTERS:,} characters.")
     if name is not None and not re.fullmatch(r"[\w-]{1,32}", name):

@@ -46,6 +46,8 @@ def set_setting(file: SettingsFile, key: str, typed: str) -> None:
         table.pop(path[-1], None)
     else:
         items = [item.strip() for item in storable(typed).split(",") if item.strip()]
+        if path != _REACH and typed.strip().lower() == "none":
+            items = []
         table[path[-1]] = items if listed else storable(typed)
         checked = get_setting(parse_settings(document.as_string()), key)
         table[path[-1]] = _for_toml(checked)

@@ -3,13 +3,13 @@
 import asyncio
 from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import Path
 
 from pydantic import TypeAdapter, ValidationError
 
 from automaton.core.base import Core
 from automaton.core.errors import AutomatonError, InputError
 from automaton.core.fields import first_problem
+from automaton.core.home import expanded
 from automaton.core.settings import McpName, McpServer
 from automaton.sandbox.shell import Shell
 from automaton.sandbox.vault import agents_secrets
@@ -41,7 +41,7 @@ def add_server(core: Core, name: str, fields: Mapping[str, object]) -> ServerVie
     except ValidationError as error:
         raise InputError(first_problem(error)) from None
     # Links are kept, since the server may use the folder by this name.
-    folders = [str(Path(each).expanduser().absolute()) for each in server.read_only]
+    folders = [str(expanded(each).absolute()) for each in server.read_only]
     return _try_and_keep(core, name, server.model_copy(update={"read_only": folders}))
 
 

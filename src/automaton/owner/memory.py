@@ -1,5 +1,6 @@
 """Reading, adding to and pruning what the agent remembers."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -17,6 +18,7 @@ from automaton.memory.times import parse_time
 
 # The running agent waits for each batch, and must not wait long.
 _BATCH = 2000
+_LONGEST_LABEL = 2000
 _WEIGHT_NAMES = {
     Kind.WORKING: "priority",
     Kind.EPISODIC: "importance",
@@ -126,6 +128,11 @@ def _episode(record: Record) -> Memory:
 def _plain(record: Record, name: str) -> str:
     """Empty if the value is absent."""
     value = record.get(name)
-    if isinstance(value, bool | list | dict) or value != value:
+    endless = isinstance(value, float) and not math.isfinite(value)
+    if isinstance(value, bool | list | dict) or endless:
         raise AutomatonError(f'{record.place} has an unusable "{name}". Write a string or number.')
-    return "" if value is None else str(value).strip()
+    if len(text := "" if value is None else str(value).strip()) > _LONGEST_LABEL:
+        raise AutomatonError(
+            f'{record.place} has over {_LONGEST_LABEL:,} characters in "{name}". Shorten it.'
+        )
+    return text

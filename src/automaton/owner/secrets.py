@@ -9,6 +9,7 @@ from automaton.core.address_guard import Guard
 from automaton.core.base import Core
 from automaton.core.errors import AutomatonError, InputError
 from automaton.core.fields import Host, first_problem
+from automaton.core.text import pasted
 from automaton.sandbox.vault import Secret, Vault
 
 MOST_VALUE_CHARACTERS = 16_000
@@ -46,7 +47,7 @@ def describe_secret(name: str, hosts: str, service: str | None) -> Listing:
 
 def add_secret(core: Core, listing: Listing, typed: str) -> None:
     """Replaces one of the same name."""
-    value = typed.strip()
+    value = pasted(typed)
     fits = len(value) >= _LEAST_VALUE_CHARACTERS and len(typed) <= MOST_VALUE_CHARACTERS
     if not fits or re.search("[\0\ud800-\udfff]", value):
         raise InputError(

@@ -12,6 +12,7 @@ from automaton.core.database import NEWEST
 from automaton.core.errors import InputError
 from automaton.core.fields import first_problem
 from automaton.core.money import Usd
+from automaton.core.text import storable
 from automaton.shop.location import Location, service_url
 from automaton.shop.orders import Orders
 from automaton.shop.services import Services
@@ -97,7 +98,7 @@ def publish(core: Core, **fields: object) -> str:
 
 
 def withdraw(core: Core, name: str) -> None:
-    _publisher(core).withdraw(name.strip().lower())
+    _publisher(core).withdraw(storable(name).strip().lower())
 
 
 def exposed_ports(core: Core, close: int | None) -> "list[Exposure]":

@@ -10,6 +10,7 @@ from urllib.parse import unquote, urlsplit
 
 from automaton.core.base import Core
 from automaton.core.errors import AutomatonError
+from automaton.core.home import expanded
 from automaton.core.text import excerpt
 from automaton.persona.change_log import Author
 from automaton.persona.changes import Changes
@@ -56,7 +57,7 @@ async def _read(core: Core, source: str) -> Bundle:
     if _REMOTE.match(source):
         return await fetch(source, _git, None)
     is_url = source.startswith("file://")
-    typed = Path(unquote(urlsplit(source).path) if is_url else source).expanduser().absolute()
+    typed = expanded(unquote(urlsplit(source).path) if is_url else source).absolute()
     if not source or not os.path.lexists(typed):
         raise AutomatonError(f"There is no {source!r}. Give a folder, a file or a URL.")
     workspace = core.home.workspace.resolve()

@@ -1,7 +1,6 @@
 """The formats of the agent's own tools and schedules, which the owner may also write by hand."""
 
 import json
-import tomllib
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
@@ -9,6 +8,7 @@ from pydantic_core import from_json
 
 from automaton.core.errors import AutomatonError, InputError
 from automaton.core.fields import first_problem
+from automaton.core.settings_file import parse_toml
 
 TOOL_NAME = r"^[a-z][a-z0-9_]{0,39}$"
 # With no colon, a name cannot be one of the runtime's own schedules.
@@ -87,7 +87,7 @@ class ToolDefinition(Definition):
 
 
 class ScheduleDefinition(Definition):
-    schedule: str = Field(max_length=200)
+    schedule: str = Field(min_length=1, max_length=200)
     task: Payload | None = None
     """A reminder shows the agent this."""
     command: Payload | None = None
@@ -101,10 +101,7 @@ class ScheduleDefinition(Definition):
 
     @classmethod
     def parse(cls, text: str) -> Self:
-        try:
-            return cls.checked(tomllib.loads(text))
-        except (tomllib.TOMLDecodeError, RecursionError) as error:
-            raise AutomatonError(f"It is not valid TOML: {error}.") from None
+        return cls.checked(parse_toml(text))
 
     @property
     def text(self) -> str:

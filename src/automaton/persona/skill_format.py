@@ -12,7 +12,7 @@ from itertools import accumulate
 from typing import TYPE_CHECKING
 
 from automaton.core.errors import AutomatonError
-from automaton.core.text import excerpt, printable, storable
+from automaton.core.text import excerpt, printable, saved_text, storable
 from automaton.persona.front_matter import split_front_matter
 
 if TYPE_CHECKING:
@@ -82,10 +82,9 @@ def _decoded(content: bytes) -> str:
     if len(content) > MOST_SKILL_BYTES:
         raise AutomatonError(f"It is larger than the limit of {MOST_SKILL_BYTES:,} bytes.")
     try:
-        text = content.decode("utf-8-sig")
+        return saved_text(content)
     except UnicodeDecodeError:
         raise AutomatonError("It is not UTF-8 text. Save it again as UTF-8.") from None
-    return re.sub(r"\r\n?", "\n", text)
 
 
 def _fields(front: str) -> dict[str, "Node"]:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field, StringConstraints
+from pydantic_core import from_json
 
 from automaton.core.clock import HOUR
 from automaton.core.errors import AutomatonError
@@ -29,7 +30,7 @@ def _as_steps(given: object) -> object:
     if isinstance(given, str):
         lines = [line for line in given.splitlines() if line.strip()]
         try:
-            parsed = json.loads(given)
+            parsed = from_json(given)
         except ValueError:
             return lines
         given = parsed if isinstance(parsed, list) else lines

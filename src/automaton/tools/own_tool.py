@@ -75,7 +75,12 @@ def load_own_tool(core: Core, name: str) -> OwnTool:
     if described is None or script is None:
         raise AutomatonError("It needs both tool.json and script.")
     definition = ToolDefinition.parse(described)
-    command = f"{_interpreter(script)} {shlex.quote(str(folder.locate(script_path(name))))}"
+    interpreter = _interpreter(script)
+    if re.search(r"sh\b", interpreter) and _ends_lines_with_cr(
+        folder.read(script_path(name)).content
+    ):
+        raise AutomatonError("A shell misreads its script's CRLF line ends. Save it with LF.")
+    command = f"{interpreter} {shlex.quote(str(folder.locate(script_path(name))))}"
 
     async def run(context: Context, /, **checked: object) -> Result:
         given = {each: checked[_field(each)] for each in definition.parameters.properties}
@@ -105,6 +110,10 @@ def _interpreter(script: str) -> str:
     first_line = script.partition("\n")[0]
     words = first_line[2:].split() if first_line.startswith("#!") else []
     return shlex.join(words) or '"${BASH:-sh}"'
+
+
+def _ends_lines_with_cr(script: bytes) -> bool:
+    return b"\r" in script.partition(b"\n")[0]
 
 
 def _field(name: str) -> str:
