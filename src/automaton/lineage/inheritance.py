@@ -68,13 +68,21 @@ def inherit(core: Core, parents: dict[str, Any] | None, given: Usd) -> None:
 
 def _no_looser(key: str, own: Any, parents: Any) -> Any:
     if key == "sandbox.network":
-        return own if own == "none" else parents
+        return _no_wider(own, parents)
     if key.partition(".")[0] not in _LIMITS:
         return own
     if isinstance(own, list):
         return [each for each in own if each in parents]
     stricter = max if key in _STRICTER_WHEN_HIGHER else min
     return stricter(own, parents, key=Decimal)
+
+
+def _no_wider(own: str | list[str], parents: str | list[str]) -> str | list[str]:
+    """A listed host may be a private one, so `public` does not cover it."""
+    allowed = [parents] if isinstance(parents, str) else parents
+    if isinstance(own, list):
+        return [host for host in own if host in allowed]
+    return own if own in (*allowed, "none") else parents
 
 
 def _write(core: Core, changes: dict[str, Any]) -> None:
