@@ -34,9 +34,13 @@ def installed(place):
     return place / "bin" / "automaton"
 
 
-def test_the_wheel_holds_every_file_of_the_package(place):
+@pytest.fixture(scope="module")
+def wheel(place):
     subprocess.run(["uv", "build", "--out-dir", place / "dist", CHECKOUT], check=True)
-    [wheel] = (place / "dist").glob("*.whl")
+    return next((place / "dist").glob("*.whl"))
+
+
+def test_the_wheel_holds_every_file_of_the_package(wheel):
     listing = subprocess.check_output(["git", "ls-files"], cwd=CHECKOUT / "src", text=True)
     packed = {name for name in zipfile.ZipFile(wheel).namelist() if ".dist-info/" not in name}
     assert packed == set(listing.splitlines())
