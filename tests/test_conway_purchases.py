@@ -38,6 +38,10 @@ def test_a_sandbox_waits_for_approval_and_stays_in_sight_until_it_is_deleted(buy
     conway.faults.deletion_withdrawn = False
     buyer.do("conway", "sandbox", "delete", id_, "--yes")
     assert not conway.machines and id_ not in buyer.do("status")
+    heir = new_address()
+    assert "refused" in buyer.attempt("conway", "withdraw", "--to", heir, "--amount", 26, "-y").err
+    buyer.do("conway", "withdraw", "--to", heir, "--yes")
+    assert (conway.cents[heir], conway.cents[buyer.address]) == (2500, 0)
 
 
 def test_the_agent_reaches_only_the_sandboxes_that_it_rented(buyer, conway):

@@ -36,6 +36,7 @@ def test_commands_run_there_and_files_go_both_ways(owner, machine, provider):
     (owner.workspace / "out").unlink()
     owner.restart()
     assert owner.use("exec", command="ls; echo spoilt > ../self/SOUL.md") == "a\n"
+    assert owner.use("exec", command="cat ../self/SOUL.md") == (owner.home / "self/SOUL.md").read_text()
     assert "spoilt" not in (owner.home / "self/SOUL.md").read_text()
 
 
@@ -46,6 +47,10 @@ def test_an_emptied_sandbox_is_filled_again_and_large_files_stay_apart(owner, ma
     shutil.rmtree(machine.file(str(owner.workspace)))
     assert owner.use("exec", command="echo *") == "a b c d\n"
     assert not (owner.workspace / "large").exists()
+    (owner.workspace / "a").write_bytes(grown := bytes(2**21 + 1))
+    owner.use("exec", command="echo >> b")
+    assert (owner.workspace / "a").read_bytes() == grown
+    assert not (owner.workspace / "b").exists() and machine.file(f"{owner.workspace}/b").exists()
 
 
 def test_no_process_outlives_its_command_its_time_or_a_stop(owner, machine):

@@ -91,6 +91,7 @@ class FakeConway(Server):
         self.keys, self.sessions, self.nonces = {}, {}, set()
         self.machines, self.automatons, self.domains, self.records = {}, {}, {}, {}
         self.signatures, self.commands = set(), []
+        self.new_machine = Machine
 
     def close(self):
         super().close()
@@ -237,7 +238,7 @@ class FakeConway(Server):
             return short
         id_ = secrets.token_hex(16)
         facts = {self._spelled("id", "sandbox_id"): id_, "status": "running", "region": "eu-north"}
-        self.machines[id_] = Machine(self.folder / id_, facts | asked.body)
+        self.machines[id_] = self.new_machine(self.folder / id_, facts | asked.body)
         return Raw(201, self.machines[id_].facts)
 
     @route("GET", "/v1/sandboxes")
@@ -374,9 +375,11 @@ def at_conway(owner, conway, dollars="0", cents=0):
 
 @pytest.fixture
 def conway(owner, practice, provider, closing, tmp_path, monkeypatch):
-    async def sleep(_, seconds):
-        if isinstance(owner.clock, ManualClock):
-            owner.clock.advance(seconds)
+    really_sleep = Clock.sleep
+
+    async def sleep(clock, seconds):
+        manual = isinstance(owner.clock, ManualClock)
+        await (owner.clock.sleep(seconds) if manual else really_sleep(clock, seconds))
 
     # So that the owner's commands wait out their retries at once.
     monkeypatch.setattr(Clock, "sleep", sleep)

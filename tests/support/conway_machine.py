@@ -17,6 +17,8 @@ class Machine:
 
     def __init__(self, root, facts):
         self.root, self.facts, self.ports = root, facts, set()
+        self.mounts = [("--ro-bind", path, path) for path in _SYSTEM if Path(path).exists()]
+        self.environment = {"HOME": "/root", "PATH": "/usr/bin:/bin", _MARK: str(root)}
         for folder in ("tmp", "root"):
             (root / folder).mkdir(parents=True)
 
@@ -24,16 +26,16 @@ class Machine:
         return self.root / path.lstrip("/")
 
     def run(self, command, seconds):
-        shown = [path for path in _SYSTEM if Path(path).exists()]
         words = [
             *(shutil.which("bwrap"), "--bind", self.root, "/", "--chdir", "/"),
-            *(word for path in shown for word in ("--ro-bind", path, path)),
+            *(word for mount in self.mounts for word in mount),
             *("--bind", "/proc", "/proc", "--dev", "/dev", "bash", "-c", command),
         ]
-        environment = {"HOME": "/root", "PATH": "/usr/bin:/bin", _MARK: str(self.root)}
         with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
             streams = {"stdin": subprocess.DEVNULL, "stdout": out, "stderr": err}
-            status = subprocess.run(words, env=environment, timeout=seconds, **streams).returncode
+            status = subprocess.run(
+                words, env=self.environment, timeout=seconds, **streams
+            ).returncode
             return status, *((file.seek(0), file.read().decode())[1] for file in (out, err))
 
     def processes(self):

@@ -123,8 +123,28 @@ def top_up(
     from automaton.owner import conway
 
     require_step(amount := Usd.parse_positive(usd))
-    confirm(f"Turn {amount} of USDC into Conway credits, which cannot be withdrawn?", yes=yes)
+    confirm(f"Turn {amount} of USDC into Conway credits, for good?", yes=yes)
     _show_standing(_run(conway.top_up(_open(home, signs=True), amount)), as_json)
+
+
+@commands.command()
+def withdraw(
+    to: Annotated[str, typer.Option(metavar="ADDRESS", help="Whose Conway account gets them.")],
+    amount: Annotated[str | None, typer.Option(metavar="USD", help="All, if left out.")] = None,
+    yes: YesOption = False,
+    home: HomeOption = None,
+) -> None:
+    """Move credits to another Conway account, even from a retired agent.
+
+    \b
+    Example:
+      automaton conway withdraw --to 0x7E5F4552091A69125d5DfCb7b8C2659029395Bdf
+    """
+    from automaton.owner import conway
+
+    address, dollars = parse_address(to), None if amount is None else Usd.parse_positive(amount)
+    confirm(f"Move {dollars or 'all'} of the credits to the Conway account {address}?", yes=yes)
+    show(f"Moved {_run(conway.withdraw(_open(home), address, dollars))} of credits to {address}.")
 
 
 @commands.command()

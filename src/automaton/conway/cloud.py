@@ -1,7 +1,7 @@
 """All of Conway Cloud for one agent."""
 
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 from automaton.conway.client import Client
@@ -9,12 +9,16 @@ from automaton.conway.credits import FLOOR, Credits
 from automaton.conway.domains import Domains
 from automaton.conway.sandboxes import Sandboxes
 from automaton.conway.shell import ConwayShell
+from automaton.conway.sign_in import own_key
 from automaton.conway.spending import CreditPurchases
 from automaton.conway.top_ups import TopUps
+from automaton.conway.wire import CENT
 from automaton.core.base import Core
 from automaton.core.clock import MINUTE
-from automaton.core.errors import AutomatonError
+from automaton.core.errors import AutomatonError, InputError
+from automaton.policy.approvals import Approval
 from automaton.treasury.bank import Bank
+from automaton.treasury.payments import Spend
 
 if TYPE_CHECKING:
     from automaton.conway.thinking import Thinking
@@ -27,7 +31,7 @@ class Conway:
         self.core = core
         self.bank = bank
         self.client = Client(core, bank.wallet.http)
-        self.purchases = CreditPurchases(core, bank.treasury)
+        self.purchases = CreditPurchases(core, bank)
         self.credits = Credits(core, bank.treasury, self.client, self.purchases)
         self.top_ups = TopUps(core, bank, self.client, self.credits)
         self.sandboxes = Sandboxes(core, self.client, self.credits, self.purchases)
@@ -40,7 +44,23 @@ class Conway:
             Thinking,
         )  # The owner's commands load no model library.
 
-        return Thinking(self.core, self.bank.treasury, self.client, self.credits, self.top_ups)
+        return Thinking(self.core, self.bank, self.client, self.credits, self.top_ups)
+
+    @property
+    def signed_in(self) -> bool:
+        return own_key(self.core) is not None
+
+    async def send_credits(self, spend: Spend, note: str, approval: Approval | None = None) -> bool:
+        """False if an earlier try at the same wish went through, and nothing more was sent."""
+        assert spend.payee and spend.intent
+        if spend.amount.micros % CENT.micros:
+            raise InputError("Conway counts in whole cents. Use at most two decimals.")
+        await self.credits.sync()
+        if self.purchases.went_through(spend.intent):
+            return False
+        send = partial(self.client.transfer, spend.payee, spend.amount, note)
+        await self.purchases.make(spend, approval, send)
+        return True
 
     async def tend(self) -> None:
         """The heartbeat's round. It buys nothing, and an unreadable balance has its own notice."""

@@ -88,10 +88,12 @@ class Domains:
                 turn=turn,
             )
             offer = paying.offer_in(demand, network)
-            with self._core.database.transaction():
-                payment = self._payments.unfinished(network.name, intent) or paying.authorize(
-                    self._bank, spend, offer, approval
+            payment = await self._bank.permitted(
+                lambda: (
+                    self._payments.unfinished(network.name, intent)
+                    or paying.authorize(self._bank, spend, offer, approval)
                 )
+            )
         return await self._collect(domain, request, payment)
 
     async def _collect(self, domain: str, request: Request, payment: Payment) -> Payment:
@@ -128,7 +130,7 @@ class Domains:
         api, network, clock = self._api, self._core.settings.network, self._core.clock
         whose, until, token = self._session or (None, 0, "")
         if whose != (api.url, network) or clock.now() > until:
-            parts, identity = urlsplit(api.url), Identity(self._bank.wallet.keyring.key(network))
+            parts, identity = urlsplit(api.url), Identity.of(self._bank.wallet, network)
             site = Site(
                 parts.netloc, f"{parts.scheme}://{parts.netloc}", "Sign in to Conway Domains"
             )

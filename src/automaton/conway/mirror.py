@@ -1,8 +1,8 @@
 """Keeps a sandbox's copy of the workspace and of `self/` level with the ones on this machine."""
 
+import os
 from collections.abc import Iterable
 from contextlib import suppress
-from pathlib import Path
 
 from automaton.conway import runner
 from automaton.core.base import Core
@@ -33,7 +33,7 @@ class Mirror:
 
     @property
     def deleted(self) -> list[str]:
-        return [name for name in self._agreed if not self._path(name).exists()]
+        return [name for name in self._agreed if not self._exists(name)]
 
     def batches(self, names: Iterable[str]) -> list[dict[str, str]]:
         """At least one, each small enough for an upload."""
@@ -56,7 +56,8 @@ class Mirror:
                     workspace.remove(path)
                     del self.digests[name]
         for name, content in written.items():
-            if path := _in_workspace(name):
+            # A file that was not copied, such as a large one, is not the sandbox's to replace.
+            if (path := _in_workspace(name)) and (name in self.digests or not self._exists(name)):
                 with suppress(SandboxError):
                     workspace.write(path, content)
                     self.digests[name] = runner.digest(content)
@@ -67,9 +68,9 @@ class Mirror:
         top, _, path = name.partition("/")
         return Folder(self._folders[top]).read(f"./{path}")
 
-    def _path(self, name: str) -> Path:
+    def _exists(self, name: str) -> bool:
         top, _, path = name.partition("/")
-        return self._folders[top] / path
+        return os.path.lexists(self._folders[top] / path)
 
 
 def _in_workspace(name: str) -> str | None:

@@ -33,13 +33,15 @@ def mirrored(root: Path) -> Iterator[str]:
     for folder, folders, names in os.walk(root):
         folders[:] = sorted(set(folders) - LEFT_OUT)
         for path in (Path(folder, name) for name in sorted(names)):
-            if path.is_symlink() or not path.is_file() or not str(path).isprintable():
-                continue
-            if (size := path.stat().st_size) <= MOST_FILE_BYTES:
-                files, total = files + 1, total + size
+            if _fits(path) and str(path).isprintable():
+                files, total = files + 1, total + path.stat().st_size
                 if files > MOST_FILES or total > _MOST_MIRRORED_BYTES:
                     return
                 yield str(path.relative_to(root))
+
+
+def _fits(path: Path) -> bool:
+    return path.is_file() and not path.is_symlink() and path.stat().st_size <= MOST_FILE_BYTES
 
 
 def digest(content: bytes) -> str:
@@ -62,10 +64,16 @@ def work(job: dict[str, Any]) -> dict[str, Any]:
             (home / name).parent.mkdir(parents=True, exist_ok=True)
             (home / name).write_bytes(base64.b64decode(content))
     # Or an emptied sandbox would look as if the command had deleted everything.
-    missing = [name for name in job["digests"] if not (home / name).is_file()]
+    missing = [name for name, known in job["digests"].items() if _needed(home, name, known)]
     if missing or job["command"] is None:
         return {"missing": missing}
     return _run(job, home / "workspace") | _changes(home, job["digests"])
+
+
+def _needed(home: Path, name: str, known: str) -> bool:
+    """Only the workspace is a command's to change."""
+    path = home / name
+    return not path.is_file() or (name.startswith("self/") and digest(path.read_bytes()) != known)
 
 
 def _run(job: dict[str, Any], workspace: Path) -> dict[str, Any]:
@@ -143,7 +151,7 @@ def _changes(home: Path, digests: dict[str, str]) -> dict[str, Any]:
         content = (home / name).read_bytes()
         if digest(content) != digests.get(name) and len(content) <= room:
             written[name], room = encoded(content), room - len(content)
-    return {"written": written, "deleted": [n for n in digests if not os.path.lexists(home / n)]}
+    return {"written": written, "deleted": [name for name in digests if not _fits(home / name)]}
 
 
 def main(order: Path) -> None:

@@ -139,6 +139,18 @@ class Sandboxes:
             self._core.notices.clear(f"conway:sandbox:{sandbox}")
             self._core.audit.record("credits", f"deleted the Conway sandbox {sandbox}")
 
+    async def give_up(self, wish: Wish) -> None:
+        """Returns only if no sandbox of that name can be billing."""
+        if self._purchases.open:
+            await self._credits.sync()
+        if sandbox := await self.find(wish):
+            await self.delete(sandbox)
+        elif self._column("label", wish):
+            raise AutomatonError(
+                f"Conway may have made a sandbox for {wish.name}, and lists none by that name. "
+                "See `automaton conway sandbox list`."
+            )
+
     async def _buy(
         self, wish: Wish, size: Size, approval: Approval | None, turn: int | None
     ) -> None:

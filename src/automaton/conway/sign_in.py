@@ -10,6 +10,7 @@ from automaton.core.base import Core
 from automaton.core.clock import Clock, backoff
 from automaton.core.errors import AutomatonError
 from automaton.core.http import NoReplyError
+from automaton.treasury.relatives import Relatives
 
 KEY_VARIABLE = "CONWAY_API_KEY"
 _STATEMENT = "Sign in to Conway as an Automaton to provision an API key."
@@ -35,15 +36,27 @@ async def open_session(api: Api, prefix: str, site: Site, identity: Identity, cl
     raise AutomatonError(f"Signing in failed. {failures[0]}")
 
 
-async def provision_key(api: Api, identity: Identity, clock: Clock) -> str:
+async def log_in(core: Core, api: Api, identity: Identity) -> None:
     site = Site("conway.tech", f"{api.url}/v1/auth/verify", _STATEMENT)
-    token = await open_session(api, "/v1/auth", site, identity, clock)
+    token = await open_session(api, "/v1/auth", site, identity, core.clock)
     request = api.request("POST", "/v1/auth/api-keys", {"name": "conway-automaton"}, token=token)
-    return parsed(NewKey, await api.ask(request, repeatable=False)).key
+    key = parsed(NewKey, await api.ask(request, repeatable=False)).key
+    core.home.store_secret(KEY_VARIABLE, key)
+    keep_account(core, key, identity.address)
+
+
+def is_descendant(core: Core) -> bool:
+    return Relatives.known_to(core.database).parent is not None
+
+
+def own_key(core: Core) -> str | None:
+    """A child has an account of its own. A key in its environment is its root's."""
+    home = core.home
+    return home.stored_secret(KEY_VARIABLE) if is_descendant(core) else home.secret(KEY_VARIABLE)
 
 
 def api_key(core: Core) -> str:
-    key = core.home.secret(KEY_VARIABLE)
+    key = own_key(core)
     if not key or not (key.isascii() and key.isprintable()):
         raise NotSentError("There is no Conway key. Get one with `automaton conway login`.")
     return key
@@ -51,12 +64,12 @@ def api_key(core: Core) -> str:
 
 def keep_account(core: Core, key: str, account: Address) -> None:
     core.database.keep("conway:account", {"address": account, "key": _fingerprint(key)})
-    core.audit.record("owner", f"{KEY_VARIABLE} is the key of the account {account}")
+    core.audit.record("credits", f"{KEY_VARIABLE} is the key of the account {account}")
 
 
 def account_of_key(core: Core) -> Address | None:
     """Whose credits the key in use spends. A top-up for any other address would be lost."""
-    known, key = core.database.recall("conway:account"), core.home.secret(KEY_VARIABLE)
+    known, key = core.database.recall("conway:account"), own_key(core)
     return (
         Address(known["address"]) if known and key and known["key"] == _fingerprint(key) else None
     )

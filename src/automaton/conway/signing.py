@@ -6,6 +6,7 @@ from typing import Any
 
 from automaton.core.address import Address
 from automaton.core.clock import utc
+from automaton.wallet.connection import Wallet
 from automaton.wallet.networks import BASE
 from automaton.wallet.signatures import keccak
 from automaton.wallet.signer import account_library
@@ -32,6 +33,10 @@ class Site:
 @dataclass(frozen=True)
 class Identity:
     key: bytes = field(repr=False)
+
+    @classmethod
+    def of(cls, wallet: Wallet, network: str) -> "Identity":
+        return cls(wallet.keyring.key(network))
 
     @property
     def address(self) -> Address:

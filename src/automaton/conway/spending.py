@@ -3,6 +3,7 @@
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
 from decimal import Decimal
+from functools import partial
 
 from automaton.conway.api import certainly_undone
 from automaton.core.base import Core
@@ -11,7 +12,7 @@ from automaton.core.errors import AutomatonError
 from automaton.core.inbox import Reason
 from automaton.core.money import Usd
 from automaton.policy.approvals import Approval
-from automaton.treasury.gate import Treasury
+from automaton.treasury.bank import Bank
 from automaton.treasury.payments import Spend, State
 
 _MIGRATIONS = [
@@ -41,11 +42,11 @@ class Purchase:
 class CreditPurchases:
     """A purchase is kept until whoever asked knows that it went through, or for a day."""
 
-    def __init__(self, core: Core, treasury: Treasury) -> None:
+    def __init__(self, core: Core, bank: Bank) -> None:
         core.database.migrate("conway_purchases", _MIGRATIONS)
         self._core = core
-        self._treasury = treasury
-        self._holds = treasury.funds.holds
+        self._bank = bank
+        self._holds = bank.treasury.funds.holds
 
     @property
     def open(self) -> Purchase | None:
@@ -61,16 +62,7 @@ class CreditPurchases:
         if approval and spend.amount > Usd.parse(approval.terms.get("amount", "0")):
             raise AutomatonError(f"The price has risen to {spend.amount}. Nothing was bought.")
         spend = replace(spend, from_credits=True, approval=approval.id if approval else None)
-        with self._core.database.transaction():
-            # With two unknown, the balance could not say which went through.
-            if earlier := self.open:
-                raise self._unknown(earlier, "Nothing more is bought until then.")
-            hold = self._treasury.hold_credits(spend)
-            now = self._core.clock.now()
-            number = self._core.database.insert(
-                "conway_purchases", at=now, intent=spend.intent, hold=hold.id, state=State.OPEN
-            )
-        purchase = Purchase(number, now, hold.id, State.OPEN)
+        purchase = await self._bank.permitted(partial(self._begin, spend))
         try:
             await act()
         except AutomatonError as error:
@@ -101,6 +93,17 @@ class CreditPurchases:
         news = "went through. Do not repeat it" if paid else "did not go through, and cost nothing"
         self._core.inbox.post(Reason.NEWS, f"{hold.memo}: it {news}.", slot="conway:purchase")
         return True
+
+    def _begin(self, spend: Spend) -> Purchase:
+        with self._core.database.transaction():
+            # With two unknown, the balance could not say which went through.
+            if earlier := self.open:
+                raise self._unknown(earlier, "Nothing more is bought until then.")
+            hold, now = self._bank.treasury.hold_credits(spend), self._core.clock.now()
+            number = self._core.database.insert(
+                "conway_purchases", at=now, intent=spend.intent, hold=hold.id, state=State.OPEN
+            )
+        return Purchase(number, now, hold.id, State.OPEN)
 
     def _end(self, purchase: Purchase, *, paid: bool) -> None:
         with self._core.database.transaction():

@@ -11,10 +11,10 @@ import httpx2
 from genai_prices.types import AbstractUsage
 from pydantic_ai import models
 
-from automaton.conway.api import NotSentError
+from automaton.conway import sign_in
 from automaton.conway.client import Client
 from automaton.conway.credits import FLOOR, Credits
-from automaton.conway.sign_in import api_key
+from automaton.conway.signing import Identity
 from automaton.conway.top_ups import TopUps
 from automaton.conway.wire import CENT
 from automaton.core.base import Core
@@ -27,12 +27,11 @@ from automaton.inference.faults import Fault, ModelFaultError
 from automaton.inference.models import Model
 from automaton.inference.prices import Tariff, tariff_of
 from automaton.inference.providers import Providers
-from automaton.treasury.gate import Treasury
+from automaton.treasury.bank import Bank
 from automaton.treasury.limits import Limit, OverLimitError, Room
 
 _MARKUP, _CENT = Decimal("1.3"), Decimal("0.01")
 _LOW_WATER = Usd.parse("0.50")
-_SIGN_IN = "run `automaton conway login`"
 
 
 @dataclass(frozen=True)
@@ -50,10 +49,10 @@ class ResoldTariff(Tariff):
 
 class Thinking:
     def __init__(
-        self, core: Core, treasury: Treasury, client: Client, credits: Credits, top_ups: TopUps
+        self, core: Core, bank: Bank, client: Client, credits: Credits, top_ups: TopUps
     ) -> None:
         self._core = core
-        self._treasury = treasury
+        self._bank = bank
         self._client = client
         self._credits = credits
         self._top_ups = top_ups
@@ -66,10 +65,7 @@ class Thinking:
         return ResoldTariff(listed.prices, True, listed.context_tokens)
 
     async def call(self, sized: Callable[..., Job]) -> Reply:
-        try:
-            key = api_key(self._core)
-        except NotSentError:
-            raise ModelFaultError(Fault.RESELLER_KEY, _SIGN_IN) from None
+        key = await self._key()
         with suppress(AutomatonError):
             await self._credits.sync(unless_fresher_than=MINUTE)
         # Sized first, so that a thought which a limit refuses buys no credits either.
@@ -79,13 +75,24 @@ class Thinking:
         free = self._credits.free
         job = sized(Room(free if free >= FLOOR else ZERO, Limit.BALANCE))
         model = Model(f"conway:{job.model.wire_name}", f"{self._client.api.url}/v1")
-        client, treasury = self._chat_client(model, key), self._treasury
+        client, treasury = self._chat_client(model, key), self._bank.treasury
         try:
             return await call_prepaid(
                 replace(job, model=model), treasury, self._providers, client, treasury.hold_credits
             )
         except ModelFaultError as error:
             raise await self._explained(error, worst) from None
+
+    async def _key(self) -> str:
+        """A child has no owner at hand to sign it in."""
+        core = self._core
+        try:
+            if sign_in.is_descendant(core) and not sign_in.own_key(core):
+                identity = Identity.of(self._bank.wallet, core.settings.network)
+                await sign_in.log_in(core, self._client.api, identity)
+            return sign_in.api_key(core)
+        except AutomatonError as error:
+            raise ModelFaultError(Fault.RESELLER_KEY, str(error)) from None
 
     async def _explained(self, error: ModelFaultError, worst: Usd) -> Exception:
         """Being broke is a 402. A quota is Conway's own with the model's maker."""
@@ -98,7 +105,7 @@ class Thinking:
         if error.fault is Fault.QUOTA:
             return ModelFaultError(Fault.RESELLER_QUOTA, str(error), error.retry_after)
         if error.fault is Fault.KEY:
-            return ModelFaultError(Fault.RESELLER_KEY, f"{error}; {_SIGN_IN}")
+            return ModelFaultError(Fault.RESELLER_KEY, f"{error}; run `automaton conway login`")
         return error
 
 

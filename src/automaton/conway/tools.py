@@ -8,7 +8,6 @@ from pydantic import BeforeValidator, Field
 from automaton.conway.cloud import Conway
 from automaton.conway.domains import RecordType
 from automaton.conway.sandboxes import NAME_PATTERN, Holder, Wish
-from automaton.conway.wire import CENT
 from automaton.core.errors import AutomatonError
 from automaton.core.fields import EthereumAddress, Host, PositiveDollars
 from automaton.core.text import excerpt
@@ -71,8 +70,6 @@ class ConwayTools:
         """Give Conway credits to another account, in whole cents. A payee that your owner has not
         listed waits for their approval."""
         conway, intent = self._conway, f"credits {to_address} {amount_usd}"
-        if amount_usd.micros % CENT.micros:
-            raise AutomatonError("Conway counts in whole cents. Use at most two decimals.")
         spend = Spend(
             Kind.CLOUD,
             context.treasury.funds.here(accounts.TRANSFERS),
@@ -82,11 +79,8 @@ class ConwayTools:
             intent,
             turn=_paying_turn(context),
         )
-        await conway.credits.sync()
         text = f"Your earlier {amount_usd} to {to_address} arrived. Nothing new was sent."
-        if not conway.purchases.went_through(intent):
-            send = partial(conway.client.transfer, to_address, amount_usd, reason)
-            await conway.purchases.make(spend, context.approval, send)
+        if await conway.send_credits(spend, reason, context.approval):
             text = f"Sent {amount_usd} of credits to {to_address}."
         return Result(text, Effect.CHANGED, once_saved=partial(conway.purchases.conclude, intent))
 

@@ -80,10 +80,14 @@ class TopUps:
         offer = paying.offer_in(demand, connection.network)
         if offer.amount != amount:
             raise AutomatonError(f"Conway asks {offer.amount} for {amount}. Nothing was signed.")
-        with self._core.database.transaction():
-            # Again, now that no other process can come between.
-            self._require_unfrozen()
-            payment = paying.authorize(self._bank, spend, offer, approval)
+
+        def sign() -> Payment:
+            with self._core.database.transaction():
+                # Again, now that no other process can come between.
+                self._require_unfrozen()
+                return paying.authorize(self._bank, spend, offer, approval)
+
+        payment = await self._bank.permitted(sign)
         self._core.notices.clear("conway:refill")
         await self._send(payment)
         await self._bank.confirm(payment)

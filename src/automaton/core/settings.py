@@ -189,7 +189,7 @@ class LineageSettings(Section):
         12, ge=1, le=100, description="Agents in the family, the root included; also births a day."
     )
     require_approval: bool = Field(True, description="Whether each birth waits for you.")
-    host: Annotated[Literal["local", "kubernetes"], AnyCase] = Field(
+    host: Annotated[Literal["local", "kubernetes", "conway"], AnyCase] = Field(
         "local", description="Where new children run."
     )
 

@@ -62,6 +62,8 @@ class Model:
 
 
 def key_variables(settings: Models) -> list[str]:
+    if settings.payment != "allowance":
+        return []
     names = (settings.high, settings.normal, settings.low_compute, settings.critical)
     return sorted({Model(name).key_variable for name in (*names, settings.fallback) if name})
 

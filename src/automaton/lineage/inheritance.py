@@ -23,8 +23,13 @@ _INHERITED = (
         "log_format",
         "upkeep_per_day",
     ),
+    *("models", "pace", "treasury", "chain", "sandbox", "memory", "lineage", "conway"),
+    *("creator_address", "log_level", "upkeep_per_day"),
 )
-_ROOTS_ALONE = ("lineage.host",)
+_ROOTS_ALONE = (
+    "lineage.host",
+    "conway.sandbox_id",
+)
 _LIMITS = ("pace", "treasury", "lineage")
 _STRICTER_WHEN_HIGHER = (
     "pace.rest_seconds",

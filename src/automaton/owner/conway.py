@@ -6,17 +6,22 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from automaton.conway import sign_in
-from automaton.conway.api import RefusedError
+from automaton.conway.api import RefusedError, certainly_undone
 from automaton.conway.cloud import Conway
 from automaton.conway.signing import Identity
+from automaton.conway.wire import CENT
 from automaton.core.address import Address
 from automaton.core.base import Core
 from automaton.core.clock import utc
 from automaton.core.errors import AutomatonError
-from automaton.core.money import Usd
+from automaton.core.money import ZERO, Usd
+from automaton.core.notices import NoticeKind
+from automaton.inference.faults import Setbacks
 from automaton.inference.models import ladder
+from automaton.ledger import accounts
 from automaton.owner import actions
 from automaton.owner.wallet import open_bank
+from automaton.treasury.payments import Kind, Spend
 from automaton.treasury.tiers import Tier
 
 
@@ -37,14 +42,14 @@ def open_conway(core: Core, passphrase: str | None = None) -> Conway:
 
 
 async def log_in(conway: Conway) -> None:
-    core, identity = conway.core, _identity(conway)
+    identity = _identity(conway)
     try:
-        key = await sign_in.provision_key(conway.client.api, identity, core.clock)
+        await sign_in.log_in(conway.core, conway.client.api, identity)
     except AutomatonError as error:
         raise AutomatonError(
             f"{error} Try later, or give a key that you have with `--key-of ADDRESS`."
         ) from None
-    use_key(core, key, identity.address)
+    Setbacks(conway.core).allow_retry()
 
 
 def use_key(core: Core, key: str, account: Address) -> None:
@@ -97,6 +102,38 @@ async def top_up(conway: Conway, amount: Usd) -> Standing:
     return await standing(conway)
 
 
+async def withdraw(conway: Conway, to: Address, amount: Usd | None) -> Usd:
+    """As credits, to the Conway account of `to`. Without an amount, all that are free."""
+    intent = f"withdrawal {to} {amount or 'all'}"
+    await conway.credits.sync()
+    free = max(conway.credits.free, ZERO)
+    if amount is None:
+        # "All" twice cannot pay twice.
+        conway.purchases.conclude(intent)
+        amount = Usd(free.micros - free.micros % CENT.micros)
+    if amount:
+        account = conway.bank.treasury.funds.here(accounts.WITHDRAWALS)
+        spend = Spend(Kind.WITHDRAWAL, account, amount, f"Credits withdrawn to {to}", to, intent)
+        await conway.send_credits(spend, "Withdrawal")
+        conway.purchases.conclude(intent)
+    conway.core.process.nudge()
+    return amount
+
+
+async def return_credits(core: Core, to: Address) -> None:
+    """Before a child's key is given up. A plain refusal must not keep its sandbox billing."""
+    conway = open_conway(core)
+    try:
+        await withdraw(conway, to, None)
+    except RefusedError as error:
+        if not certainly_undone(error):
+            raise
+        text = f"Its {conway.credits.booked} of Conway credits could not be returned. {error}"
+        core.notices.tell(NoticeKind.MONEY, text)
+    if conway.purchases.open:
+        raise AutomatonError("A transfer of its Conway credits has no known outcome yet.")
+
+
 async def register(conway: Conway) -> str:
     """The agent's id at Conway."""
     core, settings = conway.core, conway.core.settings
@@ -124,4 +161,4 @@ async def register(conway: Conway) -> str:
 
 
 def _identity(conway: Conway) -> Identity:
-    return Identity(conway.bank.wallet.keyring.key(conway.core.settings.network))
+    return Identity.of(conway.bank.wallet, conway.core.settings.network)

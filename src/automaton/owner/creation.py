@@ -42,6 +42,8 @@ class Blueprint:
     """Encrypts the wallet's key."""
     keys: Mapping[str, str] = field(default_factory=dict)
     """API keys by variable name. Those in the environment are added."""
+    resold: bool = False
+    """Whether a reseller serves the models, whoever made them."""
     wallet_key: bytes | None = field(default=None, repr=False)
     """A key that it already has, in place of a new one."""
 
@@ -60,7 +62,8 @@ def create(home: Home, blueprint: Blueprint, clock: Clock | None = None) -> Core
     require_vacant(home)
     text = _settings_text(blueprint)
     models = _models(parse_settings(text).models)
-    if problem := next(filter(None, (model.unknown_provider for model in models)), None):
+    problem = next(filter(None, (model.unknown_provider for model in models)), None)
+    if problem and not blueprint.resold:
         raise InputError(problem)
     home.root.mkdir(mode=0o700, parents=True, exist_ok=True)
     # Fails if another `init` got here first.

@@ -21,6 +21,11 @@ def hosts_of(core: Core, passphrase: str | None = None) -> Hosts:
             from automaton.kubernetes.host import KubernetesHost
 
             return KubernetesHost(core.clock)
+        if name == "conway":
+            from automaton.conway.host import ConwayHost
+            from automaton.owner.conway import open_conway
+
+            return ConwayHost(open_conway(core))
         raise AutomatonError(f"This installation cannot reach the host {name}.")
 
     return host

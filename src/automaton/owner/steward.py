@@ -105,6 +105,7 @@ def _deliver(home: Home, birth: Birth, passphrase: str | None, clock: Clock | No
         genesis=birth.genesis,
         model=settings["models.high"],
         base_url=settings["models.base_url"],
+        resold=settings["models.payment"] == "conway",
         budget=ZERO,
         network=birth.network,
         passphrase=passphrase,
@@ -150,6 +151,10 @@ def _bequeath(core: Core, bequest: Bequest) -> None:
 def _pay_out(core: Core, withdrawal: Withdrawal, passphrase: str | None) -> Payout:
     bank, gas_left = wallet.open_bank(core, passphrase), False
     if withdrawal.last:
+        if withdrawal.to and core.home.stored_secret("CONWAY_API_KEY"):
+            from automaton.owner.conway import return_credits
+
+            asyncio.run(return_credits(core, withdrawal.to))
         sent = wallet.empty(core, withdrawal.to, passphrase)
         gas_left = bool(withdrawal.to) and asyncio.run(wallet.holds_real_gas(bank))
     else:

@@ -42,7 +42,7 @@ class ConwayPlug(ToolSource):
 
     @property
     def _configured(self) -> bool:
-        return self._core.home.secret("CONWAY_API_KEY") is not None
+        return self._core.home.secret("CONWAY_API_KEY") is not None and self._cloud.signed_in
 
     @cached_property
     def _cloud(self) -> "Conway":

@@ -110,9 +110,13 @@ class Funds:
         free = self.free(accounts.ALLOWANCE)
         return max(min(free, self.free(*self.purses())) if self.allowance_counts else free, ZERO)
 
-    def sendable(self) -> Usd:
+    def free_usdc(self) -> Usd:
         """The wallet, less its debts and holds."""
-        free = self.free(*self._wallet_and_debts())
+        return self.free(*self._wallet_and_debts())
+
+    def sendable(self) -> Usd:
+        """What can leave without taking the balance below zero."""
+        free = self.free_usdc()
         return min(free, self.free(*self.purses())) if self.wallet_counts else free
 
     def withdrawable(self) -> Usd:

@@ -144,7 +144,12 @@ RULES = (
     Rule(Limit.BALANCE, _THOUGHT, "the balance, less holds", lambda s: s.funds.for_thinking()),
     Rule(Limit.INFERENCE_DAILY, _THOUGHT, "all thinking in 24 hours", _inference_daily),
     Rule(Limit.PACE, _THOUGHT, "unasked thinking in 24 hours", _pace),
-    Rule(Limit.FREE, (Kind.TOP_UP,), "the wallet, less its debts and holds", Situation.purse),
+    Rule(
+        Limit.FREE,
+        (Kind.TOP_UP,),
+        "the wallet, less its debts and holds",
+        lambda s: s.funds.free_usdc(),
+    ),
     Rule(
         Limit.STRANGERS,
         _THOUGHT,
@@ -190,7 +195,7 @@ RULES = (
         Limit.UNCOMMITTED,
         (Kind.WITHDRAWAL,),
         "undelivered orders and open payments stay covered",
-        lambda s: s.funds.withdrawable(),
+        lambda s: s.purse() if s.spend.from_credits else s.funds.withdrawable(),
     ),
     Rule(
         Limit.OWED,
