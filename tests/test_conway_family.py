@@ -4,8 +4,8 @@ import asyncio
 
 import pytest
 
-from automaton.core.clock import MINUTE
 from automaton.core.base import Core
+from automaton.core.clock import MINUTE
 from automaton.core.errors import AutomatonError
 from automaton.core.home import Home
 from automaton.owner.hosts import hosts_of

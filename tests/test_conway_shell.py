@@ -36,7 +36,10 @@ def test_commands_run_there_and_files_go_both_ways(owner, machine, provider):
     (owner.workspace / "out").unlink()
     owner.restart()
     assert owner.use("exec", command="ls; echo spoilt > ../self/SOUL.md") == "a\n"
-    assert owner.use("exec", command="cat ../self/SOUL.md") == (owner.home / "self/SOUL.md").read_text()
+    assert (
+        owner.use("exec", command="cat ../self/SOUL.md")
+        == (owner.home / "self/SOUL.md").read_text()
+    )
     assert "spoilt" not in (owner.home / "self/SOUL.md").read_text()
 
 
