@@ -12,7 +12,7 @@ from hypothesis import settings
 from automaton.core import database
 from automaton.tools.extensions import source
 from tests.support.backups import file, heir  # noqa: F401
-from tests.support.conway import conway  # noqa: F401
+from tests.support.conway import conway, conway_machine  # noqa: F401
 from tests.support.owner import Owner, SharedClock
 from tests.support.practice import Anvil, RunningNetwork
 from tests.support.provider import Provider

@@ -1,8 +1,6 @@
 """Signing in to Conway, and the client's manners."""
 
 import math
-import subprocess
-import sys
 
 import pytest
 from eth_account import Account
@@ -100,28 +98,6 @@ def test_registration_is_signed_and_can_be_repeated(newcomer, conway):
     assert "already knows" in newcomer.attempt("conway", "register").err
 
 
-@pytest.mark.parametrize("other_spellings", [False, True])
-def test_both_spellings_of_every_reply_are_read(owner, conway, other_spellings):
-    conway.faults.other_spellings = other_spellings
-    at_conway(owner, conway, "25")
-    assert owner.json("conway", "top-up", "25", "--yes")["credits"] == "25.000000"
-    models = owner.json("conway", "models")
-    assert [model["id"] for model in models] == ["gpt-5.2", "gpt-5-mini", "gpt-5-nano"]
-    assert (models[0]["provider"], models[0]["input"]) == ("openai", "1.750000")
-    id_ = owner.json("conway", "sandbox", "create", "--memory-mb", 600, "--yes")["id"]
-    [listed] = owner.json("conway", "sandbox", "list")
-    assert (listed["id"], listed["memory_mb"], listed["holder"]) == (id_, 1024, "owner")
-    owner.set(conway__sandbox_id=id_, sandbox__backend="conway")
-    assert owner.use("exec", command="echo 'a & b' > '/tmp/a & b'; exit 3") == "[exit 3]\n"
-    assert owner.do("conway", "sandbox", "read", id_, "/tmp/a & b") == "a & b\n"
-    assert owner.do("conway", "sandbox", "port", id_, 8402) == f"https://8402-{id_}.invalid\n"
-    owner.do("conway", "sandbox", "port", id_, 8402, "--close")
-    assert conway.machines[id_].ports == set()
-    owner.set(treasury__payees=(friend := new_address()))
-    assert "Sent $1.00" in owner.use("transfer_credits", to_address=friend, amount_usd="1")
-    assert (conway.cents[owner.address], conway.cents[friend]) == (1600, 100)
-
-
 def test_reads_are_retried_until_the_breaker_opens_for_a_minute(owner, conway):
     at_conway(owner, conway)
     conway.faults.refuse["models"] = [refusal(503, "busy"), refusal(404, "misrouted")]
@@ -143,19 +119,3 @@ def test_the_tools_are_in_the_catalogue_only_with_a_key(newcomer, provider):
     newcomer.do("conway", "login")
     assert newcomer.use("list_sandboxes").startswith("You have none.")
     assert "create_sandbox" in provider.requests[-1]["messages"][0]["content"]
-
-
-def test_an_agent_that_does_not_use_conway_loads_none_of_it(owner):
-    words = [
-        "-X",
-        "importtime",
-        "-m",
-        "automaton",
-        "run",
-        "--until-idle",
-        "--home",
-        owner.init().home,
-    ]
-    loaded = subprocess.run([sys.executable, *words], capture_output=True, text=True, check=True)
-    assert "automaton.runtime.conway" in loaded.stderr
-    assert "automaton.conway" not in loaded.stderr

@@ -124,6 +124,18 @@ def test_under_the_floor_with_too_little_usdc_it_waits_and_says_why(owner, conwa
     assert (paid(conway), conway.calls["chat"]) == (5, 1)
 
 
+def test_a_402_means_that_the_books_are_behind_and_not_that_the_model_is_broken(owner, conway):
+    at_conway(owner, conway, cents=50).set(models__payment="conway")
+    conway.cents[owner.address] = 9
+    ask(owner)
+    assert (conway.calls["chat"], credits(owner), owner.notices("fault")) == (
+        1,
+        Decimal("0.09"),
+        [],
+    )
+    assert "cannot pay for a model call" in owner.notices("brake")[0]
+
+
 def test_a_thought_that_a_limit_or_a_pause_refuses_buys_no_credits(thinker, conway):
     thinker.set(treasury__max_inference_daily="0.01")
     ask(thinker)

@@ -384,3 +384,11 @@ def conway(owner, practice, provider, closing, tmp_path, monkeypatch):
     # So that the owner's commands wait out their retries at once.
     monkeypatch.setattr(Clock, "sleep", sleep)
     return closing(FakeConway(practice, provider, tmp_path / "machines"))
+
+
+@pytest.fixture
+def conway_machine(owner, conway):
+    """Where `owner`'s agent runs its commands."""
+    id_ = at_conway(owner, conway, cents=2000).json("conway", "sandbox", "create", "--yes")["id"]
+    owner.set(conway__sandbox_id=id_, sandbox__backend="conway")
+    return conway.machines[id_]

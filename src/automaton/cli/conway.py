@@ -1,10 +1,7 @@
 """`conway`."""
 
-import re
-from collections.abc import Coroutine
 from contextlib import suppress
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -15,30 +12,25 @@ from automaton.cli.common import (
     JsonOption,
     YesOption,
     confirm,
-    open_core,
     show,
     show_fields,
     show_json,
     show_table,
 )
+from automaton.cli.conway_common import open_cloud, run
+from automaton.cli.conway_sandbox import sandbox
 from automaton.cli.settings import read_key
-from automaton.cli.wallet import passphrase_for
 from automaton.core.address import parse_address
-from automaton.core.errors import AutomatonError, InputError
+from automaton.core.errors import AutomatonError
 from automaton.core.money import Usd
 
 if TYPE_CHECKING:
-    from automaton.conway.cloud import Conway
     from automaton.owner.conway import Standing
 
-_Outcome = TypeVar("_Outcome")
 app = typer.Typer()
 commands = typer.Typer(help="Conway Cloud: credits, models and sandboxes.", no_args_is_help=True)
 app.add_typer(commands, name="conway")
-sandbox = typer.Typer(help="Rented machines.", no_args_is_help=True)
 commands.add_typer(sandbox, name="sandbox")
-SandboxId = Annotated[str, typer.Argument(help="From `conway sandbox list`.")]
-Port = Annotated[int, typer.Argument(min=1, max=65_535, help="A port in the sandbox.")]
 
 
 @commands.command()
@@ -60,7 +52,7 @@ def login(
     """
     from automaton.owner import conway
 
-    cloud = _open(home, signs=key_of is None)
+    cloud = open_cloud(home, signs=key_of is None)
 
     async def log_in() -> None:
         if key_of is None:
@@ -72,7 +64,7 @@ def login(
             if unserved := await conway.unserved_models(cloud):
                 show(f"Conway does not serve {', '.join(unserved)}: see `automaton conway models`.")
 
-    _run(log_in())
+    run(log_in())
 
 
 @commands.command()
@@ -103,7 +95,7 @@ def reconcile(
     """
     from automaton.owner import conway
 
-    _show_standing(_run(conway.standing(_open(home), accept=accept)), as_json)
+    _show_standing(run(conway.standing(open_cloud(home), accept=accept)), as_json)
 
 
 @commands.command("top-up", context_settings=DASHED_VALUES)
@@ -124,7 +116,7 @@ def top_up(
 
     require_step(amount := Usd.parse_positive(usd))
     confirm(f"Turn {amount} of USDC into Conway credits, for good?", yes=yes)
-    _show_standing(_run(conway.top_up(_open(home, signs=True), amount)), as_json)
+    _show_standing(run(conway.top_up(open_cloud(home, signs=True), amount)), as_json)
 
 
 @commands.command()
@@ -144,7 +136,9 @@ def withdraw(
 
     address, dollars = parse_address(to), None if amount is None else Usd.parse_positive(amount)
     confirm(f"Move {dollars or 'all'} of the credits to the Conway account {address}?", yes=yes)
-    show(f"Moved {_run(conway.withdraw(_open(home), address, dollars))} of credits to {address}.")
+    show(
+        f"Moved {run(conway.withdraw(open_cloud(home), address, dollars))} of credits to {address}."
+    )
 
 
 @commands.command()
@@ -155,7 +149,7 @@ def models(home: HomeOption = None, as_json: JsonOption = False) -> None:
     Example:
       automaton conway models
     """
-    listed = _run(_open(home).client.models())
+    listed = run(open_cloud(home).client.models())
     if as_json:
         return show_json([dict(model) for model in listed])
     rows = ((m.id, m.provider, m.input or "?", m.output or "?") for m in listed)
@@ -172,119 +166,7 @@ def register(home: HomeOption = None) -> None:
     """
     from automaton.owner import conway
 
-    show(f"Registered as {_run(conway.register(_open(home, signs=True)))}.")
-
-
-@sandbox.command("list")
-def list_(home: HomeOption = None, as_json: JsonOption = False) -> None:
-    """Every sandbox in the account. Each bills until it is deleted.
-
-    \b
-    Example:
-      automaton conway sandbox list
-    """
-    cloud = _open(home)
-    listed, holders = _run(cloud.client.sandboxes()), cloud.sandboxes.holders()
-    if as_json:
-        return show_json([dict(each) | {"holder": holders.get(each.id)} for each in listed])
-    rows = ((s.id, s.name or "", s.status, holders.get(s.id, "someone else")) for s in listed)
-    show_table(("Id", "Name", "Status", "Rented for"), rows, empty="There are no sandboxes.")
-
-
-@sandbox.command()
-def create(
-    name: Annotated[str, typer.Argument(help="The same name again rents no second one.")] = "shell",
-    vcpu: Annotated[int, typer.Option(min=1, metavar="N", help="At least so many cores.")] = 1,
-    memory_mb: Annotated[int, typer.Option(min=1, metavar="N", help="At least so much.")] = 512,
-    disk_gb: Annotated[int, typer.Option(min=1, metavar="N", help="At least so much.")] = 5,
-    yes: YesOption = False,
-    home: HomeOption = None,
-    as_json: JsonOption = False,
-) -> None:
-    """Rent a sandbox with credits, within the limits on transfers.
-
-    \b
-    Example:
-      automaton conway sandbox create --memory-mb 1024
-    """
-    from automaton.conway.sandboxes import NAME_PATTERN, Holder, Wish
-
-    if not re.fullmatch(NAME_PATTERN, name):
-        raise InputError("A sandbox's name is up to 40 lower-case letters, digits and dashes.")
-    sandboxes, wish = _open(home).sandboxes, Wish(name, Holder.OWNER, vcpu, memory_mb, disk_gb)
-
-    async def rent() -> str:
-        size = await sandboxes.quote(wish)
-        confirm(f"Rent a sandbox with {size}?", yes=yes)
-        return await sandboxes.rent(wish, size)
-
-    rented = _run(rent())
-    if as_json:
-        return show_json({"id": rented})
-    show(f"Rented {rented}. To run the agent's commands there:")
-    show(f"  automaton config set conway.sandbox_id {rented}")
-    show("  automaton config set sandbox.backend conway")
-
-
-@sandbox.command()
-def delete(id: SandboxId, yes: YesOption = False, home: HomeOption = None) -> None:
-    """Delete a sandbox and its files. Nothing is refunded.
-
-    \b
-    Example:
-      automaton conway sandbox delete 5f2c9e0b7a4d4c1e8b3a6d9f0e1c2b7a
-    """
-    cloud = _open(home)
-    confirm(f"Delete the sandbox {id} and all its files, a child's key included?", yes=yes)
-    _run(cloud.sandboxes.delete(id))
-    show(f"Conway has no sandbox {id} now.")
-
-
-@sandbox.command()
-def read(
-    id: SandboxId,
-    path: Annotated[str, typer.Argument(help="An absolute path in the sandbox.")],
-    home: HomeOption = None,
-) -> None:
-    """Print a text file that is in a sandbox.
-
-    \b
-    Example:
-      automaton conway sandbox read 5f2c9e0b7a4d4c1e8b3a6d9f0e1c2b7a /etc/os-release
-    """
-    show(_run(_open(home).client.read_file(id, path)).removesuffix("\n"))
-
-
-@sandbox.command()
-def port(
-    id: SandboxId,
-    number: Port,
-    close: Annotated[bool, typer.Option("--close", help="Withdraw it instead.")] = False,
-    home: HomeOption = None,
-) -> None:
-    """Open a sandbox's port to the world, and print its URL.
-
-    \b
-    Example:
-      automaton conway sandbox port 5f2c9e0b7a4d4c1e8b3a6d9f0e1c2b7a 8402
-    """
-    client = _open(home).client
-    if close:
-        _run(client.remove_port(id, number))
-    show(f"Port {number} is closed." if close else _run(client.expose_port(id, number)))
-
-
-def _run(work: Coroutine[Any, Any, _Outcome]) -> _Outcome:
-    import asyncio  # The help loads every command, and has no time to spare.
-
-    return asyncio.run(work)
-
-
-def _open(home: Path | None, *, signs: bool = False) -> "Conway":
-    from automaton.owner.conway import open_conway
-
-    core = open_core(home)
-    return open_conway(core, passphrase_for(core) if signs else None)
+    show(f"Registered as {run(conway.register(open_cloud(home, signs=True)))}.")
 
 
 def _show_standing(standing: "Standing", as_json: bool) -> None:

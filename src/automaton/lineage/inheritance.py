@@ -13,7 +13,7 @@ from automaton.core.settings_file import setting_fields
 # What is not named here is the child's own, such as its port, or stays with the root, such as the
 # credentials of hosts and MCP servers.
 _INHERITED = (
-    *("models", "pace", "treasury", "chain", "sandbox", "memory", "lineage"),
+    *("models", "pace", "treasury", "chain", "sandbox", "memory", "lineage", "conway"),
     *(
         "retention",
         "messages",
@@ -23,13 +23,8 @@ _INHERITED = (
         "log_format",
         "upkeep_per_day",
     ),
-    *("models", "pace", "treasury", "chain", "sandbox", "memory", "lineage", "conway"),
-    *("creator_address", "log_level", "upkeep_per_day"),
 )
-_ROOTS_ALONE = (
-    "lineage.host",
-    "conway.sandbox_id",
-)
+_ROOTS_ALONE = ("conway.sandbox_id", "lineage.host")
 _LIMITS = ("pace", "treasury", "lineage")
 _STRICTER_WHEN_HIGHER = (
     "pace.rest_seconds",

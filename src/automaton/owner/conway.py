@@ -123,6 +123,8 @@ async def withdraw(conway: Conway, to: Address, amount: Usd | None) -> Usd:
 async def return_credits(core: Core, to: Address) -> None:
     """Before a child's key is given up. A plain refusal must not keep its sandbox billing."""
     conway = open_conway(core)
+    if sign_in.account_of_key(core) is None:
+        return  # It did not sign in itself, so the credits are someone else's.
     try:
         await withdraw(conway, to, None)
     except RefusedError as error:
