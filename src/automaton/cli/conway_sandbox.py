@@ -1,7 +1,7 @@
 """`conway sandbox`."""
 
 import re
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -16,7 +16,6 @@ from automaton.cli.common import (
 )
 from automaton.cli.conway_common import open_cloud, run
 from automaton.core.errors import InputError
-
 
 sandbox = typer.Typer(help="Rented machines.", no_args_is_help=True)
 SandboxId = Annotated[str, typer.Argument(help="From `conway sandbox list`.")]

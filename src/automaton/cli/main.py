@@ -58,7 +58,9 @@ def application(command: str = "") -> typer.Typer:
 def _shows_example(module: str, command: str) -> bool:
     """Tells where to look first, far more cheaply than an import."""
     example = re.compile(rf"  automaton {re.escape(command)}\s")
-    return bool(example.search(Path(__file__).with_name(f"{module}.py").read_text(encoding="utf-8")))
+    return bool(
+        example.search(Path(__file__).with_name(f"{module}.py").read_text(encoding="utf-8"))
+    )
 
 
 def _names(commands: typer.Typer) -> list[str | None]:
