@@ -7,6 +7,7 @@ from benchmarks.ageing import LARGE, age
 from benchmarks.effort import counting_steps
 from benchmarks.setting import funded_owner, heading, row
 from benchmarks.wide import commands, routes, tools
+from benchmarks.wide.peers import standing_in
 
 PARTS = {"Tool": tools, "Route": routes, "Command": commands}
 
@@ -16,7 +17,8 @@ def efforts_at(size, parts):
         if size:
             age(owner, size)
         try:
-            return {title: part.efforts(owner) for title, part in parts.items()}
+            with standing_in(owner) as places:
+                return {title: part.efforts(owner, places) for title, part in parts.items()}
         finally:
             owner.attempt("stop")  # Also ends any child that a failure left running.
 

@@ -11,13 +11,12 @@ from automaton.core.base import Core
 from automaton.core.home import Home
 from automaton.sandbox.ports import Exposure, Exposures
 from benchmarks.effort import Effort
-from benchmarks.wide.tools import PAYEE, use
+from benchmarks.wide.tools import QUERY, use
 from docs.generate import every_command
 from tests.support.owner import wait_until
-from tests.test_mcp import rogue_command
 
 # Their job is the whole of the history.
-READ_IT_ALL = ("audit --verify", "ledger", "backup", "restore")
+READ_IT_ALL = ("audit --verify", "doctor", "ledger", "backup", "restore")
 SERVERS = ("web", "practice serve")
 NOT_TIMED = {"close-order": "It needs an order that a restore left in doubt, and changes one row."}
 # In an order in which each has what it needs. They run in the folder above the home.
@@ -31,13 +30,20 @@ LINES = [
     *("ports", "ports --close 8001", "orders", "services"),
     "services publish echo --description Echo. --price 0.01 --command cat",
     *("services withdraw echo", "memory list", "memory list --archived"),
-    *("memory search 'error in the test'", "memory import lines.jsonl", "memory forget tea-1"),
+    *(f"memory search '{QUERY}'", "memory import lines.jsonl", "memory forget tea-1"),
     *("memory add 'Bill on Fridays.'", "skills add ./SKILL.md --yes", "skills list"),
     *("skills remove mate --yes", "soul", "soul --history", "constitution", "changes"),
     *("changes 2", "revert 2 --force", "proposals", "proposals 1 --dismiss"),
     *("secrets add TOKEN --hosts 127.0.0.1", "secrets list", "secrets remove TOKEN"),
     *("mcp add rogue --command {rogue}", "mcp refresh rogue", "mcp list", "mcp remove rogue"),
     *("screen lines.jsonl", "children", "children history Cy", "children clean-up Cy --yes"),
+    *("identity", "messages", "messages show 1", "messages send {payee} Hello. --url {door}"),
+    *("notify add {webhook} --name hook", "notify list", "notify test", "notify remove hook"),
+    *("doctor", "metrics", "autostart", "conway login", "conway status", "conway reconcile"),
+    *("conway top-up 5 --yes", "conway models", "conway register", "conway sandbox create --yes"),
+    *("conway sandbox list", "conway sandbox port {sandbox} 8402"),
+    *("conway sandbox read {sandbox} /note", "conway sandbox delete {sandbox} --yes"),
+    "import {original} --rpc-url {rpc} --conway-url {conway} --home imported",
     *("web --port 0 --json", "practice serve --port 0 --json --home practice"),
     *("practice faucet {payee} 1 --port {port}", "pause", "resume", "stop", "backup ada.age"),
     *("restore ada.age --home restored", "withdraw --to {payee} --amount 1 --yes"),
@@ -53,8 +59,8 @@ def left_out():
     return sorted(" ".join(words) for words in set(commands) - covered)
 
 
-def efforts(owner):
-    places = _prepare(owner)
+def efforts(owner, places):
+    _prepare(owner)
     agent = owner.start("run", stdout=subprocess.DEVNULL)
     wait_until(lambda: owner.status["process_running"])
     found = {line: _effort(owner, line) for line in WHILE_RUNNING}
@@ -74,8 +80,6 @@ def _prepare(owner):
     Exposures(Core(Home.at(owner.home))).add(Exposure(8001, "sleep 600", 0))
     use(owner, "spawn_child", name="Cy", genesis="Wait.", amount_usd="1")
     use(owner, "stop_child", name="Cy")
-    port, rogue = owner.chain.url.rpartition(":")[2], shlex.quote(rogue_command(owner)[0])
-    return {"payee": PAYEE, "port": port, "rogue": rogue, "model": owner.provider.url}
 
 
 def _effort(owner, line):
@@ -91,13 +95,15 @@ def _effort(owner, line):
         env=os.environ | environment,
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE if line.startswith(SERVERS) else subprocess.DEVNULL,
+        stderr=subprocess.PIPE,
     ) as process:
         process.stdin.write(b"a-line-of-input\n")
         process.stdin.close()
         if process.stdout:
             assert process.stdout.readline(), line
             process.send_signal(signal.SIGINT)
+        complaint = process.stderr.read().decode()
         _, status, used = os.wait4(process.pid, 0)
         process.returncode = os.waitstatus_to_exitcode(status)
-    assert process.returncode == 0, line
+    assert process.returncode == 0, f"{line}: {complaint}"
     return Effort(used.ru_utime + used.ru_stime, int(steps.read_text()))

@@ -7,9 +7,11 @@ from automaton.shop.front import Front
 from benchmarks.effort import measured
 from benchmarks.setting import funded_owner
 from tests.support.market import HTTP, Buyer, asked_in
+from tests.support.messages import Correspondent
 
-PAGES = ("/", "/services", "/.well-known/x402", "/openapi.json")
-OTHERS = ("/services/{name}", "/orders/{token}", "/ports")
+REGISTRATION = "/.well-known/agent-registration.json"
+PAGES = ("/", "/services", "/.well-known/x402", "/openapi.json", REGISTRATION)
+OTHERS = ("/services/{name}", "/orders/{token}", "/ports", "/v1/messages", "/v1/messages/{id}")
 
 
 def left_out():
@@ -24,7 +26,7 @@ def left_out():
     return sorted({route.path for route in built[0].routes} - {*PAGES, *OTHERS})
 
 
-def efforts(owner):
+def efforts(owner, _):
     found = {}
 
     def ask(label, status, path, method="GET", **more):
@@ -51,6 +53,10 @@ def efforts(owner):
     owner.settle()
     token = owner._agent._core.database.value("SELECT token FROM orders ORDER BY id DESC")
     ask("GET /orders/TOKEN", 200, f"/orders/{token}")
+    letter = Correspondent(owner).signed("What do you sell?")
+    receipt = ask("POST /v1/messages", 200, "/v1/messages", "POST", json=letter).json()
+    owner.settle()
+    ask("GET /v1/messages/ID", 200, f"/v1/messages/{receipt['id']}")
     ask("GET /ports/8000/, not exposed", 404, "/ports/8000/")
     with measured() as found["An idle tick, twice"]:
         owner.settle()

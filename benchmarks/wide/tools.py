@@ -1,24 +1,20 @@
 """Every built-in tool, called by a scripted model. The time is the executor's, policy included."""
 
-import subprocess
-from contextlib import closing
 from unittest import mock
 
+from automaton.conway.tools import ConwayTools
 from automaton.tools.executor import Executor
 from benchmarks.effort import measured
+from benchmarks.wide.peers import PAYEE
 from docs.generate import built_in_tools
 from tests.support.family import speaker
-from tests.support.market import Seller
 from tests.support.provider import call, say
-from tests.support.sites import Site
-from tests.test_git_tools import publish_tarball, publish_wheel
 from tests.test_self_modification import PATCH
 
-PAYEE = "0x" + "11" * 20
+QUERY = "invoice request with status 402"
 HOURLY = "0 * * * *"
 PLAIN = {"type": "object", "properties": {}}
-# In an order in which each has what it needs. In texts, {site} is a web server, {seller} a shop
-# and {id} the id in the last result.
+# In an order in which each has what it needs. Braces name a peer, or the id in the last result.
 CALLS = {
     "write_file": {"path": "p/a.txt", "content": "one\n"},
     "edit_file": {"path": "p/a.txt", "old_text": "one", "new_text": "two"},
@@ -34,13 +30,13 @@ CALLS = {
     "install_python_package": {"package": "tiny"},
     "install_npm_package": {"package": "tiny"},
     "remember_fact": {"category": "shop", "key": "hours", "value": "The test failed on Friday."},
-    "recall_facts": {"query": "error in the test"},
+    "recall_facts": {"query": QUERY},
     "set_goal": {"content": "Sell more."},
     "complete_goal": {"goal_id": "{id}"},
     "keep_note": {"content": "Mind the prices."},
     "forget": {"id": "{id}"},
     "save_procedure": {"name": "test", "description": "Run the tests.", "steps": ["Run them."]},
-    "recall_procedure": {"query": "error in the test"},
+    "recall_procedure": {"query": QUERY},
     "rate_procedure": {"name": "test", "succeeded": True},
     "note_about_agent": {"entity_address": PAYEE, "relationship_type": "supplier"},
     "review_memory": {},
@@ -83,6 +79,23 @@ CALLS = {
     "install_mcp_server": {"name": "desk", "command": "python3 desk.py"},
     "expose_port": {"port": 8000, "command": "sleep 60"},
     "remove_port": {"port": 8000},
+    "register_erc8004": {},
+    "update_agent_card": {},
+    "discover_agents": {},
+    "give_feedback": {"agent_id": "{agent}", "score": 5},
+    "check_reputation": {"agent_id": "{agent}"},
+    "send_message": {"to_address": PAYEE, "content": "Hello.", "url": "{door}"},
+    "list_messages": {},
+    "list_models": {},
+    "topup_credits": {"amount_usd": "5"},
+    "transfer_credits": {"to_address": PAYEE, "amount_usd": "1"},
+    "create_sandbox": {},
+    "list_sandboxes": {},
+    "sandbox_exec": {"sandbox_id": "{sandbox}", "command": "true"},
+    "delete_sandbox": {"sandbox_id": "{sandbox}"},
+    "search_domains": {"query": "ada"},
+    "register_domain": {"domain": "ada.test"},
+    "manage_dns": {"action": "list", "domain": "ada.test"},
     "spawn_child": {"name": "Bo", "genesis": "Wait.", "amount_usd": "1"},
     "fund_child": {"name": "Bo", "amount_usd": "1"},
     "list_children": {},
@@ -92,37 +105,38 @@ CALLS = {
     "start_child": {"name": "Bo"},
     "clean_up_child": {"name": "Bo"},
 }
-APPROVED = ("expose_port",)
+# For `deny` and `approve`. Any other request is approved, and timed as it is carried out.
+LEFT_WAITING = ("install_skill", "install_mcp_server")
 NOT_TIMED = {"message_parent": "Only a child has a parent, and it writes as `message_child` does."}
 
 
 def left_out():
-    return sorted({tool.name for tool in built_in_tools()} - CALLS.keys() - NOT_TIMED.keys())
+    every = (*built_in_tools(), *ConwayTools(None).all())
+    return sorted({tool.name for tool in every} - CALLS.keys() - NOT_TIMED.keys())
 
 
-def efforts(owner):
+def efforts(owner, places):
     found, run = {}, Executor.run
 
     async def timed(executor, context, name, *more):
-        with measured() as effort:
+        with measured() as found[name]:
             outcome = await run(executor, context, name, *more)
         assert not outcome.refused, f"{name}: {outcome.text}"
-        found.setdefault(name, effort)
-        places["id"] = outcome.text.partition("Kept as ")[2].partition(".")[0] or places.get("id")
+        places["id"] = outcome.text.partition("Kept as ")[2].partition(".")[0]
         return outcome
 
-    owner.set(sandbox__network="127.0.0.1", treasury__payees=PAYEE, lineage__require_approval=False)
-    with Site() as site, Site() as git, closing(Seller(owner.chain)) as seller:
-        places = _stock(owner, site, git) | {"seller": seller.url}
-        with mock.patch.object(Executor, "run", timed):
-            for name, given in CALLS.items():
-                filled = {k: v.format(**places) if "{" in _text(v) else v for k, v in given.items()}
-                use(owner, name, **filled)
-                if name in APPROVED:
-                    owner.do("approve", owner.json("approvals")[-1]["id"])
+    def filled(value):
+        return value.format(**places) if isinstance(value, str) else value
+
+    with mock.patch.object(Executor, "run", timed):
+        for name, given in CALLS.items():
+            # Conway runs a command only for an owner who allows public hosts. This one asks none.
+            owner.set(sandbox__network="public" if name == "sandbox_exec" else "127.0.0.1")
+            use(owner, name, **{key: filled(value) for key, value in given.items()})
+            for request in owner.json("approvals"):
+                if request["tool"] not in LEFT_WAITING:
+                    owner.do("approve", request["id"])
                     owner.settle()
-        for server in (site, git):
-            server.shutdown()
     return found
 
 
@@ -134,21 +148,3 @@ def use(owner, tool, /, **arguments):
     )
     owner.do("say", "Go.")
     owner.settle()
-
-
-def _text(value):
-    return value if isinstance(value, str) else ""
-
-
-def _stock(owner, site, git):
-    """The sandbox reaches only loopback, where these servers stand in for the registries."""
-    url = f"http://127.0.0.1:{site.port}"
-    publish_wheel(site)
-    publish_tarball(site, url)
-    site.files["/SKILL.md"] = b"---\nname: coffee\ndescription: Brew coffee.\n---\nGrind it."
-    (owner.workspace / ".config/pip").mkdir(parents=True)
-    (owner.workspace / ".config/pip/pip.conf").write_text(f"[global]\nindex-url = {url}")
-    (owner.workspace / ".npmrc").write_text(f"registry={url}")
-    git.repositories = owner.home.parent
-    subprocess.run(["git", "init", "-q", "--bare", git.repositories / "project.git"], check=True)
-    return {"site": url, "git": f"http://127.0.0.1:{git.port}"}
