@@ -7,6 +7,7 @@ import tempfile
 import time
 from contextlib import closing
 from pathlib import Path
+from urllib.parse import urlencode
 
 import psutil
 
@@ -45,13 +46,17 @@ def time_pages(owner, turns):
         return (time.perf_counter() - start) * 1000
 
     deep = (f"turns?before={turns // 2}", f"turn?id={turns // 2}", "money?days=0&before=100")
+    # Words that thousands of the memories hold.
+    search = "memory?" + urlencode({"q": owner.json("memory", "list", "-n", 1)[0]["text"]})
     print("| Page | First | Median | Slowest after the first | Processor time |")
-    for page in (*MENU, *deep, "memory?q=error+in+the+test", "change?id=1"):
+    for page in (*MENU, *deep, search, "change?id=1"):
         first, before = once(page), sum(server.cpu_times()[:2])
         times = [once(page) for _ in range(REPEATS)]
         own = (sum(server.cpu_times()[:2]) - before) * 1000 / REPEATS
         figures = (first, statistics.median(times), max(times), own)
-        print(f"| /{page} | " + " | ".join(f"{ms:.0f} ms" for ms in figures) + " |", flush=True)
+        print(
+            f"| /{page[:30]} | " + " | ".join(f"{ms:.0f} ms" for ms in figures) + " |", flush=True
+        )
 
 
 def main(turns):

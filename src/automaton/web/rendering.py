@@ -25,6 +25,12 @@ def render(page: str, **values: object) -> str:
     return _TEMPLATES.get_template(f"{page}.html").render(page=page, **values)
 
 
+def compile_templates() -> None:
+    """So that the first page is as quick as the rest."""
+    for name in _TEMPLATES.list_templates():
+        _TEMPLATES.get_template(name)
+
+
 def _as_text(value: object) -> object:
     """Escaping does not stop a bidirectional override from reordering a line."""
     plain = isinstance(value, str) and not isinstance(value, Markup)

@@ -21,7 +21,7 @@ from automaton.core.settings_file import SettingsFile
 from automaton.core.text import json_object, storable
 from automaton.web import actions, pages
 from automaton.web.door import HEADERS, Door, shop_conflict
-from automaton.web.rendering import render
+from automaton.web.rendering import compile_templates, render
 
 log = logging.getLogger(__name__)
 
@@ -42,6 +42,7 @@ async def dashboard(home: Home, port: int) -> AsyncIterator[Door]:
         raise AutomatonError(f"{error} Choose another with --port.") from None
     door = Door(listener.getsockname()[1], settings_file)
     with listener:
+        compile_templates()
         async with serving(_application(home, door), listener, guarded=True):
             yield door
 
