@@ -7,10 +7,17 @@ from decimal import Decimal
 
 import pytest
 
+from automaton.core.serving import free_port
 from tests.support.family import Family
 from tests.support.owner import Owner
 
 SOMEONE = "0x" + "11" * 20
+CLUSTER = """
+current-context: c
+clusters: [{name: c, cluster: {server: "http://127.0.0.1:PORT"}}]
+users: [{name: u, user: {token: throwaway}}]
+contexts: [{name: c, context: {cluster: c, user: u}}]
+"""
 
 
 @pytest.fixture
@@ -95,6 +102,31 @@ def test_what_is_not_reached_is_named_and_the_rest_is_served(owner, folder, agen
     assert seen.status == 1 and f"Not reached: {agents[0].home}. Mend" in seen.err
     assert (stopped.status, stopped.out) == (1, "The stop reached 2 agents.\n")
     assert stopped.err.startswith(f"Not reached: {typo}. There is no agent") and not typo.exists()
+
+
+@pytest.mark.parametrize("namespace", ["", "Agents", "a/pods"])
+def test_a_mistyped_namespace_stops_nothing(owner, namespace):
+    ran = owner.init().attempt("fleet", "stop", "--namespace", namespace)
+
+    assert (ran.status, owner.status["control"]) == (2, "active") and "no namespace" in ran.err
+
+
+@pytest.mark.parametrize(
+    ("config", "reason"),
+    [("", "cannot be used"), ("a: [", "cannot be used"), (CLUSTER, "No answer from Kubernetes")],
+    ids=["empty", "damaged", "down"],
+)
+def test_a_cluster_that_cannot_be_asked_is_named(owner, tmp_path, monkeypatch, config, reason):
+    port = str(free_port())
+    (tmp_path / "config").write_text(config.replace("PORT", port))
+    monkeypatch.setenv("KUBECONFIG", str(tmp_path / "config"))
+    monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "127.0.0.1")
+    monkeypatch.setenv("KUBERNETES_SERVICE_PORT", port)
+
+    ran = owner.attempt("fleet", "pause", "--namespace", "agents")
+
+    assert ran.status == 1 and ran.err.startswith("Not reached: namespace agents.")
+    assert reason in ran.err
 
 
 def test_local_homes_need_no_kubernetes_library(agents):

@@ -1,7 +1,7 @@
 """Many agents at once: homes on this machine, and the pods of a namespace."""
 
 import asyncio
-import sqlite3
+import re
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -11,7 +11,7 @@ from typing import Generic, TypeVar
 
 from automaton.core.clock import Clock
 from automaton.core.control import Control, Switch
-from automaton.core.errors import AutomatonError, InputError
+from automaton.core.errors import AutomatonError, InputError, explain
 from automaton.core.home import Home
 from automaton.core.money import ZERO, Usd
 from automaton.core.process import AgentProcess
@@ -56,6 +56,10 @@ class Fleet:
         cls, folders: Sequence[Path], namespace: str | None, context: str | None, usual: Home
     ) -> "Fleet":
         """Each folder is a home, or holds homes. With nothing named, it is the `usual` home."""
+        if namespace is not None and not re.fullmatch(r"[a-z0-9-]{1,63}", namespace):
+            raise InputError(
+                f"{namespace!r} is no namespace. Use lower-case letters, digits and dashes."
+            )
         if context and not namespace:
             raise InputError("--context needs --namespace.")
         named = [Home.at(folder) for folder in folders] or ([] if namespace else [usual])
@@ -142,8 +146,8 @@ async def _ask_each(
         try:
             async with turn:
                 return await ask(member)
-        except (AutomatonError, OSError, sqlite3.Error) as error:
-            return Unreached(member.place, str(error))
+        except Exception as error:  # Whatever ails one agent, a stop must reach the others.
+            return Unreached(member.place, explain(error))
 
     for each in await asyncio.gather(*map(answer, members)):
         if isinstance(each, Unreached):
