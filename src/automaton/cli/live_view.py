@@ -18,6 +18,7 @@ from automaton.owner.redaction import known_secrets, without_secrets
 from automaton.owner.wording import next_wake, runway
 
 _REFRESH_SECONDS = 1
+_IDLE_REFRESH_SECONDS = 10
 
 
 @contextmanager
@@ -82,10 +83,14 @@ def _terminal_view(core: Core) -> Iterator[None]:
 
     def keep_bar_current() -> None:
         own = Core(core.home)  # A connection belongs to one thread.
+        drawn = None
         while not leaving.wait(_REFRESH_SECONDS):
             # The agent itself reports a damaged file or a full disk.
             with suppress(AutomatonError, sqlite3.Error):
-                current = bar(own)
+                changes = own.database.value("PRAGMA data_version"), own.switch.position
+                if drawn == (latest := (changes, time.time() // _IDLE_REFRESH_SECONDS)):
+                    continue
+                current, drawn = bar(own), latest
                 with drawing:
                     live.update(current, refresh=True)
 
