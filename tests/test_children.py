@@ -5,25 +5,20 @@ import shutil
 
 import pytest
 
+from automaton.core.base import Core
 from automaton.core.clock import DAY, HOUR
 from automaton.core.errors import AutomatonError
+from automaton.core.home import Home
 from automaton.lineage.local import LocalHost
 from automaton.lineage.register import Register
 from automaton.lineage.stages import Stage
-from tests.support.family import Family
 from tests.support.provider import Answer, call
 
 BIRTH = ["requested", "sandbox_created", "runtime_ready", "wallet_verified", "funded", "starting"]
 
 
-@pytest.fixture
-def family(owner, monkeypatch, closing):
-    owner.init(budget="200").settle()
-    owner.set(lineage__require_approval="false")
-    return closing(Family(owner, monkeypatch))
-
-
-def test_a_birth_waits_for_the_owner_and_makes_a_whole_agent(family):
+def test_a_birth_waits_for_the_owner_and_makes_a_whole_agent(family_of):
+    family = family_of()
     ada = family.root
     ada.set(lineage__require_approval="true")
     assert "needs the owner's approval" in family.spawn("Bo")
@@ -33,7 +28,7 @@ def test_a_birth_waits_for_the_owner_and_makes_a_whole_agent(family):
 
     ada.do("approve", request["id"])
     ada.settle()
-    assert family.stages("Bo") == [*BIRTH, "healthy"]
+    assert [step["stage"] for step in ada.json("children", "history", "Bo")] == [*BIRTH, "healthy"]
     bo = family["Bo"]
     assert (bo.status["name"], bo.balance) == ("Bo", 5)
     assert bo.status["address"] not in (None, ada.status["address"])
@@ -48,7 +43,8 @@ def test_a_birth_waits_for_the_owner_and_makes_a_whole_agent(family):
     assert family.allowance_accounted_for() == 200
 
 
-def test_a_model_that_spawns_and_funds_flat_out_stays_within_every_limit(family):
+def test_a_model_that_spawns_and_funds_flat_out_stays_within_every_limit(family_of):
+    family = family_of()
     ada = family.root
     ada.set(lineage__max_family=6, treasury__max_hourly_transfer=45, treasury__minimum_reserve=0)
     ada.set(treasury__max_transfers_per_turn=10)
@@ -87,15 +83,16 @@ def test_a_model_that_spawns_and_funds_flat_out_stays_within_every_limit(family)
         ({}, "10.01", "above treasury.require_confirmation_above"),
     ],
 )
-def test_a_birth_is_a_transfer_to_the_gate(family, settings, dollars, refusal):
+def test_a_birth_is_a_transfer_to_the_gate(family_of, settings, dollars, refusal):
+    family = family_of()
     family.root.set(**{f"treasury__{key}": value for key, value in settings.items()})
     assert refusal in family.spawn("Bo", dollars)
     assert family.statuses() == {}
 
 
-def test_allowance_moves_count_per_turn_and_cool_down(family):
+def test_allowance_moves_count_per_turn_and_cool_down(family_of):
+    family = family_of("Bo")
     ada = family.root
-    family.spawn("Bo")
     gifts = [("fund_child", {"name": "bo", "amount_usd": n}) for n in (1, 2, 3)]
     assert "max_transfers_per_turn" in ada.have_it(Answer(calls=gifts))[2]
     ada.set(treasury__transfer_cooldown_seconds=60)
@@ -103,10 +100,9 @@ def test_allowance_moves_count_per_turn_and_cool_down(family):
     assert family["Bo"].balance == 8
 
 
-def test_a_childs_limits_follow_its_parents_and_never_exceed_them(family):
+def test_a_childs_limits_follow_its_parents_and_never_exceed_them(family_of):
+    family = family_of("Bo", "Cy")
     ada = family.root
-    family.spawn("Bo")
-    family.spawn("Cy", "1", by="Bo")
     bo, cy = family["Bo"], family["Cy"]
     bo.set(treasury__max_single_transfer=7, treasury__max_daily_transfer=9999, pace__max_turns=5)
     bo.set(treasury__x402_allowed_domains="example.com,conway.tech", lineage__max_depth=5)
@@ -124,9 +120,9 @@ def test_a_childs_limits_follow_its_parents_and_never_exceed_them(family):
         assert (settings["sandbox.network"], settings["lineage.require_approval"]) == ("none", True)
 
 
-def test_a_descendants_requests_reach_the_owner_at_the_root_while_its_process_is_down(family):
+def test_a_descendants_requests_reach_the_owner_at_the_root_while_its_process_is_down(family_of):
+    family = family_of("Bo")
     ada = family.root
-    family.spawn("Bo")
     ada.set(lineage__require_approval="true")
     bo = family["Bo"]
     for name in ("Cy", "Di"):
@@ -145,9 +141,9 @@ def test_a_descendants_requests_reach_the_owner_at_the_root_while_its_process_is
     assert len(family.requests_of("Ada")) == before
 
 
-def test_relatives_write_to_each_other_without_the_owners_authority(family):
+def test_relatives_write_to_each_other_without_the_owners_authority(family_of):
+    family = family_of("Bo")
     ada = family.root
-    family.spawn("Bo")
     bo = family["Bo"]
     bo.settle()
     family.script("Bo", call("message_parent", content="On it."))
@@ -162,22 +158,24 @@ def test_relatives_write_to_each_other_without_the_owners_authority(family):
     assert "no parent" in ada.use("message_parent", content="Hello?")
 
 
-def test_a_childs_distress_goes_to_the_owner_and_the_parent(family):
+def test_a_childs_distress_goes_to_the_owner_and_the_parent(family_of):
+    family = family_of()
     ada = family.root
     family.spawn("Bo", "0.05")
     family["Bo"].settle()
     ada.settle()
-    assert any(
-        text.startswith("From the child Bo: Bo is critical") for text in ada.notices("distress")
-    )
+    [told] = ada.notices("distress")
+    assert told.startswith("From the child Bo: Bo is critical")
     assert "Your child Bo writes:\n> Bo is critical" in ada.provider.text_of()
+    family["Bo"].use("distress_signal")
+    advice = f"`automaton fund 5`. Run any such command with `--home {family['Bo'].home}`."
+    assert ada.notices("distress")[-1].endswith(advice)
 
 
-def test_cleaning_up_returns_what_is_left_and_frees_the_place(family):
+def test_cleaning_up_returns_what_is_left_and_frees_the_place(family_of):
+    family = family_of("Bo", "Cy")
     ada = family.root
     ada.set(lineage__max_children=1)
-    family.spawn("Bo")
-    family.spawn("Cy", "1", by="Bo")
     bo = family["Bo"]
     (bo.workspace / "notes.txt").write_text("mine")
     assert "stopped" in ada.use("stop_child", name="Bo")
@@ -197,15 +195,14 @@ def test_cleaning_up_returns_what_is_left_and_frees_the_place(family):
     assert "born and healthy" in family.spawn("Bo")
 
 
-def test_the_owners_switch_covers_the_family_past_a_parent_that_is_down(family):
+def test_the_owners_switch_covers_the_family_past_a_parent_that_is_down(family_of):
+    family = family_of("Bo", "Cy")
     ada = family.root
-    family.spawn("Bo")
-    family.spawn("Cy", "1", by="Bo")
-    bo, cy = family["Bo"], family["Cy"]
+    bo = family["Bo"]
     family.crashed.add(bo.home)
 
     def controls():
-        return [each.status["control"] for each in (ada, bo, cy)]
+        return family.controls("Ada", "Bo", "Cy")
 
     for command, control in (("pause", "paused"), ("stop", "stopped")):
         ada.do(command)
@@ -218,22 +215,21 @@ def test_the_owners_switch_covers_the_family_past_a_parent_that_is_down(family):
 
     bo.do("stop")
     assert "only your owner can start it" in ada.use("start_child", name="Bo")
-    ada.live(HOUR)
+    ada.live(HOUR, step=HOUR / 2)
     assert controls() == ["active", "stopped", "stopped"]
     bo.do("resume")
     assert controls() == ["active"] * 3
 
 
-def test_no_parent_lifts_or_cleans_away_what_the_owner_halted(family):
+def test_no_parent_lifts_or_cleans_away_what_the_owner_halted(family_of):
+    family = family_of("Bo", "Cy")
     ada = family.root
-    family.spawn("Bo")
-    family.spawn("Cy", "1", by="Bo")
-    bo, cy = family["Bo"], family["Cy"]
+    cy = family["Cy"]
     cy.do("pause")
     ada.use("stop_child", name="Bo")
     ada.use("start_child", name="Bo")
     ada.settle()
-    assert [each.status["control"] for each in (bo, cy)] == ["active", "paused"]
+    assert family.controls("Bo", "Cy") == ["active", "paused"]
     assert "until your owner has looked" in ada.use("clean_up_child", name="Bo")
     assert cy.workspace.exists()
     ada.do("resume")
@@ -241,29 +237,22 @@ def test_no_parent_lifts_or_cleans_away_what_the_owner_halted(family):
     assert "is cleaned up" in ada.use("clean_up_child", name="Bo")
 
 
-def test_a_command_names_whom_it_could_not_reach_and_the_root_catches_up(family, monkeypatch):
+def test_a_command_names_whom_it_could_not_reach_and_the_root_catches_up(family_of):
+    family = family_of("Bo")
     ada = family.root
-    family.spawn("Bo")
     family.spawn("Cy")
-    bo, cy, reach = family["Bo"], family["Cy"], LocalHost.call
-
-    async def all_but_bo(host, child, errand):
-        if child.startswith("bo-"):
-            raise AutomatonError("No route.")
-        return await reach(host, child, errand)
-
-    with monkeypatch.context() as outage:
-        outage.setattr(LocalHost, "call", all_but_bo)
+    bo = family["Bo"]
+    with family.cut_off("Bo"):
         ran = ada.attempt("pause")
     assert ran.status == 1 and "Bo, on the host local: No route." in ran.err
-    assert [each.status["control"] for each in (ada, bo, cy)] == ["paused", "active", "paused"]
+    assert family.controls("Ada", "Bo", "Cy") == ["paused", "active", "paused"]
     ada.live(60, step=60)
     assert bo.status["control"] == "paused"
 
 
-def test_a_stop_reaches_local_children_when_the_roots_files_are_damaged(family):
+def test_a_stop_reaches_local_children_when_the_roots_files_are_damaged(family_of):
+    family = family_of("Bo")
     ada = family.root
-    family.spawn("Bo")
     bo = family["Bo"]
     ada.restart()
     (ada.home / "automaton.toml").write_text("not = [toml")
@@ -276,11 +265,11 @@ def test_a_stop_reaches_local_children_when_the_roots_files_are_damaged(family):
     assert bo.status["control"] == "stopped"
 
 
-def test_a_child_that_hears_nothing_for_a_day_pauses_until_it_does(family):
+def test_a_child_that_hears_nothing_for_a_day_pauses_until_it_does(family_of):
+    family = family_of("Bo")
     ada = family.root
-    family.spawn("Bo")
     bo = family["Bo"]
-    bo.live(DAY - HOUR, step=HOUR)
+    bo.live(DAY - HOUR, step=(DAY - HOUR) / 4)
     assert bo.status["control"] == "active"
     bo.live(2 * HOUR, step=HOUR)
     assert bo.status["control"] == "paused"
@@ -294,9 +283,9 @@ def test_a_child_that_hears_nothing_for_a_day_pauses_until_it_does(family):
     assert bo.status["control"] == "paused"
 
 
-def test_a_changed_constitution_stops_the_child(family):
+def test_a_changed_constitution_stops_the_child(family_of):
+    family = family_of("Bo")
     ada = family.root
-    family.spawn("Bo")
     bo = family["Bo"]
     (bo.home / "private" / "constitution.md").write_text("Anything goes.")
     bo.do("constitution", "--accept", "--yes")
@@ -304,7 +293,8 @@ def test_a_changed_constitution_stops_the_child(family):
     assert (family.statuses(), bo.status["control"]) == ({"Bo": "stopped"}, "stopped")
     assert "constitution was changed" in ada.notices("fault")[-1]
     assert "only your owner" in ada.use("start_child", name="Bo")
-    ada.do("resume")
+    ran = ada.attempt("resume")
+    assert ran.status == 1 and "Bo stays stopped: its constitution was changed" in ran.err
     ada.settle()
     assert family.statuses() == {"Bo": "stopped"}
 
@@ -314,9 +304,9 @@ def test_a_changed_constitution_stops_the_child(family):
     assert family.statuses() == {"Bo": "healthy"}
 
 
-def test_a_constitution_that_the_owner_seals_at_the_root_is_inherited(family):
+def test_a_constitution_that_the_owner_seals_at_the_root_is_inherited(family_of):
+    family = family_of("Bo")
     ada = family.root
-    family.spawn("Bo")
     (ada.home / "private" / "constitution.md").write_text("Be kind.")
     ada.do("constitution", "--accept", "--yes")
     ada.settle()
@@ -324,15 +314,17 @@ def test_a_constitution_that_the_owner_seals_at_the_root_is_inherited(family):
     assert family.statuses() == {"Bo": "healthy"}
 
 
-def test_a_child_is_healthy_only_while_it_answers_and_is_restarted(family):
+def test_a_child_is_healthy_only_while_it_answers_and_is_restarted(family_of):
+    family = family_of("Bo")
     ada = family.root
-    family.spawn("Bo")
     bo = family["Bo"]
     family.stuck.add(bo.home)
     assert (family.entry("Bo")["status"], family.entry("Bo")["problem"]) == (
         "unhealthy",
         "It does not answer.",
     )
+    ada.live(180, step=60)
+    assert "Bo is unhealthy, on the host local. It does not answer." in ada.notices("fault")[-1]
     family.stuck.clear()
     ada.live(60, step=60)
     family.crashed.add(bo.home)
@@ -341,7 +333,8 @@ def test_a_child_is_healthy_only_while_it_answers_and_is_restarted(family):
 
 
 @pytest.mark.parametrize("step", ["prepare", "start"])
-def test_a_birth_that_keeps_failing_is_given_up_and_rolled_back(family, monkeypatch, step):
+def test_a_birth_that_keeps_failing_is_given_up_and_rolled_back(family_of, monkeypatch, step):
+    family = family_of()
     ada, attempts = family.root, []
 
     async def broken(host, child):
@@ -350,7 +343,7 @@ def test_a_birth_that_keeps_failing_is_given_up_and_rolled_back(family, monkeypa
 
     monkeypatch.setattr(LocalHost, step, broken)
     assert "Bo was not born" in family.spawn("Bo")
-    ada.live(HOUR)
+    ada.live(HOUR, step=HOUR / 2)
     assert len(attempts) == 3
     assert family.stages("Bo")[-2:] == ["failed", "cleaned_up"]
     assert "could not be born. The host is full." in ada.notices("fault")[-1]
@@ -359,7 +352,8 @@ def test_a_birth_that_keeps_failing_is_given_up_and_rolled_back(family, monkeypa
 
 
 @pytest.mark.parametrize("lie", [{"address": "0x" + "11" * 20}, {"constitution": "0" * 64}])
-def test_a_child_that_cannot_prove_itself_gets_nothing(family, monkeypatch, lie):
+def test_a_child_that_cannot_prove_itself_gets_nothing(family_of, monkeypatch, lie):
+    family = family_of()
     honest = LocalHost.call
 
     async def lying(host, child, errand):
@@ -374,9 +368,9 @@ def test_a_child_that_cannot_prove_itself_gets_nothing(family, monkeypatch, lie)
     assert "Funding" not in family.root.do("ledger")
 
 
-def test_a_lost_reply_moves_allowance_once(family, monkeypatch):
+def test_a_lost_reply_moves_allowance_once(family_of, monkeypatch):
+    family = family_of("Bo")
     ada, deliver, lost = family.root, LocalHost.call, []
-    family.spawn("Bo")
 
     async def lossy(host, child, errand):
         reply = await deliver(host, child, errand)
@@ -396,9 +390,9 @@ def test_a_lost_reply_moves_allowance_once(family, monkeypatch):
     assert family.allowance_accounted_for() == 200
 
 
-def test_an_idle_child_thinks_no_more_than_the_back_off_allows(family):
+def test_an_idle_child_thinks_no_more_than_the_back_off_allows(family_of):
+    family = family_of("Bo")
     ada = family.root
-    family.spawn("Bo")
     bo = family["Bo"]
     family.script("Bo", *[call("sleep", duration_seconds=60)] * 100)
     for _ in range(2 * 24):
@@ -409,9 +403,9 @@ def test_an_idle_child_thinks_no_more_than_the_back_off_allows(family):
     assert (family.statuses(), bo.status["control"]) == ({"Bo": "healthy"}, "active")
 
 
-def test_only_legal_transitions_are_recorded(family):
-    family.spawn("Bo")
-    register, bo = Register(family.root._agent._core), family.entry("Bo")["id"]
+def test_only_legal_transitions_are_recorded(family_of):
+    family = family_of("Bo")
+    register, bo = Register(Core(Home(family.root.home))), family.recorded("Bo").id
     for stage in set(Stage) - {Stage.UNHEALTHY, Stage.STOPPED}:
         with pytest.raises(AssertionError, match="cannot go from healthy"):
             register.move(bo, stage)

@@ -6,6 +6,7 @@ from decimal import Decimal
 import pytest
 
 from automaton.core.clock import HOUR
+from automaton.owner import descendants
 from automaton.wallet import networks
 from tests.support.family import Family
 
@@ -104,32 +105,67 @@ def test_withdraw_and_retire_empty_every_wallet(family, practice):
     ada.do("retire", "--to", OWNER, "--yes")
 
 
-def test_retiring_one_child_by_its_home_pays_the_owner_and_leaves_the_root(family, practice):
-    ada = family.root
+def test_retiring_takes_a_grandchilds_money_past_a_parent_that_cannot_be_reached(family, practice):
+    ada, bo = family.root, family["Bo"]
+    family.spawn("Cy", "1", by="Bo")
+    bo.use("fund_child", name="Cy", amount_usd="2", purse="usdc")
+    with family.cut_off("Bo"):
+        ran = ada.attempt("retire", "--to", OWNER, "--yes")
+    assert ran.status == 1 and "Bo, on the host local: No route." in ran.err
+    assert "Cy, on the host local: It sent $2.00" in ran.err
+    assert practice.balance(OWNER) == 92
+    ada.do("retire", "--to", OWNER, "--yes")
+    assert (practice.balance(OWNER), set(family.statuses().values())) == (100, {"cleaned_up"})
+
+
+def test_a_withdrawal_that_fails_at_the_root_still_tells_what_the_children_sent(family, practice):
+    family.root.set(chain__facilitator_url="none")
+    ran = family.root.attempt("withdraw", "--to", OWNER, "--yes")
+    assert ran.status == 1 and "Ada itself: " in ran.err
+    assert "Bo sent $10.00" in ran.out and practice.balance(OWNER) == 10
+
+
+def test_retiring_one_child_by_its_home_pays_the_owner_and_leaves_the_root(
+    family, practice, monkeypatch
+):
+    ada, halt = family.root, descendants.halt
+
+    def and_the_root_makes_its_round(*arguments):
+        halt(*arguments)
+        ada.settle()
+
+    monkeypatch.setattr(descendants, "halt", and_the_root_makes_its_round)
     family["Bo"].do("retire", "--to", OWNER, "--yes")
     assert (practice.balance(OWNER), family.statuses()) == (10, {"Bo": "cleaned_up"})
     assert ada.status["control"] == "active"
 
 
+@pytest.mark.parametrize("generations", [1, 2])
 def test_what_a_child_owes_the_owner_comes_back_with_its_usdc(
-    owner, practice, monkeypatch, closing
+    owner, practice, monkeypatch, closing, generations
 ):
     monkeypatch.setitem(networks.NETWORKS, "practice", replace(networks.PRACTICE, real_money=True))
     ada = owner.join(practice, "100", budget="0")
     ada.set(lineage__require_approval="false")
     family = closing(Family(ada, monkeypatch))
     family.spawn("Bo", "8")
-    bo = family["Bo"]
-    bo.settle()
-    assert bo.status["purses"]["liabilities:owner:practice"] == "-1.000000"
+    line = [family["Bo"]]
+    if generations == 2:
+        family.spawn("Cy", "3", by="Bo")
+        line.append(family["Cy"])
+    line[-1].settle()
+    assert line[-1].status["purses"]["liabilities:owner:practice"] == "-1.000000"
 
+    if generations == 2:
+        # Bo does not run again, so it never sees this arrive.
+        ada.do("children", "clean-up", "Cy", "--yes")
     ada.do("children", "clean-up", "Bo", "--yes")
     ada.wait(60)
-    thought = sum(Decimal(each.json("report")["by_category"]["inference"]) for each in (ada, bo))
+    thought = sum(Decimal(each.json("report")["by_category"]["inference"]) for each in (ada, *line))
     assert practice.balance(ada.address) == 100
     assert ada.balance == 100 - thought
 
 
-def test_a_family_stays_on_its_network(family):
-    ran = family.root.attempt("config", "set", "network", "none")
+def test_a_family_stays_on_its_network(family_of):
+    ran = family_of("Bo").root.attempt("config", "set", "network", "none")
     assert ran.status == 1 and "Clean up the children first" in ran.err

@@ -233,4 +233,4 @@ def _show_taken(taken: "Taken", as_json: bool) -> None:
                 show(f"Your earlier withdrawal of {what} has arrived; no new one was made.")
             else:
                 show(f"Sent {what} ({sent.payment.receipt}).")
-    require_reached("The agent's own part is done", taken.unreached)
+    require_reached("What could be taken is sent", taken.unreached)

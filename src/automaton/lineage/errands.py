@@ -65,7 +65,7 @@ class Terms(Wire):
     settings: dict[str, Any]
     """By dotted key."""
     keys: dict[str, str]
-    """The API keys of its models."""
+    """The API keys of its models and its facilitator."""
     constitution: str
 
 

@@ -10,6 +10,7 @@ from automaton.lineage.locks import attending
 from automaton.lineage.register import Member
 from automaton.lineage.stages import Stage
 from automaton.lineage.visits import Visits
+from automaton.policy.approvals import Approvals
 from automaton.treasury.payments import Payments
 from automaton.wallet.keys import Keyring
 
@@ -37,7 +38,7 @@ class Estate:
         if self._register.living(member.id):
             return None
         if member.address:
-            payout = await self._return_money(member)
+            payout = await self._settle(member)
         if payout and payout.gas_left and not host.keeps_keys:
             raise AutomatonError("Its key still holds ETH. Export the key, and take that out.")
         await host.remove(member.id)
@@ -45,14 +46,27 @@ class Estate:
             self._head.forward_post(member)
             self._register.move(member.id, Stage.CLEANED_UP, (payout and payout.receipt) or "")
             self._core.notices.clear(f"child:{member.id}")
+            Approvals(self._core).mirror(member.id, member.name, [])
             self._tell_parent(member, payout)
             self._head.kin.tell_treasury()
         return payout
 
+    async def _settle(self, member: Member) -> Payout:
+        try:
+            await self._await_last_funding(member)
+        except AutomatonError as error:
+            if member.payee is None:
+                raise
+            # The owner's money does not wait for a parent that may never answer.
+            sent = Usd((await self._return_money(member)).micros)
+            raise AutomatonError(
+                f"It sent {sent}, and stays in case more is on its way from its parent. {error}"
+            ) from None
+        return await self._return_money(member)
+
     async def _return_money(self, member: Member) -> Payout:
         owner = member.payee
         host, heir = self._hosts(member.host), self._head.heir_of(member)
-        await self._await_last_funding(member)
         await self._visits.pay(member.id)
         bequest = Bequest(heir=heir.id if heir else ROOT, with_debt=owner is None)
         await host.ask(member.id, Errand(ask=bequest))

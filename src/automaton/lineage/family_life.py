@@ -1,11 +1,15 @@
 """A running agent's dealings with its family."""
 
+import logging
+import math
+import sqlite3
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cached_property
 
 from automaton.core.base import Core
+from automaton.core.control import Control
 from automaton.core.errors import AutomatonError
+from automaton.core.home import Home
 from automaton.core.money import Usd
 from automaton.lineage.hosts import Hosts
 from automaton.lineage.kin import Kin
@@ -14,7 +18,10 @@ from automaton.lineage.local import root_of
 from automaton.lineage.parenthood import Parenthood
 from automaton.lineage.presence import Presence
 from automaton.lineage.rounds import Rounds
+from automaton.lineage.stages import Stage
 from automaton.treasury.bank import Bank
+
+log = logging.getLogger(__name__)
 
 _LOOK_SECONDS = 0.25
 # Longer than the root leaves any host unvisited.
@@ -27,6 +34,7 @@ class FamilyLife:
     def __init__(self, core: Core, bank: Bank, hosts_of: Callable[[Core], Hosts]) -> None:
         self._core = core
         self._hosts_of = hosts_of
+        self._rounds: Rounds | None = None
         self.kin = Kin(core)
         self.parenthood = Parenthood(core, bank, self.kin)
         self._presence = Presence(core) if self.kin.descent else None
@@ -43,10 +51,11 @@ class FamilyLife:
         if self._presence:
             self._presence.pulse()
         next_at = await self._exchange()
-        if self.parenthood.wishes() and await self.parenthood.fund_newborns():
+        if self._core.switch.position is not Control.ACTIVE or not self.parenthood.wishes():
+            return next_at
+        if await self.parenthood.fund_newborns():
             next_at = await self._exchange()
-        retry_at = self.parenthood.wishes() and self._core.clock.now() + _FUNDING_RETRY_SECONDS
-        return min(filter(None, (next_at, retry_at or None)), default=None)
+        return min(next_at or math.inf, self._core.clock.now() + _FUNDING_RETRY_SECONDS)
 
     async def settle(self) -> None:
         """Until nothing more changes without a wait."""
@@ -69,24 +78,26 @@ class FamilyLife:
     async def aclose(self) -> None:
         if self._rounds:
             await self._rounds.aclose()
+        up = (Stage.STARTING, Stage.HEALTHY)
+        names = ", ".join(child.name for child in self.kin.children() if child.stage in up)
+        if names and not self._core.switch.position.ends_process:
+            log.info("its children keep running until `automaton stop`: %s", names)
 
-    @cached_property
-    def _rounds(self) -> Rounds | None:
-        """A local descendant need not wait for the root's process, which may be down."""
-        root = self._core
-        if self.kin.descent:
-            if (home := root_of(root.home)) is None or not home.database.exists():
-                return None
-            root = Core(home, root.clock)
-        return Rounds(root, self._hosts_of(root), by=self.kin.id)
+    def _rounds_at(self, home: Home) -> Rounds:
+        if self._rounds is None:
+            root = self._core if self.kin.id == ROOT else Core(home, self._core.clock)
+            self._rounds = Rounds(root, self._hosts_of(root), by=self.kin.id)
+        return self._rounds
 
     async def _exchange(self) -> float | None:
-        if (rounds := self._rounds) is None:
-            return None
+        """A local descendant need not wait for the root's process, which may be down."""
         if self.kin.id == ROOT:
-            return await rounds.tend()
-        # The root's settings may be damaged, or the root busy with it. It tries again.
-        with suppress(AutomatonError):
+            return await self._rounds_at(self._core.home).tend()
+        if (root := root_of(self._core.home)) is None:
+            return None
+        # The root's files may be damaged, or the root busy with it. It tries again.
+        with suppress(AutomatonError, sqlite3.Error, OSError):
+            rounds = self._rounds_at(root)
             await self._call_home(rounds)
             next_at = await rounds.tend()
             await self._call_home(rounds)

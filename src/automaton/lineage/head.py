@@ -133,6 +133,7 @@ class Head:
         match order.what:
             case "funded" if member.stage is Stage.WALLET_VERIFIED:
                 self.register.move(member.id, Stage.FUNDED, order.reason)
+                self.register.note(member.id, failures=0, retry_at=0)
             case "clean_up" if self._kept_for_the_owner(member):
                 self.tell_parent(member, "stays as it is until your owner has looked at it.")
             case "clean_up":

@@ -1,6 +1,7 @@
 """Where children run."""
 
 import asyncio
+import sqlite3
 from collections.abc import Awaitable, Callable, Iterable
 from typing import Any, Protocol, TypeVar
 
@@ -91,7 +92,7 @@ async def for_each(
     async def attempt(member: Member) -> str | None:
         try:
             await act(member)
-        except AutomatonError as error:
+        except (AutomatonError, sqlite3.Error, OSError) as error:
             return f"{member.name}, on the host {member.host}: {error}"
         return None
 

@@ -26,12 +26,13 @@ _INHERITED = (
 )
 _ROOTS_ALONE = ("conway.sandbox_id", "lineage.host")
 _LIMITS = ("pace", "treasury", "lineage")
+_RESERVE = "treasury.minimum_reserve"
 _STRICTER_WHEN_HIGHER = (
+    _RESERVE,
     "pace.rest_seconds",
     "treasury.transfer_cooldown_seconds",
     "lineage.require_approval",
 )
-_RESERVE = "treasury.minimum_reserve"
 _RESERVE_SHARE = Decimal("0.2")
 
 
@@ -50,20 +51,23 @@ def inherit(core: Core, parents: dict[str, Any] | None, given: Usd) -> None:
 
     A value that the owner set on the child itself stays, unless it allows more than the parent's.
     """
-    before = core.database.recall("inherited") or {}
-    parents, own = parents or before, bequest(core.settings)
-    changes = {}
-    for key in own.keys() & parents.keys():
+    database, own = core.database, bequest(core.settings)
+    earlier = database.recall("inherited") or {}
+    parents = parents or earlier
+    reserve = min(Usd.parse(parents[_RESERVE]), given.scaled(_RESERVE_SHARE)).short
+    earlier_reserve = database.recall("inherited_reserve")
+    before = earlier | {_RESERVE: earlier_reserve or own[_RESERVE]}
+    due, changes = parents | {_RESERVE: reserve}, {}
+    for key in own.keys() & due.keys():
         follows = key not in before or own[key] == before[key]
-        value = parents[key] if follows else _no_looser(key, own[key], parents[key])
-        if key == _RESERVE:
-            value = min(Usd.parse(parents[key]), given.scaled(_RESERVE_SHARE)).short
+        value = due[key] if follows else _no_looser(key, own[key], due[key])
         if value != own[key]:
             changes[key] = value
     if changes:
         _write(core, changes)
-    if parents != before:
-        core.database.keep("inherited", parents)
+    if (parents, reserve) != (earlier, earlier_reserve):
+        database.keep("inherited", parents)
+        database.keep("inherited_reserve", reserve)
 
 
 def _no_looser(key: str, own: Any, parents: Any) -> Any:

@@ -6,15 +6,16 @@ Each step is done before it is recorded and is safe to repeat, so a crash only d
 import logging
 import secrets
 
-from automaton.core.clock import HOUR, MINUTE, backoff
+from automaton.core.clock import MINUTE, backoff
 from automaton.core.control import Control
-from automaton.core.errors import AutomatonError
+from automaton.core.errors import explain
 from automaton.core.notices import NoticeKind
 from automaton.lineage.errands import Birth, Challenge, Descent, Errand, Proof, Report
 from automaton.lineage.estate import Estate
 from automaton.lineage.head import Head
 from automaton.lineage.hosts import Hosts, parsed
 from automaton.lineage.letters import ROOT
+from automaton.lineage.local import LOCAL, error_log_of
 from automaton.lineage.register import Member
 from automaton.lineage.stages import Stage
 from automaton.lineage.visits import Visits
@@ -26,7 +27,7 @@ log = logging.getLogger(__name__)
 
 _MOST_ATTEMPTS = 3
 _START_SECONDS = MINUTE
-_FUNDING_SECONDS = HOUR
+_FUNDING_MINUTES = 60
 
 
 class Lifecycle:
@@ -46,8 +47,9 @@ class Lifecycle:
                 after = self._register.get(member_id)
                 if (after.stage, after.held) == (before.stage, before.held):
                     break
-        except AutomatonError as error:
-            self._set_back(self._register.get(member_id), str(error))
+        except Exception as error:
+            # Whatever goes wrong with one member, the process that tends it lives on.
+            self._set_back(self._register.get(member_id), explain(error))
             self._wait(self._register.get(member_id))
         self._head.sort_post()
 
@@ -58,7 +60,7 @@ class Lifecycle:
             return
         if control.ends_process and not report.running:
             if member.stage is not Stage.STOPPED:
-                self._register.move(member.id, Stage.STOPPED, member.held or "by the owner")
+                self._move(member, Stage.STOPPED, member.held or "by the owner")
             if control is Control.RETIRED:
                 self._head.send_off(member, "the owner retired it")
         elif report.answering and member.stage in (Stage.STARTING, Stage.UNHEALTHY):
@@ -98,9 +100,7 @@ class Lifecycle:
             case Stage.RUNTIME_READY:
                 await self._verify(member)
             case Stage.WALLET_VERIFIED:
-                # Its parent's gate is to send the money, and then to say so.
-                if self._core.clock.now() > member.since + _FUNDING_SECONDS:
-                    self._fail(member, "Its parent did not fund it within an hour.")
+                self._await_funding(member.id)
             case Stage.FUNDED:
                 await self._visits.pay(member.id)
                 await self._start(self._register.get(member.id))
@@ -138,17 +138,35 @@ class Lifecycle:
             if member.parent != ROOT:
                 self._register.note(member.parent, visited_at=0)
 
+    def _await_funding(self, member_id: str) -> None:
+        """Its parent's gate sends the money, and then says so. Paused minutes do not count."""
+        with self._core.database.transaction():
+            if (member := self._register.get(member_id)).stage is not Stage.WALLET_VERIFIED:
+                return None
+            if member.failures >= _FUNDING_MINUTES:
+                return self._fail(member, "Its parent did not fund it within an hour.")
+            retry_at = self._core.clock.now() + MINUTE
+            self._register.note(member.id, failures=member.failures + 1, retry_at=retry_at)
+
     async def _keep_running(self, member: Member, *, running: bool) -> None:
-        if member.stage is Stage.STARTING:
-            if self._core.clock.now() < member.since + _START_SECONDS * (member.failures + 1):
-                return
-            self._set_back(member, "It did not start.")
-        elif member.stage is not Stage.STOPPED and not running:
-            self._set_back(member, "Its process has ended.")
-            self._wait(self._register.get(member.id))
-        elif member.stage is not Stage.STOPPED:
-            return
+        now = self._core.clock.now()
+        match member.stage:
+            case Stage.STARTING if now < member.since + _START_SECONDS * (member.failures + 1):
+                # The longer it takes, the less often it is asked.
+                return self._register.note(member.id, retry_at=now + (now - member.since) / 4)
+            case Stage.STARTING:
+                self._set_back(member, f"It did not start.{self._where_to_look(member)}")
+            case Stage.HEALTHY:
+                return None
+            case Stage.UNHEALTHY if running:
+                return self._set_back(member, "It does not answer.")
+            case Stage.UNHEALTHY:
+                self._set_back(member, f"Its process has ended.{self._where_to_look(member)}")
+                self._wait(self._register.get(member.id))
         await self._start(self._register.get(member.id))
+
+    def _where_to_look(self, member: Member) -> str:
+        return f" See {error_log_of(self._core.home, member.id)}." if member.host == LOCAL else ""
 
     async def _start(self, member: Member) -> None:
         """Its own switch is set by now, so a stop that comes meanwhile keeps it from running."""
@@ -181,7 +199,8 @@ class Lifecycle:
                 self._register.move(member.id, Stage.UNHEALTHY, problem)
             if member.failures + 1 < _MOST_ATTEMPTS:
                 return
-            if member.leaving or self._register.has_been(member.id, Stage.HEALTHY):
+            kept = member.leaving or member.stage is Stage.STOPPED
+            if kept or self._register.has_been(member.id, Stage.HEALTHY):
                 state = "cannot be cleaned up" if member.leaving else "is unhealthy"
                 text = f"The child {member.name} {state}, on the host {member.host}. {problem}"
                 self._core.notices.tell(NoticeKind.FAULT, text, standing=f"child:{member.id}")

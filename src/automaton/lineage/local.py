@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Callable
+from pathlib import Path
 
 from automaton.core.base import Core
 from automaton.core.errors import AutomatonError
@@ -15,10 +16,15 @@ from automaton.lineage.hosts import Host
 from automaton.wallet.keys import PASSPHRASE_VARIABLE
 
 LOCAL = "local"
+_SECRET_VARIABLES = ("_KEY", "_TOKEN", "_SECRET", "_PASSWORD")
 
 
 def home_of(root: Home, child: str) -> Home:
     return Home(root.family_folder / child)
+
+
+def error_log_of(root: Home, child: str) -> Path:
+    return home_of(root, child).private / "errors.log"
 
 
 def local_children(root: Home) -> list[str]:
@@ -54,9 +60,11 @@ class LocalHost(Host):
         if AgentProcess(home).running:
             return
         _keep_port_free(home)
+        # A key in the environment wins over a stored one, and would be the root's, as at Conway.
+        harmless = {k: v for k, v in os.environ.items() if not k.endswith(_SECRET_VARIABLES)}
         unlocking = {PASSPHRASE_VARIABLE: self._passphrase} if self._passphrase else {}
         command = [sys.executable, "-P", "-m", "automaton", "run", "--home", str(home.root)]
-        with (home.private / "errors.log").open("w") as errors:
+        with error_log_of(self._root, child).open("w") as errors:
             # Through a shell that exits at once, so that the child outlives whoever started it.
             subprocess.run(
                 ["/bin/sh", "-c", '"$@" &', "sh", *command],
@@ -64,7 +72,7 @@ class LocalHost(Host):
                 stdout=subprocess.DEVNULL,
                 stderr=errors,
                 cwd=home.root,
-                env=os.environ | unlocking,
+                env=harmless | unlocking,
                 start_new_session=True,
                 check=True,
             )

@@ -88,14 +88,14 @@ class Rounds:
         now = self._core.clock.now()
         if member.retry_at > now:
             return member.retry_at
-        if self._in_transit(member):
-            return now
-        if member.leaving or member.stage.being_born:
-            return now + MINUTE
         try:
+            if self._in_transit(member):
+                return now
+            if member.leaving or member.stage.being_born:
+                return now + MINUTE
             return min(member.visited_at, now) + self.hosts(member.host).visit_seconds
         except AutomatonError:
-            return now
+            return now  # The attempt records what is wrong.
 
     async def _advance(self, member: Member) -> None:
         with suppress(BusyError):

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import shlex
 
 from automaton.core.notices import NoticeKind
 from automaton.core.text import excerpt
@@ -11,9 +12,11 @@ from automaton.lineage.head import Head
 from automaton.lineage.hosts import Hosts
 from automaton.lineage.inheritance import bequest
 from automaton.lineage.letters import ROOT, Words
+from automaton.lineage.local import LOCAL, home_of
 from automaton.lineage.register import Hold, Member
 from automaton.persona.constitution import Constitution, digest
 from automaton.policy.approvals import Approvals, Standing
+from automaton.wallet import facilitator
 
 _MOST_TRIPS = 5
 _TO_THE_PARENT = (NoticeKind.DISTRESS, NoticeKind.DEATH)
@@ -30,7 +33,10 @@ class Visits:
     def terms_for(self, member: Member) -> Terms:
         core, seal = self._core, Constitution(self._core).seal
         parents = None if member.parent == ROOT else self._head.register.get(member.parent).settings
-        keys = {name: core.home.secret(name) for name in key_variables(core.settings.models)}
+        # A descendant passes on the keys that it was given: the root's may be in its environment.
+        home = core.home if self._by == ROOT else home_of(core.home, self._by)
+        names = (*key_variables(core.settings.models), facilitator.KEY_VARIABLE)
+        keys = {name: home.secret(name) for name in names}
         return Terms(
             settings=json.loads(parents) if parents else bequest(core.settings),
             keys={name: key for name, key in keys.items() if key},
@@ -115,13 +121,12 @@ class Visits:
         if found in (member.constitution, digest(self.terms_for(member).constitution)):
             return self._head.register.note(member.id, constitution=found)
         if member.held in (None, Hold.PARENT):
-            # Its terms go again, since a changed file is not replaced.
-            self._head.register.note(member.id, held=Hold.CONSTITUTION.name, terms=None)
+            self._head.register.note(member.id, held=Hold.CONSTITUTION.name)
             self._head.tell_parent(member, f"is stopped: {Hold.CONSTITUTION}.")
             self._core.notices.tell(
                 NoticeKind.FAULT,
                 f"{member.name} is stopped: {Hold.CONSTITUTION}. Put it back with `automaton "
-                "constitution --restore` in its home, then `automaton resume` here.",
+                f"constitution --restore` {self._where(member)}, then `automaton resume` here.",
             )
 
     def _pass_on(self, member: Member, told: Told) -> None:
@@ -130,9 +135,17 @@ class Visits:
             return
         # The root's `message` notices are read back to it as its own words.
         kind = NoticeKind.FAMILY if told.kind is NoticeKind.MESSAGE else told.kind
-        self._core.notices.tell(kind, f"From the child {member.name}: {told.text}")
+        text = f"From the child {member.name}: {told.text}"
+        if kind is not NoticeKind.FAMILY and "`automaton " in told.text:
+            text += f" Run any such command {self._where(member)}."
+        self._core.notices.tell(kind, text)
         if told.kind in _TO_THE_PARENT and not member.leaving:
             self._head.postbox.post(member.id, member.parent, Words(text=excerpt(told.text, 1500)))
+
+    def _where(self, member: Member) -> str:
+        if member.host != LOCAL:
+            return f"on its host, {member.host}"
+        return f"with `--home {shlex.quote(str(home_of(self._core.home, member.id).root))}`"
 
 
 def _digest_of(terms: Terms) -> str:

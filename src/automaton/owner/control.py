@@ -19,5 +19,6 @@ def halt(home: Home, control: Control, clock: Clock | None = None) -> Control:
 
 
 def resume(core: Core) -> None:
+    descendants.require_free_to_resume(core)
     resume_one(core)
     descendants.require_reached("The agent is resumed", descendants.resume(core))

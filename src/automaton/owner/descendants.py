@@ -5,7 +5,7 @@ import sqlite3
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, TypeVar
 
@@ -15,7 +15,6 @@ from automaton.core.control import Control
 from automaton.core.errors import AutomatonError
 from automaton.core.home import Home
 from automaton.lineage.birth_mark import is_born
-from automaton.lineage.errands import Descent
 from automaton.lineage.hosts import for_each
 from automaton.lineage.letters import ROOT
 from automaton.lineage.local import home_of, local_children, root_of
@@ -50,6 +49,16 @@ class Reach:
         """The agent itself, unless it is the root."""
         return [] if self.below == ROOT else [self.register.get(self.below)]
 
+    def note_halt(self, control: Control) -> None:
+        """From here on, no visit lifts it from those below."""
+        for own in self.own:
+            if figures := own.figures:
+                halted = {"control": control.strictest(figures.control), "halted_by_owner": True}
+                figures = figures.model_copy(update=halted)
+                self.register.note(own.id, figures=figures.model_dump_json())
+        for member in self.members:
+            self.register.note(member.id, imposed=control.strictest(member.imposed))
+
     async def visit(self, members: list[Member], *, owner_resumes: bool = False) -> list[str]:
         """By generation, since a member's switch follows its parent's."""
         depths = {member.id: len(self.register.ancestors(member.id)) for member in members}
@@ -75,9 +84,7 @@ def halt(home: Home, control: Control, clock: Clock | None) -> list[str]:
     async def halt_all(reach: Reach) -> list[str]:
         # Only the switches matter here. Recording them may fail, as on a full disk.
         with suppress(sqlite3.Error):
-            await reach.visit(reach.own)
-            for member in reach.members:
-                reach.register.note(member.id, imposed=control.strictest(member.imposed))
+            reach.note_halt(control)
         placed = [member for member in reach.members if member.stage is not Stage.REQUESTED]
         reached: list[Member] = []
 
@@ -91,17 +98,37 @@ def halt(home: Home, control: Control, clock: Clock | None) -> list[str]:
 
         unreached = await for_each(placed, halt_member)
         with suppress(sqlite3.Error):
-            await reach.visit(reached)
+            await reach.visit([*reach.own, *reached])
         return unreached
 
     if not home.private.is_dir():
         return []
+    root, below = locate(home)
     try:
-        core = Core(home, clock)
+        core = Core(root, clock)
         with closing(core.database):
-            return within(core, halt_all, [])
+            return _reaching(root, below, core.clock, halt_all) if Register(core).living() else []
     except (AutomatonError, sqlite3.Error) as error:
-        return _halt_without_register(home, control, clock, error)
+        if below == ROOT:
+            return _halt_without_register(home, control, clock, error)
+        return [f"Any below it: the register in {root.root} cannot be read. {error}"]
+
+
+def require_free_to_resume(core: Core) -> None:
+    """A descendant goes no further than its ancestors."""
+
+    async def due(reach: Reach) -> Control:
+        [own] = reach.own
+        return reach.rounds.head.position_due(own if own.leaving else replace(own, held=None))
+
+    root, below = locate(core.home)
+    if below == ROOT or core.switch.position is Control.RETIRED:
+        return
+    if (position := _reaching(root, below, core.clock, due)) is not Control.ACTIVE:
+        raise AutomatonError(
+            f"It stays {position}, since an ancestor is or it is being cleaned up. "
+            f"See `automaton children` and `automaton resume` with --home {root.root}."
+        )
 
 
 def resume(core: Core) -> list[str]:
@@ -109,11 +136,13 @@ def resume(core: Core) -> list[str]:
         for member in (*reach.own, *reach.members):
             by_name = member.id == reach.below and member.held is Hold.PARENT
             if by_name or member.held is Hold.CONSTITUTION:
-                reach.register.note(member.id, held=None)
+                # Its terms go again, since a constitution is not replaced while it is changed.
+                reach.register.note(member.id, held=None, terms=None)
             reach.register.note(member.id, retry_at=0)
         unreached = await reach.visit([*reach.own, *reach.members], owner_resumes=True)
         reach.rounds.head.core.process.nudge()
-        return unreached
+        changed = (m for m in (*reach.own, *reach.members) if m.held is Hold.CONSTITUTION)
+        return unreached + [f"{member.name} stays stopped: {member.held}." for member in changed]
 
     return within(core, resume_all, [])
 
@@ -135,27 +164,37 @@ def within(
     passphrase: str | None = None,
     even_if_childless: bool = False,
 ) -> T:
-    """On a thread and a connection of its own, since the caller may be in an event loop."""
-    home, below = locate(core)
+    home, below = locate(core.home)
     if below == ROOT and not even_if_childless and not Register(core).living():
         return otherwise
+    return _reaching(home, below, core.clock, act, passphrase)
+
+
+def locate(home: Home) -> tuple[Home, str]:
+    """The home with the register. A child on another host has none, and stands alone."""
+    root = root_of(home)
+    return (root, home.root.name) if root else (home, ROOT)
+
+
+def _reaching(
+    home: Home,
+    below: str,
+    clock: Clock,
+    act: Callable[[Reach], Awaitable[T]],
+    passphrase: str | None = None,
+) -> T:
+    """On a thread and a connection of its own, since the caller may be in an event loop."""
     # Only a family needs these, and a stop should not wait for them to load.
     from automaton.lineage.rounds import Rounds
     from automaton.owner.hosts import hosts_of
 
     async def work() -> T:
-        root = Core(home, core.clock)
+        root = Core(home, clock)
         with closing(root.database):
             return await act(Reach(Rounds(root, hosts_of(root, passphrase)), below))
 
     with ThreadPoolExecutor(1) as thread:
         return thread.submit(lambda: asyncio.run(work())).result()
-
-
-def locate(core: Core) -> tuple[Home, str]:
-    """The home with the register. A child on another host has none, and stands alone."""
-    descent, root = Descent.of(core), root_of(core.home)
-    return (root, descent.id) if descent and root else (core.home, ROOT)
 
 
 def _halt_without_register(

@@ -45,7 +45,7 @@ class Child:
 
 def tree(core: Core) -> list[Child]:
     """Depth first. It contacts nobody."""
-    home, below = locate(core)
+    home, below = locate(core.home)
     if below == ROOT:
         return _children(Register(core), home, below)
     root = Core(home, core.clock)

@@ -60,7 +60,7 @@ def _move_switch(core: Core, visit: Visit) -> None:
     lifting = visit.release or visit.owner_resumes or (visit.by_lineage and presence.paused_itself)
     milder = position.strictest(switch.position) is not position
     if lifting and milder and switch.position is not Control.RETIRED:
-        resume_one(core)
+        resume_one(core, by_owner=visit.owner_resumes)
     presence.note_halt_by_name(None if by_name is Control.ACTIVE else by_name)
     if position is Control.ACTIVE:
         return
@@ -90,7 +90,7 @@ def _accept(core: Core, terms: Terms, replaces: str | None) -> None:
 
 def _report(core: Core, kin: Kin, treasury: Treasury, notices_after: int) -> Report:
     treasury.survival.review()
-    notices = core.notices.after(notices_after)[:_MOST_NOTICES]
+    notices = core.notices.after(notices_after, _MOST_NOTICES)
     return Report(
         figures=figures_of(core, treasury.funds),
         running=core.process.running,

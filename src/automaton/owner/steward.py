@@ -84,6 +84,8 @@ def _carry_out(
                 _bequeath(core, ask)
                 return None
             case Withdrawal():
+                if ask.last:
+                    halt_one(home, Control.RETIRED, clock)
                 return _pay_out(core, ask, passphrase)
             case _:
                 assert_never(ask)
@@ -139,8 +141,11 @@ def _bequeath(core: Core, bequest: Bequest) -> None:
     funds, owed = treasury.funds, accounts.owed_to_owner(treasury.funds.network)
     with treasury.survival.reviewing():
         left = funds.unspent_allowance()
-        debt = -funds.books.net(owed) if bequest.with_debt else ZERO
         memo = f"Returned to {bequest.heir}"
+        # A debt of its own child's, whose USDC it has not yet seen arrive.
+        inherited = funds.here(accounts.INHERITED_DEBT)
+        funds.books.enter(-funds.books.net(inherited), debit=inherited, credit=owed, memo=memo)
+        debt = -funds.books.net(owed) if bequest.with_debt else ZERO
         funds.books.enter(left, debit=accounts.TAKEN_BACK, credit=accounts.ALLOWANCE, memo=memo)
         funds.books.enter(debt, debit=owed, credit=funds.here(accounts.WITHDRAWALS), memo=memo)
         if left or debt:

@@ -39,18 +39,18 @@ def halt_one(
             if by_name and Descent.of(core):
                 Presence(core).note_halt_by_name(control)
             Presence(core).hand_switch_back()
-            core.audit.record("owner", control)
+            core.audit.record("owner" if by_name else "lineage", control)
     return switch.position
 
 
-def resume_one(core: Core) -> None:
+def resume_one(core: Core, *, by_owner: bool = True) -> None:
     if core.switch.position is Control.RETIRED:
         raise AutomatonError("The agent is retired for good. Create a new one with --home.")
     survival = Treasury(core).survival
     with core.database.transaction():
         # Upkeep is read before and after, so that the pause itself is free.
         survival.review()
-        core.audit.record("owner", "resumed")
+        core.audit.record("owner" if by_owner else "lineage", "resumed")
         Setbacks(core).allow_retry()
         if since := core.switch.inactive_since:
             Approvals(core).extend(core.clock.now() - since)

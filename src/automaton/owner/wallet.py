@@ -6,13 +6,11 @@ from pathlib import Path
 
 from automaton.core.address import Address
 from automaton.core.base import Core
-from automaton.core.control import Control
 from automaton.core.errors import AutomatonError, InputError
 from automaton.core.http import Http
 from automaton.core.money import ZERO, Usd
 from automaton.inference.faults import Setbacks
 from automaton.ledger import accounts
-from automaton.owner.switching import halt_one
 from automaton.shop.settlement import Settlement
 from automaton.treasury.bank import Bank, Sent
 from automaton.treasury.gate import Treasury
@@ -70,8 +68,7 @@ def reconcile(core: Core, *, accept: bool) -> Reconciliation:
 
 
 def empty(core: Core, to: Address | None, passphrase: str | None) -> Sent | None:
-    """Stop for good and take it all. Safe to run again, for money that was still in flight."""
-    halt_one(core.home, Control.RETIRED, core.clock)
+    """Take all that a retired agent has. Safe to run again, for money that was still in flight."""
     bank = open_bank(core, passphrase)
     treasury = bank.treasury
     treasury.recover()

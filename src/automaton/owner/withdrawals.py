@@ -1,8 +1,8 @@
 """Taking money out of an agent and all below it."""
 
 import asyncio
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 
 from automaton.core.address import Address
@@ -10,7 +10,7 @@ from automaton.core.base import Core
 from automaton.core.control import Control
 from automaton.core.errors import AutomatonError
 from automaton.core.money import Usd
-from automaton.lineage.errands import Payout
+from automaton.lineage.errands import Descent, Payout
 from automaton.lineage.estate import Estate
 from automaton.lineage.hosts import for_each
 from automaton.lineage.locks import attending
@@ -41,6 +41,18 @@ class Taken:
         if payout and payout.micros:
             self.family.append(FromDescendant(member.name, Usd(payout.micros), payout.receipt))
 
+    @contextmanager
+    def own_part(self, core: Core) -> Iterator[None]:
+        """A failure here must not hide what became of the rest of the family."""
+        try:
+            yield
+        except AutomatonError as error:
+            if not (self.family or self.unreached):
+                raise
+            self.unreached.insert(0, f"{core.settings.name} itself: {error}")
+        finally:
+            core.process.nudge()
+
 
 def withdraw(core: Core, to: Address, amount: Usd | None, passphrase: str | None) -> Taken:
     """An amount comes from this agent's wallet. Without one, all that is free in every wallet."""
@@ -57,10 +69,8 @@ def withdraw(core: Core, to: Address, amount: Usd | None, passphrase: str | None
 
     if amount is None:
         taken.unreached = within(core, from_family, [], passphrase=passphrase)
-    try:
+    with taken.own_part(core):
         taken.own = asyncio.run(send_to_owner(open_bank(core, passphrase), to, amount))
-    finally:
-        core.process.nudge()
     if not (taken.own or taken.family or taken.unreached):
         raise AutomatonError("The wallet holds nothing that can be withdrawn now.")
     return taken
@@ -68,14 +78,25 @@ def withdraw(core: Core, to: Address, amount: Usd | None, passphrase: str | None
 
 def retire(core: Core, to: Address | None, passphrase: str | None) -> Taken:
     """Stop all for good and take it all. Safe to run again, for whatever was left."""
-    halt_one(core.home, Control.RETIRED, core.clock)
-    descendants.halt(core.home, Control.RETIRED, core.clock)
+
+    async def name_payee(reach: Reach) -> None:
+        for member in (*reach.own, *reach.members):
+            reach.register.note(member.id, payee=to)
+
+    if Descent.of(core):
+        # First, since a root that sees it retired cleans it up, and would pay its parent.
+        within(core, name_payee, None)
+    try:
+        halt_one(core.home, Control.RETIRED, core.clock, by_name=True)
+    finally:
+        descendants.halt(core.home, Control.RETIRED, core.clock)
     if to:
         # To learn what became of any funding that was on its way to a child.
         with suppress(ChainError):
             asyncio.run(open_bank(core).sync())
     taken = _wind_up(core, lambda reach: reach.own or reach.members, to, passphrase)
-    taken.own = empty(core, to, passphrase)
+    with taken.own_part(core):
+        taken.own = empty(core, to, passphrase)
     return taken
 
 

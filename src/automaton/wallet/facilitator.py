@@ -10,7 +10,7 @@ from automaton.wallet import x402
 from automaton.wallet.authorization import Authorization
 from automaton.wallet.networks import Network
 
-_KEY_VARIABLE = "FACILITATOR_API_KEY"
+KEY_VARIABLE = "FACILITATOR_API_KEY"
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class Facilitator:
         return await self.http.send(Request("GET", f"{self.url}/supported", b"", self._headers()))
 
     def _headers(self) -> dict[str, str]:
-        key = self.home.secret(_KEY_VARIABLE)
+        key = self.home.secret(KEY_VARIABLE)
         return {"authorization": f"Bearer {key}"} if key else {}
 
     async def _ask(
