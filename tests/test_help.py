@@ -1,6 +1,7 @@
 """Every command shows how it is used, and the shell completes it."""
 
 import os
+import re
 import shlex
 import subprocess
 import sys
@@ -8,7 +9,10 @@ from itertools import takewhile
 from pathlib import Path
 
 import pytest
+from typer.main import get_command
+from typer.testing import CliRunner
 
+from automaton.cli.main import application
 from docs.generate import every_command, help_and_examples
 
 COMMANDS = {" ".join(words): command for words, command in every_command()}
@@ -39,6 +43,20 @@ def test_help_keeps_the_lines_of_an_example(owner):
         "fund", "--help"
     )
     assert "Example:" not in owner.do("--help")
+
+
+def test_help_lists_every_command_once_under_a_heading_and_cuts_no_summary(monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    shown = CliRunner().invoke(application(), ["--help"]).output
+    listed = re.findall(r"^  ([a-z][a-z-]*)  +[A-Z]", shown, re.MULTILINE)
+    assert sorted(listed) == sorted({name.split()[0] for name in COMMANDS})
+    assert "\nMoney:\n  fund " in shown and not re.search(r"\w\.\.\.$", shown, re.MULTILINE)
+
+
+@pytest.mark.parametrize("name", get_command(application()).commands)
+def test_a_command_is_found_without_loading_the_others(name):
+    loaded = get_command(application(name)).commands
+    assert name in loaded and len(loaded) < 5
 
 
 def test_installed_completion_works_in_bash(tmp_path):

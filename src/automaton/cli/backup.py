@@ -43,7 +43,7 @@ def backup(
     home: HomeOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Write the whole agent to one encrypted file, also while it runs.
+    """Write the whole agent to one encrypted file. It may be running.
 
     \b
     Example:
@@ -80,7 +80,7 @@ def restore(
     home: HomeOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Bring an agent back from a backup, paused, with its books level with the chain.
+    """Bring an agent back from a backup. It is paused, with its books level with the chain.
 
     \b
     Example:
@@ -114,7 +114,7 @@ def close_order(
     yes: IgnoredYesOption = False,
     home: HomeOption = None,
 ) -> None:
-    """Say what became of an order that was open in a restored backup.
+    """Settle an order that was open in a restored backup.
 
     \b
     Example:

@@ -32,7 +32,7 @@ Name = Annotated[str, typer.Argument(metavar="NAME", help="From `automaton child
 def show_children(
     context: typer.Context, home: HomeOption = None, as_json: JsonOption = False
 ) -> None:
-    """The family tree, with each child's balance, tier, profit and drift from its genesis.
+    """The family tree. Shows each child's balance, tier, profit and drift from its genesis.
 
     \b
     Example:

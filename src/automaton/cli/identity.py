@@ -33,7 +33,7 @@ def identity(
     home: HomeOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """The agent's ERC-8004 identity, what it makes public, and its reputation.
+    """Its public ERC-8004 identity and reputation.
 
     \b
     Example:

@@ -3,35 +3,21 @@
 import atexit
 import gc
 import os
-import re
 import sys
 from importlib import import_module
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from automaton.cli.common import HomeOption, show, show_error
+from automaton.cli.contents import MODULES, InSections
 from automaton.core.errors import AutomatonError, explain
-
-_MODULES = (
-    "supervise",  # It stays in memory beside its agent, with all that was loaded before it.
-    *("watch", "talk", "life", "money", "create", "settings", "wallet", "approvals", "shop"),
-    *("memory", "skills", "soul", "oversight", "secrets", "mcp", "screen", "practice"),
-    *("backup", "importing"),
-    "identity",
-    "family",
-    "web",
-    *("notify", "operating"),
-    "conway",
-    "messages",
-    "fleet",
-)
 
 
 def application(command: str = "") -> typer.Typer:
     """With the module that has `command`, or else with every one."""
     app = typer.Typer(
+        cls=InSections,
         help="An AI agent that pays its own way, within your limits.",
         epilog="`automaton COMMAND --help` shows a command's options, and an example.",
         no_args_is_help=True,
@@ -42,30 +28,9 @@ def application(command: str = "") -> typer.Typer:
         context_settings={"help_option_names": ["-h", "--help"]},
     )
     app.callback()(_options)
-    # The help lists `demo` and `init` first.
-    modules = dict.fromkeys(("create", "life", *_MODULES))
-    groups: list[typer.Typer] = []
-    for name in sorted(modules, key=lambda name: not _shows_example(name, command)):
-        groups.append(import_module(f"automaton.cli.{name}").app)
-        if command in _names(groups[-1]):
-            del groups[:-1]
-            break
-    for commands in groups:
-        app.add_typer(commands)
+    for module in [MODULES[command]] if command in MODULES else dict.fromkeys(MODULES.values()):
+        app.add_typer(import_module(f"automaton.cli.{module}").app)
     return app
-
-
-def _shows_example(module: str, command: str) -> bool:
-    """Tells where to look first, far more cheaply than an import."""
-    example = re.compile(rf"  automaton {re.escape(command)}\s")
-    return bool(
-        example.search(Path(__file__).with_name(f"{module}.py").read_text(encoding="utf-8"))
-    )
-
-
-def _names(commands: typer.Typer) -> list[str | None]:
-    single = [c.name or getattr(c.callback, "__name__", "") for c in commands.registered_commands]
-    return [*single, *(group.name for group in commands.registered_groups)]
 
 
 def _show_version(asked: bool) -> None:

@@ -69,7 +69,7 @@ def autostart(
     home: HomeOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Service files that keep it running across crashes and reboots.
+    """Keep it running across crashes and reboots. Shows or writes the service files.
 
     \b
     Example:

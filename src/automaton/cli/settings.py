@@ -89,7 +89,7 @@ def key(
     variable: Annotated[str, typer.Argument(help="Its usual variable, such as OPENAI_API_KEY.")],
     home: HomeOption = None,
 ) -> None:
-    """Store an API key, read from a hidden prompt or standard input.
+    """Store an API key. It is read from a hidden prompt or standard input.
 
     \b
     Example:

@@ -27,7 +27,7 @@ def supervise(
     start: Annotated[bool, typer.Option("--start", hidden=True)] = False,
     home: HomeOption = None,
 ) -> None:
-    """Keep the agent running in a container, and idle while it is stopped.
+    """Keep it running in a container. While it is stopped, this idles.
 
     \b
     Example:
