@@ -6,6 +6,7 @@ import threading
 from decimal import Decimal
 
 import pytest
+import rlp
 
 from automaton.core.clock import DAY, HOUR, MINUTE
 from automaton.core.database import Database
@@ -13,7 +14,7 @@ from automaton.treasury import transactions
 from automaton.wallet.networks import BASE
 from tests.support.market import HTTP, Relay, new_address
 from tests.support.owner import SharedClock, wait_until
-from tests.support.practice import RunningNetwork
+from tests.support.practice import Anvil, RunningNetwork
 from tests.support.provider import HANG_UP, Raw, call
 from tests.support.registry import SHOUT, Registrant, registrations, unpacked
 
@@ -252,6 +253,65 @@ def test_an_unsent_registration_holds_up_no_withdrawal(agent, node, practice):
     assert '"Register the agent" was displaced' in agent.provider.text_of()
     assert agent.use("register_erc8004").startswith("Registered as agent 0.")
     assert (outcomes(agent), len(registrations(practice))) == (["displaced", "mined"], 1)
+
+
+class Pool:
+    """A node's queue, in which a transaction waits while it offers less than `needed`."""
+
+    def __init__(self, agent):
+        self.agent, self.price, self.needed, self.waiting = agent, 0, 10**9, {}
+
+    def __call__(self, forward, body):
+        asked = json.loads(body)
+        method, params = asked.get("method"), asked.get("params")
+        if method == "eth_gasPrice":
+            return Raw(200, {"result": hex(self.price)})
+        if method == "eth_getTransactionCount" and params[1] == "pending":
+            return Raw(200, {"result": hex(nonce_of(self.agent) + len(self.waiting))})
+        if method != "eth_sendRawTransaction":
+            return forward()
+        nonce, price = map(int.from_bytes, rlp.decode(bytes.fromhex(params[0][2:]))[:2])
+        if nonce in self.waiting and price < 1.1 * self.waiting[nonce][0]:
+            return Raw(200, {"error": {"message": "replacement transaction underpriced"}})
+        if nonce >= nonce_of(self.agent):
+            self.waiting[nonce] = price, forward
+        while self.waiting.get(nonce := nonce_of(self.agent), (0,))[0] >= self.needed:
+            self.waiting.pop(nonce)[1]()
+        return Raw(200, {"result": "0x"})
+
+
+@pytest.mark.parametrize("stuck", ["registration", "withdrawal", "both"])
+def test_a_rise_in_the_price_of_gas_holds_up_no_withdrawal(agent, node, practice, stuck):
+    agent.set(chain__facilitator_url="none")
+    practice.faucet(agent.address, "0", wei=10**16)
+    withdrawal = ("withdraw", "--to", (home := new_address()), "--amount", "5", "--yes")
+    node.meddle = pool = Pool(agent)
+    pool.price = 10**8
+    if stuck != "withdrawal":
+        assert "outcome is unknown" in agent.use("register_erc8004")
+    if stuck != "registration":
+        assert "not confirmed" in agent.attempt(*withdrawal).err
+    assert len(pool.waiting) == 1 + (stuck == "both")
+    pool.price = pool.needed
+    agent.do(*withdrawal)
+    agent.wait(MINUTE)
+    assert (practice.balance(home), agent.wallet, registrations(practice)) == (5, 15, [])
+
+
+@pytest.mark.peer
+def test_a_real_node_lets_a_withdrawal_replace_what_is_stuck(owner, closing):
+    agent, home = owner.join(anvil := closing(Anvil()), "20"), new_address()
+    anvil.faucet(agent.address, "0", wei=10**17)
+    agent.set(chain__facilitator_url="none", treasury__max_gas_daily_eth="0.01")
+    anvil.rpc("evm_setAutomine", False)
+    assert "outcome is unknown" in agent.use("register_erc8004")
+    withdrawal = ("withdraw", "--to", home, "--yes")
+    assert "not confirmed" in agent.attempt(*withdrawal).err
+    anvil.rpc("anvil_setNextBlockBaseFeePerGas", hex(10**11))
+    anvil.mine()
+    agent.attempt(*withdrawal)
+    anvil.mine()
+    assert (anvil.balance(home), registrations(anvil)) == (20, [])
 
 
 def test_a_payment_whose_nonce_a_registration_took_is_signed_anew(agent, node, practice):

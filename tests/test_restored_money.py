@@ -5,12 +5,12 @@ from unittest import mock
 
 import pytest
 
-from automaton.core.clock import MINUTE
+from automaton.core.clock import DAY, MINUTE
 from automaton.core.serving import free_port
 from automaton.shop import front
 from automaton.treasury import survey
 from tests.support.family import Family
-from tests.support.market import Buyer, Relay, new_address
+from tests.support.market import Buyer, Relay, Seller, new_address
 from tests.support.owner import SharedClock
 from tests.support.provider import HANG_UP, Answer, say
 
@@ -42,6 +42,12 @@ def buyer(rich, monkeypatch):
 
 def send(owner, dollars, to=FRIEND):
     return owner.use("transfer_usdc", to_address=to, amount_usd=dollars)
+
+
+def come_back(heir, file):
+    heir.do("restore", file)
+    heir.do("resume")
+    heir.wait(11 * MINUTE)
 
 
 def assert_level(heir):
@@ -98,6 +104,7 @@ def test_later_payments_are_booked_and_not_made_again(rich, heir, file):
     heir.do("resume")
     assert "Nothing new was sent" in send(heir, "2.50")
     assert "You were restored from a backup" in heir.provider.text_of()
+    heir.wait(11 * MINUTE)
     assert send(heir, "1").startswith("Sent")
     assert heir.chain.balance(FRIEND) == Decimal("3.50")
 
@@ -145,9 +152,12 @@ def test_a_family_comes_back_paused_and_resumes_from_its_root(
     found = [(each["name"], each["control"], Decimal(each["wallet"])) for each in agents]
     assert found == [("Ada", "paused", 85), ("Bo", "paused", 13)]
     assert heir.json("report")["by_category"]["transfers"] == "0.000000"
+    assert heir.json("approvals") == []
     family.root = heir
     heir.do("resume")
-    heir.wait(MINUTE)
+    heir.wait(11 * MINUTE)
+    heir.use("fund_child", name="Bo", amount_usd="5", purse="usdc")
+    assert heir.wallet == 85
     assert family["Bo"].home.is_relative_to(heir.home)
     assert (family["Bo"].status["control"], heir.json("approvals")) == ("active", [])
 
@@ -254,3 +264,73 @@ def test_what_left_beyond_the_searched_blocks_freezes_the_wallet(rich, heir, fil
     assert ("1 payment left the wallet: $1.00" in told, "frozen" in told) == (True, True)
     heir.do("reconcile", "--accept")
     assert_level(heir)
+
+
+def test_a_transfer_still_in_flight_at_the_restore_is_not_made_again(rich, heir, file, facilitator):
+    late = []
+    rich.do("backup", file)
+    facilitator.meddle = lambda forward, _: late.append(forward) or HANG_UP
+    assert "outcome is unknown" in send(rich, "3")
+    facilitator.meddle = None
+    heir.do("restore", file)
+    heir.do("resume")
+    assert "may still arrive" in send(heir, "3")
+    heir.do("withdraw", "--amount", "1", "--yes")
+    late[0]()
+    heir.wait(11 * MINUTE)
+    assert "Nothing new was sent" in send(heir, "3")
+    assert (heir.chain.balance(FRIEND), heir.chain.balance(CREATOR)) == (3, 1)
+
+
+def test_a_later_purchase_is_made_again_only_on_the_owners_word(rich, heir, file, closing):
+    seller, other = closing(Seller(rich.chain)), closing(Seller(rich.chain))
+    rich.do("backup", file)
+    rich.use("x402_fetch", url=seller.url)
+    come_back(heir, file)
+    assert "paid after the backup" in heir.use("x402_fetch", url=seller.url)
+    assert "goods" in heir.use("x402_fetch", url=other.url)
+    assert len(seller.signatures) == 1
+    heir.do("approve", "1")
+    heir.settle()
+    assert "goods" in heir.use("x402_fetch", url=seller.url)
+    assert len(seller.signatures) == 3
+
+
+def test_each_later_transfer_is_remembered_for_a_day_after_the_agent_is_told(rich, heir, file):
+    rich.do("backup", file)
+    for dollars in "112":
+        send(rich, dollars)
+    heir.do("restore", file)
+    heir.wait(3 * DAY)
+    heir.do("resume")
+    assert ["Nothing new" in send(heir, "1") for _ in range(3)] == [True, True, False]
+    heir.wait(MINUTE)
+    heir.wait(DAY + MINUTE)
+    assert send(heir, "2").startswith("Sent")
+    assert heir.chain.balance(FRIEND) == 7
+
+
+def test_a_backup_from_before_the_first_reading_repeats_no_payment(owner, heir, practice, file):
+    owner.init("--network", "practice")
+    owner.set(chain__rpc_url=practice.rpc_url, chain__facilitator_url=practice.facilitator_url)
+    owner.set(treasury__payees=FRIEND)
+    owner.do("backup", file)
+    practice.faucet(owner.status["address"], "100")
+    assert send(owner, "3").startswith("Sent")
+    heir.chain = practice
+    come_back(heir, file)
+    assert "could not all be searched" in send(heir, "3")
+    heir.wait(MINUTE)
+    heir.wait(DAY + MINUTE)
+    assert send(heir, "1").startswith("Sent")
+    assert practice.balance(FRIEND) == 4
+
+
+def test_a_long_rest_after_the_restore_casts_no_doubt(rich, heir, file, monkeypatch):
+    rich.do("backup", file)
+    heir.do("restore", file)
+    rich.chain.mine(30)
+    monkeypatch.setattr(survey, "_MOST_BLOCKS_PER_QUERY", 1)
+    heir.do("resume")
+    heir.wait(11 * MINUTE)
+    assert send(heir, "1").startswith("Sent")

@@ -143,6 +143,12 @@ class Approvals:
             if terms.items() <= approval.terms.items():
                 self._move(approval, Standing.DONE, None)
 
+    def void_all(self, why: str) -> None:
+        """Also the copies of descendants' requests. The agent, which waits, is told `why`."""
+        self.expire()
+        for approval in self.live(Standing.PENDING, *_TO_CARRY_OUT):
+            self._move(approval, Standing.DONE, why)
+
     def finish(self, approval: Approval, result: str) -> None:
         self._move(approval, Standing.DONE, f"Your owner approved it. The result:\n{result}")
 

@@ -20,7 +20,7 @@ from automaton.policy.engine import Action, Concern, Denial, Risk, Rule
 from automaton.tools.tool import Context, Effect, Result, tool
 from automaton.treasury.bank import Sent
 from automaton.treasury.gate import Treasury
-from automaton.treasury.payments import Kind, Payment, Spend, State, transfer_intent
+from automaton.treasury.payments import Kind, Payment, Spend, State
 from automaton.treasury.purchases import Purchases, seller_of
 from automaton.wallet.chain import ChainError
 
@@ -52,7 +52,7 @@ async def transfer_usdc(
             amount=amount_usd,
             memo=f"Transfer to {to_address}" + (f' for "{excerpt(reason, 200)}"' if reason else ""),
             payee=to_address,
-            intent=transfer_intent(to_address, amount_usd),
+            intent=f"transfer {to_address} {amount_usd}",
             turn=None if approval else context.turn,
             approval=approval.id if approval else None,
         )

@@ -59,23 +59,29 @@ class Bank:
 
     async def send(self, spend: Spend) -> Sent:
         """A repeat of a wish whose outcome was never learned gets the earlier payment."""
-        intent = spend.intent
-        assert intent
+        assert spend.intent
         connection, payments = await self.sync(), self.treasury.payments
         network = connection.network
-        self._let_lapse(payments.unfinished(network.name, intent))
-        if not connection.facilitator and not payments.unfinished(network.name, intent):
-            await self.gas.affordable_price(connection, spend.kind)
+        self._let_lapse(payments.unfinished(network.name, spend.intent))
+        if not connection.facilitator and not self._earlier(network.name, spend):
+            await self.gas.require_affordable(connection, spend.kind)
         signer = self.wallet.signer(network)
 
         def earlier_or_new() -> tuple[Payment | None, Payment]:
             with self._core.database.transaction():
-                earlier = payments.unfinished(network.name, intent)
+                earlier = self._earlier(network.name, spend)
                 return earlier, earlier or self.treasury.authorize(spend, signer)
 
         earlier, payment = await self.permitted(earlier_or_new)
         trouble = await self.submit(connection, payment)
         return Sent(await self.confirm(payment), earlier is not None, trouble)
+
+    def _earlier(self, network: str, spend: Spend) -> Payment | None:
+        assert spend.intent
+        earlier = self.treasury.payments.unfinished(network, spend.intent)
+        if earlier is None and spend.kind is Kind.TRANSFER:
+            return self.treasury.lost.repeats.twin(network, spend)
+        return earlier
 
     def _let_lapse(self, earlier: Payment | None) -> None:
         """A day after a late arrival became known, the same wish is a new one, such as rent."""

@@ -1,7 +1,8 @@
 """The gate for gas: the cap is checked, and a transaction signed and stored, all at once.
 
-Gas is counted in wei, outside the balance. Every transaction takes the nonce that the node names,
-so one that was never sent holds up no other. Whichever then loses its nonce is signed anew.
+Gas is counted in wei, outside the balance. A transaction that was never sent, or offers less than
+the going price, holds up no other: the next takes its nonce. A payment that loses its nonce is
+signed anew, and of a registry call the agent is told.
 """
 
 from __future__ import annotations
@@ -24,6 +25,8 @@ if TYPE_CHECKING:
 
 # USDC on Base takes up to about 100,000.
 _PAYMENT_GAS = 150_000
+# Times the going price: seldom left waiting, and enough for a node to drop a stuck one for it.
+_BID = 2
 _WEI_PER_ETH = 10**18
 # A node may know that a nonce is spent before it can serve the receipt.
 LONGEST_LAG_SECONDS = 10 * MINUTE
@@ -33,9 +36,12 @@ def eth(wei: int) -> str:
     return f"{(Decimal(wei) / _WEI_PER_ETH).normalize():f}"
 
 
-async def bid(connection: Connection) -> int:
-    """Twice the going price, so that the transaction is not left waiting."""
-    return 2 * await connection.chain.gas_price()
+def _is_held_up(transaction: Transaction, fresh: Fee) -> bool:
+    """By a gap or a stuck transaction before it, or by its own price."""
+    if transaction.outcome is not Outcome.OPEN or transaction.nonce is None:
+        return False
+    outbid = fresh.price > _BID * transaction.price
+    return fresh.nonce < transaction.nonce or (fresh.nonce == transaction.nonce and outbid)
 
 
 class Gas:
@@ -56,37 +62,52 @@ class Gas:
                 f"treasury.max_gas_daily_eth allows {eth(max(cap - spent, 0))} now."
             )
 
+    async def fee_for(self, connection: Connection, gas: int) -> Fee:
+        """At the first place in the wallet's queue that is free, or whose holder is stuck."""
+        chain, address, network = connection.chain, connection.address, connection.network.name
+        going = await chain.gas_price()
+        first = await chain.next_nonce(address, "latest")
+        free = await chain.next_nonce(address, "pending")
+        stuck = (n for n in range(first, free) if self.transactions.best_price(network, n) < going)
+        return Fee(next(stuck, free), gas, _BID * going)
+
     def hold(
-        self, network: str, purpose: Purpose, fee: Fee, sign: Callable[[Fee], tuple[str, str]]
+        self,
+        network: str,
+        purpose: Purpose,
+        fee: Fee,
+        sign: Callable[[Fee], tuple[str, str]],
+        *,
+        instead_of: Transaction | None = None,
     ) -> Transaction:
         """The only place where a transaction is signed. A wish that has one gets that one."""
         with self._core.database.transaction():
-            if earlier := self.transactions.standing(network, purpose.intent):
+            earlier = self.transactions.standing(network, purpose.intent)
+            if earlier and earlier != instead_of:
                 return earlier
             if purpose.capped:
                 self.check_cap(network, fee.most_wei)
-            transaction = self.transactions.add(
-                network, purpose, sign(fee), nonce=fee.nonce, wei=fee.most_wei
-            )
+            transaction = self.transactions.add(network, purpose, sign(fee), fee)
             detail = f"transaction {transaction.hash} on {network}: {purpose.memo}"
             self._core.audit.record("signature", detail)
             return transaction
 
-    async def affordable_price(self, connection: Connection, kind: Kind) -> int:
+    async def require_affordable(
+        self, connection: Connection, kind: Kind, fee: Fee | None = None
+    ) -> None:
         """For submitting a payment."""
-        price = await bid(connection)
+        wei = (fee or await self.fee_for(connection, _PAYMENT_GAS)).most_wei
         if kind is not Kind.WITHDRAWAL:
-            self.check_cap(connection.network.name, price * _PAYMENT_GAS)
-        if await connection.chain.eth_balance(connection.address) < price * _PAYMENT_GAS:
+            self.check_cap(connection.network.name, wei)
+        if await connection.chain.eth_balance(connection.address) < wei:
             raise AutomatonError(
                 f"With no working facilitator the wallet pays its own gas. Send "
-                f"{eth(2 * price * _PAYMENT_GAS)} ETH to {connection.address} on "
+                f"{eth(2 * wei)} ETH to {connection.address} on "
                 f"{connection.network.title}, or set `chain.facilitator_url`."
             )
-        return price
 
     async def submit(self, connection: Connection, signer: Signer, payment: Payment) -> None:
-        """A payment gets one transaction. Submitting it again sends the same bytes."""
+        """Submitting a payment again sends the same bytes, unless those cannot be mined now."""
         purpose = Purpose(
             intent=f"payment {payment.id}",
             memo=f"Submit the {payment.kind} with {payment.receipt}",
@@ -94,11 +115,13 @@ class Gas:
             capped=payment.kind is not Kind.WITHDRAWAL,
         )
         await self.book_fees(connection)
-        if (transaction := self.transactions.standing(payment.network, purpose.intent)) is None:
-            price = await self.affordable_price(connection, payment.kind)
-            fee = Fee(await connection.chain.next_nonce(connection.address), _PAYMENT_GAS, price)
+        transaction = self.transactions.standing(payment.network, purpose.intent)
+        fee = await self.fee_for(connection, _PAYMENT_GAS)
+        if transaction is None or _is_held_up(transaction, fee):
+            await self.require_affordable(connection, payment.kind, fee)
+            # Even if both were mined, the token takes an authorization once.
             sign = partial(signer.sign_submission, payment.authorization, payment.signature)
-            transaction = self.hold(payment.network, purpose, fee, sign)
+            transaction = self.hold(payment.network, purpose, fee, sign, instead_of=transaction)
         await connection.chain.broadcast(transaction.raw)
 
     async def book_fees(self, connection: Connection) -> None:

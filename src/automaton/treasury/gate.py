@@ -107,14 +107,13 @@ class Treasury:
                 raise AutomatonError(f"{spend.payee} is this wallet, the token itself or nobody.")
             if spend.kind not in _RETURNS and (problem := self.funds.wallet_problem()):
                 raise AutomatonError(f"The wallet spends nothing now. {problem}")
-            if spend.kind is Kind.REFUND:
-                self.lost.require_unrefunded(network, spend)
             # The expiry goes by the local clock, and the money stays held until then.
             if (lead := self.funds.readings.of(network).clock_lead) > HOUR:
                 raise AutomatonError(
                     f"This machine's clock is {span(lead)} ahead of the chain's newest block, so "
                     "nothing is signed. Set the clock, or change `chain.rpc_url`."
                 )
+            self.lost.require_none_in_flight(network, spend)
             self.check(spend)
             self._require_approval(spend)
             self._count(spend)
@@ -210,6 +209,8 @@ class Treasury:
         if spend.approval is not None:
             if self.payments.by_approval(spend.approval):
                 raise AutomatonError("That approval has been used, and its payment did not arrive.")
+            if spend.leaves_the_family:
+                self.lost.repeats.allow(self.funds.network, spend)
             return
         network = "allowance" if spend.from_allowance else self.funds.network
         terms = {"amount": spend.amount.decimal, "payee": str(spend.payee), "network": network}
@@ -225,6 +226,8 @@ class Treasury:
 
     def _reason_to_ask(self, spend: Spend) -> str | None:
         limits = self._core.settings.treasury
+        if reason := self.lost.repeats.reason_to_ask(self.funds.network, spend):
+            return reason
         if spend.kind is Kind.TRANSFER or (spend.kind is Kind.CLOUD and not spend.ordered):
             if spend.payee is None:
                 return "it is rented, and bills until it is deleted"

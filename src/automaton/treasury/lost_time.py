@@ -1,7 +1,7 @@
 """The time between a backup and its restoring, of which only the chain has a record.
 
-What left the wallet in it is stored as settled payments, so that the same transfer or refund finds
-the earlier one instead of being signed again.
+What left the wallet in it is stored as settled payments, so that the same wish finds the earlier
+one instead of being signed again. What may still be on its way is waited for.
 """
 
 from __future__ import annotations
@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING
 
 from automaton.core.address import parse_address
 from automaton.core.base import Core
+from automaton.core.clock import span
 from automaton.core.errors import AutomatonError
-from automaton.core.inbox import Reason
 from automaton.core.money import ZERO
 from automaton.core.notices import NoticeKind
 from automaton.core.text import count
@@ -25,11 +25,13 @@ from automaton.treasury.payments import (
     Payments,
     Spend,
     State,
+    found_intent,
     refund_intent,
-    transfer_intent,
 )
 from automaton.treasury.relatives import Relatives
+from automaton.treasury.repeats import Repeats
 from automaton.wallet.authorization import Authorization
+from automaton.wallet.chain import ChainError
 from automaton.wallet.signer import LONGEST_VALIDITY_SECONDS
 
 if TYPE_CHECKING:
@@ -37,6 +39,16 @@ if TYPE_CHECKING:
     from automaton.wallet.chain import Transfer
 
 _MOST_LISTED = 20
+
+
+class MayStillArriveError(ChainError):
+    """It passes, like any other time in which the chain cannot tell."""
+
+    def __init__(self, seconds: float) -> None:
+        super().__init__(
+            "A payment from before the restore may still arrive, so none is signed until all such "
+            f"have expired. Ask again in {span(max(seconds, 0) + 60)}."
+        )
 
 
 @dataclass(frozen=True)
@@ -55,6 +67,7 @@ class LostTime:
         self._database = core.database
         self._funds = funds
         self._payments = payments
+        self.repeats = Repeats(core, payments)
 
     def begin(self, network: str, claims: Iterable[Claim]) -> None:
         """It lasts until all that the agent can have signed before now has expired."""
@@ -65,7 +78,7 @@ class LostTime:
         readings.keep(network, replace(readings.of(network), read_at=0, unreadable=unread))
 
     def is_open(self, network: str) -> bool:
-        return self._database.recall(f"lost:{network}") is not None
+        return self._ends_at(network) is not None
 
     def claims(self, network: str) -> list[Claim]:
         return [Claim(**each) for each in self._database.recall(f"claims:{network}") or []]
@@ -81,25 +94,30 @@ class LostTime:
         self._keep(network, [*others, replace(claim, in_doubt=False)] if waits else others)
         self._core.notices.clear(f"claim:{claim.order}")
 
-    def require_unrefunded(self, network: str, refund: Spend) -> None:
-        for claim in self.claims(network):
-            if refund.intent != refund_intent(claim.order):
-                continue
+    def require_none_in_flight(self, network: str, spend: Spend) -> None:
+        """A thought is always a new one, and what the owner orders is their own word."""
+        if spend.kind is Kind.REFUND:
+            claims = (c for c in self.claims(network) if spend.intent == refund_intent(c.order))
+            if (claim := next(claims, None)) is None:
+                return
             if claim.in_doubt:
                 raise AutomatonError(f"Order {claim.order} waits for `automaton close-order`.")
-            if self.is_open(network):
-                raise AutomatonError(
-                    f"A refund of order {claim.order} from before the restore may still arrive, "
-                    "so none is signed in the ten minutes after it."
-                )
+        elif spend.kind in (Kind.THOUGHT, Kind.WITHDRAWAL) or spend.ordered:
+            return
+        if (ends_at := self._ends_at(network)) is not None:
+            raise MayStillArriveError(ends_at - self._core.clock.now())
 
     def book(self, network: str, found: Survey) -> None:
         """Call it once the known payments in `found` are settled."""
-        if (ends_at := self._database.recall(f"lost:{network}")) is None:
+        self.repeats.let_lapse(network)
+        if (ends_at := self._ends_at(network)) is None:
             return
-        if adopted := [self._adopt(network, transfer) for transfer in found.departures]:
-            self._announce(network, adopted)
-        if found.unseen:
+        adopted = [self._adopt(network, transfer) for transfer in found.departures]
+        # A later reading starts after the restore, so its first blocks hold all that was in flight.
+        blind = not found.all_searched and not self._funds.readings.of(network).read_at
+        if adopted or blind:
+            self._announce(network, adopted, found.block.number, blind)
+        if blind or found.unseen:
             # A refund may be among the logs that were not read.
             self._keep(network, [replace(claim, in_doubt=True) for claim in self.claims(network)])
         if found.block.timestamp > ends_at:
@@ -114,6 +132,10 @@ class LostTime:
                 self.decide(network, claim, refund=False)
             elif sale.state is State.SETTLED and claim.in_doubt:
                 self._ask_about(claim, sale)
+
+    def _ends_at(self, network: str) -> float | None:
+        ends_at: float | None = self._database.recall(f"lost:{network}")
+        return ends_at
 
     def _adopt(self, network: str, transfer: Transfer) -> Payment:
         spend = self._explain(network, transfer)
@@ -152,23 +174,27 @@ class LostTime:
             kind, account, memo = Kind.TRANSFER, accounts.TO_CHILDREN, f"Funding of {payee}"
         else:
             kind, account, memo = Kind.TRANSFER, accounts.TRANSFERS, f"Payment to {payee}"
-        intent = transfer_intent(payee, amount)
+        intent = found_intent(payee, amount)
         return Spend(kind, accounts.on(network, account), amount, memo, payee, intent)
 
-    def _announce(self, network: str, found: list[Payment]) -> None:
-        total = sum((payment.amount for payment in found), ZERO)
-        lines = [f"After the backup, {count(len(found), 'payment')} left the wallet: {total}."]
-        lines += [f"{each.amount}: {each.memo}" for each in found[:_MOST_LISTED]]
-        if len(found) > _MOST_LISTED:
-            lines.append("The ledger has the rest.")
-        text = "\n".join(lines)
-        self._core.inbox.post(
-            Reason.NEWS, f"You were restored from a backup. {text}\nDo not make them again."
-        )
-        text += "\nIf one is not the agent's or yours, someone else has the key: withdraw now."
-        if self._funds.books.net(accounts.wallet(network)) == ZERO:
-            text += "\nThey emptied the wallet. If you had retired the agent, retire it again."
-        self._core.notices.tell(NoticeKind.MONEY, text)
+    def _announce(self, network: str, adopted: list[Payment], block: int, blind: bool) -> None:
+        lines = _listed(adopted)
+        if blind:
+            lines.append(
+                "The blocks since the backup could not all be searched, so for a day each "
+                "transfer and purchase waits for approval."
+            )
+        news = "\n".join([*lines, "Do not pay for anything twice."])
+        self.repeats.warn(network, news, block=block, blind=blind)
+        if adopted:
+            lines.append(
+                "If one is not the agent's or yours, someone else has the key: withdraw now."
+            )
+            if self._funds.books.net(accounts.wallet(network)) == ZERO:
+                lines.append(
+                    "They emptied the wallet. If you had retired the agent, retire it again."
+                )
+        self._core.notices.tell(NoticeKind.MONEY, "\n".join(lines))
 
     def _ask_about(self, claim: Claim, sale: Payment) -> None:
         self._core.notices.tell(
@@ -181,3 +207,14 @@ class LostTime:
 
     def _keep(self, network: str, claims: Iterable[Claim]) -> None:
         self._database.keep(f"claims:{network}", [asdict(claim) for claim in claims] or None)
+
+
+def _listed(found: list[Payment]) -> list[str]:
+    if not found:
+        return []
+    total = sum((payment.amount for payment in found), ZERO)
+    return [
+        f"After the backup, {count(len(found), 'payment')} left the wallet: {total}.",
+        *(f"{each.amount}: {each.memo}" for each in found[:_MOST_LISTED]),
+        *["The ledger has the rest."] * (len(found) > _MOST_LISTED),
+    ]

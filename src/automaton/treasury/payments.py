@@ -133,8 +133,9 @@ class Payment:
         return f"nonce {self.authorization.nonce}{where}"
 
 
-def transfer_intent(payee: Address, amount: Usd) -> str:
-    return f"transfer {payee} {amount}"
+def found_intent(payee: Address, amount: Usd) -> str:
+    """Of a payment that only the chain knew of, after a restore."""
+    return f"found {payee} {amount.micros}"
 
 
 def refund_intent(order: int) -> str:
@@ -199,6 +200,15 @@ class Payments:
         if not last or last[0].concluded or (last[0].state is State.VOID and not last[0].reply):
             return None
         return last[0]
+
+    def found(self, network: str, payee: Address, amount: Usd) -> Payment | None:
+        """The first of these that no wish has claimed."""
+        intent = f"{network} {found_intent(payee, amount)}"
+        return next(iter(self._select("intent = ? AND NOT concluded LIMIT 1", intent)), None)
+
+    def conclude_all_found(self, network: str) -> None:
+        sql = "UPDATE payments SET concluded = true WHERE intent GLOB ?"
+        self._database.run(sql, f"{network} found *")
 
     def distrusted(self, seller: str) -> bool:
         """Whether too many of its recent payments brought nothing back."""

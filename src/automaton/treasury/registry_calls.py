@@ -9,7 +9,7 @@ from automaton.core.clock import DAY
 from automaton.core.errors import AutomatonError
 from automaton.core.http import NoReplyError, Request
 from automaton.treasury.bank import BLOCK_SECONDS, Bank
-from automaton.treasury.gas import bid, eth
+from automaton.treasury.gas import eth
 from automaton.treasury.transactions import Outcome, Purpose, Transaction
 from automaton.wallet.chain import ChainError
 from automaton.wallet.connection import Connection
@@ -67,16 +67,16 @@ class RegistryCalls:
         chain, network, address = connection.chain, connection.network, connection.address
         needed = await chain.estimate_gas(call.on(network) | {"from": address})
         # The registry may have changed a little by the time that the transaction is mined.
-        gas, price = needed + needed // 4, await bid(connection)
-        self._bank.gas.check_cap(network.name, gas * price)
-        if network.is_local and await chain.eth_balance(address) < gas * price:
-            await self._draw_from_faucet(connection, gas * price)
-        if await chain.eth_balance(address) < gas * price:
+        fee = await self._bank.gas.fee_for(connection, needed + needed // 4)
+        self._bank.gas.check_cap(network.name, fee.most_wei)
+        if network.is_local and await chain.eth_balance(address) < fee.most_wei:
+            await self._draw_from_faucet(connection, fee.most_wei)
+        if await chain.eth_balance(address) < fee.most_wei:
             raise AutomatonError(
                 f"This costs gas, and the wallet has too little ETH. Its owner can send "
-                f"{eth(2 * gas * price)} ETH to {address} on {network.title}."
+                f"{eth(2 * fee.most_wei)} ETH to {address} on {network.title}."
             )
-        return Fee(await chain.next_nonce(address), gas, price)
+        return fee
 
     async def _draw_from_faucet(self, connection: Connection, wei: int) -> None:
         wish = {"address": connection.address, "wei": str(wei)}

@@ -29,6 +29,7 @@ class Survey:
     deposits: list[Transfer] = field(default_factory=list)
     departures: list[Transfer] = field(default_factory=list)
     """Money that left by no payment of the books'."""
+    all_searched: bool = True
     unseen: Usd = ZERO
     """The net change in blocks whose logs were not read."""
     adds_up: bool = True
@@ -70,7 +71,8 @@ async def survey(
     mine = me.lower()
     logged = sum((t.amount if t.recipient == mine else -t.amount for t in transfers), ZERO)
     gap = found.balance - Usd(reading.block_micros) - logged
-    if last is None or end < block.number:
+    found.all_searched = last is not None and end >= block.number
+    if not found.all_searched:
         found.unseen = gap
     found.adds_up = gap == found.unseen
     await _match(found, connection, waiting, transfers, uses, thorough=afresh)

@@ -5,6 +5,7 @@ from enum import StrEnum
 
 from automaton.core.clock import Clock
 from automaton.core.database import Database, Row
+from automaton.wallet.signer import Fee
 
 _MIGRATIONS = [
     """
@@ -47,6 +48,7 @@ _MIGRATIONS = [
     CREATE INDEX gas_by_nonce ON gas (network, nonce);
     CREATE INDEX gas_open ON gas (network) WHERE outcome = 'open';
     """,
+    "ALTER TABLE gas ADD COLUMN price INTEGER NOT NULL DEFAULT 0;",
 ]
 
 
@@ -78,6 +80,8 @@ class Transaction:
     memo: str
     is_payment: bool
     nonce: int | None
+    price: int
+    """Offered for each unit of gas."""
     raw: str
     hash: str
     outcome: Outcome
@@ -95,9 +99,7 @@ class Transactions:
         self._database = database
         self._clock = clock
 
-    def add(
-        self, network: str, purpose: Purpose, signed: tuple[str, str], *, nonce: int, wei: int
-    ) -> Transaction:
+    def add(self, network: str, purpose: Purpose, signed: tuple[str, str], fee: Fee) -> Transaction:
         """Takes the intent over from an earlier transaction."""
         self.forget(network, purpose.intent)
         raw, transaction_hash = signed
@@ -108,10 +110,11 @@ class Transactions:
             intent=purpose.intent,
             memo=purpose.memo,
             is_payment=purpose.is_payment,
-            nonce=nonce,
+            nonce=fee.nonce,
+            price=fee.price,
             raw_transaction=raw,
             transaction_hash=transaction_hash,
-            held_wei=wei,
+            held_wei=fee.most_wei,
         )
         return self.get(row_id)
 
@@ -138,6 +141,11 @@ class Transactions:
 
     def latest(self, network: str, most: int) -> list[Transaction]:
         return self._select("network = ? ORDER BY at DESC, id DESC LIMIT ?", network, most)
+
+    def best_price(self, network: str, nonce: int) -> int:
+        """The most that was offered under this nonce."""
+        sql = "SELECT max(price) FROM gas WHERE network = ? AND nonce = ?"
+        return self._database.value(sql, network, nonce) or 0
 
     def lost_its_nonce(self, transaction: Transaction) -> bool:
         condition = "network = ? AND nonce = ? AND id != ? AND outcome IN ('mined', 'reverted')"
@@ -167,6 +175,7 @@ def _transaction(row: Row) -> Transaction:
         memo=row["memo"],
         is_payment=bool(row["is_payment"]),
         nonce=row["nonce"],
+        price=row["price"],
         raw=row["raw_transaction"],
         hash=row["transaction_hash"],
         outcome=Outcome(row["outcome"]),

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 from automaton.core.address import Address
 from automaton.core.errors import AutomatonError
@@ -114,9 +114,9 @@ class Chain:
     async def gas_price(self) -> int:
         return await self._ask(_number, "eth_gasPrice")
 
-    async def next_nonce(self, address: Address, block: int | None = None) -> int:
-        """Without a `block`, counting the transactions that wait at the node."""
-        when = "pending" if block is None else hex(block)
+    async def next_nonce(self, address: Address, block: int | Literal["latest", "pending"]) -> int:
+        """`pending` also counts the transactions that wait at the node."""
+        when = hex(block) if isinstance(block, int) else block
         return await self._ask(_number, "eth_getTransactionCount", address, when)
 
     async def estimate_gas(self, call: dict[str, str]) -> int:

@@ -13,14 +13,17 @@ from automaton.core.home import Home
 from automaton.core.money import Usd
 from automaton.mind.journal import Journal
 from automaton.owner.wallet import open_bank
-from automaton.policy.approvals import Approvals, Standing
+from automaton.policy.approvals import Approvals
 from automaton.shop.orders import Order, Orders, Stage
 from automaton.shop.settlement import Settlement
+from automaton.social.messages.mail import Mail
 from automaton.treasury.bank import Bank
 from automaton.treasury.gate import Treasury
 from automaton.treasury.lost_time import Claim
 from automaton.wallet.chain import ChainError
 from automaton.wallet.keys import Keyring
+
+_VOID = "It is void, since you were restored from a backup. It may have been carried out before."
 
 
 @dataclass(frozen=True)
@@ -42,12 +45,13 @@ def make_safe(core: Core, taken_at: float) -> None:
     treasury, keyring = Treasury(core), Keyring(core)
     with core.database.transaction():
         treasury.recover()
-        _void_approvals(core)
+        Approvals(core).void_all(_VOID)
+        Mail(core.database, core.clock).note_gap()
         _doubt_calls(core)
         claims = _suspend_orders(core, treasury)
         for network in keyring.addresses():
             keyring.mark_backed_up(network)
-            if treasury.funds.readings.of(network).block is not None:
+            if network != "none":
                 treasury.lost.begin(network, claims.get(network, []))
         core.audit.record("owner", f"restored from a backup of {minute(taken_at)}")
 
@@ -105,14 +109,6 @@ async def _close(core: Core, bank: Bank, number: int, refund: bool) -> None:
             "owner", f"order {number} is {'owed a refund' if refund else 'delivered'}"
         )
     await Settlement(core, bank).close_orders()
-
-
-def _void_approvals(core: Core) -> None:
-    approvals = Approvals(core)
-    approvals.expire()
-    for approval in approvals.live(Standing.UNDER_WAY):
-        approvals.finish(approval, "Unknown, since you were restored from a backup. Check first.")
-    approvals.drop_requests_for({})
 
 
 def _doubt_calls(core: Core) -> None:

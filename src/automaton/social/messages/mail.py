@@ -98,6 +98,13 @@ class Mail:
             self._database.run("DELETE FROM mail WHERE at < ?", piece.at - KEPT_DAYS * DAY)
             return replace(piece, id=self._database.insert("mail", **columns))
 
+    def note_gap(self) -> None:
+        """Until now the same key lived elsewhere, and took messages that are not remembered."""
+        self._database.keep("mail_gap_until", int(self._clock.now()))
+
+    def may_have_forgotten(self, signed_at: float) -> bool:
+        return bool(signed_at < (self._database.recall("mail_gap_until") or 0))
+
     def change(self, piece: Piece, **columns: Any) -> Piece:
         self._database.update("mail", piece.id, **columns)
         return replace(piece, **columns)
@@ -142,6 +149,12 @@ class Mail:
         if marked:
             return self._first("peer = ? AND NOT incoming AND letter_id = ?", peer, letter.re)
         return self._first("peer = ? AND NOT incoming AND round ORDER BY id DESC", peer)
+
+    def round_with(self, peer: Address, *, within: float) -> int:
+        """Of our latest message to `peer`, if that is so recent."""
+        since = self._clock.now() - within
+        piece = self._first("peer = ? AND NOT incoming AND at > ? ORDER BY id DESC", peer, since)
+        return piece.round if piece else 0
 
     def round_of(self, inbox_id: int) -> int:
         return self._database.value("SELECT round FROM mail WHERE inbox_id = ?", inbox_id) or 0
