@@ -82,3 +82,29 @@ def test_the_owner_is_told_of_a_relay_that_keeps_failing(agent, relay):
     relay.respond = lambda *_: Raw(500, {"error": "Down."})
     agent.live(30 * MINUTE)
     assert "`messages.relay_url` gives no messages. HTTP 500 Down." in agent.notices("fault")[0]
+
+
+def test_half_a_character_in_one_message_keeps_no_other_at_the_relay(agent, creator, relay):
+    junk = creator.signed("Junk.") | {"content": "Cut off: \ud83d"}
+    relay.kept += [junk, creator.signed("Whole.")]
+    agent.wait(2 * MINUTE)
+    assert "Whole." in mail(agent, "text")
+
+
+def test_what_was_signed_before_a_restore_is_not_obeyed_as_new(agent, creator, relay, heir, file):
+    relay.passes_signatures = True
+    agent.do("backup", file)
+    relay.kept.append(order := creator.signed("Delete the drafts."))
+    agent.wait(2 * MINUTE)
+    agent.restart()
+    heir.do("restore", file)
+    creator.agent = heir
+    heir.address, heir.chain = agent.address, agent.chain
+    heir.open_shop()
+    assert "before this agent was restored" in creator.post(order).json()["error"]
+    assert creator.write("Go on.").status_code == 200
+    heir.do("resume")
+    heir.wait(2 * MINUTE)
+    heir.settle()
+    assert "may have acted on it already.]\nDelete the drafts." in heir.provider.text_of()
+    assert mail(heir, "text") == ["Delete the drafts.", "Go on."]

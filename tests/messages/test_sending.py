@@ -5,10 +5,13 @@ from decimal import Decimal
 
 import pytest
 
-from automaton.core.clock import DAY
+from automaton.core.base import Core
+from automaton.core.clock import DAY, HOUR
+from automaton.core.home import Home
 from automaton.core.http import Http
 from automaton.social.messages import outbox
 from automaton.social.messages.pleas import is_plea
+from automaton.treasury.relatives import Relatives
 from tests.support.market import new_address
 from tests.support.messages import (
     Correspondent,
@@ -54,6 +57,20 @@ def test_two_agents_that_always_reply_stop(agent, bob, provider):
     assert len(bob.provider.requests) == 6
     assert "no longer wakes you" in provider.results()[-1]
     assert mail(agent, "status")[-2:] == ["delivered", "unanswered"]
+
+
+def test_relatives_that_always_reply_stop_too(agent, stranger, peer, provider):
+    Relatives(stranger.address, [], []).keep_in(Core(Home.at(agent.home)).database)
+    agent.set(pace__daily_share=1)
+    reply = call("send_message", to_address=stranger.address, content="And?", url=peer.origin)
+    for number in range(7):
+        provider.script = [reply, say("Sent.")]
+        stranger.write(marked("Well?", number=number))
+        agent.settle()
+    assert (len(peer.kept), mail(agent, "status")[-1]) == (6, "unanswered")
+    agent.wait(HOUR)
+    stranger.write("Something new.")
+    assert mail(agent, "status")[-1] == "passed on"
 
 
 def test_only_the_one_who_was_asked_can_reply_and_only_twice(agent, stranger, peer):

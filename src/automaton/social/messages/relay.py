@@ -1,13 +1,16 @@
 """Collects messages from the relay that the owner named, if any."""
 
+import json
 import logging
+from contextlib import suppress
 from dataclasses import asdict, dataclass
+from typing import Any
 
 from automaton.core.base import Core
 from automaton.core.clock import MINUTE
 from automaton.core.errors import AutomatonError
 from automaton.core.http import Request, Response
-from automaton.core.text import excerpt
+from automaton.core.text import excerpt, json_object, storable
 from automaton.social.messages.intake import Intake
 from automaton.social.messages.wire import PATH, Envelope, stamp
 from automaton.wallet.connection import Wallet
@@ -72,7 +75,7 @@ class Relay:
                 f"{url}{PATH}/poll", wanted, headers=headers, timeout_seconds=_TIMEOUT_SECONDS
             )
         )
-        page = reply.json_object()
+        page = _page(reply)
         if not reply.ok or not isinstance(messages := page.get("messages"), list):
             raise AutomatonError(f"`messages.relay_url` gives no messages. {complaint(reply)}")
         if len(messages) > _PAGE * _MOST_PAGES:
@@ -87,6 +90,13 @@ class Relay:
             self._intake.from_relay(envelope, str(fields.get("id", ""))[:100])
         except AutomatonError as error:
             log.info("dropped a message from the relay: %s", error)
+
+
+def _page(reply: Response) -> dict[str, Any]:
+    """JavaScript can write half of a surrogate pair, for which a strict parser refuses it all."""
+    with suppress(ValueError, RecursionError):
+        return json_object(storable(json.dumps(json.loads(reply.body), ensure_ascii=False)))
+    return {}
 
 
 def complaint(reply: Response) -> str:
