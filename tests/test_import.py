@@ -1,6 +1,7 @@
 """Moving in from the TypeScript original."""
 
 import json
+import os
 import shutil
 from decimal import Decimal
 
@@ -217,3 +218,18 @@ def test_other_commands_point_to_it_and_no_home_is_overwritten(owner, original, 
     assert contents(original.root) == before
     assert "never overwritten" in owner.init().attempt("import", original.root).err
     assert "no automaton.json" in owner.attempt("import", owner.home).err
+
+
+def test_a_schedule_comes_although_the_locale_cannot_spell_its_name(owner, original):
+    original.add("heartbeat_entries", name="Übersicht", schedule="0 8 * * *", task="Grüßen")
+    ascii_only = os.environ | {"LC_ALL": "C", "PYTHONCOERCECLOCALE": "0", "PYTHONUTF8": "0"}
+    process = owner.start("import", original.root, env=ascii_only)
+    assert (process.communicate()[1], process.returncode) == ("", 0)
+    assert "Grüßen".encode() in b"".join(contents(owner.home / "self/schedules").values())
+
+
+def test_a_key_in_the_genesis_is_masked_too(owner, original):
+    told = f"Your key is {original.key}."
+    original.configure(genesisPrompt=told, creatorMessage=told)
+    owner.do("import", original.root)
+    assert original.key[2:] not in owner.do("config", "list", "--json")

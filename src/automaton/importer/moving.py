@@ -26,6 +26,7 @@ from automaton.owner import creation
 from automaton.owner.staging import move, parts_of, staged
 from automaton.owner.wallet import open_bank
 from automaton.social.identity import record
+from automaton.social.messages.mail import Mail
 from automaton.wallet.chain import ChainError
 from automaton.wallet.networks import BASE
 
@@ -115,6 +116,7 @@ def _furnish(core: Core, original: Original, choices: Choices, manifest: Manifes
         _keep_identity(core, tables, manifest)
         translation.name_the_rest()
         name_leftovers(original, tables, manifest)
+    Mail(core.database, core.clock).note_gap()
     core.audit.record("owner", f"imported the agent from {original.root}")
 
 

@@ -16,9 +16,10 @@ from automaton.importer.tables import Tables
 from automaton.persona.change_log import Author
 from automaton.persona.changes import Changes
 from automaton.persona.definitions import ScheduleDefinition
-from automaton.persona.folder import folded
+from automaton.persona.folder import folded, is_plain_path
 from automaton.tools.schedule_files import MOST_SCHEDULES, schedule_path
 
+_MOST_NAME_CHARACTERS = 48
 # As reminders they would wake the model every few minutes, for work that needs no thought.
 _HOUSEKEEPING = (
     *("heartbeat_ping", "check_credits", "check_usdc_balance", "check_for_updates"),
@@ -68,9 +69,11 @@ def _written(original: Original, path: Path) -> list[Fields]:
 
 
 def _free_path(name: str, taken: dict[str, str]) -> str:
-    plain = re.sub(r"[^\w -]+", "-", name)[:48].strip(" -")
+    plain = re.sub(r"[^\w -]+", "-", name)[:_MOST_NAME_CHARACTERS].strip(" -")
     if not plain:
         raise AutomatonError("it has no name")
+    if not is_plain_path(plain):
+        plain = plain.encode("punycode").decode()[:_MOST_NAME_CHARACTERS]
     if folded(path := schedule_path(plain)) in map(folded, taken):
         raise AutomatonError("its name is too like another's")
     if len(taken) == MOST_SCHEDULES:

@@ -55,13 +55,13 @@ def blueprint_of(original: Original, choices: Choices) -> Blueprint:
         base_url = base_url or f"{ollama}/v1"
     return Blueprint(
         name=" ".join(config.text("name").split()),
-        genesis=config.text("genesisPrompt"),
+        genesis=original.masked(config.text("genesisPrompt")),
         model=main,
         cheap_model=cheap,
         cheapest_model=cheapest,
         base_url=base_url,
         budget=choices.budget,
-        message=config.text("creatorMessage") or None,
+        message=original.masked(config.text("creatorMessage")) or None,
         network="base",
         creator=config.text("creatorAddress") or None,
         passphrase=choices.passphrase,

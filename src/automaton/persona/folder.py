@@ -149,9 +149,16 @@ def _is_plain(name: str) -> bool:
         name.strip(". ") != ""
         and "\\" not in name
         and name.isprintable()
-        and len(name.encode()) <= _MOST_NAME_BYTES
+        and _fits_the_file_system(name)
         and not _RESERVED.fullmatch(folded(name))
     )
+
+
+def _fits_the_file_system(name: str) -> bool:
+    try:
+        return len(os.fsencode(name)) <= _MOST_NAME_BYTES
+    except UnicodeEncodeError:  # Under a locale that is not UTF-8.
+        return False
 
 
 def _is_kept(facts: os.stat_result) -> bool:
