@@ -136,7 +136,8 @@ class Internet:
             value = chain.balance("0x" + data[-40:], block) if is_balance else 0
             result = hex(value if is_balance else chain.used("0x" + data[-64:], block))
         else:
-            result = {"eth_gasPrice": "0x1", "eth_getBalance": "0x0"}[method]
+            no_gas = {"eth_getBalance": "0x0", "eth_getTransactionCount": "0x0"}
+            result = {"eth_gasPrice": "0x1", **no_gas}[method]
         return _json(200, {"result": result})
 
     def _settle(self, signed):

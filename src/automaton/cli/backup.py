@@ -102,8 +102,8 @@ def restore(
     show(
         "\nIts approvals are void. Its limits and allowance are as they were then: take back what "
         "it has\nthought away since with `automaton fund --take USD`. Make sure that no other copy "
-        "of it runs\nbefore `automaton resume`. For ten minutes it makes no transfer or purchase, in "
-        "case one from\nbefore is still on its way."
+        "of it runs\nbefore `automaton resume`. For ten minutes it makes no transfer or purchase, "
+        "in case one from\nbefore is still on its way."
     )
 
 
