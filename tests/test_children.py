@@ -189,6 +189,7 @@ def test_cleaning_up_returns_what_is_left_and_frees_the_place(family_of):
     assert "is cleaned up" in ada.use("clean_up_child", name="Bo")
     assert family.statuses() == {"Bo": "cleaned_up", "Cy": "cleaned_up"}
     assert (bo.balance, bo.status["control"], bo.workspace.exists()) == (0, "retired", False)
+    assert "being cleaned up" not in ada.do("children")
     assert "intact" in bo.do("audit", "--verify").lower()
     assert family.allowance_accounted_for() == 200
     assert ada.json("report")["deposits"] == "200.000000"
@@ -403,12 +404,16 @@ def test_an_idle_child_thinks_no_more_than_the_back_off_allows(family_of):
     assert (family.statuses(), bo.status["control"]) == ({"Bo": "healthy"}, "active")
 
 
-def test_only_legal_transitions_are_recorded(family_of):
+def test_only_legal_transitions_are_recorded_and_not_without_end(family_of):
     family = family_of("Bo")
     register, bo = Register(Core(Home(family.root.home))), family.recorded("Bo").id
     for stage in set(Stage) - {Stage.UNHEALTHY, Stage.STOPPED}:
         with pytest.raises(AssertionError, match="cannot go from healthy"):
             register.move(bo, stage)
+    for stage in [Stage.UNHEALTHY, Stage.HEALTHY] * 120 + [Stage.STOPPED]:
+        register.move(bo, stage)
+    stages = family.stages("Bo")
+    assert (stages[:6], len(stages), stages[-1]) == (BIRTH, 220, "stopped")
 
 
 def test_an_errand_does_nothing_to_an_agent_that_is_nobodys_child(ada):

@@ -2,11 +2,13 @@
 
 from dataclasses import replace
 from decimal import Decimal
+from unittest import mock
 
 import pytest
 
 from automaton.core.clock import HOUR
 from automaton.owner import descendants
+from automaton.treasury.bank import Bank
 from automaton.wallet import networks
 from tests.support.family import Family
 
@@ -57,7 +59,11 @@ def test_a_child_that_cannot_ask_the_root_sends_nothing(family, practice, monkey
 
 def test_usdc_that_comes_back_is_no_deposit_and_the_key_stays(family, practice):
     ada, bo = family.root, family["Bo"]
-    ada.do("children", "clean-up", "Bo", "--yes")
+    with mock.patch.object(Bank, "confirm", mock.AsyncMock(side_effect=lambda payment: payment)):
+        assert "outcome is unknown" in ada.use(
+            "fund_child", name="Bo", amount_usd="1", purse="usdc"
+        )
+    assert "Bo returned $11.00 of USDC" in ada.do("children", "clean-up", "Bo", "--yes")
     ada.wait(60)
     assert (practice.balance(ada.address), ada.wallet) == (100, 100)
     report = ada.json("report")

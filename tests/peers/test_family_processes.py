@@ -68,7 +68,7 @@ def test_a_child_sells_is_found_and_rated_and_all_money_returns_to_the_owner(
     buyer.set(name="Cleo")
     scripts["Ada"] = [call("spawn_child", name="Bo", genesis="Sell shouts.", amount_usd="5")]
     scripts["Bo"] = sell_and_register()
-    root = ada.start("run", stdout=subprocess.DEVNULL)
+    root = ada.start("run", stdout=closing((tmp_path / "printed").open("w")))
     ada.do("say", "Have a child.")
     [request] = wait_until(lambda: ada.json("approvals"))
     ada.do("approve", request["id"])
@@ -89,6 +89,10 @@ def test_a_child_sells_is_found_and_rated_and_all_money_returns_to_the_owner(
 
     ada.do("retire", "--to", OWNER, "--yes")
     assert root.wait(20) == 0
+    # What a child tells its owner is printed once, and none of its own log.
+    printed = (tmp_path / "printed").read_text()
+    assert printed.count("From the child Bo: A deposit of $3.00") == 1
+    assert "was critical" not in printed
     wait_until(lambda: processes_in(tmp_path) == [])
     assert practice.balance(OWNER) == Decimal("100.25")
     assert [practice.balance(each.status["address"]) for each in (ada, bo)] == [0, 0]

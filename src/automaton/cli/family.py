@@ -97,8 +97,10 @@ def clean_up(name: Name, yes: YesOption = False, home: HomeOption = None) -> Non
     core = open_core(home)
     confirm(f"End {name} and its descendants for good, and delete their workspaces?", yes=yes)
     taken = withdrawals.clean_up(core, name, passphrase_for(core))
+    for each in taken.family:
+        show(f"{each.name} returned {each.amount} of USDC ({each.receipt}).")
     descendants.require_reached(f"{name} is being cleaned up", taken.unreached)
-    show(f"{name} is cleaned up.")
+    show(f"{name} is cleaned up, and what it had left is back with its parent.")
 
 
 @app.command(hidden=True)

@@ -13,6 +13,7 @@ from automaton.cli.wording import STYLES
 from automaton.core.base import Core
 from automaton.core.errors import AutomatonError
 from automaton.core.text import printable, storable
+from automaton.lineage.local import in_a_childs_home
 from automaton.owner import views
 from automaton.owner.redaction import known_secrets, without_secrets
 from automaton.owner.wording import next_wake, runway
@@ -24,6 +25,7 @@ _IDLE_REFRESH_SECONDS = 10
 @contextmanager
 def logging_to(handler: logging.Handler) -> Iterator[None]:
     logger = logging.getLogger("automaton")
+    handler.addFilter(lambda _: not in_a_childs_home.get())
     logger.addHandler(handler)
     try:
         yield

@@ -1,6 +1,7 @@
 """What the agent and its runtime tell the owner."""
 
 import logging
+from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
@@ -12,6 +13,7 @@ from automaton.core.text import storable
 
 log = logging.getLogger(__name__)
 
+_MOST_CAUGHT_UP = 200
 _MIGRATIONS = [
     """
     CREATE TABLE notices (
@@ -59,6 +61,8 @@ class Notices:
         database.migrate("notices", _MIGRATIONS)
         self._database = database
         self._clock = clock
+        self._logged: deque[int | None] = deque(maxlen=_MOST_CAUGHT_UP)
+        self._caught_up_to: int | None = None
         self.on_told: Callable[[], None] = lambda: None
         """Called inside the teller's transaction, so it may only set off later work."""
 
@@ -71,11 +75,17 @@ class Notices:
             *(self._clock.now(), kind, storable(text), standing, wake),
         )
         if told.rowcount:
-            routine = kind in (NoticeKind.MESSAGE, NoticeKind.DIGEST)
-            level = logging.INFO if routine else logging.WARNING
-            facts = {"event": "notice", "notice": told.lastrowid, "kind": kind}
-            log.log(level, "%s: %s", kind, text, extra={"facts": facts})
+            self._log(told.lastrowid, kind, text)
             self.on_told()
+
+    def log_those_told_elsewhere(self) -> None:
+        """Since the last call. A child on this machine writes its own in here."""
+        if self._caught_up_to is None:
+            self._caught_up_to = self.newest_id()
+        for notice in self.after(self._caught_up_to, _MOST_CAUGHT_UP):
+            self._caught_up_to = notice.id
+            if notice.id not in self._logged:
+                self._log(notice.id, notice.kind, notice.text)
 
     def clear(self, standing: str) -> None:
         """Clears `standing` and its refinements, such as `model:quota` under `model`."""
@@ -105,6 +115,13 @@ class Notices:
         if kind:
             return self._select(f"kind = ? AND {page}", kind, before, most)[::-1]
         return self._select(page, before, most)[::-1]
+
+    def _log(self, notice_id: int | None, kind: NoticeKind, text: str) -> None:
+        self._logged.append(notice_id)
+        routine = kind in (NoticeKind.MESSAGE, NoticeKind.FAMILY, NoticeKind.DIGEST)
+        facts = {"event": "notice", "notice": notice_id, "kind": kind}
+        level = logging.INFO if routine else logging.WARNING
+        log.log(level, "%s: %s", kind, text, extra={"facts": facts})
 
     def _select(self, condition: str, *values: object) -> list[Notice]:
         return [

@@ -50,6 +50,7 @@ class FamilyLife:
         """Returns when there will be more to do."""
         if self._presence:
             self._presence.pulse()
+        self._core.notices.log_those_told_elsewhere()
         next_at = await self._exchange()
         if self._core.switch.position is not Control.ACTIVE or not self.parenthood.wishes():
             return next_at
@@ -79,9 +80,9 @@ class FamilyLife:
         if self._rounds:
             await self._rounds.aclose()
         up = (Stage.STARTING, Stage.HEALTHY)
-        names = ", ".join(child.name for child in self.kin.children() if child.stage in up)
+        names = ", ".join(each.name for each in self.kin.living() if each.stage in up)
         if names and not self._core.switch.position.ends_process:
-            log.info("its children keep running until `automaton stop`: %s", names)
+            log.info("its descendants keep running until `automaton stop`: %s", names)
 
     def _rounds_at(self, home: Home) -> Rounds:
         if self._rounds is None:

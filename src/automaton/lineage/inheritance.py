@@ -1,6 +1,7 @@
 """A child's settings follow its parent's, and never allow more."""
 
 from decimal import Decimal
+from functools import cache
 from typing import Any
 
 from pydantic import BaseModel
@@ -39,11 +40,16 @@ _RESERVE_SHARE = Decimal("0.2")
 def bequest(settings: Settings) -> dict[str, Any]:
     """By dotted key, in values that JSON and TOML can both hold, or None."""
     values = {}
-    for key, _ in setting_fields():
-        if key.partition(".")[0] in _INHERITED and key not in _ROOTS_ALONE:
-            section, _, name = key.rpartition(".")
-            values[key] = _plain(getattr(getattr(settings, section, settings), name))
+    for key in _inherited_keys():
+        section, _, name = key.rpartition(".")
+        values[key] = _plain(getattr(getattr(settings, section, settings), name))
     return values
+
+
+@cache
+def _inherited_keys() -> list[str]:
+    keys = (key for key, _ in setting_fields())
+    return [key for key in keys if key.partition(".")[0] in _INHERITED and key not in _ROOTS_ALONE]
 
 
 def inherit(core: Core, parents: dict[str, Any] | None, given: Usd) -> None:

@@ -51,9 +51,13 @@ class Kin:
         stored = self._core.database.recall("descendants") or []
         return [Descendant.model_validate(each) for each in stored]
 
+    def living(self) -> list[Descendant]:
+        gone = Stage.CLEANED_UP
+        return [d for d in self.descendants() if d.stage is not gone and d.host != ADOPTED]
+
     def children(self) -> list[Descendant]:
         """Those that count against the limit."""
-        return [each for each in self._living() if each.parent == self.id]
+        return [each for each in self.living() if each.parent == self.id]
 
     def knows(self, address: str) -> bool:
         """Whether it is the parent's or a child's."""
@@ -113,10 +117,6 @@ class Kin:
                 credit=funds.here(accounts.INHERITED_DEBT),
                 memo=f"What {letter.sender} owed the owner",
             )
-
-    def _living(self) -> list[Descendant]:
-        gone = Stage.CLEANED_UP
-        return [d for d in self.descendants() if d.stage is not gone and d.host != ADOPTED]
 
     def _signature(self, sender: str) -> str:
         if self.descent and sender == self.descent.parent:

@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Callable
+from contextvars import ContextVar
 from pathlib import Path
 
 from automaton.core.base import Core
@@ -16,6 +17,8 @@ from automaton.lineage.hosts import Host
 from automaton.wallet.keys import PASSPHRASE_VARIABLE
 
 LOCAL = "local"
+in_a_childs_home = ContextVar("in_a_childs_home", default=False)
+"""What is logged meanwhile is not about this process's agent."""
 _SECRET_VARIABLES = ("_KEY", "_TOKEN", "_SECRET", "_PASSWORD")
 
 
@@ -53,7 +56,11 @@ class LocalHost(Host):
         home_of(self._root, child).root.mkdir(mode=0o700, parents=True, exist_ok=True)
 
     async def call(self, child: str, errand: str) -> str:
-        return await asyncio.to_thread(self._answer, home_of(self._root, child), errand)
+        def there() -> str:
+            in_a_childs_home.set(True)
+            return self._answer(home_of(self._root, child), errand)
+
+        return await asyncio.to_thread(there)
 
     async def start(self, child: str) -> None:
         home = home_of(self._root, child)

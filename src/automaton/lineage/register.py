@@ -56,6 +56,8 @@ _MIGRATIONS = [
 ADOPTED = "original"
 """The host of children that came with an imported agent. No command reaches them."""
 _MOST_DEPARTED_LISTED = 20
+# Of one member's transitions. The audit log has those between.
+_FIRST_KEPT, _LATEST_KEPT = 20, 200
 
 
 class Hold(StrEnum):
@@ -206,6 +208,12 @@ class Register:
     def _record(self, member_id: str, stage: Stage, reason: str) -> None:
         now, reason = self._core.clock.now(), storable(reason)
         self._database.insert("lifecycle", member=member_id, at=now, stage=stage, reason=reason)
+        own = "SELECT id FROM lifecycle WHERE member = ?1 ORDER BY id"
+        self._database.run(
+            f"DELETE FROM lifecycle WHERE member = ?1 AND id NOT IN ({own} LIMIT {_FIRST_KEPT}) "
+            f"AND id NOT IN ({own} DESC LIMIT {_LATEST_KEPT})",
+            member_id,
+        )
         self._core.audit.record("lineage", f"{member_id} is {stage}. {reason}".strip())
 
     def _select(self, condition: str, *values: object) -> list[Member]:

@@ -82,7 +82,8 @@ def _children(register: Register, root: Home, below: str) -> list[Child]:
     children = []
     for member in register.listed(below):
         depths[member.id] = depths[member.parent] + 1
-        figures = member.figures
+        figures, gone = member.figures, member.stage is Stage.CLEANED_UP
+        held = f"Stopped: {member.held}." if member.held and not gone else None
         children.append(
             Child(
                 id=member.id,
@@ -95,11 +96,11 @@ def _children(register: Register, root: Home, below: str) -> list[Child]:
                 home=home_of(root, member.id).root if member.host == LOCAL else None,
                 address=member.address,
                 balance=Usd(figures.balance_micros) if figures else None,
-                tier=figures.tier if figures else None,
+                tier=figures.tier if figures and not gone else None,
                 profit=Usd(figures.profit_micros) if figures else None,
                 drift=figures.drift if figures else None,
                 genesis=member.genesis,
-                problem=member.problem or (member.held and f"Stopped: {member.held}."),
+                problem=member.problem or held,
                 seen_at=utc(member.visited_at) if member.visited_at else None,
             )
         )

@@ -90,10 +90,6 @@ def retire(core: Core, to: Address | None, passphrase: str | None) -> Taken:
         halt_one(core.home, Control.RETIRED, core.clock, by_name=True)
     finally:
         descendants.halt(core.home, Control.RETIRED, core.clock)
-    if to:
-        # To learn what became of any funding that was on its way to a child.
-        with suppress(ChainError):
-            asyncio.run(open_bank(core).sync())
     taken = _wind_up(core, lambda reach: reach.own or reach.members, to, passphrase)
     with taken.own_part(core):
         taken.own = empty(core, to, passphrase)
@@ -138,6 +134,10 @@ def _wind_up(
         head.core.process.nudge()
         return unreached
 
+    if core.settings.network != "none":
+        # To learn what became of any funding that was on its way to a child.
+        with suppress(ChainError):
+            asyncio.run(open_bank(core).sync())
     taken.unreached = within(
         core, wind_up_all, [], passphrase=passphrase, even_if_childless=even_if_childless
     )
