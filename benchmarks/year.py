@@ -9,6 +9,7 @@ import sqlite3
 import sys
 from contextlib import closing
 from itertools import count
+from unittest import mock
 
 from automaton.core.clock import HOUR
 from benchmarks.cost import JOB
@@ -80,7 +81,11 @@ def _objects_held(owner):
 def main(days):
     sizes = ("The books", "The rest of the database", "Other files", "Objects in memory")
     heading("Day", *(f"`{table}`" for table in TABLES), *sizes)
-    with funded_owner() as owner, closing(Seller(owner.chain, "0.01")) as goods:
+    with (
+        mock.patch("automaton.core.database._SYNCHRONOUS", "OFF"),  # Nothing here is timed.
+        funded_owner() as owner,
+        closing(Seller(owner.chain, "0.01")) as goods,
+    ):
         shop, buyer = prepare(owner)
         for day in range(1, days + 1):
             live_a_day(owner, day, shop, buyer, goods)
