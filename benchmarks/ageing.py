@@ -29,8 +29,8 @@ _BUYER = parse_address("0x" + "b0" * 20)
 
 def age(owner, count=LARGE):
     """So many more of each: turns, wakes, messages, notices, entries in the books, orders,
-    payments, audit records and memories. All are from the last day, so no retention takes any."""
-    core = Core(Home.at(owner.home), ManualClock(owner.clock.now()))
+    payments, audit records and memories. All are a day old, so no retention takes any."""
+    core = Core(Home.at(owner.home), ManualClock(owner.clock.now() - DAY))
     core.database.run("PRAGMA cache_size = -500000")
     with core.database.transaction():
         for add in (_turns, _entries, _orders, _records, _memories):
@@ -105,7 +105,7 @@ def _records(core, count):
 
 def _memories(core, count):
     """Half are its own episodes, a quarter its facts, and a quarter imported."""
-    memories, at = Memories(core), core.clock.now() - DAY
+    memories, at = Memories(core), core.clock.now()
     first = core.database.value("SELECT coalesce(max(id), 0) FROM memories")
 
     def memory(n):

@@ -18,7 +18,10 @@ from tests.support.owner import wait_until
 # Their job is the whole of the history.
 READ_IT_ALL = ("audit --verify", "doctor", "ledger", "backup", "restore")
 SERVERS = ("web", "practice serve")
-NOT_TIMED = {"close-order": "It needs an order that a restore left in doubt, and changes one row."}
+NOT_TIMED = {
+    "close-order": "It needs an order that a restore left in doubt, and changes one row.",
+    "supervise": "It is `run`, kept alive in a pod. `benchmarks.fleet` measures it.",
+}
 # In an order in which each has what it needs. They run in the folder above the home.
 WHILE_RUNNING = ["say Hello. --wait", "chat"]
 LINES = [
@@ -44,6 +47,8 @@ LINES = [
     *("conway sandbox list", "conway sandbox port {sandbox} 8402"),
     *("conway sandbox read {sandbox} /note", "conway sandbox delete {sandbox} --yes"),
     "import {original} --rpc-url {rpc} --conway-url {conway} --home imported",
+    "conway withdraw --to {payee} --amount 1 --yes",
+    *("fleet status", "fleet pause", "fleet stop", "fleet resume --yes"),
     *("web --port 0 --json", "practice serve --port 0 --json --home practice"),
     *("practice faucet {payee} 1 --port {port}", "pause", "resume", "stop", "backup ada.age"),
     *("restore ada.age --home restored", "withdraw --to {payee} --amount 1 --yes"),
