@@ -238,3 +238,19 @@ def test_a_host_runs_and_steers_an_agent_and_keeps_its_own_state(ada, provider):
     with pytest.raises(AutomatonError):
         agent.fund("-1")
     assert agent.turns()[-1].text == "Hello to you."
+
+
+def test_a_host_that_stops_its_running_agent_stops_the_family_too(family_of):
+    family = family_of("Bo", "Cy")
+    agent = Agent.open(family.root.home)
+
+    async def run_and_stop():
+        running = asyncio.create_task(agent.run_async())
+        agent.say("Hello.")
+        await asyncio.to_thread(wait_until, lambda: agent.status().next_wake_at is None)
+        await asyncio.sleep(0.2)
+        agent.stop()
+        await running
+
+    asyncio.run(run_and_stop())
+    assert family.controls("Ada", "Bo", "Cy") == ["stopped"] * 3

@@ -18,7 +18,7 @@ from automaton.core.money import Usd
 from automaton.core.notices import Notice, NoticeKind
 from automaton.ledger.books import Entry
 from automaton.mind.journal import Journal, Turn
-from automaton.owner import actions, control, creation, family, talk, views
+from automaton.owner import actions, control, creation, descendants, family, talk, views
 from automaton.owner.family import Child
 from automaton.persona.skills import Skill, Skills
 from automaton.policy.approvals import Approval, Approvals, Standing
@@ -132,7 +132,7 @@ class Agent:
         control.resume(self._core)
 
     def stop(self) -> None:
-        """Makes `run` return, and refuse until `resume`."""
+        """Makes `run` return, and refuse until `resume`. Its descendants stop too."""
         if self._home not in _running_here:
             control.halt(self._home, Control.STOPPED)
             return
@@ -140,6 +140,8 @@ class Agent:
         self._core.switch.engage(Control.STOPPED)
         self._core.process.nudge()
         self._core.audit.record("owner", Control.STOPPED)
+        unreached = descendants.halt(self._home, Control.STOPPED, None)
+        descendants.require_reached("The agent is stopped", unreached)
 
     def approvals(self) -> list[Approval]:
         """Those that wait."""
