@@ -51,3 +51,23 @@ def test_what_a_service_would_lack_or_cannot_name_is_said(odd, tmp_path, closing
     assert "automaton key OPENAI_API_KEY" in ran.err and "only-in-this-shell" not in ran.out
     ran = closing(Owner(tmp_path / "two\nlines", odd.provider)).init().attempt("autostart")
     assert (ran.status, ran.out) == (1, "") and "control characters" in ran.err
+
+
+@pytest.mark.parametrize(
+    ("variable", "told"),
+    [
+        ("ANTHROPIC_API_KEY", "automaton key ANTHROPIC_API_KEY"),
+        ("FACILITATOR_API_KEY", "automaton key FACILITATOR_API_KEY"),
+        ("OPENAI_API_KEY", "automaton key OPENAI_API_KEY"),
+        ("ANTHROPIC_BASE_URL", "would send its calls, and the key, to anthropic's usual address"),
+    ],
+)
+def test_a_service_that_would_differ_from_this_shell_is_warned_of(
+    owner, monkeypatch, variable, told
+):
+    owner.init(direct=True).set(models__fallback="anthropic:claude-haiku-5-5")
+    owner.do("key", "OPENAI_API_KEY", stdin="an-older-key")
+    monkeypatch.setenv("OPENAI_API_KEY", "an-older-key")
+    assert "_" not in owner.attempt("autostart").err.partition("#")[0]
+    monkeypatch.setenv(variable, "http://127.0.0.1:1")
+    assert told in owner.attempt("autostart").err

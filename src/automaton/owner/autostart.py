@@ -17,8 +17,8 @@ from pathlib import Path
 from automaton.core.base import Core
 from automaton.core.errors import AutomatonError, StoppedError
 from automaton.core.home import Home, write_atomically
-from automaton.inference.models import ladder
-from automaton.treasury.tiers import Tier
+from automaton.inference.models import NATIVE_PROVIDERS, key_variables
+from automaton.wallet import facilitator
 from automaton.wallet.keys import PASSPHRASE_VARIABLE, Keyring
 
 _RESTART_SECONDS = 30
@@ -88,9 +88,20 @@ def write(core: Core, planned: Plan) -> None:
 
 def cautions(core: Core) -> list[str]:
     """A service does not get this shell's environment."""
-    variables = {model.key_variable for model in ladder(core.settings.models, Tier.HIGH)}
-    unstored = variables & os.environ.keys() - core.home.stored_secrets().keys()
-    found = [f"Store {name} for the service: `automaton key {name}`." for name in sorted(unstored)]
+    models, home = core.settings.models, core.home
+    names = (*key_variables(models), facilitator.KEY_VARIABLE)
+    found = [
+        f"Store {name} for the service: `automaton key {name}`."
+        for name in names
+        if home.secret(name) != home.stored_secret(name)
+    ]
+    for provider in () if models.base_url else NATIVE_PROVIDERS:
+        variable = f"{provider.upper()}_BASE_URL"
+        if os.environ.get(variable) and f"{provider.upper()}_API_KEY" in names:
+            found.append(
+                f"Give the service {variable} too, or it would send its calls, and the key, to "
+                f"{provider}'s usual address."
+            )
     if Keyring(core).encrypted:
         found.append(f"The wallet's key is encrypted, so the service needs {PASSPHRASE_VARIABLE}.")
     return found
