@@ -110,6 +110,7 @@ def test_config_keeps_comments_and_changes_nothing_when_a_value_is_bad(owner):
     for key, value, told in [
         ("pace.max_turn", "5", "Did you mean pace.max_turns?"),
         ("max_turns", "5", "Did you mean pace.max_turns?"),
+        ("Pace", "5", "pace is a section. Name one of its settings: pace.max_per_wake, "),
         ("pace.max_turns", "many", "pace.max_turns: Input should be a valid integer"),
         ("pace.daily_share", "nan", "pace.daily_share"),
         ("upkeep_per_day", "-1", "negative"),

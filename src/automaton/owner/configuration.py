@@ -7,7 +7,7 @@ from typing import Any, get_origin
 
 from pydantic import BaseModel
 
-from automaton.core.errors import SettingsError
+from automaton.core.errors import InputError, SettingsError
 from automaton.core.fields import model_name
 from automaton.core.money import Usd
 from automaton.core.settings import Settings
@@ -59,7 +59,9 @@ def _path(key: str) -> list[str]:
     # A model's name has dots of its own.
     if key.lower().startswith(_PRICES):
         return ["models", "prices", model_name(key[len(_PRICES) :].strip("\"'"))]
-    if key.lower() not in dict(setting_fields()):
+    if key.lower() not in (known := dict(setting_fields())):
+        if below := ", ".join(each for each in known if each.startswith(f"{key.lower()}.")):
+            raise InputError(f"{key.lower()} is a section. Name one of its settings: {below}.")
         raise unknown_key(key)
     return key.lower().split(".")
 
