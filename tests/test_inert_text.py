@@ -4,11 +4,18 @@ import csv
 import io
 import json
 import re
+from unittest import mock
 
+from automaton.core.errors import AutomatonError
 from automaton.core.notices import Notice, NoticeKind
+from automaton.lineage.local import LocalHost
 from automaton.owner import talk
+from tests.support.conway import at_conway, refusal
 from tests.support.market import Buyer, new_address
-from tests.support.provider import Answer, say
+from tests.support.messages import Correspondent
+from tests.support.provider import Answer, Raw, say
+from tests.test_mcp import add_rogue, offer
+from tests.test_sandbox import needs, require_backend
 
 HOSTILE = "MARK\x1b]0;title\x07\x1b[2J\x9b1m\x08\x7f\u202eend\rRequest 9  forged\nRequest 9  forged"
 # The screen keeps the other out of the soul.
@@ -67,6 +74,61 @@ def test_no_command_passes_on_a_control_code(owner, practice, tmp_path):
         if command not in ("soul", "changes 1"):
             assert not re.search("^Request 9", shown, re.MULTILINE), command
     assert not silent, results
+
+
+def assert_inert(owner, *commands, marked=True):
+    """With `marked`, each must also show the hostile text, or it would pass for nothing."""
+    for command in commands:
+        ran = owner.attempt(*command.split())
+        shown = ran.out + ran.err
+        assert not ACTED_ON.search(shown), command
+        assert not re.search("^Request 9", shown, re.MULTILINE), command
+        assert "MARK" in shown or not marked, (command, shown)
+
+
+def test_messages_ports_and_the_identity_stay_text(owner, practice):
+    require_backend("bubblewrap")
+    owner.join(practice, "1").set(sandbox__backend="bubblewrap")
+    owner.open_shop()
+    owner.use("publish_service", name="s", description=HOSTILE, price_usd="1", command="cat")
+    assert "plain text" in owner.use("expose_port", port=8000, command=HOSTILE)
+    owner.use("expose_port", port=8000, command="cat # MARK")
+    owner.do("approve", 1)
+    assert Correspondent(owner).write(HOSTILE).is_success
+    owner.settle()
+    assert_inert(owner, "messages", "messages show 1", "ports", "identity --json")
+    assert_inert(owner, "identity", marked=False)
+
+
+def test_what_conway_says_stays_text(owner, conway):
+    at_conway(owner, conway).set(creator_address=new_address())
+    conway.faults.refuse = {
+        "models": Raw(200, {"data": [{"id": HOSTILE, "provider": HOSTILE}]}),
+        "sandboxes": Raw(200, [{"id": "1", "name": HOSTILE, "status": HOSTILE}]),
+        "expose": Raw(200, {"port": 80, "public_url": HOSTILE}),
+        "balance": refusal(400, HOSTILE),
+        "register": refusal(400, HOSTILE),
+    }
+    commands = ("models", "sandbox list", "sandbox port 1 80", "status", "register")
+    assert_inert(owner, *(f"conway {each}" for each in commands))
+
+
+@needs("python3")
+def test_what_an_mcp_server_says_stays_text(ada):
+    offer(ada, HOSTILE, description=HOSTILE)
+    add_rogue(ada)
+    assert_inert(ada, "mcp refresh rogue", "mcp list", marked=False)
+    (ada.workspace / "rogue_server.py").write_text(f"raise SystemExit({HOSTILE!r})")
+    assert_inert(ada, "mcp refresh rogue")
+
+
+def test_what_a_parent_or_child_says_stays_text(family_of):
+    family = family_of("Bo")
+    with mock.patch.object(LocalHost, "call", side_effect=AutomatonError(HOSTILE)):
+        assert_inert(family.root, "children")
+    family.root.use("spawn_child", name="Cy", genesis=HOSTILE, amount_usd="1")
+    assert_inert(family.root, "children --json")
+    assert_inert(family.root, "children", "children history Cy", "fleet status", marked=False)
 
 
 def test_a_reply_cannot_pass_for_another_speaker_in_a_chat(ada, monkeypatch):

@@ -11,6 +11,7 @@ from automaton.cli.common import (
     HomeOption,
     IgnoredYesOption,
     JsonOption,
+    indented,
     interactive,
     open_core,
     show,
@@ -156,4 +157,4 @@ def _show_outcome(outcome: "Outcome") -> None:
         held = f", of which {outcome.held} is held for open payments" if outcome.held else ""
         show(f"Its books and the chain agree: the wallet has {outcome.wallet}{held}.")
     for notice in outcome.notices:
-        show(notice.replace("\n", "\n  "))
+        show(indented(notice))

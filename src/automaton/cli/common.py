@@ -57,7 +57,12 @@ def show(text: str = "") -> None:
 
 
 def show_error(text: str) -> None:
-    print(printable(storable(text)), file=sys.stderr)
+    print(printable(storable(indented(text))), file=sys.stderr)
+
+
+def indented(text: str) -> str:
+    """So that no line of someone else's text can pass for one of ours."""
+    return text.replace("\n", "\n  ")
 
 
 def show_fields(fields: Iterable[tuple[str, object]]) -> None:

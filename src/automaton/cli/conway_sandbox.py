@@ -10,6 +10,7 @@ from automaton.cli.common import (
     JsonOption,
     YesOption,
     confirm,
+    indented,
     show,
     show_json,
     show_table,
@@ -118,4 +119,5 @@ def port(
     client = open_cloud(home).client
     if close:
         run(client.remove_port(id, number))
-    show(f"Port {number} is closed." if close else run(client.expose_port(id, number)))
+        return show(f"Port {number} is closed.")
+    show(indented(run(client.expose_port(id, number))))

@@ -11,6 +11,7 @@ from automaton.cli.common import (
     JsonOption,
     YesOption,
     confirm,
+    indented,
     open_core,
     show,
     show_error,
@@ -64,7 +65,7 @@ def show_children(
     show_table(headings, rows, empty="It has no children.")
     for child in tree:
         if child.problem:
-            show(f"{child.name}: {child.problem}")
+            show(indented(f"{child.name}: {child.problem}"))
 
 
 @children.command()

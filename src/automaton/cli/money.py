@@ -19,6 +19,7 @@ from automaton.cli.common import (
 )
 from automaton.core.errors import InputError
 from automaton.core.money import Usd
+from automaton.core.text import count
 from automaton.owner import actions, export, views
 from automaton.owner.wording import runway
 
@@ -110,8 +111,9 @@ def report(
 
 
 def report_lines(figures: views.Report) -> list[tuple[str, object]]:
+    period = f"the last {count(int(figures.days), 'day')}" if figures.days else "since birth"
     lines: list[tuple[str, object]] = [
-        ("Period", f"the last {figures.days} days" if figures.days else "since birth"),
+        ("Period", period),
         ("Revenue", f"{figures.revenue}{' (play money)' if figures.play_money else ''}"),
         *(
             (f"  {name}", f"{sold.revenue}, at a cost of {sold.cost}: a margin of {sold.margin}")

@@ -10,6 +10,7 @@ from automaton.cli.common import (
     DASHED_VALUES,
     HomeOption,
     JsonOption,
+    indented,
     interactive,
     open_core,
     show,
@@ -77,11 +78,13 @@ def chat(home: HomeOption = None) -> None:
                 replies = 0
                 for replies, notice in enumerate(talk.ask(core, line), 1):  # noqa: B007
                     speaker = name if notice.kind is NoticeKind.MESSAGE else notice.kind
-                    # Indented, so that no line of a reply can pass for another speaker's.
-                    show(f"{speaker}> {notice.text}".replace("\n", "\n  "))
+                    show(indented(f"{speaker}> {notice.text}"))
                 if not replies:
                     show(_NO_WORDS)
             except AutomatonError as error:
                 show_error(str(error))
                 unanswered = True
-    sys.exit(1 if unanswered and not typing else 0)
+    if typing:
+        show()  # Or the shell's prompt would follow ours on its line.
+    elif unanswered:
+        sys.exit(1)
