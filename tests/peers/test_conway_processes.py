@@ -18,19 +18,19 @@ from tests.support.owner import wait_until
 pytestmark = pytest.mark.peer
 
 
-def test_an_agent_that_does_not_use_conway_loads_none_of_it(owner):
-    words = [
-        "-X",
-        "importtime",
-        "-m",
-        "automaton",
-        "run",
-        "--until-idle",
-        "--home",
-        owner.init().home,
-    ]
-    loaded = subprocess.run([sys.executable, *words], capture_output=True, text=True, check=True)
-    assert "automaton.runtime.conway" in loaded.stderr
+@pytest.mark.parametrize(
+    ("words", "sign"),
+    [
+        (["run", "--until-idle"], "automaton.runtime.conway"),
+        (["doctor"], "automaton.owner.doctor.thinking"),
+        (["retire", "--yes"], "automaton.owner.withdrawals"),
+    ],
+)
+def test_an_agent_that_does_not_use_conway_loads_none_of_it(owner, words, sign):
+    python = [sys.executable, "-X", "importtime", "-m", "automaton"]
+    command = [*python, *words, "--home", owner.init().home]
+    loaded = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert sign in loaded.stderr
     assert "automaton.conway" not in loaded.stderr
 
 

@@ -91,12 +91,18 @@ class FakeConway(Server):
         self.keys, self.sessions, self.nonces = {}, {}, set()
         self.machines, self.automatons, self.domains, self.records = {}, {}, {}, {}
         self.signatures, self.commands = set(), []
-        self.new_machine = Machine
+        self.new_machine, self.leases = Machine, {}
 
     def close(self):
         super().close()
         for machine in self.machines.values():
             machine.destroy()
+
+    def charge_rent(self):
+        """A month has passed."""
+        for id_ in self.machines:
+            account, cents = self.leases[id_]
+            self.cents[account] -= min(cents, self.cents[account])
 
     def respond(self, method, path, headers, body):
         path, _, query = path.partition("?")
@@ -239,23 +245,24 @@ class FakeConway(Server):
         id_ = secrets.token_hex(16)
         facts = {self._spelled("id", "sandbox_id"): id_, "status": "running", "region": "eu-north"}
         self.machines[id_] = self.new_machine(self.folder / id_, facts | asked.body)
+        self.leases[id_] = asked.account, size["monthly_cents"]
         return Raw(201, self.machines[id_].facts)
 
     @route("GET", "/v1/sandboxes")
     def sandboxes(self, asked):
-        listed = [machine.facts for machine in self.machines.values()]
+        listed = [m.facts for id_, m in self.machines.items() if self._owns(asked, id_)]
         return self._spelled(listed, {"sandboxes": listed})
 
     @route("DELETE", r"/v1/sandboxes/([^/]+)")
     def delete_sandbox(self, asked, id_):
-        if self.faults.deletion_withdrawn or id_ not in self.machines:
+        if self.faults.deletion_withdrawn or not self._owns(asked, id_):
             return refusal(403, "Forbidden")
         self.machines.pop(id_).destroy()
         return {}
 
     @route("POST", r"/v1/sandboxes/([^/]+)/exec")
     def exec(self, asked, id_):
-        if id_ not in self.machines:
+        if not self._owns(asked, id_):
             return refusal(403, "Forbidden")
         self.commands.append(asked.body["command"])
         status, out, err = self.machines[id_].run(
@@ -265,7 +272,7 @@ class FakeConway(Server):
 
     @route("POST", r"/v1/sandboxes/([^/]+)/files/upload/json")
     def upload(self, asked, id_):
-        if id_ not in self.machines:
+        if not self._owns(asked, id_):
             return refusal(403, "Forbidden")
         if len(content := asked.body["content"].encode()) > 10 * 2**20:
             return refusal(400, "File too large")
@@ -333,6 +340,9 @@ class FakeConway(Server):
     @route("DELETE", "/domains/([^/]+)/dns/([^/]+)", "session")
     def delete_record(self, asked, domain, id_):
         return {} if self.records.pop(id_, None) else refusal(400, "No such record")
+
+    def _owns(self, asked, id_):
+        return id_ in self.machines and self.leases[id_][0] == asked.account
 
     def _charge(self, account, cents):
         if self.cents[account] < cents:

@@ -42,6 +42,7 @@ def login(
             help="Use this account's key, from a hidden prompt or standard input.",
         ),
     ] = None,
+    yes: YesOption = False,
     home: HomeOption = None,
 ) -> None:
     """Sign in with the agent's wallet, and store the API key.
@@ -52,13 +53,13 @@ def login(
     """
     from automaton.owner import conway
 
-    cloud = open_cloud(home, signs=key_of is None)
+    account = None if key_of is None else parse_address(key_of)
+    cloud = open_cloud(home, signs=account is None)
+    if left := conway.left_by_login(cloud, account):
+        confirm(f"Give up the key of {left}? The agent could no longer reach them.", yes=yes)
 
     async def log_in() -> None:
-        if key_of is None:
-            await conway.log_in(cloud)
-        else:
-            conway.use_key(cloud.core, account=parse_address(key_of), key=read_key())
+        await (conway.use_key(cloud, read_key(), account) if account else conway.log_in(cloud))
         _show_standing(await conway.standing(cloud), as_json=False)
         with suppress(AutomatonError):
             if unserved := await conway.unserved_models(cloud):
@@ -136,9 +137,13 @@ def withdraw(
 
     address, dollars = parse_address(to), None if amount is None else Usd.parse_positive(amount)
     confirm(f"Move {dollars or 'all'} of the credits to the Conway account {address}?", yes=yes)
-    show(
-        f"Moved {run(conway.withdraw(open_cloud(home), address, dollars))} of credits to {address}."
-    )
+    moved = run(conway.withdraw(open_cloud(home), address, dollars))
+    if moved.earlier:
+        show(f"Your earlier withdrawal of {moved.amount} has arrived; no new one was made.")
+    elif moved.amount:
+        show(f"Moved {moved.amount} of credits to {address}.")
+    else:
+        show("There are no credits left to move.")
 
 
 @commands.command()

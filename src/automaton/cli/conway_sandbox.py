@@ -16,7 +16,7 @@ from automaton.cli.common import (
     show_table,
 )
 from automaton.cli.conway_common import open_cloud, run
-from automaton.core.errors import InputError
+from automaton.core.errors import AutomatonError, InputError
 
 sandbox = typer.Typer(help="Rented machines.", no_args_is_help=True)
 SandboxId = Annotated[str, typer.Argument(help="From `conway sandbox list`.")]
@@ -25,18 +25,24 @@ Port = Annotated[int, typer.Argument(min=1, max=65_535, help="A port in the sand
 
 @sandbox.command("list")
 def list_(home: HomeOption = None, as_json: JsonOption = False) -> None:
-    """Every sandbox in the account. Each bills until it is deleted.
+    """Every sandbox in the account, and the prices. Each bills until it is deleted.
 
     \b
     Example:
       automaton conway sandbox list
     """
     cloud = open_cloud(home)
-    listed, holders = run(cloud.client.sandboxes()), cloud.sandboxes.holders()
-    if as_json:
-        return show_json([dict(each) | {"holder": holders.get(each.id)} for each in listed])
-    rows = ((s.id, s.name or "", s.status, holders.get(s.id, "someone else")) for s in listed)
-    show_table(("Id", "Name", "Status", "Rented for"), rows, empty="There are no sandboxes.")
+
+    async def look() -> None:
+        listed, holder = await cloud.client.sandboxes(), cloud.leases.holder_of
+        if as_json:
+            return show_json([dict(each) | {"holder": holder(each.id)} for each in listed])
+        rows = ((s.id, s.name or "", s.status, holder(s.id) or "someone else") for s in listed)
+        show_table(("Id", "Name", "Status", "Rented for"), rows, empty="There are no sandboxes.")
+        for size in await cloud.client.sizes():
+            show(f"For rent: {size}.")
+
+    run(look())
 
 
 @sandbox.command()
@@ -55,35 +61,52 @@ def create(
     Example:
       automaton conway sandbox create --memory-mb 1024
     """
-    from automaton.conway.sandboxes import NAME_PATTERN, Holder, Wish
+    from automaton.conway.leases import Holder
+    from automaton.conway.sandboxes import NAME_PATTERN, Wish
 
     if not re.fullmatch(NAME_PATTERN, name):
         raise InputError("A sandbox's name is up to 40 lower-case letters, digits and dashes.")
     sandboxes, wish = open_cloud(home).sandboxes, Wish(name, Holder.OWNER, vcpu, memory_mb, disk_gb)
 
     async def rent() -> str:
-        size = await sandboxes.quote(wish)
-        confirm(f"Rent a sandbox with {size}?", yes=yes)
+        size = None
+        if not await sandboxes.find(wish):
+            size = await sandboxes.quote(wish)
+            confirm(f"Rent a sandbox with {size}?", yes=yes)
         return await sandboxes.rent(wish, size)
 
     rented = run(rent())
     if as_json:
         return show_json({"id": rented})
-    show(f"Rented {rented}. To run the agent's commands there:")
+    show(f"{name} is the sandbox {rented}. To run the agent's commands there:")
     show(f"  automaton config set conway.sandbox_id {rented}")
     show("  automaton config set sandbox.backend conway")
 
 
 @sandbox.command()
-def delete(id: SandboxId, yes: YesOption = False, home: HomeOption = None) -> None:
+def delete(
+    id: SandboxId,
+    lose_key: Annotated[
+        bool, typer.Option("--lose-key", help="Even a child's, with whatever its wallet holds.")
+    ] = False,
+    yes: YesOption = False,
+    home: HomeOption = None,
+) -> None:
     """Delete a sandbox and its files. Nothing is refunded.
 
     \b
     Example:
       automaton conway sandbox delete 5f2c9e0b7a4d4c1e8b3a6d9f0e1c2b7a
     """
+    from automaton.conway.leases import Holder
+
     cloud = open_cloud(home)
-    confirm(f"Delete the sandbox {id} and all its files, a child's key included?", yes=yes)
+    if cloud.leases.holder_of(id) is Holder.CHILD and not lose_key:
+        raise AutomatonError(
+            "That sandbox has the only copy of a child's key. `automaton children clean-up NAME` "
+            "takes the money out first; if that cannot work, add --lose-key."
+        )
+    confirm(f"Delete the sandbox {id} and all its files, any key in it included?", yes=yes)
     run(cloud.sandboxes.delete(id))
     show(f"Conway has no sandbox {id} now.")
 

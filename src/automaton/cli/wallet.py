@@ -17,6 +17,7 @@ from automaton.cli.common import (
     interactive,
     open_core,
     show,
+    show_error,
     show_fields,
     show_json,
 )
@@ -149,6 +150,8 @@ def withdraw(
         _destination(core, to),
         None if amount is None else Usd.parse_positive(amount),
     )
+    for remark in withdrawals.left_behind(core):
+        show_error(remark)
     confirm(f"Send {dollars or 'all free USDC'} to {address} on {core.settings.network}?", yes=yes)
     _show_taken(withdrawals.withdraw(core, address, dollars, passphrase_for(core)), as_json)
 
@@ -171,6 +174,8 @@ def retire(
     core = open_core(home)
     address = None if core.settings.network == "none" else _destination(core, to)
     where = f", and send all its USDC to {address}" if address else ""
+    for remark in withdrawals.left_behind(core):
+        show_error(remark)
     confirm(f"Retire {core.settings.name} for good{where}?", yes=yes)
     _show_taken(withdrawals.retire(core, address, passphrase_for(core)), as_json)
     if not as_json:

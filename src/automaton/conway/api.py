@@ -36,6 +36,10 @@ class RefusedError(AutomatonError):
         super().__init__(f"Conway answered HTTP {reply.status}: {text}.")
         self.status = reply.status
 
+    @property
+    def passing(self) -> bool:
+        return self.status in _PASSING
+
 
 def certainly_undone(error: AutomatonError) -> bool:
     """A server that fails or falls silent may have done the work first."""

@@ -35,9 +35,12 @@ class Client:
     async def register(self, registration: dict[str, Any]) -> None:
         await self._repeatable("POST", "/v1/automatons/register", registration)
 
-    async def balance(self) -> Usd:
+    async def balance(self, key: str | None = None) -> Usd:
         """One short try: a thought may be waiting, and the heartbeat asks again."""
-        request = self._request("GET", "/v1/credits/balance", seconds=_BALANCE_SECONDS)
+        token = key or api_key(self._core)
+        request = self.api.request(
+            "GET", "/v1/credits/balance", token=token, seconds=_BALANCE_SECONDS
+        )
         return parsed(wire.Balance, await self.api.ask(request, repeatable=False)).amount
 
     async def transfer(self, to: Address, amount: Usd, note: str) -> wire.Transfer:

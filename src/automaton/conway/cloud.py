@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from automaton.conway.client import Client
 from automaton.conway.credits import FLOOR, Credits
 from automaton.conway.domains import Domains
+from automaton.conway.leases import Leases
 from automaton.conway.sandboxes import Sandboxes
 from automaton.conway.shell import ConwayShell
 from automaton.conway.sign_in import own_key
@@ -18,7 +19,7 @@ from automaton.core.clock import MINUTE
 from automaton.core.errors import AutomatonError, InputError
 from automaton.policy.approvals import Approval
 from automaton.treasury.bank import Bank
-from automaton.treasury.payments import Spend
+from automaton.treasury.payments import Kind, Spend
 
 if TYPE_CHECKING:
     from automaton.conway.thinking import Thinking
@@ -32,17 +33,17 @@ class Conway:
         self.bank = bank
         self.client = Client(core, bank.wallet.http)
         self.purchases = CreditPurchases(core, bank)
-        self.credits = Credits(core, bank.treasury, self.client, self.purchases)
-        self.top_ups = TopUps(core, bank, self.client, self.credits)
-        self.sandboxes = Sandboxes(core, self.client, self.credits, self.purchases)
+        self.leases = Leases(core)
+        self.credits = Credits(core, bank.treasury, self.client, self.purchases, self.leases)
+        self.top_ups = TopUps(core, bank, self.client, self.credits, self.purchases)
+        self.sandboxes = Sandboxes(core, self.client, self.credits, self.purchases, self.leases)
         self.domains = Domains(core, bank, self.client)
         self.shell = ConwayShell(core, self.client)
 
     @cached_property
     def thinking(self) -> "Thinking":
-        from automaton.conway.thinking import (
-            Thinking,
-        )  # The owner's commands load no model library.
+        """The owner's commands load no model library."""
+        from automaton.conway.thinking import Thinking
 
         return Thinking(self.core, self.bank, self.client, self.credits, self.top_ups)
 
@@ -58,6 +59,8 @@ class Conway:
         await self.credits.sync()
         if self.purchases.went_through(spend.intent):
             return False
+        if spend.kind is not Kind.WITHDRAWAL:
+            self.credits.require_explained()
         send = partial(self.client.transfer, spend.payee, spend.amount, note)
         await self.purchases.make(spend, approval, send)
         return True
@@ -71,4 +74,4 @@ class Conway:
                 unless_fresher_than=0 if awaited or broke else _IDLE_READING_SECONDS
             )
             await self.top_ups.tend()
-            await self.sandboxes.adopt()
+            await self.sandboxes.identify()

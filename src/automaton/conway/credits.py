@@ -3,6 +3,7 @@
 from dataclasses import asdict, dataclass, replace
 
 from automaton.conway.client import Client
+from automaton.conway.leases import Leases
 from automaton.conway.spending import CreditPurchases
 from automaton.core.base import Core
 from automaton.core.clock import DAY
@@ -11,12 +12,11 @@ from automaton.core.money import ZERO, Usd
 from automaton.core.notices import NoticeKind
 from automaton.ledger import accounts
 from automaton.treasury.gate import Treasury
-from automaton.treasury.payments import Payment, State
+from automaton.treasury.payments import TOP_UP, Payment, State
 
 FLOOR = Usd.parse("0.10")
 """Conway answers no model call with less than this in the account."""
-TOP_UP = "conway top-up"
-"""The intent of every top-up, so that only one can be unfinished."""
+LOW_WATER = Usd.parse("0.50")
 _CREDITED = "credited"
 _CORRECTIONS = f"{accounts.INFERENCE}:corrections"
 _MOST_CORRECTION = _MOST_UNEXPLAINED = Usd.parse("1")
@@ -39,13 +39,19 @@ class Reading:
 
 class Credits:
     def __init__(
-        self, core: Core, treasury: Treasury, client: Client, purchases: CreditPurchases
+        self,
+        core: Core,
+        treasury: Treasury,
+        client: Client,
+        purchases: CreditPurchases,
+        leases: Leases,
     ) -> None:
         self._core = core
         self._treasury = treasury
         self._funds = treasury.funds
         self._client = client
         self._purchases = purchases
+        self._leases = leases
 
     @property
     def reading(self) -> Reading:
@@ -85,6 +91,17 @@ class Credits:
             self._take_in(seen, before)
             self._note(read_at=now, unreadable=None)
             self._core.notices.clear("conway:stale")
+            self._leases.warn_if_short(seen)
+            if seen >= LOW_WATER:
+                self._core.notices.clear("conway:refill")
+
+    def require_explained(self) -> None:
+        """Someone else may have the key, or a restored agent may be repeating itself."""
+        if (reading := self.reading).frozen:
+            raise AutomatonError(
+                f"{Usd(reading.unexplained_micros)} of credits are missing, so nothing is bought "
+                "until the owner has run `automaton conway reconcile --accept`."
+            )
 
     def accept(self) -> None:
         """The owner's word: what is missing is gone, and top-ups may go on."""
@@ -97,6 +114,7 @@ class Credits:
             self._finish_top_up()
             self._note(unexplained_micros=0)
             self._core.notices.clear("conway:missing")
+            self._core.notices.clear("conway:refused")
             self._core.audit.record("owner", "accepted Conway's balance")
 
     def _state(self) -> tuple[str, Usd, list[int]]:
@@ -112,6 +130,7 @@ class Credits:
         self._finish_top_up()
         # Anything under way may or may not be in the figure that Conway gave.
         if quiet and self._purchases.resolve(missing=self.booked - seen):
+            self._book_rent(seen)
             self._book(seen - self.booked)
 
     def _notice_arrival(self, surplus: Usd) -> None:
@@ -126,6 +145,7 @@ class Credits:
                 reference=f"credited:{payment.id}",
             )
             self._treasury.payments.keep_reply(payment, _CREDITED)
+            self._core.notices.clear("conway:refused")
 
     def _finish_top_up(self) -> None:
         """It takes both the chain and the credits."""
@@ -143,6 +163,20 @@ class Credits:
         else:
             memo = "A top-up that Conway never collected"
             funds.books.enter(-left, debit=transit, credit=accounts.CREDIT_DEPOSITS, memo=memo)
+
+    def _book_rent(self, seen: Usd) -> None:
+        """No reply tells of it. A fall by about a month's rent, or to nothing, when it is due."""
+        funds = self._funds
+        for lease in sorted(self._leases.due(), key=lambda lease: lease.monthly, reverse=True):
+            missing = self.booked - seen
+            if missing > _SLACK and (missing >= lease.monthly - _SLACK or seen <= ZERO):
+                funds.books.enter(
+                    min(missing, lease.monthly),
+                    debit=funds.here(accounts.PURCHASES),
+                    credit=funds.credits,
+                    memo=f"A month's rent for the Conway sandbox {lease.name}",
+                )
+                self._leases.renew(lease)
 
     def _book(self, gap: Usd) -> None:
         funds, size = self._funds, max(gap, -gap)
@@ -173,8 +207,8 @@ class Credits:
             self._core.notices.tell(
                 NoticeKind.FROZEN,
                 f"{Usd(reading.unexplained_micros)} of Conway credits went in a way that the agent "
-                "did not cause, such as a sandbox's rent or another user of the key. Top-ups are "
-                "frozen until `automaton conway reconcile --accept`.",
+                "does not know of: before a restore, on another sandbox, or by another user of the "
+                "key. Nothing is bought at Conway until `automaton conway reconcile --accept`.",
                 standing="conway:missing",
             )
 

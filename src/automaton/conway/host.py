@@ -5,7 +5,8 @@ from secrets import token_hex
 from typing import Any
 
 from automaton.conway.cloud import Conway
-from automaton.conway.sandboxes import Holder, Wish
+from automaton.conway.leases import Holder
+from automaton.conway.sandboxes import Wish
 from automaton.conway.shipment import PROGRAM, UPLOAD, shipment
 from automaton.core.clock import MINUTE
 from automaton.core.errors import AutomatonError

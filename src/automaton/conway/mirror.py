@@ -15,7 +15,7 @@ class Mirror:
 
     def __init__(self, core: Core, sandbox: str) -> None:
         self._database = core.database
-        self._key = f"conway:mirror:{sandbox}"
+        self._key = _key_of(sandbox)
         home = core.home
         self._folders = {"workspace": home.workspace.resolve(), "self": home.self_folder}
         self._agreed: dict[str, str] = self._database.recall(self._key) or {}
@@ -71,6 +71,14 @@ class Mirror:
     def _exists(self, name: str) -> bool:
         top, _, path = name.partition("/")
         return os.path.lexists(self._folders[top] / path)
+
+
+def forget_mirror(core: Core, sandbox: str) -> None:
+    core.database.keep(_key_of(sandbox), None)
+
+
+def _key_of(sandbox: str) -> str:
+    return f"conway:mirror:{sandbox}"
 
 
 def _in_workspace(name: str) -> str | None:

@@ -1,42 +1,24 @@
-"""Renting sandboxes. Each one bills until it is deleted, so each stays in the owner's sight."""
+"""Renting sandboxes, and giving them up."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
-from enum import StrEnum
 from secrets import token_hex
 
 from automaton.conway.api import RefusedError
 from automaton.conway.client import Client
 from automaton.conway.credits import Credits
+from automaton.conway.leases import Holder, Leases
+from automaton.conway.mirror import forget_mirror
 from automaton.conway.spending import CreditPurchases
-from automaton.conway.wire import Size
+from automaton.conway.wire import Sandbox, Size
 from automaton.core.base import Core
 from automaton.core.errors import AutomatonError
-from automaton.core.notices import NoticeKind
+from automaton.core.money import ZERO
 from automaton.ledger import accounts
 from automaton.policy.approvals import Approval
 from automaton.treasury.payments import Kind, Spend
 
-_MIGRATIONS = [
-    """
-    CREATE TABLE conway_sandboxes (
-        id INTEGER PRIMARY KEY,
-        name TEXT NOT NULL,
-        holder TEXT NOT NULL,
-        label TEXT NOT NULL,
-        sandbox TEXT,
-        UNIQUE (name, holder)
-    );
-    """
-]
 NAME_PATTERN = r"^[a-z0-9][a-z0-9-]{0,39}$"
-
-
-class Holder(StrEnum):
-    """The agent's tools reach only its own."""
-
-    OWNER = "owner"
-    AGENT = "agent"
-    CHILD = "child"
 
 
 @dataclass(frozen=True)
@@ -51,44 +33,45 @@ class Wish:
     def intent(self) -> str:
         return f"sandbox {self.holder} {self.name}"
 
+    def cheapest_of(self, sizes: Iterable[Size]) -> Size | None:
+        """Of those that are large enough."""
+        fitting = (
+            size
+            for size in sizes
+            if size.vcpu >= self.vcpu
+            and size.memory_mb >= self.memory_mb
+            and size.disk_gb >= self.disk_gb
+        )
+        return min(fitting, key=lambda size: size.monthly, default=None)
+
 
 class Sandboxes:
     def __init__(
-        self, core: Core, client: Client, credits: Credits, purchases: CreditPurchases
+        self,
+        core: Core,
+        client: Client,
+        credits: Credits,
+        purchases: CreditPurchases,
+        leases: Leases,
     ) -> None:
-        core.database.migrate("conway_sandboxes", _MIGRATIONS)
         self._core = core
-        self._database = core.database
         self._client = client
         self._credits = credits
         self._purchases = purchases
-
-    def holders(self) -> dict[str, Holder]:
-        """Of those that this agent rented, by id."""
-        rows = self._database.rows("SELECT * FROM conway_sandboxes WHERE sandbox IS NOT NULL")
-        return {row["sandbox"]: Holder(row["holder"]) for row in rows}
+        self._leases = leases
 
     async def quote(self, wish: Wish) -> Size:
-        """The cheapest size that is large enough."""
         sizes = await self._client.sizes()
-        fitting = [
-            size
-            for size in sizes
-            if size.vcpu >= wish.vcpu
-            and size.memory_mb >= wish.memory_mb
-            and size.disk_gb >= wish.disk_gb
-        ]
-        if not fitting:
-            raise AutomatonError(
-                f"No size is that large. Conway has: {'; '.join(map(str, sizes))}."
-            )
-        return min(fitting, key=lambda size: size.monthly)
+        if size := wish.cheapest_of(sizes):
+            return size
+        raise AutomatonError(f"No size is that large. Conway has: {'; '.join(map(str, sizes))}.")
 
     async def find(self, wish: Wish) -> str | None:
         """Also one whose purchase lost its reply."""
-        if self._column("label", wish) and not self._column("sandbox", wish):
-            await self.adopt()
-        return self._column("sandbox", wish)
+        if (lease := self._leases.named(wish.name, wish.holder)) and not lease.sandbox:
+            await self.identify()
+            lease = self._leases.named(wish.name, wish.holder)
+        return lease.sandbox if lease else None
 
     async def rent(
         self,
@@ -101,6 +84,7 @@ class Sandboxes:
         """Its id. The same name again gives the same sandbox."""
         await self._credits.sync()
         if not await self.find(wish) and not self._purchases.went_through(wish.intent):
+            self._credits.require_explained()
             await self._buy(wish, size or await self.quote(wish), approval, turn)
         if (found := await self.find(wish)) is None:
             raise AutomatonError(
@@ -110,16 +94,25 @@ class Sandboxes:
         self._purchases.conclude(wish.intent)
         return found
 
-    async def adopt(self) -> None:
+    async def identify(self) -> None:
         """Looks for those whose id never arrived, for as long as their purchase is kept."""
-        rows = self._database.rows("SELECT * FROM conway_sandboxes WHERE sandbox IS NULL")
-        for sandbox in await self._client.sandboxes() if rows else ():
-            self._keep(sandbox.name or "", sandbox.id)
-        for row in rows:
-            intent = Wish(row["name"], row["holder"]).intent
+        sought = self._leases.unidentified()
+        for sandbox in await self._listed() if sought else ():
+            self._leases.identify(sandbox.name or "", sandbox.id)
+        for lease in sought:
+            intent = Wish(lease.name, lease.holder).intent
             if not self._purchases.open and not self._purchases.went_through(intent):
-                sql = "DELETE FROM conway_sandboxes WHERE id = ? AND sandbox IS NULL"
-                self._database.run(sql, row["id"])
+                self._leases.drop_unidentified(lease)
+
+    async def take_stock(self) -> None:
+        """On the owner's word, all in the account are expected to bill, whoever rented them."""
+        await self.identify()
+        listed = await self._listed()
+        sizes = await self._client.sizes() if listed else []
+        for each in listed:
+            alike = Wish("", Holder.OWNER, each.vcpu or 1, each.memory_mb or 1, each.disk_gb or 1)
+            size = alike.cheapest_of(sizes)
+            self._leases.take_over(each.id, size.monthly if size else ZERO)
 
     async def delete(self, sandbox: str) -> None:
         """Conway's list decides, since its reply may be a refusal for one that is gone."""
@@ -128,16 +121,13 @@ class Sandboxes:
             await self._client.delete_sandbox(sandbox)
         except RefusedError as error:
             refusal = f" {error}"
-        listed = (each for each in await self._client.sandboxes() if each.id == sandbox)
-        if any(each.status not in ("deleted", "deleting") for each in listed):
+        if any(each.id == sandbox for each in await self._listed()):
             raise AutomatonError(
                 f"The sandbox {sandbox} is still there, and may still bill. Ask Conway to end it."
                 + refusal
             )
-        with self._database.transaction():
-            self._database.run("DELETE FROM conway_sandboxes WHERE sandbox = ?", sandbox)
-            self._core.notices.clear(f"conway:sandbox:{sandbox}")
-            self._core.audit.record("credits", f"deleted the Conway sandbox {sandbox}")
+        forget_mirror(self._core, sandbox)
+        self._leases.end(sandbox)
 
     async def give_up(self, wish: Wish) -> None:
         """Returns only if no sandbox of that name can be billing."""
@@ -145,21 +135,23 @@ class Sandboxes:
             await self._credits.sync()
         if sandbox := await self.find(wish):
             await self.delete(sandbox)
-        elif self._column("label", wish):
+        elif self._leases.named(wish.name, wish.holder):
             raise AutomatonError(
                 f"Conway may have made a sandbox for {wish.name}, and lists none by that name. "
                 "See `automaton conway sandbox list`."
             )
 
+    async def _listed(self) -> list[Sandbox]:
+        listed = await self._client.sandboxes()
+        return [each for each in listed if each.status not in ("deleted", "deleting")]
+
     async def _buy(
         self, wish: Wish, size: Size, approval: Approval | None, turn: int | None
     ) -> None:
         async def create() -> None:
-            # Its name at Conway, by which it can be found if the reply is lost.
             label = f"{wish.name}-{token_hex(4)}"
-            sql = "INSERT OR REPLACE INTO conway_sandboxes (name, holder, label) VALUES (?, ?, ?)"
-            self._database.run(sql, wish.name, wish.holder, label)
-            self._keep(label, (await self._client.create_sandbox(label, size)).id)
+            self._leases.begin(wish.name, wish.holder, label, size.monthly)
+            self._leases.identify(label, (await self._client.create_sandbox(label, size)).id)
 
         spend = Spend(
             Kind.CLOUD,
@@ -171,19 +163,3 @@ class Sandboxes:
             ordered=wish.holder is not Holder.AGENT,
         )
         await self._purchases.make(spend, approval, create)
-
-    def _column(self, column: str, wish: Wish) -> str | None:
-        sql = f"SELECT {column} FROM conway_sandboxes WHERE name = ? AND holder = ?"
-        value: str | None = self._database.value(sql, wish.name, wish.holder)
-        return value
-
-    def _keep(self, label: str, sandbox: str) -> None:
-        sql = "UPDATE conway_sandboxes SET sandbox = ? WHERE label = ? AND sandbox IS NULL"
-        with self._database.transaction():
-            if self._database.run(sql, sandbox, label).rowcount:
-                self._core.notices.tell(
-                    NoticeKind.MONEY,
-                    f"The Conway sandbox {label} bills monthly until it is deleted: "
-                    f"`automaton conway sandbox delete {sandbox}`.",
-                    standing=f"conway:sandbox:{sandbox}",
-                )

@@ -55,6 +55,10 @@ class CreditPurchases:
     def went_through(self, intent: str) -> bool:
         return self._find("state = ? AND intent = ?", State.SETTLED, intent) is not None
 
+    def require_none_open(self) -> None:
+        if earlier := self.open:
+            raise self._unknown(earlier, "Nothing more is bought until then.")
+
     async def make(
         self, spend: Spend, approval: Approval | None, act: Callable[[], Awaitable[object]]
     ) -> None:
@@ -97,8 +101,7 @@ class CreditPurchases:
     def _begin(self, spend: Spend) -> Purchase:
         with self._core.database.transaction():
             # With two unknown, the balance could not say which went through.
-            if earlier := self.open:
-                raise self._unknown(earlier, "Nothing more is bought until then.")
+            self.require_none_open()
             hold, now = self._bank.treasury.hold_credits(spend), self._core.clock.now()
             number = self._core.database.insert(
                 "conway_purchases", at=now, intent=spend.intent, hold=hold.id, state=State.OPEN

@@ -13,7 +13,7 @@ from pydantic_ai import models
 
 from automaton.conway import sign_in
 from automaton.conway.client import Client
-from automaton.conway.credits import FLOOR, Credits
+from automaton.conway.credits import FLOOR, LOW_WATER, Credits
 from automaton.conway.signing import Identity
 from automaton.conway.top_ups import TopUps
 from automaton.conway.wire import CENT
@@ -31,7 +31,6 @@ from automaton.treasury.bank import Bank
 from automaton.treasury.limits import Limit, OverLimitError, Room
 
 _MARKUP, _CENT = Decimal("1.3"), Decimal("0.01")
-_LOW_WATER = Usd.parse("0.50")
 
 
 @dataclass(frozen=True)
@@ -71,7 +70,7 @@ class Thinking:
         # Sized first, so that a thought which a limit refuses buys no credits either.
         job = sized()
         worst = job.tariff.worst(job.request.most_tokens, job.max_tokens)
-        await self._top_ups.refill(below=max(worst, _LOW_WATER))
+        await self._top_ups.refill(below=max(worst, LOW_WATER))
         free = self._credits.free
         job = sized(Room(free if free >= FLOOR else ZERO, Limit.BALANCE))
         model = Model(f"conway:{job.model.wire_name}", f"{self._client.api.url}/v1")

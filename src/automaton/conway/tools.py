@@ -7,12 +7,15 @@ from pydantic import BeforeValidator, Field
 
 from automaton.conway.cloud import Conway
 from automaton.conway.domains import RecordType
-from automaton.conway.sandboxes import NAME_PATTERN, Holder, Wish
+from automaton.conway.leases import Holder
+from automaton.conway.sandboxes import NAME_PATTERN, Wish
 from automaton.core.errors import AutomatonError
 from automaton.core.fields import EthereumAddress, Host, PositiveDollars
 from automaton.core.text import excerpt
 from automaton.ledger import accounts
 from automaton.policy.engine import Risk
+from automaton.sandbox.shell import without_secrets
+from automaton.sandbox.vault import Vault
 from automaton.tools.tool import Context, Effect, Function, Result, Tool, tool
 from automaton.treasury.payments import Kind, Spend
 
@@ -86,8 +89,9 @@ class ConwayTools:
 
     async def list_sandboxes(self, context: Context) -> Result:
         """Your Conway sandboxes, and the sizes that can be rented."""
-        own, client = self._own(), self._conway.client
-        lines = [f"{s.id} {s.name}: {s.status}" for s in await client.sandboxes() if s.id in own]
+        client = self._conway.client
+        own = (each for each in await client.sandboxes() if self._is_own(each.id))
+        lines = [f"{each.id} {each.name}: {each.status}" for each in own]
         sizes = "; ".join(map(str, await client.sizes()))
         return Result(
             "\n".join([*(lines or ["You have none."]), f"Sizes: {sizes}"]), Effect.OBSERVED, _SENDER
@@ -120,6 +124,7 @@ class ConwayTools:
         files up to 2 MB come back. No process outlives the command."""
         self._require_own(sandbox_id)
         done = await self._conway.shell.run_in(sandbox_id, command, timeout_seconds)
+        done = without_secrets(done, Vault(context.core.home).read())
         return Result(done.report or "[no output]", Effect.OBSERVED)
 
     async def delete_sandbox(self, context: Context, sandbox_id: Text) -> Result:
@@ -178,12 +183,11 @@ class ConwayTools:
             return Result("Deleted.", Effect.CHANGED)
         raise AutomatonError("add needs type and value, and delete needs record_id.")
 
-    def _own(self) -> set[str]:
-        holders = self._conway.sandboxes.holders()
-        return {sandbox for sandbox, holder in holders.items() if holder is Holder.AGENT}
+    def _is_own(self, sandbox: str) -> bool:
+        return self._conway.leases.holder_of(sandbox) is Holder.AGENT
 
     def _require_own(self, sandbox: str) -> None:
-        if sandbox not in self._own():
+        if not self._is_own(sandbox):
             raise AutomatonError(f"You did not rent {sandbox[:80]!r}. See list_sandboxes.")
 
 

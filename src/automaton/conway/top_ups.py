@@ -4,10 +4,11 @@ import asyncio
 from contextlib import suppress
 
 from automaton.conway import paying
-from automaton.conway.api import NotSentError
+from automaton.conway.api import NotSentError, RefusedError
 from automaton.conway.client import Client
-from automaton.conway.credits import TOP_UP, Credits
+from automaton.conway.credits import Credits
 from automaton.conway.sign_in import account_of_key
+from automaton.conway.spending import CreditPurchases
 from automaton.core.base import Core
 from automaton.core.clock import MINUTE
 from automaton.core.control import Control
@@ -19,7 +20,7 @@ from automaton.ledger import accounts
 from automaton.policy.approvals import Approval
 from automaton.treasury.bank import Bank
 from automaton.treasury.limits import OverLimitError
-from automaton.treasury.payments import Kind, Payment, Spend, State
+from automaton.treasury.payments import TOP_UP, Kind, Payment, Spend, State
 from automaton.treasury.purchases import seller_of, with_payment
 
 STEPS = {Usd.parse(str(dollars)): dollars for dollars in (5, 25, 100, 500, 1000, 2500)}
@@ -28,11 +29,14 @@ _PATIENCE_SECONDS = 5 * MINUTE
 
 
 class TopUps:
-    def __init__(self, core: Core, bank: Bank, client: Client, credits: Credits) -> None:
+    def __init__(
+        self, core: Core, bank: Bank, client: Client, credits: Credits, purchases: CreditPurchases
+    ) -> None:
         self._core = core
         self._bank = bank
         self._client = client
         self._credits = credits
+        self._purchases = purchases
         self._one_at_a_time = asyncio.Lock()
 
     async def refill(self, below: Usd) -> None:
@@ -95,6 +99,12 @@ class TopUps:
             await self._credits.sync()
         return treasury.payments.get(payment.id)
 
+    def require_none_awaited(self) -> None:
+        """Before the account is left. After a while the owner has the receipt instead."""
+        payment, now = self._credits.unfinished_top_up, self._core.clock.now()
+        if payment and (payment.state is State.OPEN or now < payment.at + _PATIENCE_SECONDS):
+            raise AutomatonError("The credits of its last top-up may still come.")
+
     async def tend(self) -> None:
         """Resend what may not have reached Conway, and tell the owner of what it has kept."""
         payment, now = self._credits.unfinished_top_up, self._core.clock.now()
@@ -116,7 +126,10 @@ class TopUps:
     async def _send(self, payment: Payment) -> None:
         """The reply decides nothing: its figure may be the amount added or the new total."""
         with suppress(NoReplyError, NotSentError):
-            await self._client.api.send(with_payment(self._request(payment.amount), payment))
+            request = with_payment(self._request(payment.amount), payment)
+            if not (reply := await self._client.api.send(request)).ok:
+                text = f"A top-up's payment was not accepted. {RefusedError(reply)}"
+                self._core.notices.tell(NoticeKind.FAULT, text, standing="conway:refused")
 
     def _request(self, amount: Usd) -> Request:
         if (account := account_of_key(self._core)) is None:
@@ -132,10 +145,9 @@ class TopUps:
                 f"An earlier top-up of {earlier.amount} is not finished ({earlier.receipt}), so no "
                 "other is made. See `automaton conway reconcile`."
             )
-        if self._credits.reading.frozen:
-            raise AutomatonError(
-                "Credits are missing, so top-ups are frozen. See `automaton conway reconcile`."
-            )
+        self._credits.require_explained()
+        # The balance could not tell credits that come from credits that go.
+        self._purchases.require_none_open()
 
 
 def require_step(amount: Usd) -> None:

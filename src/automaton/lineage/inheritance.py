@@ -25,7 +25,7 @@ _INHERITED = (
         "upkeep_per_day",
     ),
 )
-_ROOTS_ALONE = ("conway.sandbox_id", "lineage.host")
+_ROOTS_ALONE = ("conway.sandbox_id",)
 _LIMITS = ("pace", "treasury", "lineage")
 _RESERVE = "treasury.minimum_reserve"
 _STRICTER_WHEN_HIGHER = (
@@ -79,6 +79,8 @@ def inherit(core: Core, parents: dict[str, Any] | None, given: Usd) -> None:
 def _no_looser(key: str, own: Any, parents: Any) -> Any:
     if key == "sandbox.network":
         return _no_wider(own, parents)
+    if key == "lineage.host":
+        return parents  # The root's decides, and a request for approval must name it.
     if key.partition(".")[0] not in _LIMITS:
         return own
     if isinstance(own, list):

@@ -20,6 +20,11 @@ from automaton.treasury.gate import NotActiveError
 from automaton.treasury.payments import Kind, Spend, State
 from automaton.wallet.chain import ChainError
 
+_COSTS = {
+    "conway": ", in a Conway sandbox with 1 GB, for which the root's credits pay rent every month "
+    "(`automaton conway sandbox list` has the prices)"
+}
+
 
 class Gift(Wire):
     """Money that a parent means to give."""
@@ -73,7 +78,8 @@ class Parenthood:
             if gift.approval is None and (reason := self._reason_to_ask(amount)):
                 purse = "allowance" if gift.allowance else f"USDC on {core.settings.network}"
                 host = core.settings.lineage.host
-                action = f"Start the child {name} with {amount} of {purse}. Its genesis: {genesis}"
+                action = f"Start the child {name} with {amount} of {purse}{_COSTS.get(host, '')}. "
+                action += f"Its genesis: {genesis}"
                 terms = {"child": name, "amount": amount.decimal, "purse": purse, "host": host}
                 raise ApprovalNeededError(action, reason, terms)
             child = new_id(name)

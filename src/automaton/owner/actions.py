@@ -61,12 +61,16 @@ def change_setting(core: Core, key: str, typed: str) -> None:
     _try_again(core)
 
 
+def checked_key(typed: str) -> str:
+    if not re.fullmatch(r"[!-~]{1,4096}", key := pasted(typed)):
+        raise InputError("A key is one line of ASCII with no spaces. Copy it again.")
+    return key
+
+
 def store_key(core: Core, variable: str, key: str) -> None:
     if not re.fullmatch(r"[A-Z][A-Z0-9_]*", variable):
         raise InputError("Name the key by its variable, such as OPENAI_API_KEY.")
-    if not re.fullmatch(r"[!-~]{1,4096}", pasted(key)):
-        raise InputError("A key is one line of ASCII with no spaces. Copy it again.")
-    core.home.store_secret(variable, pasted(key))
+    core.home.store_secret(variable, checked_key(key))
     core.audit.record("owner", f"stored {variable}")
     _try_again(core)
 

@@ -1,13 +1,15 @@
 """The owner's hand at Conway Cloud. All of it works while the process is down."""
 
+import os
 import uuid
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 
 from automaton.conway import sign_in
-from automaton.conway.api import RefusedError, certainly_undone
+from automaton.conway.api import RefusedError
 from automaton.conway.cloud import Conway
+from automaton.conway.leases import Holder
 from automaton.conway.signing import Identity
 from automaton.conway.wire import CENT
 from automaton.core.address import Address
@@ -21,7 +23,7 @@ from automaton.inference.models import ladder
 from automaton.ledger import accounts
 from automaton.owner import actions
 from automaton.owner.wallet import open_bank
-from automaton.treasury.payments import Kind, Spend
+from automaton.treasury.payments import Kind, Spend, State
 from automaton.treasury.tiers import Tier
 
 
@@ -37,8 +39,31 @@ class Standing:
     frozen: bool
 
 
+@dataclass(frozen=True)
+class Moved:
+    amount: Usd
+    earlier: bool = False
+    """By a withdrawal whose outcome was not known, and not by this one."""
+
+
 def open_conway(core: Core, passphrase: str | None = None) -> Conway:
     return Conway(core, open_bank(core, passphrase))
+
+
+def left_by_login(conway: Conway, account: Address | None) -> str | None:
+    """What a key of `account`, or of the wallet's, would put out of reach."""
+    if os.environ.get(sign_in.KEY_VARIABLE, "").strip():
+        raise AutomatonError(
+            f"The key in the environment would be used instead. Unset {sign_in.KEY_VARIABLE}, also "
+            "for the agent's process, and log in again."
+        )
+    present, sandboxes = sign_in.account_of_key(conway.core), conway.leases.running()
+    if present in (None, account or _identity(conway).address):
+        return None
+    if conway.credits.booked <= ZERO and not sandboxes and not conway.credits.unfinished_top_up:
+        return None
+    rented = " and its sandboxes" if sandboxes else ""
+    return f"the account {present}, with {conway.credits.booked} of credits{rented}"
 
 
 async def log_in(conway: Conway) -> None:
@@ -52,9 +77,12 @@ async def log_in(conway: Conway) -> None:
     Setbacks(conway.core).allow_retry()
 
 
-def use_key(core: Core, key: str, account: Address) -> None:
-    actions.store_key(core, sign_in.KEY_VARIABLE, key)
-    sign_in.keep_account(core, key.strip(), account)
+async def use_key(conway: Conway, typed: str, account: Address) -> None:
+    """It is tried first, so that a mistyped one replaces none that works."""
+    key = actions.checked_key(typed)
+    await conway.client.balance(key)
+    sign_in.keep_account(conway.core, key, account)
+    actions.store_key(conway.core, sign_in.KEY_VARIABLE, key)
 
 
 async def standing(conway: Conway, *, accept: bool = False) -> Standing:
@@ -65,6 +93,7 @@ async def standing(conway: Conway, *, accept: bool = False) -> Standing:
             await conway.bank.sync()
     if accept:
         await credits.sync()
+        await conway.sandboxes.take_stock()
         credits.accept()
     else:
         with suppress(AutomatonError):
@@ -80,7 +109,7 @@ async def standing(conway: Conway, *, accept: bool = False) -> Standing:
         unfinished_top_up=f"{payment.amount}, {payment.state}, {payment.receipt}"
         if payment
         else None,
-        frozen=reading.frozen or payment is not None,
+        frozen=reading.frozen or (payment is not None and payment.state is not State.OPEN),
     )
 
 
@@ -102,38 +131,59 @@ async def top_up(conway: Conway, amount: Usd) -> Standing:
     return await standing(conway)
 
 
-async def withdraw(conway: Conway, to: Address, amount: Usd | None) -> Usd:
+async def withdraw(conway: Conway, to: Address, amount: Usd | None) -> Moved:
     """As credits, to the Conway account of `to`. Without an amount, all that are free."""
     intent = f"withdrawal {to} {amount or 'all'}"
     await conway.credits.sync()
-    free = max(conway.credits.free, ZERO)
+    conway.purchases.require_none_open()
     if amount is None:
         # "All" twice cannot pay twice.
         conway.purchases.conclude(intent)
-        amount = Usd(free.micros - free.micros % CENT.micros)
-    if amount:
-        account = conway.bank.treasury.funds.here(accounts.WITHDRAWALS)
-        spend = Spend(Kind.WITHDRAWAL, account, amount, f"Credits withdrawn to {to}", to, intent)
-        await conway.send_credits(spend, "Withdrawal")
-        conway.purchases.conclude(intent)
+        free = max(conway.credits.free, ZERO)
+        if not (amount := Usd(free.micros - free.micros % CENT.micros)):
+            return Moved(ZERO)
+    account = conway.bank.treasury.funds.here(accounts.WITHDRAWALS)
+    spend = Spend(Kind.WITHDRAWAL, account, amount, f"Credits withdrawn to {to}", to, intent)
+    sent = await conway.send_credits(spend, "Withdrawal")
+    conway.purchases.conclude(intent)
     conway.core.process.nudge()
-    return amount
+    return Moved(amount, earlier=not sent)
+
+
+def left_behind(core: Core) -> list[str]:
+    """What stays at Conway when the owner takes the USDC, by the last reading."""
+    conway = open_conway(core)
+    rented = (lease for lease in conway.leases.running() if lease.holder is not Holder.CHILD)
+    remarks = [lease.reminder for lease in rented]
+    if (credits := conway.credits.booked) > ZERO:
+        remarks.append(
+            f"{credits} of credits stay at Conway, which turns none back into USDC. Move them to "
+            "your own account there with `automaton conway withdraw --to ADDRESS`."
+        )
+    if payment := conway.credits.unfinished_top_up:
+        remarks.append(
+            f"A top-up of {payment.amount} is not finished: see `automaton conway reconcile`."
+        )
+    return remarks
 
 
 async def return_credits(core: Core, to: Address) -> None:
-    """Before a child's key is given up. A plain refusal must not keep its sandbox billing."""
+    """Before a child's key is given up. A lasting refusal must not keep its sandbox billing."""
     conway = open_conway(core)
     if sign_in.account_of_key(core) is None:
         return  # It did not sign in itself, so the credits are someone else's.
+    if conway.credits.unfinished_top_up:
+        await conway.bank.sync()
     try:
         await withdraw(conway, to, None)
     except RefusedError as error:
-        if not certainly_undone(error):
+        misrouted = error.status == 404 and conway.credits.reading.unreadable
+        if error.passing or misrouted:
             raise
         text = f"Its {conway.credits.booked} of Conway credits could not be returned. {error}"
         core.notices.tell(NoticeKind.MONEY, text)
-    if conway.purchases.open:
-        raise AutomatonError("A transfer of its Conway credits has no known outcome yet.")
+    conway.top_ups.require_none_awaited()
+    await conway.top_ups.tend()
 
 
 async def register(conway: Conway) -> str:

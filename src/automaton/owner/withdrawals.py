@@ -54,6 +54,15 @@ class Taken:
             core.process.nudge()
 
 
+def left_behind(core: Core) -> list[str]:
+    """What neither `withdraw` nor `retire` can take or end."""
+    if core.database.recall("conway:credits") is None:
+        return []
+    from automaton.owner import conway
+
+    return conway.left_behind(core)
+
+
 def withdraw(core: Core, to: Address, amount: Usd | None, passphrase: str | None) -> Taken:
     """An amount comes from this agent's wallet. Without one, all that is free in every wallet."""
     taken = Taken()

@@ -75,11 +75,11 @@ class Shell:
         """The agent's shell takes names of its `secrets`; one apart gets all of a `service`'s."""
         stored = Vault(self._core.home).read()
         if (remote := self.remote) and not (self._apart or secrets or service):
-            return _without_secrets(await remote.run(command, timeout_seconds, given), stored)
+            return without_secrets(await remote.run(command, timeout_seconds, given), stored)
         backend = await self.backend()
         confinement = self._connected(self._lent(stored, secrets, service))
         done = await run_confined(backend, confinement, command, timeout_seconds, given)
-        return _without_secrets(done, stored)
+        return without_secrets(done, stored)
 
     async def converse(
         self, command: str, peer: Peer, *, secrets: Collection[str], shown: Collection[str]
@@ -91,7 +91,7 @@ class Shell:
         read_only = (*usual.read_only, *checked_folders(self._core.home, shown))
         confinement = replace(usual, read_only=read_only)
         done = await run_confined(backend, confinement, command, math.inf, peer=peer)
-        return _without_secrets(done, stored)
+        return without_secrets(done, stored)
 
     async def serve(self, command: str, resident: Resident) -> Completed:
         """Run a server, with no limit on its time."""
@@ -182,6 +182,6 @@ class Shell:
         return Confinement(home.workspace.resolve(), visible, self._core.settings.sandbox.memory_mb)
 
 
-def _without_secrets(done: Completed, stored: list[Secret]) -> Completed:
+def without_secrets(done: Completed, stored: list[Secret]) -> Completed:
     """All of them, since an earlier command may have left one in a file."""
     return replace(done, output=masked(done.output, stored), errors=masked(done.errors, stored))

@@ -231,7 +231,10 @@ class Treasury:
         if spend.kind is Kind.TRANSFER or (spend.kind is Kind.CLOUD and not spend.ordered):
             if spend.payee is None:
                 return "it is rented, and bills until it is deleted"
-            children = Relatives.known_to(self._core.database).children
+            # Credits would not come back from a child that has no account at the vendor.
+            children = (
+                () if spend.from_credits else Relatives.known_to(self._core.database).children
+            )
             if spend.payee not in (*limits.payees, *children):
                 return "the payee is not in treasury.payees"
             if spend.amount > limits.require_confirmation_above:

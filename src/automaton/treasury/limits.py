@@ -78,6 +78,7 @@ class Situation:
 
         here = self.funds.here
         outward = spent(here(accounts.PURCHASES), here(accounts.TRANSFERS))
+        outward += self.payments.chosen_top_ups(self.funds.network, self.now - seconds)
         funding = spent(here(accounts.TO_CHILDREN), accounts.in_allowance(accounts.TO_CHILDREN))
         descendants = self.permits.issued_within(seconds) if self.spend.leaves_the_family else ZERO
         return outward + max(ZERO if self.spend.by_descendant else funding, descendants)

@@ -48,9 +48,12 @@ _MIGRATIONS = [
     CREATE INDEX payments_unconcluded ON payments (id) WHERE NOT concluded AND seller IS NOT NULL;
     """,
     "CREATE INDEX payments_by_payee ON payments (payee, network, state) WHERE kind = 'purchase';",
+    "CREATE INDEX payments_in_the_cloud ON payments (at) WHERE kind = 'cloud';",
 ]
 MOST_UNANSWERED = 3
 RECENT_PAYMENTS = 10
+TOP_UP = "conway top-up"
+"""The intent of every top-up, so that only one can be unfinished."""
 
 
 class Kind(StrEnum):
@@ -234,6 +237,12 @@ class Payments:
         sql = "SELECT at FROM payments WHERE kind = 'transfer' ORDER BY id DESC LIMIT 1"
         at: float | None = self._database.value(sql)
         return at
+
+    def chosen_top_ups(self, network: str, since: float) -> Usd:
+        """Those that the model asked for. The books show no expense, since credits are an asset."""
+        recent = "kind = 'cloud' AND at > ? AND +intent = ? AND state != 'void'"
+        sql = f"SELECT coalesce(sum(micros), 0) FROM payments WHERE {recent}"
+        return Usd(self._database.value(sql, since, f"{network} {TOP_UP}"))
 
     def cloud_spends(self) -> list[tuple[float, int | None]]:
         """When, and in which turn. Kept apart, since those paid in credits sign nothing."""

@@ -6,7 +6,6 @@ from contextlib import AsyncExitStack, asynccontextmanager, suppress
 
 from starlette.responses import JSONResponse
 
-from automaton.conway.cloud import Conway
 from automaton.core.base import Core
 from automaton.core.clock import HOUR, MINUTE, span
 from automaton.core.errors import AutomatonError
@@ -87,6 +86,8 @@ async def facilitator(core: Core, bank: Bank) -> Outcome:
 
 async def conway_sandbox(core: Core, bank: Bank) -> Outcome:
     """Without the workspace, which a running agent may be copying there."""
+    from automaton.conway.cloud import Conway
+
     cloud, sandbox = Conway(core, bank), core.settings.conway.sandbox_id or ""
     try:
         cloud.shell.describe()

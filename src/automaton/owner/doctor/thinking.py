@@ -3,9 +3,9 @@
 import asyncio
 import re
 
-from automaton.conway.cloud import Conway
 from automaton.core.base import Core
 from automaton.core.errors import AutomatonError
+from automaton.inference.billing import Reseller
 from automaton.inference.faults import Fault, ModelFaultError
 from automaton.inference.metered import Inference
 from automaton.inference.models import Model
@@ -42,9 +42,15 @@ def models_by_roles(core: Core) -> dict[tuple[str, ...], Model]:
     }
 
 
+def _reseller(core: Core, bank: Bank) -> Reseller:
+    from automaton.conway.cloud import Conway
+
+    return Conway(core, bank).thinking
+
+
 async def answers(core: Core, bank: Bank, model: Model, role: str) -> Outcome:
     name = publishable(core, model.name)
-    inference = Inference(core, bank, lambda: Conway(core, bank).thinking)
+    inference = Inference(core, bank, lambda: _reseller(core, bank))
     try:
         bank.treasury.require_active()
         async with asyncio.timeout(_PATIENCE_SECONDS):
