@@ -85,7 +85,9 @@ def _host(typed: str) -> str:
     with suppress(ValueError):
         return str(ipaddress.ip_address(host))
     with suppress(UnicodeError):
-        if re.fullmatch(r"[a-z0-9_.-]{1,253}", ascii_name := host.encode("idna").decode()):
+        # Other scripts have dots of their own, which may end a name too.
+        ascii_name = host.encode("idna").decode().removesuffix(".")
+        if re.fullmatch(r"(?=.{1,253}$)[a-z0-9_-]+(\.[a-z0-9_-]+)*", ascii_name):
             return ascii_name
     raise InputError(
         f"{typed!r} is not a host. Give the exact name alone, as in api.example.com, "

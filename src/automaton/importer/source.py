@@ -7,7 +7,7 @@ from pathlib import Path
 from pydantic_core import from_json
 
 from automaton.core.errors import AutomatonError
-from automaton.core.home import Home, read_owners_file
+from automaton.core.home import Home, expanded, read_owners_file
 from automaton.core.json_lines import Record
 from automaton.core.text import storable
 from automaton.wallet.keys import address_of
@@ -61,7 +61,7 @@ class Fields:
 
 class Original:
     def __init__(self, folder: Path) -> None:
-        folder = folder.expanduser().resolve()
+        folder = expanded(folder).resolve()
         inner = folder / ".automaton"
         self.root = inner.resolve() if Home(inner).holds_the_original else folder
         if not Home(self.root).holds_the_original:
@@ -96,7 +96,7 @@ class Original:
         _, found, inside = named.rpartition("/.automaton/")
         if found or not named:
             return self.root / (inside or usual)
-        for path in (self.root / Path(named).expanduser(), self.root / Path(named).name):
+        for path in (self.root / expanded(named), self.root / Path(named).name):
             if path.exists():
                 return path
         raise self.config.wrong(setting, f"There is no {named} on this machine.")

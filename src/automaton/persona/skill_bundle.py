@@ -91,12 +91,13 @@ def from_file(source: str, content: bytes, path: str) -> Bundle:
 
     file = PurePosixPath(path)
     name = file.parent.name if is_skill_file(file.name) else file.name.partition(".")[0]
+    damage = (zipfile.BadZipFile, tarfile.TarError, zlib.error, EOFError, RuntimeError, ValueError)
     try:
         if content.startswith(b"PK\x03\x04"):
             return _gather(source, _zip_entries(content), name)
         if content.startswith(b"\x1f\x8b") or content[257:262] == b"ustar":
             return _gather(source, _tar_entries(content), name)
-    except (zipfile.BadZipFile, tarfile.TarError, zlib.error, EOFError, RuntimeError) as error:
+    except damage as error:
         raise AutomatonError(f"{source} is not a readable archive: {error}.") from None
     return _gather(source, {SKILL_FILE: Entry(stat.S_IFREG, len(content), lambda: content)}, name)
 

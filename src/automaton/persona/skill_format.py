@@ -106,6 +106,8 @@ def _fields(front: str) -> dict[str, "Node"]:
         return _mapping(root) or _entry_by_entry(front)
     except RecursionError:
         raise AutomatonError(_TOO_DEEP) from None
+    except (ValueError, OverflowError):
+        raise AutomatonError("Its front matter has an escape that is no character.") from None
 
 
 def _entry_by_entry(front: str) -> dict[str, "Node"]:

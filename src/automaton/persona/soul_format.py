@@ -122,8 +122,10 @@ class Soul:
         return replace(self, parts=tuple(parts))._checked()
 
     def __str__(self) -> str:
-        front = f"---\n{self.front_matter}---\n\n" if self.front_matter else ""
-        return front + "\n\n".join(map(str, self.parts)) + "\n"
+        body = "\n\n".join(map(str, self.parts)) + "\n"
+        # A rule on the first line would open a front matter.
+        fenced = self.front_matter or body.startswith("---")
+        return f"---\n{self.front_matter}---\n\n{body}" if fenced else body
 
     def _checked(self) -> "Soul":
         for section in WRITTEN:

@@ -117,7 +117,7 @@ def _read_offer(asked: dict[str, Any], demand: dict[str, Any], network: Network)
         )
     # The shape decides, since some servers put a 2 on a version 1 offer.
     price_key = "amount" if "amount" in asked else "maxAmountRequired"
-    if not re.fullmatch(r"0*[1-9][0-9]{0,14}", str(asked.get(price_key))):
+    if not re.fullmatch(r"0{0,80}[1-9][0-9]{0,14}", str(asked.get(price_key))):
         raise OfferError(f"Its price {shown(price_key)} is not a whole number of atomic units.")
     seconds = asked.get("maxTimeoutSeconds", USUAL_VALIDITY_SECONDS)
     if not isinstance(seconds, int) or seconds <= 0:

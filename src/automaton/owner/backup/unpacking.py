@@ -12,6 +12,8 @@ from automaton.core.text import json_object
 from automaton.owner.backup.age import Opening
 from automaton.owner.backup.packing import FORMAT, MANIFEST, forget_members
 
+_FAR_FUTURE = 10**11
+
 
 def unpack(opened: Opening, name: str, folder: Path) -> float:
     """Returns when the backup was taken."""
@@ -23,7 +25,7 @@ def unpack(opened: Opening, name: str, folder: Path) -> float:
                 forget_members(tar)
             while plain.read(2**16):
                 pass
-    except (tarfile.TarError, gzip.BadGzipFile, zlib.error, EOFError):
+    except (tarfile.TarError, gzip.BadGzipFile, zlib.error, EOFError, ValueError):
         raise _foreign(name) from None
     return taken_at
 
@@ -36,7 +38,10 @@ def _taken_at(tar: tarfile.TarFile, name: str) -> float:
         raise _foreign(name)
     if manifest["format"] != FORMAT:
         raise AutomatonError(f"{name} was written by a newer release. Upgrade to restore it.")
-    return float(manifest["taken_at"])
+    taken_at = manifest.get("taken_at")
+    if not isinstance(taken_at, int | float) or not 0 <= taken_at < _FAR_FUTURE:
+        raise _foreign(name)
+    return taken_at
 
 
 def _write(tar: tarfile.TarFile, member: tarfile.TarInfo, folder: Path, name: str) -> None:
