@@ -20,6 +20,7 @@ from tests.support.provider import Provider
 from tests.support.sites import names, site, sites  # noqa: F401
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
+settings.register_profile("thorough", settings.get_profile("seeded"), max_examples=2000)
 settings.load_profile("seeded")
 
 
