@@ -5,9 +5,10 @@ import shutil
 import socket
 import subprocess
 import sys
+import tempfile
 import uuid
 from contextlib import ExitStack
-from functools import cache
+from functools import cache, partial
 
 import psutil
 import pytest
@@ -381,3 +382,19 @@ def test_long_output_is_cut_and_kept_and_endless_output_is_ended(ada):
 def test_a_command_cannot_lock_the_agent_out_of_its_workspace(ada):
     assert run(ada, "echo kept >note; chmod 0 .") == "[no output]"
     assert run(ada, "cat note") == "kept\n"
+
+
+@needs("python3")
+def test_scratch_goes_however_deep_or_locked_and_its_links_are_not_followed(
+    ada, tmp_path, monkeypatch, request
+):
+    # The practice chain's libraries have lifted the limit that an agent runs under.
+    request.addfinalizer(partial(sys.setrecursionlimit, sys.getrecursionlimit()))
+    sys.setrecursionlimit(1000)
+    (temporary := tmp_path / "temporary").mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(temporary))
+    (outside := tmp_path / "outside").touch(0o644)
+    dig = "import os\nfor _ in range(1500): os.mkdir('a'); os.chdir('a')"
+    lock = f"mkdir locked; ln -s {outside} locked/link; chmod 500 locked"
+    assert run(ada, f'cd $TMPDIR; {lock}; python3 -c "{dig}"; echo done') == "done\n"
+    assert not any(temporary.iterdir()) and outside.stat().st_mode & 0o777 == 0o644

@@ -3,6 +3,7 @@
 import fcntl
 import os
 import shutil
+import subprocess
 import tempfile
 import time
 from collections.abc import Iterator
@@ -16,11 +17,12 @@ _PREFIX = "automaton-tmp-"
 
 @contextmanager
 def scratch_folder() -> Iterator[Path]:
-    with (
-        tempfile.TemporaryDirectory(prefix=_PREFIX, ignore_cleanup_errors=True) as made,
-        _locked(Path(made), fcntl.LOCK_SH),
-    ):
-        yield Path(made).resolve()
+    folder = Path(tempfile.mkdtemp(prefix=_PREFIX)).resolve()
+    try:
+        with _locked(folder, fcntl.LOCK_SH):
+            yield folder
+    finally:
+        _remove(folder)
 
 
 def remove_abandoned_folders() -> None:
@@ -30,7 +32,18 @@ def remove_abandoned_folders() -> None:
             facts = folder.lstat()
             if facts.st_uid == os.getuid() and facts.st_mtime < time.time() - DAY:
                 with _locked(folder, fcntl.LOCK_EX):
-                    shutil.rmtree(folder, ignore_errors=True)
+                    _remove(folder)
+
+
+def _remove(folder: Path) -> None:
+    try:
+        shutil.rmtree(folder)
+    except (OSError, RecursionError):
+        # A command locked its folders, or nested them deeper than Python 3.11 can follow.
+        # Neither program follows a link inside, as the clean-up in an older `tempfile` does.
+        if folder.exists() and not folder.is_symlink():
+            for words in (["chmod", "-R", "u+rwx"], ["rm", "-rf"]):
+                subprocess.run([*words, folder], stderr=subprocess.DEVNULL, check=False)
 
 
 @contextmanager
