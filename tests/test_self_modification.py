@@ -358,3 +358,15 @@ def test_proposals_are_bounded_and_hide_nothing(ada):
     ada.do("proposals", 1, "--dismiss")
     assert "which is dismissed" in propose(f"{PATCH}0")[0]
     assert len(ada.json("proposals")) == 9
+
+
+def test_an_own_tool_may_offer_numbers_as_choices(ada):
+    sides = {"properties": {"sides": {"type": "integer", "enum": [6, 20]}}}
+    _, usage, wrong, right = ada.have_it(
+        call("create_tool", **ECHO | {"parameters": sides}),
+        call("use_tool", name="echo"),
+        call("echo", sides=7),
+        call("echo", sides=20),
+    )
+    assert usage == "echo(sides?: 6|20): Repeats its arguments."
+    assert wrong.endswith(f"Usage: {usage}") and right == '{"sides":20}'

@@ -128,7 +128,7 @@ class Tool:
         parameters = self.schema["parameters"]
         listed = ", ".join(
             f"{name}{'' if name in parameters.get('required', ()) else '?'}: "
-            + "|".join(field.get("enum") or [field.get("type", "any")])
+            + "|".join(map(str, field.get("enum") or [field.get("type", "any")]))
             for name, field in parameters["properties"].items()
         )
         return f"{self.name}({listed}): {self.description}"
