@@ -254,3 +254,22 @@ def test_a_host_that_stops_its_running_agent_stops_the_family_too(family_of):
 
     asyncio.run(run_and_stop())
     assert family.controls("Ada", "Bo", "Cy") == ["stopped"] * 3
+
+
+def test_a_parameter_may_be_called_keys(ada):
+    @tool("demo", Risk.SAFE)
+    def press(keys: list[str]) -> str:
+        """Press keys."""
+        return "+".join(keys)
+
+    assert execute(ada, [press], "press", {"keys": ["ctrl", "c"]}) == "ctrl+c"
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments"),
+    [("use_tool", {}), ("use_tool", {"name": "ponder"}), ("ponder", {}), ("pondre", {})],
+)
+def test_a_stranger_learns_nothing_of_added_tools(ada, name, arguments):
+    refusal = execute(ada, [ponder], name, arguments, Origin.STRANGER)
+    assert re.fullmatch(r"Error: A stranger's order may not use \w+\. Use the shell.{15}", refusal)
+    assert "deny (authority" in ada.do("audit")

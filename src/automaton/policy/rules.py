@@ -46,12 +46,16 @@ def _no_self_destruction(action: Action) -> Denial | None:
     return None
 
 
+def not_for_strangers(tool: str) -> Denial:
+    return Denial(f"A stranger's order may not use {tool}. Use the shell and its files.")
+
+
 def _authority(action: Action) -> Denial | AskOwner | None:
     if action.risk is Risk.FORBIDDEN:
         return Denial(f"{action.tool} is forbidden. If the job needs it, tell your owner.")
     dangerous = action.risk is Risk.DANGEROUS
     if action.origin is Origin.STRANGER and (dangerous or action.category != STRANGERS_CATEGORY):
-        return Denial(f"A stranger's order may not use {action.tool}. Use the shell and its files.")
+        return not_for_strangers(action.tool)
     # Payments have approvals of their own, which need no guess about what the model has read.
     if dangerous and action.exposure is Exposure.SUSPECT and action.category != "financial":
         return AskOwner("this conversation has read text that tries to steer the agent")

@@ -13,10 +13,11 @@ from pydantic_core import from_json
 
 from automaton.core.errors import AutomatonError
 from automaton.core.fields import first_problem
-from automaton.core.origin import Exposure
+from automaton.core.origin import Exposure, Origin
 from automaton.core.text import excerpt, storable
 from automaton.policy.approvals import ApprovalNeededError
 from automaton.policy.engine import Action, AskOwner, Concern, Denial, Rule, decide
+from automaton.policy.rules import not_for_strangers
 from automaton.tools.catalogue import DISPATCHER, Catalogue
 from automaton.tools.output import clipped
 from automaton.tools.screening import screened
@@ -77,6 +78,8 @@ class Executor:
     async def _dispatch(
         self, context: Context, name: str, given: dict[str, Any], position: int
     ) -> Result:
+        if context.origin is Origin.STRANGER:
+            self._require_built_in(context, name, given)
         if name != DISPATCHER:
             return await self._call(context, self._catalogue.find(name), given, position)
         if "name" not in given:
@@ -88,13 +91,19 @@ class Executor:
         inner = _parse(inner if isinstance(inner, str) else json.dumps(inner or {}))
         return await self._call(context, tool, inner, position)
 
+    def _require_built_in(self, context: Context, name: str, given: dict[str, Any]) -> None:
+        """Before the policy, since a list, a usage or a hint would describe what was added."""
+        wanted = str(given.get("name", name)) if name == DISPATCHER else name
+        if all(tool.name != wanted for tool in self._catalogue.built_in):
+            reason = not_for_strangers(excerpt(wanted, 64)).reason
+            _record(context, f"deny ({Concern.AUTHORITY}: {reason})", name, given)
+            raise AutomatonError(reason)
+
     async def _call(
         self, context: Context, tool: Tool, given: dict[str, Any], position: int
     ) -> Result:
-        shown = json.dumps(given, ensure_ascii=False)
-
         def record(verdict: str) -> None:
-            context.core.audit.record("policy", f"{verdict}: {tool.name} {excerpt(shown, 300)}")
+            _record(context, verdict, tool.name, given)
 
         try:
             # Many models fill every optional argument with null.
@@ -102,7 +111,7 @@ class Executor:
         except ValidationError as error:
             record(f"deny ({Concern.VALIDATION}: {first_problem(error)})")
             raise AutomatonError(f"{first_problem(error)} Usage: {tool.usage}") from None
-        arguments = dict(checked)
+        arguments = dict(iter(checked))  # Or a parameter named `keys` makes it pass for a mapping.
         action = Action(
             tool.name,
             tool.category,
@@ -119,6 +128,7 @@ class Executor:
                     record(f"deny ({concern}: {reason})")
                     raise AutomatonError(reason)
                 case _, AskOwner(reason) if context.approval is None:
+                    shown = json.dumps(given, ensure_ascii=False)
                     terms = {"call": hashlib.sha256(shown.encode()).hexdigest()[:32]}
                     raise ApprovalNeededError(f"Run {tool.name} {shown}", reason, terms)
             record("allow")
@@ -133,6 +143,11 @@ class Executor:
                 f"{need} It waits as request {request.id}, and is carried out if approved. "
                 "You will be woken with the outcome; do not repeat it."
             )
+
+
+def _record(context: Context, verdict: str, name: str, given: dict[str, Any]) -> None:
+    shown = excerpt(json.dumps(given, ensure_ascii=False), 300)
+    context.core.audit.record("policy", f"{verdict}: {excerpt(name, 64)} {shown}")
 
 
 def _file_name(context: Context, position: int) -> str:
