@@ -231,3 +231,8 @@ def test_the_owners_url_is_kept_without_its_token(ada, site):
     ada.do("skills", "add", f"{url}?token=hush")
     assert installed(ada)["tea"]["source"] == url
     assert "status 404" in ada.attempt("skills", "add", url.replace("tea", "none")).err
+
+
+def test_a_redirect_to_nonsense_is_named(ada, site):
+    refusal = ada.attempt("skills", "add", f"http://127.0.0.1:{site.port}/redirect?http://[").err
+    assert "redirects to something that is not a URL" in refusal

@@ -90,3 +90,21 @@ def test_an_archive_gives_only_plain_files_inside_its_skills():
     assert first.sha256 == second.sha256
     with pytest.raises(AutomatonError, match="not a readable archive"):
         from_file("here", zipped.getvalue()[:50], "pack")
+
+
+@pytest.mark.parametrize("path", ["a/" * 101 + "b", "a" * 4097], ids=["deep", "long"])
+def test_an_archive_with_a_path_that_would_take_long_to_place_is_refused(path):
+    zipped = io.BytesIO()
+    with zipfile.ZipFile(zipped, "w") as archive:
+        archive.writestr("SKILL.md", "Steep.")
+        archive.writestr(path, "")
+    with pytest.raises(AutomatonError, match="holds a path of over"):
+        from_file("here", zipped.getvalue(), "pack")
+
+
+def test_an_archive_whose_names_are_garbled_is_called_unreadable():
+    zipped = io.BytesIO()
+    with zipfile.ZipFile(zipped, "w") as archive:
+        archive.writestr("thé/SKILL.md", "Steep.")
+    with pytest.raises(AutomatonError, match="not a readable archive"):
+        from_file("here", zipped.getvalue().replace("thé".encode(), b"th\xff\xff"), "pack")

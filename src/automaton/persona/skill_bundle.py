@@ -20,6 +20,7 @@ from automaton.sandbox.files import Folder
 
 MOST_SOURCE_BYTES = 64 * 2**20
 _MOST_ENTRIES = 200_000
+_MOST_PATH_CHARACTERS, _MOST_LEVELS = 4096, 100
 _NOT_SEARCHED = (".git", "node_modules", "__pycache__", ".venv", "__MACOSX")
 
 
@@ -144,6 +145,12 @@ def _tar_entries(content: bytes) -> dict[str, Entry]:
 
 
 def _gather(source: str, entries: dict[str, Entry], top_name: str) -> Bundle:
+    # Placing a path takes time by its length times its depth, and both compress to nothing.
+    if any(len(path) > _MOST_PATH_CHARACTERS or path.count("/") > _MOST_LEVELS for path in entries):
+        raise AutomatonError(
+            f"{source} holds a path of over {_MOST_LEVELS} folders or {_MOST_PATH_CHARACTERS:,} "
+            "characters. Give a source with only the skills in it."
+        )
     bundle, groups = Bundle(source), _by_skill(entries)
     if len(groups) > 4 * MOST_SKILLS:
         raise AutomatonError(f"{source} holds {len(groups):,} skills. Name a folder in it.")

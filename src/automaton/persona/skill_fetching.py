@@ -1,7 +1,6 @@
 """Fetches skills from a URL: a file, an archive or a git repository."""
 
 import re
-import tempfile
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from pathlib import Path
@@ -10,6 +9,7 @@ from urllib.parse import unquote, urljoin, urlsplit
 from automaton.core.address_guard import Guard
 from automaton.core.errors import AutomatonError
 from automaton.core.http import Http, Request, Response
+from automaton.core.scratch import scratch_folder
 from automaton.persona.skill_bundle import Bundle, from_disk, from_file
 from automaton.persona.skill_format import is_skill_file, slug
 
@@ -56,8 +56,7 @@ async def clone(url: str, git: Git) -> Bundle:
         inside = str(Path(inside).parent)
     # A skill at the top with no name of its own takes this one.
     name = slug(repository.rstrip("/").rpartition("/")[2].removesuffix(".git")) or "skill"
-    with tempfile.TemporaryDirectory() as scratch:
-        root = Path(scratch).resolve()
+    with scratch_folder() as root:
         await git(root, ["init", "--quiet", "--template=", "--", name])
         within = ["-C", name, "-c", "core.hooksPath=/dev/null", "-c", "core.autocrlf=false"]
         await git(root, [*within, "fetch", "--quiet", "--depth=1", "--", repository, ref or "HEAD"])
@@ -77,5 +76,8 @@ async def _download(url: str, guard: Guard | None) -> Response:
         response = await http.send(Request("GET", url), guard)
         if not (300 <= response.status < 400 and "location" in response.headers):
             return response
-        url = urljoin(url, response.headers["location"])
+        try:
+            url = urljoin(url, response.headers["location"])
+        except ValueError:
+            raise AutomatonError("The address redirects to something that is not a URL.") from None
     raise AutomatonError(f"The address redirects more than {_MOST_REDIRECTS} times.")
