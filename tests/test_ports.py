@@ -42,6 +42,8 @@ class Handler(BaseHTTPRequestHandler):
         self.wfile.write(f"{self.path} {self.headers['cookie']} ".encode() + body)
         self.wfile.write(b"x" * 9_000_000 if self.path == "/huge" else b"")
 
+    do_CONNECT = do_POST
+
 ThreadingHTTPServer(("127.0.0.1", int(sys.argv[1])), Handler).serve_forever()
 """
 
@@ -79,8 +81,8 @@ async def front_door(ada):
     core, listener, http = core_of(ada), listen(0), Http()
     servers, url = Servers(core, Shell(core)), url_of(listener)
 
-    def post(path, body=b""):
-        return http.send(Request("POST", f"{url}/ports/{path}", body, {"cookie": "owner=1"}))
+    def post(path, body=b"", method="POST"):
+        return http.send(Request(method, f"{url}/ports/{path}", body, {"cookie": "owner=1"}))
 
     tending = asyncio.create_task(servers.tend())
     try:
@@ -147,6 +149,8 @@ def test_the_door_leads_to_the_server_within_bounds_and_nowhere_else(ada, sites,
                 assert (await post("x/")).status == 404
                 assert (await post(f"{port}/", b"x" * (2**20 + 1))).status == 413
                 assert (await post(f"{port}/huge")).status == 502
+                monkeypatch.setattr(port_door, "MOST_SECONDS", 5)
+                assert (await post(f"{port}/", method="CONNECT")).status == 502
                 monkeypatch.setattr(port_door, "MOST_SECONDS", 0.1)
                 assert (await post(f"{port}/slow")).status == 504
                 monkeypatch.setattr(port_door, "MOST_AT_ONCE", 0)

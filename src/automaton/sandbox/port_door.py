@@ -102,6 +102,10 @@ async def _exchange(connection: socket.socket, head: h11.Request, body: bytes) -
             reply = event
         elif isinstance(event, h11.Data):
             content += event.data
+        elif event is h11.PAUSED:
+            raise _TurnedAwayError(
+                502, "The server opened a tunnel, which this door does not pass."
+            )
         elif not isinstance(event, h11.InformationalResponse):
             chunk = await loop.sock_recv(connection, 2**16)
             if (received := received + len(chunk)) > MOST_REPLY_BYTES:
