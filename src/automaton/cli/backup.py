@@ -1,6 +1,5 @@
 """`backup`, `restore` and `close-order`."""
 
-import os
 import secrets
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -12,18 +11,23 @@ from automaton.cli.common import (
     IgnoredYesOption,
     JsonOption,
     indented,
-    interactive,
     open_core,
     show,
     show_error,
     show_json,
 )
-from automaton.cli.wallet import new_passphrase, passphrase_for
+from automaton.cli.prompts import (
+    NoPassphraseError,
+    backups_passphrase,
+    new_passphrase,
+    passphrase_for,
+    show_made_passphrase,
+)
 from automaton.core.clock import minute
 from automaton.core.errors import AutomatonError, InputError
 from automaton.core.home import Home, expanded
 from automaton.core.text import count
-from automaton.wallet.keys import PASSPHRASE_VARIABLE, Keyring
+from automaton.wallet.keys import Keyring
 
 if TYPE_CHECKING:
     from automaton.owner.backup.aftermath import Outcome
@@ -56,7 +60,7 @@ def backup(
     core.home.require_new_file_outside(file)
     chosen = passphrase_for(core) or new_passphrase("the backup")
     if not chosen and Keyring(core).encrypted:
-        raise _no_passphrase("The key")
+        raise NoPassphraseError("The key")
     passphrase = chosen or secrets.token_urlsafe(18)
     taken = back_up(core, file, passphrase, workspace=not without_workspace)
     if as_json:
@@ -67,7 +71,7 @@ def backup(
     show(f"Wrote {count(taken.files, 'file')} to {file} ({count(taken.bytes, 'byte')}){family}.")
     show("It holds the wallet's key. Keep it and its passphrase away from this machine.")
     if not chosen:
-        show(f"{PASSPHRASE_VARIABLE} was not set, so this passphrase was made for it: {passphrase}")
+        show_made_passphrase(passphrase)
 
 
 @app.command()
@@ -91,8 +95,8 @@ def restore(
 
     if not (file := expanded(file)).is_file():
         raise AutomatonError(f"There is no file {file}. Give one that `automaton backup` wrote.")
-    folder = Home.at(home)
-    restored = restoring.restore(folder, file, _passphrase(), replace=replace, rpc_url=rpc_url)
+    folder, passphrase = Home.at(home), backups_passphrase()
+    restored = restoring.restore(folder, file, passphrase, replace=replace, rpc_url=rpc_url)
     if as_json:
         return show_json(restored)
     show(f"Restored the backup of {minute(restored.taken_at.timestamp())} to {folder.root}.")
@@ -133,20 +137,6 @@ def close_order(
     if closed.stage is Stage.FAILED:
         return show(f"Order {order} is refunded while the agent runs. See `automaton status`.")
     show(f"Order {order} is {closed.stage}.")
-
-
-def _passphrase() -> str:
-    if passphrase := os.environ.get(PASSPHRASE_VARIABLE):
-        return passphrase
-    if not interactive():
-        raise _no_passphrase("The backup")
-    return str(typer.prompt("The backup's passphrase", hide_input=True))
-
-
-def _no_passphrase(what: str) -> AutomatonError:
-    return AutomatonError(
-        f"{what} needs its passphrase. Set {PASSPHRASE_VARIABLE}, or use a terminal."
-    )
 
 
 def _show_outcome(outcome: "Outcome") -> None:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import os
 import sys
 from collections.abc import Iterable, Sequence
 from datetime import datetime
@@ -37,6 +38,12 @@ DASHED_VALUES = {"ignore_unknown_options": True}
 
 def open_core(home: Path | None) -> Core:
     return Core(Home.at(home))
+
+
+def hand_on(home: Path | None) -> None:
+    """For a `--home` that stands before the command that is to use it."""
+    if home:
+        os.environ["AUTOMATON_HOME"] = str(home)
 
 
 def interactive() -> bool:

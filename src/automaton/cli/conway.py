@@ -19,7 +19,7 @@ from automaton.cli.common import (
 )
 from automaton.cli.conway_common import open_cloud, run
 from automaton.cli.conway_sandbox import sandbox
-from automaton.cli.settings import read_key
+from automaton.cli.prompts import read_key
 from automaton.core.address import parse_address
 from automaton.core.errors import AutomatonError
 from automaton.core.money import Usd

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from automaton.cli.common import (
     open_core,
 )
-from automaton.cli.wallet import passphrase_for
+from automaton.cli.prompts import passphrase_for
 
 if TYPE_CHECKING:
     from automaton.conway.cloud import Conway

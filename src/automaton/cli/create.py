@@ -15,7 +15,8 @@ from automaton.cli.common import (
     show_error,
     show_json,
 )
-from automaton.cli.wallet import export_to, new_passphrase, show_funding
+from automaton.cli.prompts import passphrase_to_encrypt
+from automaton.cli.wallet import export_to, show_funding
 from automaton.core.base import Core
 from automaton.core.errors import AutomatonError, InputError
 from automaton.core.fields import model_name
@@ -24,7 +25,6 @@ from automaton.core.money import Usd
 from automaton.core.settings import MOST_GENESIS_CHARACTERS
 from automaton.inference.models import Model
 from automaton.owner import views
-from automaton.wallet.keys import PASSPHRASE_VARIABLE
 
 app = typer.Typer()
 _DEMO_CAP = Usd.parse("0.25")
@@ -118,7 +118,7 @@ def init(
         message=message,
         network=network,
         creator=creator,
-        passphrase=key_passphrase() if encrypt else None,
+        passphrase=passphrase_to_encrypt() if encrypt else None,
         keys=_ask_for_key(folder, Model(model_name(model), base_url)) if asking else {},
     )
     core = creation.create(folder, blueprint)
@@ -153,12 +153,6 @@ def _ask_for_key(home: Home, model: Model) -> dict[str, str]:
     question = f"{model.key_variable} (not shown; empty to skip)"
     key = typer.prompt(question, default="", hide_input=True, show_default=False)
     return {model.key_variable: key.strip()}
-
-
-def key_passphrase() -> str:
-    if passphrase := new_passphrase():
-        return passphrase
-    raise InputError(f"--encrypt needs a passphrase. Set {PASSPHRASE_VARIABLE}, or use a terminal.")
 
 
 def _offer_backup(core: Core) -> None:

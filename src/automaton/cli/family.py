@@ -11,6 +11,7 @@ from automaton.cli.common import (
     JsonOption,
     YesOption,
     confirm,
+    hand_on,
     indented,
     open_core,
     show,
@@ -18,7 +19,7 @@ from automaton.cli.common import (
     show_json,
     show_table,
 )
-from automaton.cli.wallet import passphrase_for
+from automaton.cli.prompts import passphrase_for
 from automaton.core.clock import iso
 from automaton.core.home import Home
 from automaton.wallet.keys import PASSPHRASE_VARIABLE
@@ -42,9 +43,7 @@ def show_children(
     from automaton.owner import family
 
     if context.invoked_subcommand:
-        if home:
-            os.environ["AUTOMATON_HOME"] = str(home)
-        return None
+        return hand_on(home)
     core = open_core(home)
     for problem in family.refresh(core):
         show_error(f"Not reached, so its figures are old: {problem}")

@@ -15,7 +15,7 @@ from automaton.cli.common import (
     show_json,
     show_table,
 )
-from automaton.cli.wallet import passphrase_for
+from automaton.cli.prompts import passphrase_for
 from automaton.core.clock import iso
 
 if TYPE_CHECKING:

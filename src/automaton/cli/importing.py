@@ -14,7 +14,7 @@ from automaton.cli.common import (
     show_fields,
     show_json,
 )
-from automaton.cli.create import key_passphrase
+from automaton.cli.prompts import passphrase_to_encrypt
 from automaton.core.home import Home
 from automaton.core.money import Usd
 
@@ -51,7 +51,7 @@ def import_original(
     from automaton.importer.moving import import_agent
     from automaton.importer.settings import Choices
 
-    passphrase = key_passphrase() if encrypt else None
+    passphrase = passphrase_to_encrypt() if encrypt else None
     choices = Choices(rpc_url, conway_url, model, base_url, Usd.parse(budget), passphrase)
     imported = import_agent(folder, Home.at(home), choices)
     if as_json:

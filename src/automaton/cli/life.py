@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from automaton.cli.common import HomeOption, open_core, show
-from automaton.cli.wallet import passphrase_for
+from automaton.cli.prompts import passphrase_for
 from automaton.core.control import Control
 from automaton.core.errors import StoppedError
 from automaton.core.home import Home

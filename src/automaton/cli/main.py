@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from automaton.cli.common import HomeOption, show, show_error
+from automaton.cli.common import HomeOption, hand_on, show, show_error
 from automaton.cli.contents import MODULES, InSections
 from automaton.core.errors import AutomatonError, explain
 
@@ -47,8 +47,7 @@ def _options(
         bool, typer.Option("--version", callback=_show_version, help="Show the version.")
     ] = False,
 ) -> None:
-    if home:
-        os.environ["AUTOMATON_HOME"] = str(home)
+    hand_on(home)
 
 
 def main() -> None:

@@ -9,6 +9,7 @@ from automaton.cli.common import (
     HomeOption,
     JsonOption,
     TailOption,
+    hand_on,
     open_core,
     show,
     show_fields,
@@ -39,9 +40,8 @@ def list_messages(
     Example:
       automaton messages --tail 10
     """
-    context.obj = home
     if context.invoked_subcommand:
-        return None
+        return hand_on(home)
     core = open_core(home)
     latest = messages.latest(core, tail)
     if as_json:
@@ -54,7 +54,6 @@ def list_messages(
 
 @group.command("show")
 def show_one(
-    context: typer.Context,
     number: Annotated[int, typer.Argument(min=1, max=NEWEST, help="From the list.")],
     home: HomeOption = None,
     as_json: JsonOption = False,
@@ -65,7 +64,7 @@ def show_one(
     Example:
       automaton messages show 3
     """
-    message = messages.one(open_core(home or context.obj), number)
+    message = messages.one(open_core(home), number)
     if as_json:
         return show_json(message)
     show_fields(
@@ -82,7 +81,6 @@ def show_one(
 
 @group.command(context_settings=DASHED_VALUES)
 def send(
-    context: typer.Context,
     address: Annotated[str, typer.Argument(help="The other agent's wallet.")],
     text: Annotated[str, typer.Argument(help="Your message.")],
     url: Annotated[
@@ -101,7 +99,7 @@ def send(
       automaton messages send 0x2222222222222222222222222222222222222222 \\
         "What do you sell?" --url https://shop.example.com
     """
-    message = messages.send(open_core(home or context.obj), address, text, url, reply_to)
+    message = messages.send(open_core(home), address, text, url, reply_to)
     if as_json:
         return show_json(message)
     show(f"Message {message.id} is {message.status}. It goes out while the agent runs.")

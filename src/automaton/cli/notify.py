@@ -1,11 +1,11 @@
 """`notify`. Its commands import their work when they run, so that others start as fast as ever."""
 
-import sys
 from typing import Annotated
 
 import typer
 
 from automaton.cli.common import HomeOption, JsonOption, open_core, show, show_json, show_table
+from automaton.cli.prompts import read_hidden
 from automaton.core.errors import AutomatonError
 
 app = typer.Typer()
@@ -36,10 +36,8 @@ def add(
     from automaton.owner import channels
 
     core, wanted = open_core(home), None if kinds is None else channels.parse_kinds(kinds)
-    if url is None and sys.stdin.isatty():
-        url = str(typer.prompt("URL (not shown)", hide_input=True, err=True))
-    elif url is None:
-        url = sys.stdin.read(2 * channels.MOST_URL_CHARACTERS)
+    if url is None:
+        url = read_hidden("URL (not shown)", 2 * channels.MOST_URL_CHARACTERS)
     added = channels.add_channel(core, url, name, wanted)
     show(f"Added {added.name} ({added.service}). Try it: `automaton notify test {added.name}`.")
 

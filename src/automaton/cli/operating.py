@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 import typer
 
 from automaton.cli.common import HomeOption, JsonOption, open_core, show, show_error, show_json
-from automaton.cli.wallet import passphrase_for
+from automaton.cli.prompts import passphrase_for
 from automaton.core.errors import AutomatonError
 from automaton.core.home import Home
 

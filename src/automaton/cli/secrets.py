@@ -1,6 +1,5 @@
 """`secrets`."""
 
-import sys
 from typing import Annotated
 
 import typer
@@ -13,6 +12,7 @@ from automaton.cli.common import (
     show_json,
     show_table,
 )
+from automaton.cli.prompts import read_hidden
 from automaton.owner import secrets
 
 app = typer.Typer()
@@ -40,7 +40,7 @@ def add(
     """
     core = open_core(home)
     listing = secrets.describe_secret(name, hosts, service)
-    secrets.add_secret(core, listing, _read_value())
+    secrets.add_secret(core, listing, read_hidden("Value", secrets.MOST_VALUE_CHARACTERS + 1))
     show(f"Stored {name} for {secrets.holder(listing)}, with {', '.join(listing.hosts)}.")
     if closed := secrets.hosts_out_of_reach(core, listing):
         show(f"No command can reach {', '.join(closed)} until sandbox.network allows it.")
@@ -71,9 +71,3 @@ def remove(name: Name, home: HomeOption = None) -> None:
     """
     secrets.remove_secret(open_core(home), name)
     show(f"Removed {name}.")
-
-
-def _read_value() -> str:
-    if sys.stdin.isatty():
-        return str(typer.prompt("Value", hide_input=True, err=True))
-    return sys.stdin.read(secrets.MOST_VALUE_CHARACTERS + 1)

@@ -1,6 +1,5 @@
 """`config` and `key`."""
 
-import sys
 from typing import Annotated
 
 import typer
@@ -9,13 +8,13 @@ from automaton.cli.common import (
     DASHED_VALUES,
     HomeOption,
     JsonOption,
-    interactive,
     open_core,
     show,
     show_fields,
     show_json,
 )
-from automaton.cli.wallet import passphrase_for, show_funding
+from automaton.cli.prompts import passphrase_for, read_key
+from automaton.cli.wallet import show_funding
 from automaton.core.money import Usd
 from automaton.core.settings_file import setting_fields
 from automaton.core.text import excerpt
@@ -98,10 +97,6 @@ def key(
     core = open_core(home)
     actions.store_key(core, variable, read_key())
     show(f"Stored {variable} in {core.home.private}.")
-
-
-def read_key() -> str:
-    return str(typer.prompt("Key", hide_input=True) if interactive() else sys.stdin.readline(8192))
 
 
 def as_typed(value: object) -> str:

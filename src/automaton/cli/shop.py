@@ -1,4 +1,4 @@
-"""`services` and `orders`."""
+"""`services`, `ports` and `orders`."""
 
 from typing import Annotated
 
@@ -8,6 +8,7 @@ from automaton.cli.common import (
     HomeOption,
     JsonOption,
     TailOption,
+    hand_on,
     open_core,
     show,
     show_json,
@@ -33,9 +34,8 @@ def list_services(
     Example:
       automaton services
     """
-    context.obj = home
     if context.invoked_subcommand:
-        return None
+        return hand_on(home)
     offers = shop.offers(open_core(home))
     if as_json:
         return show_json(offers)
@@ -47,7 +47,6 @@ def list_services(
 
 @services.command()
 def publish(
-    context: typer.Context,
     name: Name,
     description: Annotated[str, typer.Option(metavar="TEXT", help="For buyers.")],
     price: Annotated[str, typer.Option(metavar="USD", help="For each order.")],
@@ -73,7 +72,7 @@ def publish(
       automaton services publish echo --description Echo. --price 0.01 --command cat
     """
     told = shop.publish(
-        open_core(home or context.obj),
+        open_core(home),
         name=name,
         description=description,
         price=price,
@@ -86,14 +85,14 @@ def publish(
 
 
 @services.command()
-def withdraw(context: typer.Context, name: Name, home: HomeOption = None) -> None:
+def withdraw(name: Name, home: HomeOption = None) -> None:
     """Take a service off sale.
 
     \b
     Example:
       automaton services withdraw echo
     """
-    shop.withdraw(open_core(home or context.obj), name)
+    shop.withdraw(open_core(home), name)
     show(f"{name} is off sale.")
 
 

@@ -1,6 +1,5 @@
 """`wallet`, `withdraw`, `retire` and `reconcile`."""
 
-import os
 import secrets
 import sys
 from pathlib import Path
@@ -14,20 +13,19 @@ from automaton.cli.common import (
     JsonOption,
     YesOption,
     confirm,
-    interactive,
     open_core,
     show,
     show_error,
     show_fields,
     show_json,
 )
+from automaton.cli.prompts import new_passphrase, passphrase_for, show_made_passphrase
 from automaton.core.address import Address, parse_address
 from automaton.core.base import Core
 from automaton.core.errors import InputError
 from automaton.core.home import expanded
 from automaton.core.money import Usd
 from automaton.owner import views
-from automaton.wallet.keys import PASSPHRASE_VARIABLE, Keyring
 
 if TYPE_CHECKING:
     from automaton.owner.withdrawals import Taken
@@ -38,22 +36,6 @@ app.add_typer(wallet, name="wallet")
 ToOption = Annotated[
     str | None, typer.Option(metavar="ADDRESS", help="Where to; `creator_address` if left out.")
 ]
-
-
-def passphrase_for(core: Core) -> str | None:
-    """Asks only if the key is encrypted and the environment does not have it."""
-    if passphrase := os.environ.get(PASSPHRASE_VARIABLE):
-        return passphrase
-    asking = interactive() and Keyring(core).encrypted
-    return typer.prompt("The key's passphrase", hide_input=True) if asking else None
-
-
-def new_passphrase(what: str = "the key") -> str | None:
-    if passphrase := os.environ.get(PASSPHRASE_VARIABLE):
-        return passphrase
-    if not interactive():
-        return None
-    return str(typer.prompt(f"A passphrase for {what}", hide_input=True, confirmation_prompt=True))
 
 
 def show_funding(core: Core) -> None:
@@ -120,7 +102,7 @@ def export_to(core: Core, file: Path, network: str | None = None) -> None:
     export_key(core, expanded(file), network, unlock, lock)
     show(f"Wrote {file}. Keep it and its passphrase away from this machine.")
     if not chosen:
-        show(f"{PASSPHRASE_VARIABLE} was not set, so this passphrase was made for it: {lock}")
+        show_made_passphrase(lock)
 
 
 @app.command()
