@@ -260,6 +260,7 @@ def test_bad_input_gets_a_sentence_and_changes_nothing(owner, web):
     assert "at most 32,000 characters" in web.do("say", text="x" * 32_001).text
     assert web.do("say", text="x" * 300_000).status_code == 413
     assert "ambiguous" in web.do("fund", usd="1,000").text
+    assert web.do("fund", usd="1", func="x").status_code == 400
     assert [web.do(name, id=2**70).status_code for name in ("revert", "unknown")] == [400, 404]
     asked = ("turns?before=x", "money?days=-1", "memory?kind=dream", "turn?id=9", "nowhere")
     assert [web.get(page).status_code for page in asked] == [400, 400, 400, 409, 404]

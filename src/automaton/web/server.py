@@ -3,6 +3,7 @@
 import logging
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
+from functools import partial
 from pathlib import Path
 
 from pydantic import ValidationError
@@ -76,9 +77,10 @@ def _application(home: Home, door: Door) -> Starlette:
             raise HTTPException(404)
         fields = json_object(await read_body(request, _MOST_BODY_BYTES))
         try:
-            return PlainTextResponse(storable(await run_in_threadpool(action, home, **fields)))
+            said = await run_in_threadpool(partial(action, home, **fields))
         except Exception as error:
             raise HTTPException(*_refusal(error)) from None
+        return PlainTextResponse(storable(said))
 
     def route(path: str, handler: Handler, method: str = "GET") -> Route:
         async def guarded(request: Request) -> Response:
