@@ -224,3 +224,8 @@ def test_status_loads_no_heavy_library(ada):
     heavy = {"pydantic_ai", "genai_prices", "rich", "uvicorn", "httpx2", "eth_account", "web3"}
     assert "typer" in loaded
     assert not loaded & heavy
+
+
+def test_status_says_which_purse_is_not_in_the_balance(owner, practice):
+    shown = owner.join(practice, "20").do("status")
+    assert "$20.00 (not in the balance)" in shown and shown.count("not in the balance") == 1

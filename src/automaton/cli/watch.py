@@ -27,6 +27,7 @@ from automaton.mind.journal import Journal, Turn
 from automaton.mind.narration import describe_call, describe_turn
 from automaton.owner import views
 from automaton.owner.wording import next_wake, purse_label, runway, state_remark
+from automaton.treasury.funds import Funds
 
 app = typer.Typer()
 _FOLLOW_SECONDS = 0.2
@@ -40,7 +41,8 @@ def status(home: HomeOption = None, as_json: JsonOption = False) -> None:
     Example:
       automaton status
     """
-    now = views.status(open_core(home))
+    core = open_core(home)
+    now = views.status(core)
     if as_json:
         return show_json(now)
     remark = state_remark(now.control, running=now.process_running)
@@ -50,7 +52,7 @@ def status(home: HomeOption = None, as_json: JsonOption = False) -> None:
             ("Wallet", _wallet_line(now)),
             ("State", now.state + remark),
             ("Balance", f"{now.balance}" + (f" ({now.held} held)" if now.held else "")),
-            *((f"  {purse_label(name)}", sum_) for name, sum_ in now.purses.items() if sum_),
+            *_purse_lines(core, now),
             ("Tier", now.tier + (f", on {now.model}" if now.model else "")),
             ("Runway", f"{runway(now.runway_days)}, at {now.burn_per_day} a day"),
             ("Turns", f"{now.turns:,}"),
@@ -129,6 +131,15 @@ def audit(
         return show_json(records)
     rows = [(iso(record.at), record.kind, record.detail) for record in records]
     show_table(("When", "Kind", "What"), rows, empty="Nothing yet.")
+
+
+def _purse_lines(core: Core, now: views.Status) -> list[tuple[str, str]]:
+    counted = Funds(core).purses()
+    return [
+        (f"  {purse_label(name)}", f"{sum_}{'' if name in counted else ' (not in the balance)'}")
+        for name, sum_ in now.purses.items()
+        if sum_
+    ]
 
 
 def _wallet_line(now: views.Status) -> str | None:
