@@ -3,6 +3,7 @@
 import errno
 import fcntl
 import os
+import sys
 import termios
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -11,6 +12,11 @@ from pathlib import Path
 
 from automaton.core.errors import AutomatonError
 from automaton.core.home import Home
+
+
+def own_command(*words: str) -> list[str]:
+    """With -P nothing is imported from the current folder, which an agent may be able to write."""
+    return [sys.executable, "-P", "-m", "automaton", *words]
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,6 @@ import asyncio
 import os
 import shutil
 import subprocess
-import sys
 from collections.abc import Callable
 from contextvars import ContextVar
 from pathlib import Path
@@ -12,7 +11,7 @@ from pathlib import Path
 from automaton.core.base import Core
 from automaton.core.errors import AutomatonError
 from automaton.core.home import Home
-from automaton.core.process import AgentProcess
+from automaton.core.process import AgentProcess, own_command
 from automaton.lineage.hosts import Host
 from automaton.wallet.keys import PASSPHRASE_VARIABLE
 
@@ -70,7 +69,7 @@ class LocalHost(Host):
         # A key in the environment wins over a stored one, and would be the root's, as at Conway.
         harmless = {k: v for k, v in os.environ.items() if not k.endswith(_SECRET_VARIABLES)}
         unlocking = {PASSPHRASE_VARIABLE: self._passphrase} if self._passphrase else {}
-        command = [sys.executable, "-P", "-m", "automaton", "run", "--home", str(home.root)]
+        command = own_command("run", "--home", str(home.root))
         with error_log_of(self._root, child).open("w") as errors:
             # Through a shell that exits at once, so that the child outlives whoever started it.
             subprocess.run(

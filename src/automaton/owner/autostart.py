@@ -17,6 +17,7 @@ from pathlib import Path
 from automaton.core.base import Core
 from automaton.core.errors import AutomatonError, StoppedError
 from automaton.core.home import Home, write_atomically
+from automaton.core.process import own_command
 from automaton.inference.models import NATIVE_PROVIDERS, key_variables
 from automaton.wallet import facilitator
 from automaton.wallet.keys import PASSPHRASE_VARIABLE, Keyring
@@ -156,7 +157,7 @@ def _name(home: Home) -> str:
 
 
 def _command(home: Home) -> list[str]:
-    return [sys.executable, "-P", "-m", "automaton", "run", "--home", str(home.root)]
+    return own_command("run", "--home", str(home.root))
 
 
 def _search_path() -> str:

@@ -7,7 +7,6 @@ named `paused`, `stopped` or `retired`. An order is obeyed once for each text th
 import json
 import shutil
 import subprocess
-import sys
 from collections.abc import Callable, Iterator, Mapping
 from decimal import Decimal
 from pathlib import Path
@@ -19,8 +18,8 @@ from automaton.core.control import Control, Switch
 from automaton.core.errors import AutomatonError
 from automaton.core.fields import first_problem
 from automaton.core.home import Home, read_owners_file, sync_folder, write_atomically
+from automaton.core.process import own_command
 
-COMMAND = (sys.executable, "-P", "-m", "automaton")
 _COMMAND_SECONDS = 120
 _MOST_BYTES = 2**20
 
@@ -131,7 +130,7 @@ def _command(*words: str) -> str:
     """Returns its warnings. In a process of its own, so that the supervisor stays small."""
     try:
         done = subprocess.run(
-            [*COMMAND, *words],
+            own_command(*words),
             stdin=subprocess.DEVNULL,
             capture_output=True,
             text=True,

@@ -15,8 +15,8 @@ from automaton.core.clock import MINUTE, Clock, backoff
 from automaton.core.control import Switch
 from automaton.core.errors import AutomatonError
 from automaton.core.home import Home
-from automaton.core.process import AgentProcess
-from automaton.runtime.plan import COMMAND, Preparation
+from automaton.core.process import AgentProcess, own_command
+from automaton.runtime.plan import Preparation
 
 _LOOK_SECONDS = 1
 _HEARING_SECONDS = 0.2
@@ -110,7 +110,7 @@ class Supervisor:
         # Last, so that an order that came meanwhile is in force before the first thought.
         self._obey()
         self._agent = subprocess.Popen(
-            [*COMMAND, "run", f"--home={self._home.root}"], stdin=subprocess.DEVNULL
+            own_command("run", f"--home={self._home.root}"), stdin=subprocess.DEVNULL
         )
         self._begun_at = time.monotonic()
         return self._watch()
