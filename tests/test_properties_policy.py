@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 import pytest
 import tomlkit
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from automaton.core.address_guard import Guard
@@ -95,17 +95,22 @@ def test_no_arguments_lift_a_rule_of_authority(action):
         assert verdict is None
 
 
+CAPS = {
+    "max_single_transfer": 40,
+    "max_x402_payment": 40,
+    "max_hourly_transfer": 10,
+    "max_daily_transfer": 14,
+    "minimum_reserve": 0,
+    "max_inference_daily": 9,
+}
+EDGES_OF_WINDOWS = (0, HOUR - 1, 1, DAY - HOUR - 1, 1)
+
+
 @few
+@example(CAPS, 100, [(wait, Kind.TRANSFER, 6, "post") for wait in EDGES_OF_WINDOWS])
+@example(CAPS, 100, [(wait, Kind.THOUGHT, 6, "post") for wait in EDGES_OF_WINDOWS])
 @given(
-    st.fixed_dictionaries(
-        dict.fromkeys(
-            [
-                *("max_single_transfer", "max_x402_payment", "max_hourly_transfer"),
-                *("max_daily_transfer", "minimum_reserve", "max_inference_daily"),
-            ],
-            st.integers(0, 40),
-        )
-    ),
+    st.fixed_dictionaries(dict.fromkeys(CAPS, st.integers(0, 40))),
     st.integers(0, 100),
     st.lists(
         st.tuples(
