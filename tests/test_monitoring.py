@@ -1,13 +1,18 @@
 """Alerts, metrics and log lines."""
 
 import json
+import logging
 import math
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
+from automaton.cli.log_lines import LogLines
+from automaton.core.base import Core
 from automaton.core.clock import DAY, HOUR, MINUTE
+from automaton.core.home import Home
 from automaton.core.serving import free_port
+from automaton.core.settings_file import setting_fields
 from tests.support.market import HTTP
 from tests.support.owner import wait_until
 from tests.support.provider import Answer, call, say
@@ -99,3 +104,15 @@ def test_a_running_agent_serves_metrics_and_logs_json_without_secrets(ada, provi
         ("warning", "fault"),
         ("info", "check_credits"),
     }
+
+
+# The shop's is advertised.
+PRIVATE_URLS = {key for key, _ in setting_fields() if key.endswith("_url")} - {"shop.public_url"}
+
+
+@pytest.mark.parametrize("key", sorted(PRIVATE_URLS))
+def test_a_token_in_any_url_of_the_settings_stays_out_of_the_logs(owner, key):
+    token = "0123456789abcdefghij"
+    owner.init().do("config", "set", key, f"https://service.test/{token}")
+    record = logging.makeLogRecord({"msg": f"no answer from /{token}"})
+    assert LogLines(Core(Home.at(owner.home))).format(record).endswith("from /[secret]")
