@@ -120,6 +120,18 @@ def test_a_childs_limits_follow_its_parents_and_never_exceed_them(family_of):
         assert (settings["sandbox.network"], settings["lineage.require_approval"]) == ("none", True)
 
 
+def test_a_limit_that_the_owner_tightened_on_a_child_never_rises_with_its_parents(family_of):
+    family = family_of("Bo")
+    ada = family.root
+    family["Bo"].set(treasury__max_single_transfer=7)
+    for dollars in (7, 40):
+        ada.do("children")
+        ada.set(treasury__max_single_transfer=dollars)
+        ada.do("children")
+    assert family["Bo"].json("config", "get", "treasury.max_single_transfer") == "7.000000"
+    assert ada.status["children"] == 1 and "automaton children" in ada.do("status")
+
+
 def test_a_descendants_requests_reach_the_owner_at_the_root_while_its_process_is_down(family_of):
     family = family_of("Bo")
     ada = family.root

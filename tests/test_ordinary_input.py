@@ -64,6 +64,12 @@ def test_a_setting_that_could_be_misread_is_refused_and_changes_nothing(agent):
     assert (agent.home / "automaton.toml").read_bytes() == before
 
 
+def test_a_stored_word_that_opens_nothing_still_loads(agent):
+    with (agent.home / "automaton.toml").open("a") as file:
+        file.write('[sandbox]\nnetwork = ["off"]\n')
+    assert agent.json("config", "get", "sandbox.network") == ["off"]
+
+
 def test_a_settings_file_that_cannot_be_read_is_named(agent):
     file = agent.home / "automaton.toml"
     for line, cause in [

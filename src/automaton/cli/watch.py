@@ -56,6 +56,7 @@ def status(home: HomeOption = None, as_json: JsonOption = False) -> None:
             ("Tier", now.tier + (f", on {now.model}" if now.model else "")),
             ("Runway", f"{runway(now.runway_days)}, at {now.burn_per_day} a day"),
             ("Turns", f"{now.turns:,}"),
+            ("Children", f"{now.children}; see `automaton children`" if now.children else None),
             ("Next wake", next_wake(now)),
             ("Last said", now.last_message and excerpt(now.last_message.text, 300)),
             *((notice.kind.capitalize(), notice.text) for notice in now.notices),

@@ -22,7 +22,6 @@ from automaton.core.clock import DAY, HOUR, MINUTE
 from automaton.core.errors import InputError
 from automaton.core.money import Usd
 
-_SWITCHES = ("on", "off", "true", "false", "yes", "no", "all", "any")
 _SECONDS_IN = {
     spelling: seconds
     for seconds, spellings in (
@@ -100,10 +99,6 @@ def _reach(value: object) -> str | list[str]:
     if not isinstance(listed, list):
         raise InputError("Give public, none, or a list of hosts.")
     hosts = [_host(str(host)) for host in listed if str(host).strip()]
-    if switch := next((host for host in hosts if host in _SWITCHES), None):
-        raise InputError(f"{switch!r} would be read as a host's name. Give public, none, or hosts.")
-    if "none" in hosts and len(hosts) > 1:
-        raise InputError("Give none alone, or leave it out.")
     return hosts[0] if hosts in (["public"], ["none"]) else hosts
 
 

@@ -64,11 +64,16 @@ def inherit(core: Core, parents: dict[str, Any] | None, given: Usd) -> None:
     earlier_reserve = database.recall("inherited_reserve")
     before = earlier | {_RESERVE: earlier_reserve or own[_RESERVE]}
     due, changes = parents | {_RESERVE: reserve}, {}
+    tightened = database.recall("tightened") or []
     for key in own.keys() & due.keys():
-        follows = key not in before or own[key] == before[key]
+        follows = key not in before or (own[key] == before[key] and key not in tightened)
         value = due[key] if follows else _no_looser(key, own[key], due[key])
         if value != own[key]:
             changes[key] = value
+        elif value != due[key] and key.partition(".")[0] in _LIMITS and key not in tightened:
+            # Or it would follow its parent's upwards, once that had come down to it.
+            tightened.append(key)
+            database.keep("tightened", tightened)
     if changes:
         _write(core, changes)
     if (parents, reserve) != (earlier, earlier_reserve):

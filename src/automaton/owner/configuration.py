@@ -15,6 +15,7 @@ from automaton.core.settings_file import SettingsFile, parse_settings, setting_f
 from automaton.core.text import storable
 
 _REACH = ["sandbox", "network"]
+_SWITCHES = ("on", "off", "true", "false", "yes", "no", "all", "any")
 _PRICES = "models.prices."
 
 
@@ -46,12 +47,22 @@ def set_setting(file: SettingsFile, key: str, typed: str) -> None:
         table.pop(path[-1], None)
     else:
         items = [item.strip() for item in storable(typed).split(",") if item.strip()]
-        if path != _REACH and typed.strip().lower() == "none":
+        if path == _REACH:
+            _require_no_stray_word([item.lower() for item in items])
+        elif typed.strip().lower() == "none":
             items = []
         table[path[-1]] = items if listed else storable(typed)
         checked = get_setting(parse_settings(document.as_string()), key)
         table[path[-1]] = _for_toml(checked)
     file.save(document)
+
+
+def _require_no_stray_word(hosts: list[str]) -> None:
+    """Only for what is typed now: in a file these are valid names, which open nothing."""
+    if switch := next((host for host in hosts if host in _SWITCHES), None):
+        raise InputError(f"{switch!r} would be read as a host's name. Give public, none, or hosts.")
+    if "none" in hosts and len(hosts) > 1:
+        raise InputError("Give none alone, or leave it out.")
 
 
 def _path(key: str) -> list[str]:

@@ -22,6 +22,7 @@ from automaton.treasury.funds import Funds
 from automaton.treasury.gas import Gas, eth
 from automaton.treasury.gate import Treasury
 from automaton.treasury.payments import Payment
+from automaton.treasury.relatives import Relatives
 from automaton.treasury.tiers import Tier
 from automaton.wallet.keys import Keyring
 from automaton.wallet.networks import NETWORKS
@@ -57,6 +58,7 @@ class Status:
     burn_per_day: Usd
     runway_days: float | None
     turns: int
+    children: int
     next_wake_at: datetime | None
     notices: list[Notice]
     """Conditions that still hold."""
@@ -150,6 +152,7 @@ def status(core: Core) -> Status:
         burn_per_day=funds.burn_per_day(),
         runway_days=funds.runway_days(),
         turns=journal.turn_count(),
+        children=len(Relatives.known_to(core.database).children),
         next_wake_at=utc(max(next_at, now)) if able and not awake and next_at is not None else None,
         notices=core.notices.standing(),
         last_message=next(iter(core.notices.latest(1, NoticeKind.MESSAGE)), None),
