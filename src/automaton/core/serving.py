@@ -124,17 +124,18 @@ async def serving(
         await running
 
 
-async def read_body(request: Request, most_bytes: int) -> bytes:
+async def read_body(request: Request, most_bytes: int, seconds: float | None = None) -> bytes:
+    seconds = seconds or SLOWEST_REQUEST_SECONDS
     too_large = HTTPException(413, f"The request is larger than {most_bytes:,} bytes.")
     if int(request.headers.get("content-length", 0)) > most_bytes:
         raise too_large
     body = bytearray()
     try:
-        async with asyncio.timeout(SLOWEST_REQUEST_SECONDS):
+        async with asyncio.timeout(seconds):
             async for chunk in request.stream():
                 body += chunk
                 if len(body) > most_bytes:
                     raise too_large
     except (TimeoutError, ClientDisconnect):
-        raise HTTPException(408, f"The body took over {SLOWEST_REQUEST_SECONDS} seconds.") from None
+        raise HTTPException(408, f"The body took over {seconds:g} seconds.") from None
     return bytes(body)

@@ -6,10 +6,12 @@ import socket
 from collections.abc import Iterable
 
 import h11
-from starlette.requests import ClientDisconnect, Request
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
 from starlette.types import Receive, Scope, Send
 
+from automaton.core.serving import read_body
 from automaton.sandbox.ports import Servers
 
 MOST_REQUEST_BYTES = 2**20
@@ -27,11 +29,6 @@ _NOT_RETURNED = {*_FRAMING, b"set-cookie", b"clear-site-data", b"date"}
 _OWN_ORIGIN = (b"content-security-policy", b"sandbox allow-scripts allow-forms")
 
 Headers = list[tuple[bytes, bytes]]
-
-
-class _TurnedAwayError(Exception):
-    def __init__(self, status: int, reason: str) -> None:
-        self.response = PlainTextResponse(f"{reason}\n", status)
 
 
 class PortDoor:
@@ -53,11 +50,11 @@ class PortDoor:
         try:
             async with asyncio.timeout(MOST_SECONDS):
                 return await self._forward(request)
-        except _TurnedAwayError as refusal:
-            return refusal.response
+        except HTTPException as refusal:
+            return PlainTextResponse(f"{refusal.detail}\n", refusal.status_code)
         except TimeoutError:
             return PlainTextResponse("The server took too long.\n", 504)
-        except (OSError, h11.ProtocolError, ClientDisconnect):
+        except (OSError, h11.ProtocolError):
             return PlainTextResponse("The server does not answer.\n", 502)
 
     async def _forward(self, request: Request) -> Response:
@@ -66,9 +63,10 @@ class PortDoor:
         route = re.fullmatch(rb"/(\d{1,5})(/.*)?", scope["raw_path"].removeprefix(root))
         connection = await self._servers.connect(int(route[1])) if route else None
         if route is None or connection is None:
-            raise _TurnedAwayError(404, "No server is exposed there.")
+            raise HTTPException(404, "No server is exposed there.")
         with connection:
-            body, query = await _body_of(request), scope["query_string"]
+            body = await read_body(request, MOST_REQUEST_BYTES, MOST_SECONDS)
+            query = scope["query_string"]
             head = h11.Request(
                 method=request.method,
                 target=(route[2] or b"/") + (b"?" + query if query else b""),
@@ -83,15 +81,6 @@ class PortDoor:
             return await _exchange(connection, head, body)
 
 
-async def _body_of(request: Request) -> bytes:
-    body = bytearray()
-    async for chunk in request.stream():
-        body += chunk
-        if len(body) > MOST_REQUEST_BYTES:
-            raise _TurnedAwayError(413, f"A request is at most {MOST_REQUEST_BYTES:,} bytes.")
-    return bytes(body)
-
-
 async def _exchange(connection: socket.socket, head: h11.Request, body: bytes) -> Response:
     loop, http = asyncio.get_running_loop(), h11.Connection(h11.CLIENT)
     parts = (http.send(head), http.send(h11.Data(body)), http.send(h11.EndOfMessage()))
@@ -103,18 +92,16 @@ async def _exchange(connection: socket.socket, head: h11.Request, body: bytes) -
         elif isinstance(event, h11.Data):
             content += event.data
         elif event is h11.PAUSED:
-            raise _TurnedAwayError(
-                502, "The server opened a tunnel, which this door does not pass."
-            )
+            raise HTTPException(502, "The server opened a tunnel, which this door does not pass.")
         elif not isinstance(event, h11.InformationalResponse):
             chunk = await loop.sock_recv(connection, 2**16)
             if (received := received + len(chunk)) > MOST_REPLY_BYTES:
-                raise _TurnedAwayError(502, f"A reply is at most {MOST_REPLY_BYTES:,} bytes.")
+                raise HTTPException(502, f"A reply is at most {MOST_REPLY_BYTES:,} bytes.")
             http.receive_data(chunk)
             # Reading does not yield while data waits, and nor would the time limit apply.
             await asyncio.sleep(0)
     if reply is None or reply.status_code > 599:
-        raise _TurnedAwayError(502, "The server's reply is not HTTP.")
+        raise HTTPException(502, "The server's reply is not HTTP.")
     response = Response(bytes(content), reply.status_code)
     response.raw_headers += [*_without(reply.headers, _NOT_RETURNED), _OWN_ORIGIN]
     return response
