@@ -5,8 +5,9 @@ import os
 
 import pytest
 
-from automaton.sandbox.command import Completed, run_confined
+from automaton.sandbox.command import Completed
 from automaton.sandbox.confinement import Confinement
+from automaton.sandbox.launch import run_confined
 from automaton.sandbox.seatbelt import Seatbelt
 from tests.test_sandbox import require_backend
 

@@ -17,9 +17,10 @@ from automaton.core.base import Core
 from automaton.core.notices import NoticeKind
 from automaton.core.text import excerpt
 from automaton.sandbox.bubblewrap import Bubblewrap
-from automaton.sandbox.command import Completed, Peer, Resident, run_confined
+from automaton.sandbox.command import Completed, Peer, Resident
 from automaton.sandbox.confinement import Backend, Confinement, SandboxError
 from automaton.sandbox.landlock import Sandlock
+from automaton.sandbox.launch import run_confined
 from automaton.sandbox.seatbelt import Seatbelt
 from automaton.sandbox.shown_folders import checked_folders
 from automaton.sandbox.vault import Secret, Vault, chosen_by_agent, common_hosts, masked

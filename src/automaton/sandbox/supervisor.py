@@ -1,0 +1,137 @@
+"""Sees a started command out, within limits of time, memory, output and disk."""
+
+import asyncio
+import os
+import shutil
+import signal
+from contextlib import suppress
+from pathlib import Path
+
+from automaton.sandbox.command import MOST_OUTPUT_BYTES, Completed, Peer, Resident
+from automaton.sandbox.confinement import (
+    MOST_PROCESSES,
+    Confinement,
+)
+from automaton.sandbox.proxy import Proxy
+
+_DISK_RESERVE_BYTES = 256 * 2**20
+_WATCH_SECONDS = 0.2
+_RESIDENT_WATCH_SECONDS = 1
+
+
+def signal_group(process: asyncio.subprocess.Process, number: int) -> None:
+    if process.stdin:
+        process.stdin.close()
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(process.pid, number)
+
+
+class Supervisor:
+    def __init__(
+        self,
+        process: asyncio.subprocess.Process,
+        confinement: Confinement,
+        scratch: Path,
+        proxy: Proxy | None,
+        resident: Resident | None,
+        peer: Peer | None,
+    ) -> None:
+        self._process = process
+        self._proxy = proxy
+        self._resident = resident
+        self._peer = peer
+        self._memory_mb = confinement.memory_mb
+        self._free_at_start = {
+            folder: shutil.disk_usage(folder).free for folder in (confinement.workspace, scratch)
+        }
+        self._output, self._errors = bytearray(), bytearray()
+        self._cut_short: str | None = None
+
+    async def see_out(self, given: bytes, timeout_seconds: float) -> Completed:
+        loop = asyncio.get_running_loop()
+        deadline = loop.time() + timeout_seconds
+        pause = _RESIDENT_WATCH_SECONDS if self._resident or self._peer else _WATCH_SECONDS
+        finished = asyncio.create_task(self._collect(given))
+        try:
+            while not self._cut_short:
+                await asyncio.wait([finished], timeout=pause)
+                if finished.done():
+                    break
+                if loop.time() >= deadline:
+                    self._cut_short = f"it ran for its {timeout_seconds:g} seconds"
+                else:
+                    self._cut_short = self._cut_short or self._excess()
+        finally:
+            # Also on cancellation: a stop must not return while the command lives.
+            if not finished.done():
+                signal_group(self._process, signal.SIGTERM)
+                await asyncio.wait([finished], timeout=5)
+            signal_group(self._process, signal.SIGKILL)
+            finished.cancel()
+        status = self._process.returncode
+        output, errors = bytes(self._output), bytes(self._errors)
+        self._output.clear()
+        refusals = tuple(self._proxy.refusals) if self._proxy else ()
+        return Completed(
+            -1 if status is None else status, output, errors, self._cut_short, refusals
+        )
+
+    async def _collect(self, given: bytes) -> None:
+        process = self._process
+        if self._proxy:
+            await self._proxy.start()
+        await self._release(given)
+        await asyncio.gather(
+            self._drain(process.stdout, self._output), self._drain(process.stderr, self._errors)
+        )
+        await process.wait()
+
+    async def _release(self, given: bytes) -> None:
+        stdin, stdout = self._process.stdin, self._process.stdout
+        assert stdin and stdout
+        try:
+            said = (await stdout.readuntil(b"\0"))[:-1]
+            if not stdin.is_closing():
+                stdin.write(b"\n" + given)
+        except asyncio.IncompleteReadError as failure:
+            said = failure.partial
+        if self._peer:
+            self._peer.connected(stdin)
+        else:
+            stdin.close()
+        if self._resident:
+            await self._resident.printed(said)
+        else:
+            self._output += said
+
+    async def _drain(self, stream: asyncio.StreamReader | None, kept: bytearray) -> None:
+        while stream and (chunk := await stream.read(2**16)):
+            if self._resident:
+                await self._resident.printed(chunk)
+                continue
+            if self._peer and stream is self._process.stdout:
+                self._peer.heard(chunk)
+                continue
+            room = MOST_OUTPUT_BYTES - len(kept)
+            kept += chunk[:room]
+            if len(chunk) > room:
+                self._cut_short = f"it printed more than {MOST_OUTPUT_BYTES // 2**20} MB"
+
+    def _excess(self) -> str | None:
+        """What a limit on each single process cannot catch."""
+        import psutil
+
+        for folder, at_start in self._free_at_start.items():
+            if shutil.disk_usage(folder).free < min(_DISK_RESERVE_BYTES, at_start // 2):
+                return "it was filling the disk"
+        in_memory = 0
+        with suppress(psutil.Error):
+            family = psutil.Process(self._process.pid).children(recursive=True)
+            if len(family) > MOST_PROCESSES:
+                return f"it started more than {MOST_PROCESSES} processes"
+            for member in family:
+                with suppress(psutil.Error):
+                    in_memory += member.memory_info().rss
+        return (
+            f"it used more than {self._memory_mb} MB" if in_memory > self._memory_mb << 20 else None
+        )
