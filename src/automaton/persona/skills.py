@@ -12,7 +12,8 @@ from automaton.core.errors import AutomatonError
 from automaton.persona.change_log import ChangeLog, mark
 from automaton.persona.folder import SelfFolder, is_plain_path
 from automaton.persona.skill_format import SKILL_FILE, Header, is_skill_file, parse_skill, slug
-from automaton.sandbox.confinement import SEARCH_PATH, linux_system_paths
+from automaton.sandbox.confinement import linux_system_paths
+from automaton.sandbox.environment import program_folders
 from automaton.sandbox.files import Folder
 from automaton.sandbox.vault import agents_secrets
 
@@ -132,8 +133,7 @@ class Skills:
     def _has_program(self, name: str) -> bool:
         """As the sandbox sees it, where a link that leads out of its folders leads nowhere."""
         workspace = self._core.home.workspace
-        own = (f"{workspace}/.local/bin", f"{workspace}/node_modules/.bin")
-        for folder in (*SEARCH_PATH.split(":"), *own) if "/" not in name else ():
+        for folder in program_folders(workspace) if "/" not in name else ():
             if os.access(f"{folder}/{name}", os.X_OK):
                 program = Path(folder, name).resolve()
                 visible = (*_system_folders(), str(workspace.resolve()))

@@ -19,8 +19,7 @@ def prepare_environment(confinement: Confinement, scratch: Path) -> dict[str, st
     home = confinement.workspace
     return {
         **confinement.secrets,
-        # Installed programs come last, so that none replaces one of the system's.
-        "PATH": f"{SEARCH_PATH}:{home}/.local/bin:{home}/node_modules/.bin",
+        "PATH": ":".join(program_folders(home)),
         "HOME": str(home),
         "TMPDIR": str(scratch),
         "LANG": "C.UTF-8",
@@ -32,6 +31,11 @@ def prepare_environment(confinement: Confinement, scratch: Path) -> dict[str, st
         "PIP_ROOT_USER_ACTION": "ignore",
         "NPM_CONFIG_UPDATE_NOTIFIER": "false",
     }
+
+
+def program_folders(workspace: Path) -> list[str]:
+    """Installed programs come last, so that none replaces one of the system's."""
+    return [*SEARCH_PATH.split(":"), f"{workspace}/.local/bin", f"{workspace}/node_modules/.bin"]
 
 
 def prologue(confinement: Confinement) -> str:
