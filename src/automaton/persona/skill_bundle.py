@@ -1,11 +1,10 @@
 """Finds the skills in a folder, an archive or a single file. Follows no link, and runs nothing."""
 
 import hashlib
-import io
 import os
 import posixpath
 import stat
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import count
@@ -14,21 +13,14 @@ from pathlib import Path, PurePosixPath
 from automaton.core.errors import AutomatonError
 from automaton.core.text import excerpt
 from automaton.persona.folder import MOST_KEPT_BYTES, File, folded, is_hidden, is_plain_path
+from automaton.persona.skill_archives import MOST_SOURCE_BYTES, Entry, tar_entries, zip_entries
 from automaton.persona.skill_format import SKILL_FILE, is_skill_file, parse_skill, slug
 from automaton.persona.skills import MOST_SKILLS
 from automaton.sandbox.files import Folder
 
-MOST_SOURCE_BYTES = 64 * 2**20
 _MOST_ENTRIES = 200_000
 _MOST_PATH_CHARACTERS, _MOST_LEVELS = 4096, 100
 _NOT_SEARCHED = (".git", "node_modules", "__pycache__", ".venv", "__MACOSX")
-
-
-@dataclass(frozen=True)
-class Entry:
-    mode: int
-    size: int
-    read: Callable[[], bytes]
 
 
 @dataclass(frozen=True)
@@ -95,53 +87,12 @@ def from_file(source: str, content: bytes, path: str) -> Bundle:
     damage = (zipfile.BadZipFile, tarfile.TarError, zlib.error, EOFError, RuntimeError, ValueError)
     try:
         if content.startswith(b"PK\x03\x04"):
-            return _gather(source, _zip_entries(content), name)
+            return _gather(source, zip_entries(content), name)
         if content.startswith(b"\x1f\x8b") or content[257:262] == b"ustar":
-            return _gather(source, _tar_entries(content), name)
+            return _gather(source, tar_entries(content), name)
     except damage as error:
         raise AutomatonError(f"{source} is not a readable archive: {error}.") from None
     return _gather(source, {SKILL_FILE: Entry(stat.S_IFREG, len(content), lambda: content)}, name)
-
-
-def _zip_entries(content: bytes) -> dict[str, Entry]:
-    import zipfile
-
-    archive = zipfile.ZipFile(io.BytesIO(content))
-
-    def read(member: zipfile.ZipInfo) -> bytes:
-        # Other methods unpack without a bound, whatever size is declared.
-        if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
-            raise AutomatonError("It is compressed with another method than deflate.")
-        with archive.open(member) as file:
-            return file.read(member.file_size)
-
-    def mode(member: zipfile.ZipInfo) -> int:
-        stored = member.external_attr >> 16
-        return stored if stat.S_IFMT(stored) else stored | stat.S_IFREG
-
-    members = (member for member in archive.infolist() if not member.is_dir())
-    return {
-        posixpath.normpath(each.filename): Entry(mode(each), each.file_size, partial(read, each))
-        for each in members
-    }
-
-
-def _tar_entries(content: bytes) -> dict[str, Entry]:
-    import tarfile
-    import zlib
-
-    if content.startswith(b"\x1f\x8b"):
-        content = zlib.decompressobj(wbits=31).decompress(content, MOST_SOURCE_BYTES + 1)
-    if len(content) > MOST_SOURCE_BYTES:
-        raise AutomatonError(f"The archive unpacks to over {MOST_SOURCE_BYTES // 2**20} MB.")
-
-    def entry(member: tarfile.TarInfo) -> Entry:
-        kind = stat.S_IFREG if member.isfile() and not member.issparse() else stat.S_IFLNK
-        span = slice(member.offset_data, member.offset_data + member.size)
-        return Entry(kind | stat.S_IMODE(member.mode), member.size, lambda: content[span])
-
-    with tarfile.open(fileobj=io.BytesIO(content), mode="r:") as archive:
-        return {posixpath.normpath(each.name): entry(each) for each in archive if not each.isdir()}
 
 
 def _gather(source: str, entries: dict[str, Entry], top_name: str) -> Bundle:
