@@ -12,6 +12,7 @@ from automaton.practice.contracts import contracts
 from automaton.practice.evm import BASE_FEE_WEI, GAS_LIMIT, TIP_WEI, Call, Evm, RefusedError
 from automaton.practice.history import Block, History, Mined
 from automaton.practice.store import Store
+from automaton.practice.wire import read_account
 from automaton.wallet.networks import Network
 
 _OPERATOR_WEI = 2**200
@@ -22,7 +23,7 @@ class Chain:
     def __init__(self, store: Store, clock: Clock, network: Network) -> None:
         self.network = network
         self.history = History(store)
-        self.token = _account(network.usdc)
+        self.token = read_account(network.usdc)
         self._store = store
         self._clock = clock
         self._evm = Evm(store, self.history, network.chain_id)
@@ -117,7 +118,9 @@ class Chain:
         self._add_missing_contracts(genesis, state)
 
     def _add_missing_contracts(self, block: Block, state: StateAPI) -> None:
-        known = {_account(each.address): each for each in contracts(self.network, self.operator)}
+        known = {
+            read_account(each.address): each for each in contracts(self.network, self.operator)
+        }
         missing = [address for address in known if not state.get_code(address)]
         for address in missing:
             state.set_code(address, known[address].code)
@@ -126,7 +129,3 @@ class Chain:
         if missing:
             state.persist()
             self.history.add_block(block, state.state_root)
-
-
-def _account(address: str) -> Address:
-    return Address(bytes.fromhex(address[2:]))

@@ -19,9 +19,9 @@ from automaton.practice.facilitator import Facilitator, Payment, to_wire
 from automaton.practice.http import failure, parse_object, read_body, reply
 from automaton.practice.quotes import quote
 from automaton.practice.store import Store
+from automaton.wallet import x402
 from automaton.wallet.networks import Network
 
-_SECONDS_TO_PAY = 300
 _SALES_KEPT = 1000
 
 
@@ -49,7 +49,7 @@ class Gateway:
         asked = keccak(json.dumps(chat, sort_keys=True).encode())
         async with self._in_progress.setdefault(sale, asyncio.Lock()):
             receipt = self._charge(payment, sale, asked)
-            headers = {"PAYMENT-RESPONSE": _to_header(receipt)}
+            headers = {"PAYMENT-RESPONSE": x402.encode(receipt)}
             if not receipt["success"]:
                 return self._demand(request, price, receipt["errorReason"], headers)
             return await self._deliver(chat, sale, asked, headers)
@@ -88,15 +88,7 @@ class Gateway:
         return reply(completion, headers=headers)
 
     def _offer(self, price: Usd) -> dict[str, Any]:
-        return {
-            "scheme": "exact",
-            "network": self._network.caip2,
-            "amount": str(price.micros),
-            "asset": self._network.usdc,
-            "payTo": self.address,
-            "maxTimeoutSeconds": _SECONDS_TO_PAY,
-            "extra": {"name": self._network.usdc_name, "version": self._network.usdc_version},
-        }
+        return x402.terms(self._network, self.address, price)
 
     def _demand(
         self, request: Request, price: Usd, reason: str, headers: dict[str, str] | None = None
@@ -111,11 +103,7 @@ class Gateway:
             },
             "accepts": [self._offer(price)],
         }
-        return reply(demand, 402, {"PAYMENT-REQUIRED": _to_header(demand)} | (headers or {}))
-
-
-def _to_header(value: object) -> str:
-    return base64.b64encode(json.dumps(value).encode()).decode()
+        return reply(demand, 402, {"PAYMENT-REQUIRED": x402.encode(demand)} | (headers or {}))
 
 
 def _from_header(header: str) -> dict[str, Any]:

@@ -3,15 +3,13 @@
 import inspect
 from collections.abc import Callable
 
-from eth_typing import Address
-
 from automaton.core.errors import InputError
 from automaton.practice import wire
 from automaton.practice.chain import Chain
 from automaton.practice.evm import BASE_FEE_WEI, TIP_WEI, RefusedError, RevertedError
 from automaton.practice.history import MOST_TOPICS, Block
 from automaton.practice.http import parse_json
-from automaton.practice.wire import Json, read_bytes
+from automaton.practice.wire import Json, read_account, read_bytes
 
 _PARSE_ERROR, _BAD_REQUEST, _NO_METHOD, _BAD_PARAMS = -32700, -32600, -32601, -32602
 _REFUSED, _REVERTED = -32000, 3
@@ -109,13 +107,13 @@ class Rpc:
         return wire.block(self._history, block, in_full=bool(in_full)) if block else None
 
     def _balance(self, address: object, tag: object = None) -> str:
-        return hex(self._chain.state(self._existing(tag)).get_balance(_account(address)))
+        return hex(self._chain.state(self._existing(tag)).get_balance(read_account(address)))
 
     def _code(self, address: object, tag: object = None) -> str:
-        return wire.data(self._chain.state(self._existing(tag)).get_code(_account(address)))
+        return wire.data(self._chain.state(self._existing(tag)).get_code(read_account(address)))
 
     def _nonce(self, address: object, tag: object = None) -> str:
-        return hex(self._chain.state(self._existing(tag)).get_nonce(_account(address)))
+        return hex(self._chain.state(self._existing(tag)).get_nonce(read_account(address)))
 
     def _call(self, call: object, tag: object = None) -> str:
         return wire.data(self._chain.call(wire.read_call(call), self._existing(tag)))
@@ -146,10 +144,6 @@ class Rpc:
         choices = [wire.read_choices(topic, 32) for topic in topics]
         found = self._history.logs(first, last, addresses, choices)
         return [wire.log(self._history, entry) for entry in found]
-
-
-def _account(value: object) -> Address:
-    return Address(read_bytes(value, 20))
 
 
 def _is_request(value: object) -> bool:

@@ -3,7 +3,7 @@
 from typing import Any
 
 from eth_abi.abi import decode
-from eth_typing import ABIFunction, Address
+from eth_typing import ABIFunction
 from eth_utils.abi import get_abi_input_types, get_abi_output_types
 from x402.mechanisms.evm.constants import BALANCE_OF_ABI, MULTICALL3_ADDRESS
 from x402.mechanisms.evm.types import TransactionReceipt
@@ -28,7 +28,7 @@ class ChainSigner:
         return self._chain.network.chain_id
 
     def get_code(self, address: str) -> bytes:
-        return self._chain.state(self._chain.next_block()).get_code(_account(address))
+        return self._chain.state(self._chain.next_block()).get_code(wire.read_account(address))
 
     def get_balance(self, address: str, token_address: str) -> int:
         return int(self.read_contract(token_address, BALANCE_OF_ABI, "balanceOf", address))
@@ -58,7 +58,7 @@ class ChainSigner:
         return self.send_transaction(address, data + suffix)
 
     def send_transaction(self, to: str, data: bytes) -> str:
-        return wire.data(self._chain.transact(_account(to), data).hash)
+        return wire.data(self._chain.transact(wire.read_account(to), data).hash)
 
     def wait_for_transaction_receipt(self, tx_hash: str) -> TransactionReceipt:
         history = self._chain.history
@@ -70,7 +70,7 @@ class ChainSigner:
         )
 
     def _call(self, address: str, data: bytes) -> bytes:
-        call = Call(_account(address), data, sender=self._chain.operator)
+        call = Call(wire.read_account(address), data, sender=self._chain.operator)
         return self._chain.call(call, self._chain.next_block())
 
     def _attempt(self, address: str, data: bytes) -> tuple[bool, bytes]:
@@ -78,10 +78,6 @@ class ChainSigner:
             return True, self._call(address, data)
         except RefusedError:
             return False, b""
-
-
-def _account(address: str) -> Address:
-    return Address(wire.read_bytes(address, 20))
 
 
 def _function(abi: list[ABIFunction], name: str) -> ABIFunction:

@@ -7,6 +7,7 @@ from typing import Any
 from eth.abc import SignedTransactionAPI
 from eth.constants import BLANK_ROOT_HASH, EMPTY_UNCLE_HASH
 from eth_bloom.bloom import BloomFilter
+from eth_typing import Address
 
 from automaton.core.errors import InputError
 from automaton.practice.evm import BASE_FEE_WEI, GAS_LIMIT, TRANSACTIONS, Call
@@ -27,6 +28,10 @@ def read_bytes(value: object, size: int | None = None) -> bytes:
     if size is not None and len(value) != 2 + 2 * size:
         raise InputError(f"{value!r:.80} is not {size} bytes long")
     return bytes.fromhex(value[2:])
+
+
+def read_account(value: object) -> Address:
+    return Address(read_bytes(value, 20))
 
 
 def read_choices(value: object, size: int) -> list[bytes]:
