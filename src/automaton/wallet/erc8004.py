@@ -5,6 +5,7 @@ from enum import Enum
 from typing import Any
 
 from automaton.wallet.networks import Network
+from automaton.wallet.signatures import keccak
 
 REGISTERED_TOPIC = "0xca52e62c367d81bb2e328eb795f7c7ba24afb478408a26c0e201d155c449bc4a"
 
@@ -32,8 +33,6 @@ class Function:
 
     @property
     def selector(self) -> bytes:
-        from eth_hash.auto import keccak
-
         return keccak(f"{self.name}({self.takes})".encode())[:4]
 
     def decode(self, output: str) -> tuple[Any, ...]:

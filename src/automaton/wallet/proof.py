@@ -1,6 +1,9 @@
 """Proof that an agent holds the key of its address. The signature is good for nothing else."""
 
+import re
+
 from automaton.core.address import Address
+from automaton.wallet.signatures import keccak, signed_by
 
 _PREFIX = b"automaton: this wallet answers the challenge "
 
@@ -12,13 +15,5 @@ def sign_proof(key: bytes, nonce: str) -> str:
 
 
 def proves(address: Address, nonce: str, signature: str) -> bool:
-    from eth_keys.datatypes import Signature
-    from eth_keys.exceptions import BadSignature
-    from eth_utils.exceptions import ValidationError
-
-    try:
-        signed = Signature(bytes.fromhex(signature.removeprefix("0x")))
-        signer = signed.recover_public_key_from_msg(_PREFIX + nonce.encode())
-    except (ValueError, BadSignature, ValidationError):
-        return False
-    return signer.to_address() == address.lower()
+    as_signed = re.fullmatch(r"(0x)?[0-9a-fA-F]{128}0[01]", signature) is not None
+    return as_signed and signed_by(address, keccak(_PREFIX + nonce.encode()), signature)
