@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from cronsim import CronSim, CronSimError
 
-from automaton.core.clock import DAY, MINUTE, Clock, backoff, utc
+from automaton.core.clock import MINUTE, Clock, backoff, utc
 from automaton.core.database import Database
 from automaton.core.errors import InputError
 
@@ -76,8 +76,8 @@ class Schedules:
         """The result of a run that was made outside the heartbeat."""
         self._database.run("UPDATE schedules SET last_result = ? WHERE name = ?", result, name)
 
-    def remove(self, name: str) -> bool:
-        return self._database.run("DELETE FROM schedules WHERE name = ?", name).rowcount > 0
+    def remove(self, name: str) -> None:
+        self._database.run("DELETE FROM schedules WHERE name = ?", name)
 
     def all(self) -> list[Schedule]:
         return [Schedule(**row) for row in self._database.rows("SELECT * FROM schedules")]
@@ -102,7 +102,7 @@ class Schedules:
             "schedules", schedule.id, due_at=due_at, leased_until=0, failures=0, last_result=result
         )
 
-    def failed(self, schedule: Schedule, *, longest_wait: float = DAY) -> None:
+    def failed(self, schedule: Schedule, *, longest_wait: float) -> None:
         failures = schedule.failures + 1
         due_at = self._next(schedule, backoff(failures, first=MINUTE, longest=longest_wait))
         self._database.update(

@@ -14,6 +14,7 @@ from automaton.memory.entry import Memory
 from automaton.memory.store import Memories
 from automaton.mind.filing import turn_key
 from automaton.mind.journal import Call, Journal, Turn, Wake
+from automaton.mind.narration import describe_step
 from automaton.mind.recall import goal_lines, note_lines, recall
 from automaton.persona.worklog import worklog_section
 from automaton.shop.figures import in_brief
@@ -101,11 +102,7 @@ class Briefing:
     def _steps_section(self, steps: list[tuple[Turn, Call]]) -> str:
         if not steps:
             return ""
-        lines = [
-            f"{excerpt(call.name, 40)} {excerpt(call.arguments, 90)} "
-            f"-> {excerpt(call.result or '', 70)}"
-            for _, call in steps
-        ]
+        lines = [describe_step(call, 90, 70) for _, call in steps]
         ending = self._journal.ending_of(self._journal.latest_own_turns(1)[0].wake)
         after = f"then you {ending}" if ending else "the conversation had to restart after them"
         return _listing(f"Your last steps ({after})", lines)

@@ -9,6 +9,7 @@ from automaton.core.text import excerpt, json_object
 from automaton.memory.kinds import Activity, Outcome, episode
 from automaton.memory.store import Memories
 from automaton.mind.journal import Call, Turn, Wake
+from automaton.mind.narration import describe_step
 from automaton.tools.catalogue import BUILT_IN, DISPATCHER
 from automaton.tools.tool import Effect
 from automaton.treasury.limits import Cause
@@ -57,11 +58,7 @@ def _summary(turn: Turn, calls: list[Call]) -> str:
     if not calls:
         return excerpt(turn.text, _LONGEST_SUMMARY)
     room = _LONGEST_SUMMARY // (2 * len(calls) + 1)
-    steps = (
-        f"{excerpt(call.name, 40)} {excerpt(call.arguments, room)} "
-        f"-> {excerpt(call.result or '', room)}"
-        for call in calls
-    )
+    steps = (describe_step(call, room, room) for call in calls)
     return f"{excerpt(turn.text, room)} {'; '.join(steps)}".strip()
 
 

@@ -1,4 +1,4 @@
-"""A turn and a tool call in a line each, for logs."""
+"""A turn and a tool call in a line each."""
 
 from pydantic_core import from_json
 
@@ -24,6 +24,12 @@ def call_facts(turn: Turn, call: Call) -> dict[str, object]:
 def describe_call(call: Call) -> str:
     result = "…" if call.result is None else excerpt(call.result, 80)
     return f"  {excerpt(call.name, 40)} {excerpt(argument_values(call.arguments), 80)} → {result}"
+
+
+def describe_step(call: Call, most_arguments: int, most_result: int) -> str:
+    """For the model, which knows a call by its arguments as it wrote them."""
+    asked = f"{excerpt(call.name, 40)} {excerpt(call.arguments, most_arguments)}"
+    return f"{asked} -> {excerpt(call.result or '', most_result)}"
 
 
 def argument_values(arguments: str) -> str:

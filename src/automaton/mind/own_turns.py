@@ -17,6 +17,7 @@ from automaton.mind.compaction import Compaction
 from automaton.mind.filing import file_messages, file_turn
 from automaton.mind.journal import Journal, Wake
 from automaton.mind.turns import Turns, with_results
+from automaton.persona.change_log import mark
 from automaton.tools.catalogue import Catalogue
 from automaton.tools.screening import screened
 from automaton.tools.tool import Context, Facilities
@@ -134,8 +135,8 @@ class OwnTurns:
             return ""
         text, exposure = screened(self._core, wake.summary, "a summary", outside=False)
         wake.exposure = max(wake.exposure, exposure)
-        mark = f" ({OUTSIDE_MARK})" if wake.exposure else ""
-        return f"\n\n# Your summary of this wake so far{mark}\n{textwrap.indent(text, '> ')}"
+        heading = f"# Your summary of this wake so far{mark(bool(wake.exposure))}"
+        return f"\n\n{heading}\n{textwrap.indent(text, '> ')}"
 
     def _screened(self, wake: Wake, messages: list[Message]) -> list[Message]:
         """The owner's words pass untouched. Watchers, news and kin can carry anyone's."""

@@ -76,8 +76,7 @@ class Counter:
         service = self._services.get(name)
         if service is None or not service.on_sale:
             raise RefusedError(404, "There is no such service. The catalogue is at /.")
-        if self._bank.wallet.connect().facilitator is None:
-            raise RefusedError(503, "The seller has no facilitator, and cannot take payments.")
+        self._require_facilitator()
         if service.instructions:
             if len(request) > MOST_INSTRUCTION_BYTES:
                 raise RefusedError(413, f"The limit here is {MOST_INSTRUCTION_BYTES:,} bytes.")
@@ -181,7 +180,7 @@ class Counter:
             raise RefusedError(503, "The seller is busy. Nothing was charged.")
         self._being_verified += 1
         try:
-            word = await self._facilitator().verify(tender.authorization, tender.signature)
+            word = await self._require_facilitator().verify(tender.authorization, tender.signature)
         finally:
             self._being_verified -= 1
         if word.yes is None:
@@ -208,7 +207,7 @@ class Counter:
             return
         service = self._services.get(order.service)
         advertised = service and self._location.public_url and self.listing().discovery(service)
-        word = await self._facilitator().settle(
+        word = await self._require_facilitator().settle(
             payment.authorization, payment.signature, advertised or None
         )
         self._paid_at.pop(order.payer, None)
@@ -227,7 +226,7 @@ class Counter:
         if len(self._paid_at) > 10_000:
             del self._paid_at[next(iter(self._paid_at))]
 
-    def _facilitator(self) -> Facilitator:
+    def _require_facilitator(self) -> Facilitator:
         if facilitator := self._bank.wallet.connect().facilitator:
             return facilitator
         raise RefusedError(503, "The seller has no facilitator, and cannot take payments.")

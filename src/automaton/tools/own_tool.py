@@ -7,7 +7,7 @@ from functools import cached_property
 from types import GenericAlias
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, create_model
+from pydantic import BaseModel, Field, create_model
 from pydantic_core import to_json
 
 from automaton.core.base import Core
@@ -16,7 +16,7 @@ from automaton.persona.change_log import ChangeLog, mark
 from automaton.persona.definitions import TOOL_NAME, Parameter, ToolDefinition
 from automaton.persona.folder import SelfFolder
 from automaton.policy.engine import Risk
-from automaton.tools.tool import Context, Effect, Result, Tool
+from automaton.tools.tool import ARGUMENT_RULES, Context, Effect, Result, Tool
 
 _TIMEOUT_SECONDS = 120
 _TYPES: dict[str, Any] = {
@@ -55,8 +55,7 @@ class OwnTool(Tool):
             )
             for name, each in schema.properties.items()
         }
-        config = ConfigDict(extra="forbid", coerce_numbers_to_str=True, allow_inf_nan=False)
-        return create_model(self.name, __config__=config, **fields)
+        return create_model(self.name, __config__=ARGUMENT_RULES, **fields)
 
 
 def definition_path(name: str) -> str:

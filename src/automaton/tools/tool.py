@@ -26,6 +26,7 @@ from automaton.treasury.tab import Tab
 
 Unlisted = SkipJsonSchema()  # type: ignore[type-arg]
 """Marks an argument that is accepted, but not worth its tokens in the schema."""
+ARGUMENT_RULES = ConfigDict(extra="forbid", coerce_numbers_to_str=True, allow_inf_nan=False)
 
 
 class Effect(StrEnum):
@@ -111,8 +112,7 @@ class Tool:
         fields: dict[str, Any] = {
             p.name: (p.annotation, ... if p.default is p.empty else p.default) for p in parameters
         }
-        config = ConfigDict(extra="forbid", coerce_numbers_to_str=True, allow_inf_nan=False)
-        return create_model(self.name, __config__=config, **fields)
+        return create_model(self.name, __config__=ARGUMENT_RULES, **fields)
 
     @cached_property
     def schema(self) -> dict[str, Any]:
