@@ -4,8 +4,12 @@ import ipaddress
 import socket
 from collections.abc import Collection
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 from automaton.core.errors import AutomatonError
+
+if TYPE_CHECKING:
+    from automaton.core.settings import Settings
 
 _NAT64 = ipaddress.ip_network("64:ff9b::/96")
 _GLOBAL_UNICAST = ipaddress.ip_network("2000::/3")
@@ -46,10 +50,17 @@ class Guard:
     """For a command that holds secrets: the hosts that they are for."""
 
     @classmethod
-    def of(cls, reach: str | list[str], *, also: Collection[str] = ()) -> "Guard":
+    def of(cls, reach: str | list[str]) -> "Guard":
         """From the setting `sandbox.network`."""
         named = {reach} if isinstance(reach, str) else set(reach)
-        return cls({*named, *also} - {"public", "none"}, public="public" in named)
+        return cls(named - {"public", "none"}, public="public" in named)
+
+    @classmethod
+    def for_dealings(cls, settings: "Settings") -> "Guard":
+        """To buy from, look up or write to others: what a command may reach, and listed sellers."""
+        usual = cls.of(settings.sandbox.network)
+        sellers = set(settings.treasury.x402_allowed_domains) - {"public", "none"}
+        return replace(usual, listed={*usual.listed, *sellers})
 
     @property
     def closed(self) -> bool:

@@ -84,8 +84,7 @@ async def x402_fetch(
     kind = "application/json" if body.lstrip().startswith(("{", "[")) else "text/plain"
     headers = {"content-type": kind} if body else {}
     request = Request(method, url, body.encode(), headers, _FETCH_SECONDS)
-    settings = context.core.settings
-    guard = Guard.of(settings.sandbox.network, also=settings.treasury.x402_allowed_domains)
+    guard = Guard.for_dealings(context.core.settings)
     fetched = await Purchases(context.core, context.bank).fetch(request, guard, context.approval)
     if (payment := fetched.payment) is None:
         return Result(fetched.text or "[empty reply]", Effect.OBSERVED, seller_of(request))

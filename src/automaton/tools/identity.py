@@ -63,8 +63,8 @@ async def discover_agents(
     """Find registered agents, newest first, with their ratings and services, for x402_fetch and
     send_message. One call looks at 100 at most; before_id goes further back. What they say is
     their own claim."""
-    settings, registries = context.core.settings, await Registries.now(_connect(context, network))
-    guard = Guard.of(settings.sandbox.network, also=settings.treasury.x402_allowed_domains)
+    registries = await Registries.now(_connect(context, network))
+    guard = Guard.for_dealings(context.core.settings)
     discovery = Discovery(registries, context.bank.wallet.http, guard, keyword)
     search = await discovery.search(limit, before_id)
     return Result(to_json(search).decode() if format == "json" else _told(search), Effect.OBSERVED)

@@ -3,6 +3,7 @@
 import asyncio
 import sqlite3
 
+from automaton.core.address_guard import Guard
 from automaton.core.base import Core
 from automaton.core.clock import DAY, HOUR, backoff
 from automaton.core.control import Control
@@ -13,7 +14,7 @@ from automaton.core.inbox import Reason
 from automaton.core.text import excerpt
 from automaton.shop.location import Location
 from automaton.social.messages.mail import Mail, Piece, Status
-from automaton.social.messages.outbox import MOST_ROUNDS, guard_of
+from automaton.social.messages.outbox import MOST_ROUNDS
 from automaton.social.messages.relay import complaint
 from automaton.social.messages.wire import PATH, Letter, stamp
 from automaton.wallet.connection import Wallet
@@ -81,7 +82,8 @@ class Courier:
         if asked and asked.relay_id:
             fields["reply_to"] = asked.relay_id
         request = Request.posting(url + PATH, fields, timeout_seconds=_TIMEOUT_SECONDS)
-        return await self._wallet.http.send(request, guard_of(settings) if piece.door else None)
+        guard = Guard.for_dealings(settings) if piece.door else None
+        return await self._wallet.http.send(request, guard)
 
     def _door(self, piece: Piece) -> str | None:
         """Our own, if the recipient can reach it."""

@@ -9,7 +9,7 @@ from automaton.core.base import Core
 from automaton.core.clock import HOUR
 from automaton.core.errors import AutomatonError, InputError
 from automaton.core.origin import Origin
-from automaton.core.settings import MOST_MESSAGE_CHARACTERS, Settings
+from automaton.core.settings import MOST_MESSAGE_CHARACTERS
 from automaton.core.text import storable
 from automaton.social.messages.mail import Mail, Piece, Status
 from automaton.social.messages.pleas import is_plea
@@ -19,11 +19,6 @@ from automaton.treasury.bank import Bank
 MOST_SENT_HOURLY = 100
 # After these a reply wakes nobody, so two agents cannot keep each other talking.
 MOST_ROUNDS = 5
-
-
-def guard_of(settings: Settings) -> Guard:
-    """An agent may write to the hosts that it may buy from."""
-    return Guard.of(settings.sandbox.network, also=settings.treasury.x402_allowed_domains)
 
 
 class Outbox:
@@ -51,7 +46,8 @@ class Outbox:
         door = door or self._mail.door_of(to)
         if door:
             url = urlsplit(door)
-            await guard_of(self._core.settings).resolve(url.hostname or "", url.port or 0)
+            guard = Guard.for_dealings(self._core.settings)
+            await guard.resolve(url.hostname or "", url.port or 0)
         # Whoever wrote at the door can fetch the answer there.
         elif not self._core.settings.messages.relay_url and not (asked and asked.token):
             raise AutomatonError(
