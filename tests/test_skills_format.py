@@ -1,7 +1,9 @@
 """SKILL.md in the shapes that people write, and the sources that hold it."""
 
 import io
+import itertools
 import tarfile
+import time
 import zipfile
 
 import pytest
@@ -108,3 +110,14 @@ def test_an_archive_whose_names_are_garbled_is_called_unreadable():
         archive.writestr("thé/SKILL.md", "Steep.")
     with pytest.raises(AutomatonError, match="not a readable archive"):
         from_file("here", zipped.getvalue().replace("thé".encode(), b"th\xff\xff"), "pack")
+
+
+def test_a_source_whose_skills_take_long_to_read_is_given_up(monkeypatch):
+    zipped = io.BytesIO()
+    with zipfile.ZipFile(zipped, "w") as archive:
+        for number in range(20):
+            archive.writestr(f"tea-{number}/SKILL.md", f"Steep for {number} minutes.")
+    assert len(from_file("here", zipped.getvalue(), "pack").skills) == 20
+    monkeypatch.setattr(time, "thread_time", itertools.count().__next__)
+    with pytest.raises(AutomatonError, match="take too long to read"):
+        from_file("here", zipped.getvalue(), "pack")

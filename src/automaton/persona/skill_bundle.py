@@ -4,6 +4,7 @@ import hashlib
 import os
 import posixpath
 import stat
+import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -20,6 +21,8 @@ from automaton.sandbox.files import Folder
 
 _MOST_ENTRIES = 200_000
 _MOST_PATH_CHARACTERS, _MOST_LEVELS = 4096, 100
+# Dense YAML takes a hundred times as long as the usual kind, and the runtime waits meanwhile.
+_MOST_CPU_SECONDS = 10
 _NOT_SEARCHED = (".git", "node_modules", "__pycache__", ".venv", "__MACOSX")
 
 
@@ -110,7 +113,12 @@ def _gather(source: str, entries: dict[str, Entry], top_name: str) -> Bundle:
         raise AutomatonError(
             f"The skills in {source} are over {MOST_SOURCE_BYTES // 2**20} MB. Name a folder in it."
         )
+    deadline = time.thread_time() + _MOST_CPU_SECONDS
     for folder, group in groups.items():
+        if time.thread_time() > deadline:
+            raise AutomatonError(
+                f"The skills in {source} take too long to read. Add fewer at once."
+            )
         own_name = posixpath.basename(folder) or top_name
         try:
             header, _ = parse_skill(_file(SKILL_FILE, group[SKILL_FILE]).content, own_name)
