@@ -149,3 +149,15 @@ def test_outside_the_chart_no_child_goes_to_kubernetes(ada):
 
     assert [child["status"] for child in ada.json("children")] == ["cleaned_up"]
     assert "children.enabled" in ada.notices("fault")[0]
+
+
+@pytest.mark.parametrize("claimed", ["ada", 'a", "hostPID": "0123abcd'])
+def test_a_letter_cannot_name_what_a_host_creates_or_deletes(owner, monkeypatch, closing, claimed):
+    """As a pod's name, the root's own would cost it its volume when the birth is rolled back."""
+    family = closing(Family(owner.init(budget="50"), monkeypatch))
+    owner.set(lineage__host="kubernetes", lineage__require_approval="false")
+    monkeypatch.setattr("automaton.lineage.parenthood.new_id", lambda _: claimed)
+
+    family.spawn("Bo")
+
+    assert owner.json("children") == []

@@ -9,7 +9,7 @@ from automaton.core.money import Usd
 from automaton.core.settings import LineageSettings
 from automaton.lineage.kin import Kin
 from automaton.lineage.letters import ROOT, Allowance, Letter, News, Order, Permit, Spawn
-from automaton.lineage.register import Hold, Member, Register
+from automaton.lineage.register import Hold, Member, Register, require_id
 from automaton.lineage.stages import Stage
 from automaton.treasury.gate import Treasury
 
@@ -113,6 +113,7 @@ class Head:
                 raise AutomatonError("You are stopped.")
             if self.core.switch.position.ends_process:
                 raise AutomatonError("The family is stopped.")
+            require_id(spawn.child)
             require_room_for_child(limits, spawn.name, siblings, depth)
             if len(living) + 1 >= limits.max_family:
                 raise AutomatonError(

@@ -11,6 +11,7 @@ from automaton.core.base import Core
 from automaton.core.clock import utc
 from automaton.core.control import Control
 from automaton.core.database import Row
+from automaton.core.errors import AutomatonError
 from automaton.core.text import storable
 from automaton.lineage.errands import Descendant, Figures
 from automaton.lineage.letters import ROOT
@@ -121,6 +122,12 @@ def new_id(name: str) -> str:
     """Fit for a folder, a DNS label and a command line."""
     slug = re.sub(r"[^a-z0-9]+", "-", name.lower())[:24].strip("-")
     return f"{slug if slug[:1].isalpha() else 'child' + slug}-{secrets.token_hex(4)}"
+
+
+def require_id(claimed: str) -> None:
+    """A descendant chooses its child's, and a host makes and deletes whatever has that name."""
+    if not re.fullmatch(r"[a-z][a-z0-9-]{0,30}-[0-9a-f]{8}", claimed):
+        raise AutomatonError("Its id is not one that this release makes.")
 
 
 class Register:
