@@ -1,6 +1,7 @@
 """The docs say what the code does."""
 
 import re
+from importlib import metadata
 
 import pytest
 
@@ -29,3 +30,9 @@ def test_the_worst_day_follows_from_the_defaults(owner):
     routes = ("treasury.max_daily_transfer", "pace.max_daily", "pace.strangers_daily")
     assert f"That is ${sum(float(settings[key]) for key in routes):.2f}," in read("security.md")
     assert settings["treasury.payees"] == []
+
+
+def test_the_chart_has_the_packages_version():
+    chart = (FOLDER.parent / "deploy/chart/Chart.yaml").read_text()
+    stated = re.findall(r"^(?:version|appVersion): (.+)$", chart, re.MULTILINE)
+    assert stated == [metadata.version("automaton-runtime")] * 2

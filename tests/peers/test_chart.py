@@ -1,8 +1,10 @@
 """The Helm chart and `fleet`, on a real control plane with a stand-in for the node."""
 
 import json
+import re
 
 import pytest
+import yaml
 
 from tests.peers.cluster import CHART
 from tests.peers.kubernetes import PATIENCE
@@ -198,3 +200,14 @@ def test_bad_values_are_named(cluster, values, message):
     ran = cluster.attempt("helm", "template", "ada", CHART, "--set", values)
 
     assert ran.returncode and message in ran.stderr
+
+
+def test_names_that_yaml_would_read_as_numbers_or_truths_stay_names(cluster):
+    values = "image.repository=x,agent.genesis=Work.,children.enabled=true"
+    ran = cluster.attempt("helm", "template", "no", CHART, "-n", "1001", "--set", values)
+
+    parts = list(yaml.safe_load_all(ran.stdout))
+    [plan] = (part["data"] for part in parts if part["kind"] == "ConfigMap")
+    parts += json.loads(plan["child.json"])
+    assert {part["metadata"]["namespace"] for part in parts} == {"1001"}
+    assert not re.search(r"[ {](no|1001)[,}]?$", ran.stdout, re.MULTILINE)

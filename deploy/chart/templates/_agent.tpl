@@ -2,14 +2,14 @@
 
 {{- define "automaton.labels" -}}
 app.kubernetes.io/name: automaton
-app.kubernetes.io/instance: {{ .name }}
-app.kubernetes.io/part-of: {{ .chart.Release.Name }}
+app.kubernetes.io/instance: {{ quote .name }}
+app.kubernetes.io/part-of: {{ quote .chart.Release.Name }}
 {{- end }}
 
 {{- define "automaton.metadata" -}}
 metadata:
-  name: {{ .name }}
-  namespace: {{ .chart.Release.Namespace }}
+  name: {{ quote .name }}
+  namespace: {{ quote .chart.Release.Namespace }}
   labels: {{- include "automaton.labels" . | nindent 4 }}
 {{- end }}
 
@@ -39,7 +39,7 @@ spec:
     spec:
       automountServiceAccountToken: {{ $isHost }}
       {{- if $isHost }}
-      serviceAccountName: {{ $release }}
+      serviceAccountName: {{ quote $release }}
       {{- end }}
       # A Service named `automaton` would add variables that look like the runtime's own.
       enableServiceLinks: false
@@ -102,7 +102,7 @@ spec:
             - {name: plan, mountPath: /etc/automaton, readOnly: true}
       volumes:
         - {name: tmp, emptyDir: {sizeLimit: 1Gi}}
-        - {name: plan, configMap: {name: {{ .name }}}}
+        - {name: plan, configMap: {name: {{ quote .name }}}}
   # Kubernetes keeps this claim when the StatefulSet goes, so an uninstall loses no key.
   volumeClaimTemplates:
     - metadata:

@@ -16,7 +16,7 @@ spec:
   clusterIP: None
   selector:
     app.kubernetes.io/name: automaton
-    app.kubernetes.io/part-of: {{ .Release.Name }}
+    app.kubernetes.io/part-of: {{ quote .Release.Name }}
   ports:
     - {name: shop, port: {{ .Values.shop.port }}, targetPort: shop}
 {{- if .Values.networkPolicy.enabled }}
@@ -28,7 +28,7 @@ spec:
   podSelector: &family
     matchLabels:
       app.kubernetes.io/name: automaton
-      app.kubernetes.io/part-of: {{ .Release.Name }}
+      app.kubernetes.io/part-of: {{ quote .Release.Name }}
   policyTypes: [Ingress, Egress]
   ingress:
     - ports: [{port: shop}]
