@@ -147,3 +147,11 @@ def test_a_rented_sandboxs_output_is_masked_like_any_other(owner, conway):
     [id_] = conway.machines
     shown = owner.use("sandbox_exec", sandbox_id=id_, command="cat left")
     assert shown.startswith("a ") and "very secret" not in shown
+
+
+def test_slips_of_the_hand_lose_nothing_and_pass_for_nothing(owner, conway, conway_machine):
+    [id_] = conway.machines
+    assert "no sandbox" in owner.attempt("conway", "sandbox", "delete", id_[:-1], "--yes").err
+    assert "nobody" in owner.attempt("conway", "withdraw", "--to", f"0x{0:040}", "--yes").err
+    assert (list(conway.machines), conway.cents[owner.address]) == ([id_], 1500)
+    assert "still names it" in owner.do("conway", "sandbox", "delete", id_, "--yes")

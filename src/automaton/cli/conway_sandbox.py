@@ -99,6 +99,7 @@ def delete(
       automaton conway sandbox delete 5f2c9e0b7a4d4c1e8b3a6d9f0e1c2b7a
     """
     from automaton.conway.leases import Holder
+    from automaton.owner import conway
 
     cloud = open_cloud(home)
     if cloud.leases.holder_of(id) is Holder.CHILD and not lose_key:
@@ -107,8 +108,10 @@ def delete(
             "takes the money out first; if that cannot work, add --lose-key."
         )
     confirm(f"Delete the sandbox {id} and all its files, any key in it included?", yes=yes)
-    run(cloud.sandboxes.delete(id))
+    run(conway.delete_sandbox(cloud, id))
     show(f"Conway has no sandbox {id} now.")
+    if id == cloud.core.settings.conway.sandbox_id:
+        show("`conway.sandbox_id` still names it. Change that, or `sandbox.backend`.")
 
 
 @sandbox.command()

@@ -56,6 +56,8 @@ class Conway:
         assert spend.payee and spend.intent
         if spend.amount.micros % CENT.micros:
             raise InputError("Conway counts in whole cents. Use at most two decimals.")
+        if not int(spend.payee, 16):
+            raise InputError(f"{spend.payee} is nobody's address, so the credits would be lost.")
         await self.credits.sync()
         if self.purchases.went_through(spend.intent):
             return False

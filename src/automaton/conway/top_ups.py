@@ -7,7 +7,7 @@ from automaton.conway import paying
 from automaton.conway.api import NotSentError, RefusedError
 from automaton.conway.client import Client
 from automaton.conway.credits import Credits
-from automaton.conway.sign_in import account_of_key
+from automaton.conway.sign_in import account_of_key, api_key
 from automaton.conway.spending import CreditPurchases
 from automaton.core.base import Core
 from automaton.core.clock import MINUTE
@@ -132,6 +132,7 @@ class TopUps:
                 self._core.notices.tell(NoticeKind.FAULT, text, standing="conway:refused")
 
     def _request(self, amount: Usd) -> Request:
+        api_key(self._core)
         if (account := account_of_key(self._core)) is None:
             raise NotSentError(
                 "It is not known whose credits the Conway key spends, so a top-up could be lost. "

@@ -150,6 +150,14 @@ async def withdraw(conway: Conway, to: Address, amount: Usd | None) -> Moved:
     return Moved(amount, earlier=not sent)
 
 
+async def delete_sandbox(conway: Conway, sandbox: str) -> None:
+    """A mistyped id must not pass for a sandbox that has stopped billing."""
+    listed = [each.id for each in await conway.client.sandboxes()]
+    if sandbox not in listed and conway.leases.holder_of(sandbox) is None:
+        raise AutomatonError(f"There is no sandbox {sandbox}. See `automaton conway sandbox list`.")
+    await conway.sandboxes.delete(sandbox)
+
+
 def left_behind(core: Core) -> list[str]:
     """What stays at Conway when the owner takes the USDC, by the last reading."""
     conway = open_conway(core)
