@@ -211,9 +211,14 @@ def test_installed_extensions_load_with_their_own_stores_or_are_skipped(ada, tmp
 
 
 def test_a_host_runs_and_steers_an_agent_and_keeps_its_own_state(ada, provider):
+    # The count of frozen objects would not do: it falls whenever one of them is freed.
+    older, newer = Agent, []
+
     def state():
+        collected = set(map(id, gc.get_objects()))
+        frozen = [id(each) not in collected for each in (older, newer)]
         handlers = [signal.getsignal(each) for each in (signal.SIGINT, signal.SIGTERM)]
-        return handlers, gc.get_threshold(), gc.get_freeze_count(), gc.isenabled()
+        return handlers, gc.get_threshold(), frozen, gc.isenabled()
 
     ada.set(shop__port=free_port())
     agent, before = Agent.open(ada.home), state()
