@@ -6,7 +6,9 @@ from unittest import mock
 import pytest
 
 from automaton.core.clock import DAY, MINUTE
+from automaton.core.errors import AutomatonError
 from automaton.core.serving import free_port
+from automaton.lineage.local import LocalHost
 from automaton.shop import front
 from automaton.treasury import survey
 from tests.support.family import Family
@@ -131,6 +133,25 @@ def test_approvals_are_void(rich, heir, file):
     heir.do("resume")
     heir.wait(MINUTE)
     assert heir.chain.balance(STRANGER) == 0
+
+
+def test_a_child_funded_after_a_backup_of_its_birth_is_emptied_before_its_place_goes(
+    owner, practice, heir, file, monkeypatch, closing
+):
+    owner.join(practice, "100", budget="50").set(lineage__require_approval="false")
+    family = closing(Family(owner, monkeypatch))
+    monkeypatch.setattr("automaton.tools.family._PATIENCE_SECONDS", 0)
+    with mock.patch.object(LocalHost, "challenge", side_effect=AutomatonError("Slow.")):
+        family.spawn("Bo")
+    assert family.statuses() == {"Bo": "runtime_ready"}
+    owner.do("backup", file)
+    owner.wait(MINUTE)
+    assert owner.use("fund_child", name="Bo", amount_usd="10", purse="usdc").startswith("Sent")
+
+    heir.do("restore", file)
+    monkeypatch.setattr(LocalHost, "keeps_keys", False)
+    heir.do("retire", "--to", STRANGER, "--yes")
+    assert practice.balance(STRANGER) == 100
 
 
 def test_a_family_comes_back_paused_and_resumes_from_its_root(

@@ -30,6 +30,11 @@ class Estate:
             return None
         assert member.leaving
         host, payout = self._hosts(member.host), None
+        in_doubt = self._register.birth_in_doubt(member) and not host.keeps_keys
+        if in_doubt and (proof := await host.challenge(member.id)):
+            self._register.note(member.id, address=proof.address, constitution=proof.constitution)
+            self._head.kin.tell_treasury()
+            member = self._register.get(member.id)
         # Until its wallet was verified nobody was told its address, so it can hold nothing.
         if member.address:
             await host.stop(member.id, for_good=False)

@@ -1,6 +1,7 @@
 """Where children run."""
 
 import asyncio
+import secrets
 import sqlite3
 from collections.abc import Awaitable, Callable, Iterable
 from typing import Any, Protocol, TypeVar
@@ -12,9 +13,20 @@ from automaton.core.control import Control
 from automaton.core.errors import AutomatonError
 from automaton.core.fields import first_problem
 from automaton.core.text import excerpt
-from automaton.lineage.errands import Errand, Halt, Payout, Reply, Report, Visit, Withdrawal
+from automaton.lineage.errands import (
+    Challenge,
+    Errand,
+    Halt,
+    Payout,
+    Proof,
+    Reply,
+    Report,
+    Visit,
+    Withdrawal,
+)
 from automaton.lineage.letters import Wire
 from automaton.lineage.register import Member
+from automaton.wallet.proof import proves
 
 Answer = TypeVar("Answer", bound=Wire)
 
@@ -49,6 +61,12 @@ class Host(Protocol):
 
     async def status(self, child: str, visit: Visit) -> Report:
         return parsed(Report, await self.ask(child, Errand(ask=visit)))
+
+    async def challenge(self, child: str) -> Proof | None:
+        """None if it cannot sign for the address that it names."""
+        nonce = secrets.token_hex(32)
+        proof = parsed(Proof, await self.ask(child, Errand(ask=Challenge(nonce=nonce))))
+        return proof if proves(proof.address, nonce, proof.signature) else None
 
     async def pause(self, child: str) -> None:
         await self.ask(child, Errand(ask=Halt(position=Control.PAUSED)))

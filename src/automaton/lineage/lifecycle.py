@@ -4,16 +4,15 @@ Each step is done before it is recorded and is safe to repeat, so a crash only d
 """
 
 import logging
-import secrets
 
 from automaton.core.clock import MINUTE, backoff
 from automaton.core.control import Control
 from automaton.core.errors import explain
 from automaton.core.notices import NoticeKind
-from automaton.lineage.errands import Birth, Challenge, Descent, Errand, Proof, Report
+from automaton.lineage.errands import Birth, Descent, Errand, Report
 from automaton.lineage.estate import Estate
 from automaton.lineage.head import Head
-from automaton.lineage.hosts import Hosts, parsed
+from automaton.lineage.hosts import Hosts
 from automaton.lineage.letters import ROOT
 from automaton.lineage.local import LOCAL, error_log_of
 from automaton.lineage.register import Member
@@ -21,7 +20,6 @@ from automaton.lineage.stages import Stage
 from automaton.lineage.visits import Visits
 from automaton.persona.constitution import digest
 from automaton.wallet.keys import Keyring
-from automaton.wallet.proof import proves
 
 log = logging.getLogger(__name__)
 
@@ -124,11 +122,8 @@ class Lifecycle:
         )
 
     async def _verify(self, member: Member) -> None:
-        nonce = secrets.token_hex(32)
-        answer = await self._hosts(member.host).ask(member.id, Errand(ask=Challenge(nonce=nonce)))
-        proof = parsed(Proof, answer)
-        if not proves(proof.address, nonce, proof.signature):
-            return self._fail(member, f"It could not prove that {proof.address} is its wallet.")
+        if (proof := await self._hosts(member.host).challenge(member.id)) is None:
+            return self._fail(member, "It could not prove that it holds its wallet's key.")
         if proof.constitution != digest(self._visits.terms_for(member).constitution):
             return self._fail(member, "Its constitution is not the family's.")
         with self._core.database.transaction():

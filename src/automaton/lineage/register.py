@@ -56,6 +56,7 @@ _MIGRATIONS = [
 ]
 ADOPTED = "original"
 """The host of children that came with an imported agent. No command reaches them."""
+_IN_DOUBT = "births_in_doubt"
 _MOST_DEPARTED_LISTED = 20
 # Of one member's transitions. The audit log has those between.
 _FIRST_KEPT, _LATEST_KEPT = 20, 200
@@ -168,6 +169,13 @@ class Register:
         """Nearest first, without the root."""
         parent = ROOT if member_id == ROOT else self.get(member_id).parent
         return [] if parent == ROOT else [self.get(parent), *self.ancestors(parent)]
+
+    def doubt_births(self) -> None:
+        """After a restore, one that has no address here may have been funded since the backup."""
+        self._database.keep(_IN_DOUBT, [m.id for m in self.living() if not m.address] or None)
+
+    def birth_in_doubt(self, member: Member) -> bool:
+        return not member.address and member.id in (self._database.recall(_IN_DOUBT) or [])
 
     def births_since(self, moment: float) -> int:
         sql = "SELECT count(*) FROM members WHERE born_at > ? AND host != ?"

@@ -11,6 +11,7 @@ from automaton.core.control import Control
 from automaton.core.errors import AutomatonError
 from automaton.core.home import Home
 from automaton.core.money import Usd
+from automaton.lineage.register import Register
 from automaton.mind.journal import Journal
 from automaton.owner.wallet import open_bank
 from automaton.policy.approvals import Approvals
@@ -48,6 +49,7 @@ def make_safe(core: Core, taken_at: float) -> None:
         Approvals(core).void_all(_VOID)
         Mail(core.database, core.clock).note_gap()
         _doubt_calls(core)
+        Register(core).doubt_births()
         claims = _suspend_orders(core, treasury)
         for network in keyring.addresses():
             keyring.mark_backed_up(network)
