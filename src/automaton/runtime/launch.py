@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import logging
+import os
 import signal
 import sys
 from contextlib import suppress
@@ -54,7 +55,7 @@ def _assemble(core: Core, passphrase: str | None) -> "Agent":
 
 
 async def _serve(agent: "Agent", doorbell: int, until_idle: bool) -> None:
-    if sys.version_info < (3, 12) and sys.platform == "linux":
+    if sys.version_info < (3, 12) and hasattr(os, "pidfd_open"):
         # Later Pythons do this themselves. It saves a thread for each command.
         watcher = asyncio.PidfdChildWatcher()
         watcher.attach_loop(asyncio.get_running_loop())

@@ -14,7 +14,8 @@ from sandlock import NotifAction
 
 from automaton.sandbox.landlock_gaps import Answer, Call
 
-_SYS_PIDFD_GETFD = 438
+# By number, since Pythons that were built for an old C library have no `os.pidfd_open`.
+_SYS_PIDFD_OPEN, _SYS_PIDFD_GETFD = 434, 438
 _PIDFD_THREAD = os.O_EXCL
 _SOCKET_TYPE_MASK = 0xF
 _libc = CDLL(None, use_errno=True)
@@ -53,10 +54,14 @@ def _listen_on_behalf(call: Call) -> Any:
 
 
 def _copy_descriptor(thread: int, number: int) -> int:
-    handle = os.pidfd_open(thread, _PIDFD_THREAD)
+    handle = _syscall(_SYS_PIDFD_OPEN, thread, _PIDFD_THREAD)
     try:
-        if (copy := int(_libc.syscall(_SYS_PIDFD_GETFD, handle, number, 0))) < 0:
-            raise OSError(get_errno(), "pidfd_getfd")
-        return copy
+        return _syscall(_SYS_PIDFD_GETFD, handle, number, 0)
     finally:
         os.close(handle)
+
+
+def _syscall(number: int, *arguments: int) -> int:
+    if (result := int(_libc.syscall(number, *arguments))) < 0:
+        raise OSError(get_errno(), os.strerror(get_errno()))
+    return result
