@@ -6,7 +6,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 from automaton.core.errors import AutomatonError
 from automaton.importer.source import Original
@@ -14,6 +14,20 @@ from automaton.memory.times import parse_time
 
 Row = dict[str, Any]
 _KNOWN_VERSION = 11
+
+
+class _Row(Row):
+    """Without its empty columns, so that asking for a required one names the damage."""
+
+    def __init__(self, table: str, row: sqlite3.Row) -> None:
+        super().__init__({name: value for name, value in dict(row).items() if value is not None})
+        self._table = table
+
+    def __missing__(self, column: str) -> NoReturn:
+        raise AutomatonError(
+            f"The original's database is damaged: a row of {self._table} has no {column}. Mend or "
+            "delete that row in a copy, and import the copy."
+        )
 
 
 class Tables:
@@ -32,12 +46,11 @@ class Tables:
         """In the order in which they were written."""
         self._read.add(table)
         if table in self._names:
-            yield from map(
-                dict, self._connection.execute(f'SELECT * FROM "{table}" ORDER BY rowid')
-            )
+            for row in self._connection.execute(f'SELECT * FROM "{table}" ORDER BY rowid'):
+                yield _Row(table, row)
 
     def pairs(self, table: str) -> dict[str, str]:
-        return {row["key"]: row["value"] for row in self.rows(table)}
+        return {row["key"]: row.get("value", "") for row in self.rows(table)}
 
     def unread(self) -> dict[str, int]:
         """How many rows each has, if any."""
