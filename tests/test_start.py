@@ -59,3 +59,11 @@ def test_with_no_port_exposed_nothing_polls_until_it_is_stirred(owner, monkeypat
         tending.cancel()
 
     asyncio.run(scene())
+
+
+def test_status_loads_nothing_that_it_needs_only_for_a_network(owner):
+    command = [sys.executable, "-X", "importtime", "-m", "automaton", "status"]
+    ran = subprocess.run([*command, "--home", owner.init().home], capture_output=True, check=True)
+    loaded = {line.rpartition("|")[2].strip() for line in ran.stderr.decode().splitlines()}
+    assert "sqlite3" in loaded
+    assert loaded.isdisjoint({"asyncio", "ssl", "httpx2", "pydantic_ai", "eth_account", "rich"})

@@ -27,7 +27,7 @@ from automaton.owner.staging import move, parts_of, staged
 from automaton.owner.wallet import open_bank
 from automaton.social.identity import record
 from automaton.social.messages.mail import Mail
-from automaton.wallet.chain import ChainError
+from automaton.wallet.errors import ChainError
 from automaton.wallet.networks import BASE
 
 _WELCOME = (

@@ -18,7 +18,7 @@ from automaton.policy.approvals import ApprovalNeededError
 from automaton.treasury.bank import Bank, Sent
 from automaton.treasury.gate import NotActiveError
 from automaton.treasury.payments import Kind, Spend, State
-from automaton.wallet.chain import ChainError
+from automaton.wallet.errors import ChainError
 
 _COSTS = {
     "conway": ", in a Conway sandbox with 1 GB, for which the root's credits pay rent every month "

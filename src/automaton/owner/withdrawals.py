@@ -21,7 +21,7 @@ from automaton.owner.family import named
 from automaton.owner.switching import halt_one
 from automaton.owner.wallet import empty, open_bank, send_to_owner
 from automaton.treasury.bank import Sent
-from automaton.wallet.chain import ChainError
+from automaton.wallet.errors import ChainError
 
 
 @dataclass(frozen=True)

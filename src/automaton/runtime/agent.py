@@ -19,7 +19,7 @@ from automaton.persona.constitution import Constitution
 from automaton.runtime.wiring import Parts
 from automaton.tools.extensions.definition import ExtensionTool
 from automaton.tools.schedule_files import follow_schedule_files
-from automaton.wallet.chain import ChainError
+from automaton.wallet.errors import ChainError
 
 log = logging.getLogger(__name__)
 

@@ -23,7 +23,7 @@ from automaton.shop.workshop import THINKING_SHARE, Commission, Worker, WorkFail
 from automaton.treasury.bank import Bank
 from automaton.treasury.payments import State
 from automaton.treasury.tab import Tab
-from automaton.wallet.chain import ChainError
+from automaton.wallet.errors import ChainError
 
 log = logging.getLogger(__name__)
 

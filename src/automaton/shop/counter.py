@@ -22,7 +22,7 @@ from automaton.shop.services import Service, Services
 from automaton.shop.workshop import WorkFailedError, run_command
 from automaton.treasury.bank import Bank
 from automaton.treasury.payments import Kind, Spend, State
-from automaton.wallet.chain import ChainError
+from automaton.wallet.errors import ChainError
 from automaton.wallet.facilitator import Facilitator
 
 MOST_IN_PROGRESS = 200

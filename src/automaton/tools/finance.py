@@ -22,7 +22,7 @@ from automaton.treasury.bank import Sent
 from automaton.treasury.gate import Treasury
 from automaton.treasury.payments import Kind, Payment, Spend, State
 from automaton.treasury.purchases import Purchases, seller_of
-from automaton.wallet.chain import ChainError
+from automaton.wallet.errors import ChainError
 
 _FETCH_SECONDS = 120
 Method = Annotated[

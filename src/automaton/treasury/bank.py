@@ -15,8 +15,8 @@ from automaton.treasury.gate import Treasury
 from automaton.treasury.payments import Kind, Payment, Spend, State
 from automaton.treasury.permits import PermitNeededError
 from automaton.treasury.reconciliation import Reconciler
-from automaton.wallet.chain import ChainError
 from automaton.wallet.connection import Connection, Wallet
+from automaton.wallet.errors import ChainError
 
 BLOCK_SECONDS = 2
 T = TypeVar("T")

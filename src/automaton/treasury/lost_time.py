@@ -31,7 +31,7 @@ from automaton.treasury.payments import (
 from automaton.treasury.relatives import Relatives
 from automaton.treasury.repeats import Repeats
 from automaton.wallet.authorization import Authorization
-from automaton.wallet.chain import ChainError
+from automaton.wallet.errors import ChainError
 from automaton.wallet.signer import LONGEST_VALIDITY_SECONDS
 
 if TYPE_CHECKING:

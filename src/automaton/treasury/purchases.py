@@ -17,7 +17,7 @@ from automaton.policy.approvals import Approval, ApprovalNeededError
 from automaton.treasury.bank import Bank
 from automaton.treasury.payments import Kind, Payment, Spend, State
 from automaton.wallet import x402
-from automaton.wallet.chain import ChainError
+from automaton.wallet.errors import ChainError
 
 # The seller has taken the order, and the result is still to come.
 _ACCEPTED = "HTTP 202\n"

@@ -14,8 +14,8 @@ from automaton.treasury.payments import Kind, Payment, State
 from automaton.treasury.readings import Reading
 from automaton.treasury.relatives import Relatives
 from automaton.treasury.survey import Survey, survey
-from automaton.wallet.chain import ChainError
 from automaton.wallet.connection import Connection
+from automaton.wallet.errors import ChainError
 
 log = logging.getLogger(__name__)
 

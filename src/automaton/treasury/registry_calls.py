@@ -11,9 +11,9 @@ from automaton.core.http import NoReplyError, Request
 from automaton.treasury.bank import BLOCK_SECONDS, Bank
 from automaton.treasury.gas import eth
 from automaton.treasury.transactions import Outcome, Purpose, Transaction
-from automaton.wallet.chain import ChainError
 from automaton.wallet.connection import Connection
 from automaton.wallet.erc8004 import Call
+from automaton.wallet.errors import ChainError
 from automaton.wallet.signer import Fee
 
 

@@ -6,8 +6,9 @@ from dataclasses import dataclass, field, replace
 from automaton.core.money import ZERO, Usd
 from automaton.treasury.payments import Kind, Payment
 from automaton.treasury.readings import Reading
-from automaton.wallet.chain import Block, ChainError, NodeRefusedError, Transfer
+from automaton.wallet.chain import Block, Transfer
 from automaton.wallet.connection import Connection
+from automaton.wallet.errors import ChainError, NodeRefusedError
 
 _MOST_BLOCKS_PER_QUERY, _LEAST_BLOCKS_PER_QUERY = 2000, 10
 # After a long absence only the start of the gap is searched, and the rest is taken as a sum.

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from typing import Any, Literal, TypeVar
 
 from automaton.core.address import Address
-from automaton.core.errors import AutomatonError
 from automaton.core.http import Http, NoReplyError, Request
 from automaton.core.money import Usd
 from automaton.core.text import excerpt
 from automaton.wallet import erc8004
 from automaton.wallet.authorization import Authorization, word
+from automaton.wallet.errors import ChainError, NodeRefusedError, RevertedError
 from automaton.wallet.networks import Network
 
 TRANSFER_TOPIC = "0xddf252ad1be2c89b69c2b068fc378daa952ba7f163c4a11628f55a4df523b3ef"
@@ -20,18 +20,6 @@ _AUTHORIZATION_STATE = "0xe94a0102"
 _NONCES_PER_QUERY = 200
 _TIMEOUT_SECONDS = 10
 T = TypeVar("T")
-
-
-class ChainError(AutomatonError):
-    """The chain could not be read. That says nothing about what is on it."""
-
-
-class NodeRefusedError(ChainError):
-    """The node answered, but with an error."""
-
-
-class RevertedError(NodeRefusedError):
-    """The contract itself refused the call."""
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,7 @@ from automaton.social.messages.mail import Mail
 from automaton.treasury.bank import Bank
 from automaton.treasury.gate import Treasury
 from automaton.treasury.lost_time import Claim
-from automaton.wallet.chain import ChainError
+from automaton.wallet.errors import ChainError
 from automaton.wallet.keys import Keyring
 
 _VOID = "It is void, since you were restored from a backup. It may have been carried out before."

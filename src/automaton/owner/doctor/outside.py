@@ -16,7 +16,7 @@ from automaton.sandbox.confinement import SandboxError
 from automaton.shop.location import Location
 from automaton.shop.services import Services
 from automaton.treasury.bank import Bank
-from automaton.wallet.chain import ChainError, NodeRefusedError
+from automaton.wallet.errors import ChainError, NodeRefusedError
 
 _TOLERATED_SECONDS = 2 * MINUTE
 _COMMAND_SECONDS = 30

@@ -12,7 +12,7 @@ from automaton.social.identity.record import registry_name
 from automaton.social.identity.registries import Registries
 from automaton.social.identity.reputation import Reputation, reputation_of
 from automaton.social.identity.strangers_file import RegistrationFile, Service, inert, read_file
-from automaton.wallet.chain import ChainError
+from automaton.wallet.errors import ChainError
 
 MOST_IDS_PER_SEARCH = 100
 SECONDS_PER_SEARCH = 30

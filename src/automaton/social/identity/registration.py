@@ -19,7 +19,7 @@ from automaton.treasury.gas import LONGEST_LAG_SECONDS
 from automaton.treasury.registry_calls import RegistryCalls
 from automaton.treasury.transactions import Outcome, Purpose
 from automaton.wallet import erc8004
-from automaton.wallet.chain import ChainError
+from automaton.wallet.errors import ChainError
 
 _REGISTER = Purpose("register", "Register the agent")
 _REPOINT = Purpose("repoint", "Change the address of the registration file")

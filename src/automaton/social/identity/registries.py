@@ -6,8 +6,8 @@ from typing import Any, Self
 from automaton.core.address import Address, parse_address
 from automaton.core.errors import AutomatonError
 from automaton.wallet import erc8004
-from automaton.wallet.chain import NodeRefusedError, RevertedError
 from automaton.wallet.connection import Connection
+from automaton.wallet.errors import NodeRefusedError, RevertedError
 
 MOST_IDS = 2**40
 # One wallet can register any number of identities.
