@@ -116,3 +116,11 @@ def test_a_token_in_any_url_of_the_settings_stays_out_of_the_logs(owner, key):
     owner.init().do("config", "set", key, f"https://service.test/{token}")
     record = logging.makeLogRecord({"msg": f"no answer from /{token}"})
     assert LogLines(Core(Home.at(owner.home))).format(record).endswith("from /[secret]")
+
+
+def test_the_metrics_come_as_json_too(ada):
+    ada.set(upkeep_per_day=0)
+    ada.clock.advance(8 * 24 * 3600)
+    values = {each["name"]: each["value"] for each in ada.json("metrics")}
+    assert values["automaton_balance_dollars"] == ada.status["balance"]
+    assert (values["automaton_turns_total"], values["automaton_runway_seconds"]) == (1, None)

@@ -47,16 +47,17 @@ def doctor(
 
 
 @app.command()
-def metrics(home: HomeOption = None) -> None:
+def metrics(home: HomeOption = None, as_json: JsonOption = False) -> None:
     """Its figures for Prometheus. Set `metrics.port` to have the agent serve them.
 
     \b
     Example:
       automaton metrics > automaton.prom
     """
-    from automaton.owner.metrics import exposition
+    from automaton.owner.metrics import exposition, samples
 
-    show(exposition(open_core(home)).rstrip("\n"))
+    core = open_core(home)
+    show_json(samples(core)) if as_json else show(exposition(core).rstrip("\n"))
 
 
 @app.command()

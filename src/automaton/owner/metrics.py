@@ -36,6 +36,19 @@ def exposition(core: Core) -> str:
     return generate_latest(_Figures(core)).decode()
 
 
+def samples(core: Core) -> list[dict[str, object]]:
+    """The same figures, with money as everywhere in JSON, and None for a runway without end."""
+
+    def value(name: str, number: float) -> str | float | None:
+        return f"{number:.6f}" if "dollars" in name else None if number == inf else number
+
+    return [
+        {"name": sample.name, "labels": sample.labels, "value": value(sample.name, sample.value)}
+        for metric in _Figures(core).collect()
+        for sample in metric.samples
+    ]
+
+
 def _life(now: views.Status) -> Iterator[Metric]:
     info = GaugeMetricFamily("automaton_info", "Always 1.", labels=("name", "network"))
     info.add_metric((now.name, now.network), 1)
