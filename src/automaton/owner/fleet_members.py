@@ -15,7 +15,7 @@ from automaton.core.errors import AutomatonError
 from automaton.core.home import Home
 from automaton.core.money import ZERO, Usd
 from automaton.core.text import json_object
-from automaton.lineage.kin import Kin
+from automaton.lineage.errands import Descent
 from automaton.lineage.stages import Stage
 from automaton.owner import control, family, views
 from automaton.policy.approvals import Approvals, Standing
@@ -94,7 +94,7 @@ def _glance_at(core: Core) -> Glance:
     return Glance(
         name=status.name,
         place=str(core.home.root),
-        is_child=Kin(core).descent is not None,
+        is_child=Descent.of(core) is not None,
         state=status.state,
         control=status.control,
         process_running=status.process_running,

@@ -21,6 +21,7 @@ from automaton.lineage.errands import (
     Bequest,
     Birth,
     Challenge,
+    Descent,
     Errand,
     Halt,
     Payout,
@@ -73,7 +74,7 @@ def _carry_out(
         return None
     core = Core(home, clock)
     with closing(core.database):
-        if Kin(core).descent is None:
+        if Descent.of(core) is None:
             raise AutomatonError(f"The agent in {home.root} is nobody's child.")
         match ask:
             case Challenge():

@@ -9,7 +9,6 @@ from automaton.heartbeat.schedules import Schedules
 from automaton.heartbeat.updates import updates
 from automaton.inference.metered import Inference
 from automaton.lineage.family_life import FamilyLife
-from automaton.lineage.kin import Kin
 from automaton.memory.store import Memories
 from automaton.mind.agenda import Agenda
 from automaton.mind.aside import Aside
@@ -90,7 +89,7 @@ class Parts:
         self.storefront = Storefront(core, bank, shell, worker, self.servers)
         self.notifier, self.metrics = Notifier(core), MetricsDoor(core)
         self.storefront.endpoints.append(registration_endpoint(core, bank.wallet))
-        self.post = PostOffice(core, bank.wallet, is_kin=Kin(core).knows)
+        self.post = PostOffice(core, bank.wallet, is_kin=self.family.kin.knows)
         self.storefront.endpoints += self.post.endpoints
         self.reception = Reception(self.facilities, inference, catalogue, aside)
         beats = [
