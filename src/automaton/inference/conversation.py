@@ -43,6 +43,8 @@ class Request:
     tools: list[ToolDefinition]
     most_tokens: int
     likely_tokens: int
+    cache_key: str | None = None
+    """Equal for requests that begin alike."""
 
     @property
     def messages(self) -> list[ModelMessage]:

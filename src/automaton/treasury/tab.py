@@ -1,3 +1,4 @@
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from automaton.core.money import ZERO, Usd
@@ -14,6 +15,8 @@ class Tab:
     aside: bool = False
     """For an order or a subtask: a cheaper model may take over when `allowed` is too little, and
     a fault that its text caused holds up no other conversation."""
+    hurried: Callable[[], bool] = lambda: True
+    """Whether a person or a buyer waits for the answer. That can change during a call."""
 
     @property
     def room(self) -> Room:
