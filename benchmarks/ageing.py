@@ -56,7 +56,7 @@ def _turns(core, count):
     journal, now = Journal(core.database, core.clock), core.clock.now()
     wake, call = journal.begin_wake(), Call("c", "exec", '{"command": "ls"}', result=_text(0))
     turn = Turn(wake.id, utc(now), "owner", "m", "high", 9, 0, 9, Usd(1), _text(1), [call])
-    journal.add_turn(wake, turn, b"")
+    journal.add_turn(wake, turn)
     journal.save_call(call)
     journal.end_wake(wake, "replied")
     message = core.inbox.post(Reason.MESSAGE, _text(2), origin=Origin.OWNER)

@@ -127,7 +127,11 @@ def measure_speed(home):
 
     # Filing joins the transaction that saves the turn, so it waits for no disk of its own.
     with core.database.transaction():
-        report("Filing a turn", lambda each: file_turn(memories, each), [*map(wake, range(500))])
+        report(
+            "Filing a turn",
+            lambda each: file_turn(memories, each, tainted=False),
+            [*map(wake, range(500))],
+        )
 
 
 if __name__ == "__main__":

@@ -21,6 +21,7 @@ from automaton.owner.wallet import open_bank, send_to_owner
 from automaton.policy.approvals import Standing
 from automaton.runtime.wiring import Parts
 from automaton.tools.tool import Context
+from automaton.treasury.tab import Tab
 from automaton.wallet.networks import BASE_SEPOLIA, PRACTICE
 from tests.simulation import auditor
 from tests.simulation.world import Chain, Internet
@@ -126,7 +127,9 @@ class Life:
             arguments = {"to_address": wish.payee, "amount_usd": wish.amount.decimal}
         self._turn += 1
         facilities = self.parts.facilities
-        context = Context(**vars(facilities), origin=Origin.SELF, wake=1, turn=self._turn)
+        context = Context(
+            **vars(facilities), origin=Origin.SELF, tab=Tab("", ZERO), wake=1, turn=self._turn
+        )
         outcome = await self.parts.executor.run(context, name, json.dumps(arguments), 0)
         assert f"{name} failed" not in outcome.text, outcome.text
         with facilities.core.database.transaction():

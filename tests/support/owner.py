@@ -179,7 +179,10 @@ class Owner:
         self.provider.script = [*answers, say("Done.")]
         self.do("say", "Go.")
         self.settle()
-        return self.provider.results()
+        messages = self.provider.requests[-1]["messages"]
+        asked = [n for n, m in enumerate(messages) if "From your owner\nGo." in str(m["content"])]
+        earlier = sum(message["role"] == "tool" for message in messages[: max(asked, default=0)])
+        return self.provider.results()[earlier:]
 
     def use(self, tool, /, **arguments):
         return self.have_it(call(tool, **arguments))[-1]

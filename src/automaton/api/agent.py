@@ -18,8 +18,9 @@ from automaton.core.money import Usd
 from automaton.core.notices import Notice, NoticeKind
 from automaton.ledger.books import Entry
 from automaton.mind.journal import Journal, Turn
-from automaton.owner import actions, control, creation, descendants, family, talk, views
+from automaton.owner import actions, control, creation, descendants, family, jobs, talk, views
 from automaton.owner.family import Child
+from automaton.owner.jobs import JobReport
 from automaton.persona.skills import Skill, Skills
 from automaton.policy.approvals import Approval, Approvals, Standing
 from automaton.runtime import agent as runtime
@@ -112,9 +113,26 @@ class Agent:
             finally:
                 _running_here.discard(self._home)
 
-    def say(self, text: str) -> None:
-        """The reply comes to `messages` once the agent has run."""
-        talk.say(self._core, text)
+    def say(
+        self,
+        text: str,
+        *,
+        files: Iterable[str | os.PathLike[str]] = (),
+        budget: Amount | None = None,
+        hurry: bool = True,
+        new: bool = False,
+    ) -> int:
+        """What `automaton say` does. Returns the job's id; the reply comes to `messages`."""
+        paths, cap = [Path(file) for file in files], None if budget is None else _dollars(budget)
+        return talk.say(self._core, text, files=paths, budget=cap, hurry=hurry, new=new).job
+
+    def cancel(self) -> None:
+        """End the running job. It does not wait for that, so the agent's own loop may call it."""
+        jobs.cancel(self._home, wait=False)
+
+    def jobs(self, most: int = 100) -> list[JobReport]:
+        """The latest, oldest first."""
+        return jobs.latest(self._core, most)
 
     def fund(self, amount: Amount) -> None:
         actions.fund(self._core, _dollars(amount))

@@ -31,13 +31,13 @@ def run(
     Example:
       automaton run
     """
-    from automaton.cli.live_view import showing_life
+    from automaton.cli.live_view import is_live, showing_life
     from automaton.runtime import launch
 
     core = open_core(home)
     passphrase = passphrase_for(core)
     with suppress(StoppedError) if supervised else nullcontext(), showing_life(core):
-        launch.run(core, until_idle=until_idle, passphrase=passphrase)
+        launch.run(core, until_idle=until_idle, passphrase=passphrase, watched=is_live(core))
 
 
 @app.command()

@@ -1,4 +1,4 @@
-"""What `run` prints: log lines, and on a terminal a status bar beneath them."""
+"""What `run` prints: log lines, and on a terminal the reply being written and a status bar."""
 
 import logging
 import sqlite3
@@ -14,10 +14,13 @@ from automaton.core.base import Core
 from automaton.core.errors import AutomatonError
 from automaton.core.text import printable, storable
 from automaton.lineage.local import in_a_childs_home
+from automaton.mind.draft import Draft
 from automaton.owner import views
 from automaton.owner.redaction import known_secrets, without_secrets
 from automaton.owner.wording import next_wake, runway
 
+_DRAFT_SECONDS = 0.1
+_DRAFT_LINES = 8
 _REFRESH_SECONDS = 1
 _IDLE_REFRESH_SECONDS = 10
 
@@ -33,9 +36,13 @@ def logging_to(handler: logging.Handler) -> Iterator[None]:
         logger.removeHandler(handler)
 
 
+def is_live(core: Core) -> bool:
+    return sys.stdout.isatty() and core.settings.log_format == "text"
+
+
 @contextmanager
 def showing_life(core: Core) -> Iterator[None]:
-    if sys.stdout.isatty() and core.settings.log_format == "text":
+    if is_live(core):
         with _terminal_view(core):
             yield
         return
@@ -55,6 +62,7 @@ def line_style(record: logging.LogRecord) -> str:
 
 @contextmanager
 def _terminal_view(core: Core) -> Iterator[None]:
+    from rich.console import Group
     from rich.live import Live
     from rich.panel import Panel
     from rich.table import Table
@@ -83,22 +91,36 @@ def _terminal_view(core: Core) -> Iterator[None]:
         )
         return Panel(line, title=Text(printable(now.name)), subtitle="Ctrl-C to leave")
 
-    def keep_bar_current() -> None:
+    def being_written(draft: Draft | None) -> list[Text]:
+        """The last lines of the reply. Once it is whole, the log has it."""
+        if draft is None or draft.finished:
+            return []
+        text = without_secrets(draft.text[-4000:], known_secrets(core.home, core.settings))
+        lines = Text(printable(storable(text)), "cyan").wrap(live.console, live.console.width)
+        return list(lines)[-_DRAFT_LINES:]
+
+    def keep_current() -> None:
         own = Core(core.home)  # A connection belongs to one thread.
-        drawn = None
-        while not leaving.wait(_REFRESH_SECONDS):
-            # The agent itself reports a damaged file or a full disk.
-            with suppress(AutomatonError, sqlite3.Error):
-                changes = own.database.value("PRAGMA data_version"), own.switch.position
-                if drawn == (latest := (changes, time.time() // _IDLE_REFRESH_SECONDS)):
-                    continue
-                current, drawn = bar(own), latest
+        panel, drawn, shown, looked_at = first_bar, None, None, 0.0
+        while not leaving.wait(_DRAFT_SECONDS):
+            draft, stale = Draft.read(core.home), False
+            if time.monotonic() > looked_at + _REFRESH_SECONDS:
+                looked_at = time.monotonic()
+                # The agent itself reports a damaged file or a full disk.
+                with suppress(AutomatonError, sqlite3.Error):
+                    changes = own.database.value("PRAGMA data_version"), own.switch.position
+                    if stale := drawn != (
+                        latest := (changes, time.time() // _IDLE_REFRESH_SECONDS)
+                    ):
+                        panel, drawn = bar(own), latest
+            if stale or draft != shown:
                 with drawing:
-                    live.update(current, refresh=True)
+                    live.update(Group(*being_written(shown := draft), panel), refresh=True)
 
     leaving, drawing = threading.Event(), threading.Lock()
-    refresher = threading.Thread(target=keep_bar_current, daemon=True)
-    with Live(bar(core), auto_refresh=False, transient=True) as live, logging_to(Lines()):
+    refresher = threading.Thread(target=keep_current, daemon=True)
+    first_bar = bar(core)
+    with Live(first_bar, auto_refresh=False, transient=True) as live, logging_to(Lines()):
         refresher.start()
         try:
             yield

@@ -1,7 +1,11 @@
-"""`say` and `chat`."""
+"""`say`, `chat`, `jobs` and `cancel`."""
 
+import select
 import sys
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -10,15 +14,27 @@ from automaton.cli.common import (
     DASHED_VALUES,
     HomeOption,
     JsonOption,
-    indented,
+    TailOption,
     interactive,
     open_core,
     show,
     show_error,
+    show_fields,
     show_json,
+    show_table,
 )
+from automaton.cli.typewriter import Typewriter
+from automaton.core.base import Core
+from automaton.core.clock import iso
 from automaton.core.errors import AutomatonError
-from automaton.core.notices import NoticeKind
+from automaton.core.home import Home
+from automaton.core.money import Usd
+from automaton.core.notices import Notice, NoticeKind
+from automaton.core.text import excerpt
+from automaton.mind.draft import Draft
+from automaton.mind.journal import Journal
+from automaton.mind.narration import describe_turn
+from automaton.owner import jobs as owners_jobs
 from automaton.owner import talk
 
 app = typer.Typer()
@@ -28,36 +44,49 @@ _NO_WORDS = "The agent read it, and went to sleep without a reply. See `automato
 @app.command(context_settings=DASHED_VALUES)
 def say(
     text: Annotated[str, typer.Argument(help="Your message.")],
-    wait: Annotated[bool, typer.Option("--wait", help="Print the reply.")] = False,
+    files: Annotated[
+        list[Path] | None,
+        typer.Option("--file", metavar="PATH", help="Hand in a file; repeat it for more."),
+    ] = None,
+    budget: Annotated[
+        str | None,
+        typer.Option(metavar="USD", help="The most that the job may cost from now on."),
+    ] = None,
+    no_hurry: Annotated[
+        bool, typer.Option("--no-hurry", help="Let it think at half price, and more slowly.")
+    ] = False,
+    new: Annotated[bool, typer.Option("--new", help="Start a fresh conversation.")] = False,
+    wait: Annotated[bool, typer.Option("--wait", help="Print the reply as it is written.")] = False,
     home: HomeOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Write to the agent as its owner.
+    """Give the agent a job, or add to the one it has.
 
     \b
     Example:
-      automaton say "What are you working on?" --wait
+      automaton say "Sum this by month." --file sales.csv --budget 0.50 --wait
     """
-    core = open_core(home)
+    core, cap = open_core(home), None if budget is None else Usd.parse_positive(budget)
+    posted = talk.say(core, text, files=files or (), budget=cap, hurry=not no_hurry, new=new)
     if not wait:
-        message_id, reason = talk.say(core, text), talk.why_no_reply(core)
+        reason = talk.why_no_reply(core)
         if as_json:
-            return show_json({"id": message_id, "waiting_because": reason})
+            return show_json({"id": posted.message, "job": posted.job, "waiting_because": reason})
         return show(f"Your message is kept. {reason}" if reason else "Sent.")
-    replies = []
-    for notice in talk.ask(core, text):
-        replies.append(notice.text)
-        if not as_json:
-            show(notice.text)
+    events = talk.follow(core, posted)
     if as_json:
-        show_json({"reply": "\n\n".join(replies)})
-    elif not replies:
+        replies = [event.text for event in events if isinstance(event, Notice)]
+        show_json({"reply": "\n\n".join(replies), "job": posted.job})
+    elif not _type_out(events, Typewriter()):
         show_error(_NO_WORDS)
 
 
 @app.command()
 def chat(home: HomeOption = None) -> None:
     """Talk with the running agent, a line at a time. Ctrl-D leaves.
+
+    On a terminal you can type while it works. /cancel ends the job, and /new TEXT starts a fresh
+    conversation.
 
     \b
     Example:
@@ -69,17 +98,16 @@ def chat(home: HomeOption = None) -> None:
         import readline  # noqa: F401  Gives `input` line editing and history.
 
         show(talk.why_no_reply(core) or f"You are talking to {name}. Ctrl-D leaves.")
+    typewriter = Typewriter(lambda kind: f"{name if kind is NoticeKind.MESSAGE else kind}> ")
     unanswered = False
     with suppress(EOFError, KeyboardInterrupt):
         while True:
-            if not (line := input("you> " if typing else "")).strip():
-                continue
+            line = input("you> " if typing else "")
             try:
-                replies = 0
-                for replies, notice in enumerate(talk.ask(core, line), 1):  # noqa: B007
-                    speaker = name if notice.kind is NoticeKind.MESSAGE else notice.kind
-                    show(indented(f"{speaker}> {notice.text}"))
-                if not replies:
+                if (posted := _obey(core, line)) is None:
+                    continue
+                events = _follow_and_listen(core, posted) if typing else talk.follow(core, posted)
+                if not _type_out(events, typewriter):
                     show(_NO_WORDS)
             except AutomatonError as error:
                 show_error(str(error))
@@ -88,3 +116,96 @@ def chat(home: HomeOption = None) -> None:
         show()  # Or the shell's prompt would follow ours on its line.
     elif unanswered:
         sys.exit(1)
+
+
+@app.command()
+def jobs(
+    number: Annotated[
+        int | None,
+        typer.Argument(metavar="[ID]", min=0, max=10**15, help="Show one, with its turns."),
+    ] = None,
+    tail: TailOption = 20,
+    home: HomeOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Your jobs, with their states and costs.
+
+    \b
+    Example:
+      automaton jobs
+    """
+    core = open_core(home)
+    found = owners_jobs.latest(core, tail) if number is None else [owners_jobs.named(core, number)]
+    if as_json:
+        return show_json(found)
+    if number is None:
+        rows = [(j.id, iso(j.started_at), j.state, j.cost, excerpt(j.request, 60)) for j in found]
+        return show_table(("Job", "Started", "State", "Cost", "Request"), rows, empty="None yet.")
+    [job] = found
+    turns = Journal(core.database, core.clock).turns_of(job.id)
+    show_fields(
+        [
+            ("Request", job.request),
+            ("Started", iso(job.started_at)),
+            ("State", job.state),
+            ("Cost", f"{job.cost} of a budget of {job.budget}"),
+            ("  Thinking", job.thinking if job.purchases else None),
+            ("  Purchases", job.purchases or None),
+            ("Turns", "\n".join(map(describe_turn, turns)) or None),
+        ]
+    )
+
+
+@app.command()
+def cancel(home: HomeOption = None) -> None:
+    """End the running job at once. The agent stays active.
+
+    \b
+    Example:
+      automaton cancel
+    """
+    show(owners_jobs.cancel(Home.at(home)))
+
+
+def _type_out(events: Iterable[Draft | Notice], typewriter: Typewriter) -> bool:
+    """Says whether there was a reply."""
+    replied = False
+    try:
+        for event in events:
+            typewriter.take(event)
+            replied |= isinstance(event, Notice)
+    finally:
+        typewriter.end_line()
+    return replied
+
+
+def _obey(core: Core, line: str) -> talk.Posted | None:
+    """Carry out a line of a chat. Returns the message, if the line was one."""
+    command, _, rest = line.strip().partition(" ")
+    if command == "/cancel":
+        show(owners_jobs.cancel(core.home))
+    elif command == "/new" and not rest.strip():
+        show("Write the first message of the new conversation after /new.")
+    elif command:
+        return talk.say(core, rest, new=True) if command == "/new" else talk.say(core, line)
+    return None
+
+
+def _follow_and_listen(core: Core, posted: talk.Posted) -> Iterator[Draft | Notice]:
+    """Follow the work to its end, and send each line that is typed meanwhile."""
+    sent = [posted]
+
+    def listen(seconds: float) -> None:
+        if select.select([sys.stdin], [], [], seconds)[0]:
+            if not (line := sys.stdin.readline()):
+                raise EOFError
+            sent.extend(filter(None, [_obey(core, line)]))
+
+    heard = posted.newest_notice
+    # A line that came too late for one wake starts the next.
+    for each in sent:
+        for event in talk.follow(
+            core, replace(each, newest_notice=heard, interrupts=False), listen
+        ):
+            heard = event.id if isinstance(event, Notice) else heard
+            yield event

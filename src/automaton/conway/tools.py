@@ -125,7 +125,7 @@ class ConwayTools:
         self._require_own(sandbox_id)
         done = await self._conway.shell.run_in(sandbox_id, command, timeout_seconds)
         done = without_secrets(done, Vault(context.core.home).read())
-        return Result(done.report or "[no output]", Effect.OBSERVED)
+        return Result(done.report or "[no output]", Effect.OBSERVED, failed=not done.succeeded)
 
     async def delete_sandbox(self, context: Context, sandbox_id: Text) -> Result:
         """Delete a sandbox that you rented, with its files. Nothing is refunded."""
@@ -193,6 +193,4 @@ class ConwayTools:
 
 def _paying_turn(context: Context) -> int | None:
     """The turn that a payment counts against."""
-    if context.delegated:
-        raise AutomatonError("A subtask cannot pay. Say what is needed in your reply.")
     return None if context.approval else context.turn

@@ -6,6 +6,7 @@ from automaton.core.control import Switch
 from automaton.core.database import Database
 from automaton.core.home import Home
 from automaton.core.inbox import Inbox
+from automaton.core.jobs import Jobs
 from automaton.core.notices import Notices
 from automaton.core.process import AgentProcess
 from automaton.core.settings import Settings
@@ -22,6 +23,7 @@ class Core:
         self.process = AgentProcess(home)
         self.database = Database(home.database)
         self.inbox = Inbox(self.database, self.clock)
+        self.jobs = Jobs(self.database, self.clock, self.inbox)
         self.notices = Notices(self.database, self.clock)
         self.audit = Audit(self.database, self.clock)
 

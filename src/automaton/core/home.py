@@ -49,6 +49,21 @@ class Home:
         return self.root / "workspace"
 
     @property
+    def records(self) -> Path:
+        """What the owner handed in and said, which the agent can read and not change."""
+        return self.root / "records"
+
+    @property
+    def cancel_marker(self) -> Path:
+        """A file, so that a cancel holds even while the database cannot be written."""
+        return self.private / "cancel"
+
+    @property
+    def draft(self) -> Path:
+        """The reply that the model is writing."""
+        return self.private / "draft.json"
+
+    @property
     def resumed(self) -> Path:
         """Written at each `resume`, for a service manager to watch."""
         return self.private / "resumed"

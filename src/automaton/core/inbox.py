@@ -5,7 +5,7 @@ from enum import StrEnum
 
 from automaton.core.clock import Clock
 from automaton.core.database import Database, Row
-from automaton.core.origin import Origin
+from automaton.core.origin import Exposure, Origin
 from automaton.core.text import storable
 
 _MIGRATIONS = [
@@ -25,7 +25,12 @@ _MIGRATIONS = [
     CREATE UNIQUE INDEX inbox_slot ON inbox (slot) WHERE wake IS NULL;
     CREATE INDEX inbox_by_wake ON inbox (wake) WHERE wake IS NOT NULL;
     CREATE INDEX inbox_from_owner ON inbox (id) WHERE origin = 'owner';
+    """,
     """
+    ALTER TABLE inbox ADD COLUMN job INTEGER;
+    ALTER TABLE inbox ADD COLUMN held INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE inbox ADD COLUMN exposure INTEGER;
+    """,
 ]
 
 
@@ -52,6 +57,13 @@ class Message:
     rejections: int
     """How often a provider refused a request that held it."""
     rejected_at_turn: int | None
+    job: int | None = None
+    exposure: Exposure | None = None
+    """Known where the runtime wrote the text, and has screened what it quotes."""
+
+    def belongs_to(self, open_job: int) -> bool:
+        """The owner's words go to the open job, also those that an earlier one left unread."""
+        return self.job == open_job or self.origin is Origin.OWNER
 
 
 class Inbox:
@@ -68,8 +80,14 @@ class Inbox:
         origin: Origin = Origin.SELF,
         due_at: float | None = None,
         slot: str | None = None,
+        job: int | None = None,
+        exposure: Exposure | None = None,
+        held: bool = False,
     ) -> int:
-        """A message with a `slot` replaces the one that still waits there."""
+        """A message with a `slot` replaces the one that still waits there.
+
+        One that is `held` wakes nobody, and is read with the owner's next message.
+        """
         with self._database.transaction():
             if slot:
                 self.withdraw(slot)
@@ -80,11 +98,18 @@ class Inbox:
                 origin=origin,
                 text=storable(text),
                 slot=slot,
+                job=job,
+                exposure=exposure,
+                held=held,
             )
 
-    def set_timer(self, seconds: float, note: str) -> None:
-        """The agent has one timer."""
-        self.post(Reason.TIMER, note, due_at=self._clock.now() + seconds, slot=Reason.TIMER)
+    def set_timer(self, seconds: float, note: str, job: int | None) -> None:
+        """Each job has one timer, and so has the agent outside its jobs."""
+        due_at = self._clock.now() + seconds
+        self.post(Reason.TIMER, note, due_at=due_at, slot=_timer_slot(job), job=job)
+
+    def clear_timer(self, job: int | None) -> None:
+        self.withdraw(_timer_slot(job))
 
     def withdraw(self, slot: str) -> None:
         self._database.run("DELETE FROM inbox WHERE slot = ? AND wake IS NULL", slot)
@@ -93,7 +118,26 @@ class Inbox:
         return next(iter(self._select("slot = ? AND wake IS NULL", slot)), None)
 
     def waiting(self, most: int = 100) -> list[Message]:
-        return self._select("wake IS NULL ORDER BY due_at, id LIMIT ?", most)
+        return self._select("wake IS NULL AND NOT held ORDER BY due_at, id LIMIT ?", most)
+
+    def owner_waits(self) -> bool:
+        """Whether a message of the owner's is unread, and no provider has refused it."""
+        unread = "wake IS NULL AND NOT held AND +origin = 'owner' AND NOT rejections LIMIT 1"
+        return bool(self._select(unread))
+
+    def of_job(self, job: int) -> list[Message]:
+        """Those that are unread, due or not."""
+        return self._select("wake IS NULL AND job = ?", job)
+
+    def hold(self, job: int) -> None:
+        unread = "wake IS NULL AND (job = ? OR +origin = 'owner')"
+        self._database.run(f"UPDATE inbox SET held = true WHERE {unread}", job)
+
+    def release_held(self) -> None:
+        self._database.run("UPDATE inbox SET held = false WHERE wake IS NULL AND held")
+
+    def get(self, message_id: int) -> Message | None:
+        return next(iter(self._select("id = ?", message_id)), None)
 
     def claim(self, messages: list[Message], wake: int) -> None:
         """Call in the transaction that saves the turn which read them."""
@@ -138,4 +182,10 @@ def _message(row: Row) -> Message:
         text=row["text"],
         rejections=row["rejections"],
         rejected_at_turn=row["rejected_at_turn"],
+        job=row["job"],
+        exposure=None if row["exposure"] is None else Exposure(row["exposure"]),
     )
+
+
+def _timer_slot(job: int | None) -> str:
+    return Reason.TIMER if job is None else f"{Reason.TIMER}:{job}"

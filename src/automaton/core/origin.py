@@ -15,7 +15,7 @@ class Origin(StrEnum):
 
 
 class Exposure(IntEnum):
-    """The worst that a conversation has read. It only ever rises."""
+    """The worst that a conversation has read."""
 
     NONE = 0
     OUTSIDE = 1

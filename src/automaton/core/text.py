@@ -2,6 +2,7 @@
 
 import io
 import re
+import textwrap
 from typing import Any
 
 from pydantic_core import from_json
@@ -49,3 +50,13 @@ def json_object(text: bytes | str) -> dict[str, Any]:
     except ValueError:
         return {}
     return value if isinstance(value, dict) else {}
+
+
+def paragraphs(*texts: str) -> str:
+    """Join those that are not empty, with a blank line between them."""
+    return "\n\n".join(filter(None, texts))
+
+
+def quoted(text: str) -> str:
+    """Mark every line, so that none can pass for a heading."""
+    return textwrap.indent(text, "> ")

@@ -4,7 +4,6 @@ Its bill is real although the agent's money is not, so it goes through the gate 
 whose whole allowance is the cap.
 """
 
-import json
 from collections.abc import Callable
 from typing import Any
 
@@ -22,7 +21,7 @@ from automaton.core.errors import AutomatonError
 from automaton.core.home import Home
 from automaton.core.money import Usd
 from automaton.demo import stand_in
-from automaton.inference.conversation import Conversation, Request
+from automaton.inference.conversation import Request
 from automaton.inference.metered import Inference
 from automaton.owner.creation import Blueprint, create, unmet_needs
 from automaton.owner.wallet import open_bank
@@ -61,13 +60,8 @@ class RealModel:
 
 def _request(chat: dict[str, Any]) -> Request:
     instructions, *messages = chat["messages"]
-    *history, last = _converted(messages)
-    assert isinstance(last, ModelRequest)
     tools = [tool["function"] for tool in chat["tools"]]
-    start = Conversation(instructions["content"], tools).ask([], json.dumps(messages))
-    return Request(
-        history, last, start.instructions, start.tools, start.most_tokens, start.likely_tokens
-    )
+    return Request.of(instructions["content"], tools, _converted(messages))
 
 
 def _converted(messages: list[dict[str, Any]]) -> list[ModelMessage]:

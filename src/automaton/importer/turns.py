@@ -31,7 +31,7 @@ def bring_turns(core: Core, tables: Tables, manifest: Manifest) -> None:
                 wake = journal.begin_wake()
                 _keep_input(core, wake, row.get("input"), at)
             turn = _turn(wake, row, at)
-            journal.add_turn(wake, turn, b"")
+            journal.add_turn(wake, turn)
             for call in turn.calls:
                 journal.save_call(call)
             wake.turns.clear()

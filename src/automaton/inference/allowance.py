@@ -13,7 +13,6 @@ from automaton.inference.faults import Fault, ModelFaultError
 from automaton.inference.providers import Providers
 from automaton.ledger.holds import Hold
 from automaton.treasury.gate import Treasury
-from automaton.treasury.payments import Kind, Spend
 
 
 async def call_on_allowance(job: Job, treasury: Treasury, providers: Providers) -> Reply:
@@ -32,7 +31,7 @@ async def call_prepaid(
     request, tariff, tab = job.request, job.tariff, job.tab
     worst = tariff.worst(request.most_tokens, job.max_tokens)
     hold = place_hold(
-        Spend(Kind.THOUGHT, tab.account, worst, job.model.name),
+        tab.thought(worst, job.model.name),
         estimate=tariff.estimate(request.likely_tokens, min(job.max_tokens, LEAST_OUTPUT_TOKENS)),
     )
     try:

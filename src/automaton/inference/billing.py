@@ -11,6 +11,7 @@ from automaton.inference.conversation import Request
 from automaton.inference.faults import Fault, ModelFaultError
 from automaton.inference.models import Model
 from automaton.inference.prices import Tariff
+from automaton.inference.stop import Stop
 from automaton.treasury.tab import Tab
 
 LEAST_OUTPUT_TOKENS = 512
@@ -32,6 +33,8 @@ class Reply:
     model: str
     response: ModelResponse
     cost: Usd
+    stop: Stop = Stop.DONE
+    service_tier: str = "standard"
 
 
 class Reseller(Protocol):

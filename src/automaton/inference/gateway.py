@@ -131,6 +131,7 @@ class Gateway(httpx2.AsyncBaseTransport):
             memo=job.model.name,
             payee=offer.payee,
             seller=job.model.base_url,
+            job=job.tab.job,
         )
         payment = self._bank.treasury.authorize(
             spend, self._bank.wallet.signer(network), seconds=offer.seconds, envelope=offer.envelope

@@ -33,6 +33,8 @@ class ModelUnavailableError(AutomatonError):
 class HistoryRejectedError(AutomatonError):
     """The provider refuses the conversation so far, but may take a fresh one."""
 
+    too_long = True
+
 
 class Inference:
     def __init__(
@@ -48,7 +50,7 @@ class Inference:
         # A new process may have a new environment.
         self._setbacks.allow_retry(only=Fault.KEY)
 
-    async def think(self, request: Request, tier: Tier, tab: Tab) -> Reply:
+    async def think(self, request: Request, tier: Tier, tab: Tab, on_text: object = None) -> Reply:
         """Ask the tier's model or, if money is too short for it, the next cheaper one."""
         *dearer, cheapest = ladder(self._core.settings.models, tier)
         for model in dearer:
@@ -56,7 +58,7 @@ class Inference:
                 return await self._ask_or_fall_back(model, request, tab)
             except OverLimitError as error:
                 # A wake at its cap should end, not limp on with a weaker model.
-                if error.room.limit is Limit.WAKE and not tab.aside:
+                if error.room.limit in (Limit.WAKE, Limit.JOB) and not tab.aside:
                     raise
         return await self._ask_or_fall_back(cheapest, request, tab)
 
@@ -65,6 +67,12 @@ class Inference:
         reply = await self._call(model, request, tab)
         self._setbacks.clear(model)
         return reply
+
+    def window(self, tier: Tier) -> int | None:
+        return (self._core.settings.models.context_tokens or 0) * 3 // 4 or None
+
+    def cache_seconds(self, tier: Tier) -> float:
+        return 1800
 
     def least_cost(self, request: Request, tier: Tier) -> Usd:
         """The money that the shortest answer from the cheapest working model needs."""
@@ -107,7 +115,7 @@ class Inference:
             reply = await self._call(model, request, tab)
         except ModelFaultError as error:
             rejected = error.fault in _REJECTIONS
-            if (rejected and request.history) or (
+            if (rejected and request.can_shrink) or (
                 tab.aside and (rejected or error.fault is Fault.EMPTY)
             ):
                 raise HistoryRejectedError(f"{model.name} {error.fault.advice} ({error})") from None
@@ -140,7 +148,7 @@ class Inference:
         settings = self._core.settings.models
         tariff = self._tariff(model)
         least = min(settings.max_output_tokens, LEAST_OUTPUT_TOKENS)
-        room = min(self._treasury.room_to_think(tab.account), tab.room, *rooms)
+        room = min(self._treasury.room_for(tab.thought(Usd(0))), tab.room, *rooms)
         if (shortest := tariff.worst(request.most_tokens, least)) > room.left:
             raise OverLimitError(shortest, room)
         money = list_price_within(room.left) if settings.payment == "x402" else room.left

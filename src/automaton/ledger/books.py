@@ -35,7 +35,11 @@ _MIGRATIONS = [
     CREATE INDEX entries_by_debit ON entries (debit, moment);
     CREATE INDEX entries_by_credit ON entries (credit, moment);
     """
-    + append_only("entries")
+    + append_only("entries"),
+    """
+    ALTER TABLE entries ADD COLUMN job INTEGER;
+    CREATE INDEX entries_by_job ON entries (job, debit, micros) WHERE job IS NOT NULL;
+    """,
 ]
 Side = Literal["debit", "credit"]
 _SIDES: tuple[Side, Side] = ("debit", "credit")
@@ -65,6 +69,8 @@ class Entry:
     amount: Usd
     memo: str
     reference: str | None
+    job: int | None
+    """The owner's job that it was spent on."""
 
 
 class Books:
@@ -74,7 +80,14 @@ class Books:
         self._clock = clock
 
     def enter(
-        self, amount: Usd, *, debit: str, credit: str, memo: str, reference: str | None = None
+        self,
+        amount: Usd,
+        *,
+        debit: str,
+        credit: str,
+        memo: str,
+        reference: str | None = None,
+        job: int | None = None,
     ) -> None:
         """No two entries share a `reference`, which makes booking one thing twice impossible."""
         assert amount >= ZERO
@@ -92,6 +105,7 @@ class Books:
                 micros=amount.micros,
                 memo=storable(memo),
                 reference=reference,
+                job=job,
                 debit_total=self._total("debit", debit) + amount.micros,
                 credit_total=self._total("credit", credit) + amount.micros,
             )
@@ -102,6 +116,11 @@ class Books:
         first, last = (self._moment(at, now) if math.isfinite(at) else at for at in (since, until))
         before = self._database.value(_NET_AT, account, first) if first > -math.inf else 0
         return Usd(self._database.value(_NET_AT, account, last) - before)
+
+    def spent_on(self, job: int) -> dict[str, Usd]:
+        """By account."""
+        sql = "SELECT debit, sum(micros) FROM entries WHERE job = ? GROUP BY debit"
+        return {account: Usd(micros) for account, micros in self._database.rows(sql, job)}
 
     def accounts(self, parent: str) -> list[str]:
         rows = self._database.rows(f"SELECT name FROM {_UNDER} ORDER BY name", parent)
@@ -138,6 +157,7 @@ class Books:
                 Usd(row["micros"]),
                 row["memo"],
                 row["reference"],
+                row["job"],
             )
 
     def _moment(self, at: float, now: float) -> float:

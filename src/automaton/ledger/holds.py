@@ -18,7 +18,8 @@ _MIGRATIONS = [
         estimate_micros INTEGER,
         memo TEXT NOT NULL
     );
-    """
+    """,
+    "ALTER TABLE holds ADD COLUMN job INTEGER;",
 ]
 
 
@@ -31,6 +32,7 @@ class Hold:
     memo: str
     estimate: Usd | None
     """What to book if the outcome is lost. None where the outcome can always be found out."""
+    job: int | None
 
 
 class Holds:
@@ -40,7 +42,14 @@ class Holds:
         self._books = books
 
     def place(
-        self, amount: Usd, *, debit: str, credit: str, memo: str, estimate: Usd | None = None
+        self,
+        amount: Usd,
+        *,
+        debit: str,
+        credit: str,
+        memo: str,
+        estimate: Usd | None = None,
+        job: int | None = None,
     ) -> Hold:
         hold_id = self._database.insert(
             "holds",
@@ -49,8 +58,9 @@ class Holds:
             micros=amount.micros,
             estimate_micros=None if estimate is None else estimate.micros,
             memo=storable(memo),
+            job=job,
         )
-        return Hold(hold_id, debit, credit, amount, memo, estimate)
+        return Hold(hold_id, debit, credit, amount, memo, estimate, job)
 
     def post(self, hold: Hold, cost: Usd, *, note: str = "", reference: str | None = None) -> None:
         """The real cost is booked even if it exceeds the hold: the books follow the world."""
@@ -58,7 +68,12 @@ class Holds:
             self.void(hold)
             memo = f"{hold.memo}: {note}" if note else hold.memo
             self._books.enter(
-                cost, debit=hold.debit, credit=hold.credit, memo=memo, reference=reference
+                cost,
+                debit=hold.debit,
+                credit=hold.credit,
+                memo=memo,
+                reference=reference,
+                job=hold.job,
             )
 
     def void(self, hold: Hold) -> None:
@@ -74,6 +89,7 @@ class Holds:
                 Usd(row["micros"]),
                 row["memo"],
                 None if row["estimate_micros"] is None else Usd(row["estimate_micros"]),
+                row["job"],
             )
             for row in self._database.rows("SELECT * FROM holds ORDER BY id")
         ]

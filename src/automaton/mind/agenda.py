@@ -7,6 +7,7 @@ from automaton.core.clock import DAY, backoff, span
 from automaton.core.inbox import Message
 from automaton.core.notices import NoticeKind
 from automaton.core.origin import Origin
+from automaton.mind.journal import Wake
 from automaton.treasury.funds import Funds
 
 _MOST_MESSAGES = 10
@@ -35,10 +36,10 @@ class Agenda:
         self._core = core
         self._funds = funds
 
-    def due(self) -> list[Message]:
-        """As many as one turn should read, the owner's before any other."""
+    def due(self, wake: Wake | None) -> list[Message]:
+        """Choose as many as the wake's next turn should read, the owner's before any other."""
         now = self._core.clock.now()
-        due = [message for message, at in self._waiting() if at <= now]
+        due = self._for(wake, [message for message, at in self._waiting() if at <= now])
         if due and all(message.rejections for message in due):
             # One at a time, to find the one that the provider will not take.
             return [min(due, key=lambda message: message.rejections)]
@@ -86,6 +87,19 @@ class Agenda:
 
     def set_obstacle(self, obstacle: Obstacle | None) -> None:
         self._core.database.keep("obstacle", asdict(obstacle) if obstacle else None)
+
+    def _for(self, wake: Wake | None, due: list[Message]) -> list[Message]:
+        """Keep the job's wakes and the agent's own apart, unless the owner writes into one."""
+        if (job := self._core.jobs.current()) is None:
+            return due
+        of_job = [message for message in due if message.belongs_to(job.id)]
+        own_is_running = wake and wake.turns and wake.job is None
+        if own_is_running and not any(message.origin is Origin.OWNER for message in of_job):
+            return [message for message in due if message not in of_job]
+        if of_job or (wake and wake.job):
+            # News may be about the job. Schedules and watchers never are.
+            return [m for m in due if m in of_job or not m.reason.self_chosen]
+        return due
 
     def _waiting(self) -> list[tuple[Message, float]]:
         """Each waiting message, with the moment from which it may wake the agent."""

@@ -1,26 +1,26 @@
-"""What a wake starts from. Every part is bounded, so age does not grow the prompt."""
+"""Writes the prompt of a turn of the agent's own. Every part is bounded, so age grows none."""
 
-import json
-import textwrap
 from collections.abc import Callable, Sequence
+from functools import cached_property
 
-from automaton.core.base import Core
 from automaton.core.clock import minute
 from automaton.core.inbox import Message, Reason
+from automaton.core.jobs import JobState
 from automaton.core.notices import NoticeKind
-from automaton.core.origin import OUTSIDE_MARK, Origin
-from automaton.core.text import excerpt
-from automaton.memory.entry import Memory
-from automaton.memory.store import Memories
+from automaton.core.origin import OUTSIDE_MARK, Exposure, Origin
+from automaton.core.text import excerpt, paragraphs, quoted
+from automaton.memory.entry import Kind, Memory
+from automaton.mind.conversation import Conversation, Prompt
 from automaton.mind.filing import turn_key
 from automaton.mind.journal import Call, Journal, Turn, Wake
 from automaton.mind.narration import describe_step
 from automaton.mind.recall import goal_lines, note_lines, recall
 from automaton.persona.worklog import worklog_section
+from automaton.policy.screen import neutralize
 from automaton.shop.figures import in_brief
 from automaton.shop.services import Services
 from automaton.tools.screening import screened
-from automaton.treasury.funds import Funds
+from automaton.tools.tool import Facilities
 
 _HEADINGS = {
     Reason.GENESIS: "You are born: begin the work of your genesis",
@@ -36,54 +36,102 @@ _UNASKED_SHARE_OF_RECALL = 0.4
 
 
 class Briefing:
-    def __init__(self, core: Core, funds: Funds, memories: Memories, journal: Journal) -> None:
-        self._core = core
-        self._funds = funds
-        self._memories = memories
+    """Leaves out what the conversation already holds, and raises its exposure by what it adds."""
+
+    def __init__(
+        self, facilities: Facilities, journal: Journal, wake: Wake, conversation: Conversation
+    ) -> None:
+        self._core = facilities.core
+        self._funds = facilities.treasury.funds
+        self._memories = facilities.memories
         self._journal = journal
+        self._wake = wake
+        self._conversation = conversation
+        self._flagged = False
 
-    def opening(self, wake: Wake, messages: Sequence[Message]) -> str:
-        """Like `addition`, raises the wake's exposure by the memories that it shows."""
-        steps = self._last_steps()
-        background = _joined(
-            f"It is {minute(self._core.clock.now())}.",
-            _listing("Earlier, with your owner", self._exchange(messages)),
-            self._remembered(wake, "Your goals", goal_lines(self._memories)),
-            self._remembered(wake, "Your notes", note_lines(self._memories)),
-            worklog_section(self._core),
-            self._steps_section(steps),
-            _listing("On sale", in_brief(self._funds, Services(self._core.database))),
-        )
-        shown = " ".join(_joined(background, *(message.text for message in messages)).split())
-        turns_shown = {turn_key(turn) for turn, _ in steps}
+    def prompt(self, messages: Sequence[Message], advice: str) -> Prompt:
+        own = [message for message in messages if message.origin is Origin.OWNER]
+        news = paragraphs(*(self._news(m) for m in messages if m.origin is not Origin.OWNER))
+        said = paragraphs(self._told_meanwhile(), *map(self._from_owner, own))
+        background = self._background(messages, paragraphs(news, said))
+        if OUTSIDE_MARK in background + self._conversation.instructions:
+            self._conversation.expose(Exposure.OUTSIDE)
+        return Prompt(background, news, said, self._status(advice), self._flagged)
 
-        def in_view(memory: Memory) -> bool:
-            said = " ".join(memory.content.split())
-            return memory.key in turns_shown or memory.tag in shown or said in shown
-
-        recalled = self._recalled(wake, messages, in_view, with_newest=True)
-        return _joined(background, recalled, render(messages))
-
-    def addition(self, wake: Wake, messages: Sequence[Message]) -> str:
-        """Messages that arrive during a wake, with what they bring to mind."""
-        if not messages:
+    def _background(self, messages: Sequence[Message], new: str) -> str:
+        own = [e for e in self._conversation.exchanges if e.turn.wake == self._wake.id]
+        # Shortening takes a wake's briefing away.
+        opens = not any(each.prompt.background for each in own)
+        if not opens and not messages:
             return ""
-        conversation = b"".join(self._journal.exchanges(wake)).decode()
-        conversation += "".join(call.result or "" for call in wake.turns[-1].calls)
+        steps = self._last_steps() if opens else []
+        briefing = self._sections(messages, steps) if opens else ""
+        shown = _words(paragraphs(self._in_view, briefing, new))
+        turns = [*(e.turn for e in self._conversation.exchanges), *(turn for turn, _ in steps)]
+        turns_shown = set(map(turn_key, turns))
 
         def in_view(memory: Memory) -> bool:
-            said = json.dumps(memory.content, ensure_ascii=False)[1:-1]
-            return memory.wake == wake.id or memory.tag in conversation or said in conversation
+            if memory.wake == self._wake.id or (self._fresh and memory.kind is Kind.EPISODIC):
+                return True
+            return (
+                memory.key in turns_shown or memory.tag in shown or _words(memory.content) in shown
+            )
 
-        return _joined(self._recalled(wake, messages, in_view, with_newest=False), render(messages))
+        return paragraphs(briefing, self._recalled(messages, in_view, with_newest=opens))
 
-    def status(self, warning: str) -> str:
+    def _sections(self, messages: Sequence[Message], steps: list[tuple[Turn, Call]]) -> str:
+        core = self._core
+        sections = (
+            _listing("Earlier, with your owner", self._earlier(messages)),
+            self._remembered("Your goals", goal_lines(self._memories)),
+            self._remembered("Your notes", note_lines(self._memories)),
+            worklog_section(core),
+            self._steps_section(steps),
+            _listing("On sale", in_brief(self._funds, Services(core.database))),
+        )
+        unseen = (section for section in sections if f"{section}\n" not in self._in_view)
+        return paragraphs(f"It is {minute(core.clock.now())}.", *unseen)
+
+    def _status(self, advice: str) -> str:
         balance, days = self._funds.balance(), self._funds.runway_days()
         runway = "unlimited" if days is None else f"{days:.{1 if days < 10 else 0}f} days"
         line = f"balance ${balance.decimal[:-3]}, runway {runway}, tier {self._funds.tier()}"
-        return f"[{line}; {warning}]" if warning else f"[{line}]"
+        return f"[{line}; {advice}]" if advice else f"[{line}]"
 
-    def _exchange(self, current: Sequence[Message]) -> list[str]:
+    def _from_owner(self, message: Message) -> str:
+        job = self._core.jobs.get(message.job)
+        if job and job.ending is JobState.CANCELLED:
+            return f"# From your owner, who then cancelled it unread\n{message.text}"
+        return f"# From your owner\n{message.text}"
+
+    def _news(self, message: Message) -> str:
+        """Quote a message that is not the owner's. Watchers and kin can carry anyone's text."""
+        if message.exposure is None:
+            outside = message.reason in (Reason.WATCHER, Reason.NEWS, Reason.MESSAGE)
+            text = self._screened(message.text, message.reason, outside=outside)
+        else:
+            text = neutralize(message.text)
+            self._expose(message.exposure)
+        return f"# {_HEADINGS[message.reason]}\n{quoted(text)}".strip()
+
+    def _told_meanwhile(self) -> str:
+        """Add what other wakes wrote to the owner, who may be answering that."""
+        exchanges = self._conversation.exchanges
+        last = max((e.turn.wake for e in exchanges if e.turn.wake != self._wake.id), default=None)
+        if last is None or self._wake.counted_turns:
+            return ""
+        latest = self._core.notices.latest(_RECENT_MESSAGES, NoticeKind.MESSAGE)
+        told = [n.text for n in latest if n.wake and last < n.wake < self._wake.id]
+        texts = [text for text in told if quoted(text) not in self._in_view]
+        if not texts:
+            return ""
+        text = self._screened(paragraphs(*texts), "its own message", outside=True)
+        return f"# Meanwhile you wrote to your owner\n{quoted(text)}"
+
+    def _earlier(self, current: Sequence[Message]) -> list[str]:
+        """For a conversation that does not hold the owner's words itself."""
+        if self._fresh or (self._conversation.is_owners and self._conversation.exchanges):
+            return []
         heard = [
             (message.due_at, f"Owner: {excerpt(message.text, 1500)}")
             for message in self._core.inbox.read_from_owner(_RECENT_MESSAGES)
@@ -96,24 +144,21 @@ class Briefing:
         return [line for _, line in sorted(heard + said, key=lambda pair: pair[0])]
 
     def _last_steps(self) -> list[tuple[Turn, Call]]:
-        turns = self._journal.latest_own_turns(_RECENT_STEPS)
-        return [(turn, call) for turn in turns for call in turn.calls][-_RECENT_STEPS:]
+        """Those taken outside this conversation since it last went on."""
+        exchanges = self._conversation.exchanges
+        since = exchanges[-1].turn.id if exchanges else 0
+        turns = [] if self._fresh else self._journal.latest_own_turns(_RECENT_STEPS)
+        return [(t, call) for t in turns if t.id > since for call in t.calls][-_RECENT_STEPS:]
 
     def _steps_section(self, steps: list[tuple[Turn, Call]]) -> str:
         if not steps:
             return ""
         lines = [describe_step(call, 90, 70) for _, call in steps]
         ending = self._journal.ending_of(self._journal.latest_own_turns(1)[0].wake)
-        after = f"then you {ending}" if ending else "the conversation had to restart after them"
-        return _listing(f"Your last steps ({after})", lines)
+        return _listing(f"Your last steps (then you {ending or 'were interrupted'})", lines)
 
     def _recalled(
-        self,
-        wake: Wake,
-        messages: Sequence[Message],
-        in_view: Callable[[Memory], bool],
-        *,
-        with_newest: bool,
+        self, messages: Sequence[Message], in_view: Callable[[Memory], bool], *, with_newest: bool
     ) -> str:
         settings = self._core.settings
         asked = [message.text for message in messages if message.origin is Origin.OWNER]
@@ -122,31 +167,38 @@ class Briefing:
         lines = recall(
             self._memories, topic or settings.genesis, tokens, in_view, with_newest=with_newest
         )
-        return self._remembered(wake, "From your memory", lines)
+        return self._remembered("From your memory", lines)
 
-    def _remembered(self, wake: Wake, heading: str, lines: Sequence[str]) -> str:
+    def _remembered(self, heading: str, lines: Sequence[str]) -> str:
         """Outside text is no safer for having been stored, so it is screened again."""
-        safe = []
-        for line in lines:
-            if OUTSIDE_MARK in line:
-                line, exposure = screened(self._core, line, "a memory", outside=True)
-                wake.exposure = max(wake.exposure, exposure)
-            safe.append(line.replace("\n", " "))
-        return _listing(heading, safe)
+        safe = (
+            self._screened(line, "a memory", outside=True) if OUTSIDE_MARK in line else line
+            for line in lines
+        )
+        return _listing(heading, [line.replace("\n", " ") for line in safe])
+
+    def _screened(self, text: str, source: str, *, outside: bool) -> str:
+        text, exposure = screened(self._core, text, source, outside=outside)
+        self._expose(exposure)
+        return text
+
+    def _expose(self, exposure: Exposure) -> None:
+        self._flagged |= exposure is Exposure.SUSPECT
+        self._conversation.expose(exposure)
+
+    @cached_property
+    def _in_view(self) -> str:
+        return self._conversation.text()
+
+    @cached_property
+    def _fresh(self) -> bool:
+        """Whether the owner has just asked for a new conversation."""
+        job = self._core.jobs.get(self._wake.job)
+        return bool(job and job.fresh)
 
 
-def render(messages: Sequence[Message]) -> str:
-    """All but the owner's words are quoted, so that none can pass for a heading."""
-    return "\n\n".join(
-        f"# From your owner\n{message.text}"
-        if message.origin is Origin.OWNER
-        else f"# {_HEADINGS[message.reason]}\n{textwrap.indent(message.text, '> ')}".strip()
-        for message in messages
-    )
-
-
-def _joined(*sections: str) -> str:
-    return "\n\n".join(section for section in sections if section)
+def _words(text: str) -> str:
+    return " ".join(text.split())
 
 
 def _listing(heading: str, lines: Sequence[str]) -> str:

@@ -1,21 +1,19 @@
 """A buyer's order, in a conversation of its own: no memories, secrets, money or workspace."""
 
-import textwrap
 from collections.abc import Callable
 
 from automaton.core.base import Core
 from automaton.core.money import Usd
-from automaton.inference.conversation import Conversation
+from automaton.core.text import quoted
 from automaton.inference.metered import Inference
-from automaton.mind.aside import DECLINE, Aside, for_a_stranger
 from automaton.mind.brakes import Ending
+from automaton.mind.side_work import DECLINE, Aside, Brief, for_a_stranger
 from automaton.persona.constitution import Constitution
 from automaton.shop.workshop import Commission, WorkFailedError
 from automaton.tools.catalogue import Catalogue
 from automaton.tools.screening import screened
 from automaton.tools.tool import Facilities
 from automaton.treasury.tab import Tab
-from automaton.treasury.tiers import Tier
 
 _INSTRUCTIONS = """\
 You are {name}, an AI agent, doing one paid order for a stranger.
@@ -51,7 +49,8 @@ class Commissions:
 
     def least_cost(self, instructions: str, request: str) -> Usd:
         return self._inference.least_cost(
-            self._conversation(instructions).ask([], _quoted(request)), self._tier()
+            self._brief(instructions, request).first_request,
+            self._facilities().treasury.funds.living_tier(),
         )
 
     async def work(self, commission: Commission, tab: Tab) -> str:
@@ -59,12 +58,8 @@ class Commissions:
             self._core, commission.request, "an order", outside=True, sender=commission.buyer
         )
         done = await self._aside.converse(
-            self._conversation(commission.instructions),
-            _quoted(text),
-            for_a_stranger(self._facilities(), commission.folder, exposure),
-            cause="order",
-            tab=tab,
-            tier=self._tier,
+            self._brief(commission.instructions, text),
+            for_a_stranger(self._facilities(), tab, commission.folder, exposure),
         )
         if done.ending is not Ending.REPLIED:
             raise WorkFailedError("The seller could not finish the work.", f"It {done.ending}.")
@@ -72,18 +67,12 @@ class Commissions:
             raise WorkFailedError(f"The seller declined: {reason}")
         return done.last_words
 
-    def _conversation(self, service: str) -> Conversation:
+    def _brief(self, service: str, request: str) -> Brief:
         instructions = _INSTRUCTIONS.format(
             name=self._core.settings.name,
             constitution=Constitution(self._core).checked().strip(),
             service=service,
             decline=DECLINE,
         )
-        return Conversation(instructions, self._catalogue.schemas_for_strangers())
-
-    def _tier(self) -> Tier:
-        return self._facilities().treasury.funds.living_tier()
-
-
-def _quoted(request: str) -> str:
-    return f"# The buyer's request\n{textwrap.indent(request, '> ')}"
+        opening = f"# The buyer's request\n{quoted(request)}"
+        return Brief("order", instructions, self._catalogue.schemas_for_strangers(), opening)

@@ -9,14 +9,13 @@ from pydantic import Field
 from automaton.core.errors import AutomatonError
 from automaton.core.fields import PositiveDollars
 from automaton.core.money import Usd
-from automaton.inference.conversation import Conversation
 from automaton.mind import prompt
-from automaton.mind.aside import Aside
 from automaton.mind.brakes import Ending
+from automaton.mind.side_work import Aside, Brief
 from automaton.policy.engine import Action, Concern, Denial, Risk, Rule
 from automaton.tools.catalogue import Catalogue
+from automaton.tools.survival import sleep
 from automaton.tools.tool import Context, Effect, Result, Tool, tool
-from automaton.treasury.tab import Tab
 from automaton.treasury.tiers import Tier
 
 _USUAL_BUDGET = Usd.parse("0.20")
@@ -27,9 +26,12 @@ Do only this. Your reply with no tool call goes back to the conversation that as
 owner: make it a short result.
 
 {task}"""
-# A payment's outcome must reach a conversation that outlives a crash, or it could be made again.
-_PAYING = ("transfer_usdc", "x402_fetch", "spawn_child", "fund_child")
-_CALLERS_ALONE = ("delegate", "sleep", "send_message", *_PAYING)
+# Beside the tools that only look. A payment's outcome must reach a conversation that outlives a
+# crash, or it could be made again; and what a subtask has read must not speak to other agents.
+_FOR_SUBTASKS = (
+    *("computer", "git", "ports", "memory", "self_mod", "shop", "survival"),
+    *("own", "mcp", "extension", "conway"),
+)
 
 
 def delegate_tool(parts: Callable[[], tuple[Aside, Catalogue]]) -> Tool:
@@ -44,24 +46,19 @@ def delegate_tool(parts: Callable[[], tuple[Aside, Catalogue]]) -> Tool:
     ) -> Result:
         """Have a subtask done in a fresh conversation, which shares your workspace but knows only
         the task, and get a short result. Saves money when much must be read. It cannot pay."""
-        (aside, catalogue), caller = parts(), context.tab
-        assert caller
-        tab = Tab(caller.account, min(budget_usd, caller.room.left), aside=True)
-        ceiling = Tier.LOW_COMPUTE if cheap_model else Tier.HIGH
-        instructions = await prompt.instructions(context, catalogue.other_names())
-        try:
-            done = await aside.converse(
-                Conversation(instructions, catalogue.schemas()),
-                _OPENING.format(task=task),
-                replace(context, delegated=True),
-                cause="delegate",
-                tab=tab,
-                tier=lambda: context.treasury.funds.living_tier().at_most(ceiling),
-            )
-        except AutomatonError as error:
-            raise AutomatonError(f"The subtask stopped after {tab.spent}. {error}") from None
-        finally:
-            caller.spent += tab.spent
+        aside, catalogue = parts()
+        brief = Brief(
+            cause="delegate",
+            instructions=await prompt.instructions(context, catalogue.other_names()),
+            tools=catalogue.schemas(),
+            opening=_OPENING.format(task=task),
+            best_tier=Tier.LOW_COMPUTE if cheap_model else Tier.HIGH,
+        )
+        with context.tab.share(budget_usd) as tab:
+            try:
+                done = await aside.converse(brief, replace(context, tab=tab, delegated=True))
+            except AutomatonError as error:
+                raise AutomatonError(f"The subtask stopped after {tab.spent}. {error}") from None
         how = "" if done.ending is Ending.REPLIED else f", and {done.ending}"
         text = f"[it cost {tab.spent}{how}]\n{done.last_words[:_MOST_RESULT_CHARACTERS]}"
         return Result(text, Effect.OBSERVED, exposure=done.exposure)
@@ -70,7 +67,8 @@ def delegate_tool(parts: Callable[[], tuple[Aside, Catalogue]]) -> Tool:
 
 
 def _judge(action: Action) -> Denial | None:
-    if action.delegated and action.tool in _CALLERS_ALONE:
+    listed = action.risk is Risk.SAFE or action.category.partition(":")[0] in _FOR_SUBTASKS
+    if action.delegated and (action.tool == sleep.name or not listed):
         return Denial(f"A subtask may not use {action.tool}. Say in your result what is needed.")
     return None
 

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from automaton.core.inbox import Message
-from automaton.core.origin import Exposure, Origin
-from automaton.core.text import excerpt, json_object
+from automaton.core.origin import Origin
+from automaton.core.text import excerpt
 from automaton.memory.kinds import Activity, Outcome, episode
 from automaton.memory.store import Memories
 from automaton.mind.journal import Call, Turn, Wake
 from automaton.mind.narration import describe_step
-from automaton.tools.catalogue import BUILT_IN, DISPATCHER
+from automaton.tools.catalogue import BUILT_IN
 from automaton.tools.tool import Effect
 from automaton.treasury.limits import Cause
 
@@ -27,7 +27,7 @@ def file_messages(memories: Memories, wake: Wake, messages: Sequence[Message]) -
             memories.keep(replace(said, origin=Origin.OWNER, weight=1))
 
 
-def file_turn(memories: Memories, wake: Wake) -> None:
+def file_turn(memories: Memories, wake: Wake, *, tainted: bool) -> None:
     """For a wake whose last turn has all its results. An idle turn leaves nothing."""
     turn = wake.turns[-1]
     calls = [call for call in turn.calls if _worth_filing(call)]
@@ -36,7 +36,7 @@ def file_turn(memories: Memories, wake: Wake) -> None:
     if not calls and not reports:
         return
     filed = episode(_summary(turn, calls), _activity(calls), _outcome(calls), wake.id)
-    memories.keep(replace(filed, key=turn_key(turn), tainted=wake.exposure is not Exposure.NONE))
+    memories.keep(replace(filed, key=turn_key(turn), tainted=tainted))
 
 
 def turn_key(turn: Turn) -> str:
@@ -45,13 +45,9 @@ def turn_key(turn: Turn) -> str:
 
 def _worth_filing(call: Call) -> bool:
     """A copy of what a memory tool stored would outlive `forget`."""
-    name = _tool_name(call)
+    name = call.tool
     eventful = call.progress or call.effect == Effect.REFUSED or name == _SPEAKING_TOOL
     return eventful and _CATEGORIES.get(name) != "memory"
-
-
-def _tool_name(call: Call) -> str:
-    return str(json_object(call.arguments).get("name")) if call.name == DISPATCHER else call.name
 
 
 def _summary(turn: Turn, calls: list[Call]) -> str:
@@ -62,22 +58,18 @@ def _summary(turn: Turn, calls: list[Call]) -> str:
     return f"{excerpt(turn.text, room)} {'; '.join(steps)}".strip()
 
 
-def _failed(call: Call) -> bool:
-    return call.effect == Effect.REFUSED or (call.result or "").startswith("[exit ")
-
-
 def _outcome(calls: list[Call]) -> Outcome:
     if not calls:
         return Outcome.NEUTRAL
-    if all(map(_failed, calls)):
+    if all(call.failed for call in calls):
         return Outcome.FAILURE
-    return Outcome.PARTIAL if any(map(_failed, calls)) else Outcome.SUCCESS
+    return Outcome.PARTIAL if any(call.failed for call in calls) else Outcome.SUCCESS
 
 
 def _activity(calls: list[Call]) -> Activity:
-    if any(map(_failed, calls)):
+    if any(call.failed for call in calls):
         return Activity.ERROR
-    names = {_tool_name(call) for call in calls} - {_SPEAKING_TOOL}
+    names = {call.tool for call in calls} - {_SPEAKING_TOOL}
     categories = {_CATEGORIES.get(name) for name in names}
     if not names:
         return Activity.COMMUNICATION

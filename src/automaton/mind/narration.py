@@ -8,11 +8,23 @@ from automaton.mind.journal import Call, Turn
 
 def describe_turn(turn: Turn) -> str:
     line = f"turn {turn.id} ({turn.cause}) {turn.model} ${turn.cost.decimal}"
+    line += " (flex)" if turn.service_tier == "flex" else ""
     return f"{line}  {excerpt(turn.text, 200)}".rstrip()
 
 
 def turn_facts(turn: Turn) -> dict[str, object]:
-    named = ("wake", "cause", "model", "tier", "input_tokens", "cached_tokens", "output_tokens")
+    named = (
+        "wake",
+        "job",
+        "cause",
+        "model",
+        "tier",
+        "service_tier",
+        "stop",
+        "input_tokens",
+        "cached_tokens",
+        "output_tokens",
+    )
     facts = {name: getattr(turn, name) for name in named}
     return {"event": "turn", "turn": turn.id, **facts, "cost": turn.cost.decimal}
 
@@ -29,7 +41,8 @@ def describe_call(call: Call) -> str:
 def describe_step(call: Call, most_arguments: int, most_result: int) -> str:
     """For the model, which knows a call by its arguments as it wrote them."""
     asked = f"{excerpt(call.name, 40)} {excerpt(call.arguments, most_arguments)}"
-    return f"{asked} -> {excerpt(call.result or '', most_result)}"
+    result = "[flagged text]" if call.flagged else call.result or ""
+    return f"{asked} -> {excerpt(result, most_result)}"
 
 
 def argument_values(arguments: str) -> str:

@@ -1,18 +1,16 @@
 """A stranger's message, in a conversation of its own: a scratch folder, and nothing else."""
 
 import asyncio
-import textwrap
 
 from automaton.core.clock import DAY, MINUTE
 from automaton.core.control import Control
 from automaton.core.errors import AutomatonError
 from automaton.core.money import Usd
 from automaton.core.notices import NoticeKind
-from automaton.core.text import excerpt
-from automaton.inference.conversation import Conversation
+from automaton.core.text import excerpt, quoted
 from automaton.inference.metered import Inference, ModelUnavailableError
-from automaton.mind.aside import DECLINE, Aside, for_a_stranger
 from automaton.mind.brakes import Ending
+from automaton.mind.side_work import DECLINE, Aside, Brief, for_a_stranger
 from automaton.persona.constitution import Constitution
 from automaton.policy.screen import neutralize
 from automaton.shop.location import Location, service_url
@@ -32,7 +30,9 @@ from automaton.treasury.tiers import Tier
 # A program that replies to everything falls silent once it gets no answer.
 MOST_ANSWERS_TO_ONE_DAILY = 10
 _MOST_COST = Usd.parse("0.05")
-_MOST_SECONDS = 120
+_BEST_TIER = Tier.LOW_COMPUTE
+# Long enough for the half-price tier, since nobody has paid for a quick answer.
+_MOST_SECONDS = 600
 _MOST_TRIES = 3
 _EARLIER_MESSAGES = 4
 _INSTRUCTIONS = """\
@@ -91,8 +91,9 @@ class Reception:
         if core.switch.position is not Control.ACTIVE or treasury.funds.tier().in_distress:
             return False
         try:
-            request = self._conversation().ask([], self._opening(piece, piece.text))
-            needed = self._inference.least_cost(request, self._tier())
+            request = self._brief(piece, piece.text).first_request
+            tier = treasury.funds.living_tier().at_most(_BEST_TIER)
+            needed = self._inference.least_cost(request, tier)
         except AutomatonError:
             return False  # The owner hears of the model's or the constitution's fault anyway.
         room = min(treasury.room_to_think(Cause.STRANGERS.account).left, self._budget.left())
@@ -105,6 +106,7 @@ class Reception:
 
     async def _attend(self, piece: Piece) -> None:
         tab = self._budget.tab(Cause.STRANGERS.account, _MOST_COST)
+        tab.hurried = lambda: False
         self._mail.change(piece, tries=piece.tries + 1)
         try:
             async with asyncio.timeout(_MOST_SECONDS):
@@ -128,12 +130,8 @@ class Reception:
         text, exposure = screened(self._core, piece.text, "a message", outside=True, sender=sender)
         with laid_out(()) as folder:
             done = await self._aside.converse(
-                self._conversation(),
-                self._opening(piece, text),
-                for_a_stranger(self._facilities, folder, exposure, offline=True),
-                cause="stranger",
-                tab=tab,
-                tier=self._tier,
+                self._brief(piece, text),
+                for_a_stranger(self._facilities, tab, folder, exposure, offline=True),
             )
         if done.ending is not Ending.REPLIED:
             raise AutomatonError(f"The agent {done.ending}.")
@@ -144,7 +142,7 @@ class Reception:
     def _leave(self, piece: Piece, reason: str) -> None:
         self._mail.change(piece, status=Status.UNANSWERED, remark=reason)
 
-    def _conversation(self) -> Conversation:
+    def _brief(self, piece: Piece, text: str) -> Brief:
         base_url = Location(self._core).url
         offers = [
             f"- {service_url(base_url, s.name)} at {s.price}: {excerpt(s.description, 150)}"
@@ -156,7 +154,8 @@ class Reception:
             services="\n".join(offers) or "Nothing now.",
             decline=DECLINE,
         )
-        return Conversation(instructions, self._catalogue.schemas_for_strangers())
+        tools, opening = self._catalogue.schemas_for_strangers(), self._opening(piece, text)
+        return Brief("stranger", instructions, tools, opening, _BEST_TIER)
 
     def _opening(self, piece: Piece, text: str) -> str:
         earlier = "".join(
@@ -164,8 +163,5 @@ class Reception:
             for each in self._mail.before(piece, _EARLIER_MESSAGES)
         )
         doubt = "" if piece.verified else " (with no signature to check)"
-        message = f"# The message from {piece.peer}{doubt}\n{textwrap.indent(text, '> ')}"
+        message = f"# The message from {piece.peer}{doubt}\n{quoted(text)}"
         return f"# Earlier, with this sender\n{earlier}\n{message}" if earlier else message
-
-    def _tier(self) -> Tier:
-        return self._facilities.treasury.funds.living_tier().at_most(Tier.LOW_COMPUTE)

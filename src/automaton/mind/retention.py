@@ -9,7 +9,8 @@ _EXCHANGES_KEPT = 100
 
 def forget_turns(core: Core, before: float) -> int:
     database, ended = core.database, "wake NOT IN (SELECT id FROM wakes WHERE ending IS NULL)"
-    turns = old_ids(database, "turns", before, finished=ended)
+    unread = "id NOT IN (SELECT turn FROM exchanges)"
+    turns = old_ids(database, "turns", before, finished=f"{ended} AND {unread}")
     remove(database, "calls", turns, by="turn")
     return remove(database, "turns", turns)
 

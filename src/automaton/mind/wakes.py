@@ -1,26 +1,35 @@
-"""The inner loop: one wake after another, for as long as there is a reason."""
+"""Starts one wake after another for as long as there is a reason, and reports how each ended."""
 
 import logging
 
-from automaton.core.base import Core
 from automaton.core.clock import HOUR, MINUTE
 from automaton.core.control import Control
 from automaton.core.errors import AutomatonError
+from automaton.core.interruption import InterruptedByOwnerError, unless
+from automaton.core.jobs import JobState
 from automaton.core.notices import NoticeKind
-from automaton.inference.metered import HistoryRejectedError, ModelUnavailableError
-from automaton.mind import brakes
+from automaton.core.text import excerpt
+from automaton.inference.faults import Setbacks
+from automaton.inference.metered import ModelUnavailableError
+from automaton.mind import jobs, prompt, replies, shortening, transcript
 from automaton.mind.agenda import Agenda, Obstacle
 from automaton.mind.brakes import Ending
+from automaton.mind.conversation import Conversation
+from automaton.mind.draft import DraftWriter
 from automaton.mind.journal import Journal, Wake
-from automaton.mind.own_turns import OwnTurns
+from automaton.mind.loop import Loop
+from automaton.mind.own_work import CannotThinkError, OwnWork
 from automaton.persona.constitution import Constitution, ConstitutionError
-from automaton.treasury.gate import NotActiveError, Treasury
+from automaton.tools.catalogue import Catalogue
+from automaton.tools.tool import Facilities
+from automaton.treasury.gate import NotActiveError
 from automaton.treasury.limits import Cause, Limit, OverLimitError
 from automaton.treasury.tiers import Tier
 
 log = logging.getLogger(__name__)
 
 _RETRY_SECONDS = 5 * MINUTE
+_TOO_DEAR = "One model call may cost more than a whole wake. Raise `pace.max_per_wake`."
 _SHORT_OF = {
     Limit.BALANCE: "The balance cannot pay for a model call, so messages wait. "
     "Fund the agent: {how_to_fund}.",
@@ -28,124 +37,199 @@ _SHORT_OF = {
     "Write to it, or raise `pace.daily_share` and `pace.max_daily`.",
     Limit.INFERENCE_DAILY: "Thinking has reached its daily cap, so messages wait. "
     "To lift it, raise `treasury.max_inference_daily`.",
-    Limit.WAKE: "One model call may cost more than a whole wake. Raise `pace.max_per_wake`.",
+    Limit.WAKE: _TOO_DEAR,
+    Limit.JOB: _TOO_DEAR,
 }
 _HOW_TO_LIFT = {
     Ending.TURN_CAP: "`pace.max_turns`",
     Ending.COST_CAP: "`pace.max_per_wake`",
+    Ending.BUDGET: "`pace.max_per_wake`",
     Ending.PACE: "`pace.daily_share` and `pace.max_daily`",
 }
 
 
 class Mind:
     def __init__(
-        self, core: Core, treasury: Treasury, journal: Journal, agenda: Agenda, turns: OwnTurns
+        self,
+        facilities: Facilities,
+        journal: Journal,
+        agenda: Agenda,
+        catalogue: Catalogue,
+        loop: Loop,
     ) -> None:
-        self._core = core
-        self._treasury = treasury
+        self._facilities = facilities
+        self._core = facilities.core
+        self._funds = facilities.treasury.funds
         self._journal = journal
         self._agenda = agenda
-        self._turns = turns
+        self._catalogue = catalogue
+        self._loop = loop
+        self._core.home.draft.unlink(missing_ok=True)
 
     async def work(self) -> float | None:
         """Do all that is due. Returns when to look again, if nothing happens before then."""
-        while (tier := self._tier_if_able()) is not None:
-            wake = self._journal.open_wake()
-            if not self._agenda.due() and not (wake and wake.turns):
+        core = self._core
+        while True:
+            wake = self._wake_to_resume()
+            tier = self._facilities.treasury.survival.review()
+            if core.switch.position is not Control.ACTIVE or tier is Tier.DEAD:
+                return core.clock.now() + _RETRY_SECONDS
+            if not (wake and wake.turns) and not self._agenda.due(wake):
                 self._agenda.set_obstacle(None)
                 return self._agenda.next_at()
             try:
-                await self._see_through(wake or self._journal.begin_wake(), tier)
-            except NotActiveError:
-                break
+                await self._run(self._work_of(wake or self._journal.begin_wake()))
+            except (NotActiveError, CannotThinkError, InterruptedByOwnerError):
+                continue
             except AutomatonError as error:
                 return self._wait_out(error)
-        return self._core.clock.now() + _RETRY_SECONDS
 
-    def _tier_if_able(self) -> Tier | None:
-        tier = self._treasury.survival.review()
-        able = self._core.switch.position is Control.ACTIVE and tier is not Tier.DEAD
-        return tier if able else None
+    def _wake_to_resume(self) -> Wake | None:
+        """Find the open wake, after ending what the owner cancelled and what has nothing to do."""
+        core = self._core
+        jobs.review(core)
+        if (wake := self._journal.open_wake()) is None:
+            return None
+        if self._journal.is_cancelled():
+            self._end(self._work_of(wake), Ending.CANCELLED)
+            return None
+        due = self._agenda.due(wake)
+        if wake.job and not wake.turns and not any(m.belongs_to(wake.job) for m in due):
+            self._journal.end_wake(wake, "had nothing left to read")
+            return None
+        return wake
 
-    async def _see_through(self, wake: Wake, tier: Tier | None) -> None:
-        """Leaves the wake open if a pause, death or an obstacle interrupts it."""
-        constitution = Constitution(self._core).checked().strip()
-        if wake.instructions and constitution not in wake.instructions:
-            # The owner sealed another text while this wake was interrupted.
-            self._journal.drop_conversation(wake)
-        conversation = await self._turns.conversation_of(wake)
-        while True:
-            if wake.turns:
-                await self._turns.act(wake)
-                if self._core.switch.position is not Control.ACTIVE:
-                    return None
-                if ending := brakes.ending(wake, self._core.settings.pace):
-                    return self._end(wake, ending)
-                tier = self._tier_if_able()
-            if tier is None or not (wake.turns or self._agenda.due()):
-                return None
-            try:
-                conversation = await self._turns.compacted(wake, conversation, tier)
-                await self._turns.think(wake, conversation, tier)
-            except OverLimitError as error:
-                caps = {Limit.WAKE: Ending.COST_CAP, Limit.PACE: Ending.PACE}
-                # Calls that brought no answer can use up a wake too.
-                begun = wake.counted_turns or (wake.spent and error.room.limit is Limit.WAKE)
-                if error.room.limit not in caps or not begun:
-                    raise
-                return self._end(wake, caps[error.room.limit])
-            except ModelUnavailableError as error:
-                if error.rejected and wake.turns:
-                    self._end(wake, Ending.REJECTED)
+    def _work_of(self, wake: Wake) -> OwnWork:
+        core, journal = self._core, self._journal
+        conversation = Conversation(core, journal, wake, self._catalogue.schemas())
+        draft = DraftWriter(core.home)
+        return OwnWork(self._facilities, journal, self._agenda, wake, conversation, draft)
+
+    async def _run(self, work: OwnWork) -> None:
+        """Run a wake to its end. A pause, death or an obstacle leaves it open."""
+        core, conversation = self._core, work.conversation
+        constitution = Constitution(core).checked().strip()
+        # A wake keeps its instructions for the cache's sake, unless the owner sealed another text.
+        if not work.wake.turns or constitution not in conversation.instructions:
+            names = self._catalogue.other_names()
+            conversation.instruct(await prompt.instructions(self._facilities, names))
+        try:
+            async with unless(lambda: jobs.is_cancelled(core, self._journal)):
+                ending = await self._loop.run(work)
+        except OverLimitError as error:
+            if jobs.is_cancelled(core, self._journal):
+                raise CannotThinkError from None
+            if (ending_at_limit := self._ending_at(error.room.limit, work.wake)) is None:
                 raise
-            except HistoryRejectedError as error:
-                log.warning("%s The conversation restarts from a briefing.", error)
-                self._journal.drop_conversation(wake)
-                conversation = await self._turns.conversation_of(wake)
+            ending = ending_at_limit
+        except ModelUnavailableError as error:
+            if error.rejected:
+                self._suspect_messages(work, error)
+            if error.rejected and work.wake.turns:
+                self._end(work, Ending.REJECTED)
+            raise
+        finally:
+            work.draft.finish(None)
+        if not jobs.is_cancelled(core, self._journal):
+            self._end(work, ending)
 
-    def _end(self, wake: Wake, ending: Ending) -> None:
-        with self._core.database.transaction():
+    def _ending_at(self, limit: Limit, wake: Wake) -> Ending | None:
+        """None where the wake should wait for the limit to lift."""
+        job = self._core.jobs.get(wake.job)
+        if job and (limit is Limit.JOB or (limit is Limit.WAKE and wake.cause is Cause.OWNER)):
+            return Ending.BUDGET if job.cap is not None or self._funds.job_cost(job.id) else None
+        # Calls that brought no answer can use up a wake too.
+        if limit is Limit.WAKE and (wake.counted_turns or wake.spent):
+            return Ending.COST_CAP
+        return Ending.PACE if limit is Limit.PACE and wake.counted_turns else None
+
+    def _end(self, work: OwnWork, ending: Ending) -> None:
+        core, wake = self._core, work.wake
+        with core.database.transaction():
+            self._loop.drop_calls(work, "your owner cancelled this work")
+            if ending is Ending.DECLINED:
+                self._put_refusal_aside(work)
+            elif wake.turns and ending is not Ending.CANCELLED and self._owner_expects_word(wake):
+                replies.pass_on_last_words(core, wake, work.conversation)
             self._journal.end_wake(wake, ending)
-            if ending in (Ending.REPLIED, Ending.SLEPT):
-                self._core.notices.clear("brake")
-                self._pass_on_last_words(wake, ending)
+            if ending in (Ending.REPLIED, Ending.SLEPT, Ending.CANCELLED):
+                core.notices.clear("brake")
+                jobs.review(core)
             else:
                 self._report_brake(wake, ending)
+                jobs.review(core, JobState.UNFINISHED)
             if wake.fruitful:
                 self._agenda.end_rest()
-            elif wake.cause is Cause.SELF:
+            elif wake.cause is Cause.SELF and (wake.turns or wake.spent):
                 self._agenda.rest_longer()
         log.info("asleep: it %s; the wake cost %s", ending, wake.spent)
 
-    def _pass_on_last_words(self, wake: Wake, ending: Ending) -> None:
-        """A reply always reaches the owner. Words beside a sleep do if the owner is waiting."""
-        text = wake.turns[-1].text
-        if text and (ending is Ending.REPLIED or wake.cause is Cause.OWNER):
-            self._core.notices.tell(NoticeKind.MESSAGE, text, wake=wake.id)
+    def _owner_expects_word(self, wake: Wake) -> bool:
+        """A wake for a timer has something to say only if it sets no other."""
+        return wake.answering or bool(wake.job and not self._core.inbox.of_job(wake.job))
+
+    def _put_refusal_aside(self, work: OwnWork) -> None:
+        """Remove what the model refused, or it would refuse every later message too."""
+        conversation = work.conversation
+        shortening.stub_turns(conversation, conversation.exchanges, self._facilities.workspace)
+        if conversation.is_owners:
+            transcript.keep(self._core.home, conversation.exchanges[-1:])
+        conversation.rewrite([], conversation.exchanges[-1:])
 
     def _report_brake(self, wake: Wake, ending: Ending) -> None:
+        core, limit = self._core, _HOW_TO_LIFT.get(ending)
+        job = core.jobs.get(wake.job)
+        asked = wake.cause is Cause.OWNER
         text = f"A wake ended because the agent {ending}, at a cost of {wake.spent}."
-        limit = _HOW_TO_LIFT.get(ending)
-        if wake.cause is Cause.OWNER:
+        if job and ending is Ending.BUDGET:
+            core.jobs.end(job.id, JobState.OVER_BUDGET)
+            if not (asked := job.from_owner) and not wake.turns:
+                return  # What it was to read starts a wake of the agent's own.
+            cost, budget = self._funds.job_cost(job.id), job.budget(core.settings.pace)
+            text = f"Job {job.id} has cost {cost}, and its budget of {budget} covers no more."
+            limit = "`--budget`" if job.cap is not None else limit
+        if ending is Ending.DECLINED:
+            words = (
+                f' It said: "{excerpt(wake.turns[-1].text, 500)}"' if wake.turns[-1].text else ""
+            )
+            text = (
+                f"The model refused to go on.{words} What it last read is left out of the "
+                "conversation. Put it another way, or set `models.fallback`"
+            )
+        elif asked:
             text += ' Shall it go on? Answer with `automaton say "go on"`'
         elif limit:
-            self._core.inbox.set_timer(HOUR, f"You {ending}. Go on if the work is unfinished.")
+            note = f"You {ending}. Go on if the work is unfinished."
+            core.inbox.set_timer(HOUR, note, None if ending is Ending.BUDGET else wake.job)
             text += " It goes on later by itself. Write to it to go on now"
         else:
             text += " Write to it to get it going again"
-        self._core.notices.tell(
+        core.notices.tell(
             NoticeKind.BRAKE,
             f"{text}, or raise {limit}." if limit else f"{text}.",
-            standing=None if wake.cause is Cause.OWNER else f"brake:{ending.name}",
+            standing=None if asked else f"brake:{ending.name}",
             wake=wake.id,
         )
+
+    def _suspect_messages(self, work: OwnWork, error: ModelUnavailableError) -> None:
+        """Set aside a message that fails alone while others get through, or it would block all."""
+        core, turns = self._core, self._journal.turn_count()
+        with core.database.transaction():
+            for message in work.messages:
+                if len(work.messages) > 1 or message.rejected_at_turn in (None, turns):
+                    core.inbox.note_rejection(message, turns)
+                    continue
+                core.inbox.set_aside(message)
+                text = f"A message is set aside, because {error} It said:\n{message.text}"
+                core.notices.tell(NoticeKind.FAULT, text)
+                Setbacks(core).allow_retry()
 
     def _wait_out(self, error: AutomatonError) -> float:
         text, retry_at = str(error), self._core.clock.now() + _RETRY_SECONDS
         if isinstance(error, ModelUnavailableError):
             retry_at = error.retry_at
         elif isinstance(error, OverLimitError):
-            text = _SHORT_OF[error.room.limit].format(how_to_fund=self._treasury.funds.how_to_fund)
+            text = _SHORT_OF[error.room.limit].format(how_to_fund=self._funds.how_to_fund)
             self._core.notices.tell(NoticeKind.BRAKE, text, standing=f"obstacle:{error.room.limit}")
         elif not isinstance(error, ConstitutionError):
             self._core.notices.tell(NoticeKind.FAULT, text, standing=f"obstacle:{text[:80]}")

@@ -26,7 +26,7 @@ def staged(home: Home) -> Iterator[Home]:
 
 def parts_of(home: Home) -> list[Path]:
     """`private/` is last, since it makes a folder an agent's."""
-    parts = (home.workspace, home.self_folder, home.settings, home.private)
+    parts = (home.workspace, home.records, home.self_folder, home.settings, home.private)
     return [part for part in parts if part.exists() or part.is_symlink()]
 
 

@@ -1,18 +1,23 @@
-"""Writing to the agent, and hearing back."""
+"""Writes to the agent, and follows its reply as that is written."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
 
 from automaton.core.base import Core
 from automaton.core.control import Control
 from automaton.core.errors import AutomatonError, InputError
-from automaton.core.inbox import Reason
+from automaton.core.jobs import JobState
+from automaton.core.money import Usd
 from automaton.core.notices import Notice
-from automaton.core.origin import Origin
 from automaton.core.settings import MOST_MESSAGE_CHARACTERS
 from automaton.inference.faults import Setbacks
+from automaton.mind import jobs
 from automaton.mind.agenda import Agenda
+from automaton.mind.draft import Draft
 from automaton.mind.journal import Journal
+from automaton.owner.attachments import hand_in
 from automaton.treasury.funds import Funds
 from automaton.treasury.tiers import Tier
 
@@ -20,23 +25,55 @@ _POLL_SECONDS = 0.05
 _PATIENCE_SECONDS = 30
 
 
-def say(core: Core, text: str) -> int:
+@dataclass(frozen=True)
+class Posted:
+    message: int
+    job: int
+    newest_notice: int
+    """Replies come after this one."""
+    interrupts: bool
+    """Whether it came in the middle of work, which goes on after the reply."""
+
+
+def say(
+    core: Core,
+    text: str,
+    *,
+    files: Sequence[Path] = (),
+    budget: Usd | None = None,
+    hurry: bool = True,
+    new: bool = False,
+) -> Posted:
+    """Start a job, or add to the open one. A `budget` counts from now on."""
     if not text.strip():
         raise InputError("The message is empty.")
     if len(text) > MOST_MESSAGE_CHARACTERS:
         raise InputError(
             f"A message is at most {MOST_MESSAGE_CHARACTERS:,} characters. "
-            f"Put longer text in a file in {core.home.workspace}."
+            "Hand longer text in as a file, with `automaton say --file`."
         )
+    about_files = hand_in(core.home, files)
+    jobs.review(core)
     with core.database.transaction():
-        message_id = core.inbox.post(Reason.MESSAGE, text.strip(), origin=Origin.OWNER)
+        job = core.jobs.current()
+        if new and job and jobs.state_of(core, job) is JobState.WAITING:
+            core.jobs.end(job.id, JobState.DONE)
+        message = core.jobs.submit(text.strip(), about_files=about_files, hurried=hurry)
+        job = core.jobs.current()
+        assert job
+        if budget is not None:
+            core.jobs.set_cap(job.id, Funds(core).job_cost(job.id) + budget)
+        if new:
+            core.jobs.set_fresh(job.id, True)
         Setbacks(core).allow_retry()
+        wake = Journal(core.database, core.clock).open_wake()
+        posted = Posted(message, job.id, core.notices.newest_id(), bool(wake and wake.turns))
     core.process.nudge()
-    return message_id
+    return posted
 
 
 def why_no_reply(core: Core) -> str | None:
-    """What keeps the agent from reading a message at all."""
+    """Say what keeps the agent from reading a message at all."""
     if (control := core.switch.position) is Control.RETIRED:
         return "The agent is retired."
     if control is not Control.ACTIVE:
@@ -48,25 +85,46 @@ def why_no_reply(core: Core) -> str | None:
     return None
 
 
-def ask(core: Core, text: str) -> Iterator[Notice]:
-    """Say it, and yield what comes back until the wake that read it ends."""
-    journal, agenda = Journal(core.database, core.clock), Agenda(core, Funds(core))
-    heard = max((notice.id for notice in core.notices.latest(1)), default=0)
-    message_id = say(core, text)
+def follow(
+    core: Core, posted: Posted, wait: Callable[[float], object] = time.sleep
+) -> Iterator[Draft | Notice]:
+    """Yield drafts as they grow, and notices, until the message has its reply or its wake ends."""
+    journal, heard, seen = Journal(core.database, core.clock), posted.newest_notice, None
     while True:
-        reason = why_no_reply(core)
-        wake = core.inbox.wake_of(message_id)
+        wake = core.inbox.wake_of(posted.message)
         ended = wake is not None and journal.ending_of(wake) is not None
-        for notice in core.notices.after(heard) if wake else ():
+        answered = posted.interrupts and wake is not None and journal.has_replied(wake)
+        # In this order, since a draft is finished before its notice is saved.
+        notices, draft = core.notices.after(heard) if wake else [], Draft.read(core.home)
+        if draft and draft != seen and draft.message >= posted.message:
+            yield (seen := draft)
+        for notice in notices:
             heard = notice.id
             if notice.wake == wake:
                 yield notice
-        if ended:
+        _require_hope(core, posted, wake, ended=ended or answered)
+        if ended or answered:
             return
-        obstacle = agenda.obstacle
-        current = obstacle and (wake or obstacle.newest_message >= message_id)
-        if obstacle and current and obstacle.retry_at > core.clock.now() + _PATIENCE_SECONDS:
-            reason = reason or obstacle.text
-        if reason:
-            raise AutomatonError(f"{reason} Your message is kept.")
-        time.sleep(_POLL_SECONDS)
+        wait(_POLL_SECONDS)
+
+
+def _require_hope(core: Core, posted: Posted, wake: int | None, *, ended: bool) -> None:
+    """Raise if no reply is going to come."""
+    job = core.jobs.get(posted.job)
+    if job and job.ending is JobState.CANCELLED:
+        raise AutomatonError(f"Job {job.id} is cancelled.")
+    if ended:
+        return
+    if job and job.halted and core.inbox.wake_of(posted.message) is None:
+        raise AutomatonError(
+            f"The job's budget of {job.budget(core.settings.pace)} cannot pay for a model call. "
+            'Your message is kept: `automaton say "go on"` has it read, with any new --budget.'
+        )
+    if core.inbox.get(posted.message) is None:
+        raise AutomatonError("The provider will not take the message. See `automaton notices`.")
+    reason, obstacle = why_no_reply(core), Agenda(core, Funds(core)).obstacle
+    current = obstacle and (wake or obstacle.newest_message >= posted.message)
+    if obstacle and current and obstacle.retry_at > core.clock.now() + _PATIENCE_SECONDS:
+        reason = reason or obstacle.text
+    if reason:
+        raise AutomatonError(f"{reason} Your message is kept.")

@@ -4,7 +4,7 @@ import asyncio
 
 from automaton.core.base import Core
 from automaton.inference.billing import Reply
-from automaton.inference.conversation import Conversation, Request
+from automaton.inference.conversation import Request
 from automaton.inference.metered import Inference
 from automaton.owner.wallet import open_bank
 from automaton.treasury.limits import Cause
@@ -12,7 +12,7 @@ from automaton.treasury.tab import Tab
 
 
 def one_word_request() -> Request:
-    return Conversation("Answer in one word.", []).ask([], "Are you ready?")
+    return Request.asking("Answer in one word.", "Are you ready?")
 
 
 def owners_tab(core: Core) -> Tab:

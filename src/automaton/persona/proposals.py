@@ -9,6 +9,7 @@ from automaton.core.clock import utc
 from automaton.core.errors import AutomatonError
 from automaton.core.inbox import Reason
 from automaton.core.notices import NoticeKind
+from automaton.core.origin import Exposure
 from automaton.core.text import excerpt, printable
 from automaton.persona.change_log import mark
 
@@ -105,7 +106,7 @@ class Proposals:
             self._database.update("proposals", number, state=fate)
             self._core.audit.record("owner", act)
             self._core.notices.clear(f"proposal:{number}")
-            self._core.inbox.post(Reason.NEWS, f"Your owner {act}.")
+            self._core.inbox.post(Reason.NEWS, f"Your owner {act}.", exposure=Exposure.NONE)
 
     def _select(self, condition: str, *values: object) -> list[Proposal]:
         return [

@@ -12,6 +12,7 @@ from automaton.core.database import Row
 from automaton.core.errors import AutomatonError
 from automaton.core.inbox import Reason
 from automaton.core.notices import NoticeKind
+from automaton.core.origin import Exposure
 from automaton.core.text import excerpt, storable
 
 _MIGRATIONS = [
@@ -33,6 +34,7 @@ _MIGRATIONS = [
     ALTER TABLE approvals ADD COLUMN number_there INTEGER;
     CREATE INDEX approvals_by_descendant ON approvals (descendant, state);
     """,
+    "ALTER TABLE approvals ADD COLUMN job INTEGER;",
 ]
 _MOST_PENDING = 20
 
@@ -71,6 +73,7 @@ class Approval:
     descendant: str | None = None
     """Set on the root's copy of a descendant's request, which only that descendant carries out."""
     number_there: int | None = None
+    job: int | None = None
 
 
 class Approvals:
@@ -79,7 +82,13 @@ class Approvals:
         self._core = core
         self._database = core.database
 
-    def ask(self, tool: str, arguments: dict[str, Any], need: ApprovalNeededError) -> Approval:
+    def ask(
+        self,
+        tool: str,
+        arguments: dict[str, Any],
+        need: ApprovalNeededError,
+        job: int | None = None,
+    ) -> Approval:
         """Asking again for what already waits, or was just denied, does not trouble the owner."""
         with self._database.transaction():
             for earlier in self._own(Standing.PENDING, *_TO_CARRY_OUT, Standing.DENIED):
@@ -89,9 +98,8 @@ class Approvals:
                     return earlier
             if len(self._own(Standing.PENDING)) >= _MOST_PENDING:
                 raise AutomatonError(f"{_MOST_PENDING} requests already wait for your owner.")
-            return self._add(
-                tool, arguments, need.terms, storable(excerpt(need.action, 600)), need.reason
-            )
+            action = storable(excerpt(need.action, 600))
+            return self._add(tool, arguments, need.terms, action, need.reason, job)
 
     def mirror(self, descendant: str, name: str, pending: list[Approval]) -> None:
         """Make the root's copies match what waits in a descendant, whose expiry counts."""
@@ -141,7 +149,7 @@ class Approvals:
     def drop_requests_for(self, terms: dict[str, str]) -> None:
         for approval in self._own(Standing.PENDING, Standing.APPROVED):
             if terms.items() <= approval.terms.items():
-                self._move(approval, Standing.DONE, None)
+                self.withdraw(approval)
 
     def void_all(self, why: str) -> None:
         """Also the copies of descendants' requests. The agent, which waits, is told `why`."""
@@ -149,8 +157,17 @@ class Approvals:
         for approval in self.live(Standing.PENDING, *_TO_CARRY_OUT):
             self._move(approval, Standing.DONE, why)
 
-    def finish(self, approval: Approval, result: str) -> None:
-        self._move(approval, Standing.DONE, f"Your owner approved it. The result:\n{result}")
+    def of_job(self, job: int) -> list[Approval]:
+        """Those that wait for the owner, or to be carried out."""
+        return [each for each in self._own(Standing.PENDING, *_TO_CARRY_OUT) if each.job == job]
+
+    def withdraw(self, approval: Approval) -> None:
+        self._move(approval, Standing.DONE, None)
+
+    def finish(self, approval: Approval, result: str, exposure: Exposure) -> None:
+        """`result` has been screened, and `exposure` is what that found."""
+        news = f"Your owner approved it. The result:\n{result}"
+        self._move(approval, Standing.DONE, news, exposure)
 
     def expire(self) -> None:
         lapsed = "state IN ('pending', 'approved', 'under way') AND expires_at <= ?"
@@ -167,7 +184,13 @@ class Approvals:
         return [approval for approval in self.live(*states) if not approval.descendant]
 
     def _add(
-        self, tool: str, arguments: dict[str, Any], terms: dict[str, str], action: str, reason: str
+        self,
+        tool: str,
+        arguments: dict[str, Any],
+        terms: dict[str, str],
+        action: str,
+        reason: str,
+        job: int | None = None,
     ) -> Approval:
         number = self._database.insert(
             "approvals",
@@ -178,6 +201,7 @@ class Approvals:
             terms=json.dumps(terms),
             action=action,
             reason=reason,
+            job=job,
         )
         self._core.notices.tell(
             NoticeKind.APPROVAL,
@@ -191,11 +215,25 @@ class Approvals:
         """Time stands still for approvals while the agent is paused or stopped."""
         return self._core.switch.inactive_since or self._core.clock.now()
 
-    def _move(self, approval: Approval, state: Standing, news: str | None) -> None:
+    def _move(
+        self,
+        approval: Approval,
+        state: Standing,
+        news: str | None,
+        exposure: Exposure = Exposure.NONE,
+    ) -> None:
         self._database.update("approvals", approval.id, state=state)
         self._core.notices.clear(f"approval:{approval.id}")
         if news and not approval.descendant:
-            self._core.inbox.post(Reason.NEWS, f"Request {approval.id}: {approval.action}\n{news}")
+            job = self._core.jobs.get(approval.job)
+            self._core.inbox.post(
+                Reason.NEWS,
+                f"Request {approval.id}: {approval.action}\n{news}",
+                job=approval.job,
+                # The action is in the model's words or a seller's, whatever it had read.
+                exposure=max(exposure, Exposure.OUTSIDE),
+                held=bool(job and job.halted),
+            )
 
     def _select(self, condition: str, *values: object) -> list[Approval]:
         rows = self._database.rows(f"SELECT * FROM approvals WHERE {condition}", *values)
@@ -214,4 +252,5 @@ def _approval(row: Row) -> Approval:
         terms=json.loads(row["terms"]),
         descendant=row["descendant"],
         number_there=row["number_there"],
+        job=row["job"],
     )

@@ -9,6 +9,7 @@ import re
 from automaton.core.origin import Exposure, Origin
 from automaton.policy.engine import Action, AskOwner, Concern, Denial, Risk, Rule
 
+DISPATCHER = "use_tool"
 MOST_CALLS_PER_TURN = 10
 STRANGERS_CATEGORY = "computer"
 _FORK_BOMB = re.compile(r"(?<![\w:])([\w:]{1,30}) ?\(\) ?\{ ?\1 ?\| ?\1 ?&")
@@ -29,11 +30,11 @@ def _inside_the_workspace(action: Action) -> Denial | None:
     parts = posixpath.normpath(path).split("/")
     if parts[0] != ".." or parts[1:2] == ["workspace"]:
         return None
-    if parts[1:2] == ["self"] and action.risk is Risk.SAFE:
+    if parts[1:2] in (["self"], ["records"]) and action.risk is Risk.SAFE:
         return None
     return Denial(
         f"{path!r} is outside the workspace. Use a path inside it; ../self changes only through "
-        "its own tools."
+        "its own tools, and ../records never."
     )
 
 

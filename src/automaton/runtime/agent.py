@@ -8,9 +8,7 @@ from contextlib import aclosing, asynccontextmanager, suppress
 from typing import Any
 
 from automaton.core.base import Core
-from automaton.core.inbox import Reason
 from automaton.core.notices import NoticeKind
-from automaton.core.origin import Origin
 from automaton.heartbeat.beat import TICK_SECONDS
 from automaton.owner.wallet import open_bank
 from automaton.persona.change_log import Author
@@ -31,8 +29,14 @@ class Agent:
     """Make one only while holding the home's lock."""
 
     def __init__(
-        self, core: Core, passphrase: str | None = None, tools: Sequence[ExtensionTool] = ()
+        self,
+        core: Core,
+        passphrase: str | None = None,
+        tools: Sequence[ExtensionTool] = (),
+        *,
+        watched: bool = False,
     ) -> None:
+        """`watched`: the owner has the live view open, and so waits for the genesis."""
         self._core = core
         bank = open_bank(core, passphrase)
         bank.treasury.recover()
@@ -43,7 +47,7 @@ class Agent:
             bank.wallet.keyring.check(core.settings.network)
         self._parts = Parts(core, bank, tools)
         self._stirrings: list[asyncio.Event] = [self._parts.notifier.stirred]
-        self._be_born()
+        self._be_born(watched)
 
     async def settle(self) -> None:
         """Do all that is due now, then return."""
@@ -176,12 +180,12 @@ class Agent:
         else:
             core.notices.clear("settings")
 
-    def _be_born(self) -> None:
+    def _be_born(self, watched: bool) -> None:
         core = self._core
         with core.database.transaction():
             if core.database.recall("born_at") is None:
                 core.database.keep("born_at", core.clock.now())
-                # At moment zero, to come before whatever the owner has said since `init`.
-                core.inbox.post(Reason.GENESIS, "", due_at=0)
-                if message := core.settings.creator_message:
-                    core.inbox.post(Reason.MESSAGE, message, origin=Origin.OWNER, due_at=0)
+                settings = core.settings
+                core.jobs.submit_genesis(
+                    settings.genesis, settings.creator_message, hurried=watched
+                )

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 
-def run(core: Core, *, until_idle: bool, passphrase: str | None) -> None:
+def run(core: Core, *, until_idle: bool, passphrase: str | None, watched: bool = False) -> None:
     """Returns at a stop, at Ctrl-C or SIGTERM, or with `until_idle` when nothing is due."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt), core.process.claim() as doorbell:
@@ -29,7 +29,7 @@ def run(core: Core, *, until_idle: bool, passphrase: str | None) -> None:
         logging.getLogger("automaton").setLevel(core.settings.log_level.upper())
         funds = Funds(core)
         log.info("%s is %s with %s", core.settings.name, control, funds.balance())
-        asyncio.run(_serve(_assemble(core, passphrase), doorbell, until_idle))
+        asyncio.run(_serve(_assemble(core, passphrase, watched), doorbell, until_idle))
 
 
 def require_runnable(core: Core) -> Control:
@@ -41,14 +41,14 @@ def require_runnable(core: Core) -> Control:
     return control
 
 
-def _assemble(core: Core, passphrase: str | None) -> "Agent":
+def _assemble(core: Core, passphrase: str | None, watched: bool) -> "Agent":
     # The model libraries make a great many lasting objects; collecting among them only slows the
     # start, and every collection after it.
     gc.disable()
     load_sdks_on_demand()
     from automaton.runtime.agent import Agent
 
-    agent = Agent(core, passphrase)
+    agent = Agent(core, passphrase, watched=watched)
     gc.freeze()
     gc.enable()
     return agent

@@ -45,6 +45,7 @@ def _rules(core: Core) -> list[tuple[Forget, int]]:
         *(mind.forget_turns, mind.forget_wakes, mind.forget_messages, mind.forget_notices),
         _plain("approvals", "state IN ('denied', 'expired', 'done')", dated="expires_at"),
         _plain("tiers"),
+        _plain("jobs", "ending IS NOT NULL", dated="active_at"),
     )
     return [
         *((forget, kept.history_days) for forget in history),

@@ -11,13 +11,12 @@ from automaton.inference.metered import Inference
 from automaton.lineage.family_life import FamilyLife
 from automaton.memory.store import Memories
 from automaton.mind.agenda import Agenda
-from automaton.mind.aside import Aside
 from automaton.mind.commissions import Commissions
 from automaton.mind.delegation import DELEGATION_RULE, delegate_tool
 from automaton.mind.journal import Journal
-from automaton.mind.own_turns import OwnTurns
+from automaton.mind.loop import Loop
 from automaton.mind.reception import Reception
-from automaton.mind.turns import Turns
+from automaton.mind.side_work import Aside
 from automaton.mind.wakes import Mind
 from automaton.owner.alerts import alerts
 from automaton.owner.digest import daily_digest
@@ -65,9 +64,9 @@ class Parts:
         self.catalogue = catalogue
         rules = [*BASIC_RULES, DELEGATION_RULE, treasury_rule(treasury), hourly_changes(core)]
         self.executor = Executor(catalogue, rules)
-        turns = Turns(core, journal, inference, self.executor)
+        loop = Loop(core, journal, inference, self.executor)
         journal.end_interrupted_asides()
-        aside: Aside = Aside(journal, turns)
+        aside: Aside = Aside(core, journal, loop)
         worker = Commissions(core, lambda: self.facilities, inference, catalogue, aside)
         self.facilities: Facilities = Facilities(
             core=core,
@@ -83,8 +82,7 @@ class Parts:
         )
         self.approved = ApprovedActions(self.facilities, self.executor)
         self.agenda = Agenda(core, treasury.funds)
-        own_turns = OwnTurns(self.facilities, journal, self.agenda, catalogue, turns)
-        self.mind = Mind(core, treasury, journal, self.agenda, own_turns)
+        self.mind = Mind(self.facilities, journal, self.agenda, catalogue, loop)
         self.servers = Servers(core, shell)
         self.storefront = Storefront(core, bank, shell, worker, self.servers)
         self.notifier, self.metrics = Notifier(core), MetricsDoor(core)

@@ -11,6 +11,7 @@ import stat
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
+from itertools import accumulate
 from pathlib import Path
 
 from automaton.sandbox.command import MOST_OUTPUT_BYTES
@@ -18,7 +19,7 @@ from automaton.sandbox.confinement import SandboxError
 
 _FOLDER = os.O_RDONLY | os.O_DIRECTORY
 # Any saved output can be read back, even if every byte of it became a replacement character.
-_MOST_FILE_BYTES = 4 * MOST_OUTPUT_BYTES
+MOST_FILE_BYTES = 4 * MOST_OUTPUT_BYTES
 
 
 @dataclass(frozen=True)
@@ -36,10 +37,10 @@ class Folder:
                 facts = os.fstat(descriptor)
                 if not stat.S_ISREG(facts.st_mode):
                     raise SandboxError(f"{path} is not a regular file. Look at it with exec.")
-                if facts.st_size > _MOST_FILE_BYTES:
+                if facts.st_size > MOST_FILE_BYTES:
                     raise SandboxError(f"{path} has {facts.st_size:,} bytes. Read it with exec.")
                 with os.fdopen(descriptor, "rb", closefd=False) as file:
-                    return file.read(_MOST_FILE_BYTES)
+                    return file.read(MOST_FILE_BYTES)
             finally:
                 os.close(descriptor)
 
@@ -66,12 +67,14 @@ class Folder:
         with self._parent(path) as (parent, name):
             os.unlink(name, dir_fd=parent)
 
-    def keep_newest(self, folder: str, most: int) -> None:
+    def keep_newest(self, folder: str, most_files: int, most_bytes: int) -> None:
         with self._parent(f"{folder}/any") as (parent, _), os.scandir(parent) as listing:
             files = [entry for entry in listing if entry.is_file(follow_symlinks=False)]
-            files.sort(key=lambda entry: entry.stat(follow_symlinks=False).st_mtime_ns)
-            for entry in files[:-most]:
-                os.unlink(entry.name, dir_fd=parent)
+            files.sort(key=lambda entry: -entry.stat(follow_symlinks=False).st_mtime_ns)
+            totals = accumulate(entry.stat(follow_symlinks=False).st_size for entry in files)
+            for number, (entry, total) in enumerate(zip(files, totals, strict=True)):
+                if number >= most_files or total > most_bytes:
+                    os.unlink(entry.name, dir_fd=parent)
 
     def _absolute(self, path: str) -> Path:
         return Path(posixpath.normpath(self.root / path.removeprefix("~/")))

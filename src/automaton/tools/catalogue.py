@@ -8,7 +8,7 @@ from typing import Any
 from automaton.core.base import Core
 from automaton.core.errors import AutomatonError
 from automaton.persona.folder import SelfFolder
-from automaton.policy.rules import STRANGERS_CATEGORY
+from automaton.policy.rules import DISPATCHER, STRANGERS_CATEGORY
 from automaton.tools import (
     computer,
     family,
@@ -31,7 +31,6 @@ from automaton.tools.finding import finder
 from automaton.tools.source import Offer, ToolSource
 from automaton.tools.tool import Tool
 
-DISPATCHER = "use_tool"
 _DISPATCHER_SCHEMA = {
     "name": DISPATCHER,
     "description": "Call a tool from the catalogue. Leave out arguments to learn what it takes.",
@@ -79,7 +78,8 @@ class Catalogue:
         self._core = core
         self._sources = sources
         managers = (t for s in sources for t in s.managers(partial(self._holder, before=s)))
-        self._tools = {tool.name: tool for tool in (*tools, *managers, finder(self._everything))}
+        find_tools = finder(self._everything, lambda: self.built_in)
+        self._tools = {tool.name: tool for tool in (*tools, *managers, find_tools)}
 
     @property
     def built_in(self) -> list[Tool]:

@@ -1,5 +1,6 @@
 """The shell and the files."""
 
+import posixpath
 from typing import Annotated
 
 from pydantic import Field
@@ -10,6 +11,7 @@ from automaton.core.text import count
 from automaton.policy.engine import Risk
 from automaton.sandbox.files import Folder
 from automaton.tools.output import MOST_RESULT_CHARACTERS
+from automaton.tools.records import CONVERSATION_FILE
 from automaton.tools.tool import Context, Effect, Result, tool
 
 _PAGE_CHARACTERS = MOST_RESULT_CHARACTERS - 200
@@ -26,7 +28,7 @@ async def exec(
     """Run a shell command in the workspace (120 s by default). Returns its output, and the exit
     status unless 0."""
     done = await context.shell.run(command, timeout_seconds, secrets=secrets)
-    return Result(done.report or "[no output]", Effect.OBSERVED)
+    return Result(done.report or "[no output]", Effect.OBSERVED, failed=not done.succeeded)
 
 
 @tool("computer", Risk.SAFE, everyday=True)
@@ -34,16 +36,19 @@ async def read_file(
     context: Context, path: FilePath, from_line: Annotated[int, Field(ge=1)] = 1
 ) -> Result:
     """Read a text file. A long one comes in pages."""
-    own = Folder(context.core.home.self_folder)
-    absolute = str(context.workspace.root / path)
+    home, absolute = context.core.home, posixpath.normpath(context.workspace.root / path)
     hidden = context.origin is Origin.STRANGER or ".git" in absolute.lower().split("/")
-    if own.holds(absolute) and not hidden:
-        content = own.read(absolute)
-    else:
-        content = context.workspace.read(path)
+    read_only = [] if hidden else [Folder(home.self_folder), Folder(home.records)]
+    folder = next((each for each in read_only if each.holds(absolute)), None)
+    content = folder.read(absolute) if folder else context.workspace.read(path)
     if b"\0" in content:
         raise AutomatonError(f"{path} is binary ({len(content):,} bytes). Inspect it with exec.")
-    return Result(page_of(content.decode(errors="replace"), from_line), Effect.OBSERVED)
+    page = page_of(content.decode(errors="replace"), from_line)
+    if absolute == str(home.records / CONVERSATION_FILE):
+        # Only the owner's words stand unquoted there.
+        quoted = "\n".join(line for line in page.splitlines() if line.startswith(">"))
+        return Result(page, Effect.OBSERVED, quoted=quoted)
+    return Result(page, Effect.OBSERVED)
 
 
 @tool("computer", Risk.CAUTION, everyday=True)

@@ -17,9 +17,9 @@ from automaton.core.origin import Exposure, Origin
 from automaton.core.text import excerpt, storable
 from automaton.policy.approvals import ApprovalNeededError
 from automaton.policy.engine import Action, AskOwner, Concern, Denial, Rule, decide
-from automaton.policy.rules import not_for_strangers
-from automaton.tools.catalogue import DISPATCHER, Catalogue
-from automaton.tools.output import clipped
+from automaton.policy.rules import DISPATCHER, not_for_strangers
+from automaton.tools.catalogue import Catalogue
+from automaton.tools.output import STUB, clipped
 from automaton.tools.screening import screened
 from automaton.tools.tool import Context, Effect, Result, Tool
 from automaton.treasury.limits import OverLimitError
@@ -37,10 +37,15 @@ class Outcome:
     """Equal for calls that did, saw or were refused the same thing."""
     exposure: Exposure = Exposure.NONE
     once_saved: Callable[[], None] = lambda: None
+    failed: bool = False
 
     @property
     def refused(self) -> bool:
         return self.effect is Effect.REFUSED
+
+
+class _DeniedError(AutomatonError):
+    """A refusal that is all in our own words, and so is not screened."""
 
 
 class Executor:
@@ -51,6 +56,8 @@ class Executor:
     async def run(self, context: Context, name: str, arguments: str, position: int) -> Outcome:
         try:
             result = await self._dispatch(context, name, _parse(arguments), position)
+        except _DeniedError as error:
+            result = Result(f"Error: {error}", Effect.REFUSED, quoted="")
         except AutomatonError as error:
             result = Result(f"Error: {error}", Effect.REFUSED)
         except sqlite3.Error:
@@ -68,12 +75,13 @@ class Executor:
             clipped(text, context.workspace, _file_name(context, position)),
             f"the result of {excerpt(name, 40)}",
             # An error can quote a seller or a file.
-            outside=result.effect in (Effect.OBSERVED, Effect.REFUSED),
+            outside=result.effect in (Effect.OBSERVED, Effect.REFUSED) and result.quoted != "",
             sender=result.sender,
+            quoted=result.quoted,
         )
-        return Outcome(
-            text, result.effect, fingerprint, max(exposure, result.exposure), result.once_saved
-        )
+        failed = result.failed or result.effect is Effect.REFUSED
+        exposure = max(exposure, result.exposure)
+        return Outcome(text, result.effect, fingerprint, exposure, result.once_saved, failed)
 
     async def _dispatch(
         self, context: Context, name: str, given: dict[str, Any], position: int
@@ -87,7 +95,8 @@ class Executor:
             raise AutomatonError(f"{DISPATCHER} needs the name of a tool: {names}.")
         tool, inner = self._catalogue.find(str(given["name"])), given.get("arguments")
         if inner is None and tool.arguments.model_fields:
-            return Result(tool.usage, Effect.OBSERVED)
+            own = tool in self._catalogue.built_in
+            return Result(tool.usage, Effect.OBSERVED, quoted="" if own else None)
         inner = _parse(inner if isinstance(inner, str) else json.dumps(inner or {}))
         return await self._call(context, tool, inner, position)
 
@@ -110,7 +119,8 @@ class Executor:
             checked = tool.arguments(**{k: v for k, v in given.items() if v is not None})
         except ValidationError as error:
             record(f"deny ({Concern.VALIDATION}: {first_problem(error)})")
-            raise AutomatonError(f"{first_problem(error)} Usage: {tool.usage}") from None
+            refusal = _DeniedError if tool in self._catalogue.built_in else AutomatonError
+            raise refusal(f"{first_problem(error)} Usage: {tool.usage}") from None
         arguments = dict(iter(checked))  # Or a parameter named `keys` makes it pass for a mapping.
         action = Action(
             tool.name,
@@ -126,7 +136,7 @@ class Executor:
             match decide(action, self._rules):
                 case concern, Denial(reason):
                     record(f"deny ({concern}: {reason})")
-                    raise AutomatonError(reason)
+                    raise _DeniedError(reason)
                 case _, AskOwner(reason) if context.approval is None:
                     shown = json.dumps(given, ensure_ascii=False)
                     terms = {"call": hashlib.sha256(shown.encode()).hexdigest()[:32]}
@@ -135,13 +145,18 @@ class Executor:
             return await tool.function(context, **arguments)
         except OverLimitError as error:
             record(f"deny ({Concern.FINANCIAL}: {error})")
-            raise
+            raise _DeniedError(str(error)) from None
         except ApprovalNeededError as need:
-            request = context.approvals.ask(tool.name, given, need)
+            try:
+                request = context.approvals.ask(tool.name, given, need, context.job)
+            except AutomatonError as error:
+                raise _DeniedError(str(error)) from None
             record(f"ask the owner ({need.reason})")
             return Result(
                 f"{need} It waits as request {request.id}, and is carried out if approved. "
-                "You will be woken with the outcome; do not repeat it."
+                "You will be woken with the outcome; do not repeat it.",
+                Effect.CHANGED,
+                quoted="",
             )
 
 
@@ -159,13 +174,15 @@ def _file_name(context: Context, position: int) -> str:
 def _parse(arguments: str) -> dict[str, Any]:
     if len(arguments) > _MOST_ARGUMENT_CHARACTERS:
         raise AutomatonError(f"Arguments are limited to {_MOST_ARGUMENT_CHARACTERS:,} characters.")
+    if STUB.search(arguments):
+        raise _DeniedError(
+            "These arguments hold a stub, which only stands for text that left the conversation. "
+            "Read its file, and give the text itself."
+        )
     try:
         parsed = from_json(arguments.strip() or "{}")
     except ValueError as error:
-        raise AutomatonError(
-            f"The arguments are not valid JSON ({error}). If your reply was cut off at its "
-            "length limit, send less at a time."
-        ) from None
+        raise AutomatonError(f"The arguments are not valid JSON ({error}).") from None
     if not isinstance(parsed, dict):
         raise AutomatonError("The arguments must be a JSON object.")
     return parsed

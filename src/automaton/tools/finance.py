@@ -85,7 +85,8 @@ async def x402_fetch(
     headers = {"content-type": kind} if body else {}
     request = Request(method, url, body.encode(), headers, _FETCH_SECONDS)
     guard = Guard.for_dealings(context.core.settings)
-    fetched = await Purchases(context.core, context.bank).fetch(request, guard, context.approval)
+    purchases = Purchases(context.core, context.bank)
+    fetched = await purchases.fetch(request, guard, context.approval, context.job)
     if (payment := fetched.payment) is None:
         return Result(fetched.text or "[empty reply]", Effect.OBSERVED, seller_of(request))
     if not fetched.unfinished and (fetched.delivered or payment.state is State.SETTLED):

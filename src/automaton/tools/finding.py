@@ -15,7 +15,7 @@ _PAGE = 10
 _NAME_WEIGHT = 3
 
 
-def finder(every_tool: Callable[[], list[Tool]]) -> Tool:
+def finder(every_tool: Callable[[], list[Tool]], built_in: Callable[[], list[Tool]]) -> Tool:
     @tool("catalogue", Risk.SAFE)
     async def find_tools(
         context: Context,
@@ -26,9 +26,12 @@ def finder(every_tool: Callable[[], list[Tool]]) -> Tool:
         found = _ranked(every_tool(), query)
         shown, later = found[(page - 1) * _PAGE : page * _PAGE], found[page * _PAGE :]
         lines = [f"{each.name}: {excerpt(each.description, 160)}" for each in shown]
+        own = {each.name for each in built_in()}
+        added = [line for line, each in zip(lines, shown, strict=True) if each.name not in own]
         if later:
             lines.append(f"[{len(later)} more; continue with page={page + 1}]")
-        return Result("\n".join(lines) or "No tool matches. Try other words.", Effect.OBSERVED)
+        text = "\n".join(lines) or "No tool matches. Try other words."
+        return Result(text, Effect.OBSERVED, quoted="\n".join(added))
 
     return find_tools
 

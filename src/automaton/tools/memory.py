@@ -211,10 +211,11 @@ def _listed(memories: Sequence[Memory], otherwise: str, query: str = "") -> Resu
         else memory.line(_LONGEST_PROCEDURE)
         for memory in memories
     ]
+    tainted = "\n".join(line for line, m in zip(lines, memories, strict=True) if m.tainted)
     if any(memory.tainted for memory in memories[1:]):
         # A long result is clipped in the middle, which could part a text from its mark.
         lines.insert(0, f"[some of this was {OUTSIDE_MARK}]")
-    return Result("\n".join(lines) or otherwise)
+    return Result("\n".join(lines) or otherwise, quoted=tainted)
 
 
 TOOLS = (

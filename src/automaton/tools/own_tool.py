@@ -91,7 +91,8 @@ def load_own_tool(core: Core, name: str) -> OwnTool:
             f"[errors]\n{done.errors.decode(errors='replace')}" if done.errors else "",
             f"[ended: {done.cut_short}]" if done.cut_short else "",
         )
-        return Result("\n".join(filter(None, parts)) or "[no output]", Effect.OBSERVED)
+        report = "\n".join(filter(None, parts)) or "[no output]"
+        return Result(report, Effect.OBSERVED, failed=not done.succeeded)
 
     return OwnTool(
         function=run,

@@ -37,7 +37,7 @@ async def read_runtime_source(
         text = "\n".join(inside)
     else:
         raise AutomatonError(f'The runtime has no {path[:200]!r}. The path "." lists its files.')
-    return Result(page_of(text, from_line), Effect.OBSERVED)
+    return Result(page_of(text, from_line), Effect.OBSERVED, quoted="")
 
 
 @tool("self_mod", Risk.CAUTION)

@@ -14,7 +14,6 @@ from automaton.shop.services import Services
 from automaton.shop.snapshot import laid_out
 from automaton.shop.workshop import THINKING_SHARE, Commission, run_command
 from automaton.tools.tool import Context, Effect, Result, tool
-from automaton.treasury.tab import Tab
 
 
 @tool("shop", Risk.DANGEROUS)
@@ -61,16 +60,8 @@ async def try_service(
     if not service.instructions:
         result = await run_command(context.shell, service, files, request.encode())
         return Result(result.decode(errors="replace") or "[no output]", Effect.OBSERVED)
-    caller = context.tab
-    assert caller
-    budget = min(service.price.scaled(THINKING_SHARE), caller.room.left)
-    tab = Tab(caller.account, budget, aside=True)
-    try:
-        with laid_out(files) as folder:
-            commission = Commission(service.instructions, request, "", folder)
-            text = await context.worker.work(commission, tab)
-    finally:
-        caller.spent += tab.spent
+    with context.tab.share(service.price.scaled(THINKING_SHARE)) as tab, laid_out(files) as folder:
+        text = await context.worker.work(Commission(service.instructions, request, "", folder), tab)
     return Result(f"[it cost {tab.spent}]\n{text}", Effect.OBSERVED)
 
 

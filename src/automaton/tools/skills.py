@@ -56,7 +56,11 @@ async def use_skill(context: Context, name: str, page: Page = 1) -> Result:
     text = _page(skills.instructions(skill) or skill.header.description, page)
     bundled = _bundled(context, skill) if page == 1 else ""
     effect = Effect.OBSERVED if skill.path else Effect.NONE
-    return Result(f"Skill {skill.name}{skill.mark}{bundled}\n\n{text}", effect)
+    return Result(
+        f"Skill {skill.name}{skill.mark}{bundled}\n\n{text}",
+        effect,
+        quoted=None if skill.path else "",
+    )
 
 
 @tool("self_mod", Risk.CAUTION)

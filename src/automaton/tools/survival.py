@@ -5,7 +5,6 @@ from typing import Annotated
 from pydantic import Field
 
 from automaton.core.clock import DAY, minute
-from automaton.core.inbox import Reason
 from automaton.core.notices import NoticeKind
 from automaton.core.settings import MOST_MESSAGE_CHARACTERS
 from automaton.ledger.report import profit_and_loss
@@ -23,9 +22,10 @@ async def sleep(
     """End this wake. With no duration, sleep until something happens; with one, wake then and be
     shown the reason."""
     if duration_seconds is None:
-        context.core.inbox.withdraw(Reason.TIMER)
+        for owner_of_timer in (context.job, None):
+            context.core.inbox.clear_timer(owner_of_timer)
     else:
-        context.core.inbox.set_timer(max(duration_seconds, 1), reason)
+        context.core.inbox.set_timer(max(duration_seconds, 1), reason, context.job)
     return Result("Asleep.", Effect.SLEEP)
 
 

@@ -49,6 +49,10 @@ class Result:
     """Runs in the transaction that saves this result, so only if the model will see it."""
     exposure: Exposure = Exposure.NONE
     """What a conversation behind this result has read."""
+    quoted: str | None = None
+    """The part of the text that is neither ours nor the owner's. None: any of it may be."""
+    failed: bool = False
+    """For a command that ran, and did not succeed."""
 
 
 @dataclass(frozen=True)
@@ -72,14 +76,19 @@ class Context(Facilities):
     """The facilities, and the turn that is using them."""
 
     origin: Origin
-    wake: int
-    turn: int
+    tab: Tab
+    """What the calling conversation may spend on thinking."""
+    wake: int = 0
+    turn: int = 0
+    """Both are zero outside a conversation."""
     exposure: Exposure = Exposure.NONE
     delegated: bool = False
     approval: Approval | None = None
     """Set when the runtime carries out a call that the owner approved."""
-    tab: Tab | None = None
-    """What the calling wake may spend on thinking. None in an approved action."""
+
+    @property
+    def job(self) -> int | None:
+        return self.tab.job
 
     @property
     def tainted(self) -> bool:

@@ -152,6 +152,17 @@ class Funds:
         """Counting what is held."""
         return self.books.net(account, since=since) + self.holds.meant_for(account)
 
+    def job_cost(self, job: int) -> Usd:
+        """Add up its thinking and purchases, without what is only held."""
+        return sum(self.books.spent_on(job).values(), ZERO)
+
+    def job_room(self, job_id: int | None) -> Usd | None:
+        """What is left of its budget, after holds. None where there is no job."""
+        if (job := self._core.jobs.get(job_id)) is None:
+            return None
+        held = sum((hold.amount for hold in self.holds.open() if hold.job == job.id), ZERO)
+        return job.left(self._core.settings.pace, self.job_cost(job.id) + held)
+
     def deposited(self, since: float) -> Usd:
         """Into the purses that count."""
         sources = [accounts.GRANTS] if self.allowance_counts else []

@@ -64,6 +64,7 @@ class Treasury:
                 credit=accounts.ALLOWANCE,
                 memo=spend.memo,
                 estimate=estimate,
+                job=spend.job,
             )
 
     def hold_credits(self, spend: Spend, *, estimate: Usd | None = None) -> Hold:
@@ -83,6 +84,7 @@ class Treasury:
                 credit=funds.credits,
                 memo=spend.memo,
                 estimate=estimate,
+                job=spend.job,
             )
 
     def authorize(
@@ -126,7 +128,11 @@ class Treasury:
                 nonce=f"0x{secrets.token_hex(32)}",
             )
             hold = self.funds.holds.place(
-                spend.amount, debit=spend.account, credit=self.funds.wallet, memo=spend.memo
+                spend.amount,
+                debit=spend.account,
+                credit=self.funds.wallet,
+                memo=spend.memo,
+                job=spend.job,
             )
             signature = signer.sign_authorization(authorization)
             payment = self.payments.add(

@@ -36,6 +36,7 @@ class Limit(StrEnum):
 
     BALANCE = "balance"
     WAKE = "pace.max_per_wake"
+    JOB = "the job's budget"
     PACE = "pace.daily_share"
     STRANGERS = "pace.strangers_daily"
     INFERENCE_DAILY = "treasury.max_inference_daily"
@@ -145,6 +146,12 @@ RULES = (
     Rule(Limit.BALANCE, _THOUGHT, "the balance, less holds", lambda s: s.funds.for_thinking()),
     Rule(Limit.INFERENCE_DAILY, _THOUGHT, "all thinking in 24 hours", _inference_daily),
     Rule(Limit.PACE, _THOUGHT, "unasked thinking in 24 hours", _pace),
+    Rule(
+        Limit.JOB,
+        _THOUGHT + _PURCHASE,
+        "one job's thinking, subtasks and purchases",
+        lambda s: s.funds.job_room(s.spend.job),
+    ),
     Rule(
         Limit.FREE,
         (Kind.TOP_UP,),

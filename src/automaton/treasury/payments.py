@@ -96,6 +96,8 @@ class Spend:
     """By the owner, who need not be asked again."""
     by_descendant: bool = False
     """The root judges it by the caps that cover the family, and by no other limit."""
+    job: int | None = None
+    """For a thought or a purchase: the job whose cost and budget it counts toward."""
 
     @property
     def leaves_the_family(self) -> bool:

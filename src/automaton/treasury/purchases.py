@@ -54,7 +54,9 @@ class Purchases:
         self._bank = bank
         self._payments = bank.treasury.payments
 
-    async def fetch(self, request: Request, guard: Guard, approval: Approval | None) -> Fetched:
+    async def fetch(
+        self, request: Request, guard: Guard, approval: Approval | None, job: int | None
+    ) -> Fetched:
         if earlier := await self._earlier(request, approval):
             fetched, refused = await self._collect(request, guard, earlier)
             # Only a seller that took the money and now demands more is a case for the owner.
@@ -74,6 +76,7 @@ class Purchases:
             intent=intent_of(request),
             seller=seller_of(request),
             approval=approval.id if approval else None,
+            job=job,
         )
         if approval:
             require_same_terms(approval, offer, connection.network.name)

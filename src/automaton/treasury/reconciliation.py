@@ -8,6 +8,7 @@ from automaton.core.base import Core
 from automaton.core.inbox import Reason
 from automaton.core.money import ZERO, Usd
 from automaton.core.notices import NoticeKind
+from automaton.core.origin import Exposure
 from automaton.ledger import accounts
 from automaton.treasury.gate import Treasury
 from automaton.treasury.payments import Kind, Payment, State
@@ -125,7 +126,9 @@ class Reconciler:
         """A tool that reports the outcome itself withdraws this."""
         if payment.kind is Kind.TRANSFER:
             transfer = f"Your transfer of {payment.amount} to {payment.authorization.payee}"
-            self._core.inbox.post(Reason.NEWS, f"{transfer} {outcome}", slot=payment.news_slot)
+            self._core.inbox.post(
+                Reason.NEWS, f"{transfer} {outcome}", slot=payment.news_slot, exposure=Exposure.NONE
+            )
 
     def _deposit(self, network: str, amount: Usd, origin: str) -> None:
         self._funds.books.enter(

@@ -10,6 +10,7 @@ from automaton.core.control import Control
 from automaton.core.inbox import Reason
 from automaton.core.money import ZERO, Usd
 from automaton.core.notices import NoticeKind
+from automaton.core.origin import Exposure
 from automaton.ledger import accounts
 from automaton.treasury.funds import Funds
 from automaton.treasury.tiers import Tier
@@ -92,4 +93,9 @@ class Survival:
         elif before is Tier.DEAD:
             core.notices.clear("death")
             core.notices.tell(NoticeKind.REVIVAL, f"{core.settings.name} revived with {balance}.")
-            core.inbox.post(Reason.NEWS, "You died in debt. New money revived you.", slot="revival")
+            core.inbox.post(
+                Reason.NEWS,
+                "You died in debt. New money revived you.",
+                slot="revival",
+                exposure=Exposure.NONE,
+            )

@@ -62,7 +62,14 @@ class Packer:
 
     def _other_parts(self, home: Home) -> Iterator[Path]:
         yield home.settings
-        apart = (home.database, home.private / "lock", home.self_lock, home.family_folder)
+        yield home.records
+        apart = (
+            home.database,
+            home.private / "lock",
+            home.self_lock,
+            home.family_folder,
+            home.draft,
+        )
         for path in sorted(home.private.iterdir()):
             if path == home.keys:
                 yield from sorted(path.iterdir())

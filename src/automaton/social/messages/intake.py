@@ -143,7 +143,7 @@ class Intake:
         inbox = self._core.inbox
         if piece.origin is Origin.OWNER:
             Setbacks(self._core).allow_retry()
-            return inbox.post(Reason.MESSAGE, text, origin=Origin.OWNER)
+            return self._core.jobs.submit(text)
         heading = f"Message {piece.id} from {piece.peer}"
         if piece.origin is Origin.KIN:
             return inbox.post(Reason.MESSAGE, f"{heading}:\n{text}", origin=Origin.KIN)

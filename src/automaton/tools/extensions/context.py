@@ -14,8 +14,6 @@ from automaton.inference.faults import Setbacks
 from automaton.sandbox.command import Completed
 from automaton.tools.extensions.store import Store, query_store
 from automaton.tools.tool import Context
-from automaton.treasury.limits import Cause
-from automaton.treasury.tab import Tab
 from automaton.treasury.tiers import Tier
 from automaton.wallet.keys import Keyring
 
@@ -101,7 +99,6 @@ class ToolContext:
         self._inner = inner
         self._inference = inference
         self._call = call
-        self._tab = inner.tab or Tab(Cause.SELF.account, core.settings.pace.max_per_wake)
         # A tab counts only what has been paid, so calls at once could overrun it together.
         self._one_question = asyncio.Lock()
         self.settings = core.settings.model_copy(deep=True)
@@ -143,7 +140,7 @@ class ToolContext:
 
     async def _ask(self, prompt: str, instructions: str, cheap: bool) -> str:
         # Slow to load, and a module that only defines tools needs neither.
-        from automaton.inference.conversation import Conversation
+        from automaton.inference.conversation import Request
         from automaton.inference.metered import ModelUnavailableError
 
         if not prompt.strip():
@@ -151,10 +148,10 @@ class ToolContext:
         async with self._one_question:
             if (tier := self._inner.treasury.funds.tier()) is Tier.DEAD:
                 raise AutomatonError("The agent is dead.")
-            request = Conversation(instructions, []).ask([], prompt)
+            request = Request.asking(instructions, prompt)
             tier = tier.at_most(Tier.LOW_COMPUTE) if cheap else tier
             try:
-                reply = await self._inference.think(request, tier, self._tab)
+                reply = await self._inference.think(request, tier, self._inner.tab)
             except ModelUnavailableError as error:
                 if error.rejected:
                     # The fault is this prompt's, and must not keep the agent from thinking.

@@ -1,0 +1,7 @@
+from enum import StrEnum
+
+
+class Stop(StrEnum):
+    DONE = "done"
+    CUT = "cut"
+    REFUSED = "refused"
