@@ -257,13 +257,13 @@ def test_a_facilitators_false_yes_is_never_revenue(seller, buyer, facilitator):
 
 def test_a_result_that_nobody_collected_is_refunded_even_while_paused(seller, buyer, facilitator):
     header = signed(seller, buyer)["payment-signature"]
-    seller.do("pause")
 
     line = socket.create_connection(("127.0.0.1", int(seller.shop.rpartition(":")[2])))
     head = f"POST /services/shout HTTP/1.1\r\nhost: x\r\npayment-signature: {header}\r\n\r\n"
     line.sendall(head.encode())
     on_settle(facilitator, lambda forward: line.close() or forward())
     seller.during(wait_until, lambda: buyer.balance < 10)
+    seller.do("pause")
     assert (revenue(seller), buyer.balance) == (0, 10 - PRICE)
     assert "holds nothing" in seller.attempt("withdraw", "--to", new_address(), "--yes").err
     for _ in range(2):

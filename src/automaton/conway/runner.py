@@ -12,6 +12,7 @@ import signal
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import suppress
@@ -25,6 +26,9 @@ MOST_OUTPUT_BYTES = 2 * 2**20
 LEFT_OUT = {".git", ".cache", ".local", ".npm", ".venv", "__pycache__", "node_modules"}
 _MOST_MIRRORED_BYTES = 64 * 2**20
 _SET_CHILD_SUBREAPER = 36
+INTERRUPTED = "it was interrupted"
+# Set by SIGTERM. An exception could strike while the command starts, and leave it running.
+_interrupted = threading.Event()
 
 
 def mirrored(root: Path) -> Iterator[str]:
@@ -65,7 +69,7 @@ def work(job: dict[str, Any]) -> dict[str, Any]:
             (home / name).write_bytes(base64.b64decode(content))
     # Or an emptied sandbox would look as if the command had deleted everything.
     missing = [name for name, known in job["digests"].items() if _needed(home, name, known)]
-    if missing or job["command"] is None:
+    if missing or job["command"] is None or _interrupted.is_set():
         return {"missing": missing}
     return _run(job, home / "workspace") | _changes(home, job["digests"])
 
@@ -79,7 +83,6 @@ def _needed(home: Path, name: str, known: str) -> bool:
 def _run(job: dict[str, Any], workspace: Path) -> dict[str, Any]:
     # Orphans become ours, so that none outlives the command.
     ctypes.CDLL(None).prctl(_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
     search = (
         f"{os.environ.get('PATH', os.defpath)}:{workspace}/.local/bin:{workspace}/node_modules/.bin"
     )
@@ -120,6 +123,8 @@ def _watch(process: "subprocess.Popen[bytes]", seconds: float, *printed: IO[byte
             return f"it printed more than {MOST_OUTPUT_BYTES // 2**20} MB"
         if process.returncode is not None:
             return None
+        if _interrupted.is_set():
+            return INTERRUPTED
         if time.monotonic() > deadline:
             return f"it ran for its {seconds:g} seconds"
 
@@ -155,10 +160,13 @@ def _changes(home: Path, digests: dict[str, str]) -> dict[str, Any]:
 
 
 def main(order: Path) -> None:
-    job, mark = json.loads(order.read_bytes()), order.with_suffix(".pid")
-    order.unlink()
+    signal.signal(signal.SIGTERM, lambda *_: _interrupted.set())
+    # Before the order is read: an interruption removes the order, and then looks for this.
+    mark = order.with_suffix(".pid")
     mark.write_text(str(os.getpid()))
     try:
+        job = json.loads(order.read_bytes())
+        order.unlink(missing_ok=True)
         json.dump(work(job), sys.stdout)
     finally:
         mark.unlink()

@@ -21,6 +21,7 @@ from automaton.core.errors import AutomatonError
 from automaton.core.text import excerpt
 from automaton.sandbox.command import Completed
 from automaton.sandbox.confinement import SandboxError
+from automaton.sandbox.halting import Halt, HaltedError
 
 _DESCRIPTION = """\
 Commands run in a Conway sandbox (Ubuntu, with the internet), each in a fresh shell in a copy of \
@@ -28,12 +29,15 @@ the workspace. No process outlives its command. Files over 2 MB, .git and instal
 there, where only exec sees them."""
 _OVERHEAD_SECONDS = 60
 _STOP_SECONDS = 4
+_WATCH_SECONDS = 0.2
+_RETRY_SECONDS = 1
 
 
 class _Report(Wire):
     missing: list[str] = Field([])
     exit_status: int | None = None
     cut_short: str | None = None
+    halted: bool = False
     output: Base64Bytes = b""
     errors: Base64Bytes = b""
     written: dict[str, Base64Bytes] = Field({}, max_length=runner.MOST_FILES)
@@ -44,6 +48,7 @@ class ConwayShell:
     def __init__(self, core: Core, client: Client) -> None:
         self._core = core
         self._client = client
+        self._halt = Halt(core.switch)
         self._runner = resources.files(__package__).joinpath("runner.py").read_text("utf-8")
         # Two commands at once would each undo the other's files.
         self._one_at_a_time = asyncio.Lock()
@@ -77,7 +82,9 @@ class ConwayShell:
                     f"Nothing ran, since these cannot be put in the sandbox: {names}"
                 )
             mirror.take_in(report.written, report.deleted)
-        return Completed(report.exit_status, report.output, report.errors, report.cut_short)
+        return Completed(
+            report.exit_status, report.output, report.errors, report.cut_short, halted=report.halted
+        )
 
     async def _deliver(
         self, sandbox: str, mirror: Mirror, names: list[str], order: dict[str, Any]
@@ -92,15 +99,49 @@ class ConwayShell:
         )
 
     async def _send(self, sandbox: str, job: dict[str, Any]) -> _Report:
-        stem, sent = f"/tmp/automaton-{token_hex(8)}", False
+        """Has the runner do one job, and interrupts it at a pause or a cancellation."""
+        self._halt.require_active()
+        stem = f"/tmp/automaton-{token_hex(8)}"
+        running = asyncio.create_task(self._carry_out(sandbox, stem, job))
+        try:
+            reason = await self._watch(running, sandbox, stem)
+        except asyncio.CancelledError:
+            running.cancel()
+            await asyncio.gather(running, self._interrupt(sandbox, stem), return_exceptions=True)
+            raise
+        try:
+            report = running.result()
+        except SandboxError as error:
+            if reason and not isinstance(error, HaltedError):
+                raise HaltedError(f"{reason.capitalize()}. {error}") from None
+            raise
+        if reason and report.exit_status is None:
+            raise HaltedError(f"Nothing ran, because {reason}.")
+        halted = reason is not None and report.cut_short == runner.INTERRUPTED
+        cut_short = reason if halted else report.cut_short
+        return report.model_copy(update={"halted": halted, "cut_short": cut_short})
+
+    async def _watch(self, running: asyncio.Task[_Report], sandbox: str, stem: str) -> str | None:
+        """Waits for the runner's report. Returns why the runner was interrupted, if it was."""
+        reason = None
+        while not running.done():
+            if halt := self._halt.reason:
+                reason = halt
+                await self._interrupt(sandbox, stem)
+            # An interruption can be lost, so it is repeated until the report comes.
+            await asyncio.wait([running], timeout=_RETRY_SECONDS if halt else _WATCH_SECONDS)
+        return reason
+
+    async def _carry_out(self, sandbox: str, stem: str, job: dict[str, Any]) -> _Report:
+        sent = False
         # The runner comes each time, so that a command cannot leave a broken one behind.
         start = f"python3 -I -c {shlex.quote(self._runner)} {stem}.json"
         try:
             await self._client.write_file(sandbox, f"{stem}.json", json.dumps(job))
+            self._halt.require_active()
             sent = True
             ran = await self._client.exec(sandbox, start, job.get("seconds", 0) + _OVERHEAD_SECONDS)
-        except asyncio.CancelledError:
-            await self._interrupt(sandbox, stem)
+        except HaltedError:
             raise
         except AutomatonError as error:
             doubt = "may have run" if sent and not certainly_undone(error) else "did not run"
@@ -114,7 +155,7 @@ class ConwayShell:
             ) from None
 
     async def _interrupt(self, sandbox: str, stem: str) -> None:
-        """At a stop. If this fails too, the runner still ends the command on time."""
+        """Ends the runner's command, or keeps it from starting. Its time limit holds regardless."""
         command = f'rm -f {stem}.json; kill "$(cat {stem}.pid)"'
         with suppress(AutomatonError):
             await self._client.exec(sandbox, command, _STOP_SECONDS)

@@ -11,6 +11,7 @@ from automaton.core.clock import DAY, MINUTE
 from automaton.core.errors import AutomatonError
 from automaton.core.notices import NoticeKind
 from automaton.heartbeat.schedules import Schedule, Schedules
+from automaton.sandbox.halting import HaltedError
 from automaton.treasury.survival import Survival
 from automaton.treasury.tiers import Tier
 
@@ -62,6 +63,8 @@ class Heartbeat:
                 result = await task.run(schedule)
         except sqlite3.Error:
             raise
+        except HaltedError:
+            self._schedules.release(schedule)
         except Exception as error:
             cause = str(error) if isinstance(error, AutomatonError) else repr(error)
             log.warning("schedule %s failed: %s", schedule.name, cause)

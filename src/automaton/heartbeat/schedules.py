@@ -93,6 +93,10 @@ class Schedules:
         )
         return self._database.run(sql, now + seconds, schedule.id, now).rowcount > 0
 
+    def release(self, schedule: Schedule) -> None:
+        """Gives back a schedule whose run does not count. It stays due."""
+        self._database.update("schedules", schedule.id, leased_until=0)
+
     def succeeded(self, schedule: Schedule, result: str | None, *, least_gap: float) -> None:
         """Runs that were missed are not made up."""
         if schedule.cron is None and not schedule.failures and result == schedule.last_result:

@@ -8,6 +8,7 @@ from automaton.core.notices import NoticeKind
 from automaton.heartbeat.beat import Task
 from automaton.heartbeat.schedules import Schedule
 from automaton.sandbox.confinement import SandboxError
+from automaton.sandbox.halting import HaltedError
 from automaton.sandbox.shell import Shell
 from automaton.treasury.bank import Bank
 from automaton.treasury.funds import Funds
@@ -64,7 +65,8 @@ async def observe(shell: Shell, command: str) -> tuple[str, str]:
     """The start of what a watcher's command prints, and a digest of all of it."""
     result = await shell.run(command, _WATCHER_SECONDS)
     if result.cut_short:
-        raise SandboxError(f"The command was ended: {result.cut_short}.")
+        error = HaltedError if result.halted else SandboxError
+        raise error(f"The command was ended: {result.cut_short}.")
     text = f"[exit {result.exit_status}] {result.text}" if result.exit_status else result.text
     return text[:_MOST_SHOWN_CHARACTERS], hashlib.sha256(text.encode()).hexdigest()
 

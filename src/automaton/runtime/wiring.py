@@ -55,7 +55,7 @@ class Parts:
         passphrase = bank.wallet.keyring.passphrase_in_use
         self.family = FamilyLife(core, bank, lambda root: hosts_of(root, passphrase))
         conway = ConwayPlug(core, bank)
-        treasury, shell = bank.treasury, Shell(core, conway.shell)
+        treasury, shell = bank.treasury, Shell(core, conway.shell, halts=True)
         self.journal = journal = Journal(core.database, core.clock)
         inference = Inference(core, bank, conway.reseller)
         self.mcp = McpServers(core, shell)

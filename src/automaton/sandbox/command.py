@@ -16,9 +16,11 @@ class Completed:
     """Standard output and, unless the command was given input, standard error, as written."""
     errors: bytes
     cut_short: str | None
-    """The limit that ended the command, if one did."""
+    """What ended the command early, if anything did: a limit, or the owner's switch."""
     refusals: tuple[str, ...] = ()
     """Why the proxy turned requests down, if it did."""
+    halted: bool = False
+    """Whether it was the owner's switch that cut it short."""
 
     @property
     def text(self) -> str:

@@ -17,6 +17,7 @@ from automaton.sandbox.confinement import (
     Wrapped,
 )
 from automaton.sandbox.environment import prepare_environment, prologue
+from automaton.sandbox.halting import Halt
 from automaton.sandbox.link import Link
 from automaton.sandbox.proxy import Proxy
 from automaton.sandbox.supervisor import Supervisor, signal_group
@@ -37,8 +38,11 @@ async def run_confined(
     given: bytes | None = None,
     resident: Resident | None = None,
     peer: Peer | None = None,
+    *,
+    halt: Halt,
 ) -> Completed:
     """With `given` or a `peer` at its standard input, it is a filter, whose errors are apart."""
+    halt.require_active()
     if "\0" in command or len(command.encode()) > _MOST_COMMAND_BYTES:
         raise SandboxError(
             f"A command is at most {_MOST_COMMAND_BYTES:,} bytes, with no NUL. Use a script file."
@@ -61,7 +65,7 @@ async def run_confined(
                 resident.linked(link)
         wrapped = backend.wrap(program, confinement, scratch, link)
         process = await _start(wrapped, confinement, environment, link, filters=filters)
-        supervisor = Supervisor(process, confinement, scratch, proxy, resident, peer)
+        supervisor = Supervisor(process, confinement, scratch, proxy, resident, peer, halt)
         return await supervisor.see_out(given or b"", timeout_seconds)
 
 

@@ -19,6 +19,7 @@ from automaton.core.text import excerpt
 from automaton.sandbox.bubblewrap import Bubblewrap
 from automaton.sandbox.command import Completed, Peer, Resident
 from automaton.sandbox.confinement import Backend, Confinement, SandboxError
+from automaton.sandbox.halting import Halt
 from automaton.sandbox.landlock import Sandlock
 from automaton.sandbox.launch import run_confined
 from automaton.sandbox.seatbelt import Seatbelt
@@ -36,7 +37,10 @@ _PROBE_SECONDS = 20
 
 
 class RemoteShell(Protocol):
-    """Runs commands on another machine, which has a copy of the workspace."""
+    """Runs commands on another machine, which has a copy of the workspace.
+
+    Only the agent has one, so it always obeys the owner's switch.
+    """
 
     def describe(self) -> str:
         """For the prompt. Raises if no command can run."""
@@ -45,9 +49,15 @@ class RemoteShell(Protocol):
 
 
 class Shell:
-    def __init__(self, core: Core, remote: Callable[[], RemoteShell] | None = None) -> None:
-        """The remote shell is asked for only while the settings name it."""
+    def __init__(
+        self, core: Core, remote: Callable[[], RemoteShell] | None = None, *, halts: bool = False
+    ) -> None:
+        """Makes the agent's shell if it `halts` at a pause, and otherwise one for the owner.
+
+        The remote shell is asked for only while the settings name it.
+        """
         self._core = core
+        self._halt = Halt(core.switch if halts else None)
         self._remote_on_demand = remote
         self._proven: dict[str, Backend] = {}
         self._apart: Path | None = None
@@ -79,7 +89,9 @@ class Shell:
             return without_secrets(await remote.run(command, timeout_seconds, given), stored)
         backend = await self.backend()
         confinement = self._connected(self._lent(stored, secrets, service))
-        done = await run_confined(backend, confinement, command, timeout_seconds, given)
+        done = await run_confined(
+            backend, confinement, command, timeout_seconds, given, halt=self._halt
+        )
         return without_secrets(done, stored)
 
     async def converse(
@@ -91,13 +103,17 @@ class Shell:
         usual = self._connected(self._lent(stored, secrets, None))
         read_only = (*usual.read_only, *checked_folders(self._core.home, shown))
         confinement = replace(usual, read_only=read_only)
-        done = await run_confined(backend, confinement, command, math.inf, peer=peer)
+        done = await run_confined(
+            backend, confinement, command, math.inf, peer=peer, halt=self._halt
+        )
         return without_secrets(done, stored)
 
     async def serve(self, command: str, resident: Resident) -> Completed:
         """Run a server, with no limit on its time."""
         backend = await self.backend_for_servers()
-        return await run_confined(backend, self._connected([]), command, math.inf, None, resident)
+        return await run_confined(
+            backend, self._connected([]), command, math.inf, None, resident, halt=self._halt
+        )
 
     async def backend_for_servers(self) -> Backend:
         if Guard.of(self._core.settings.sandbox.network).closed:
@@ -147,7 +163,10 @@ class Shell:
             print(song, file=canary, flush=True)
             mode, path = Path(canary.name).stat().st_mode, shlex.quote(canary.name)
             command = f"cat {path}; chmod 666 {path}; echo probe-$((6 * 7))"
-            result = await run_confined(backend, self._confinement(), command, _PROBE_SECONDS)
+            # Never halted, or a pause would read as a broken sandbox.
+            result = await run_confined(
+                backend, self._confinement(), command, _PROBE_SECONDS, halt=Halt()
+            )
             if song in result.text or Path(canary.name).stat().st_mode != mode:
                 raise SandboxError("it let a command reach the agent's private folder")
             if "probe-42" not in result.text:

@@ -1,4 +1,4 @@
-"""Sees a started command out, within limits of time, memory, output and disk."""
+"""Sees a started command out, within its limits and for as long as the owner lets it run."""
 
 import asyncio
 import os
@@ -12,6 +12,7 @@ from automaton.sandbox.confinement import (
     MOST_PROCESSES,
     Confinement,
 )
+from automaton.sandbox.halting import Halt
 from automaton.sandbox.proxy import Proxy
 
 _DISK_RESERVE_BYTES = 256 * 2**20
@@ -35,17 +36,20 @@ class Supervisor:
         proxy: Proxy | None,
         resident: Resident | None,
         peer: Peer | None,
+        halt: Halt,
     ) -> None:
         self._process = process
         self._proxy = proxy
         self._resident = resident
         self._peer = peer
+        self._halt = halt
         self._memory_mb = confinement.memory_mb
         self._free_at_start = {
             folder: shutil.disk_usage(folder).free for folder in (confinement.workspace, scratch)
         }
         self._output, self._errors = bytearray(), bytearray()
         self._cut_short: str | None = None
+        self._halted = False
 
     async def see_out(self, given: bytes, timeout_seconds: float) -> Completed:
         loop = asyncio.get_running_loop()
@@ -55,7 +59,7 @@ class Supervisor:
         try:
             while not self._cut_short:
                 await asyncio.wait([finished], timeout=pause)
-                if finished.done():
+                if finished.done() or self._heed_halt():
                     break
                 if loop.time() >= deadline:
                     self._cut_short = f"it ran for its {timeout_seconds:g} seconds"
@@ -73,8 +77,19 @@ class Supervisor:
         self._output.clear()
         refusals = tuple(self._proxy.refusals) if self._proxy else ()
         return Completed(
-            -1 if status is None else status, output, errors, self._cut_short, refusals
+            -1 if status is None else status,
+            output,
+            errors,
+            self._cut_short,
+            refusals,
+            self._halted,
         )
+
+    def _heed_halt(self) -> bool:
+        """Marks the command as cut short if the owner's switch says so."""
+        if reason := self._halt.reason:
+            self._cut_short, self._halted = reason, True
+        return self._halted
 
     async def _collect(self, given: bytes) -> None:
         process = self._process
@@ -91,7 +106,10 @@ class Supervisor:
         assert stdin and stdout
         try:
             said = (await stdout.readuntil(b"\0"))[:-1]
-            if not stdin.is_closing():
+            # A pause may have come while the sandbox was set up. Without its line it runs nothing.
+            if self._heed_halt():
+                stdin.close()
+            elif not stdin.is_closing():
                 stdin.write(b"\n" + given)
         except asyncio.IncompleteReadError as failure:
             said = failure.partial
