@@ -15,6 +15,7 @@ _NAT64 = ipaddress.ip_network("64:ff9b::/96")
 _GLOBAL_UNICAST = ipaddress.ip_network("2000::/3")
 # Some Python releases call these global. Clouds serve a machine's own credentials there.
 _INTERNAL = (ipaddress.ip_network("192.0.0.0/24"), ipaddress.ip_network("168.63.129.16/32"))
+_ONLY_THE_PROXY_KNOWS = " If only the owner's proxy can, the owner must list it in sandbox.network."
 
 
 class HostRefusedError(AutomatonError):
@@ -70,8 +71,12 @@ class Guard:
         """Never allows what this guard refuses."""
         return replace(self, only={h for h in hosts if self.only is None or h in self.only})
 
-    async def resolve(self, host: str, port: int) -> list[str]:
-        """The addresses to connect to. Looking the name up again could give other ones."""
+    async def resolve(self, host: str, port: int, *, proxied: bool = False) -> list[str]:
+        """Returns the addresses to connect to. Looking the name up again could give other ones.
+
+        A listed host may have any address, so on a `proxied` way its name is left to the proxy.
+        No other name is, since the proxy's answer could be a private address that nobody checked.
+        """
         import asyncio  # Settings import this module, and `status` has no time to spare.
 
         host = canonical_host(host)
@@ -81,12 +86,15 @@ class Guard:
         if self.only is not None and host not in self.only:
             allowed = ", ".join(sorted(self.only)) or "no host"
             raise HostRefusedError(f"With these secrets a command may reach {allowed}, not {host}.")
+        if listed and proxied:
+            return [host]
         try:
             found = await asyncio.get_running_loop().getaddrinfo(
                 host, port, type=socket.SOCK_STREAM
             )
         except (OSError, UnicodeError):
-            raise HostRefusedError(f"The name {host} cannot be resolved.") from None
+            advice = _ONLY_THE_PROXY_KNOWS if proxied else ""
+            raise HostRefusedError(f"The name {host} cannot be resolved.{advice}") from None
         addresses = list(dict.fromkeys(str(entry[4][0]) for entry in found))
         if not listed and not all(map(is_public, addresses)):
             raise HostRefusedError(

@@ -4,13 +4,13 @@ import asyncio
 from collections.abc import Mapping
 from contextlib import aclosing
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from pydantic_core import to_json
 
 from automaton.core.address_guard import Guard
 from automaton.core.errors import AutomatonError
+from automaton.core.proxies import OwnersProxy, ProxySettingError, proxy_for
 from automaton.core.text import json_object
 
 if TYPE_CHECKING:
@@ -19,6 +19,10 @@ if TYPE_CHECKING:
 
 class NoReplyError(AutomatonError):
     """The request may or may not have arrived."""
+
+
+class NotConnectedError(NoReplyError):
+    """The request did not get past the owner's proxy, so it has certainly not arrived."""
 
 
 @dataclass(frozen=True)
@@ -55,55 +59,86 @@ class Response:
         return json_object(self.body)
 
 
+def transport_for(url: str) -> "httpx2.AsyncBaseTransport":
+    """Makes a transport to the URL's host: through the owner's proxy, or direct.
+
+    Give it to a client as `transport`, which then reads no proxy variable itself. Raises
+    `ProxySettingError` if the variable that applies is unusable. A request that does not get past
+    the proxy raises `httpx2.ConnectError`.
+    """
+    import httpx2
+
+    return _transport(_proxy_to(httpx2.URL(url)))
+
+
 class Http:
+    def __init__(self) -> None:
+        # Not clients, which would keep cookies.
+        self._transports: dict[OwnersProxy | None, httpx2.AsyncBaseTransport] = {}
+
     async def send(self, request: Request, guard: Guard | None = None) -> Response:
         """Without a `guard`, the URL must be one that the owner configured."""
         import httpx2
+
+        from automaton.core.proxy_transport import ProxyConnectError
 
         host = "the server"
         try:
             url = httpx2.URL(request.url)
             # Only the host is ever named: the rest of a URL may hold a key.
             host = url.raw_host.decode()
+            # Chosen by the name, which a guarded request replaces with an address.
+            proxy = _proxy_to(url)
             async with asyncio.timeout(request.timeout_seconds):
                 if guard is None:
-                    return await self._exchange(request, url, {})
-                return await self._exchange_guarded(request, url, guard)
+                    return await self._exchange(request, url, proxy, {})
+                return await self._exchange_guarded(request, url, proxy, guard)
+        except (ProxySettingError, ProxyConnectError) as error:
+            raise NotConnectedError(str(error)) from None
         except TimeoutError:
             raise NoReplyError(f"{host} did not answer in {request.timeout_seconds:g} s.") from None
         except (httpx2.HTTPError, httpx2.InvalidURL, UnicodeError) as error:
             raise NoReplyError(f"No answer from {host} ({type(error).__name__}).") from None
 
     async def _exchange_guarded(
-        self, request: Request, url: "httpx2.URL", guard: Guard
+        self, request: Request, url: "httpx2.URL", proxy: OwnersProxy | None, guard: Guard
     ) -> Response:
         import httpx2
 
         port = url.port or (443 if url.scheme == "https" else 80)
-        *first, last = await guard.resolve(url.raw_host.decode(), port)
+        *first, last = await guard.resolve(url.raw_host.decode(), port, proxied=proxy is not None)
         # Not kept open, or another name at the same address would reuse its certificate check.
         pinned = {"host": url.netloc.decode(), "connection": "close"}
         for address in first:
             try:
-                return await self._exchange(request, url, pinned, address)
+                return await self._exchange(request, url, proxy, pinned, address)
             except httpx2.ConnectError:
                 continue
-        return await self._exchange(request, url, pinned, last)
+        return await self._exchange(request, url, proxy, pinned, last)
 
     async def _exchange(
-        self, request: Request, url: "httpx2.URL", pinned: dict[str, str], address: str = ""
+        self,
+        request: Request,
+        url: "httpx2.URL",
+        proxy: OwnersProxy | None,
+        pinned: dict[str, str],
+        address: str = "",
     ) -> Response:
         import httpx2
 
+        if proxy not in self._transports:
+            self._transports[proxy] = _transport(proxy)
         # Uncompressed, so that the limit on size means what it says.
         fixed = {"accept-encoding": "identity", "user-agent": "automaton", **pinned}
-        reply = await self._transport.handle_async_request(
+        # A silent proxy is given up before the whole request is, whose fate would be unknown.
+        timeout = {"connect": request.timeout_seconds / 2} if proxy else {}
+        reply = await self._transports[proxy].handle_async_request(
             httpx2.Request(
                 request.method,
                 url.copy_with(host=address) if address else url,
                 content=request.body or None,
                 headers={**request.headers, **fixed},
-                extensions={"sni_hostname": url.raw_host.decode()},
+                extensions={"sni_hostname": url.raw_host.decode(), "timeout": timeout},
             )
         )
         async with aclosing(reply):
@@ -115,11 +150,16 @@ class Http:
                     raise NoReplyError(f"The reply is over {size}.")
             return Response(reply.status_code, bytes(body), dict(reply.headers))
 
-    @cached_property
-    def _transport(self) -> "httpx2.AsyncHTTPTransport":
-        """Not a client, which would keep cookies and follow the environment's proxy."""
-        import httpx2
 
-        # Shorter than servers keep them, so that a payment is not sent down a dead one.
-        limits = httpx2.Limits(max_connections=100, keepalive_expiry=2)
-        return httpx2.AsyncHTTPTransport(limits=limits)
+def _proxy_to(url: "httpx2.URL") -> OwnersProxy | None:
+    return proxy_for(url.scheme, url.raw_host.decode(), url.port)
+
+
+def _transport(proxy: OwnersProxy | None) -> "httpx2.AsyncBaseTransport":
+    import httpx2
+
+    from automaton.core.proxy_transport import ProxyTransport
+
+    # Shorter than servers keep them, so that a payment is not sent down a dead one.
+    limits = httpx2.Limits(max_connections=100, keepalive_expiry=2)
+    return ProxyTransport(proxy, limits) if proxy else httpx2.AsyncHTTPTransport(limits=limits)

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from contextlib import ExitStack, suppress
 
 from automaton.core.address_guard import Guard, HostRefusedError
+from automaton.core.proxies import OwnersProxy, ProxySettingError, proxy_for
 from automaton.sandbox.link import Link
 from automaton.sandbox.proxy_messages import (
     REQUEST_LINE,
@@ -17,6 +18,7 @@ from automaton.sandbox.proxy_messages import (
     last_on_its_connection,
     parse_request,
 )
+from automaton.sandbox.upstream import tunnel
 
 MOST_CONNECTIONS = 64
 MOST_HEAD_BYTES = 2**16
@@ -130,10 +132,15 @@ class Proxy:
             with suppress(OSError):
                 return await _streams(opened, sock=await self._link.connect_inside(port))
         try:
+            upstream = proxy_for("http" if request.onward else "https", host, port)
             async with self._look_ups:
-                addresses = await self._guard.resolve(host, port)
+                addresses = await self._guard.resolve(host, port, proxied=upstream is not None)
         except HostRefusedError as error:
             raise ProxyRefusedError(403, str(error)) from None
+        except ProxySettingError as error:
+            raise ProxyRefusedError(502, f"The owner's {error}") from None
+        if upstream:
+            return await _tunnelled(opened, upstream, addresses, port)
         for address in addresses:
             with suppress(OSError):
                 async with asyncio.timeout(_CONNECT_SECONDS):
@@ -151,11 +158,27 @@ async def _streams(
     port: int | None = None,
     sock: socket.socket | None = None,
 ) -> Streams:
-    reader, writer = await asyncio.open_connection(host, port, sock=sock, limit=MOST_HEAD_BYTES)
+    streams = await asyncio.open_connection(host, port, sock=sock, limit=MOST_HEAD_BYTES)
+    return _held(opened, streams)
+
+
+async def _tunnelled(
+    opened: ExitStack, upstream: OwnersProxy, addresses: list[str], port: int
+) -> Streams:
+    *first, last = addresses
+    for address in first:
+        with suppress(ProxyRefusedError):
+            return _held(opened, await tunnel(upstream, address, port, _CONNECT_SECONDS))
+    return _held(opened, await tunnel(upstream, last, port, _CONNECT_SECONDS))
+
+
+def _held(opened: ExitStack, streams: Streams) -> Streams:
+    transport = streams[1].transport
     # With no buffer, all that was drained has left, and a peer that never reads holds nothing open.
-    writer.transport.set_write_buffer_limits(0)
-    opened.callback(writer.transport.abort)
-    return reader, writer
+    # TLS, as to an https:// proxy, takes a limit of 0 to mean that it is always full.
+    transport.set_write_buffer_limits(1 if transport.get_extra_info("ssl_object") else 0)
+    opened.callback(transport.abort)
+    return streams
 
 
 async def _refuse(client: Streams, refusal: ProxyRefusedError) -> None:
@@ -214,4 +237,5 @@ async def _copy(source: StreamReader, target: StreamWriter, stirred: Callable[[]
             target.write(chunk)
             await target.drain()
     with suppress(OSError):
-        target.write_eof()
+        if target.can_write_eof():
+            target.write_eof()
