@@ -10,7 +10,7 @@ from pydantic_core import to_json
 from automaton.core.clock import Clock, backoff
 from automaton.core.errors import AutomatonError
 from automaton.core.fields import first_problem, is_local
-from automaton.core.http import Http, NoReplyError, Request, Response
+from automaton.core.http import Http, NoReplyError, NotConnectedError, Request, Response
 from automaton.core.text import excerpt
 
 _Shape = TypeVar("_Shape")
@@ -44,7 +44,9 @@ class RefusedError(AutomatonError):
 def certainly_undone(error: AutomatonError) -> bool:
     """A server that fails or falls silent may have done the work first."""
     return (
-        error.status < 500 if isinstance(error, RefusedError) else isinstance(error, NotSentError)
+        error.status < 500
+        if isinstance(error, RefusedError)
+        else isinstance(error, NotSentError | NotConnectedError)
     )
 
 

@@ -16,6 +16,7 @@ _KINDS = {"http": "http", "https": "https"} | dict.fromkeys(
     ("socks", "socks5", "socks5h"), "socks5h"
 )
 _USUAL_PORTS = {"http": 80, "https": 443, "socks5h": 1080}
+_LOOPBACK = ("localhost", "127.0.0.1", "127.0.0.0/8", "::1")
 _Address = ipaddress.IPv4Address | ipaddress.IPv6Address
 
 
@@ -58,6 +59,25 @@ def proxy_for(scheme: str, host: str, port: int | None) -> OwnersProxy | None:
     return _parsed(variable if variable in os.environ else variable.upper(), values[key])
 
 
+def variables_for_programs() -> dict[str, str]:
+    """Spells the owner's proxies for git and requests, which would send them loopback too."""
+    from urllib.request import getproxies_environment
+
+    values, variables = getproxies_environment(), {}
+    for key in values.keys() & {"http", "https", "all"}:
+        # The program reports an unusable one, if it comes to need it.
+        with suppress(ProxySettingError):
+            variables[f"{key}_proxy"] = _parsed(key, values[key].strip()).url
+    if values:
+        exempt = dict.fromkeys([*_LOOPBACK, *_entries(values.get("no", ""))])
+        variables["no_proxy"] = "*" if "*" in exempt else ",".join(filter(None, exempt))
+    return variables
+
+
+def _entries(no_proxy: str) -> list[str]:
+    return re.split(r"[\s,;]+", no_proxy)
+
+
 def _parsed(variable: str, text: str) -> OwnersProxy:
     # Split by hand, since people leave @, / and # in a password as they are.
     parts = re.fullmatch(r"(?:(\w+)://)?(?:(.*)@)?([\w.:\[\]-]+)/?", text, re.ASCII)
@@ -81,7 +101,7 @@ def _is_loopback(host: str) -> bool:
 def _is_exempt(host: str, port: int | None, no_proxy: str) -> bool:
     from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined]
 
-    entries = re.split(r"[\s,;]+", no_proxy)
+    entries = _entries(no_proxy)
     if "*" in entries:
         return True
     if address := _as_address(host):

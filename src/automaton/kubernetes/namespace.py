@@ -23,6 +23,7 @@ from lightkube.types import PatchType
 
 from automaton.core.control import Control
 from automaton.core.errors import AutomatonError
+from automaton.core.proxies import proxy_for
 from automaton.core.text import excerpt
 
 Reply = TypeVar("Reply")
@@ -66,8 +67,25 @@ class Namespace:
         """As the pod's service account, else by KUBECONFIG or ~/.kube/config."""
         try:
             config = KubeConfig.from_env().get(context)
-            client = AsyncClient(config, name, field_manager="automaton")
-        except (ConfigError, OSError, yaml.YAMLError, KeyError, AttributeError, TypeError) as error:
+            server = httpx2.URL(config.cluster.server if config else "")
+            proxy = proxy_for(server.scheme, server.host, server.port)
+            # Left to the environment, httpx would send loopback to the proxy too.
+            client = AsyncClient(
+                config,
+                name,
+                field_manager="automaton",
+                trust_env=proxy is not None,
+                proxy=proxy.url if proxy else None,
+            )
+        except (
+            ConfigError,
+            OSError,
+            httpx2.InvalidURL,
+            yaml.YAMLError,
+            KeyError,
+            AttributeError,
+            TypeError,
+        ) as error:
             raise ClusterError(
                 f"The Kubernetes configuration cannot be used: {excerpt(str(error), 200)}. "
                 "Name one file in KUBECONFIG, and a context that it has."

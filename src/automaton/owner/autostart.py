@@ -57,6 +57,8 @@ PathChanged={resumed}
 WantedBy=default.target
 """
 
+_PROXY_VARIABLES = ("http_proxy", "https_proxy", "all_proxy", "no_proxy")
+
 
 class Manager(StrEnum):
     SYSTEMD = "systemd"
@@ -103,6 +105,13 @@ def cautions(core: Core) -> list[str]:
                 f"Give the service {variable} too, or it would send its calls, and the key, to "
                 f"{provider}'s usual address."
             )
+    proxies = [
+        name for name in sorted(os.environ) if name.lower() in _PROXY_VARIABLES and os.environ[name]
+    ]
+    if proxies:
+        found.append(
+            f"Give the service {', '.join(proxies)} too, or it would go around your proxy."
+        )
     if Keyring(core).encrypted:
         found.append(f"The wallet's key is encrypted, so the service needs {PASSPHRASE_VARIABLE}.")
     return found

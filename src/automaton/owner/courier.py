@@ -1,12 +1,14 @@
 """Speaks to Apprise. As a program it takes a URL and a letter a line, and answers each line."""
 
 import json
+import os
 import re
 import sys
 
 import apprise
 
 from automaton.core.errors import InputError
+from automaton.core.proxies import variables_for_programs
 from automaton.core.text import excerpt
 from automaton.owner.letters import Letter
 
@@ -21,6 +23,8 @@ def service_of(url: str) -> str:
 
 def deliver(url: str, letter: Letter) -> str | None:
     """Returns what went wrong, if anything."""
+    # Apprise takes a proxy from nowhere else.
+    os.environ.update(variables_for_programs())
     result = apprise.Apprise(_service(url)).notify(
         letter.body,
         letter.title,

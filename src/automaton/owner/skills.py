@@ -11,6 +11,7 @@ from urllib.parse import unquote, urlsplit
 from automaton.core.base import Core
 from automaton.core.errors import AutomatonError
 from automaton.core.home import expanded
+from automaton.core.proxies import variables_for_programs
 from automaton.core.text import excerpt
 from automaton.persona.change_log import Author
 from automaton.persona.changes import Changes
@@ -82,7 +83,7 @@ async def _git(folder: Path, words: list[str]) -> str:
             subprocess.run,
             ["git", *words],
             cwd=folder,
-            env=environment | {"GIT_TERMINAL_PROMPT": "0"},
+            env=environment | variables_for_programs() | {"GIT_TERMINAL_PROMPT": "0"},
             stdin=subprocess.DEVNULL,
             capture_output=True,
             timeout=GIT_SECONDS,

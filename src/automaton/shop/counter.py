@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 from automaton.core.base import Core
 from automaton.core.clock import MINUTE
+from automaton.core.control import Control
 from automaton.core.errors import AutomatonError
 from automaton.ledger import accounts
 from automaton.sandbox.confinement import SandboxError
@@ -77,6 +78,8 @@ class Counter:
         if service is None or not service.on_sale:
             raise RefusedError(404, "There is no such service. The catalogue is at /.")
         self._require_facilitator()
+        if self._core.switch.position is not Control.ACTIVE:
+            raise RefusedError(503, "The seller is not working now. Nothing was charged.")
         if service.instructions:
             if len(request) > MOST_INSTRUCTION_BYTES:
                 raise RefusedError(413, f"The limit here is {MOST_INSTRUCTION_BYTES:,} bytes.")

@@ -9,6 +9,7 @@ from typing import Protocol
 from automaton.core.errors import AutomatonError
 from automaton.core.money import Usd
 from automaton.core.text import excerpt
+from automaton.sandbox.halting import HaltedError
 from automaton.sandbox.shell import Shell
 from automaton.shop.services import Service, ServiceFile
 from automaton.shop.snapshot import laid_out
@@ -52,6 +53,8 @@ async def run_command(
         done = await shell.apart(folder).run(
             service.command, COMMAND_SECONDS, request, service=service.name
         )
+    if done.halted:
+        raise HaltedError(f"The service was ended: {done.cut_short}.")
     if done.cut_short:
         raise WorkFailedError(f"The service was ended: {done.cut_short}.")
     if done.exit_status:

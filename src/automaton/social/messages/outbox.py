@@ -9,6 +9,7 @@ from automaton.core.base import Core
 from automaton.core.clock import HOUR
 from automaton.core.errors import AutomatonError, InputError
 from automaton.core.origin import Origin
+from automaton.core.proxies import proxy_for
 from automaton.core.settings import MOST_MESSAGE_CHARACTERS
 from automaton.core.text import storable
 from automaton.social.messages.mail import Mail, Piece, Status
@@ -47,7 +48,8 @@ class Outbox:
         if door:
             url = urlsplit(door)
             guard = Guard.for_dealings(self._core.settings)
-            await guard.resolve(url.hostname or "", url.port or 0)
+            proxy = proxy_for(url.scheme, url.hostname or "", url.port)
+            await guard.resolve(url.hostname or "", url.port or 0, proxied=proxy is not None)
         # Whoever wrote at the door can fetch the answer there.
         elif not self._core.settings.messages.relay_url and not (asked and asked.token):
             raise AutomatonError(

@@ -11,6 +11,7 @@ from mcp.client.streamable_http import streamable_http_client
 from automaton.core.address_guard import canonical_host
 from automaton.core.errors import AutomatonError
 from automaton.core.fields import is_local
+from automaton.core.http import transport_for
 from automaton.sandbox.vault import Secret
 from automaton.tools.mcp.limits import MOST_BYTES, Quota
 
@@ -34,7 +35,10 @@ async def http_transport(
     headers = {"accept-encoding": "identity"} | (_authorization(url, token) if token else {})
     async with (
         httpx2.AsyncClient(
-            headers=headers, timeout=None, trust_env=False, event_hooks={"response": [inspect]}
+            headers=headers,
+            timeout=None,
+            transport=transport_for(url),
+            event_hooks={"response": [inspect]},
         ) as client,
         streamable_http_client(url, http_client=client, max_sse_event_size=MOST_BYTES) as streams,
     ):
