@@ -66,10 +66,9 @@ def test_an_owners_job_stops_at_the_turn_cap_and_asks(ada, provider):
     ada.do("say", "go on")
     ada.settle()
     assert len(provider.requests) == 10
-    briefing = provider.text_of(5)
-    assert "Owner: Count for ever." in briefing
-    assert "then you reached the limit of turns" in briefing
-    assert "echo 4" in briefing
+    assert "Count for ever." in provider.text_of(5)
+    assert provider.results(5) == [f"{n}\n" for n in range(5)]
+    assert [job["state"] for job in ada.json("jobs")] == ["done", "unfinished", "unfinished"]
 
 
 def test_a_wake_never_costs_more_than_its_cap(ada, provider):

@@ -52,6 +52,7 @@ def results_with(owner, tools, *answers):
 def execute(owner, tools, name, arguments, origin=Origin.OWNER, **more):
     core = Core(Home.at(owner.home))
     parts = Parts(core, open_bank(core), tools)
+    more = {"tab": Tab(Cause.SELF.account, core.settings.pace.max_per_wake)} | more
     context = Context(**vars(parts.facilities), origin=origin, wake=1, turn=1, **more)
     return asyncio.run(parts.executor.run(context, name, json.dumps(arguments), 0)).text
 

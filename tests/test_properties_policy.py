@@ -219,7 +219,7 @@ def test_an_action_runs_once_and_only_within_a_day_of_its_approval(core, steps):
                 begun = approvals.begin_next()
                 assert ([begun.id] if begun else []) == due[:1]
                 if begun:
-                    approvals.finish(begun, "Paid.")
+                    approvals.finish(begun, "Paid.", Exposure.NONE)
                     del states[begun.id]
             else:
                 approvals.expire()

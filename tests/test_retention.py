@@ -42,7 +42,7 @@ def work(owner, *numbers):
             call("write_file", path=f"job{number}", content="x"),
             say(f"Reply {number}."),
         ]
-        owner.do("say", f"Task {number}.")
+        owner.do("say", f"Task {number}.", "--new")
         owner.settle()
 
 
@@ -71,7 +71,23 @@ def test_old_turns_go_and_the_count_the_books_and_the_briefing_stay(ada, provide
     assert ada.status["turns"] == 13
     ada.have_it()
     assert ada.status["turns"] == 14
-    assert "Owner: Task 3." in provider.text_of()
+    assert "Task 5." in provider.text_of()
+
+
+def test_the_conversation_outlives_the_history_and_keeps_nothing_else(ada, provider):
+    ada.set(upkeep_per_day="0", pace__rest_seconds=0)
+    ada.use("modify_heartbeat", action="add", name="daily", schedule="0 9 * * *", task="Look.")
+    for _ in range(6):
+        pass_days(ada, 1)
+    ada.set(pace__max_per_wake=0)
+    pass_days(ada, 91)
+    assert [turn["cause"] for turn in ada.json("logs")] == ["genesis"] + ["owner"] * 2 + [
+        "schedule"
+    ] * 2
+    assert len(sql(ada, "SELECT id FROM wakes WHERE ending IS NOT NULL")) == 2
+    ada.set(pace__max_per_wake=1)
+    ada.have_it()
+    assert any("modify_heartbeat" in str(r["messages"][1:]) for r in provider.requests[-2:])
 
 
 def test_a_setting_keeps_more_or_less_from_the_next_tick(ada):
@@ -101,7 +117,7 @@ def test_an_upgraded_home_loses_nothing_at_once(ada):
 def test_a_wake_that_is_paused_for_months_goes_on_where_it_was(ada, provider):
     steps = [call("write_file", path=f"step{n}", content="x") for n in range(4)]
     provider.script = [*steps, lambda _: (ada.home / "private/paused").touch() or steps[0]]
-    ada.do("say", "A long job.")
+    ada.do("say", "A long job.", "--new")
     ada.settle()
     pass_days(ada, 100)
     assert replies(ada) == []

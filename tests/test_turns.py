@@ -27,7 +27,7 @@ def test_the_nine_layers_come_stable_first(owner, provider):
 def test_a_reply_with_calls_and_no_content_stays_in_the_history(ada, provider):
     ada.have_it(Answer(calls=[("exec", {"command": "echo a"}), ("exec", {"command": "echo b"})]))
     roles = [message["role"] for message in provider.requests[-1]["messages"]]
-    assert roles[1:] == ["user", "assistant", "tool", "tool"]
+    assert roles[-4:] == ["user", "assistant", "tool", "tool"]
     assert provider.results() == ["a\n", "b\n"]
 
 
@@ -101,8 +101,9 @@ def test_a_message_joins_a_wake_that_is_under_way(owner, provider):
         say("Understood."),
     ]
     owner.init().settle()
-    assert provider.requests[1]["messages"][-1]["content"] == "# From your owner\nChange of plan."
-    assert [turn["cause"] for turn in owner.json("logs")] == ["genesis", "owner"]
+    heard = provider.requests[1]["messages"][-1]["content"]
+    assert heard.startswith("# From your owner\nChange of plan.\n")
+    assert [turn["cause"] for turn in owner.json("logs")] == ["genesis", "owner", "owner"]
 
 
 def test_a_timer_wakes_the_agent_with_its_note(ada, provider):

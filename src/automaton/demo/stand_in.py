@@ -46,14 +46,15 @@ _BY_TIER: dict[str, list[Step]] = {
 
 async def answer(request: dict[str, Any]) -> dict[str, Any]:
     messages = request["messages"]
-    briefing = next(message["content"] for message in messages if message["role"] == "user")
+    latest = max(n for n, message in enumerate(messages) if message["role"] == "user")
+    briefing = messages[latest]["content"]
     if "# You are born" in briefing:
         script = _BIRTH
     elif "revived you" in briefing:
         script = _REVIVAL
     else:
         script = _BY_TIER[briefing.rpartition("tier ")[2].rstrip("]")]
-    done = sum(message["role"] == "assistant" for message in messages)
+    done = sum(message["role"] == "assistant" for message in messages[latest:])
     words, tools = script[done] if done < len(script) else ("That did not go to plan.", {})
-    calls = [(f"call_{done}", name, json.dumps(given)) for name, given in tools.items()]
+    calls = [(f"call_{len(messages)}", name, json.dumps(given)) for name, given in tools.items()]
     return completion(request, words, calls)

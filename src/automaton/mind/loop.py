@@ -148,7 +148,8 @@ class Loop:
             if why := work.interruption():
                 return self.drop_calls(work, why)
             if call.started:
-                return self.drop_calls(work, "an earlier call was interrupted")
+                self._save_result(work, call, _INTERRUPTED)
+                continue
             if turn.stop is Stop.CUT and call is turn.calls[-1]:
                 return self._save_result(work, call, _CUT)
             call.started = True

@@ -5,12 +5,17 @@ from automaton.core.retention import BATCH, old_ids, remove
 
 # Every briefing shows the last of these, however long ago they were.
 _EXCHANGES_KEPT = 100
+# The owner's conversation keeps its turns at any age, and needs neither their wakes nor messages.
+_LEFT_THE_CONVERSATION = "id NOT IN (SELECT turn FROM exchanges)"
+_OLDEST_WAKE = (
+    f"coalesce((SELECT wake FROM turns WHERE {_LEFT_THE_CONVERSATION} ORDER BY wake LIMIT 1), "
+    "(SELECT min(wake) FROM turns))"
+)
 
 
 def forget_turns(core: Core, before: float) -> int:
     database, ended = core.database, "wake NOT IN (SELECT id FROM wakes WHERE ending IS NULL)"
-    unread = "id NOT IN (SELECT turn FROM exchanges)"
-    turns = old_ids(database, "turns", before, finished=f"{ended} AND {unread}")
+    turns = old_ids(database, "turns", before, finished=f"{ended} AND {_LEFT_THE_CONVERSATION}")
     remove(database, "calls", turns, by="turn")
     return remove(database, "turns", turns)
 
@@ -18,8 +23,7 @@ def forget_turns(core: Core, before: float) -> int:
 def forget_wakes(core: Core, _: float) -> int:
     """They carry no date, and last as long as their turns."""
     rows = core.database.rows(
-        "SELECT id FROM wakes WHERE id < (SELECT min(wake) FROM turns) AND ending IS NOT NULL "
-        "ORDER BY id LIMIT ?",
+        f"SELECT id FROM wakes WHERE id < {_OLDEST_WAKE} AND ending IS NOT NULL ORDER BY id LIMIT ?",
         BATCH,
     )
     return remove(core.database, "wakes", [row["id"] for row in rows])
@@ -27,7 +31,7 @@ def forget_wakes(core: Core, _: float) -> int:
 
 def forget_messages(core: Core, before: float) -> int:
     last = _latest("inbox", "origin = 'owner'")
-    gone = f"wake < (SELECT min(wake) FROM turns) AND id NOT IN {last}"
+    gone = f"wake < {_OLDEST_WAKE} AND id NOT IN {last}"
     read = "+wake IS NOT NULL"
     old = old_ids(core.database, "inbox", before, among=read, finished=gone, dated="due_at")
     return remove(core.database, "inbox", old)

@@ -199,6 +199,7 @@ class Shell:
         # To grant a link would be to grant what it points to.
         own = (path for path in home.self_folder.iterdir() if not path.is_symlink())
         visible = tuple(path for path in own if path.name != ".git")
+        visible += (home.records,) if home.records.is_dir() else ()
         return Confinement(home.workspace.resolve(), visible, self._core.settings.sandbox.memory_mb)
 
 

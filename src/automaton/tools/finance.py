@@ -41,7 +41,7 @@ async def transfer_usdc(
     reason: Annotated[str, Field(max_length=500)] = "",
 ) -> Result:
     """Send USDC from your wallet; amount_usd is dollars, as in "1.50". A payee that your owner
-    has not listed waits for their approval."""
+    has not listed waits for their approval. Give equal transfers different reasons."""
     approval = context.approval
     if approval and approval.terms["network"] != context.core.settings.network:
         raise AutomatonError("The network has changed since the approval. Nothing was signed.")

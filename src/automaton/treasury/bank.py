@@ -62,7 +62,8 @@ class Bank:
         assert spend.intent
         connection, payments = await self.sync(), self.treasury.payments
         network = connection.network
-        self._let_lapse(payments.unfinished(network.name, spend.intent))
+        for memo in (spend.memo, None):
+            self._let_lapse(payments.unfinished(network.name, spend.intent, memo))
         if not connection.facilitator and not self._earlier(network.name, spend):
             await self.gas.require_affordable(connection, spend.kind)
         signer = self.wallet.signer(network)
@@ -78,7 +79,9 @@ class Bank:
 
     def _earlier(self, network: str, spend: Spend) -> Payment | None:
         assert spend.intent
-        earlier = self.treasury.payments.unfinished(network, spend.intent)
+        # Equal transfers for two purposes are two payments. The gate has the owner confirm that.
+        memo = spend.memo if spend.kind is Kind.TRANSFER else None
+        earlier = self.treasury.payments.unfinished(network, spend.intent, memo)
         if earlier is None and spend.kind is Kind.TRANSFER:
             return self.treasury.lost.repeats.twin(network, spend)
         return earlier

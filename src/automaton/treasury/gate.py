@@ -1,6 +1,7 @@
 """The one gate: limits are checked and money is held in a single transaction."""
 
 import secrets
+from dataclasses import replace
 from typing import Any
 
 from automaton.core.base import Core
@@ -10,7 +11,7 @@ from automaton.core.errors import AutomatonError
 from automaton.core.money import ZERO, Usd
 from automaton.ledger import accounts
 from automaton.ledger.holds import Hold
-from automaton.policy.approvals import ApprovalNeededError, Approvals
+from automaton.policy.approvals import PURPOSE, ApprovalNeededError, Approvals
 from automaton.treasury.allowance_moves import AllowanceMoves
 from automaton.treasury.funds import Funds
 from automaton.treasury.limits import Limit, OverLimitError, Room, Situation, tightest
@@ -201,7 +202,9 @@ class Treasury:
             raise AutomatonError("That child is being cleaned up, so it takes no money.")
         room = self.room_for(spend)
         if spend.amount > room.left:
-            raise OverLimitError(spend.amount, room)
+            # A larger budget is no use while another limit stands in the way too.
+            other = self.room_for(replace(spend, job=None))
+            raise OverLimitError(spend.amount, other if spend.amount > other.left else room)
 
     def _count(self, spend: Spend) -> None:
         """Against the limits that the books do not show."""
@@ -225,10 +228,12 @@ class Treasury:
             action = f"Pay {spend.amount} {way}: {spend.memo}"
             if spend.kind is Kind.CLOUD:
                 terms["for"] = str(spend.intent)
+            elif spend.kind is Kind.TRANSFER:
+                terms[PURPOSE] = spend.memo
             raise ApprovalNeededError(action, reason, terms)
         if spend.kind in (Kind.TRANSFER, Kind.PURCHASE):
             # It may have been asked for before the owner listed the payee.
-            Approvals(self._core).drop_requests_for(terms)
+            Approvals(self._core).drop_requests_for(terms, spend.memo)
 
     def _reason_to_ask(self, spend: Spend) -> str | None:
         limits = self._core.settings.treasury
@@ -241,6 +246,9 @@ class Treasury:
             children = (
                 () if spend.from_credits else Relatives.known_to(self._core.database).children
             )
+            equal = spend.intent and self.payments.unfinished(self.funds.network, spend.intent)
+            if equal and spend.kind is Kind.TRANSFER:
+                return f"this may repeat an equal one, whose outcome it has not seen ({equal.memo})"
             if spend.payee not in (*limits.payees, *children):
                 return "the payee is not in treasury.payees"
             if spend.amount > limits.require_confirmation_above:

@@ -149,7 +149,7 @@ RULES = (
     Rule(
         Limit.JOB,
         _THOUGHT + _PURCHASE,
-        "one job's thinking, subtasks and purchases",
+        "one job's thinking and purchases; the owner sets it with `say --budget`",
         lambda s: s.funds.job_room(s.spend.job),
     ),
     Rule(

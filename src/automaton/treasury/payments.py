@@ -199,9 +199,10 @@ class Payments:
     def open(self, network: str) -> list[Payment]:
         return self._select("state = 'open' AND network = ? ORDER BY id", network)
 
-    def unfinished(self, network: str, intent: str) -> Payment | None:
+    def unfinished(self, network: str, intent: str, memo: str | None = None) -> Payment | None:
         """The last payment for this wish, if signing another could be paying twice."""
-        last = self._select("intent = ? ORDER BY id DESC LIMIT 1", f"{network} {intent}")
+        condition = "intent = ?1 AND (?2 IS NULL OR memo = ?2) ORDER BY id DESC LIMIT 1"
+        last = self._select(condition, f"{network} {intent}", memo and storable(memo))
         if not last or last[0].concluded or (last[0].state is State.VOID and not last[0].reply):
             return None
         return last[0]
