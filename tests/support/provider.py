@@ -1,10 +1,13 @@
 """A scripted model provider on loopback, speaking chat completions, Responses and Anthropic."""
 
 import json
+import select
 import threading
 import time
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from tests.support.wire_formats import MIDDLE, START, format_at
 
 USUAL_USAGE = {"prompt_tokens": 1000, "completion_tokens": 50, "total_tokens": 1050}
 
@@ -16,6 +19,21 @@ class Answer:
     """Pairs of a name and its arguments, which go on the wire as they are if they are text."""
     cut_off: bool = False
     usage: dict | None = field(default_factory=USUAL_USAGE.copy)
+    """In the words of chat completions it is translated; in a format's own it is sent as it is."""
+    reasoning: str | None = None
+    refusal: str | None = None
+    service_tier: str | None = None
+    """The tier that the reply names, if not the one that was asked for."""
+    wait: threading.Event | None = None
+    """No token is sent until it is set."""
+    pause: threading.Event | None = None
+    """The stream stops halfway through the text, or else the last call, until it is set."""
+    stalls: bool = False
+    """At that place the stream goes silent for good."""
+    breaks_off: bool = False
+    """At that place the connection is dropped."""
+    ends_early: bool = False
+    """At that place the stream ends in good order, without its final event."""
 
 
 @dataclass
@@ -25,7 +43,27 @@ class Raw:
     headers: dict = field(default_factory=dict)
 
 
+@dataclass
+class Streamed(Raw):
+    """Sends `steps`: bytes, events to wait for, or HANG_UP. `body` is the reply in one piece."""
+
+    steps: list = field(default_factory=list)
+
+
 HANG_UP = object()
+
+
+def sse(*events):
+    """A stream of these steps, where a dict or a text is the data of one event."""
+    steps = [_framed(event) if isinstance(event, dict | str) else event for event in events]
+    return Streamed(200, None, steps=steps)
+
+
+def _framed(event):
+    if isinstance(event, str):
+        return f"data: {event}\n\n".encode()
+    name = f"event: {event['type']}\n" if "type" in event else ""
+    return f"{name}data: {json.dumps(event)}\n\n".encode()
 
 
 def say(text, **more):
@@ -46,6 +84,9 @@ class Server:
 
     def __init__(self):
         owner = self
+        self.waiting, self.hung_up = threading.Event(), threading.Event()
+        """Set when a stream has begun to wait, and when the client has left one that waited."""
+        self._closed = False
 
         class Handler(BaseHTTPRequestHandler):
             protocol_version = "HTTP/1.1"
@@ -57,6 +98,9 @@ class Server:
                 if reply is HANG_UP:
                     self.close_connection = True
                     return
+                if isinstance(reply, Streamed):
+                    self.close_connection = not self.stream(reply)
+                    return
                 content = reply.body
                 content = content if isinstance(content, bytes) else json.dumps(content).encode()
                 self.send_response(reply.status)
@@ -65,6 +109,26 @@ class Server:
                 self.send_header("content-length", str(len(content)))
                 self.end_headers()
                 self.wfile.write(content)
+
+            def stream(self, reply):
+                self.send_response(reply.status)
+                self.send_header("content-type", "text/event-stream")
+                self.send_header("transfer-encoding", "chunked")
+                self.end_headers()
+                for step in [*reply.steps, b""]:
+                    if isinstance(step, bytes):
+                        self.wfile.write(b"%x\r\n%s\r\n" % (len(step), step))
+                    elif step is HANG_UP or not self.wait_for(step):
+                        return False
+                return True
+
+            def wait_for(self, event):
+                owner.waiting.set()
+                while not event.wait(0.005):
+                    if owner._closed or select.select([self.connection], [], [], 0)[0]:
+                        owner.hung_up.set()
+                        return False
+                return True
 
             do_GET = do_POST = do_PUT = do_DELETE = handle_any
 
@@ -77,6 +141,7 @@ class Server:
         threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
 
     def close(self):
+        self._closed = True
         self._server.shutdown()
         self._server.server_close()
 
@@ -93,12 +158,19 @@ class Provider(Server):
         self.requests = []
         self.headers = []
         self.arrivals = []
+        self.streams = True
+        """If not, it answers a request for a stream with plain JSON."""
+        self.stream_only = False
+        self.rejected_fields = set()
+        self.unknown_models = set()
 
     def respond(self, method, path, headers, body):
         self.arrivals.append(time.perf_counter())
         request = json.loads(body)
         self.headers.append(headers)
         self.requests.append(request)
+        if rejection := self._rejection(request):
+            return rejection
         answer = self.script.pop(0) if self.script else self.otherwise
         answer = answer(request) if callable(answer) else answer
         if not isinstance(answer, Answer):
@@ -107,10 +179,24 @@ class Provider(Server):
             (f"call_{len(self.requests)}_{n}", name, a if isinstance(a, str) else json.dumps(a))
             for n, (name, a) in enumerate(answer.calls)
         ]
-        wire = {"responses": _response, "messages": _message}.get(
-            path.partition("?")[0].rpartition("/")[2], _completion
-        )
-        return Raw(200, wire(answer, calls) | {"model": request["model"], "usage": answer.usage})
+        wire = format_at(path)
+        whole = wire.whole(answer, calls, request)
+        if self.streams and request.get("stream"):
+            return Streamed(200, whole, steps=_steps(answer, wire.events(whole, request)))
+        if answer.wait:
+            self.waiting.set()
+            answer.wait.wait(60)
+        return Raw(200, whole)
+
+    def _rejection(self, request):
+        """These use up no answer of the script."""
+        if request["model"] in self.unknown_models:
+            return error(404, "model_not_found", f"The model `{request['model']}` does not exist.")
+        if self.stream_only and not request.get("stream"):
+            return error(400, "invalid_request_error", "Stream must be set to true")
+        for name in sorted(self.rejected_fields):
+            if request.get(name):
+                return error(400, "invalid_request_error", f"Unsupported parameter: '{name}'.")
 
     @property
     def models(self):
@@ -128,55 +214,17 @@ class Provider(Server):
         ]
 
 
-def _completion(answer, calls):
-    message = {"role": "assistant", "content": answer.text}
-    if calls:
-        message["tool_calls"] = [
-            {"id": id_, "type": "function", "function": {"name": name, "arguments": arguments}}
-            for id_, name, arguments in calls
-        ]
-    choice = {
-        "index": 0,
-        "message": message,
-        "finish_reason": "length" if answer.cut_off else "tool_calls" if calls else "stop",
-    }
-    return {
-        "id": "c",
-        "object": "chat.completion",
-        "created": 1,
-        "provider": "scripted",
-        "choices": [choice],
-    }
-
-
-def _response(answer, calls):
-    text = [{"type": "output_text", "text": answer.text, "annotations": []}]
-    said = {"type": "message", "id": "m", "role": "assistant", "status": "completed"}
-    output = [said | {"content": text}] if answer.text else []
-    output += [
-        {"type": "function_call", "id": f"fc_{id_}", "call_id": id_, "name": name, "arguments": a}
-        for id_, name, a in calls
-    ]
-    return {
-        "id": "r",
-        "object": "response",
-        "created_at": 1,
-        "status": "completed",
-        "output": output,
-    }
-
-
-def _message(answer, calls):
-    content = [{"type": "text", "text": answer.text}] if answer.text else []
-    content += [
-        {"type": "tool_use", "id": id_, "name": name, "input": json.loads(arguments)}
-        for id_, name, arguments in calls
-    ]
-    reason = "tool_use" if calls else "end_turn"
-    return {
-        "id": "m",
-        "type": "message",
-        "role": "assistant",
-        "content": content,
-        "stop_reason": reason,
-    }
+def _steps(answer, events):
+    steps, halfway = [], False
+    for event in events:
+        if event is START:
+            steps += [answer.wait] if answer.wait else []
+        elif event is not MIDDLE:
+            steps.append(_framed(event))
+        elif not halfway:
+            halfway = True
+            if answer.breaks_off or answer.ends_early:
+                return [*steps, HANG_UP] if answer.breaks_off else steps
+            if answer.pause or answer.stalls:
+                steps.append(answer.pause or threading.Event())
+    return steps
