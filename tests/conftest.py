@@ -18,6 +18,7 @@ from tests.support.owner import Owner, SharedClock
 from tests.support.practice import Anvil, RunningNetwork
 from tests.support.provider import Provider
 from tests.support.sites import names, site, sites  # noqa: F401
+from tests.support.thinking import caller_on  # noqa: F401
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
 settings.register_profile("thorough", settings.get_profile("seeded"), max_examples=2000)

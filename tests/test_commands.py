@@ -78,7 +78,7 @@ def test_init_never_overwrites_and_leaves_nothing_when_it_fails(owner):
 @pytest.mark.parametrize(
     ("model", "poorer"),
     [
-        ("openai:gpt-5.2", ["openai:gpt-5-mini", "openai:gpt-4.1-nano"]),
+        ("openai:gpt-5.2", ["openai:gpt-6-luna"] * 2),
         ("openai:gpt-5-nano", ["openai:gpt-5-nano"] * 2),
         ("ollama:qwen3", ["ollama:qwen3"] * 2),
         ("openrouter:openai/gpt-5.2", ["openrouter:openai/gpt-5.2"] * 2),

@@ -5,10 +5,10 @@ from decimal import Decimal
 import pytest
 
 from automaton.core.clock import DAY, HOUR, MINUTE
-from tests.support.conway import at_conway, refusal
+from tests.support.conway import MODELS, at_conway, refusal
 from tests.support.market import HTTP
 from tests.support.practice import offer
-from tests.support.provider import Raw, say
+from tests.support.provider import Raw, error, say
 
 
 @pytest.fixture
@@ -212,3 +212,13 @@ def test_a_missing_or_refused_key_names_the_way_out(thinker, conway):
     thinker.do("conway", "login")
     thinker.settle()
     assert thinker.status["turns"] == 2
+
+
+def test_gpt_6_gets_the_limits_newer_name_and_its_tools(thinker, conway, provider, monkeypatch):
+    monkeypatch.setitem(MODELS, "gpt-6-luna", ("0.1", "0.5"))
+    provider.script = [error(400, "invalid", "Function tools with reasoning_effort: not supported")]
+    thinker.set(models__high="openai:gpt-6-luna")
+    ask(thinker)
+    assert [request["reasoning_effort"] for request in provider.requests] == ["medium", "none"]
+    assert (conway.calls["chat"], thinker.notices("fault")) == (2, [])
+    assert thinker.balance == Decimal("11.99")

@@ -1,5 +1,8 @@
 """Thinking that the wallet pays for, call by call."""
 
+import asyncio
+import json
+import threading
 from decimal import Decimal
 
 import pytest
@@ -8,13 +11,15 @@ from automaton.core.clock import DAY, HOUR, MINUTE
 from tests.support.market import HTTP, Relay, Seller
 from tests.support.owner import SharedClock, wait_until
 from tests.support.practice import RunningNetwork
-from tests.support.provider import HANG_UP, Raw
+from tests.support.provider import HANG_UP, Answer, Raw, say
+from tests.support.thinking import Caller
 
 
 @pytest.fixture
 def payer(owner, provider, closing):
     async def answer(request):
-        return HTTP.post(f"{provider.url}/chat/completions", json=request).json()
+        url = f"{provider.url}/chat/completions"
+        return (await asyncio.to_thread(HTTP.post, url, json=request)).json()
 
     chain = closing(RunningNetwork(SharedClock(owner), answer=answer))
     owner.join(chain, "3").set(models__payment="x402", models__base_url=chain.gateway_url)
@@ -101,3 +106,34 @@ def test_the_first_thought_of_a_run_knows_of_a_deposit(payer, provider):
     payer.start("run")
     wait_until(lambda: provider.requests)
     assert provider.text_of().endswith("tier high]")
+
+
+def test_the_limit_starts_low_and_a_cut_file_costs_one_more_try(payer, provider):
+    arguments = json.dumps({"path": "big.py", "content": "print(1)\n" * 2000})
+    cut = Answer(calls=[("write_file", arguments[:12_000])], cut_off=True)
+    payer.have_it(cut, Answer(calls=[("write_file", arguments)]))
+    assert (payer.workspace / "big.py").stat().st_size == 18_000
+    assert [request["max_tokens"] for request in provider.requests] == [4096, 16_384, 4096]
+    charged = payer.chain.balance(payer.chain.gateway_address)
+    assert charged == sum(Decimal(turn["cost"]) for turn in payer.json("logs")[-2:])
+    assert payer.json("reconcile")["undelivered"] == []
+
+
+def test_cancelled_calls_are_paid_for_and_do_not_freeze_the_gateway(payer, provider):
+    caller, go_on = Caller(payer), threading.Event()
+    for asked in (1, 2, 3):
+        task = caller.begin(say("Late.", wait=go_on))
+        caller.until(lambda asked=asked: len(provider.requests) == asked)
+        task.cancel()
+        with pytest.raises(asyncio.CancelledError):
+            caller.run(task)
+    go_on.set()
+    assert caller.think().response.text == "Done."
+    assert Decimal(caller.tab.spent.decimal) == 3 - payer.wallet > 0
+    assert len(payer.chain.transfers()) == 5
+
+
+def test_no_payment_is_risked_on_tools_beside_reasoning(payer, provider):
+    payer.set(models__normal="openai:gpt-6-luna")
+    ask(payer)
+    assert [request["reasoning_effort"] for request in provider.requests] == ["none"]

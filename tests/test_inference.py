@@ -7,15 +7,7 @@ import pytest
 
 from automaton.core.clock import HOUR, MINUTE
 from tests.support.provider import HANG_UP, Answer, Raw, call, error, say
-
-
-def costs(owner):
-    return [e["amount"] for e in owner.json("ledger") if "inference" in e["debit"]]
-
-
-def usage(read, written, **more):
-    counts = {"prompt_tokens": read, "completion_tokens": written, "total_tokens": read + written}
-    return counts | more
+from tests.support.thinking import costs, usage
 
 
 @pytest.mark.parametrize(
@@ -71,7 +63,7 @@ def test_the_worst_case_is_held_during_the_call(owner, provider):
     seen = []
     provider.script = [lambda _: seen.append(owner.status) or say("Hi.")]
     owner.init().settle()
-    assert Decimal(seen[0]["held"]) > 4096 * Decimal("0.000014")
+    assert Decimal(seen[0]["held"]) > 32_000 * Decimal("0.000014")
     assert seen[0]["balance"] == "5.000000"
 
 
@@ -109,7 +101,7 @@ def test_a_local_model_is_free_until_the_owner_prices_it(owner, provider, monkey
     monkeypatch.setenv("OLLAMA_BASE_URL", provider.origin)
     owner.init(model="ollama:llama3.2:3b", budget="0", direct=True).settle()
     assert (provider.models, costs(owner)) == (["llama3.2:3b"], [])
-    assert provider.requests[0]["max_tokens"] == 4096
+    assert provider.requests[0]["max_tokens"] == 32_000
 
     owner.do("fund", "1")
     owner.do("config", "set", "models.prices.ollama:llama3.2:3b", "input=1,output=2")
@@ -163,15 +155,6 @@ def test_openrouters_own_charge_is_what_is_booked(owner, provider, monkeypatch):
     provider.script = [say("Hi.", usage=usage(1000, 50, cost=0.004321))]
     owner.init(model="openrouter:openai/gpt-5.2", direct=True).settle()
     assert (provider.models, costs(owner)) == (["openai/gpt-5.2"], ["0.004321"])
-
-
-def test_a_retired_default_gives_way_to_its_successor(owner, provider, monkeypatch):
-    monkeypatch.setenv("OPENAI_BASE_URL", provider.url)
-    monkeypatch.setenv("OPENAI_API_KEY", "sk-test")
-    provider.script = [error(404, "model_not_found")]
-    owner.init(budget="0.3", direct=True).settle()
-    assert provider.models == ["gpt-5-mini", "gpt-6-luna"]
-    assert owner.status["turns"] == 1
 
 
 def test_retry_after_is_honoured_even_if_the_owner_writes(owner, provider):

@@ -9,8 +9,11 @@ from urllib.request import Request, urlopen
 
 import pytest
 
+from automaton.inference.metered import ModelUnavailableError
+from automaton.treasury.tiers import Tier
 from tests.support.owner import wait_until
-from tests.support.provider import Raw, Server
+from tests.support.provider import Server, Streamed
+from tests.support.thinking import Caller, request
 
 pytestmark = pytest.mark.peer
 
@@ -49,7 +52,7 @@ def llama_server(peer, tmp_path):
 
 
 class Tap(Server):
-    """Passes each request and reply on unchanged, and keeps them."""
+    """Passes each request and reply on unchanged, and keeps them. A reply is a stream."""
 
     def __init__(self, upstream):
         super().__init__()
@@ -58,11 +61,16 @@ class Tap(Server):
 
     def respond(self, method, path, headers, body):
         request = Request(self._upstream + path, body, {"content-type": "application/json"})
-        with urlopen(request, timeout=PATIENCE_SECONDS) as response:
-            reply = response.read()
         self.requests.append(json.loads(body))
-        self.replies.append(json.loads(reply))
-        return Raw(response.status, reply)
+        self.replies.append([])
+        return Streamed(200, None, steps=self._lines(request, self.replies[-1]))
+
+    def _lines(self, request, chunks):
+        with urlopen(request, timeout=PATIENCE_SECONDS) as response:
+            for line in response:
+                if line.startswith(b"data: {"):
+                    chunks.append(json.loads(line.removeprefix(b"data: ")))
+                yield line
 
 
 @pytest.fixture
@@ -72,7 +80,7 @@ def tap(llama_server):
     tap.close()
 
 
-def test_a_real_model_calls_a_tool_and_the_books_match_its_token_counts(owner, tap):
+def test_a_real_model_streams_a_tool_call_and_the_books_match_its_token_counts(owner, tap):
     owner.init("--base-url", f"{tap.origin}/v1", "--message", JOB, model=MODEL, direct=True)
     owner.do("config", "set", f"models.prices.{MODEL}", "input=1,output=2")
     owner.set(pace__max_turns=2, models__max_output_tokens=48)
@@ -84,13 +92,23 @@ def test_a_real_model_calls_a_tool_and_the_books_match_its_token_counts(owner, t
     assert "write_file" in out
     assert (owner.workspace / "hello.txt").read_text() == "hello"
     _, second = tap.requests
-    [call] = tap.replies[0]["choices"][0]["message"]["tool_calls"]
+    deltas = [choice["delta"] for chunk in tap.replies[0] for choice in chunk["choices"]]
+    call, *later_pieces = (piece for delta in deltas for piece in delta.get("tool_calls", []))
+    assert len(later_pieces) > 3
     [result] = (message for message in second["messages"] if message["role"] == "tool")
     assert result["tool_call_id"] == call["id"]
     assert result["content"].startswith("Written.")
 
-    usages = [reply["usage"] for reply in tap.replies]
+    usages = [chunks[-1]["usage"] for chunks in tap.replies]
     micros = sum(usage["prompt_tokens"] + 2 * usage["completion_tokens"] for usage in usages)
     assert micros > 0
     assert owner.balance == 5 - Decimal(micros) / 1_000_000
     assert (owner.status["turns"], owner.status["held"]) == (2, "0.000000")
+
+
+def test_a_real_server_names_its_window_when_a_request_is_too_long(owner, llama_server):
+    owner.init("--base-url", f"{llama_server}/v1", model=MODEL, direct=True)
+    caller = Caller(owner)
+    with pytest.raises(ModelUnavailableError, match="too small a context window"):
+        caller.think(asked=request("Keep to every rule here. " * 1200, tokens=7200))
+    assert caller.inference.window(Tier.NORMAL) == 3072

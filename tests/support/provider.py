@@ -6,6 +6,7 @@ import threading
 import time
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from itertools import chain
 
 from tests.support.wire_formats import MIDDLE, START, format_at
 
@@ -115,7 +116,7 @@ class Server:
                 self.send_header("content-type", "text/event-stream")
                 self.send_header("transfer-encoding", "chunked")
                 self.end_headers()
-                for step in [*reply.steps, b""]:
+                for step in chain(reply.steps, [b""]):
                     if isinstance(step, bytes):
                         self.wfile.write(b"%x\r\n%s\r\n" % (len(step), step))
                     elif step is HANG_UP or not self.wait_for(step):

@@ -22,11 +22,13 @@ from automaton.core.clock import MINUTE
 from automaton.core.errors import AutomatonError
 from automaton.core.money import ZERO, Usd
 from automaton.inference.allowance import call_prepaid
-from automaton.inference.billing import Job, Reply
+from automaton.inference.billing import Attempt, Completion
+from automaton.inference.exchange import Exchange
 from automaton.inference.faults import Fault, ModelFaultError
 from automaton.inference.models import Model
 from automaton.inference.prices import Tariff, tariff_of
-from automaton.inference.providers import Providers
+from automaton.inference.providers import compatible_client, http_client
+from automaton.inference.sizing import MODEST_OUTPUT_TOKENS
 from automaton.treasury.bank import Bank
 from automaton.treasury.limits import Limit, OverLimitError, Room
 
@@ -42,8 +44,8 @@ class ResoldTariff(Tariff):
         makers = Tariff(self.prices)
         return makers.affordable_output(input_tokens, wanted, whole_cents.scaled(1 / _MARKUP))
 
-    def _dollars(self, usage: AbstractUsage) -> Decimal:
-        return max((super()._dollars(usage) * _MARKUP).quantize(_CENT, ROUND_UP), _CENT)
+    def dollars(self, usage: AbstractUsage) -> Decimal:
+        return max((super().dollars(usage) * _MARKUP).quantize(_CENT, ROUND_UP), _CENT)
 
 
 class Thinking:
@@ -55,7 +57,6 @@ class Thinking:
         self._client = client
         self._credits = credits
         self._top_ups = top_ups
-        self._providers = Providers(core)
         self._chat_client = lru_cache(maxsize=8)(_chat_client)
 
     def tariff(self, model: Model) -> Tariff:
@@ -63,21 +64,25 @@ class Thinking:
         # As the owner's, so that no cost that a reply passes on from the maker is believed.
         return ResoldTariff(listed.prices, True, listed.context_tokens)
 
-    async def call(self, sized: Callable[..., Job]) -> Reply:
+    async def call(self, sized: Callable[..., Attempt]) -> Completion:
         key = await self._key()
         with suppress(AutomatonError):
             await self._credits.sync(unless_fresher_than=MINUTE)
         # Sized first, so that a thought which a limit refuses buys no credits either.
-        job = sized()
-        worst = job.tariff.worst(job.request.most_tokens, job.max_tokens)
+        attempt = sized()
+        # Credits are not bought for room that a reply seldom uses.
+        modest = min(attempt.max_tokens, MODEST_OUTPUT_TOKENS)
+        worst = replace(attempt, max_tokens=modest).worst_cost
         await self._top_ups.refill(below=max(worst, LOW_WATER))
         free = self._credits.free
-        job = sized(Room(free if free >= FLOOR else ZERO, Limit.BALANCE))
-        model = Model(f"conway:{job.model.wire_name}", f"{self._client.api.url}/v1")
-        client, treasury = self._chat_client(model, key), self._bank.treasury
+        attempt = sized(Room(free if free >= FLOOR else ZERO, Limit.BALANCE))
+        model = Model(f"conway:{attempt.model.wire_name}", f"{self._client.api.url}/v1")
+        client = self._chat_client(model, key, attempt.quirks.needs_responses_api)
+        exchange = Exchange(self._core, client, replace(attempt, model=model))
+        treasury = self._bank.treasury
         try:
             return await call_prepaid(
-                replace(job, model=model), treasury, self._providers, client, treasury.hold_credits
+                self._core, exchange, treasury.funds.holds, treasury.hold_credits
             )
         except ModelFaultError as error:
             raise await self._explained(error, worst) from None
@@ -95,7 +100,7 @@ class Thinking:
 
     async def _explained(self, error: ModelFaultError, worst: Usd) -> Exception:
         """Being broke is a 402. A quota is Conway's own with the model's maker."""
-        if getattr(error.__cause__, "status_code", None) == 402:
+        if error.complaint and error.complaint.status == 402:
             with suppress(AutomatonError):
                 await self._credits.sync()
             if self._credits.free < FLOOR:
@@ -108,24 +113,14 @@ class Thinking:
         return error
 
 
-def _chat_client(model: Model, key: str) -> models.Model:
-    from pydantic_ai.models.openai import OpenAIChatModel
-    from pydantic_ai.profiles.openai import OpenAIModelProfile
-    from pydantic_ai.providers.openai_compatible import OpenAICompatibleProvider
-
+def _chat_client(model: Model, key: str, responses_api: bool) -> models.Model:
     async def without_bearer(request: httpx2.Request) -> None:
         """Conway's own clients send the bare key."""
         request.headers["authorization"] = key
 
-    assert model.base_url
-    http = httpx2.AsyncClient(event_hooks={"request": [without_bearer]}, trust_env=False)
-    provider = OpenAICompatibleProvider(
-        "conway", base_url=model.base_url, api_key=key, http_client=http
+    http = http_client()
+    http.event_hooks["request"].append(without_bearer)
+    newer = re.match(r"o[1-9]|gpt-([5-9]|4\.1)", model.wire_name) is not None
+    return compatible_client(
+        model, key, http, responses_api=responses_api, max_completion_tokens=newer
     )
-    profile = OpenAIModelProfile(
-        openai_chat_supports_max_completion_tokens=bool(
-            re.match(r"o[1-9]|gpt-5|gpt-4\.1", model.wire_name)
-        ),
-        openai_chat_completion_tokens_omit_reasoning=True,
-    )
-    return OpenAIChatModel(model.wire_name, provider=provider, profile=profile)

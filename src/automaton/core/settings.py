@@ -48,6 +48,7 @@ class Price(Section):
     input: Dollars
     output: Dollars
     cached_input: Dollars | None = None
+    cache_write: Dollars | None = None
 
     @model_validator(mode="before")
     @classmethod
@@ -60,12 +61,17 @@ class Price(Section):
         return {name.strip().lower(): dollars for name, _, dollars in pairs}
 
 
+Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh"]
+
+
 class Models(Section):
     high: ModelName = Field("openai:gpt-5.2", description="The model above $5.00.")
     normal: ModelName = Field("openai:gpt-5.2", description="The model above $0.50.")
-    low_compute: ModelName = Field("openai:gpt-5-mini", description="The model above $0.10.")
-    critical: ModelName = Field("openai:gpt-4.1-nano", description="The model from $0.10 down.")
-    fallback: ModelName | None = Field(None, description="Called while the tier's model fails.")
+    low_compute: ModelName = Field("openai:gpt-6-luna", description="The model above $0.10.")
+    critical: ModelName = Field("openai:gpt-6-luna", description="The model from $0.10 down.")
+    fallback: ModelName | None = Field(
+        None, description="Called while the tier's model fails, and when it refuses."
+    )
     payment: Annotated[Literal["allowance", "x402", "conway"], AnyCase] = Field(
         "allowance",
         description="`allowance`: your provider account. `x402`: the wallet, per call. "
@@ -74,8 +80,23 @@ class Models(Section):
     base_url: Url | None = Field(
         None, description="An OpenAI-compatible server that serves every model named here."
     )
-    max_output_tokens: int = Field(
-        4096, ge=16, le=1_000_000, description="The longest reply, reasoning included."
+    max_output_tokens: int | None = Field(
+        None,
+        ge=16,
+        le=1_000_000,
+        description="The longest reply, reasoning included. If unset, as much as the model allows "
+        "and the money covers, up to 32,000.",
+    )
+    effort: Annotated[Effort, AnyCase] | None = Field(
+        None,
+        description="How much the model reasons: `none`, `minimal`, `low`, `medium`, `high` or "
+        "`xhigh`. If unset, less as the agent gets poorer, and never for a model that reasons "
+        "only when asked.",
+    )
+    service_tier: Annotated[Literal["auto", "flex", "standard"], AnyCase] = Field(
+        "auto",
+        description="`auto`: OpenAI's half-price flex tier when nobody waits. `flex`: also when "
+        "someone does, and through `base_url`. `standard`: never.",
     )
     context_tokens: int | None = Field(
         None,
@@ -84,7 +105,13 @@ class Models(Section):
         description="The context window, if it is not the model's listed one.",
     )
     timeout_seconds: float = Field(
-        600, gt=0, le=86_400, description="How long to wait for one reply."
+        600,
+        gt=0,
+        le=86_400,
+        description="How long a model may send nothing, as while it reads or reasons.",
+    )
+    stall_seconds: float = Field(
+        60, gt=0, le=86_400, description="How long a stream may be silent in mid-sentence."
     )
     prices: dict[ModelName, Price] = Field(
         {}, description="Your own prices by model, in dollars per million tokens."

@@ -71,7 +71,7 @@ class _Life:
         self._http = Http()
         # The names set the gateway's prices, whoever answers.
         rich, poor, poorest = (
-            f"demo:openai/{name}" for name in ("gpt-5.2", "gpt-5-mini", "gpt-4.1-nano")
+            f"demo:openai/{name}" for name in ("gpt-5.2", "gpt-5.6-luna", "gpt-6-luna")
         )
         gateway = f"{url_of(self._listener)}/v1"
         blueprint = Blueprint(

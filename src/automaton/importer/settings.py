@@ -14,6 +14,7 @@ from automaton.inference.models import Model
 from automaton.owner.configuration import set_setting
 from automaton.owner.creation import Blueprint
 
+_ORIGINAL_OUTPUT_TOKENS = 4096
 _LIMITS_IN_CENTS = {
     "maxSingleTransferCents": "max_single_transfer",
     "maxHourlyTransferCents": "max_hourly_transfer",
@@ -82,8 +83,11 @@ def _models(config: Fields) -> tuple[str, str | None, str | None]:
 
     chosen = (config.text("inferenceModel"), strategy.text("inferenceModel"), "gpt-5.2")
     main = named(next(filter(None, chosen)))
-    poorer = (named(strategy.text(k) or "gpt-5-mini") for k in ("lowComputeModel", "criticalModel"))
-    cheap, cheapest = (each.name if each.provider == main.provider else None for each in poorer)
+    poorer = (strategy.text(key) for key in ("lowComputeModel", "criticalModel"))
+    cheap, cheapest = (
+        named(name).name if name and named(name).provider == main.provider else None
+        for name in poorer
+    )
     return main.name, cheap, cheapest
 
 
@@ -102,12 +106,12 @@ class Translation:
         self.put_url("socialRelayUrl", "messages.relay_url", None)
         if (most := _number(config, "maxChildren")) is not None:
             self.put(config, "maxChildren", "lineage.max_children", min(int(most), _MOST_CHILDREN))
-        for fields, key, setting in (
-            (strategy, "maxTokensPerTurn", "models.max_output_tokens"),
-            (config, "maxTokensPerTurn", "models.max_output_tokens"),
-            (config, "maxTurnsPerCycle", "pace.max_turns"),
-        ):
-            self.put(fields, key, setting, _number(fields, key))
+        for fields in (strategy, config):
+            tokens = _number(fields, "maxTokensPerTurn")
+            # The original writes its default into every file, and it is too little to reason in.
+            chosen = None if tokens == _ORIGINAL_OUTPUT_TOKENS else tokens
+            self.put(fields, "maxTokensPerTurn", "models.max_output_tokens", chosen)
+        self.put(config, "maxTurnsPerCycle", "pace.max_turns", _number(config, "maxTurnsPerCycle"))
         if cents := _number(strategy, "sessionBudgetCents"):
             self.put(strategy, "sessionBudgetCents", "pace.max_per_wake", _dollars(cents))
         for key in ("hourlyBudgetCents", "perCallCeilingCents"):

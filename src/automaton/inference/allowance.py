@@ -1,67 +1,109 @@
 """A model call on allowance or credits: hold the worst case, call, post the real cost."""
 
-import asyncio
 from collections.abc import Callable
+from decimal import Decimal
 
-from pydantic_ai import models
 from pydantic_ai.messages import ModelResponse
+from pydantic_ai.usage import RequestUsage
 
+from automaton.core.base import Core
 from automaton.core.money import Usd
-from automaton.inference.billing import LEAST_OUTPUT_TOKENS, Job, Reply, require_content
+from automaton.inference.billing import Attempt, Completion
 from automaton.inference.conversation import likely_tokens
+from automaton.inference.exchange import Exchange, FlexAbandonedError
 from automaton.inference.faults import Fault, ModelFaultError
-from automaton.inference.providers import Providers
-from automaton.ledger.holds import Hold
-from automaton.treasury.gate import Treasury
+from automaton.inference.prices import Tariff
+from automaton.inference.sizing import LEAST_OUTPUT_TOKENS
+from automaton.ledger.holds import Hold, Holds
 from automaton.treasury.payments import Kind, Spend
 
-
-async def call_on_allowance(job: Job, treasury: Treasury, providers: Providers) -> Reply:
-    # Before the hold: connecting is slow the first time, and a crash during it should be free.
-    client = providers.client(job.model)
-    return await call_prepaid(job, treasury, providers, client, treasury.hold_allowance)
+_REMAINDER = "thinking remainder"
 
 
 async def call_prepaid(
-    job: Job,
-    treasury: Treasury,
-    providers: Providers,
-    client: models.Model,
-    place_hold: Callable[..., Hold],
-) -> Reply:
-    request, tariff, tab = job.request, job.tariff, job.tab
-    worst = tariff.worst(request.most_tokens, job.max_tokens)
-    hold = place_hold(
-        Spend(Kind.THOUGHT, tab.account, worst, job.model.name),
-        estimate=tariff.estimate(request.likely_tokens, min(job.max_tokens, LEAST_OUTPUT_TOKENS)),
-    )
+    core: Core, exchange: Exchange, holds: Holds, place_hold: Callable[..., Hold]
+) -> Completion:
+    attempt = exchange.attempt
+    thought = attempt.thought
+    asked = attempt.tariff.at("flex") if attempt.flex else attempt.tariff
+    unseen_output = min(attempt.max_tokens, LEAST_OUTPUT_TOKENS)
+    blind_estimate = asked.estimate(thought.request.likely_tokens, unseen_output)
+    spend = Spend(Kind.THOUGHT, thought.tab.account, attempt.worst_cost, attempt.model.name)
+    hold = place_hold(spend, estimate=blind_estimate)
     try:
-        response = await providers.send(client, job)
-    except ModelFaultError as error:
-        if error.fault in (Fault.LOST, Fault.EMPTY):
-            tab.spent += treasury.book_lost_thought(hold, "no answer arrived")
-        else:
-            treasury.funds.holds.void(hold)
+        completion = await exchange.run()
+    except BaseException as error:
+        if _was_free(exchange, error):
+            holds.void(hold)
+            raise
+        seen = exchange.traffic.started or isinstance(error, FlexAbandonedError)
+        cost = _cost_so_far(attempt, asked, exchange.so_far()) if seen else blind_estimate
+        holds.post(hold, cost, note=f"estimated, {_mishap(exchange, error)}")
+        thought.charge(cost)
         raise
-    except asyncio.CancelledError:
-        tab.spent += treasury.book_lost_thought(hold, "the call was interrupted")
-        raise
-    cost, note = _cost(response, job)
-    treasury.funds.holds.post(hold, cost, note=note)
-    tab.spent += cost
-    require_content(response)
-    return Reply(job.model.name, response, cost)
+    dollars, note = _cost(attempt, completion)
+    with core.database.transaction():
+        cost = _rounded(core, dollars)
+        holds.post(hold, cost, note=note)
+    thought.charge(cost)
+    return completion
 
 
-def _cost(response: ModelResponse, job: Job) -> tuple[Usd, str]:
-    usage, tariff = response.usage, job.tariff
+def _was_free(exchange: Exchange, error: BaseException) -> bool:
+    """Tell whether the model surely did no work. An unknown outcome is never free."""
+    if exchange.traffic.started:
+        return False
+    if isinstance(error, ModelFaultError):
+        return error.fault not in (Fault.LOST, Fault.EMPTY)
+    return not exchange.traffic.sent
+
+
+def _mishap(exchange: Exchange, error: BaseException) -> str:
+    if isinstance(error, FlexAbandonedError):
+        return "flex was given up before its first token"
+    if not isinstance(error, ModelFaultError):
+        return "the call was interrupted"
+    if exchange.traffic.finished:
+        return "the answer could not be used"
+    return "the stream broke off" if exchange.traffic.started else "no answer arrived"
+
+
+def _cost_so_far(attempt: Attempt, tariff: Tariff, partial: ModelResponse) -> Usd:
+    """Price the input, as the stream counted it if it did, and the output that arrived."""
+    usage = partial.usage
+    written = max(likely_tokens(partial), usage.output_tokens)
+    if not usage.input_tokens:
+        return tariff.estimate(attempt.thought.request.likely_tokens, written)
+    counted = RequestUsage(
+        input_tokens=usage.input_tokens,
+        cache_read_tokens=usage.cache_read_tokens,
+        cache_write_tokens=usage.cache_write_tokens,
+        output_tokens=written,
+    )
+    return tariff.cost(counted)
+
+
+def _cost(attempt: Attempt, completion: Completion) -> tuple[Decimal, str]:
+    usage, tariff = completion.response.usage, attempt.tariff.at(completion.named_tier)
+    tier = "" if tariff is attempt.tariff else f", {completion.named_tier}"
     note = f"{usage.input_tokens} in ({usage.cache_read_tokens} cached), {usage.output_tokens} out"
     if usage.cost is not None and usage.cost > 0 and not tariff.set_by_owner:
-        return Usd.nearest(usage.cost), f"{note}, as charged"
+        return usage.cost, f"{note}, as charged"
     if usage.input_tokens > 0:
         try:
-            return tariff.cost(usage), note
+            return tariff.dollars(usage), note + tier
         except ValueError:
             pass  # Counts that contradict each other are as good as none.
-    output_tokens = max(likely_tokens(response), usage.output_tokens)
-    return tariff.estimate(job.request.likely_tokens, output_tokens), "estimated, no usage reported"
+    written = max(likely_tokens(completion.response), usage.output_tokens)
+    estimate = tariff.estimate(attempt.thought.request.likely_tokens, written)
+    return Decimal(estimate.decimal), f"estimated, no usage reported{tier}"
+
+
+def _rounded(core: Core, dollars: Decimal) -> Usd:
+    """Round to a micro-dollar and carry the rest, so that the sum matches the provider's bill."""
+    if dollars == Decimal((cost := Usd.nearest(dollars)).decimal):
+        return cost
+    owed = dollars + Decimal(core.database.recall(_REMAINDER) or 0)
+    cost = Usd.nearest(owed)
+    core.database.keep(_REMAINDER, str(owed - Decimal(cost.decimal)))
+    return cost

@@ -11,20 +11,14 @@ from pydantic_ai.messages import (
     ModelRequest,
     ModelRequestPart,
     ModelResponse,
-    TextPart,
-    ThinkingPart,
     ToolCallPart,
     ToolReturnPart,
     UserPromptPart,
 )
 from pydantic_ai.tools import ToolDefinition
-from pydantic_ai.usage import RequestUsage
-
-from automaton.core.text import storable
 
 # Prose runs at 4.7 bytes a token, code at 4.2, JSON at 3.2; nothing runs below one.
 LIKELY_BYTES_PER_TOKEN = 3.5
-_MOST_TOKENS = 10**8
 _FRAMING_TOKENS = 24
 
 
@@ -111,20 +105,6 @@ class Conversation:
 
 def likely_tokens(response: ModelResponse) -> int:
     return _likely(_size(response))
-
-
-def make_storable(response: ModelResponse) -> None:
-    """Also forgets figures that cannot be true, so that the call is booked at an estimate."""
-    usage = response.usage
-    figures = (usage.input_tokens, usage.cache_read_tokens, usage.output_tokens)
-    if not all(0 <= n <= _MOST_TOKENS for n in figures) or not 0 <= (usage.cost or 0) <= 10_000:
-        response.usage = RequestUsage()
-    for part in response.parts:
-        if isinstance(part, TextPart | ThinkingPart):
-            part.content = storable(part.content)
-        elif isinstance(part, ToolCallPart):
-            part.tool_name, part.tool_call_id = map(storable, (part.tool_name, part.tool_call_id))
-            part.args = storable(_arguments(part))
 
 
 def _arguments(call: ToolCallPart) -> str:

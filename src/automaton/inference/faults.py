@@ -3,11 +3,15 @@
 import logging
 from dataclasses import asdict, dataclass, replace
 from enum import Enum
+from typing import TYPE_CHECKING
 
 from automaton.core.base import Core
 from automaton.core.clock import DAY, HOUR, MINUTE, backoff, span
 from automaton.core.notices import NoticeKind
 from automaton.inference.models import Model
+
+if TYPE_CHECKING:
+    from automaton.inference.complaints import Complaint
 
 log = logging.getLogger(__name__)
 
@@ -17,18 +21,21 @@ class Fault(Enum):
 
     RATE_LIMIT = (2, 15 * MINUTE, "is rate-limited. The agent waits and tries again.")
     OUTAGE = (2, 15 * MINUTE, "cannot be reached, or its server is failing.")
+    NO_API = (2, 15 * MINUTE, "is not served at that address. If it stays so, check the base URL.")
     QUOTA = (HOUR, 6 * HOUR, "is out of quota at the provider. Pay the provider, not the agent.")
     KEY = (HOUR, 6 * HOUR, "has no valid API key. Store one with `automaton key {variable}`.")
     RESELLER_QUOTA = (HOUR, 6 * HOUR, "is out of quota at the reseller. More credits do not help.")
     RESELLER_KEY = (HOUR, 6 * HOUR, "has no valid API key for the reseller.")
     UNKNOWN_MODEL = (HOUR, DAY, "is unknown to the provider. Name another with `automaton config`.")
     REJECTED = (MINUTE, 6 * HOUR, "rejected the request.")
+    FILTERED = (MINUTE, 6 * HOUR, "was stopped by a content filter.")
     TOO_LONG = (MINUTE, 6 * HOUR, "has too small a context window for the request.")
     BAD_QUOTE = (MINUTE, 6 * HOUR, "got a quote from the gateway that is refused.")
     # These cost money at every try.
     UNDELIVERED = (8, 6 * HOUR, "gave no answer for a payment.")
     LOST = (8, 6 * HOUR, "did not finish its answer, which is booked at an estimate.")
-    EMPTY = (8, DAY, "sent an empty reply. If it reasons, raise `models.max_output_tokens`.")
+    EMPTY = (8, DAY, "sent an empty reply.")
+    ALL_REASONING = (8, DAY, "reasoned, and gave no answer.")
 
     def __init__(self, first_wait: int, longest_wait: int, advice: str) -> None:
         self.first_wait = first_wait
@@ -37,14 +44,27 @@ class Fault(Enum):
 
 
 # Worth the owner's attention only if they persist.
-_COMMONPLACE = (Fault.RATE_LIMIT, Fault.OUTAGE)
+_COMMONPLACE = (Fault.RATE_LIMIT, Fault.OUTAGE, Fault.NO_API)
 
 
 class ModelFaultError(Exception):
-    def __init__(self, fault: Fault, detail: str = "", retry_after: float | None = None) -> None:
+    def __init__(
+        self,
+        fault: Fault,
+        detail: str = "",
+        retry_after: float | None = None,
+        *,
+        complaint: "Complaint | None" = None,
+        sent: bytes = b"",
+        midway: bool = False,
+    ) -> None:
+        """`complaint` is the server's, about the body `sent`. `midway`: after the first token."""
         super().__init__(detail)
         self.fault = fault
         self.retry_after = retry_after
+        self.complaint = complaint
+        self.sent = sent
+        self.midway = midway
 
 
 @dataclass(frozen=True)
@@ -65,13 +85,13 @@ class Setbacks:
         setback = self._all().get(_key(model))
         return setback if setback and setback.until > self._core.clock.now() else None
 
-    def record(self, model: Model, error: ModelFaultError) -> Setback:
+    def record(self, model: Model, error: ModelFaultError, more_advice: str = "") -> Setback:
         fault, now, setbacks = error.fault, self._core.clock.now(), self._all()
         before = setbacks.get(_key(model))
         failures = before.failures + 1 if before else 1
         wait = backoff(failures, first=fault.first_wait, longest=fault.longest_wait, factor=4)
         provider_until = now + min(error.retry_after or 0, DAY)
-        advice = fault.advice.format(variable=model.key_variable)
+        advice = f"{fault.advice.format(variable=model.key_variable)} {more_advice}".rstrip()
         text = f"{model.name} {advice}" + (f" ({error})" if str(error) else "")
         until = max(now + wait, provider_until)
         setback = Setback(fault.name, failures, text, until, provider_until)

@@ -1,39 +1,45 @@
 """A model call that the wallet pays for over x402, at the quoted price. No API key is ever sent."""
 
+import asyncio
 from contextlib import suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
-from decimal import Decimal
 
 import httpx2
 from pydantic_ai import models
+from pydantic_ai.providers import infer_provider_class
 
 from automaton.core.base import Core
 from automaton.core.errors import AutomatonError
 from automaton.core.http import NoReplyError, Request, Response
-from automaton.core.money import ZERO, Usd
-from automaton.inference.billing import Job, Reply, require_content
+from automaton.inference.billing import Attempt, Completion
+from automaton.inference.exchange import Exchange
 from automaton.inference.faults import Fault, ModelFaultError
 from automaton.inference.models import Model
-from automaton.inference.providers import Providers, compatible_client
+from automaton.inference.providers import compatible_client, http_client
+from automaton.inference.sizing import GATEWAY_FEE, GATEWAY_MARKUP
 from automaton.treasury.bank import Bank
 from automaton.treasury.limits import OverLimitError
 from automaton.treasury.payments import MOST_UNANSWERED, Kind, Payment, Spend
 from automaton.treasury.purchases import with_payment
 from automaton.wallet import x402
 
-_MARKUP, _FEE = Decimal("1.5"), Usd.parse("0.002")
 _FRESH_SECONDS = 30
 
 
-def list_price_within(money: Usd) -> Usd:
-    """The list price whose highest acceptable quote is `money`."""
-    return max(money - _FEE, ZERO).scaled(1 / _MARKUP)
+def refuses_tools_while_reasoning(model: Model) -> bool:
+    """Tell whether OpenAI's chat completions take tools for it only with its reasoning off."""
+    name = model.wire_name.rpartition("/")[2]
+    profile = dict(infer_provider_class("openai").model_profile(name) or {})
+    return bool(
+        profile.get("openai_chat_function_tools_require_reasoning_off")
+        and profile.get("openai_supports_reasoning_effort_none")
+    )
 
 
 @dataclass
 class _Call:
-    job: Job
+    attempt: Attempt
     payment: Payment | None = None
     failure: Exception | None = None
     """The SDK would wrap it beyond recognition."""
@@ -45,12 +51,11 @@ _current: ContextVar[_Call] = ContextVar("call")
 class Gateway(httpx2.AsyncBaseTransport):
     """Sits under the provider's SDK as its transport, and pays when that meets a 402."""
 
-    def __init__(self, core: Core, bank: Bank, providers: Providers) -> None:
+    def __init__(self, core: Core, bank: Bank) -> None:
         self._core = core
         self._bank = bank
         self._payments = bank.treasury.payments
-        self._providers = providers
-        self._clients: dict[Model, models.Model] = {}
+        self._clients: dict[tuple[Model, bool], models.Model] = {}
 
     async def prepare(self) -> None:
         if not (url := self._core.settings.models.base_url):
@@ -62,21 +67,35 @@ class Gateway(httpx2.AsyncBaseTransport):
                 "Choose another, or write that off with `automaton reconcile --accept`."
             )
 
-    async def call(self, job: Job) -> Reply:
-        if job.model not in self._clients:
-            self._clients[job.model] = compatible_client(job.model, None, transport=self)
-        call = _Call(job)
+    async def call(self, attempt: Attempt) -> Completion:
+        call = _Call(attempt)
         _current.set(call)
         try:
-            response = await self._providers.send(self._clients[job.model], job)
+            completion = await Exchange(self._core, self._client(attempt), attempt).run()
         except ModelFaultError as error:
             raise call.failure or error from None
-        require_content(response)
-        if call.payment is None:
-            return Reply(job.model.name, response, ZERO)
-        self._payments.conclude(call.payment)
-        await self._bank.confirm(call.payment, patient=False)
-        return Reply(job.model.name, response, call.payment.amount)
+        except asyncio.CancelledError:
+            # We hung up, so the missing answer does not count against the gateway.
+            if call.payment:
+                self._payments.conclude(call.payment)
+            raise
+        if call.payment and (completion.stop or completion.reasoned):
+            self._payments.conclude(call.payment)
+            await self._bank.confirm(call.payment, patient=False)
+        return completion
+
+    def _client(self, attempt: Attempt) -> models.Model:
+        model, responses_api = wanted = attempt.model, attempt.quirks.needs_responses_api
+        if wanted not in self._clients:
+            # Gateways quote by `max_tokens`.
+            self._clients[wanted] = compatible_client(
+                model,
+                None,
+                http_client(self),
+                responses_api=responses_api,
+                max_completion_tokens=False,
+            )
+        return self._clients[wanted]
 
     async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
         call, seconds = _current.get(), self._core.settings.models.timeout_seconds
@@ -99,7 +118,7 @@ class Gateway(httpx2.AsyncBaseTransport):
         reply = await http.send(request)
         if reply.status != 402:
             return reply
-        call.payment = self._pay(call.job, reply)
+        call.payment = self._pay(call.attempt, reply)
         paid = with_payment(request, call.payment)
         # Sending the same payment a second time is free.
         with suppress(NoReplyError):
@@ -112,28 +131,30 @@ class Gateway(httpx2.AsyncBaseTransport):
             raise ModelFaultError(Fault.UNDELIVERED, f"it refused the payment: {str(said)[:100]!r}")
         return reply
 
-    def _pay(self, job: Job, demand: Response) -> Payment:
+    def _pay(self, attempt: Attempt, demand: Response) -> Payment:
         network = self._bank.wallet.connect().network
         try:
             offer = x402.choose_offer(demand, network)
         except x402.OfferError as error:
             raise ModelFaultError(Fault.BAD_QUOTE, str(error)) from None
-        ceiling = job.tariff.worst(job.request.likely_tokens, job.max_tokens).scaled(_MARKUP) + _FEE
+        thought = attempt.thought
+        listed = attempt.tariff.worst(thought.request.likely_tokens, attempt.max_tokens)
+        ceiling = listed.scaled(GATEWAY_MARKUP) + GATEWAY_FEE
         if offer.amount > ceiling:
             detail = f"it asks {offer.amount}, and the list price allows {ceiling}"
             raise ModelFaultError(Fault.BAD_QUOTE, detail)
-        if offer.amount > job.tab.room.left:
-            raise OverLimitError(offer.amount, job.tab.room)
+        if offer.amount > thought.tab.room.left:
+            raise OverLimitError(offer.amount, thought.tab.room)
         spend = Spend(
             kind=Kind.THOUGHT,
-            account=job.tab.account,
+            account=thought.tab.account,
             amount=offer.amount,
-            memo=job.model.name,
+            memo=attempt.model.name,
             payee=offer.payee,
-            seller=job.model.base_url,
+            seller=attempt.model.base_url,
         )
         payment = self._bank.treasury.authorize(
             spend, self._bank.wallet.signer(network), seconds=offer.seconds, envelope=offer.envelope
         )
-        job.tab.spent += offer.amount
+        thought.charge(offer.amount)
         return payment

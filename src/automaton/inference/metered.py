@@ -1,25 +1,31 @@
-"""The one metered model call: which model, at what length, paid in which way."""
+"""The one metered model call: which model answers, and which stands in when it cannot."""
 
 from collections.abc import Callable
-from functools import partial
+from contextlib import suppress
+
+from pydantic_ai.messages import ModelResponse, TextPart
 
 from automaton.core.base import Core
+from automaton.core.clock import MINUTE
 from automaton.core.errors import AutomatonError
 from automaton.core.money import Usd
-from automaton.inference.allowance import call_on_allowance
-from automaton.inference.billing import LEAST_OUTPUT_TOKENS, Job, Reply, Reseller
+from automaton.core.settings import Effort
+from automaton.inference.billing import Completion, Reply, Reseller, Stop, Thought
 from automaton.inference.conversation import Request
 from automaton.inference.faults import Fault, ModelFaultError, Setback, Setbacks
-from automaton.inference.gateway import Gateway, list_price_within
-from automaton.inference.models import SUCCESSORS, Model, ladder
-from automaton.inference.prices import Tariff, UnpricedError, tariff_of
-from automaton.inference.providers import Providers
+from automaton.inference.models import Model, ladder
+from automaton.inference.prices import UnpricedError
+from automaton.inference.retirement import Succession, succession
+from automaton.inference.sizing import LEAST_OUTPUT_TOKENS
+from automaton.inference.tries import Tries
 from automaton.treasury.bank import Bank
-from automaton.treasury.limits import Limit, OverLimitError, Room
+from automaton.treasury.limits import Limit, OverLimitError
 from automaton.treasury.tab import Tab
 from automaton.treasury.tiers import Tier
 
 _REJECTIONS = (Fault.TOO_LONG, Fault.REJECTED)
+_SILENCES = (Fault.EMPTY, Fault.ALL_REASONING)
+_EFFORTS: dict[Tier, Effort] = {Tier.HIGH: "medium", Tier.NORMAL: "medium", Tier.LOW_COMPUTE: "low"}
 
 
 class ModelUnavailableError(AutomatonError):
@@ -33,6 +39,10 @@ class ModelUnavailableError(AutomatonError):
 class HistoryRejectedError(AutomatonError):
     """The provider refuses the conversation so far, but may take a fresh one."""
 
+    def __init__(self, text: str, *, too_long: bool = False) -> None:
+        super().__init__(text)
+        self.too_long = too_long
+
 
 class Inference:
     def __init__(
@@ -40,109 +50,141 @@ class Inference:
     ) -> None:
         """The reseller is asked for only while the settings name it."""
         self._core = core
-        self._reseller_on_demand = reseller
-        self._treasury = bank.treasury
-        self._providers = Providers(core)
-        self._gateway = Gateway(core, bank, self._providers)
+        self._tries = Tries(core, bank, reseller)
         self._setbacks = Setbacks(core)
         # A new process may have a new environment.
         self._setbacks.allow_retry(only=Fault.KEY)
 
-    async def think(self, request: Request, tier: Tier, tab: Tab) -> Reply:
-        """Ask the tier's model or, if money is too short for it, the next cheaper one."""
+    async def think(
+        self, request: Request, tier: Tier, tab: Tab, on_text: Callable[[str], None] | None = None
+    ) -> Reply:
+        """Ask the tier's model or, if money is too short for it, the next cheaper one.
+
+        `on_text` gets the reply's words so far as they grow, and "" when they are withdrawn.
+        Every try is booked and added to `tab.spent` before this returns or raises.
+        """
+        effort = self._core.settings.models.effort or _EFFORTS.get(tier, "none")
+        thought = Thought(request, tab, effort, on_text)
+        while True:
+            try:
+                model, completion = await self._descend(tier, thought)
+            except OverLimitError as error:
+                if error.room.limit is Limit.WAKE:
+                    raise
+                short = self.least_cost(request, tier) - error.room.left
+                if not await self._tries.wait_for_holds(short):
+                    raise
+            else:
+                return _reply(model, completion, thought)
+
+    async def try_out(self, model: Model, request: Request, tab: Tab) -> Reply:
+        """Ask that very model, whatever its past faults. A new fault holds up nobody else."""
+        thought = Thought(request, tab, "low")
+        completion = await self._tries.complete(model, thought)
+        self._setbacks.clear(model)
+        return _reply(model, completion, thought)
+
+    def least_cost(self, request: Request, tier: Tier) -> Usd:
+        """Give the money that the shortest answer from the cheapest working model needs."""
+        settings = self._core.settings.models
+        models = [self._serving(model) for model in ladder(settings, tier)]
+        if (setback := self._setbacks.holding(models[0])) and not settings.fallback:
+            raise ModelUnavailableError(setback)
+        least = min(settings.max_output_tokens or LEAST_OUTPUT_TOKENS, LEAST_OUTPUT_TOKENS)
+        return min(self._tries.tariff(m).worst(request.most_tokens, least) for m in models)
+
+    def window(self, tier: Tier) -> int | None:
+        """Give the tokens that a request may have and still leave room for a reply, if known."""
+        model = self._model_of(tier)
+        if (whole := self._tries.windows.of(model)) is None:
+            return None
+        return whole - min(self._tries.ceiling(model), whole // 4)
+
+    def cache_seconds(self, tier: Tier) -> float:
+        """Give the time for which the provider is likely to keep a prompt cached."""
+        model = self._model_of(tier)
+        is_claude = model.provider == "anthropic" or "claude" in model.wire_name
+        return (5 if is_claude else 30) * MINUTE
+
+    def _model_of(self, tier: Tier) -> Model:
+        settings = self._core.settings.models
+        models = ladder(settings, tier) or ladder(settings, Tier.CRITICAL)
+        return self._serving(models[0])
+
+    def _serving(self, model: Model) -> Model:
+        """Give the model, or the one that answers in its place since it was retired."""
+        if not self._is_unknown(model) or not (line := self._succession(model)):
+            return model
+        return next((heir for heir in line.heirs if not self._is_unknown(heir)), model)
+
+    def _is_unknown(self, model: Model) -> bool:
+        setback = self._setbacks.holding(model)
+        return setback is not None and setback.fault == Fault.UNKNOWN_MODEL.name
+
+    async def _descend(self, tier: Tier, thought: Thought) -> tuple[Model, Completion]:
         *dearer, cheapest = ladder(self._core.settings.models, tier)
         for model in dearer:
             try:
-                return await self._ask_or_fall_back(model, request, tab)
+                return await self._ask_or_fall_back(model, thought)
             except OverLimitError as error:
                 # A wake at its cap should end, not limp on with a weaker model.
-                if error.room.limit is Limit.WAKE and not tab.aside:
+                if error.room.limit is Limit.WAKE and not thought.tab.aside:
                     raise
-        return await self._ask_or_fall_back(cheapest, request, tab)
+        return await self._ask_or_fall_back(cheapest, thought)
 
-    async def try_out(self, model: Model, request: Request, tab: Tab) -> Reply:
-        """That very model, whatever its past faults. A new fault holds up nobody else."""
-        reply = await self._call(model, request, tab)
-        self._setbacks.clear(model)
-        return reply
+    async def _ask_or_fall_back(self, model: Model, thought: Thought) -> tuple[Model, Completion]:
+        named, asked = model, self._setbacks.holding(model) is None
+        outcome = await self._ask(model, thought)
+        while (heir := self._serving(named)) not in (named, model):
+            model, asked = heir, self._setbacks.holding(heir) is None
+            outcome = await self._ask(heir, thought)
+        if isinstance(outcome, Completion) and outcome.stop is not Stop.REFUSED:
+            return model, outcome
+        name, setbacks = self._core.settings.models.fallback, []
+        if name and name != model.name:
+            fallback = Model(name, model.base_url)
+            harmless = (HistoryRejectedError,) if isinstance(outcome, Completion) else ()
+            with suppress(OverLimitError, UnpricedError, *harmless):
+                if isinstance(second := await self._ask(fallback, thought), Completion):
+                    return fallback, second
+                setbacks.append(second)
+        if isinstance(outcome, Completion):
+            return model, outcome
+        soonest = min([outcome, *setbacks], key=lambda each: each.until)
+        raise ModelUnavailableError(soonest, rejected=asked and Fault[outcome.fault] in _REJECTIONS)
 
-    def least_cost(self, request: Request, tier: Tier) -> Usd:
-        """The money that the shortest answer from the cheapest working model needs."""
-        settings = self._core.settings.models
-        models = ladder(settings, tier)
-        if (setback := self._setbacks.holding(models[0])) and not settings.fallback:
-            raise ModelUnavailableError(setback)
-        least = min(settings.max_output_tokens, LEAST_OUTPUT_TOKENS)
-        return min(self._tariff(m).worst(request.most_tokens, least) for m in models)
+    def _succession(self, model: Model) -> Succession | None:
+        return succession(model, self._core.settings.models, self._core.clock.now())
 
-    async def _ask_or_fall_back(self, model: Model, request: Request, tab: Tab) -> Reply:
-        asked = self._setbacks.holding(model) is None
-        outcome = await self._ask(model, request, tab)
-        if isinstance(outcome, Reply):
-            return outcome
-        setbacks = [outcome]
-        for stand_in in self._stand_ins(model, outcome):
-            try:
-                outcome = await self._ask(stand_in, request, tab)
-            except (OverLimitError, UnpricedError):
-                continue
-            if isinstance(outcome, Reply):
-                return outcome
-            setbacks.append(outcome)
-        rejected = asked and Fault[setbacks[0].fault] in _REJECTIONS
-        raise ModelUnavailableError(min(setbacks, key=lambda each: each.until), rejected=rejected)
-
-    def _stand_ins(self, model: Model, setback: Setback) -> list[Model]:
-        retired = setback.fault == Fault.UNKNOWN_MODEL.name and not model.base_url
-        names = [
-            SUCCESSORS.get(model.name) if retired else None,
-            self._core.settings.models.fallback,
-        ]
-        return [Model(name, model.base_url) for name in names if name and name != model.name]
-
-    async def _ask(self, model: Model, request: Request, tab: Tab) -> Reply | Setback:
+    async def _ask(self, model: Model, thought: Thought) -> Completion | Setback:
         if setback := self._setbacks.holding(model):
             return setback
         try:
-            reply = await self._call(model, request, tab)
+            completion = await self._tries.complete(model, thought)
         except ModelFaultError as error:
+            if error.fault is Fault.FILTERED:
+                words = str(error).partition(": ")[2]
+                return Completion(ModelResponse([TextPart(words)] if words else []), Stop.REFUSED)
             rejected = error.fault in _REJECTIONS
-            if (rejected and request.history) or (
-                tab.aside and (rejected or error.fault is Fault.EMPTY)
+            if (rejected and thought.request.history) or (
+                thought.tab.aside and (rejected or error.fault in _SILENCES)
             ):
-                raise HistoryRejectedError(f"{model.name} {error.fault.advice} ({error})") from None
-            return self._setbacks.record(model, error)
+                text = f"{model.name} {error.fault.advice} ({error})"
+                raise HistoryRejectedError(text, too_long=error.fault is Fault.TOO_LONG) from None
+            line = self._succession(model) if error.fault is Fault.UNKNOWN_MODEL else None
+            return self._setbacks.record(model, error, line.advice if line else "")
         self._setbacks.clear(model)
-        return reply
+        return completion
 
-    async def _call(self, model: Model, request: Request, tab: Tab) -> Reply:
-        if self._core.settings.models.payment == "x402":
-            await self._gateway.prepare()
-            return await self._gateway.call(self._sized(model, request, tab))
-        if reseller := self._reseller():
-            return await reseller.call(partial(self._sized, model, request, tab))
-        job = self._sized(model, request, tab)
-        return await call_on_allowance(job, self._treasury, self._providers)
 
-    def _reseller(self) -> Reseller | None:
-        if not self._treasury.funds.credits_count:
-            return None
-        assert self._reseller_on_demand
-        return self._reseller_on_demand()
-
-    def _tariff(self, model: Model) -> Tariff:
-        if reseller := self._reseller():
-            return reseller.tariff(model)
-        return tariff_of(model, self._core.settings.models, self._core.clock.now())
-
-    def _sized(self, model: Model, request: Request, tab: Tab, *rooms: Room) -> Job:
-        """Shrinks the output limit until there is money for the worst case."""
-        settings = self._core.settings.models
-        tariff = self._tariff(model)
-        least = min(settings.max_output_tokens, LEAST_OUTPUT_TOKENS)
-        room = min(self._treasury.room_to_think(tab.account), tab.room, *rooms)
-        if (shortest := tariff.worst(request.most_tokens, least)) > room.left:
-            raise OverLimitError(shortest, room)
-        money = list_price_within(room.left) if settings.payment == "x402" else room.left
-        most = tariff.affordable_output(request.most_tokens, settings.max_output_tokens, money)
-        return Job(model, tariff, request, max(most, least), tab)
+def _reply(model: Model, completion: Completion, thought: Thought) -> Reply:
+    assert completion.stop
+    thought.show((completion.response.text or "").strip())
+    flex = completion.named_tier == "flex"
+    return Reply(
+        model.name,
+        completion.response,
+        thought.cost,
+        completion.stop,
+        "flex" if flex else "standard",
+    )

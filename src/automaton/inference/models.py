@@ -8,16 +8,44 @@ from automaton.core.fields import is_local
 from automaton.core.settings import Models
 from automaton.treasury.tiers import Tier
 
-NATIVE_PROVIDERS = ("openai", "anthropic", "openrouter", "ollama")
 
-# The models for `low_compute` and `critical` when the owner names none.
-CHEAPER_SIBLINGS = {
-    "openai": tuple(Models.model_fields[tier].default for tier in ("low_compute", "critical")),
-    "anthropic": ("anthropic:claude-haiku-5-5", "anthropic:claude-haiku-5-5"),
+@dataclass(frozen=True)
+class Service:
+    """Says how a provider that is known by name is reached."""
+
+    chat_url: str | None = None
+    """Its chat completions, where pydantic-ai would want the provider's own SDK."""
+    cheap_model: str | None = None
+    """For the poorer tiers, when the owner names none."""
+
+
+_GEMINI = Service(
+    "https://generativelanguage.googleapis.com/v1beta/openai", "gemini-3.1-flash-lite"
+)
+PROVIDERS = {
+    "openai": Service(cheap_model=Models.model_fields["critical"].default.partition(":")[2]),
+    "anthropic": Service(cheap_model="claude-haiku-5-5"),
+    "google": _GEMINI,
+    "gemini": _GEMINI,
+    "openrouter": Service(),
+    "ollama": Service(),
+    "alibaba": Service(),
+    "cerebras": Service(),
+    "crusoe": Service(),
+    "deepseek": Service(),
+    "fireworks": Service(),
+    "groq": Service("https://api.groq.com/openai/v1"),
+    "meta": Service(),
+    "mistral": Service("https://api.mistral.ai/v1"),
+    "moonshotai": Service(),
+    "nebius": Service(),
+    "ovhcloud": Service(),
+    "sambanova": Service(),
+    "together": Service(),
+    "vercel": Service(),
+    "xai": Service("https://api.x.ai/v1"),
+    "zai": Service(),
 }
-# OpenAI has set end dates for these defaults. Once it no longer knows one, its cheapest current
-# model stands in, so that a poor agent still gets cheaper.
-SUCCESSORS = dict.fromkeys(CHEAPER_SIBLINGS["openai"], "openai:gpt-6-luna")
 
 
 @dataclass(frozen=True)
@@ -39,11 +67,16 @@ class Model:
         return re.sub(r"\W", "_", self.provider.upper()) + "_API_KEY"
 
     @property
+    def other_url(self) -> str | None:
+        """Where the environment says that the provider's API is."""
+        return os.environ.get(f"{self.provider.upper()}_BASE_URL") or None
+
+    @property
     def compatible_url(self) -> str | None:
         """Where plain chat completions are spoken, if not at the provider's own service."""
         if self.base_url or self.provider != "ollama":
             return self.base_url
-        url = os.environ.get("OLLAMA_BASE_URL") or "http://localhost:11434"
+        url = self.other_url or "http://localhost:11434"
         return url.rstrip("/").removesuffix("/v1") + "/v1"
 
     @property
@@ -53,10 +86,10 @@ class Model:
     @property
     def unknown_provider(self) -> str | None:
         """What to tell the owner, if nothing can serve this model."""
-        if self.base_url or self.provider in NATIVE_PROVIDERS:
+        if self.base_url or self.provider in PROVIDERS:
             return None
         return (
-            f"{self.provider} is not one of the providers {', '.join(NATIVE_PROVIDERS)}. "
+            f"{self.provider} is not one of the providers {', '.join(PROVIDERS)}. "
             "For any other, give its OpenAI-compatible URL as the base URL."
         )
 

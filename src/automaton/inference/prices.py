@@ -1,15 +1,17 @@
 """What tokens cost: the owner's price, else the list price, else nothing for a local model."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from decimal import Decimal
+from functools import lru_cache
 
 from genai_prices import Usage, calc_price
-from genai_prices.types import AbstractUsage, ModelPrice
+from genai_prices.types import AbstractUsage, ModelPrice, TieredPrices
 
-from automaton.core.clock import utc
+from automaton.core.clock import MINUTE, utc
 from automaton.core.errors import AutomatonError
 from automaton.core.money import ZERO, Usd
-from automaton.core.settings import Models
+from automaton.core.settings import Models, Price
 from automaton.inference.models import Model
 
 
@@ -26,13 +28,31 @@ class Tariff:
     prices: ModelPrice
     set_by_owner: bool = False
     context_tokens: int | None = None
+    by_tier: Mapping[str, ModelPrice] = field(default_factory=dict)
+    """The prices of the service tiers that have their own."""
+
+    def at(self, service_tier: str) -> "Tariff":
+        prices = self.by_tier.get(service_tier)
+        return self if prices is None else replace(self, prices=prices)
+
+    @property
+    def typical_turn(self) -> Usd:
+        """Prices a turn in mid-job, most of whose input is cached, to compare models by."""
+        return self.cost(
+            Usage(
+                input_tokens=10_000,
+                cache_read_tokens=9000,
+                cache_write_tokens=1000,
+                output_tokens=300,
+            )
+        )
 
     def cost(self, usage: AbstractUsage) -> Usd:
-        return Usd.nearest(self._dollars(usage))
+        return Usd.nearest(self.dollars(usage))
 
     def estimate(self, input_tokens: int, output_tokens: int) -> Usd:
         """With nothing cached. Zero only if the model is free."""
-        dollars = self._dollars(Usage(input_tokens=input_tokens, output_tokens=output_tokens))
+        dollars = self.dollars(Usage(input_tokens=input_tokens, output_tokens=output_tokens))
         return max(Usd.nearest(dollars), Usd(1)) if dollars else ZERO
 
     def rereading(self, tokens: int) -> Usd:
@@ -56,31 +76,79 @@ class Tariff:
         # A micro-dollar is left for rounding at each end.
         return max(0, wanted * ((money - reading).micros - 2) // (whole - reading).micros)
 
-    def _dollars(self, usage: AbstractUsage) -> Decimal:
+    def dollars(self, usage: AbstractUsage) -> Decimal:
         return self.prices.calc_price(usage)["total_price"]
 
 
 def tariff_of(model: Model, settings: Models, now: float) -> Tariff:
+    listed = _listed(model, now // MINUTE)
     if price := settings.prices.get(model.name):
-        cached = price.input if price.cached_input is None else price.cached_input
-        prices = ModelPrice(
-            input_mtok=Decimal(price.input.decimal),
-            output_mtok=Decimal(price.output.decimal),
-            cache_read_mtok=Decimal(cached.decimal),
-        )
-        return Tariff(prices, set_by_owner=True)
-    if model.provider != "ollama":
-        for provider, name in _listings(model):
-            try:
-                listed = calc_price(
-                    Usage(), name, provider_id=provider, genai_request_timestamp=utc(now)
-                )
-            except LookupError:
-                continue
-            return Tariff(listed.model_price, context_tokens=listed.model.context_window)
+        return _owners_tariff(price, listed or Tariff(ModelPrice()))
+    if listed:
+        return listed
     if model.local:
         return Tariff(ModelPrice())
     raise UnpricedError(model)
+
+
+def listed_window(model: Model, now: float) -> int | None:
+    listed = _listed(model, now // MINUTE)
+    return listed.context_tokens if listed else None
+
+
+def _owners_tariff(price: Price, listed: Tariff) -> Tariff:
+    """Take from the list what the owner's price does not say, in the list's proportions."""
+    listed_input = _base(listed.prices.input_mtok)
+
+    def against_input(other: Decimal | TieredPrices | None) -> Decimal:
+        return _base(other) / listed_input if other and listed_input else Decimal(1)
+
+    def scaled(factor: Decimal) -> ModelPrice:
+        read = Decimal(price.input.decimal)
+        cached = read if price.cached_input is None else Decimal(price.cached_input.decimal)
+        written = read * against_input(listed.prices.cache_write_mtok)
+        if price.cache_write is not None:
+            written = Decimal(price.cache_write.decimal)
+        return ModelPrice(
+            input_mtok=read * factor,
+            output_mtok=Decimal(price.output.decimal) * factor,
+            cache_read_mtok=cached * factor,
+            cache_write_mtok=written * factor,
+        )
+
+    by_tier = {tier: scaled(against_input(p.input_mtok)) for tier, p in listed.by_tier.items()}
+    return Tariff(scaled(Decimal(1)), True, listed.context_tokens, by_tier)
+
+
+def _base(price: Decimal | TieredPrices | None) -> Decimal:
+    return price.base if isinstance(price, TieredPrices) else price or Decimal(0)
+
+
+@lru_cache(maxsize=32)
+def _listed(model: Model, minute: float) -> Tariff | None:
+    """Look up the list prices, some of which change with the hour."""
+    moment = utc(minute * MINUTE)
+    for provider, name in _listings(model) if model.provider != "ollama" else ():
+        try:
+            usual, flex, priority = (
+                calc_price(
+                    Usage(),
+                    name,
+                    provider_id=provider,
+                    genai_request_timestamp=moment,
+                    price_context={"service_tier": tier} if tier else None,
+                )
+                for tier in (None, "flex", "priority")
+            )
+        except LookupError:
+            continue
+        prices, by_tier = usual.model_price, {}
+        if _base(flex.model_price.input_mtok) < _base(prices.input_mtok):
+            by_tier["flex"] = flex.model_price
+        if priority.model_price != prices:
+            by_tier["priority"] = priority.model_price
+        return Tariff(prices, context_tokens=usual.model.context_window, by_tier=by_tier)
+    return None
 
 
 def _listings(model: Model) -> list[tuple[str, str]]:

@@ -68,7 +68,8 @@ class Compaction:
         window = settings.models.context_tokens or usual.context_tokens
         if (
             window
-            and tokens + min(settings.models.max_output_tokens, window // 4) > window * _FULL_SHARE
+            and tokens + min(settings.models.max_output_tokens or 4096, window // 4)
+            > window * _FULL_SHARE
         ):
             return True
         # A job that has run this long is likely to run about as long again.

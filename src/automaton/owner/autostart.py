@@ -18,7 +18,7 @@ from automaton.core.base import Core
 from automaton.core.errors import AutomatonError, StoppedError
 from automaton.core.home import Home, write_atomically
 from automaton.core.process import own_command
-from automaton.inference.models import NATIVE_PROVIDERS, key_variables
+from automaton.inference.models import PROVIDERS, key_variables
 from automaton.wallet import facilitator
 from automaton.wallet.keys import PASSPHRASE_VARIABLE, Keyring
 
@@ -96,7 +96,7 @@ def cautions(core: Core) -> list[str]:
         for name in names
         if home.secret(name) != home.stored_secret(name)
     ]
-    for provider in () if models.base_url else NATIVE_PROVIDERS:
+    for provider in () if models.base_url else PROVIDERS:
         variable = f"{provider.upper()}_BASE_URL"
         if os.environ.get(variable) and f"{provider.upper()}_API_KEY" in names:
             found.append(

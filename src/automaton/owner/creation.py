@@ -16,7 +16,7 @@ from automaton.core.money import Usd
 from automaton.core.settings import Models
 from automaton.core.settings_file import parse_settings
 from automaton.core.text import storable
-from automaton.inference.models import CHEAPER_SIBLINGS, Model
+from automaton.inference.models import PROVIDERS, Model
 from automaton.inference.prices import UnpricedError, tariff_of
 from automaton.persona.change_log import Author
 from automaton.persona.changes import Changes
@@ -111,8 +111,8 @@ def _models(settings: Models) -> list[Model]:
 
 def _settings_text(blueprint: Blueprint) -> str:
     model = model_name(blueprint.model)
-    cheap = blueprint.cheap_model or _sibling(blueprint, model, rung=0) or model
-    cheapest = blueprint.cheapest_model or _sibling(blueprint, model_name(cheap), rung=1) or cheap
+    cheap = blueprint.cheap_model or _sibling(blueprint, model) or model
+    cheapest = blueprint.cheapest_model or _sibling(blueprint, model_name(cheap)) or cheap
     document = tomlkit.document()
     document.add(tomlkit.comment("Changes apply at once. `automaton config list` shows every key."))
     texts = {
@@ -134,15 +134,16 @@ def _settings_text(blueprint: Blueprint) -> str:
     return tomlkit.dumps(document)
 
 
-def _sibling(blueprint: Blueprint, model: str, *, rung: int) -> str | None:
+def _sibling(blueprint: Blueprint, model: str) -> str | None:
     """A model of `--model`'s provider for a poorer tier, if one is known and really is cheaper."""
-    siblings = CHEAPER_SIBLINGS.get(Model(model_name(blueprint.model)).provider)
-    if blueprint.base_url or not siblings:
+    provider = Model(model_name(blueprint.model)).provider
+    if blueprint.base_url or provider not in PROVIDERS or not PROVIDERS[provider].cheap_model:
         return None
+    sibling = f"{provider}:{PROVIDERS[provider].cheap_model}"
     with suppress(UnpricedError):
         dear, cheap = (
-            tariff_of(Model(name), Models(), Clock().now()).estimate(10_000, 1000)
-            for name in (model, siblings[rung])
+            tariff_of(Model(name), Models(), Clock().now()).typical_turn
+            for name in (model, sibling)
         )
-        return siblings[rung] if cheap < dear else None
+        return sibling if cheap < dear else None
     return None

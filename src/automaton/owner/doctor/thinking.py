@@ -10,7 +10,16 @@ from automaton.inference.faults import Fault, ModelFaultError
 from automaton.inference.metered import Inference
 from automaton.inference.models import Model
 from automaton.inference.prices import UnpricedError
-from automaton.owner.doctor.findings import Outcome, failed, ok, publishable, skipped, warning
+from automaton.inference.retirement import Succession, succession
+from automaton.owner.doctor.findings import (
+    Outcome,
+    Verdict,
+    failed,
+    ok,
+    publishable,
+    skipped,
+    warning,
+)
 from automaton.owner.trial import one_word_request, owners_tab
 from automaton.treasury.bank import Bank
 from automaton.treasury.gate import NotActiveError
@@ -26,7 +35,12 @@ _MENDS = {
     Fault.RATE_LIMIT: ("is rate-limited", "Try again later, or ask the provider for more."),
     Fault.UNKNOWN_MODEL: ("is unknown to the provider", "Set `models.{role}` to another."),
     Fault.OUTAGE: ("cannot be reached", "Check the connection, and `models.base_url`."),
-    Fault.EMPTY: ("sent an empty reply", "Raise `models.max_output_tokens`."),
+    Fault.EMPTY: ("sent an empty reply", "Try again, or set `models.{role}` to another."),
+    Fault.ALL_REASONING: (
+        "reasoned, and gave no answer",
+        "Fund the agent, or unset `models.max_output_tokens`.",
+    ),
+    Fault.NO_API: ("is not served at that address", "Check `models.base_url`."),
     Fault.BAD_QUOTE: ("was quoted on bad terms", "Check `models.prices`, or change the gateway."),
 }
 _OTHERWISE = ("gave no answer", "Check that `models.{role}` and `models.base_url` belong together.")
@@ -64,6 +78,10 @@ async def answers(core: Core, bank: Bank, model: Model, role: str) -> Outcome:
         mend = f"Run `automaton config set models.prices.{name} input=1,output=4` with its prices."
         return failed(f"{name} has no known price, so it is not called.", mend)
     except ModelFaultError as error:
+        if error.fault is Fault.UNKNOWN_MODEL and (
+            line := succession(model, core.settings.models, core.clock.now())
+        ):
+            return await _retired(core, bank, name, role, line)
         what, mend = _MENDS.get(error.fault, _OTHERWISE)
         # The rest is the provider's own words, which may quote a key or an account.
         status = re.match(r"HTTP \d{3}", str(error))
@@ -77,3 +95,18 @@ async def answers(core: Core, bank: Bank, model: Model, role: str) -> Outcome:
         )
         return failed(f"{name} could not be paid for.", mend)
     return ok(f"{name} answered, for {reply.cost}.")
+
+
+async def _retired(core: Core, bank: Bank, name: str, role: str, line: Succession) -> Outcome:
+    """Try the model that stands in, and name the one to put in the settings."""
+    for heir in line.heirs:
+        if (await answers(core, bank, heir, role)).verdict is Verdict.OK:
+            shown = publishable(core, heir.name)
+            return warning(
+                f"{name} is retired. {shown}, which costs no more, answers in its place.",
+                f"Make that lasting: `automaton config set models.{role} {shown}`.",
+            )
+    mend = f"Set `models.{role}` to another."
+    if line.dearer:
+        mend += f" Its successor {publishable(core, line.dearer.name)} costs more."
+    return failed(f"{name} is retired, and no model at its price or less answers.", mend)
