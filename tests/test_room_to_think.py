@@ -92,7 +92,7 @@ def test_a_broken_call_that_used_the_whole_limit_is_cut_whatever_the_server_says
 def test_all_reasoning_is_asked_once_more_at_lower_effort(caller_on, provider, wire, model):
     caller = caller_on(wire, model=model)
     assert caller.think(ALL_REASONING, say("Yes.")).response.text == "Yes."
-    with pytest.raises(ModelUnavailableError, match="no answer.*32,000.*max_output_tokens"):
+    with pytest.raises(ModelUnavailableError, match=r"no answer.*32,000.*max_output_tokens"):
         caller.think(ALL_REASONING, ALL_REASONING)
     assert efforts(provider) == ["medium", "low"] * 2
     caller.assert_books_match_the_tab()

@@ -47,9 +47,7 @@ def usage(read, written, **more):
 
 
 def thinking_entries(owner):
-    return [
-        entry for entry in owner.json("ledger", "--tail", 1000) if "inference" in entry["debit"]
-    ]
+    return [entry for entry in owner.json("ledger") if "inference" in entry["debit"]]
 
 
 def costs(owner):

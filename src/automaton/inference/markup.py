@@ -100,10 +100,13 @@ def _outside_code(pattern: re.Pattern[str], text: str) -> Iterator[re.Match[str]
 
 def _end_of_unopened_reasoning(text: str) -> int:
     """Find where reasoning ends whose opening tag the chat template wrote. 0 if there is none."""
-    if "</think>" not in text:
+    if "</think>" not in text or text.lstrip().startswith("{"):
         return 0
     for tag in _outside_code(_THINK_TAG, text):
-        if tag[0] == "<think>":
+        calls_before = _call_starts(text[: tag.start()])
+        if tag[0] == "<think>" or any(
+            _calls_from(text, at, {})[1] > tag.end() for at in calls_before
+        ):
             break
         before, after = text[: tag.start()], text[tag.end() : tag.end() + 1]
         in_a_sentence = re.search(r"""([^.!?\s] +|["'(>] *)\Z""", before[-20:])
