@@ -9,20 +9,14 @@ from pydantic_ai.messages import (
     ModelMessage,
     ModelRequest,
     ModelResponse,
-    TextPart,
-    ThinkingPart,
     ToolCallPart,
     UserPromptPart,
 )
 from pydantic_ai.tools import ToolDefinition
-from pydantic_ai.usage import RequestUsage
-
-from automaton.core.text import storable
 
 # Prose runs at 4.7 bytes a token, code at 4.2, JSON at 3.2 and hex at 2.4; nothing runs below one.
 LIKELY_BYTES_PER_TOKEN = 3.5
 _FRAMING_BYTES = 24
-_MOST_TOKENS = 10**8
 
 
 @dataclass(frozen=True)
@@ -76,20 +70,6 @@ def likely_tokens(response: ModelResponse) -> int:
 
 def tokens_in(size_bytes: int) -> int:
     return round(size_bytes / LIKELY_BYTES_PER_TOKEN)
-
-
-def make_storable(response: ModelResponse) -> None:
-    """Also forgets figures that cannot be true, so that the call is booked at an estimate."""
-    usage = response.usage
-    figures = (usage.input_tokens, usage.cache_read_tokens, usage.output_tokens)
-    if not all(0 <= n <= _MOST_TOKENS for n in figures) or not 0 <= (usage.cost or 0) <= 10_000:
-        response.usage = RequestUsage()
-    for part in response.parts:
-        if isinstance(part, TextPart | ThinkingPart):
-            part.content = storable(part.content)
-        elif isinstance(part, ToolCallPart):
-            part.tool_name, part.tool_call_id = map(storable, (part.tool_name, part.tool_call_id))
-            part.args = storable(part.args if isinstance(part.args, str) else json.dumps(part.args))
 
 
 def _definition(tool: dict[str, Any]) -> ToolDefinition:

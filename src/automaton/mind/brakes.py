@@ -7,7 +7,7 @@ from enum import StrEnum
 from itertools import takewhile
 
 from automaton.core.settings import Pace
-from automaton.inference.stop import Stop
+from automaton.inference.billing import Stop
 from automaton.mind.journal import Call, Turn, Wake
 from automaton.tools.tool import Effect
 

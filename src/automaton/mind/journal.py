@@ -9,7 +9,7 @@ from automaton.core.clock import DAY, Clock, utc
 from automaton.core.database import NEWEST, Database, Row
 from automaton.core.money import ZERO, Usd
 from automaton.core.text import json_object
-from automaton.inference.stop import Stop
+from automaton.inference.billing import Stop
 from automaton.policy.rules import DISPATCHER
 from automaton.treasury.limits import Cause
 

@@ -14,9 +14,8 @@ from typing import Protocol
 from automaton.core.base import Core
 from automaton.core.control import Control
 from automaton.core.origin import Exposure
-from automaton.inference.billing import Reply
+from automaton.inference.billing import Reply, Stop
 from automaton.inference.metered import HistoryRejectedError, Inference
-from automaton.inference.stop import Stop
 from automaton.mind import brakes
 from automaton.mind.brakes import Ending
 from automaton.mind.conversation import Conversation, Prompt

@@ -23,7 +23,8 @@ def forget_turns(core: Core, before: float) -> int:
 def forget_wakes(core: Core, _: float) -> int:
     """They carry no date, and last as long as their turns."""
     rows = core.database.rows(
-        f"SELECT id FROM wakes WHERE id < {_OLDEST_WAKE} AND ending IS NOT NULL ORDER BY id LIMIT ?",
+        f"SELECT id FROM wakes WHERE id < {_OLDEST_WAKE} AND ending IS NOT NULL "
+        "ORDER BY id LIMIT ?",
         BATCH,
     )
     return remove(core.database, "wakes", [row["id"] for row in rows])

@@ -53,6 +53,10 @@ class Limit(StrEnum):
     OWED = "owed to buyers"
 
 
+OWN_LIMITS = (Limit.WAKE, Limit.JOB)
+"""Those that one piece of work has to itself."""
+
+
 @dataclass(frozen=True, order=True)
 class Room:
     """What one limit still allows."""

@@ -27,7 +27,7 @@ class Tab:
     def room(self) -> Room:
         return Room(self.allowed - self.spent, Limit.WAKE)
 
-    def thought(self, amount: Usd, memo: str = "") -> Spend:
+    def spend(self, amount: Usd, memo: str = "") -> Spend:
         return Spend(Kind.THOUGHT, self.account, amount, memo, job=self.job)
 
     @contextmanager

@@ -1,7 +1,0 @@
-from enum import StrEnum
-
-
-class Stop(StrEnum):
-    DONE = "done"
-    CUT = "cut"
-    REFUSED = "refused"
