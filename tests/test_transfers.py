@@ -279,3 +279,48 @@ def test_a_denial_that_comes_too_late_says_so(rich, facilitator):
     facilitator.meddle = lambda forward, _: denials.append(rich.attempt("deny", 1)) or forward()
     rich.settle()
     assert "under way" in denials[0].err
+
+
+def months(payee):
+    return [
+        call("transfer_usdc", to_address=payee, amount_usd="1", reason=month)
+        for month in ("January", "February")
+    ]
+
+
+def test_equal_transfers_for_two_purposes_are_two_requests_and_two_payments(owner, practice):
+    owner.join(practice, "100")
+    january, february = months(payee := new_address())
+    owner.have_it(january, february, january)
+    assert len(owner.json("approvals")) == 2
+    owner.do("approve", 1)
+    owner.do("approve", 2)
+    owner.settle()
+    assert practice.balance(payee) == 2
+
+
+def test_an_equal_transfer_while_one_is_in_doubt_is_for_the_owner_to_judge(
+    owner, practice, closing
+):
+    owner.join(practice, "100")
+    january, february = months(payee := new_address())
+    relay = closing(Relay(practice.facilitator_url))
+    relay.meddle = lambda *_: HANG_UP
+    owner.set(treasury__payees=payee, chain__facilitator_url=relay.origin)
+    first, second, again = owner.have_it(january, february, january)
+    assert "its outcome is unknown" in first
+    assert "may repeat an equal one" in second
+    assert "its outcome is unknown" in again
+    relay.meddle = None
+    owner.do("approve", 1)
+    owner.wait(60)
+    owner.wait(60)
+    assert practice.balance(payee) == 2
+
+
+def test_requests_for_approval_are_progress(owner, practice):
+    owner.join(practice, "100")
+    too_much = call("transfer_usdc", to_address=new_address(), amount_usd="99")
+    owner.have_it(too_much, *months(new_address()))
+    assert (owner.notices("brake"), owner.notices("message")[-1]) == ([], "Done.")
+    assert len(owner.provider.requests) == 4

@@ -4,6 +4,9 @@ import asyncio
 import contextlib
 import io
 import json
+import os
+import pty
+import select
 import subprocess
 import sys
 import time
@@ -45,6 +48,22 @@ class SharedClock(Clock):
 
     def now(self):
         return self._owner.clock.now()
+
+
+class Terminal:
+    def __init__(self, descriptor):
+        self._file = os.fdopen(descriptor, "r+b", buffering=0)
+
+    def type(self, line):
+        self._file.write(f"{line}\n".encode())
+
+    def read_until(self, text):
+        """All that is printed from now until `text` is."""
+        shown = b""
+        while text.encode() not in shown:
+            assert select.select([self._file], [], [], 40)[0], shown
+            shown += self._file.read(4096)
+        return shown.decode(errors="replace")
 
 
 class Owner:
@@ -194,6 +213,13 @@ class Owner:
         process = subprocess.Popen([*COMMAND, *words, "--home", str(self.home)], **options)
         self._processes.append(process)
         return process
+
+    def on_a_terminal(self, *words):
+        ours, theirs = pty.openpty()
+        environment = os.environ | {"TERM": "xterm", "COLUMNS": "100", "LINES": "40"}
+        self.start(*words, stdin=theirs, stdout=theirs, stderr=theirs, env=environment)
+        os.close(theirs)
+        return Terminal(ours)
 
     def run_until_idle(self):
         process = self.start("run", "--until-idle")
