@@ -80,7 +80,7 @@ def test_a_slow_order_gets_a_status_url(seller, buyer, provider, monkeypatch):
     [say("DECLINE: not a season."), say("Half a", cut_off=True), error(500, "server_error")],
 )
 def test_work_that_fails_is_refunded_once(seller, buyer, provider, failure):
-    provider.script = [failure]
+    provider.otherwise = failure
     reply = order(seller, buyer)
     assert (reply.status_code, reply.json()["status"]) == (422, "refunded")
     seller.wait(DAY)

@@ -6,9 +6,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from automaton.core.clock import HOUR
 from automaton.inference import markup
 from automaton.inference.complaints import Complaint
 from automaton.inference.faults import Fault
+from automaton.inference.metered import ModelUnavailableError
 from tests.support.provider import Raw, say
 from tests.support.thinking import costs, request, usage, with_results
 
@@ -225,3 +227,13 @@ def test_errors_are_sorted_by_their_words(status, body, fault, words):
     content = (body if isinstance(body, str) else json.dumps(body)).encode()
     complaint = Complaint.inside(body) if status == 200 else Complaint.of_response(status, content)
     assert (complaint.fault, complaint.words) == (fault, words)
+
+
+def test_a_rejection_that_echoes_the_request_leaves_no_false_lesson(caller_on, provider):
+    caller = caller_on()
+    provider.otherwise = lambda asked: Raw(422, {"detail": [{"msg": "Bad role", "input": asked}]})
+    with pytest.raises(ModelUnavailableError, match="Bad role"):
+        caller.think()
+    caller.owner.clock.advance(HOUR)
+    assert caller.think(say("Hi.")).cost.decimal == "0.002450"
+    assert provider.requests[-1] == provider.requests[0]

@@ -40,6 +40,8 @@ def test_a_released_home_opens_whole_and_lives_on(
     with tarfile.open(archive) as tar:
         tar.extractall(tmp_path)
     seen = json.loads((tmp_path / "seen.json").read_text().replace("HOME", str(owner.home)))
+    # A default that has changed since, and that these homes do not set.
+    seen["views"]["config list"]["models.max_output_tokens"] = None
     owner.clock = ManualClock(seen["at"])
 
     for view, old in seen["views"].items():

@@ -23,7 +23,8 @@ from automaton.treasury.limits import Limit, OverLimitError
 from automaton.treasury.tab import Tab
 from automaton.treasury.tiers import Tier
 
-_REJECTIONS = (Fault.TOO_LONG, Fault.REJECTED)
+_REJECTIONS = (Fault.TOO_LONG, Fault.REJECTED, Fault.FILTERED)
+_MOST_WAITS = 100
 _SILENCES = (Fault.EMPTY, Fault.ALL_REASONING)
 _EFFORTS: dict[Tier, Effort] = {Tier.HIGH: "medium", Tier.NORMAL: "medium", Tier.LOW_COMPUTE: "low"}
 
@@ -65,17 +66,16 @@ class Inference:
         """
         effort = self._core.settings.models.effort or _EFFORTS.get(tier, "none")
         thought = Thought(request, tab, effort, on_text)
-        while True:
+        for _ in range(_MOST_WAITS):
             try:
-                model, completion = await self._descend(tier, thought)
+                return _reply(*await self._descend(tier, thought), thought)
             except OverLimitError as error:
                 if error.room.limit is Limit.WAKE:
                     raise
                 short = self.least_cost(request, tier) - error.room.left
                 if not await self._tries.wait_for_holds(short):
                     raise
-            else:
-                return _reply(model, completion, thought)
+        return _reply(*await self._descend(tier, thought), thought)
 
     async def try_out(self, model: Model, request: Request, tab: Tab) -> Reply:
         """Ask that very model, whatever its past faults. A new fault holds up nobody else."""
@@ -162,7 +162,8 @@ class Inference:
         try:
             completion = await self._tries.complete(model, thought)
         except ModelFaultError as error:
-            if error.fault is Fault.FILTERED:
+            # A provider's error is not for a stranger's eyes, as a refusal's words may be.
+            if error.fault is Fault.FILTERED and not thought.tab.aside:
                 words = str(error).partition(": ")[2]
                 return Completion(ModelResponse([TextPart(words)] if words else []), Stop.REFUSED)
             rejected = error.fault in _REJECTIONS

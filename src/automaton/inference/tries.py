@@ -2,7 +2,8 @@
 
 import asyncio
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from copy import deepcopy
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from automaton.core.base import Core
@@ -24,7 +25,7 @@ from automaton.inference.windows import Windows
 from automaton.treasury.bank import Bank
 from automaton.treasury.limits import OverLimitError, Room
 
-_MOST_LESSONS = 6
+_MOST_REJECTIONS = 6
 # A try with little more room than the last would most likely be cut too.
 _WORTHWHILE_GROWTH = 1.5
 _FLEX_FAILURES = (Fault.RATE_LIMIT, Fault.OUTAGE, Fault.REJECTED, Fault.LOST)
@@ -40,7 +41,8 @@ class _Plan:
     ceiling: int
     cut_at: int | None = None
     lowered_effort: Effort | None = None
-    lessons: int = 0
+    rejected_bodies: list[bytes] = field(default_factory=list)
+    quirks_before: Quirks | None = None
     flex_to_blame: bool = False
     latest: Attempt | None = None
 
@@ -84,7 +86,7 @@ class Tries:
     async def wait_for_holds(self, short: Usd) -> bool:
         """Wait for another call to end, if what the others hold could make up for `short`."""
         held = (plan.latest.worst_cost for plan in self._under_way.values() if plan.latest)
-        if not self._under_way or sum(held, ZERO) < short:
+        if not ZERO < short <= sum(held, ZERO):
             return False
         await asyncio.wait(self._under_way, return_when=asyncio.FIRST_COMPLETED)
         return True
@@ -95,9 +97,12 @@ class Tries:
             try:
                 completion = await self._pay_and_send(plan)
             except ModelFaultError as error:
-                if not self._adapt(plan, error):
-                    raise
-                continue
+                if self._adapt(plan, error):
+                    continue
+                if plan.quirks_before and error.fault in (Fault.REJECTED, Fault.NO_API):
+                    # The lessons did not help, so the server's words were misread.
+                    vars(plan.quirks).update(vars(plan.quirks_before))
+                raise
             assert plan.latest
             if plan.latest.flex:
                 plan.quirks.flex_failures = 0
@@ -116,8 +121,10 @@ class Tries:
             self.windows.learn(plan.model, window)
         if attempt is None or error.midway:
             return False
-        if complaint and plan.lessons < _MOST_LESSONS:
-            plan.lessons += 1
+        rejected = plan.rejected_bodies
+        if complaint and error.sent not in rejected and len(rejected) < _MOST_REJECTIONS:
+            rejected.append(error.sent)
+            plan.quirks_before = plan.quirks_before or deepcopy(plan.quirks)
             if window and _limit_overflowed(attempt, complaint.numbers, window):
                 plan.ceiling = max(attempt.max_tokens // 2, LEAST_OUTPUT_TOKENS)
                 return True
@@ -128,8 +135,6 @@ class Tries:
             thought.flex_failed = True
             plan.flex_to_blame = complaint is not None or not thought.tab.hurried()
             return True
-        if error.fault is Fault.NO_API:
-            plan.quirks.needs_responses_api = False
         return False
 
     def _prepare_another(self, plan: _Plan, completion: Completion) -> bool:
