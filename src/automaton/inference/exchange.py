@@ -10,6 +10,7 @@ from pydantic_ai.direct import model_request, model_request_stream
 from pydantic_ai.messages import ModelResponse
 
 from automaton.core.base import Core
+from automaton.core.errors import AutomatonError
 from automaton.core.text import excerpt, storable
 from automaton.inference.billing import Attempt, Completion
 from automaton.inference.faults import Fault, ModelFaultError
@@ -166,6 +167,6 @@ def _fault_without_words(error: BaseException) -> Fault:
 def _own_cause(error: BaseException) -> BaseException:
     """Dig out our own error, which the SDKs report as a failed connection."""
     cause: BaseException | None = error
-    while cause and not isinstance(cause, UnreadableReplyError):
+    while cause and not isinstance(cause, UnreadableReplyError | AutomatonError):
         cause = cause.__cause__
     return cause or error

@@ -14,7 +14,7 @@ from automaton.core.settings import Effort, Models
 from automaton.inference.billing import Attempt
 from automaton.inference.faults import Fault, ModelFaultError
 from automaton.inference.models import PROVIDERS, Model
-from automaton.inference.transport import ModelTransport, network_transport
+from automaton.inference.transport import ModelTransport
 
 # pydantic-ai would take `<think>` out of a code block too, so `markup` reads it instead. These
 # tags are what is left: they wrap another provider's reasoning when a conversation changes model.
@@ -53,7 +53,7 @@ class Providers:
 
 
 def http_client(inner: httpx2.AsyncBaseTransport | None = None) -> httpx2.AsyncClient:
-    return httpx2.AsyncClient(transport=ModelTransport(inner or network_transport()))
+    return httpx2.AsyncClient(transport=ModelTransport(inner))
 
 
 def compatible_client(

@@ -15,6 +15,7 @@ from typing import Any
 
 import httpx2
 
+from automaton.core.errors import AutomatonError
 from automaton.inference.complaints import Complaint
 from automaton.inference.loose_chat import ChunkMender, mend_completion, unwrapped
 from automaton.inference.quirks import Quirks
@@ -35,8 +36,8 @@ _TOKEN_FIELDS = ("content", "reasoning", "reasoning_content", "reasoning_details
 _STREAMED_ARGUMENT_CHARACTERS = 200
 
 
-def network_transport() -> httpx2.AsyncBaseTransport:
-    """Build the transport that reaches a model's server."""
+def _network_transport(url: str) -> httpx2.AsyncBaseTransport:
+    """Build the transport that reaches the model's server at `url`."""
     return httpx2.AsyncHTTPTransport(limits=httpx2.Limits(max_connections=100, keepalive_expiry=30))
 
 
@@ -69,7 +70,8 @@ current_traffic: ContextVar[Traffic] = ContextVar("traffic")
 
 
 class ModelTransport(httpx2.AsyncBaseTransport):
-    def __init__(self, inner: httpx2.AsyncBaseTransport) -> None:
+    def __init__(self, inner: httpx2.AsyncBaseTransport | None) -> None:
+        """Without `inner`, the first request shows which server the network must reach."""
         self._inner = inner
 
     async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
@@ -77,6 +79,10 @@ class ModelTransport(httpx2.AsyncBaseTransport):
         if kept := traffic.kept:
             traffic.kept = None
             return kept
+        try:
+            self._inner = self._inner or _network_transport(str(request.url))
+        except AutomatonError as error:
+            raise httpx2.ConnectError(str(error)) from error
         request = _amended(request, traffic.quirks)
         request.extensions = {**request.extensions, "timeout": _TIMEOUTS}
         traffic.sent = request.content
