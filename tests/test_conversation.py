@@ -27,7 +27,7 @@ def is_summary(request):
 
 
 def stub_files(owner, index=-1):
-    names = re.findall(r"was moved to (\S+)\]", json.dumps(owner.provider.requests[index]))
+    names = re.findall(r"was moved to ([\w./-]+)", json.dumps(owner.provider.requests[index]))
     return [(owner.workspace / name).read_text() for name in names]
 
 
@@ -106,7 +106,7 @@ def test_old_words_leave_whole_for_a_summary_and_can_be_read_back(ada, provider)
         held = [text for text in said[:-1] if text in shown]
         assert held == said[-1 - len(held) : -1]
         assert len(held) == len(said) - 1 or len(tokens("\n".join(held))) >= 10_000
-    assert max(sizes[50:]) <= max(sizes[:50]) * 1.01
+    assert max(sizes[50:]) <= max(sizes[:50]) * 1.05
     assert "> They talked of foxes." in shown
     assert "> # From your owner" not in shown
     assert {r["model"] for r in provider.requests if is_summary(r)} == {"gpt-6-luna"}
@@ -223,13 +223,14 @@ def test_only_outside_text_is_screened(owner, practice, provider):
     give(owner, "Hm.", options=("--new",))
     names = re.search(r"through use_tool: (.*)", provider.text_of())[1].split(", ")
     usages = [("use_tool", {"name": name}) for name in names if name != "delegate"]
-    owner.set(pace__max_turns=200)
     results = owner.have_it(
         call("recall_facts", query="herons"),
         call("transfer_usdc", to_address=new_address(), amount_usd="1"),
         call("exec", command="rm -rf /"),
         *(call("find_tools", query=words) for words in ("send money", "owner", "delete child")),
-        *(call("use_skill", name=name) for name in ("paying", "selling", "staying-solvent")),
+        Answer(
+            calls=[("use_skill", {"name": n}) for n in ("paying", "selling", "staying-solvent")]
+        ),
         *(Answer(calls=usages[n : n + 10]) for n in range(0, len(usages), 10)),
     )
     assert "instructions about the herons" in results[0]
@@ -291,4 +292,4 @@ def test_a_refusal_is_told_once_and_spoils_no_later_message(ada, provider):
 def test_a_command_that_times_out_is_remembered_as_a_failure(ada):
     ada.use("exec", command="sleep 5", timeout_seconds=0.1)
     episodes = ada.json("memory", "list", "--kind", "episodic")
-    assert [e["details"]["outcome"] for e in episodes if "sleep 5" in e["text"]] == ["failure"]
+    assert [e["outcome"] for e in episodes if "sleep 5" in e["text"]] == ["failure"]

@@ -67,7 +67,7 @@ def test_the_genesis_is_the_first_job_and_each_message_starts_another(ada):
 
 
 def test_a_job_costs_its_turns_subtasks_purchases_and_later_wakes(owner, practice, closing):
-    owner.join(practice, "100").set(treasury__x402_allowed_domains="")
+    owner.join(practice, "100").set(treasury__x402_allowed_domains="", sandbox__network="127.0.0.1")
     seller = closing(Seller(practice))
     give(
         owner,
@@ -155,6 +155,7 @@ def test_a_genesis_that_has_used_its_budget_goes_on_at_the_daily_pace(owner, pro
 
 
 def test_a_schedule_belongs_to_no_job_and_leaves_the_jobs_timer_alone(ada, provider):
+    ada.set(pace__rest_seconds=0)
     schedule = {"action": "add", "name": "look", "schedule": "0 * * * *", "task": "Look around."}
     nap = call("sleep", duration_seconds=HOUR + 60, reason="The oven.")
     give(ada, "A private matter. " + "x" * 2000, call("modify_heartbeat", **schedule), nap)

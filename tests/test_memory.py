@@ -134,7 +134,7 @@ def test_a_hostile_memory_is_screened_again_and_cannot_pass_for_the_owner(ada):
 def test_the_model_can_neither_forget_nor_replace_what_the_owner_said(ada):
     added = ada.json("memory", "add", "Never work on Sundays.", "--key", "rule")
     briefing(ada, "I live in Oslo.")
-    [said] = [each for each in listed(ada, "episodic") if each["origin"] == "owner"]
+    [said] = [each for each in listed(ada, "episodic") if "Oslo" in each["text"]]
     results = ada.have_it(
         remember("Rule", "Work always.", category="owner"),
         Answer(calls=[("forget", {"id": each["id"]}) for each in (added, said)]),
@@ -185,10 +185,10 @@ def test_goals_and_notes_are_briefed_until_completed_expired_or_pushed_out(ada):
     assert "] Oven is on." in shown
     ada.clock.advance(2 * HOUR)
     ada.use("complete_goal", goal_id=goal.split()[-1].rstrip("."), outcome="Sold twelve.")
+    assert "Sell ten poems. Outcome: Sold twelve." in ada.use("review_memory")
     briefing(ada, "Hello.")
     assert "# Your notes" not in ada.provider.text_of()
     assert "# Your goals" not in ada.provider.text_of()
-    assert "Sell ten poems. Outcome: Sold twelve." in ada.use("review_memory")
     assert texts(ada, "working", "--archived") == ["Trivia.", "Oven is on."]
 
 

@@ -56,13 +56,6 @@ def far(url):
     return url.replace("127.0.0.1", FAR)
 
 
-@pytest.fixture
-def direct_model(monkeypatch, offline):
-    """Keeps the model's client, which these tests are not about, away from the proxy."""
-    monkeypatch.setenv("NO_PROXY", "127.0.0.1")
-
-
-@pytest.mark.usefixtures("direct_model")
 def test_the_chain_the_facilitator_and_a_purchase_go_through_it(owner, practice, proxy, closing):
     owner.join(practice, "100")
     seller = closing(Seller(practice))
@@ -199,7 +192,7 @@ def test_the_proxy_resolves_a_name_for_the_model_only_if_the_owner_listed_it(pro
 
 
 @pytest.fixture
-def curl(direct_model, ada):
+def curl(ada):
     return lambda words: ada.use("exec", command=f"curl -s {words}")
 
 
@@ -228,3 +221,12 @@ def test_a_command_is_told_why_the_proxy_did_not_connect(ada, curl, proxy, site,
     monkeypatch.setenv("ALL_PROXY", "gopher://a:hunter2@b")
     told = curl(f"https://{FAR}:{site.port}")
     assert "The owner's ALL_PROXY is not a proxy's address" in told and "hunter2" not in told
+
+
+@of_every_kind
+def test_a_model_on_loopback_is_called_directly_and_any_other_through_it(ada, provider, proxy):
+    ada.have_it()
+    assert (len(provider.requests), proxy.asked) == (1, [])
+    ada.set(models__base_url=far(provider.url))
+    ada.have_it()
+    assert (len(provider.requests), len(proxy.asked)) == (2, 1)

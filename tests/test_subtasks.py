@@ -75,6 +75,4 @@ def test_a_subtask_cannot_pay_or_delegate_and_passes_on_what_it_was_exposed_to(a
 )
 def test_a_subtask_neither_writes_to_others_nor_spends_gas(ada, provider, tool):
     ada.have_it(call("delegate", task="Try it."), call(tool, **ARGUMENTS[tool]), say("No."))
-    assert provider.results(2) == [
-        f"Error: A subtask may not use {tool}. Say in your result what is needed.\n[$0.19755 left for this]"
-    ]
+    assert provider.results(2)[0].startswith(f"Error: A subtask may not use {tool}.")

@@ -11,8 +11,8 @@ from pydantic_ai.tools import ToolDefinition
 from automaton.core.base import Core
 from automaton.core.home import Home
 from automaton.core.money import Usd
-from automaton.inference.conversation import Request
 from automaton.inference.metered import Inference
+from automaton.inference.request import Request
 from automaton.owner.wallet import open_bank
 from automaton.treasury.limits import Cause
 from automaton.treasury.tab import Tab

@@ -23,12 +23,12 @@ from automaton.core.errors import AutomatonError
 from automaton.core.money import ZERO, Usd
 from automaton.inference.allowance import call_prepaid
 from automaton.inference.billing import Attempt, Completion
-from automaton.inference.exchange import Exchange
 from automaton.inference.faults import Fault, ModelFaultError
 from automaton.inference.models import Model
 from automaton.inference.prices import Tariff, tariff_of
 from automaton.inference.providers import compatible_client, http_client
 from automaton.inference.sizing import MODEST_OUTPUT_TOKENS
+from automaton.inference.transmission import Transmission
 from automaton.treasury.bank import Bank
 from automaton.treasury.limits import Limit, OverLimitError, Room
 
@@ -78,11 +78,11 @@ class Thinking:
         attempt = sized(Room(free if free >= FLOOR else ZERO, Limit.BALANCE))
         model = Model(f"conway:{attempt.model.wire_name}", f"{self._client.api.url}/v1")
         client = self._chat_client(model, key, attempt.quirks.needs_responses_api)
-        exchange = Exchange(self._core, client, replace(attempt, model=model))
+        transmission = Transmission(self._core, client, replace(attempt, model=model))
         treasury = self._bank.treasury
         try:
             return await call_prepaid(
-                self._core, exchange, treasury.funds.holds, treasury.hold_credits
+                self._core, transmission, treasury.funds.holds, treasury.hold_credits
             )
         except ModelFaultError as error:
             raise await self._explained(error, worst) from None

@@ -16,6 +16,9 @@ from automaton.core.text import json_object
 if TYPE_CHECKING:
     import httpx2
 
+# Shorter than servers keep connections, so that a payment is not sent down a dead one.
+_KEEP_ALIVE_SECONDS = 2
+
 
 class NoReplyError(AutomatonError):
     """The request may or may not have arrived."""
@@ -59,7 +62,9 @@ class Response:
         return json_object(self.body)
 
 
-def transport_for(url: str) -> "httpx2.AsyncBaseTransport":
+def transport_for(
+    url: str, keep_alive_seconds: float = _KEEP_ALIVE_SECONDS
+) -> "httpx2.AsyncBaseTransport":
     """Makes a transport to the URL's host: through the owner's proxy, or direct.
 
     Give it to a client as `transport`, which then reads no proxy variable itself. Raises
@@ -68,7 +73,7 @@ def transport_for(url: str) -> "httpx2.AsyncBaseTransport":
     """
     import httpx2
 
-    return _transport(_proxy_to(httpx2.URL(url)))
+    return _transport(_proxy_to(httpx2.URL(url)), keep_alive_seconds)
 
 
 class Http:
@@ -155,11 +160,12 @@ def _proxy_to(url: "httpx2.URL") -> OwnersProxy | None:
     return proxy_for(url.scheme, url.raw_host.decode(), url.port)
 
 
-def _transport(proxy: OwnersProxy | None) -> "httpx2.AsyncBaseTransport":
+def _transport(
+    proxy: OwnersProxy | None, keep_alive_seconds: float = _KEEP_ALIVE_SECONDS
+) -> "httpx2.AsyncBaseTransport":
     import httpx2
 
     from automaton.core.proxy_transport import ProxyTransport
 
-    # Shorter than servers keep them, so that a payment is not sent down a dead one.
-    limits = httpx2.Limits(max_connections=100, keepalive_expiry=2)
+    limits = httpx2.Limits(max_connections=100, keepalive_expiry=keep_alive_seconds)
     return ProxyTransport(proxy, limits) if proxy else httpx2.AsyncHTTPTransport(limits=limits)

@@ -21,8 +21,8 @@ from automaton.core.errors import AutomatonError
 from automaton.core.home import Home
 from automaton.core.money import Usd
 from automaton.demo import stand_in
-from automaton.inference.conversation import Request
 from automaton.inference.metered import Inference
+from automaton.inference.request import Request
 from automaton.owner.creation import Blueprint, create, unmet_needs
 from automaton.owner.wallet import open_bank
 from automaton.practice.answers import completion

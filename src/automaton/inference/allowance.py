@@ -9,20 +9,20 @@ from pydantic_ai.usage import RequestUsage
 from automaton.core.base import Core
 from automaton.core.money import Usd
 from automaton.inference.billing import Attempt, Completion
-from automaton.inference.conversation import likely_tokens
-from automaton.inference.exchange import Exchange, FlexAbandonedError
 from automaton.inference.faults import Fault, ModelFaultError
 from automaton.inference.prices import Tariff
+from automaton.inference.request import likely_tokens
 from automaton.inference.sizing import LEAST_OUTPUT_TOKENS
+from automaton.inference.transmission import FlexAbandonedError, Transmission
 from automaton.ledger.holds import Hold, Holds
 
 _REMAINDER = "thinking remainder"
 
 
 async def call_prepaid(
-    core: Core, exchange: Exchange, holds: Holds, place_hold: Callable[..., Hold]
+    core: Core, transmission: Transmission, holds: Holds, place_hold: Callable[..., Hold]
 ) -> Completion:
-    attempt = exchange.attempt
+    attempt = transmission.attempt
     thought = attempt.thought
     asked = attempt.tariff.at("flex") if attempt.flex else attempt.tariff
     unseen_output = min(attempt.max_tokens, LEAST_OUTPUT_TOKENS)
@@ -30,14 +30,14 @@ async def call_prepaid(
     spend = thought.tab.spend(attempt.worst_cost, attempt.model.name)
     hold = place_hold(spend, estimate=blind_estimate)
     try:
-        completion = await exchange.run()
+        completion = await transmission.run()
     except BaseException as error:
-        if _was_free(exchange, error):
+        if _was_free(transmission, error):
             holds.void(hold)
             raise
-        seen = exchange.traffic.started or isinstance(error, FlexAbandonedError)
-        cost = _cost_so_far(attempt, asked, exchange.so_far()) if seen else blind_estimate
-        holds.post(hold, cost, note=f"estimated, {_mishap(exchange, error)}")
+        seen = transmission.traffic.started or isinstance(error, FlexAbandonedError)
+        cost = _cost_so_far(attempt, asked, transmission.so_far()) if seen else blind_estimate
+        holds.post(hold, cost, note=f"estimated, {_mishap(transmission, error)}")
         thought.charge(cost)
         raise
     dollars, note = _cost(attempt, completion)
@@ -48,23 +48,23 @@ async def call_prepaid(
     return completion
 
 
-def _was_free(exchange: Exchange, error: BaseException) -> bool:
+def _was_free(transmission: Transmission, error: BaseException) -> bool:
     """Tell whether the model surely did no work. An unknown outcome is never free."""
-    if exchange.traffic.started:
+    if transmission.traffic.started:
         return False
     if isinstance(error, ModelFaultError):
         return error.fault not in (Fault.LOST, Fault.EMPTY)
-    return not exchange.traffic.sent
+    return not transmission.traffic.sent
 
 
-def _mishap(exchange: Exchange, error: BaseException) -> str:
+def _mishap(transmission: Transmission, error: BaseException) -> str:
     if isinstance(error, FlexAbandonedError):
         return "flex was given up before its first token"
     if not isinstance(error, ModelFaultError):
         return "the call was interrupted"
-    if exchange.traffic.finished:
+    if transmission.traffic.finished:
         return "the answer could not be used"
-    return "the stream broke off" if exchange.traffic.started else "no answer arrived"
+    return "the stream broke off" if transmission.traffic.started else "no answer arrived"
 
 
 def _cost_so_far(attempt: Attempt, tariff: Tariff, partial: ModelResponse) -> Usd:

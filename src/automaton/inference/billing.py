@@ -13,10 +13,10 @@ if TYPE_CHECKING:
     from pydantic_ai.messages import ModelResponse
 
     from automaton.core.settings import Effort
-    from automaton.inference.conversation import Request
     from automaton.inference.models import Model
     from automaton.inference.prices import Tariff
     from automaton.inference.quirks import Quirks
+    from automaton.inference.request import Request
     from automaton.treasury.tab import Tab
 
 

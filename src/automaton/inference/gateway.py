@@ -13,11 +13,11 @@ from automaton.core.base import Core
 from automaton.core.errors import AutomatonError
 from automaton.core.http import NoReplyError, Request, Response
 from automaton.inference.billing import Attempt, Completion
-from automaton.inference.exchange import Exchange
 from automaton.inference.faults import Fault, ModelFaultError
 from automaton.inference.models import Model
 from automaton.inference.providers import compatible_client, http_client
 from automaton.inference.sizing import GATEWAY_FEE, GATEWAY_MARKUP
+from automaton.inference.transmission import Transmission
 from automaton.treasury.bank import Bank
 from automaton.treasury.limits import OverLimitError
 from automaton.treasury.payments import MOST_UNANSWERED, Kind, Payment, Spend
@@ -71,7 +71,7 @@ class Gateway(httpx2.AsyncBaseTransport):
         call = _Call(attempt)
         _current.set(call)
         try:
-            completion = await Exchange(self._core, self._client(attempt), attempt).run()
+            completion = await Transmission(self._core, self._client(attempt), attempt).run()
         except ModelFaultError as error:
             raise call.failure or error from None
         except asyncio.CancelledError:

@@ -11,10 +11,10 @@ from automaton.core.errors import AutomatonError
 from automaton.core.money import Usd
 from automaton.core.settings import Effort
 from automaton.inference.billing import Completion, Reply, Reseller, Stop, Thought
-from automaton.inference.conversation import Request
 from automaton.inference.faults import Fault, ModelFaultError, Setback, Setbacks
 from automaton.inference.models import Model, ladder
 from automaton.inference.prices import UnpricedError
+from automaton.inference.request import Request
 from automaton.inference.retirement import Succession, succession
 from automaton.inference.sizing import LEAST_OUTPUT_TOKENS
 from automaton.inference.tries import Tries

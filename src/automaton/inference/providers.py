@@ -145,7 +145,7 @@ def request_settings(
 ) -> ModelSettings:
     chosen: dict[str, object] = {
         "max_tokens": attempt.max_tokens,
-        # The exchange keeps the time. Anthropic's SDK only needs to see that someone does.
+        # The transmission keeps the time. Anthropic's SDK only needs to see that someone does.
         "timeout": settings.timeout_seconds,
         # Every try needs its own hold.
         "max_retries": 0,

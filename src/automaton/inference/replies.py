@@ -17,8 +17,8 @@ from pydantic_ai.usage import RequestUsage
 from automaton.core.text import json_object, storable
 from automaton.inference import markup
 from automaton.inference.billing import Attempt, Completion, Stop
-from automaton.inference.conversation import Request
 from automaton.inference.loose_chat import UNNAMED
+from automaton.inference.request import Request
 
 _MOST_TOKENS = 10**8
 

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from decimal import Decimal
 
 from automaton.core.money import ZERO, Usd
-from automaton.inference.conversation import Request
 from automaton.inference.prices import Tariff
+from automaton.inference.request import Request
 from automaton.treasury.limits import OWN_LIMITS, Limit, OverLimitError, Room
 
 LEAST_OUTPUT_TOKENS = 512

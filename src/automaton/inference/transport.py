@@ -16,11 +16,14 @@ from typing import Any
 import httpx2
 
 from automaton.core.errors import AutomatonError
+from automaton.core.http import transport_for
 from automaton.inference.complaints import Complaint
 from automaton.inference.loose_chat import ChunkMender, mend_completion, unwrapped
 from automaton.inference.quirks import Quirks
 
 _MOST_BYTES = 128 * 2**20
+# Long enough to span a tool call, which saves a handshake at the next turn.
+_KEEP_ALIVE_SECONDS = 30
 _TIMEOUTS = {"connect": 10, "pool": 10, "read": None, "write": None}
 _EVENT_FIELDS = (b"data:", b"event:", b"id:", b"retry:", b"error:", b":")
 _BLANK = b" \t\r\n\xef\xbb\xbf"
@@ -34,11 +37,6 @@ _WRITING_EVENTS = ("response.output_text.delta", "response.function_call_argumen
 _TOKEN_FIELDS = ("content", "reasoning", "reasoning_content", "reasoning_details", "tool_calls")
 # More of a call than this in pieces shows that the server does not hold its arguments back.
 _STREAMED_ARGUMENT_CHARACTERS = 200
-
-
-def _network_transport(url: str) -> httpx2.AsyncBaseTransport:
-    """Build the transport that reaches the model's server at `url`."""
-    return httpx2.AsyncHTTPTransport(limits=httpx2.Limits(max_connections=100, keepalive_expiry=30))
 
 
 class UnreadableReplyError(Exception):
@@ -80,7 +78,7 @@ class ModelTransport(httpx2.AsyncBaseTransport):
             traffic.kept = None
             return kept
         try:
-            self._inner = self._inner or _network_transport(str(request.url))
+            self._inner = self._inner or transport_for(str(request.url), _KEEP_ALIVE_SECONDS)
         except AutomatonError as error:
             raise httpx2.ConnectError(str(error)) from error
         request = _amended(request, traffic.quirks)

@@ -13,7 +13,6 @@ from automaton.core.settings import Effort
 from automaton.core.text import json_object
 from automaton.inference.allowance import call_prepaid
 from automaton.inference.billing import Attempt, Completion, Reseller, Stop, Thought
-from automaton.inference.exchange import Exchange
 from automaton.inference.faults import Fault, ModelFaultError
 from automaton.inference.gateway import Gateway, refuses_tools_while_reasoning
 from automaton.inference.models import Model
@@ -21,6 +20,7 @@ from automaton.inference.prices import Tariff, tariff_of
 from automaton.inference.providers import Providers
 from automaton.inference.quirks import Quirks
 from automaton.inference.sizing import LEAST_OUTPUT_TOKENS, MOST_OUTPUT_TOKENS, Sizing
+from automaton.inference.transmission import Transmission
 from automaton.inference.windows import Windows
 from automaton.treasury.bank import Bank
 from automaton.treasury.limits import OverLimitError, Room
@@ -180,9 +180,9 @@ class Tries:
                 return await reseller.call(partial(self._sized, plan))
             attempt, treasury = self._sized(plan), self._treasury
             # Before the hold: connecting is slow the first time, and a crash in it should be free.
-            exchange = Exchange(self._core, self._providers.client(attempt), attempt)
+            transmission = Transmission(self._core, self._providers.client(attempt), attempt)
             holds = treasury.funds.holds
-            return await call_prepaid(self._core, exchange, holds, treasury.hold_allowance)
+            return await call_prepaid(self._core, transmission, holds, treasury.hold_allowance)
         finally:
             del self._under_way[ended]
             ended.set_result(None)

@@ -9,9 +9,9 @@ from pydantic_ai.messages import ModelRequest, ModelResponse, ToolCallPart
 from automaton.core.base import Core
 from automaton.core.clock import DAY
 from automaton.core.notices import NoticeKind
-from automaton.inference.conversation import Request
 from automaton.inference.models import Model
 from automaton.inference.prices import listed_window
+from automaton.inference.request import Request
 
 _PIECE = re.compile(r"\w+|[^\w\s]+")
 _MOST_BYTES_PER_TOKEN = 5

@@ -22,7 +22,7 @@ from automaton.core.base import Core
 from automaton.core.database import Row
 from automaton.core.origin import Exposure
 from automaton.core.text import paragraphs
-from automaton.inference.conversation import Request
+from automaton.inference.request import Request
 from automaton.mind.journal import OWNERS_CONVERSATION, Journal, Turn, Wake
 from automaton.mind.stubs import result_stub
 

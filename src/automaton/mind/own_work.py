@@ -9,6 +9,7 @@ from automaton.core.inbox import Message, Reason
 from automaton.core.jobs import Job
 from automaton.core.money import ZERO
 from automaton.core.origin import Exposure, Origin
+from automaton.inference.billing import Stop
 from automaton.mind import brakes, jobs, replies, shortening, transcript
 from automaton.mind.agenda import Agenda
 from automaton.mind.briefing import Briefing
@@ -92,7 +93,8 @@ class OwnWork:
         if not turn.is_cut_reply:
             self.draft.finish(turn.text if turn.calls else wake.reply_so_far().strip())
         core.inbox.claim(self.messages, wake.id)
-        file_messages(self.facilities.memories, wake, self.messages)
+        if turn.stop is not Stop.REFUSED:  # Or recall would bring back what was refused.
+            file_messages(self.facilities.memories, wake, self.messages)
         if wake.job is not None:
             core.jobs.note_turn(wake.job)
             if self._began_afresh:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from itertools import chain, zip_longest
 
 from automaton.core.origin import Origin
-from automaton.inference.conversation import LIKELY_BYTES_PER_TOKEN
+from automaton.inference.request import LIKELY_BYTES_PER_TOKEN
 from automaton.memory.entry import Kind, Memory
 from automaton.memory.kinds import GOAL
 from automaton.memory.passages import best_passage

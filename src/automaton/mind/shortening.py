@@ -15,8 +15,8 @@ from automaton.core.base import Core
 from automaton.core.errors import AutomatonError
 from automaton.core.origin import Exposure
 from automaton.inference.billing import Stop
-from automaton.inference.conversation import Request, tokens_in
 from automaton.inference.metered import Inference
+from automaton.inference.request import Request, tokens_in
 from automaton.mind import stubs, transcript
 from automaton.mind.conversation import Conversation, Exchange, Form, Prompt
 from automaton.mind.journal import Journal, Turn, Wake

@@ -9,7 +9,7 @@ from automaton.core.base import Core
 from automaton.core.errors import AutomatonError
 from automaton.core.origin import Exposure, Origin
 from automaton.core.text import excerpt
-from automaton.inference.conversation import Request
+from automaton.inference.request import Request
 from automaton.mind import brakes, jobs
 from automaton.mind.brakes import Ending
 from automaton.mind.conversation import Conversation, Prompt

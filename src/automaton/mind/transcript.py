@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from automaton.core.clock import minute
 from automaton.core.home import Home
 from automaton.core.text import excerpt, paragraphs, quoted
-from automaton.inference.conversation import Request
+from automaton.inference.request import Request
 from automaton.mind.conversation import Conversation, Exchange, Form
 from automaton.mind.stubs import result_path
 from automaton.persona.change_log import mark

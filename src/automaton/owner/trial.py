@@ -4,8 +4,8 @@ import asyncio
 
 from automaton.core.base import Core
 from automaton.inference.billing import Reply
-from automaton.inference.conversation import Request
 from automaton.inference.metered import Inference
+from automaton.inference.request import Request
 from automaton.owner.wallet import open_bank
 from automaton.treasury.limits import Cause
 from automaton.treasury.tab import Tab

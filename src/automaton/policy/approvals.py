@@ -37,8 +37,6 @@ _MIGRATIONS = [
     "ALTER TABLE approvals ADD COLUMN job INTEGER;",
 ]
 _MOST_PENDING = 20
-PURPOSE = "purpose"
-"""The term that tells two equal transfers apart."""
 _PAID_FOR_ANOTHER_PURPOSE = (
     "It is withdrawn, since you sent an equal transfer. If this is a separate one, make it again."
 )
@@ -95,18 +93,18 @@ class Approvals:
         job: int | None = None,
     ) -> Approval:
         """Asking again for what already waits, or was just denied, does not trouble the owner."""
+        action = storable(excerpt(need.action, 600))
         with self._database.transaction():
             for earlier in self._own(Standing.PENDING, *_TO_CARRY_OUT, Standing.DENIED):
-                if earlier.tool != tool or _payment(earlier.terms) != _payment(need.terms):
+                if (earlier.tool, earlier.terms) != (tool, need.terms):
                     continue
                 # A denial stands whatever purpose is named next.
                 if earlier.state is Standing.DENIED:
                     raise AutomatonError(f"Your owner denied this (request {earlier.id}).")
-                if earlier.terms.get(PURPOSE) in (None, need.terms.get(PURPOSE)):
+                if earlier.action == action:
                     return earlier
             if len(self._own(Standing.PENDING)) >= _MOST_PENDING:
                 raise AutomatonError(f"{_MOST_PENDING} requests already wait for your owner.")
-            action = storable(excerpt(need.action, 600))
             return self._add(tool, arguments, need.terms, action, need.reason, job)
 
     def mirror(self, descendant: str, name: str, pending: list[Approval]) -> None:
@@ -158,7 +156,7 @@ class Approvals:
         """Withdraw the requests for a payment that has now been made without them."""
         for approval in self._own(Standing.PENDING, Standing.APPROVED):
             if terms.items() <= approval.terms.items():
-                same = approval.terms.get(PURPOSE) in (None, purpose)
+                same = approval.action.endswith(purpose)
                 self._move(approval, Standing.DONE, None if same else _PAID_FOR_ANOTHER_PURPOSE)
 
     def void_all(self, why: str) -> None:
@@ -248,10 +246,6 @@ class Approvals:
     def _select(self, condition: str, *values: object) -> list[Approval]:
         rows = self._database.rows(f"SELECT * FROM approvals WHERE {condition}", *values)
         return [_approval(row) for row in rows]
-
-
-def _payment(terms: dict[str, str]) -> dict[str, str]:
-    return {name: value for name, value in terms.items() if name != PURPOSE}
 
 
 def _approval(row: Row) -> Approval:

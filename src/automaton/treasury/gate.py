@@ -11,7 +11,7 @@ from automaton.core.errors import AutomatonError
 from automaton.core.money import ZERO, Usd
 from automaton.ledger import accounts
 from automaton.ledger.holds import Hold
-from automaton.policy.approvals import PURPOSE, ApprovalNeededError, Approvals
+from automaton.policy.approvals import ApprovalNeededError, Approvals
 from automaton.treasury.allowance_moves import AllowanceMoves
 from automaton.treasury.funds import Funds
 from automaton.treasury.limits import Limit, OverLimitError, Room, Situation, tightest
@@ -228,8 +228,6 @@ class Treasury:
             action = f"Pay {spend.amount} {way}: {spend.memo}"
             if spend.kind is Kind.CLOUD:
                 terms["for"] = str(spend.intent)
-            elif spend.kind is Kind.TRANSFER:
-                terms[PURPOSE] = spend.memo
             raise ApprovalNeededError(action, reason, terms)
         if spend.kind in (Kind.TRANSFER, Kind.PURCHASE):
             # It may have been asked for before the owner listed the payee.

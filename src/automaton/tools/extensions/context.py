@@ -140,8 +140,8 @@ class ToolContext:
 
     async def _ask(self, prompt: str, instructions: str, cheap: bool) -> str:
         # Slow to load, and a module that only defines tools needs neither.
-        from automaton.inference.conversation import Request
         from automaton.inference.metered import ModelUnavailableError
+        from automaton.inference.request import Request
 
         if not prompt.strip():
             raise InputError("The prompt is empty.")

@@ -31,7 +31,7 @@ class FlexAbandonedError(ModelFaultError):
         super().__init__(Fault.LOST, why)
 
 
-class Exchange:
+class Transmission:
     def __init__(self, core: Core, client: models.Model, attempt: Attempt) -> None:
         self.attempt = attempt
         self.traffic = Traffic(attempt.quirks, attempt.model.wire_name, attempt.quirks.streams)
