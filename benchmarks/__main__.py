@@ -2,13 +2,13 @@
 
 import statistics
 import sys
-from contextlib import closing
+from contextlib import closing, contextmanager
 from pathlib import Path
 
-from automaton.core.clock import Clock
-from benchmarks import speed
+from automaton.core.clock import DAY, Clock
+from benchmarks import cost, speed
 from benchmarks.ageing import age
-from benchmarks.cost import IDLE_MODELS, idle_day, replay_job
+from benchmarks.cost import IDLE_MODELS, idle_day
 from benchmarks.recall import recall_by_conversation
 from benchmarks.setting import fresh_owner, funded_owner, heading, row
 from tests.support.owner import SharedClock
@@ -16,9 +16,13 @@ from tests.support.practice import RunningNetwork
 
 # Each with how ours is written, its target, and the figure of Conway Automaton 0.2.1.
 MEASURES = {
-    "First request of a new agent": ("{:,} tokens", 2500, "13,995"),
-    "30-turn job, with prompt caching": ("${:.4f}", 0.125, "$0.586"),
-    "30-turn job, no caching": ("${:.3f}", 0.55, "$1.124"),
+    "First request of a new agent": ("{:,} tokens", 1700, "13,995"),
+    "30-turn job, someone waiting": ("${:.4f}", 0.118, "$0.586"),
+    "30-turn job, nobody waiting": ("${:.4f}", 0.059, "$0.586"),
+    "30-turn job, someone waiting, no caching": ("${:.3f}", 0.55, "$1.124"),
+    "Command outputs that a follow-up holds, of 11": ("{}", None, ""),
+    "A follow-up a day later": ("${:.4f}", 0.015, ""),
+    "Largest request among messages 51 to 100, and 951 to 1,000": ("{:,} tokens", None, ""),
     "Idle day, model only talks": ("${:.4f}", 0.02, "$45"),
     "Idle day, model keeps sleeping an hour": ("${:.4f}", 0.02, "$0.80"),
     "Idle day, model rotates status tools": ("${:.4f}", 0.02, "$453"),
@@ -28,14 +32,32 @@ MEASURES = {
     "Runtime's own time per turn, new and large": ("{:.0f} ms", 20, "14 ms, 117 ms"),
     "Memory asleep after a wake, new and large": ("{:.0f} MB", 130, "137 to 151 MB"),
     "Processor time asleep, a minute, new and large": ("{:.0f} ms", None, ""),
+    "`cancel` of a command, and of a model call": ("{:.2f} s", 2, ""),
     "Recall@10 on LoCoMo turns": ("{:.1%}", 0.75, "0%"),
 }
 
 
+@contextmanager
+def after_the_job(*, watched):
+    with (
+        fresh_owner() as owner,
+        closing(RunningNetwork(SharedClock(owner))) as chain,
+        cost.at_the_script(owner),
+    ):
+        yield owner, cost.replay_job(owner, chain, watched=watched)
+
+
 def costs():
-    with fresh_owner() as owner, closing(RunningNetwork(SharedClock(owner))) as chain:
-        bill = replay_job(owner, chain)
-    yield from ([bill.calls[0][0]], [bill.dollars()], [bill.dollars(caching=False)])
+    with after_the_job(watched=True) as (owner, bill):
+        first, waited, uncached = bill.calls[0][0], bill.dollars(), bill.dollars(caching=False)
+        held = cost.outputs_held(cost.follow_up(owner, bill, seconds_later=0))
+    with after_the_job(watched=False) as (owner, bill):
+        yield from ([first], [waited], [bill.dollars()], [uncached], [held])
+        cost.follow_up(owner, bill, seconds_later=DAY)
+        yield [bill.dollars()]
+    with fresh_owner() as owner:
+        sizes = cost.request_sizes(owner, 1000)
+        yield [max(sizes[50:100]), max(sizes[950:])]
     for answers in IDLE_MODELS.values():
         with fresh_owner() as owner:
             yield [idle_day(owner, answers)]
@@ -54,6 +76,8 @@ def figures(locomo):
     """In the order of the measures."""
     yield from costs()
     yield from zip(speeds(large=False), speeds(large=True), strict=True)
+    with funded_owner(Clock()) as owner:
+        yield speed.cancel_seconds(owner)
     shares = [s for each in recall_by_conversation(locomo).values() for s in each] if locomo else []
     yield [statistics.mean(shares)] if shares else []
 

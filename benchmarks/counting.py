@@ -1,4 +1,4 @@
-"""Bills a chat-completions request as a provider with prompt caching would."""
+"""Bills a request as a provider with prompt caching and a half-price tier would."""
 
 import json
 from dataclasses import dataclass, field, replace
@@ -20,11 +20,29 @@ def tokens(text):
 def request_tokens(request):
     tools = json.dumps(request.get("tools", []), separators=(",", ":"), ensure_ascii=False)
     sequence = tokens(tools)
-    for message in request["messages"]:
+    for message in request.get("messages") or _as_messages(request):
         sequence += _FRAMING + tokens(message["role"]) + tokens(message.get("content"))
         for call in message.get("tool_calls", []):
             sequence += tokens(call["function"]["name"]) + tokens(call["function"]["arguments"])
     return sequence
+
+
+def _as_messages(request):
+    """The items of a request to the Responses API, as the messages that they stand for."""
+    messages = [
+        {"role": "system", "content": text} for text in [request.get("instructions")] if text
+    ]
+    for item in request["input"]:
+        if item.get("type") == "function_call":
+            if messages[-1]["role"] != "assistant":
+                messages.append({"role": "assistant"})
+            messages[-1].setdefault("tool_calls", []).append({"function": item})
+        elif item.get("type") == "function_call_output":
+            messages.append({"role": "tool", "content": item["output"]})
+        elif content := item.get("content"):
+            text = content if isinstance(content, str) else "".join(p["text"] for p in content)
+            messages.append({"role": item["role"], "content": text})
+    return messages
 
 
 @dataclass
@@ -33,6 +51,8 @@ class Meter:
 
     calls: list = field(default_factory=list)
     """Input, cached and output tokens."""
+    flex: list = field(default_factory=list)
+    """For each call, whether it asked for the half-price tier."""
     _previous: list = field(default_factory=list)
 
     def billing(self, answer):
@@ -40,9 +60,18 @@ class Meter:
 
     def dollars(self, *, caching=True):
         return sum(
-            (read - cached * caching) * _INPUT + cached * caching * _CACHED + written * _OUTPUT
-            for read, cached, written in self.calls
+            ((read - cached * caching) * _INPUT + cached * caching * _CACHED + written * _OUTPUT)
+            / (2 if flex else 1)
+            for (read, cached, written), flex in zip(self.calls, self.flex, strict=True)
         )
+
+    def start_again(self):
+        """Forget the bill so far. The cache stays."""
+        self.calls.clear()
+        self.flex.clear()
+
+    def expire_cache(self):
+        self._previous = []
 
     def _usage(self, request, answer):
         sequence = request_tokens(request)
@@ -54,6 +83,7 @@ class Meter:
         )
         self._previous = sequence
         self.calls.append((len(sequence), cached, written))
+        self.flex.append(request.get("service_tier") == "flex")
         return {
             "prompt_tokens": len(sequence),
             "completion_tokens": written,

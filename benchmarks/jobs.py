@@ -69,7 +69,7 @@ def live(owner, job, wire):
 
     def answer(request):
         marks.append(_seconds(runtime))
-        summing_up = "Call no tool" in str(request.get("messages", request.get("input"))[-1])
+        summing_up = not request.get("tools")
         given = script.pop(0) if script and not summing_up else say("Done.")
         if wire == "chat completions":
             return meter.billing(given)(request)
@@ -80,7 +80,7 @@ def live(owner, job, wire):
     owner.provider.otherwise = answer
     owner.do("say", "Warm up.", "--wait")
     marks.clear()
-    meter.calls.clear()
+    meter.start_again()
     for steps in job(owner):
         script += steps
         owner.do("say", "Do the job.", "--wait")

@@ -10,6 +10,7 @@ import psutil
 from automaton.core.clock import MINUTE
 from benchmarks.cost import JOB, script_job
 from tests.support.owner import wait_until
+from tests.support.provider import call, say
 
 REPEATS = 7
 
@@ -67,3 +68,26 @@ def living(owner):
     process.terminate()
     process.wait()
     return statistics.median(own), message, megabytes, asleep
+
+
+def cancel_seconds(owner):
+    """From starting `cancel` until it has confirmed the end: of a command, and of a model call."""
+    started = owner.workspace / "started"
+    stubborn = call("exec", command="trap '' TERM; touch started; sleep 600")
+    owner.start("run", stdout=subprocess.DEVNULL)
+
+    def once(answer, under_way):
+        started.unlink(missing_ok=True)
+        owner.provider.waiting.clear()
+        owner.provider.script = [answer]
+        owner.do("say", "Go.")
+        wait_until(under_way)
+        start = time.perf_counter()
+        assert "It cost" in owner.start("cancel").communicate()[0]
+        return time.perf_counter() - start
+
+    cases = [
+        (stubborn, started.exists),
+        (say("No end.", stalls=True), owner.provider.waiting.is_set),
+    ]
+    return [max(once(*case) for _ in range(REPEATS)) for case in cases]

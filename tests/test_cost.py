@@ -5,24 +5,36 @@ from itertools import pairwise
 
 import pytest
 
-from benchmarks.cost import IDLE_MODELS, JOB, idle_day, replay_job
+from automaton.core.clock import DAY
+from benchmarks import cost
+from benchmarks.cost import IDLE_MODELS, JOB, idle_day
 
 
-def test_the_30_turn_job_is_cheap_complete_and_booked_exactly(owner, provider, practice):
-    meter = replay_job(owner, practice)
+def booked(owner):
+    return Decimal(owner.json("report")["by_category"]["inference"])
 
-    assert len(meter.calls) == 30
-    assert meter.calls[0][0] <= 2500
-    assert meter.dollars() <= Decimal("0.125")
-    assert meter.dollars(caching=False) <= Decimal("0.55")
-    results = provider.results()
-    assert len(results) == 29
-    assert all(content in results for content in JOB["fixtures"].values())
-    for earlier, later in pairwise(provider.requests):
-        assert later["messages"][: len(earlier["messages"])] == earlier["messages"]
-        assert later["tools"] == earlier["tools"]
-    booked = Decimal(owner.json("report")["by_category"]["inference"])
-    assert abs(booked - meter.dollars()) <= Decimal("0.0000005") * 30
+
+@pytest.mark.parametrize(("watched", "most"), [(True, "0.118"), (False, "0.059")])
+def test_the_30_turn_job_is_cheap_complete_and_booked_exactly(
+    owner, provider, practice, watched, most
+):
+    with cost.at_the_script(owner):
+        meter = cost.replay_job(owner, practice, watched=watched)
+        assert meter.flex == [not watched] * 30
+        assert meter.calls[0][0] <= 1700
+        assert meter.dollars() <= Decimal(most)
+        assert abs(booked(owner) - meter.dollars()) < Decimal("0.000001")
+        assert owner.json("jobs")[0]["cost"] == str(booked(owner))
+
+        assert cost.outputs_held(cost.follow_up(owner, meter, seconds_later=60)) == 11
+        for earlier, later in pairwise(provider.requests):
+            assert later["input"][: len(earlier["input"])] == earlier["input"]
+            assert later["tools"] == earlier["tools"]
+
+        a_day_later = str(cost.follow_up(owner, meter, seconds_later=DAY)["input"])
+        assert all(repr(step["say"])[1:-1] in a_day_later for step in JOB["steps"])
+        assert a_day_later.count("What did you change in the parser?") == 2
+        assert meter.dollars() < Decimal("0.015")
 
 
 @pytest.mark.parametrize("behaviour", IDLE_MODELS)

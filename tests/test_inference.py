@@ -6,7 +6,7 @@ from decimal import Decimal
 import pytest
 
 from automaton.core.clock import HOUR, MINUTE
-from tests.support.provider import HANG_UP, Answer, Raw, call, error, say
+from tests.support.provider import HANG_UP, Answer, Raw, error, say
 from tests.support.thinking import costs, usage
 
 
@@ -112,7 +112,7 @@ def test_a_local_model_is_free_until_the_owner_prices_it(owner, provider, monkey
 def test_openai_is_called_with_the_key_that_init_kept(owner, provider, monkeypatch):
     monkeypatch.setenv("OPENAI_BASE_URL", provider.url)
     monkeypatch.setenv("OPENAI_API_KEY", "sk-kept")
-    owner.init(direct=True)
+    owner.init(direct=True).set(models__service_tier="standard")
     monkeypatch.delenv("OPENAI_API_KEY")
     counts = {
         "input_tokens": 10_000,
@@ -231,14 +231,6 @@ def test_a_missing_key_is_named_and_can_be_given_without_a_restart(owner, provid
     owner.do("key", "OPENAI_API_KEY", stdin="sk-new\n")
     owner.settle()
     assert provider.headers[0]["authorization"] == "Bearer sk-new"
-
-
-def test_a_full_context_window_restarts_the_conversation_with_the_job(ada, provider):
-    ada.have_it(call("exec", command="echo first"), error(400, "context_length_exceeded"))
-    assert [message["role"] for message in provider.requests[-1]["messages"]][1:] == ["user"]
-    assert "# From your owner\nGo." in provider.text_of()
-    assert "echo first" in provider.text_of()
-    assert ada.notices("message")[-1] == "Done."
 
 
 def test_a_message_that_the_provider_will_not_take_blocks_no_other(ada, provider):

@@ -291,6 +291,12 @@ def test_a_question_gets_its_answer_and_the_job_goes_on(ada, provider, answering
     assert states(ada) == ["done", "done"]
 
 
+def test_silence_ends_the_wake_when_the_model_has_nothing_to_go_on_with(ada, provider):
+    asked = lambda _: ada.do("say", "Stop that.") and call("exec", command="ls")  # noqa: E731
+    give(ada, "Do ten things.", asked, say("Stopped."), Answer())
+    assert (ada.notices()[1:], len(provider.requests)) == (["Stopped."], 3)
+
+
 def test_cancel_ends_the_command_and_runs_nothing_queued(at_work, provider):
     assert at_work.do("cancel") == "Job 2 is cancelled. It cost $0.00245.\n"
     assert not running(at_work.seconds)

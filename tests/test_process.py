@@ -123,7 +123,7 @@ def test_a_wake_killed_during_a_tool_resumes_without_running_it_again(ada, provi
     interrupted, second = provider.results()
     assert "may or may not have taken effect" in interrupted
     assert (second, (ada.workspace / "log").read_text()) == ("second\n", "once\n")
-    assert provider.requests[1]["messages"][:2] == provider.requests[0]["messages"]
+    assert provider.requests[1]["messages"][:-3] == provider.requests[0]["messages"]
 
 
 def test_kill_9_at_random_moments_loses_no_message_and_no_charge(ada, provider):

@@ -27,7 +27,17 @@ WHILE_RUNNING = ["say Hello. --wait", "chat"]
 LINES = [
     *("status", "logs", "logs --json", "notices", "audit", "audit --verify", "report"),
     *("report --days 7", "ledger", "ledger --json", "ledger --format csv"),
-    *("ledger --format beancount", "say Hello.", "run --until-idle", "fund 5", "fund --take 1"),
+    *(
+        "ledger --format beancount",
+        "say Hello.",
+        "cancel",
+        "jobs",
+        "jobs 1",
+        "say Here. --file lines.jsonl",
+        "run --until-idle",
+        "fund 5",
+        "fund --take 1",
+    ),
     *("key OPENAI_API_KEY", "config get name", "config set pace.max_turns 50", "config list"),
     *("reconcile", "wallet show", "wallet export key.json", "approvals", "deny 1", "approve 2"),
     *("ports", "ports --close 8001", "orders", "services"),

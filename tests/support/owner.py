@@ -65,6 +65,11 @@ class Terminal:
             shown += self._file.read(4096)
         return shown.decode(errors="replace")
 
+    def read_to_the_end(self):
+        with contextlib.suppress(OSError):  # Linux reports the end so.
+            while self._file.read(65536):
+                pass
+
 
 class Owner:
     """Commands run in this process, on `clock`. `start` makes a real process, on real time."""

@@ -34,7 +34,9 @@ _TOOLS = [
 def request(text="Go.", *, history=(), tokens=1000, cache_key=None):
     addition = text if isinstance(text, ModelRequest) else ModelRequest([UserPromptPart(text)])
     messages = [*history, replace(addition, instructions="Be useful.")]
-    return Request(messages, _TOOLS, 2 * tokens, tokens, cache_key, can_shrink=bool(history))
+    return Request(
+        messages, _TOOLS, 2 * tokens, tokens, cache_key, bool(history), isinstance(text, str)
+    )
 
 
 def with_results(asked, reply):

@@ -10,7 +10,6 @@ from pydantic_ai.messages import (
     TextPart,
     ThinkingPart,
     ToolCallPart,
-    ToolReturnPart,
 )
 from pydantic_ai.usage import RequestUsage
 
@@ -50,7 +49,7 @@ def completion_of(response: ModelResponse, attempt: Attempt) -> Completion:
             calls[-1].args = "{}"
     if calls or response.text:
         return Completion(response, Stop.CUT if cut else Stop.DONE)
-    if not cut and isinstance(request.messages[-1].parts[-1], ToolReturnPart):
+    if not cut and not request.needs_reply:
         # Reasoning that nothing follows cannot be sent back.
         response.parts = []
         return Completion(response, Stop.DONE)

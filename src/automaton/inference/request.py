@@ -29,6 +29,8 @@ class Request:
     """Equal for requests that begin alike."""
     can_shrink: bool = False
     """Whether the caller will send a shorter one if the provider rejects this."""
+    needs_reply: bool = True
+    """False after results or a reply of the model's own, where silence means that it is done."""
 
     @classmethod
     def of(

@@ -112,7 +112,8 @@ class Conversation:
         messages = _merged(self._messages(prompt))
         request = Request.of(self.instructions, self._tools, messages, self.counted_tokens)
         cache_key = f"automaton-{self._cache_key}-{'owner' if self.is_owners else 'other'}"
-        return replace(request, cache_key=cache_key, can_shrink=can_shrink)
+        needs_reply = not self._wake.turns or bool(prompt.said or prompt.news)
+        return replace(request, cache_key=cache_key, can_shrink=can_shrink, needs_reply=needs_reply)
 
     def text(self) -> str:
         """Join all that the model can read in it."""

@@ -154,8 +154,11 @@ class Shortener:
             news = each.prompt.news if each is self._request() else ""
             each.prompt, each.form = Prompt(news=news, said=each.prompt.said), Form.WORDS
             each.response = _response(each.replies)
+        # The cache is lost anyway, and the next turn is briefed anew.
+        for each in conversation.exchanges:
+            each.prompt = replace(each.prompt, background="", status="")
         conversation.summary = transcript.summary_section(conversation, summary)
-        conversation.rewrite(to_words, gone)
+        conversation.rewrite(conversation.exchanges, gone)
         return True
 
     async def _summary(self, leaving: list[Exchange]) -> str | None:
