@@ -330,6 +330,7 @@ def test_cancel_holds_across_a_crash(at_work, provider, how):
 def test_cancel_ends_a_model_call_in_flight_and_books_it(ada, provider):
     provider.script = [Answer("One two three four five six.", [RM], pause=threading.Event())]
     ada.start("run")
+    wait_until(lambda: ada.status["process_running"])
     waiting = ada.start("say", "Delete it all.", "--wait")
     assert waiting.stdout.read(3) == "One"
     ada.do("cancel")

@@ -24,7 +24,7 @@ from automaton.shop.workshop import WorkFailedError, run_command
 from automaton.treasury.bank import Bank
 from automaton.treasury.payments import Kind, Spend, State
 from automaton.wallet.errors import ChainError
-from automaton.wallet.facilitator import Facilitator
+from automaton.wallet.facilitator import Facilitator, Verdict
 
 MOST_IN_PROGRESS = 200
 MOST_INSTRUCTION_BYTES = 32 * 1024
@@ -186,9 +186,9 @@ class Counter:
             word = await self._require_facilitator().verify(tender.authorization, tender.signature)
         finally:
             self._being_verified -= 1
-        if word.yes is None:
+        if word.verdict in (Verdict.UNKNOWN, Verdict.TRY_AGAIN):
             raise RefusedError(503, "The seller's facilitator is down. Nothing was charged.")
-        if not word.yes:
+        if word.verdict is not Verdict.YES:
             raise RefusedError(402, word.reason or "invalid_payload")
 
     async def _run(self, service: Service, request: bytes) -> bytes:
@@ -214,7 +214,7 @@ class Counter:
             payment.authorization, payment.signature, advertised or None
         )
         self._paid_at.pop(order.payer, None)
-        if word.yes:
+        if word.verdict is Verdict.YES:
             self._remember_payer(order.payer)
             self._orders.note(order, cleared=True, claimed_transaction=word.transaction)
         elif first_try and "insufficient" in word.reason and not word.transaction:

@@ -17,6 +17,7 @@ from automaton.treasury.permits import PermitNeededError
 from automaton.treasury.reconciliation import Reconciler
 from automaton.wallet.connection import Connection, Wallet
 from automaton.wallet.errors import ChainError
+from automaton.wallet.facilitator import Verdict
 
 BLOCK_SECONDS = 2
 T = TypeVar("T")
@@ -96,7 +97,7 @@ class Bank:
 
     async def submit(self, connection: Connection, payment: Payment) -> str | None:
         """Safe to repeat, since a nonce is spent once. Returns what went wrong, if anything."""
-        signed = payment.authorization
+        signed, payments = payment.authorization, self.treasury.payments
         if payment.state is not State.OPEN or self._core.clock.now() >= signed.valid_before:
             return None
         if payment.kind is Kind.TRANSFER and self._core.switch.position is not Control.ACTIVE:
@@ -104,7 +105,8 @@ class Bank:
         trouble = ""
         if connection.facilitator:
             word = await connection.facilitator.settle(signed, payment.signature)
-            if word.yes:
+            payments.note_transaction(payment, word.transaction)
+            if word.verdict is Verdict.YES:
                 return None
             trouble = f"The facilitator did not settle it: {word.reason.rstrip('.')}. "
             # With a hash it may still land, and only money that goes back is worth our own gas.

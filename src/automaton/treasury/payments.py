@@ -49,6 +49,7 @@ _MIGRATIONS = [
     """,
     "CREATE INDEX payments_by_payee ON payments (payee, network, state) WHERE kind = 'purchase';",
     "CREATE INDEX payments_in_the_cloud ON payments (at) WHERE kind = 'cloud';",
+    "ALTER TABLE payments ADD COLUMN claimed_transaction TEXT;",
 ]
 MOST_UNANSWERED = 3
 RECENT_PAYMENTS = 10
@@ -123,6 +124,8 @@ class Payment:
     """Whoever asked has the goods or knows the outcome, so asking again is a new wish."""
     resolved_at: float | None
     transaction_hash: str | None
+    claimed_transaction: str | None = None
+    """Where a facilitator or a seller says that it was settled. Only the chain proves that."""
 
     @property
     def amount(self) -> Usd:
@@ -265,6 +268,10 @@ class Payments:
             transaction_hash=transaction_hash,
         )
 
+    def note_transaction(self, payment: Payment, claimed: str) -> None:
+        if claimed:
+            self._database.update("payments", payment.id, claimed_transaction=claimed)
+
     def keep_reply(self, payment: Payment, reply: str | None) -> None:
         self._database.update("payments", payment.id, reply=reply)
 
@@ -300,4 +307,5 @@ def _payment(row: Row) -> Payment:
         concluded=bool(row["concluded"]),
         resolved_at=row["resolved_at"],
         transaction_hash=row["transaction_hash"],
+        claimed_transaction=row["claimed_transaction"],
     )

@@ -1,10 +1,11 @@
 """A service that submits authorizations and pays their gas. The books never rely on its word."""
 
 from dataclasses import dataclass
+from enum import Enum, auto
 from typing import Any
 
 from automaton.core.home import Home
-from automaton.core.http import Http, NoReplyError, Request, Response
+from automaton.core.http import Http, NoReplyError, NotConnectedError, Request, Response
 from automaton.core.text import excerpt
 from automaton.wallet import x402
 from automaton.wallet.authorization import Authorization
@@ -13,12 +14,19 @@ from automaton.wallet.networks import Network
 KEY_VARIABLE = "FACILITATOR_API_KEY"
 
 
-@dataclass(frozen=True)
-class Word:
-    """What the facilitator says."""
+_STILL_UNKNOWN = ("settlement_pending", "duplicate_settlement")
 
-    yes: bool | None
-    """None if it gave no usable answer."""
+
+class Verdict(Enum):
+    YES = auto()
+    NO = auto()
+    TRY_AGAIN = auto()  # It surely did nothing.
+    UNKNOWN = auto()  # It may have submitted the payment.
+
+
+@dataclass(frozen=True)
+class FacilitatorAnswer:
+    verdict: Verdict
     reason: str = ""
     transaction: str = ""
 
@@ -30,12 +38,12 @@ class Facilitator:
     network: Network
     home: Home
 
-    async def verify(self, authorization: Authorization, signature: str) -> Word:
+    async def verify(self, authorization: Authorization, signature: str) -> FacilitatorAnswer:
         return await self._ask("verify", "isValid", "invalidReason", authorization, signature, {})
 
     async def settle(
         self, authorization: Authorization, signature: str, listing: dict[str, Any] | None = None
-    ) -> Word:
+    ) -> FacilitatorAnswer:
         """`listing` holds the `resource` and `extensions` by which a service is catalogued."""
         more = listing or {}
         return await self._ask("settle", "success", "errorReason", authorization, signature, more)
@@ -55,7 +63,7 @@ class Facilitator:
         authorization: Authorization,
         signature: str,
         listing: dict[str, Any],
-    ) -> Word:
+    ) -> FacilitatorAnswer:
         # The signature is the same in both versions, so version 2 serves for all.
         asked = x402.terms(self.network, authorization.payee, authorization.amount)
         signed = x402.payload(authorization, signature)
@@ -68,10 +76,25 @@ class Facilitator:
             reply = await self.http.send(
                 Request.posting(f"{self.url}/{verb}", body, headers=self._headers())
             )
+        except NotConnectedError as error:
+            return FacilitatorAnswer(Verdict.TRY_AGAIN, str(error))
         except NoReplyError as error:
-            return Word(None, str(error))
-        said = reply.json_object()
-        if not isinstance(said.get(answer_key), bool):
-            return Word(None, f"The facilitator answered HTTP {reply.status}.")
-        reason, transaction = (str(said.get(name) or "") for name in (reason_key, "transaction"))
-        return Word(said[answer_key], excerpt(reason, 120), excerpt(transaction, 66))
+            return FacilitatorAnswer(Verdict.UNKNOWN, str(error))
+        return _answer_in(reply, answer_key, reason_key)
+
+
+def _answer_in(reply: Response, answer_key: str, reason_key: str) -> FacilitatorAnswer:
+    said = reply.json_object()
+    code = str(said.get(reason_key) or said.get("errorType") or "")
+    if said.get(answer_key) is True:
+        verdict = Verdict.YES
+    elif reply.status == 429:
+        verdict = Verdict.TRY_AGAIN
+    elif code in _STILL_UNKNOWN or reply.status >= 500 or reply.status == 408:
+        verdict = Verdict.UNKNOWN
+    else:
+        refused = said.get(answer_key) is False or reply.status >= 400
+        verdict = Verdict.NO if refused else Verdict.UNKNOWN
+    reason = code or ("" if verdict is Verdict.YES else f"HTTP {reply.status}")
+    transaction = str(said.get("transaction") or "")
+    return FacilitatorAnswer(verdict, excerpt(reason, 120), excerpt(transaction, 66))
