@@ -91,7 +91,6 @@ def _orders(core, count):
         request_hash=secrets.token_hex(32),
         token=secrets.token_urlsafe(24),
         stage=Stage.DELIVERED,
-        told=True,
     )
     _copy(core.database, "payments", count, nonce="'0x' || lower(hex(randomblob(32)))")
     _copy(core.database, "orders", count, payment="payment + n", token="hex(randomblob(16))")

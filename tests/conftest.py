@@ -17,6 +17,7 @@ from tests.support.family import album, family_of  # noqa: F401
 from tests.support.owner import Owner, SharedClock
 from tests.support.practice import Anvil, RunningNetwork
 from tests.support.provider import Provider
+from tests.support.shop import buyer, facilitator, seller  # noqa: F401
 from tests.support.sites import names, site, sites  # noqa: F401
 from tests.support.thinking import caller_on  # noqa: F401
 

@@ -6,7 +6,6 @@ from decimal import Decimal
 import pytest
 
 from automaton.core.clock import DAY, MINUTE
-from automaton.shop import front
 from tests.support.market import HTTP, Buyer, answers, new_address
 from tests.support.owner import SharedClock, wait_until
 from tests.support.provider import Answer, call, error, say
@@ -21,8 +20,7 @@ HAIKU = {
 
 
 @pytest.fixture
-def seller(owner, practice, monkeypatch):
-    monkeypatch.setattr(front, "PATIENCE_SECONDS", 30)
+def seller(owner, practice):
     owner.join(practice, "0")
     assert owner.use("publish_service", **HAIKU).startswith("On sale")
     owner.url = f"{owner.open_shop()}/services/haiku"
@@ -62,8 +60,8 @@ def test_it_is_paid_first_and_done_in_a_conversation_of_its_own(seller, buyer, p
     assert "echo 9.50" not in provider.text_of()
 
 
-def test_a_slow_order_gets_a_status_url(seller, buyer, provider, monkeypatch):
-    monkeypatch.setattr(front, "PATIENCE_SECONDS", 0)
+def test_only_a_service_that_is_published_as_slow_gives_a_status_url(seller, buyer, provider):
+    seller.use("publish_service", **HAIKU, slow=True)
     go_on = threading.Event()
     provider.script = [lambda _: go_on.wait(30) and say("At last.")]
     reply = order(seller, buyer)
@@ -82,7 +80,7 @@ def test_a_slow_order_gets_a_status_url(seller, buyer, provider, monkeypatch):
 def test_work_that_fails_is_refunded_once(seller, buyer, provider, failure):
     provider.otherwise = failure
     reply = order(seller, buyer)
-    assert (reply.status_code, reply.json()["status"]) == (422, "refunded")
+    assert (reply.status_code, reply.json()["status"]) == (422, "refunding")
     seller.wait(DAY)
     assert (buyer.balance, seller.wallet, seller.json("report")["revenue"]) == (10, 0, "0.000000")
     assert len(seller.chain.transfers()) == 3
@@ -91,7 +89,7 @@ def test_work_that_fails_is_refunded_once(seller, buyer, provider, failure):
 def test_an_order_thinks_for_less_than_its_price(seller, buyer, provider):
     seller.use("reprice_service", name="haiku", price_usd="0.05")
     provider.otherwise = lambda _: call("exec", command=f"echo {len(provider.requests)}")
-    assert order(seller, buyer).json()["status"] == "refunded"
+    assert order(seller, buyer).json()["status"] == "refunding"
     assert 0 < Decimal(seller.json("report")["by_service"]["haiku"]["cost"]) < Decimal("0.05")
     assert "would not pay" in seller.use("reprice_service", name="haiku", price_usd="0.001")
 
@@ -101,6 +99,7 @@ def test_orders_that_always_fail_stop_at_the_strangers_budget(seller, buyer, pro
     dear = {"prompt_tokens": 1000, "completion_tokens": 500, "total_tokens": 1500}
     provider.otherwise = say("DECLINE: no.", usage=dear)
     assert [order(seller, buyer).status_code for _ in range(5)] == [422, 422, 422, 503, 503]
+    seller.settle()
     assert buyer.balance == 10
     seller.wait(DAY + MINUTE)
     assert order(seller, buyer).status_code == 422

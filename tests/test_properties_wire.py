@@ -107,7 +107,8 @@ def test_an_altered_demand_is_refused_or_paid_as_it_asks(demand):
 @given(altered(PAYMENT).map(x402.encode) | damaged(x402.encode(PAYMENT)))
 def test_an_altered_payment_is_taken_only_for_what_was_signed(header):
     tender = value_or_refusal(read_tender, {"payment-signature": header})
-    if tender and tender.from_plain_key and not objection(tender, PRACTICE, SELLER, PRICE, NOW):
+    signed = tender and tender.authorization.signed_by_payer(PRACTICE, tender.signature)
+    if signed and not objection(tender, SELLER, PRICE, NOW):
         assert tender.authorization == SIGNED
 
 

@@ -9,7 +9,7 @@ from automaton.core.clock import DAY, MINUTE
 from automaton.core.errors import AutomatonError
 from automaton.core.serving import free_port
 from automaton.lineage.local import LocalHost
-from automaton.shop import front
+from automaton.shop import order_intake
 from automaton.treasury import survey
 from tests.support.family import Family
 from tests.support.market import Buyer, Relay, Seller, new_address
@@ -34,8 +34,7 @@ def facilitator(rich, closing):
 
 
 @pytest.fixture
-def buyer(rich, monkeypatch):
-    monkeypatch.setattr(front, "PATIENCE_SECONDS", 30)
+def buyer(rich):
     haiku = {"name": "haiku", "description": "One.", "price_usd": "0.50", "instructions": "Brief."}
     rich.use("publish_service", **haiku)
     rich.url = f"{rich.open_shop()}/services/haiku"
@@ -207,7 +206,7 @@ def test_a_retirement_elsewhere_shows_as_an_emptied_wallet(rich, heir, file):
 
 def test_an_order_that_was_refunded_later_is_not_refunded_again(rich, heir, buyer, file):
     reply = order_with_a_backup_in_it(rich, buyer, file, say("DECLINE: no."))
-    assert reply.json()["status"] == "refunded"
+    assert reply.json()["status"] == "refunding"
     assert "Refund of order 1" in heir.do("restore", file)
     heir.wait(11 * MINUTE)
     assert ([o["status"] for o in heir.json("orders")], buyer.balance) == (["refunded"], 10)
@@ -246,8 +245,7 @@ def test_a_refund_waits_until_an_earlier_one_can_no_longer_arrive(
         return say("DECLINE: no.")
 
     rich.provider.script = [decline]
-    with mock.patch.object(front, "PATIENCE_SECONDS", 0):
-        rich.during(buyer.buy, rich.url, "Autumn.")
+    rich.during(buyer.buy, rich.url, "Autumn.")
     rich.settle()
     rich.restart()
     facilitator.meddle = None
@@ -264,7 +262,7 @@ def test_a_refund_waits_until_an_earlier_one_can_no_longer_arrive(
 
 def test_an_order_that_was_never_paid_needs_no_word(rich, heir, buyer, file, facilitator):
     facilitator.meddle = lambda forward, _: forward() if len(facilitator.seen) == 1 else HANG_UP
-    with mock.patch.object(front, "PATIENCE_SECONDS", 0):
+    with mock.patch.object(order_intake, "HOLD_SECONDS", 0.5):
         rich.during(buyer.buy, rich.url, "Autumn.")
     rich.do("backup", file)
     rich.restart()

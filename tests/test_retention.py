@@ -20,7 +20,7 @@ from automaton.treasury import payments
 from docs.generate import read
 from tests.support.market import Seller
 from tests.support.provider import HANG_UP, Raw, call, say
-from tests.test_shop import buyer, post, seller, signed  # noqa: F401
+from tests.support.shop import post, signed
 
 
 @pytest.fixture(autouse=True)
@@ -198,7 +198,7 @@ def test_no_flood_pushes_a_young_record_out_of_the_audit_log(ada):
     assert "evidence" not in ada.do("audit")
 
 
-def test_an_old_order_goes_and_its_payment_buys_nothing_again(seller, buyer):  # noqa: F811
+def test_an_old_order_goes_and_its_payment_buys_nothing_again(seller, buyer):
     seller.set(retention__order_days=30)
     paid = [signed(seller, buyer) for _ in range(4)]
     assert [post(seller, "hi", header).text for header in paid] == ["HI"] * 4
@@ -216,12 +216,12 @@ def test_an_old_order_goes_and_its_payment_buys_nothing_again(seller, buyer):  #
     seller.do("audit", "--verify")
 
 
-def test_a_refund_goes_only_with_its_order(seller, buyer, provider):  # noqa: F811
+def test_a_refund_goes_only_with_its_order(seller, buyer, provider):
     seller.use("publish_service", name="ode", description="Ode.", price_usd="1", instructions="Go.")
     provider.otherwise = say("DECLINE: no.")
     for _ in range(4):
         seller.during(buyer.buy, f"{seller.shop}/services/ode", "Please.")
-    seller.settle()
+        seller.settle()
     # As after a crash between the refund's arrival and the order's closing.
     seller.restart()
     sql(seller, "UPDATE orders SET stage = 'failed' WHERE id = 1")

@@ -4,7 +4,6 @@ import asyncio
 import json
 import socket
 from concurrent.futures import ThreadPoolExecutor
-from decimal import Decimal
 
 import pytest
 from x402 import x402Client
@@ -28,52 +27,10 @@ from tests.support.market import (
     encoded,
     new_address,
 )
-from tests.support.owner import Owner, SharedClock, wait_until
+from tests.support.owner import Owner, wait_until
 from tests.support.practice import payment
 from tests.support.provider import HANG_UP, Raw, Server, call
-
-PRICE = Decimal("0.05")
-SHOUT = {"name": "shout", "description": "Shouts.", "price_usd": "0.05", "command": "tr a-z A-Z"}
-
-
-@pytest.fixture
-def seller(owner, practice):
-    owner.join(practice, "0")
-    assert owner.use("publish_service", **SHOUT).startswith("On sale")
-    owner.shop = owner.open_shop()
-    owner.url = f"{owner.shop}/services/shout"
-    owner.provider.requests.clear()
-    return owner
-
-
-@pytest.fixture
-def buyer(seller):
-    return Buyer(seller.chain, SharedClock(seller))
-
-
-@pytest.fixture
-def facilitator(seller, closing):
-    relay = closing(Relay(seller.chain.facilitator_url))
-    seller.set(chain__facilitator_url=relay.origin)
-    return relay
-
-
-def on_settle(relay, meddle):
-    """Leaves /verify alone: a new buyer's first request is that."""
-    relay.meddle = lambda forward, body: forward() if len(relay.seen) == 1 else meddle(forward)
-
-
-def post(seller, body, headers=None, url=None):
-    return seller.during(HTTP.post, url or seller.url, content=body, headers=headers)
-
-
-def signed(seller, buyer, identifier=None, **changes):
-    return buyer.sign(asked_in(post(seller, "")) | changes, identifier)
-
-
-def revenue(seller):
-    seller.settle()
-    return Decimal(seller.json("report")["revenue"])
+from tests.support.shop import PRICE, SHOUT, on_settle, post, revenue, signed
 
 
 def official_client(buyer):
@@ -208,7 +165,6 @@ def test_bad_payments_are_refused_before_any_work(seller, buyer, facilitator):
         (signed(seller, buyer, payTo=new_address()), 402, "recipient_mismatch"),
         (signed(seller, buyer, maxTimeoutSeconds=2), 402, "valid_before"),
         (signed(seller, buyer, maxTimeoutSeconds=10**9), 402, "valid_before"),
-        ({"payment-signature": encoded(elsewhere)}, 402, "signature"),
         (signed(seller, buyer, "short"), 400, "malformed"),
         ({"payment-signature": "%%%"}, 400, "base64"),
         ({"x-payment": encoded({"payload": {"authorization": {"from": 1}}})}, 400, "address"),
@@ -216,6 +172,7 @@ def test_bad_payments_are_refused_before_any_work(seller, buyer, facilitator):
         reply = post(seller, "", header)
         assert (reply.status_code, told in reply.json()["error"]) == (status, True), told
     assert facilitator.seen == []
+    assert post(seller, "", {"payment-signature": encoded(elsewhere)}).status_code == 402
     broke = Buyer(seller.chain, buyer.clock, "0.01")
     assert seller.during(broke.buy, seller.url, "").status_code == 402
     assert seller.json("orders") == []
@@ -253,23 +210,6 @@ def test_a_facilitators_false_yes_is_never_revenue(seller, buyer, facilitator):
     seller.during(buyer.buy, seller.url, "x")
     seller.wait(10 * MINUTE)
     assert (revenue(seller), seller.json("orders")[0]["status"]) == (0, "unpaid")
-
-
-def test_a_result_that_nobody_collected_is_refunded_even_while_paused(seller, buyer, facilitator):
-    header = signed(seller, buyer)["payment-signature"]
-
-    line = socket.create_connection(("127.0.0.1", int(seller.shop.rpartition(":")[2])))
-    head = f"POST /services/shout HTTP/1.1\r\nhost: x\r\npayment-signature: {header}\r\n\r\n"
-    line.sendall(head.encode())
-    on_settle(facilitator, lambda forward: line.close() or forward())
-    seller.during(wait_until, lambda: buyer.balance < 10)
-    seller.do("pause")
-    assert (revenue(seller), buyer.balance) == (0, 10 - PRICE)
-    assert "holds nothing" in seller.attempt("withdraw", "--to", new_address(), "--yes").err
-    for _ in range(2):
-        seller.wait(11 * MINUTE)
-    assert (revenue(seller), buyer.balance, seller.wallet) == (0, 10, 0)
-    assert post(seller, "", {"payment-signature": header}).json()["status"] == "refunded"
 
 
 def test_a_sale_that_the_node_hides_closes_the_shop_and_is_not_lost(seller, buyer, closing):

@@ -63,6 +63,9 @@ def publish(
     example: Annotated[
         str | None, typer.Option(metavar="TEXT", help="A valid request, tried first.")
     ] = None,
+    slow: Annotated[
+        bool, typer.Option("--slow", help="For instructions that need over 90 s; buyers must poll.")
+    ] = False,
     home: HomeOption = None,
 ) -> None:
     """Snapshot a service's files, try it, and put it on sale.
@@ -80,6 +83,7 @@ def publish(
         instructions=instructions,
         files=file,
         example=example,
+        slow=slow,
     )
     show(told)
 

@@ -32,6 +32,7 @@ class Offer:
     description: str
     delivered: int
     refunded: int
+    slow: bool
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,7 @@ def offers(core: Core) -> list[Offer]:
             description=service.description,
             delivered=service.delivered,
             refunded=service.refunded,
+            slow=service.slow,
         )
         for service in Services(core.database).on_sale()
     ]

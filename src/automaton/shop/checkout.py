@@ -11,9 +11,7 @@ from automaton.core.errors import InputError
 from automaton.core.money import Usd
 from automaton.wallet import x402
 from automaton.wallet.authorization import Authorization
-from automaton.wallet.networks import Network
 
-_ORDINARY_SIGNATURE_LENGTH = 2 + 2 * 65
 _LEAST_SECONDS_LEFT = 6
 
 
@@ -23,11 +21,6 @@ class Tender:
     authorization: Authorization
     signature: str
     identifier: str | None
-
-    @property
-    def from_plain_key(self) -> bool:
-        """A contract wallet's signature is longer, and only the facilitator can check it."""
-        return len(self.signature) <= _ORDINARY_SIGNATURE_LENGTH
 
 
 def read_tender(headers: Mapping[str, str]) -> Tender | None:
@@ -56,8 +49,11 @@ def read_tender(headers: Mapping[str, str]) -> Tender | None:
     return Tender(version, authorization, signature, identifier)
 
 
-def objection(tender: Tender, network: Network, seller: Address, price: Usd, now: float) -> str:
-    """Why the payment cannot be accepted, by x402's error codes. Empty if it can."""
+def objection(tender: Tender, seller: Address, price: Usd, now: float) -> str:
+    """Why the payment cannot be accepted, by x402's error codes. Empty if it can.
+
+    The signature is left to the facilitator: a contract wallet's can have any form.
+    """
     signed, prefix = tender.authorization, "invalid_exact_evm_payload_"
     if signed.payee != seller or signed.payer == seller:
         return f"{prefix}recipient_mismatch"
@@ -68,9 +64,6 @@ def objection(tender: Tender, network: Network, seller: Address, price: Usd, now
     # One that stays valid for long would have to be watched for as long.
     if not now + _LEAST_SECONDS_LEFT <= signed.valid_before <= now + HOUR:
         return f"{prefix}authorization_valid_before"
-    # The signature also covers the chain and the token.
-    if tender.from_plain_key and not signed.signed_by_payer(network, tender.signature):
-        return f"{prefix}signature"
     return ""
 
 

@@ -4,6 +4,8 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
+from automaton.core.errors import AutomatonError
+
 if TYPE_CHECKING:
     from starlette.requests import Request
     from starlette.responses import Response
@@ -16,3 +18,11 @@ class Endpoint:
     method: Literal["GET", "POST"]
     path: str
     answer: Callable[["Request"], Awaitable["Response"]]
+
+
+class RefusedError(AutomatonError):
+    """The front door turns the request away, with this status."""
+
+    def __init__(self, status: int, text: str) -> None:
+        super().__init__(text)
+        self.status = status

@@ -1,13 +1,11 @@
 """The shop over HTTP."""
 
-import asyncio
 from collections.abc import Sequence
 from functools import cache
 from importlib import resources
 from typing import Any
 
 from starlette.applications import Starlette
-from starlette.background import BackgroundTask
 from starlette.exceptions import HTTPException
 from starlette.middleware import Middleware
 from starlette.requests import Request
@@ -21,18 +19,18 @@ from automaton.core.serving import read_body
 from automaton.core.text import json_object
 from automaton.sandbox.port_door import PortDoor
 from automaton.sandbox.ports import Servers
-from automaton.shop.back_office import BackOffice
 from automaton.shop.checkout import read_tender
-from automaton.shop.counter import Counter, Purchase, RefusedError
-from automaton.shop.endpoint import Endpoint
+from automaton.shop.collection import error_code
+from automaton.shop.endpoint import Endpoint, RefusedError
+from automaton.shop.order_intake import OrderIntake, Purchase
 from automaton.shop.orders import RESULTS_KEPT_DAYS, Order, Orders, Stage
 from automaton.shop.services import Services
-from automaton.treasury.payments import Payments, State
+from automaton.treasury.payments import Payments
 from automaton.wallet import x402
 from automaton.wallet.connection import NoNetworkError
 
 MOST_REQUEST_BYTES = 256 * 1024
-PATIENCE_SECONDS = 4
+_EXPIRED = "invalid_exact_evm_payload_authorization_valid_before"
 _INERT = [
     (b"x-content-type-options", b"nosniff"),
     (b"content-security-policy", b"default-src 'none'; style-src 'unsafe-inline'; sandbox"),
@@ -42,9 +40,8 @@ _INERT = [
 
 
 class Front:
-    def __init__(self, core: Core, counter: Counter, office: BackOffice) -> None:
-        self._counter = counter
-        self._office = office
+    def __init__(self, core: Core, intake: OrderIntake) -> None:
+        self._intake = intake
         self._orders = Orders(core.database, core.clock)
         self._payments = Payments(core.database, core.clock)
         self._services = Services(core.database)
@@ -70,84 +67,66 @@ class Front:
         if tender is None:
             return self._demand(name, body, "Payment is required.")
         try:
-            order = await self._counter.take(Purchase(name, body, tender))
+            order = await self._intake.take(Purchase(name, body, tender), request.is_disconnected)
+            if order.stage in (Stage.REFUSED, Stage.UNPAID):
+                raise RefusedError(402, error_code(order.remark or _EXPIRED))
         except RefusedError as refusal:
             if refusal.status != 402:
                 raise
             return self._demand(name, body, str(refusal))
-        # Shorter than clients usually wait, so that a slow order's buyer gets its URL.
-        deadline = asyncio.get_running_loop().time() + PATIENCE_SECONDS
-        while order.stage in (Stage.WORKING, Stage.FAILED) and order.cleared:
-            if asyncio.get_running_loop().time() > deadline:
-                break
-            await asyncio.sleep(0.05)
-            order = self._orders.get(order.id)
-        return await self._answer(request, order, tender.version)
+        return self._standing(order, tender.version)
 
     async def _status(self, request: Request) -> Response:
         order = self._orders.by_token(request.path_params["token"])
         if order is None:
             raise RefusedError(404, "There is no such order.")
-        return await self._answer(request, order, 2)
-
-    async def _answer(self, request: Request, order: Order, version: int) -> Response:
-        """The buyer counts as told only once the answer is sent, so a crash favours the buyer."""
-        present = not await request.is_disconnected()
-        order = self._orders.get(order.id)
-        answer = self._standing(order, version)
-        if present and not order.told:
-            answer.background = BackgroundTask(self._note_told, order)
-        return answer
-
-    async def _note_told(self, order: Order) -> None:
-        self._orders.note(order, told=True)
-        self._office.follow_up()
+        return self._standing(order, 2)
 
     def _standing(self, order: Order, version: int) -> Response:
-        payment, listing = self._payments.get(order.payment), self._counter.listing()
-        paid = payment.state is State.SETTLED or (order.cleared and payment.state is State.OPEN)
+        payment, listing = self._payments.get(order.payment), self._intake.listing()
+        paid = not order.stage.awaits_payment and order.stage not in (Stage.REFUSED, Stage.UNPAID)
         receipt = {
             "success": True,
-            "transaction": payment.transaction_hash or order.claimed_transaction,
+            "transaction": payment.transaction_hash or payment.claimed_transaction or "",
             "network": listing.network.caip2 if version == 2 else listing.network.name,
             "payer": order.payer,
         }
         headers = {x402.RECEIPT_HEADERS[version]: x402.encode(receipt)} if paid else {}
-        if paid and order.stage in (Stage.READY, Stage.DELIVERED):
+        if order.stage in (Stage.READY, Stage.DELIVERED):
             if (result := self._orders.text(order)) is None:
                 raise RefusedError(410, f"Results are kept for {RESULTS_KEPT_DAYS} days.")
             is_json = result.startswith(b"{") and json_object(result)
             kind = "application/json" if is_json else "text/plain"
             return Response(result, 200, headers, kind)
         url = f"{listing.base_url}/orders/{order.token}"
-        if order.stage in (Stage.WORKING, Stage.READY):
+        if order.stage.awaits_payment or order.stage in (Stage.QUEUED, Stage.WORKING):
             standing = {"status": "working" if paid else "pending", "status_url": url}
             return JSONResponse(standing, 202, headers | {"location": url, "retry-after": "2"})
-        status = {Stage.FAILED: "refunding" if paid else "failed"}.get(order.stage, order.stage)
-        error = order.remark or "The payment expired unsettled, so nothing was charged."
+        status = {Stage.FAILED: "refunding", Stage.REFUSED: "failed"}.get(order.stage, order.stage)
+        error = order.remark if paid else "The payment was not settled, so nothing was charged."
         return JSONResponse({"status": status, "error": error, "status_url": url}, 422, headers)
 
     def _demand(self, name: str, request: bytes, error: str) -> Response:
-        service = self._counter.require_on_offer(name, request)
-        first, second = self._counter.listing().demands(service, error)
+        service = self._intake.require_on_offer(name, request)
+        first, second = self._intake.listing().demands(service, error)
         return JSONResponse(first, 402, {x402.DEMAND_HEADER: x402.encode(second)})
 
     async def _page(self, request: Request) -> Response:
         if "application/json" in request.headers.get("accept", ""):
             return await self._catalogue(request)
-        listing, services = self._counter.listing(), self._services.on_sale()
+        listing, services = self._intake.listing(), self._services.on_sale()
         catalogue = listing.catalogue(services)
         return HTMLResponse(_template().render(catalogue, network=listing.network, listed=services))
 
     async def _catalogue(self, _: Request) -> Response:
-        return JSONResponse(self._counter.listing().catalogue(self._services.on_sale()))
+        return JSONResponse(self._intake.listing().catalogue(self._services.on_sale()))
 
     async def _resources(self, _: Request) -> Response:
-        listed = self._counter.listing().catalogue(self._services.on_sale())["services"]
+        listed = self._intake.listing().catalogue(self._services.on_sale())["services"]
         return JSONResponse({"version": 1, "resources": [service["url"] for service in listed]})
 
     async def _openapi(self, _: Request) -> Response:
-        return JSONResponse(self._counter.listing().openapi(self._services.on_sale()))
+        return JSONResponse(self._intake.listing().openapi(self._services.on_sale()))
 
 
 class _InertPages:
@@ -175,7 +154,9 @@ async def _explain(_: Request, error: Exception) -> Response:
         status, text = 404, "Nothing is sold here."
     elif isinstance(error, InputError):
         status, text = 400, str(error)
-    headers = {503: {"retry-after": "10"}, 405: {"allow": "POST"}}.get(status, {})
+    headers = {503: {"retry-after": "10"}, 429: {"retry-after": "60"}, 405: {"allow": "POST"}}.get(
+        status, {}
+    )
     if status in (408, 413):
         headers = {"connection": "close"}
     return JSONResponse({"error": text}, status, headers)

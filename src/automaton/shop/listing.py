@@ -4,11 +4,18 @@ from dataclasses import dataclass
 from typing import Any
 
 from automaton.core.address import Address
+from automaton.core.base import Core
+from automaton.core.text import excerpt
 from automaton.shop.location import service_url
 from automaton.shop.services import Service
 from automaton.wallet import x402
+from automaton.wallet.connection import Connection
 from automaton.wallet.networks import Network
 
+HOLD_SECONDS = 90
+"""How long a buyer's connection is held for the result."""
+# Coinbase's facilitator refuses a longer one, which it is sent with each payment.
+_MOST_DESCRIPTION_CHARACTERS = 500
 DISCLOSURE = (
     "The seller is an AI agent, not a person. It works on its own, within limits set by its "
     "owner. Paid work is delivered or refunded."
@@ -40,10 +47,12 @@ _IDENTIFIER = {
 }
 _ANSWERS = {
     "200": "The result.",
-    "202": "Accepted. Fetch `status_url`, or send the same request and payment again.",
+    "202": "It is slow, or its settlement is unknown. Fetch `status_url`, "
+    "or send the same request and payment again.",
     "402": "The x402 offer: version 2 in the PAYMENT-REQUIRED header, version 1 in the body.",
     "409": "This payment or payment-identifier belongs to another request.",
     "422": "The work failed. Nothing is charged, or it is refunded.",
+    "429": "Too many of this payer's payments are unsettled.",
     "503": "Declined before payment.",
 }
 
@@ -55,12 +64,16 @@ class Listing:
     network: Network
     base_url: str
 
+    @classmethod
+    def of(cls, core: Core, connection: Connection, base_url: str) -> "Listing":
+        return cls(core.settings.name, connection.address, connection.network, base_url)
+
     def discovery(self, service: Service) -> dict[str, Any]:
         request = {"type": "http", "method": "POST", "bodyType": "text", "body": service.example}
         bazaar = {"info": {"input": request, "output": {"type": "text"}}, "schema": _BAZAAR_SCHEMA}
         resource = {
             "url": service_url(self.base_url, service.name),
-            "description": f"{service.description} (Sold by an AI agent.)",
+            "description": _described(service),
             "mimeType": "text/plain",
         }
         return {"resource": resource, "extensions": {"bazaar": bazaar}}
@@ -94,6 +107,8 @@ class Listing:
                     "url": service_url(self.base_url, service.name),
                     "method": "POST",
                     "example": service.example,
+                    "wait_seconds": HOLD_SECONDS,
+                    "slow": service.slow,
                     "accepts": [self._terms(service)],
                 }
                 for service in services
@@ -105,7 +120,8 @@ class Listing:
             body = {"text/plain": {"schema": {"type": "string"}, "example": service.example}}
             return {
                 "operationId": service.name,
-                "description": f"{service.description} Costs {service.price} in USDC, over x402.",
+                "description": f"{service.description} Costs {service.price} in USDC, over x402. "
+                + _how_to_wait(service),
                 "requestBody": {"content": body},
                 "responses": {status: {"description": text} for status, text in _ANSWERS.items()},
                 "x-x402-accepts": [self._terms(service)],
@@ -120,3 +136,14 @@ class Listing:
 
     def _terms(self, service: Service) -> dict[str, Any]:
         return x402.terms(self.network, self.address, service.price)
+
+
+def _how_to_wait(service: Service) -> str:
+    if service.slow:
+        return "It answers 202: fetch its status_url for the result."
+    return f"Wait up to {HOLD_SECONDS} seconds for the reply."
+
+
+def _described(service: Service) -> str:
+    remark = f" (Sold by an AI agent. {_how_to_wait(service)})"
+    return excerpt(service.description, _MOST_DESCRIPTION_CHARACTERS - len(remark)) + remark

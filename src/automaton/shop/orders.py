@@ -1,12 +1,19 @@
-"""Orders on disk. An order exists before its payment is sent to be settled."""
+"""Keeps orders, and holds the one table by which their stage changes.
 
-from dataclasses import dataclass, replace
-from enum import StrEnum
+An order exists before its payment is sent to be settled. It is final once its result is stored and
+paid for: a refund is for work that failed, never for a result that was not fetched.
+"""
+
+from dataclasses import dataclass, fields, replace
+from enum import Enum, StrEnum, auto
 
 from automaton.core.clock import DAY, Clock
 from automaton.core.database import NEWEST, Database
 from automaton.core.money import Usd
+from automaton.treasury.payments import Payments
 
+_OPEN = "stage IN ('unsettled', 'pending', 'refused', 'queued', 'working', 'ready', 'failed')"
+_NEVER_PAID = "stage IN ('refused', 'unpaid')"
 _MIGRATIONS = [
     """
     CREATE TABLE orders (
@@ -30,18 +37,94 @@ _MIGRATIONS = [
     CREATE INDEX orders_thought ON orders (at) WHERE thinking_micros IS NOT NULL;
     CREATE TABLE order_texts (id INTEGER PRIMARY KEY, at REAL NOT NULL, text BLOB NOT NULL);
     CREATE INDEX order_texts_by_age ON order_texts (at);
+    """,
+    # From here on the stage says what `cleared` did, and the payment holds the claim.
     """
+    ALTER TABLE orders RENAME COLUMN told TO promised;
+    UPDATE payments SET claimed_transaction = (
+        SELECT nullif(claimed_transaction, '') FROM orders WHERE payment = payments.id
+    ) WHERE state = 'open' AND kind = 'sale';
+    UPDATE orders SET stage = CASE
+        WHEN stage = 'working' AND thinking_micros IS NULL THEN iif(cleared, 'queued', 'pending')
+        WHEN stage = 'ready' AND NOT cleared AND thinking_micros IS NULL THEN 'unsettled'
+        WHEN stage = 'failed' AND remark = 'insufficient_funds' THEN 'refused'
+        ELSE stage
+    END WHERE stage IN ('working', 'ready', 'failed');
+    DELETE FROM order_texts WHERE (SELECT stage FROM orders WHERE id = order_texts.id)
+        IN ('refused', 'unpaid', 'failed', 'refunded');
+    DROP INDEX orders_open;
+    CREATE INDEX orders_open ON orders (id)
+        WHERE stage IN ('unsettled', 'pending', 'refused', 'queued', 'working', 'ready', 'failed');
+    CREATE INDEX orders_never_paid ON orders (payer, at) WHERE stage IN ('refused', 'unpaid');
+    """,
 ]
 RESULTS_KEPT_DAYS = 7
 
 
 class Stage(StrEnum):
+    UNSETTLED = "unsettled"  # The work was done on credit, and its result waits for the payment.
+    PENDING = "pending"  # The work waits for the payment.
+    REFUSED = "refused"  # The facilitator said no. The chain is watched until the payment expires.
+    QUEUED = "queued"
     WORKING = "working"
-    READY = "ready"
-    FAILED = "failed"  # To be refunded, if it was paid.
+    READY = "ready"  # The buyer may have the result. It is revenue once the chain proves the sale.
+    FAILED = "failed"  # To be refunded, once the chain proves that it was paid.
     DELIVERED = "delivered"
     REFUNDED = "refunded"
     UNPAID = "unpaid"
+
+    @property
+    def awaits_payment(self) -> bool:
+        return self in (Stage.UNSETTLED, Stage.PENDING)
+
+
+class Event(Enum):
+    PAID = auto()  # By the facilitator's word, or by the chain.
+    REFUSED = auto()
+    EXPIRED = auto()  # The chain proves that the payment will never arrive.
+    STARTED = auto()
+    FINISHED = auto()
+    FAILED = auto()
+    BOOKED = auto()
+    REFUNDED = auto()
+    DELIVERED_BEFORE_RESTORE = auto()  # By the owner's word.
+
+
+TRANSITIONS: dict[Stage, dict[Event, Stage]] = {
+    Stage.UNSETTLED: {
+        Event.PAID: Stage.READY,
+        Event.REFUSED: Stage.REFUSED,
+        Event.FAILED: Stage.FAILED,
+        Event.EXPIRED: Stage.UNPAID,
+    },
+    Stage.PENDING: {
+        Event.PAID: Stage.QUEUED,
+        Event.REFUSED: Stage.REFUSED,
+        Event.FAILED: Stage.FAILED,
+        Event.EXPIRED: Stage.UNPAID,
+    },
+    Stage.REFUSED: {Event.PAID: Stage.FAILED, Event.EXPIRED: Stage.UNPAID},
+    Stage.QUEUED: {
+        Event.STARTED: Stage.WORKING,
+        Event.FAILED: Stage.FAILED,
+        Event.EXPIRED: Stage.UNPAID,
+    },
+    Stage.WORKING: {
+        Event.FINISHED: Stage.READY,
+        Event.FAILED: Stage.FAILED,
+        Event.EXPIRED: Stage.UNPAID,
+    },
+    Stage.READY: {Event.BOOKED: Stage.DELIVERED, Event.EXPIRED: Stage.UNPAID},
+    Stage.FAILED: {
+        Event.REFUNDED: Stage.REFUNDED,
+        Event.DELIVERED_BEFORE_RESTORE: Stage.READY,
+        Event.EXPIRED: Stage.UNPAID,
+    },
+    Stage.DELIVERED: {},
+    Stage.REFUNDED: {},
+    Stage.UNPAID: {},
+}
+_UNPAID = (Stage.REFUSED, Stage.UNPAID)
 
 
 @dataclass(frozen=True)
@@ -56,42 +139,51 @@ class Order:
     token: str
     """In its status URL, which only the buyer knows."""
     stage: Stage
-    cleared: bool
-    """The facilitator says that it is paid: enough to hand over cheap work, not to book it."""
-    claimed_transaction: str
-    told: bool
-    """The buyer has been sent the result, or the URL at which it will be."""
-    thinking_micros: int | None
-    """None until the mind starts on it."""
+    promised: bool
+    """The buyer was given that URL, so the order goes on without their connection."""
     remark: str
+
+
+_COLUMNS = ", ".join(field.name for field in fields(Order))
 
 
 class Orders:
     def __init__(self, database: Database, clock: Clock) -> None:
+        Payments(database, clock)  # Its table must be there for the migration.
         database.migrate("orders", _MIGRATIONS)
         self._database = database
         self._clock = clock
 
     def add(self, text: bytes, **columns: object) -> Order:
-        """`text` is the request while the order is worked on, and then the result."""
+        """`text` is the request until the work is done, and then the result."""
         order = self.get(self._database.insert("orders", at=self._clock.now(), **columns))
-        self.set_text(order, text)
+        self._set_text(order, text)
         return order
 
-    def change(self, order: Order, **columns: object) -> None:
-        self._database.update("orders", order.id, **columns)
-
-    def note(self, order: Order, **columns: object) -> None:
-        """For what can be found out again, or at worst leads to a refund."""
-        with self._database.unhurried():
-            self.change(order, **columns)
-
-    def move(self, order: Order, stage: Stage, **columns: object) -> bool:
-        """False if something else has moved it since `order` was read."""
+    def apply(
+        self, order: Order, event: Event, *, remark: str | None = None, result: bytes | None = None
+    ) -> bool:
+        """Move the order on from the stage that it is in now. False if the event comes too late."""
         with self._database.transaction():
-            if unmoved := self.get(order.id).stage is order.stage:
-                self.change(order, stage=stage, **columns)
-            return unmoved
+            if (stage := TRANSITIONS[self.get(order.id).stage].get(event)) is None:
+                return False
+            self._database.update("orders", order.id, stage=stage)
+            if remark is not None:
+                self._database.update("orders", order.id, remark=remark)
+            if result is not None:
+                self._set_text(order, result)
+            if stage in (*_UNPAID, Stage.FAILED):
+                self._database.run("DELETE FROM order_texts WHERE id = ?", order.id)
+            if stage in _UNPAID:
+                # The purchase never happened, so the buyer may try it again under the same name.
+                self._database.update("orders", order.id, identifier=None)
+            return True
+
+    def promise(self, order: Order) -> None:
+        self._database.update("orders", order.id, promised=True)
+
+    def note_thinking(self, order: Order, cost: Usd) -> None:
+        self._database.update("orders", order.id, thinking_micros=cost.micros)
 
     def get(self, order_id: int) -> Order:
         return self._select("id = ?", order_id)[0]
@@ -106,16 +198,26 @@ class Orders:
         return next(iter(self._select("token = ?", token)), None)
 
     def open(self) -> list[Order]:
-        return self._select("stage IN ('working', 'ready', 'failed') ORDER BY id")
+        return self._select(f"{_OPEN} ORDER BY id")
 
     def latest(self, most: int, *, before: int = NEWEST) -> list[Order]:
         return self._select("id < ? ORDER BY id DESC LIMIT ?", before, most)[::-1]
 
+    def has_credit(self, payer: str) -> bool:
+        """Whether every payment of theirs in the last day has gone through."""
+        since = self._clock.now() - DAY
+        return not self._select(f"{_NEVER_PAID} AND payer = ? AND at > ? LIMIT 1", payer, since)
+
+    def count_unsettled(self, payer: str) -> int:
+        unsettled = "+stage IN ('unsettled', 'pending', 'refused') AND +payer = ?"
+        sql = f"SELECT count(*) FROM orders WHERE {_OPEN} AND {unsettled}"
+        return int(self._database.value(sql, payer))
+
     def thinking_sold(self, since: float) -> Usd:
-        """What the mind spent on orders that can no longer end in a refund."""
+        """Add up what the model spent on orders that can no longer end in a refund."""
         sql = (
             "SELECT coalesce(sum(thinking_micros), 0) FROM orders WHERE at > ? "
-            "AND thinking_micros IS NOT NULL AND told AND +stage IN ('ready', 'delivered')"
+            "AND thinking_micros IS NOT NULL AND +stage IN ('ready', 'delivered')"
         )
         return Usd(self._database.value(sql, since))
 
@@ -124,14 +226,15 @@ class Orders:
         text: bytes | None = self._database.value(sql, order.id)
         return text
 
-    def set_text(self, order: Order, text: bytes) -> None:
+    def forget_results(self, now: float) -> None:
+        closed = f"id NOT IN (SELECT id FROM orders WHERE {_OPEN})"
+        sql = f"DELETE FROM order_texts WHERE at < ? AND {closed}"
+        self._database.run(sql, now - RESULTS_KEPT_DAYS * DAY)
+
+    def _set_text(self, order: Order, text: bytes) -> None:
         sql = "INSERT OR REPLACE INTO order_texts VALUES (?, ?, ?)"
         self._database.run(sql, order.id, self._clock.now(), text)
 
-    def forget_old_texts(self) -> None:
-        before = self._clock.now() - RESULTS_KEPT_DAYS * DAY
-        self._database.run("DELETE FROM order_texts WHERE at < ?", before)
-
     def _select(self, condition: str, *values: object) -> list[Order]:
-        rows = self._database.rows(f"SELECT * FROM orders WHERE {condition}", *values)
+        rows = self._database.rows(f"SELECT {_COLUMNS} FROM orders WHERE {condition}", *values)
         return [replace(Order(**row), stage=Stage(row["stage"])) for row in rows]

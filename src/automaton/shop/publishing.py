@@ -18,10 +18,19 @@ from automaton.sandbox.shell import Shell
 from automaton.sandbox.vault import Vault
 from automaton.shop.services import Service, ServiceFile, Services
 from automaton.shop.snapshot import take_snapshot
-from automaton.shop.workshop import THINKING_SHARE, Worker, WorkFailedError, run_command, sample
+from automaton.shop.workshop import (
+    COMMAND_SECONDS,
+    THINKING_SHARE,
+    Worker,
+    WorkFailedError,
+    run_command,
+    sample,
+)
 from automaton.wallet.connection import NoNetworkError
+from automaton.wallet.networks import NETWORKS
 
 ServiceName = Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9_-]{0,63}$"), AnyCase]
+_LEAST_PRICE = Usd.parse("0.001")
 _STOCK_EXAMPLES = ("hello world", "{}", "1", "")
 
 
@@ -35,11 +44,16 @@ class Draft(BaseModel):
     instructions: str | None = Field(None, max_length=10_000)
     files: list[str] | None = Field(None, max_length=200)
     example: str | None = Field(None, max_length=2000)
+    slow: bool = False
 
     @model_validator(mode="after")
     def _one_kind(self) -> Self:
         if bool(self.command) == bool(self.instructions):
             raise InputError("Give a command or instructions, and not both.")
+        if self.slow and self.command:
+            raise InputError(
+                f"Only instructions can be slow. A command has {COMMAND_SECONDS} seconds."
+            )
         return self
 
 
@@ -69,6 +83,7 @@ class Publisher:
             command=draft.command or None,
             instructions=draft.instructions or None,
             example=draft.example or "",
+            slow=draft.slow,
         )
         trial = f"Its snapshot has {_listed(files)}."
         if service.command:
@@ -120,6 +135,11 @@ class Publisher:
         )
 
     def _check_price(self, service: Service) -> None:
+        network = NETWORKS.get(self._core.settings.network)
+        if network and network.real_money and service.price < _LEAST_PRICE:
+            raise AutomatonError(
+                f"Facilitators settle nothing below {_LEAST_PRICE}. Ask for that or more."
+            )
         if service.instructions and self._worker:
             needed = self._worker.least_cost(service.instructions, service.example)
             if service.price.scaled(THINKING_SHARE) < needed:

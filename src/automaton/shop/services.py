@@ -27,7 +27,8 @@ _MIGRATIONS = [
         content BLOB NOT NULL,
         PRIMARY KEY (service, path)
     );
-    """
+    """,
+    "ALTER TABLE services ADD COLUMN slow INTEGER NOT NULL DEFAULT 0;",
 ]
 _MOST_ON_SALE = 20
 
@@ -44,6 +45,8 @@ class Service:
     on_sale: bool = True
     delivered: int = 0
     refunded: int = 0
+    slow: bool = False
+    """Whether its buyers get a URL to poll, and not the result on the same connection."""
 
 
 @dataclass(frozen=True)
@@ -73,6 +76,7 @@ class Services:
                 instructions=service.instructions,
                 example=service.example,
                 on_sale=True,
+                slow=service.slow,
                 delivered=before.delivered if before else 0,
                 refunded=before.refunded if before else 0,
             )
@@ -123,6 +127,10 @@ class Services:
         services = []
         for row in self._database.rows(f"SELECT * FROM services WHERE {condition}", *values):
             columns = dict(row)
-            columns.update(price=Usd(columns.pop("price_micros")), on_sale=bool(row["on_sale"]))
+            columns.update(
+                price=Usd(columns.pop("price_micros")),
+                on_sale=bool(row["on_sale"]),
+                slow=bool(row["slow"]),
+            )
             services.append(Service(**columns))
         return services

@@ -4,23 +4,20 @@ import asyncio
 import logging
 
 from automaton.core.base import Core
-from automaton.core.clock import MINUTE
 from automaton.core.control import Control
 from automaton.core.errors import AutomatonError
 from automaton.core.notices import NoticeKind
 from automaton.ledger import accounts
 from automaton.memory.relationships import Dealing, Relationships
 from automaton.shop.figures import sales_account
-from automaton.shop.orders import Order, Orders, Stage
+from automaton.shop.orders import Event, Order, Orders, Stage
 from automaton.shop.services import Services
 from automaton.treasury.bank import Bank
 from automaton.treasury.payments import Kind, Payment, Spend, State, refund_intent
-from automaton.treasury.tiers import Tier
 
 log = logging.getLogger(__name__)
 
-UNCOLLECTED_SECONDS = 10 * MINUTE
-UNFINISHED_SECONDS = 30 * MINUTE
+_MOST_REFUNDS_AT_ONCE = 4
 
 
 class Settlement:
@@ -34,39 +31,38 @@ class Settlement:
         self._one_at_a_time = asyncio.Lock()
 
     async def close_orders(self) -> None:
-        """Goes by the books, so call it after the chain has been read. Safe to repeat."""
-        async with self._one_at_a_time:
-            if not (waiting := self._orders.open()):
-                return
-            with self._treasury.survival.reviewing():
-                for order in waiting:
-                    self._advance(self._orders.get(order.id))
+        """Book and refund what can be. Call it after the chain has been read; safe to repeat."""
+        self.follow_the_books()
+        await self.refund_failures()
+
+    def follow_the_books(self) -> None:
+        """Apply to each open order what the chain has proven about its payment."""
+        with self._treasury.survival.reviewing():
             for order in self._orders.open():
-                payment = self._treasury.payments.get(order.payment)
-                if order.stage is Stage.FAILED and payment.state is State.SETTLED:
-                    await self._refund(order, payment)
+                self._advance(order)
+
+    async def refund_failures(self) -> None:
+        async with self._one_at_a_time:
+            failed = (order for order in self._orders.open() if order.stage is Stage.FAILED)
+            paid = ((order, self._treasury.payments.get(order.payment)) for order in failed)
+            owed = [(order, payment) for order, payment in paid if payment.state is State.SETTLED]
+            # Each waits for its confirmations.
+            for start in range(0, len(owed), _MOST_REFUNDS_AT_ONCE):
+                async with asyncio.TaskGroup() as refunds:
+                    for order, payment in owed[start : start + _MOST_REFUNDS_AT_ONCE]:
+                        refunds.create_task(self._refund(order, payment))
 
     def _advance(self, order: Order) -> None:
         payment = self._treasury.payments.get(order.payment)
-        if payment.state is State.VOID:
-            # The identifier is free again, since this purchase never happened.
-            self._orders.move(order, Stage.UNPAID, identifier=None)
-        elif payment.state is State.SETTLED:
-            if order.stage is Stage.READY and order.told:
-                self._book(order, payment)
-            elif reason := self._reason_to_give_up(order):
-                self._orders.move(order, Stage.FAILED, remark=reason)
-
-    def _reason_to_give_up(self, order: Order) -> str | None:
-        age, control = self._core.clock.now() - order.at, self._core.switch.position
-        if order.stage is Stage.READY and (age > UNCOLLECTED_SECONDS or control is Control.RETIRED):
-            return "The result was not collected."
-        if order.stage is Stage.WORKING:
-            if control is not Control.ACTIVE or self._treasury.funds.tier() is Tier.DEAD:
-                return "The seller cannot work now."
-            if age > UNFINISHED_SECONDS:
-                return "The work took too long."
-        return None
+        if payment.state is not State.OPEN:
+            self._orders.apply(
+                order, Event.PAID if payment.state is State.SETTLED else Event.EXPIRED
+            )
+        if payment.state is State.SETTLED and self._orders.apply(order, Event.BOOKED):
+            self._book(order, payment)
+        halted = self._core.switch.position is not Control.ACTIVE
+        if halted and self._orders.get(order.id).stage in (Stage.QUEUED, Stage.WORKING):
+            self._orders.apply(order, Event.FAILED, remark="The seller cannot work now.")
 
     def _book(self, order: Order, payment: Payment) -> None:
         books = self._treasury.funds.books
@@ -80,7 +76,6 @@ class Settlement:
             memo=f"Order {order.id} delivered",
             reference=f"order:{order.id}",
         )
-        self._orders.move(order, Stage.DELIVERED)
         self._services.count(order.service, delivered=1)
         self._relationships.record(order.payer, Dealing.ORDER_DELIVERED)
         log.debug("order %s: sold %s for %s", order.id, order.service, payment.amount)
@@ -99,14 +94,16 @@ class Settlement:
         )
         try:
             sent = await self._bank.send(refund)
-            trouble = None if sent.payment.state is State.SETTLED else sent.trouble or "It is sent."
+            arrived, trouble = sent.payment.state is State.SETTLED, sent.trouble
         except AutomatonError as error:
-            trouble = str(error)
-        if trouble:
+            arrived, trouble = False, str(error)
+        if not arrived:
+            if not trouble:
+                return None  # It waits for its confirmations.
             text = f"A refund has not arrived yet, and is tried again. {trouble}"
             return self._core.notices.tell(NoticeKind.FAULT, text, standing="refund")
         with self._core.database.transaction():
-            if self._orders.move(order, Stage.REFUNDED):
+            if self._orders.apply(order, Event.REFUNDED):
                 self._services.count(order.service, refunded=1)
                 self._relationships.record(order.payer, Dealing.ORDER_REFUNDED)
             self._core.notices.clear("refund")

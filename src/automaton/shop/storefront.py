@@ -10,10 +10,11 @@ from automaton.core.http import NoReplyError, Request
 from automaton.core.notices import NoticeKind
 from automaton.sandbox.ports import Exposures, Servers
 from automaton.sandbox.shell import Shell
-from automaton.shop.back_office import BackOffice
-from automaton.shop.counter import Counter
+from automaton.shop.collection import Collector
 from automaton.shop.endpoint import Endpoint
 from automaton.shop.location import Location
+from automaton.shop.order_intake import OrderIntake
+from automaton.shop.order_worker import OrderWorker
 from automaton.shop.services import Services
 from automaton.shop.workshop import Worker
 from automaton.treasury.bank import Bank
@@ -30,8 +31,9 @@ class Storefront:
         self._bank = bank
         self._services = Services(core.database)
         self._location = Location(core)
-        self.office = BackOffice(core, bank, worker)
-        self._counter = Counter(core, bank, shell, self.office)
+        collector = Collector(core, bank)
+        self.office = OrderWorker(core, bank, shell, worker, collector)
+        self.intake = OrderIntake(core, bank, collector, self.office)
         self.endpoints: list[Endpoint] = []
         """Add to these before the door opens."""
         self._door = AsyncExitStack()
@@ -55,7 +57,6 @@ class Storefront:
 
     async def close(self) -> None:
         await self._door.aclose()
-        await self._counter.close()
         await self.office.close()
         self._open_at = None
 
@@ -70,7 +71,7 @@ class Storefront:
         except AutomatonError as error:
             text = f"The shop is closed. {error} Change `shop.port`."
             return notices.tell(NoticeKind.FAULT, text, standing="shop:door")
-        front = Front(self._core, self._counter, self.office)
+        front = Front(self._core, self.intake)
         application = front.application(self._servers, self.endpoints)
         await self._door.enter_async_context(serving(application, listener, guarded=True))
         self._open_at = (host, self._location.port)

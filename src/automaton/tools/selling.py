@@ -26,12 +26,14 @@ async def publish_service(
     instructions: str | None = None,
     files: list[str] | None = None,
     example: str | None = None,
+    slow: bool = False,
 ) -> Result:
     """Sell work over x402; the runtime takes payment, delivers and refunds, even while you sleep.
     Give a command (request on stdin, reply on stdout, 30 s; costs you nothing) or instructions
-    (a model does each order, for less than its price). An order sees only a copy, taken now, of
-    files (default: the files and folders that the command names). example is a valid request; it
-    is tried first and shown to buyers. The same name replaces a service."""
+    (a model does each order, for less than its price, within 90 s; slow allows 30 minutes, but
+    most buyers cannot wait for that). An order sees only a copy, taken now, of files (default: the
+    files and folders that the command names). example is a valid request; it is tried first and
+    shown to buyers. The same name replaces a service."""
     try:
         draft = Draft(
             name=name,
@@ -41,6 +43,7 @@ async def publish_service(
             instructions=instructions,
             files=files,
             example=example,
+            slow=slow,
         )
     except ValidationError as error:
         raise AutomatonError(first_problem(error)) from None

@@ -15,7 +15,7 @@ from automaton.lineage.register import Register
 from automaton.mind.journal import Journal
 from automaton.owner.wallet import open_bank
 from automaton.policy.approvals import Approvals
-from automaton.shop.orders import Order, Orders, Stage
+from automaton.shop.orders import Event, Order, Orders, Stage
 from automaton.shop.settlement import Settlement
 from automaton.social.messages.mail import Mail
 from automaton.treasury.bank import Bank
@@ -104,9 +104,8 @@ async def _close(core: Core, bank: Bank, number: int, refund: bool) -> None:
         lost.decide(network, claim, refund=refund)
         core.notices.clear("refund")
         if not refund:
-            order = orders.get(number)
-            orders.move(order, Stage.READY, told=True, remark="")
-            orders.set_text(order, b"The result was delivered earlier, and is no longer stored.")
+            gone = b"The result was delivered earlier, and is no longer stored."
+            orders.apply(orders.get(number), Event.DELIVERED_BEFORE_RESTORE, remark="", result=gone)
         core.audit.record(
             "owner", f"order {number} is {'owed a refund' if refund else 'delivered'}"
         )
@@ -126,13 +125,12 @@ def _suspend_orders(core: Core, treasury: Treasury) -> dict[str, list[Claim]]:
     """By network. None is worked on or handed over again, since it may have been refunded."""
     orders, claims = Orders(core.database, core.clock), dict[str, list[Claim]]()
     for order in orders.open():
-        if order.stage is Stage.READY and order.told:
+        if order.stage is Stage.READY:
             continue
         network = treasury.payments.get(order.payment).network
         # The backup may itself be of a restored agent.
         doubted = any(c.order == order.id and c.in_doubt for c in treasury.lost.claims(network))
-        in_doubt = doubted or order.stage is not Stage.FAILED
+        in_doubt = doubted or order.stage not in (Stage.FAILED, Stage.REFUSED)
         claims.setdefault(network, []).append(Claim(order.id, order.payment, in_doubt))
-        if order.stage is not Stage.FAILED:
-            orders.move(order, Stage.FAILED, remark="The seller was restored from a backup.")
+        orders.apply(order, Event.FAILED, remark="The seller was restored from a backup.")
     return claims

@@ -9,8 +9,7 @@ from automaton.core.address import Address
 from automaton.core.base import Core
 from automaton.core.fields import is_local
 from automaton.core.text import excerpt
-from automaton.shop.counter import RefusedError
-from automaton.shop.endpoint import Endpoint
+from automaton.shop.endpoint import Endpoint, RefusedError
 from automaton.shop.listing import DISCLOSURE
 from automaton.shop.location import Location, service_url
 from automaton.shop.services import Services

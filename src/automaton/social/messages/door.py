@@ -3,8 +3,7 @@
 from typing import TYPE_CHECKING
 
 from automaton.core.text import json_object
-from automaton.shop.counter import RefusedError
-from automaton.shop.endpoint import Endpoint
+from automaton.shop.endpoint import Endpoint, RefusedError
 from automaton.social.messages.intake import Intake
 from automaton.social.messages.mail import Mail
 from automaton.social.messages.wire import PATH, Envelope

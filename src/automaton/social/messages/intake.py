@@ -12,7 +12,7 @@ from automaton.core.origin import Origin
 from automaton.core.settings import MOST_MESSAGE_CHARACTERS
 from automaton.core.text import excerpt
 from automaton.inference.faults import Setbacks
-from automaton.shop.counter import RefusedError
+from automaton.shop.endpoint import RefusedError
 from automaton.social.messages.mail import KEPT_DAYS, Mail, Piece, Status
 from automaton.social.messages.outbox import MOST_ROUNDS
 from automaton.social.messages.wire import Envelope, Letter
