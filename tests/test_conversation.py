@@ -66,7 +66,7 @@ def test_once_the_cache_is_cold_long_results_and_arguments_become_stubs(ada, pro
     assert (short.split(), long.split()) == tuple(
         [str(n + 1) for n in range(last)] for last in (2000, 9000)
     )
-    assert json.loads(arguments)["content"] == program
+    assert arguments == program
     assert provider.results()[2:] == ["short\n", "Written."]
     assert len(request_tokens(provider.requests[-1])) < 2000
 
@@ -287,6 +287,78 @@ def test_a_refusal_is_told_once_and_spoils_no_later_message(ada, provider):
     give(ada, "Another thing.")
     assert (ada.notices()[-1], len(provider.requests)) == ("Gladly.", 2)
     assert [job["state"] for job in ada.json("jobs")] == ["done", "unfinished", "done"]
+
+
+def test_a_refusal_in_the_middle_of_a_job_spoils_no_later_message_or_wake(ada, provider):
+    provider.otherwise = lambda request: (
+        Answer(refusal="No.") if "forbidden" in str(request) else say("Gladly.")
+    )
+    give(
+        ada,
+        "A forbidden thing.",
+        call("exec", command="echo forbidden"),
+        call("exec", command="ls"),
+    )
+    give(ada, "Another thing.")
+    assert ada.notices()[-1] == "Gladly."
+    ada.use("modify_heartbeat", action="add", name="look", schedule="0 * * * *", task="Look.")
+    ada.clock.advance(2 * HOUR)
+    ada.settle()
+    assert "Your schedule is due" in provider.text_of()
+    assert ada.notices()[-1] == "Gladly."
+    assert "A forbidden thing." in (ada.home / "records" / "conversation.md").read_text()
+
+
+def test_the_parts_of_a_cut_reply_arrive_when_a_call_follows_them(ada):
+    give(ada, "Tell all.", say("Half a ", cut_off=True), Answer("sentence.", [("sleep", {})]))
+    assert ada.notices("message")[1:] == ["Half a sentence."]
+
+
+def test_the_parts_of_a_cut_reply_arrive_when_the_owner_writes_between_them(ada):
+    def cut(_):
+        ada.do("say", "Enough.")
+        return say("Half a ", cut_off=True)
+
+    give(ada, "Tell all.", cut, say("Fine."), call("sleep"))
+    assert ada.notices("message")[1:] == ["Half a\n[The reply was cut off here.]", "Fine."]
+
+
+def test_a_long_answer_beside_a_call_is_not_lost_behind_later_remarks(ada):
+    steps = [
+        Answer(text, [("exec", {"command": f"echo {text[:3]}"})])
+        for text in (prose("Sum"), "Tidying.")
+    ]
+    give(ada, "The total?", *steps, call("sleep"))
+    assert ada.notices("message")[1:] == [prose("Sum"), "Tidying."]
+
+
+def test_a_call_with_a_name_that_providers_refuse_is_not_sent_back(ada, provider):
+    give(ada, "Go.", Answer(calls=[("multi_tool_use.parallel", {})]), say("Done."))
+    [sent] = provider.requests[-1]["messages"][-2]["tool_calls"]
+    assert sent["function"]["name"] == "multi_tool_use_parallel"
+
+
+def test_a_step_that_the_provider_rejects_leaves_and_the_words_stay(ada, provider):
+    give(ada, "Count.", call("exec", command="echo poison"), say("Counted."))
+    provider.otherwise = lambda request: (
+        say("A summary.")
+        if is_summary(request)
+        else error(400, "invalid_value")
+        if "echo poison" in str(request["messages"][1:])
+        and any(m.get("tool_calls") for m in request["messages"])
+        else say("Yes.")
+    )
+    give(ada, "Sure?")
+    assert ada.notices("message")[-1] == "Yes."
+    assert "Counted." in provider.text_of()
+
+
+def test_a_result_too_long_for_the_window_is_cut_and_not_hidden(ada, provider):
+    ada.set(models__context_tokens=4096)
+    give(ada, "Count.", call("exec", command="seq 2000"), say("Counted."))
+    [result] = provider.results()
+    assert result.startswith("1\n2\n3\n")
+    assert "your context window is small" in result
 
 
 def test_a_command_that_times_out_is_remembered_as_a_failure(ada):

@@ -1,6 +1,7 @@
 """Jobs: their cost and budget, files, interruptions and `cancel`."""
 
 import os
+import re
 import threading
 from decimal import Decimal
 from itertools import count
@@ -417,3 +418,41 @@ def test_a_chat_streams_and_takes_a_line_while_the_agent_works(ada, provider):
     held.set()
     assert terminal.read_until("you> ").count("Ada> Kept.") == 1
     assert provider.results(1) == ["Not run: your owner wrote before it started."]
+
+
+def test_a_long_text_in_a_dropped_call_need_not_be_written_again(ada, provider):
+    program = "print('hello')\n" * 200
+
+    def write(_):
+        ada.do("say", "How far are you?")
+        return call("write_file", path="p.py", content=program)
+
+    give(ada, "Write it.", write, say("Half."), call("sleep"))
+    [path] = re.findall(r"Not run: .* is in (\S+),", provider.results()[0])
+    assert (ada.workspace / path).read_text() == program
+
+
+def test_a_reply_long_after_an_interruption_ends_the_job_with_no_further_turn(ada, provider):
+    def step(_):
+        ada.do("say", "Use euros.")
+        return call("exec", command="ls")
+
+    steps = [call("exec", command=f"echo {word}") for word in "abcd"]
+    give(ada, "Sum it.", step, *steps, say("Done."))
+    assert (len(provider.requests), latest(ada)["state"]) == (6, "done")
+
+
+def test_cancel_drops_a_timer_that_outlived_its_job(ada, provider):
+    give(ada, "Remind me.", call("sleep", duration_seconds=3 * DAY, reason="Remind."))
+    ada.clock.advance(2 * DAY)
+    assert "The timer that job 2 left is dropped" in ada.do("cancel")
+    ada.clock.advance(2 * DAY)
+    ada.settle()
+    assert len(provider.requests) == 1
+
+
+def test_a_message_that_joins_the_genesis_names_the_job(owner):
+    owner.init()
+    owner.do("say", "Sum the sales.")
+    owner.settle()
+    assert [job["request"] for job in owner.json("jobs")] == ["Sum the sales."]

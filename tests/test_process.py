@@ -122,7 +122,8 @@ def test_a_wake_killed_during_a_tool_resumes_without_running_it_again(ada, provi
     ada.settle()
     interrupted, second = provider.results()
     assert "may or may not have taken effect" in interrupted
-    assert (second, (ada.workspace / "log").read_text()) == ("second\n", "once\n")
+    assert second.startswith("Not run")  # It may rely on the call that was cut short.
+    assert (ada.workspace / "log").read_text() == "once\n"
     assert provider.requests[1]["messages"][:-3] == provider.requests[0]["messages"]
 
 

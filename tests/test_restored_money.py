@@ -9,13 +9,13 @@ from automaton.core.clock import DAY, MINUTE
 from automaton.core.errors import AutomatonError
 from automaton.core.serving import free_port
 from automaton.lineage.local import LocalHost
-from automaton.shop import order_intake
 from automaton.treasury import survey
 from tests.support.family import Family
 from tests.support.market import Buyer, Relay, Seller, new_address
 from tests.support.owner import SharedClock
 from tests.support.provider import HANG_UP, Answer, say
 
+HAIKU = {"name": "haiku", "description": "One.", "price_usd": "0.50", "instructions": "Brief."}
 FRIEND, STRANGER, CREATOR = new_address(), new_address(), new_address()
 
 
@@ -35,8 +35,7 @@ def facilitator(rich, closing):
 
 @pytest.fixture
 def buyer(rich):
-    haiku = {"name": "haiku", "description": "One.", "price_usd": "0.50", "instructions": "Brief."}
-    rich.use("publish_service", **haiku)
+    rich.use("publish_service", **HAIKU)
     rich.url = f"{rich.open_shop()}/services/haiku"
     return Buyer(rich.chain, SharedClock(rich))
 
@@ -262,8 +261,8 @@ def test_a_refund_waits_until_an_earlier_one_can_no_longer_arrive(
 
 def test_an_order_that_was_never_paid_needs_no_word(rich, heir, buyer, file, facilitator):
     facilitator.meddle = lambda forward, _: forward() if len(facilitator.seen) == 1 else HANG_UP
-    with mock.patch.object(order_intake, "HOLD_SECONDS", 0.5):
-        rich.during(buyer.buy, rich.url, "Autumn.")
+    rich.use("publish_service", **HAIKU, slow=True)
+    rich.during(buyer.buy, rich.url, "Autumn.")
     rich.do("backup", file)
     rich.restart()
     heir.do("restore", file)

@@ -123,6 +123,8 @@ class Agent:
         new: bool = False,
     ) -> int:
         """What `automaton say` does. Returns the job's id; the reply comes to `messages`."""
+        if isinstance(files, str | os.PathLike):
+            raise InputError("`files` takes a list of paths.")
         paths, cap = [Path(file) for file in files], None if budget is None else _dollars(budget)
         return talk.say(self._core, text, files=paths, budget=cap, hurry=hurry, new=new).job
 

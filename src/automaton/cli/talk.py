@@ -28,7 +28,7 @@ from automaton.core.base import Core
 from automaton.core.clock import iso
 from automaton.core.errors import AutomatonError
 from automaton.core.home import Home
-from automaton.core.money import Usd
+from automaton.core.money import ZERO, Usd
 from automaton.core.notices import Notice, NoticeKind
 from automaton.core.text import excerpt
 from automaton.mind.draft import Draft
@@ -75,7 +75,7 @@ def say(
         return show(f"Your message is kept. {reason}" if reason else "Sent.")
     events = talk.follow(core, posted)
     if as_json:
-        replies = [event.text for event in events if isinstance(event, Notice)]
+        replies = [event.text for event in events if isinstance(event, Notice) and event.wake]
         show_json({"reply": "\n\n".join(replies), "job": posted.job})
     elif not _type_out(events, Typewriter()):
         show_error(_NO_WORDS)
@@ -143,6 +143,7 @@ def jobs(
         return show_table(("Job", "Started", "State", "Cost", "Request"), rows, empty="None yet.")
     [job] = found
     turns = Journal(core.database, core.clock).turns_of(job.id)
+    unanswered = job.thinking - sum((turn.cost for turn in turns), ZERO)
     show_fields(
         [
             ("Request", job.request),
@@ -150,6 +151,7 @@ def jobs(
             ("State", job.state),
             ("Cost", f"{job.cost} of a budget of {job.budget}"),
             ("  Thinking", job.thinking if job.purchases else None),
+            ("  Calls with no answer", unanswered or None),
             ("  Purchases", job.purchases or None),
             ("Turns", "\n".join(map(describe_turn, turns)) or None),
         ]
@@ -172,6 +174,10 @@ def _type_out(events: Iterable[Draft | Notice], typewriter: Typewriter) -> bool:
     replied = False
     try:
         for event in events:
+            if isinstance(event, Notice) and not event.wake:
+                typewriter.end_line()
+                show_error(event.text)
+                continue
             typewriter.take(event)
             replied |= isinstance(event, Notice)
     finally:

@@ -111,6 +111,9 @@ class Inbox:
     def clear_timer(self, job: int | None) -> None:
         self.withdraw(_timer_slot(job))
 
+    def timers_of_jobs(self) -> list[Message]:
+        return self._select("wake IS NULL AND reason = ? AND job IS NOT NULL", Reason.TIMER)
+
     def withdraw(self, slot: str) -> None:
         self._database.run("DELETE FROM inbox WHERE slot = ? AND wake IS NULL", slot)
 

@@ -51,7 +51,7 @@ class Job:
     active_at: float
     """When it last had a message or a turn."""
     request: str
-    """Its first message."""
+    """The owner's first message in it, or else the genesis."""
     messages: int
     from_owner: bool
     """False for a genesis that the owner has added no word to."""
@@ -89,7 +89,8 @@ class Jobs:
         """Post the owner's message to the open job, or to a new one. Returns the message's id."""
         with self._database.transaction():
             job = self._join(text)
-            self._database.update("jobs", job.id, from_owner=True, hurried=hurried)
+            request = job.request if job.from_owner else storable(text)
+            self._database.update("jobs", job.id, request=request, from_owner=True, hurried=hurried)
             self._inbox.release_held()
             whole = paragraphs(text, about_files)
             return self._inbox.post(

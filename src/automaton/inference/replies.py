@@ -1,6 +1,7 @@
 """Puts a model's response into the one form that the rest of the runtime can rely on."""
 
 import json
+import re
 import secrets
 from collections.abc import Iterator
 
@@ -120,6 +121,8 @@ def _identify_calls(response: ModelResponse, request: Request) -> None:
     taken = set(_earlier_ids(request))
     for call in calls:
         name = call.tool_name.partition("<|")[0].strip().removeprefix("functions.")
+        # Providers refuse a history with any other name, even one that their own model wrote.
+        name = re.sub(r"[^\w-]", "_", name[:64], flags=re.ASCII)
         call.tool_name, call.args = name or UNNAMED, _decoded_once(str(call.args))
         while not call.tool_call_id or call.tool_call_id in taken:
             # Nine letters and digits are the one form that every server takes back.

@@ -65,10 +65,13 @@ def advice(wake: Wake, pace: Pace) -> str:
     if turns and turns[-1].is_reply:
         return (
             "your owner has that reply. If work that their message interrupted is still wanted, "
-            "go on with it; if not, call sleep and say nothing"
+            "go on with it; if not, or to await their answer, call sleep and say nothing"
         )
     if wake.interrupted and not turns:
-        return "this came while you worked: answer it first, and go on unless it changes the job"
+        return (
+            "this came while you worked. Your owner reads what you write beside your next calls: "
+            "answer there if it asks something, and go on unless it changes the job"
+        )
     if _idle_turns(turns) == _MOST_IDLE_TURNS - 1:
         return "another turn that learns and changes nothing ends this wake"
     if turns and (left := pace.max_turns - len(turns)) <= 3:

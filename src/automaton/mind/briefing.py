@@ -10,6 +10,7 @@ from automaton.core.notices import NoticeKind
 from automaton.core.origin import OUTSIDE_MARK, Exposure, Origin
 from automaton.core.text import excerpt, paragraphs, quoted
 from automaton.memory.entry import Kind, Memory
+from automaton.mind.brakes import Ending
 from automaton.mind.conversation import Conversation, Prompt
 from automaton.mind.filing import turn_key
 from automaton.mind.journal import Call, Journal, Turn, Wake
@@ -51,8 +52,9 @@ class Briefing:
 
     def prompt(self, messages: Sequence[Message], advice: str) -> Prompt:
         own = [message for message in messages if message.origin is Origin.OWNER]
-        news = paragraphs(*(self._news(m) for m in messages if m.origin is not Origin.OWNER))
-        said = paragraphs(self._told_meanwhile(), *map(self._from_owner, own))
+        others = (self._news(message) for message in messages if message not in own)
+        news = paragraphs(*others, self._told_meanwhile())
+        said = paragraphs(*map(self._from_owner, own))
         background = self._background(messages, paragraphs(news, said))
         if OUTSIDE_MARK in background + self._conversation.instructions:
             self._conversation.expose(Exposure.OUTSIDE)
@@ -71,7 +73,8 @@ class Briefing:
         turns_shown = set(map(turn_key, turns))
 
         def in_view(memory: Memory) -> bool:
-            if memory.wake == self._wake.id or (self._fresh and memory.kind is Kind.EPISODIC):
+            left_out = memory.kind is Kind.EPISODIC and (self._fresh or self._refused(memory.wake))
+            if memory.wake == self._wake.id or left_out:
                 return True
             return (
                 memory.key in turns_shown or memory.tag in shown or _words(memory.content) in shown
@@ -130,12 +133,14 @@ class Briefing:
 
     def _earlier(self, current: Sequence[Message]) -> list[str]:
         """For a conversation that does not hold the owner's words itself."""
-        if self._fresh or (self._conversation.is_owners and self._conversation.exchanges):
+        conversation, first_job = self._conversation, len(self._core.jobs.latest(2)) == 1
+        if self._fresh or (conversation.is_owners and (conversation.exchanges or not first_job)):
             return []
         heard = [
             (message.due_at, f"Owner: {excerpt(message.text, 1500)}")
             for message in self._core.inbox.read_from_owner(_RECENT_MESSAGES)
             if message.id not in {each.id for each in current}
+            and not self._refused(self._core.inbox.wake_of(message.id))
         ]
         said = [
             (notice.at.timestamp(), f"You: {excerpt(notice.text, 500)}")
@@ -148,7 +153,12 @@ class Briefing:
         exchanges = self._conversation.exchanges
         since = exchanges[-1].turn.id if exchanges else 0
         turns = [] if self._fresh else self._journal.latest_own_turns(_RECENT_STEPS)
-        return [(t, call) for t in turns if t.id > since for call in t.calls][-_RECENT_STEPS:]
+        unseen = [turn for turn in turns if turn.id > since and not self._refused(turn.wake)]
+        return [(turn, call) for turn in unseen for call in turn.calls][-_RECENT_STEPS:]
+
+    def _refused(self, wake: int | None) -> bool:
+        """Whether the model refused that wake's work. Shown again, it would refuse this too."""
+        return wake is not None and self._journal.ending_of(wake) == Ending.DECLINED
 
     def _steps_section(self, steps: list[tuple[Turn, Call]]) -> str:
         if not steps:

@@ -16,7 +16,7 @@ from automaton.core.control import Control
 from automaton.core.origin import Exposure
 from automaton.inference.billing import Reply, Stop
 from automaton.inference.metered import HistoryRejectedError, Inference
-from automaton.mind import brakes
+from automaton.mind import brakes, stubs
 from automaton.mind.brakes import Ending
 from automaton.mind.conversation import Conversation, Prompt
 from automaton.mind.journal import Call, Journal, Turn, Wake
@@ -30,13 +30,6 @@ from automaton.treasury.tiers import Tier
 
 log = logging.getLogger(__name__)
 
-_INTERRUPTED = Outcome(
-    "Error: this call was interrupted, and may or may not have taken effect. "
-    "Check before you repeat it.",
-    Effect.REFUSED,
-    "interrupted",
-    failed=True,
-)
 _CUT = Outcome(
     "Error: your reply reached its limit of length inside this call, so it did not run. "
     "Send less at a time, such as a long file in parts.",
@@ -94,10 +87,10 @@ class Loop:
 
     def drop_calls(self, work: Work, why: str) -> None:
         """Give each call that has no result one that says why."""
-        for call in work.wake.turns[-1].calls if work.wake.turns else ():
-            if call.result is None:
-                dropped = Outcome(f"Not run: {why}.", Effect.NONE, "dropped")
-                self._save_result(work, call, _INTERRUPTED if call.started else dropped)
+        for turn in work.wake.turns[-1:]:
+            for position, call in enumerate(turn.calls):
+                if call.result is None:
+                    self._save_result(work, call, _dropped(work, turn, position, why))
 
     async def _think(self, work: Work) -> None:
         """Ask the model, and save its answer together with the messages that it read."""
@@ -147,8 +140,7 @@ class Loop:
             if why := work.interruption():
                 return self.drop_calls(work, why)
             if call.started:
-                self._save_result(work, call, _INTERRUPTED)
-                continue
+                return self.drop_calls(work, "your process ended in the middle of this turn")
             if turn.stop is Stop.CUT and call is turn.calls[-1]:
                 return self._save_result(work, call, _CUT)
             call.started = True
@@ -192,3 +184,16 @@ class Loop:
                 work.wake.spent = context.tab.spent
                 with self._core.database.unhurried():
                     self._journal.save_wake(work.wake)
+
+
+def _dropped(work: Work, turn: Turn, position: int, why: str) -> Outcome:
+    if turn.calls[position].started:
+        text = (
+            f"Error: this call was interrupted, and may or may not have taken effect: {why}. "
+            "Check before you repeat it."
+        )
+        return Outcome(text, Effect.REFUSED, "interrupted", failed=True)
+    # Writing a long text a second time is the dearest way to get it back.
+    files = " and ".join(stubs.keep_arguments(work.context().workspace, turn, position))
+    hint = f" Its long text is in {files}, to copy from if it is still wanted." if files else ""
+    return Outcome(f"Not run: {why}.{hint}", Effect.NONE, "dropped")

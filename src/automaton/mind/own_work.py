@@ -10,7 +10,7 @@ from automaton.core.jobs import Job
 from automaton.core.money import ZERO
 from automaton.core.origin import Exposure, Origin
 from automaton.inference.billing import Stop
-from automaton.mind import brakes, jobs, replies, shortening, transcript
+from automaton.mind import brakes, jobs, replies, shortening
 from automaton.mind.agenda import Agenda
 from automaton.mind.briefing import Briefing
 from automaton.mind.conversation import Conversation, Prompt
@@ -22,6 +22,9 @@ from automaton.treasury.gate import NotActiveError
 from automaton.treasury.limits import Cause
 from automaton.treasury.tab import Tab
 from automaton.treasury.tiers import Tier
+
+# An answer to the owner's question may need a look at something first.
+_TURNS_TO_ANSWER_IN = 3
 
 
 class CannotThinkError(AutomatonError):
@@ -91,7 +94,7 @@ class OwnWork:
     def on_answer(self) -> None:
         core, wake, turn = self._core, self.wake, self.wake.turns[-1]
         if not turn.is_cut_reply:
-            self.draft.finish(turn.text if turn.calls else wake.reply_so_far().strip())
+            self.draft.finish(wake.reply_so_far().strip())
         core.inbox.claim(self.messages, wake.id)
         if turn.stop is not Stop.REFUSED:  # Or recall would bring back what was refused.
             file_messages(self.facilities.memories, wake, self.messages)
@@ -99,8 +102,9 @@ class OwnWork:
             core.jobs.note_turn(wake.job)
             if self._began_afresh:
                 core.jobs.set_fresh(wake.job, False)
-        if wake.counted_turns[:-1] and wake.turns[-2].is_reply:
-            wake.interrupted = False  # It has been told to go on.
+        earlier = wake.counted_turns[:-1]
+        if len(earlier) >= _TURNS_TO_ANSWER_IN or any(each.is_reply for each in earlier):
+            wake.interrupted = False
             self.journal.save_wake(wake)
         replies.pass_on_reply(core, wake, self.conversation)
         self.agenda.set_obstacle(None)
@@ -112,31 +116,44 @@ class OwnWork:
 
     def _take_up(self, job: Job) -> None:
         """Make this wake the job's, since it is about to read one of the job's messages."""
-        core, wake, conversation = self._core, self.wake, self.conversation
+        wake = self.wake
         if wake.job is None:
-            conversation.join_job(job.id)
-        earlier = [
-            e for e in conversation.exchanges if job.id != e.turn.job and e.turn.wake != wake.id
-        ]
+            self.conversation.join_job(job.id)
         self._began_afresh = job.fresh
-        if job.fresh:
-            shortening.stub_turns(conversation, earlier, self.facilities.workspace)
-            transcript.keep(core.home, earlier)
-            conversation.summary = ""
-            if len(earlier) == len(conversation.exchanges):
-                conversation.exposure = Exposure.NONE
-            conversation.rewrite([], earlier)
-        elif len(earlier) == len(conversation.exchanges):
-            shortening.lift_flag(conversation, self.facilities.workspace)
+        self._leave_earlier_jobs(job)
         if asked := [m for m in self.messages if m.belongs_to(job.id) and not m.reason.self_chosen]:
             wake.answering = True
             if job.from_owner and any(m.reason is not Reason.GENESIS for m in asked):
                 wake.cause = Cause.OWNER
-        if any(message.origin is Origin.OWNER for message in self.messages):
-            wake.interrupted = bool(wake.turns)
-            wake.spent, wake.counted_from = ZERO, len(wake.turns)
-            self.agenda.end_rest()
-        self.journal.save_wake(wake)
+        with self._core.database.transaction():
+            if any(message.origin is Origin.OWNER for message in self.messages):
+                self._start_over_for_owner()
+            self.journal.save_wake(wake)
+
+    def _leave_earlier_jobs(self, job: Job) -> None:
+        """Put their exchanges aside if the owner asked for that, or else their flagged text."""
+        conversation, workspace = self.conversation, self.facilities.workspace
+        earlier = [
+            e
+            for e in conversation.exchanges
+            if job.id != e.turn.job and e.turn.wake != self.wake.id
+        ]
+        nothing_else = len(earlier) == len(conversation.exchanges)
+        if job.fresh:
+            conversation.summary = ""
+            if nothing_else:
+                conversation.exposure = Exposure.NONE
+            shortening.put_aside(conversation, earlier, self._core.home, workspace)
+        elif nothing_else:
+            shortening.lift_flag(conversation, workspace)
+
+    def _start_over_for_owner(self) -> None:
+        """Count the brakes from here, since the owner's message asks for new work."""
+        wake = self.wake
+        replies.pass_on_unfinished(self._core, wake, self.conversation)
+        wake.interrupted = bool(wake.turns)
+        wake.spent, wake.counted_from = ZERO, len(wake.turns)
+        self.agenda.end_rest()
 
     def _hurried(self) -> bool:
         job = self._core.jobs.current()

@@ -12,8 +12,11 @@ from dataclasses import dataclass, replace
 from pydantic_ai.messages import ModelResponse, TextPart, ToolCallPart
 
 from automaton.core.base import Core
+from automaton.core.clock import minute
 from automaton.core.errors import AutomatonError
+from automaton.core.home import Home
 from automaton.core.origin import Exposure
+from automaton.core.text import paragraphs
 from automaton.inference.billing import Stop
 from automaton.inference.metered import Inference
 from automaton.inference.request import Request, tokens_in
@@ -50,12 +53,23 @@ def stub_turns(conversation: Conversation, old: list[Exchange], workspace: Folde
         flagged_news = prompt.news if prompt.flagged else ""
         stubs.keep_whole(workspace, turn, flagged_news)
         news = stubs.news_stub(turn) if flagged_news else prompt.news
-        each.prompt, each.form = Prompt(news=news, said=prompt.said), Form.STUBS
+        when = f"It is {minute(turn.at.timestamp())}." if prompt.said else ""
+        each.prompt, each.form = Prompt(news=paragraphs(when, news), said=prompt.said), Form.STUBS
         each.response = _response(turn.text, turn)
     if whole:
         conversation.rewrite(whole)
         remove_oldest(workspace)
     return bool(whole)
+
+
+def put_aside(
+    conversation: Conversation, old: list[Exchange], home: Home, workspace: Folder
+) -> None:
+    """Take these exchanges out. What the owner said and was told goes to the transcript."""
+    stub_turns(conversation, old, workspace)
+    if conversation.is_owners:
+        transcript.keep(home, old)
+    conversation.rewrite([], old)
 
 
 def lift_flag(conversation: Conversation, workspace: Folder) -> None:
@@ -112,8 +126,14 @@ class Shortener:
         """Says whether there is a shorter conversation to try."""
         if too_long:
             return await self._shrink(request.likely_tokens)
-        # The provider may object to a result, or to reasoning that another model left.
-        return self._stub_turns(self.conversation.exchanges)
+        # The provider may object to a result, to reasoning that another model left, or to a call.
+        exchanges = self.conversation.exchanges
+        earlier = [each for each in exchanges if each.turn.wake != self.wake.id]
+        with_calls = [e for e in earlier if e.turn.calls and e.form is not Form.WORDS]
+        words_only = _Kept(_MOST_WORD_TOKENS, 0, _least_word_tokens)
+        return self._stub_turns(exchanges) or await self._summarize(
+            with_calls, words_only, forced=True
+        )
 
     def to_save_money(self) -> bool:
         return self._stub(0)
@@ -125,8 +145,30 @@ class Shortener:
         return (
             self._stub(window // 6)
             or await self._summarize(exchanges[:-1], kept, forced=True)
+            or self._clip_unread(window)
             or self._stub_turns(exchanges)
         )
+
+    def _clip_unread(self, window: int) -> bool:
+        """Cut the newest results to what fits. With only a stub, the model would ask again."""
+        if not self.wake.turns or not self.conversation.exchanges:
+            return False
+        turn = self.wake.turns[-1]
+        most = window // 2 // max(len(turn.calls), 1)
+        stubs.keep_whole(self.context.workspace, turn, "")
+        clipped = False
+        for position, call in enumerate(turn.calls):
+            text = (
+                f"{(call.result or '')[:most]}\n[cut, since your context window is small; the "
+                f"whole is in {stubs.result_path(turn, position)}. Read at most {most} characters "
+                "at a time]"
+            )
+            if len(text) < len(call.result or ""):
+                call.result, clipped = text, True
+                self.journal.save_call(call)
+        if clipped:
+            self.conversation.rewrite([])
+        return clipped
 
     def _stub(self, tokens_kept: int) -> bool:
         """Stub all but the latest results. Those that the model has yet to read always stay."""
@@ -237,6 +279,7 @@ def _step_tokens(exchange: Exchange) -> int:
         return 0
     calls = exchange.turn.calls
     size = sum(min(len(c.arguments), stubs.LONGEST_ARGUMENT_KEPT) + _STUB_BYTES for c in calls)
+    size += sum(n for c in calls if (n := len(c.result or "")) <= stubs.LONGEST_RESULT_KEPT)
     return tokens_in(size + len(exchange.prompt.news) + len(exchange.turn.text) * bool(calls))
 
 

@@ -3,13 +3,13 @@
 import json
 from contextlib import suppress
 
-from automaton.core.text import json_object
+from automaton.core.text import json_object, storable
 from automaton.mind.journal import Call, Turn
 from automaton.sandbox.confinement import SandboxError
 from automaton.sandbox.files import Folder
 from automaton.tools.output import output_path, stub
 
-_LONGEST_RESULT_KEPT = 100
+LONGEST_RESULT_KEPT = 300
 LONGEST_ARGUMENT_KEPT = 1000
 
 
@@ -22,18 +22,7 @@ def result_stub(turn: Turn, position: int) -> str:
 
 
 def arguments_stub(turn: Turn, position: int) -> str:
-    """Shorten the long texts among a call's arguments, unless they are words to the owner."""
-    call = turn.calls[position]
-    if len(call.arguments) <= LONGEST_ARGUMENT_KEPT or call.told_to_owner:
-        return call.arguments
-
-    def shortened(value: object) -> object:
-        if isinstance(value, dict):
-            return {name: shortened(each) for name, each in value.items()}
-        long = len(str(value)) > LONGEST_ARGUMENT_KEPT
-        return stub("this argument", _arguments_path(turn, position)) if long else value
-
-    return json.dumps(shortened(json_object(call.arguments)), ensure_ascii=False)
+    return _split_arguments(turn, position)[0]
 
 
 def news_stub(turn: Turn) -> str:
@@ -47,25 +36,48 @@ def keep_whole(workspace: Folder, turn: Turn, news: str) -> None:
         # A result that was too long to show has its file already, with more than was shown.
         if not _stays(call) and result_path(turn, position) not in (call.result or ""):
             files[result_path(turn, position)] = call.result or ""
-        if arguments_stub(turn, position) != call.arguments:
-            files[_arguments_path(turn, position)] = call.arguments
-    # A workspace that the agent has broken must not keep it from thinking. `logs` has the whole.
-    with suppress(SandboxError):
-        for path, text in files.items():
-            if text:
-                workspace.write(path, text.encode())
+        files |= _split_arguments(turn, position)[1]
+    _write(workspace, files)
+
+
+def keep_arguments(workspace: Folder, turn: Turn, position: int) -> list[str]:
+    """Write each long argument of a call to a file of its own. Returns their paths."""
+    _write(workspace, files := _split_arguments(turn, position)[1])
+    return list(files)
 
 
 def result_path(turn: Turn, position: int) -> str:
     return output_path(f"{turn.id}-{position + 1}")
 
 
+def _split_arguments(turn: Turn, position: int) -> tuple[str, dict[str, str]]:
+    """Give the arguments with stubs for their long texts, and those texts by the stubs' paths."""
+    call, files = turn.calls[position], dict[str, str]()
+    if len(call.arguments) <= LONGEST_ARGUMENT_KEPT or call.told_to_owner:
+        return call.arguments, files
+
+    def shortened(value: object) -> object:
+        if isinstance(value, dict):
+            return {name: shortened(each) for name, each in value.items()}
+        if len(str(value)) <= LONGEST_ARGUMENT_KEPT:
+            return value
+        path = output_path(f"{turn.id}-{position + 1}-argument-{len(files) + 1}")
+        files[path] = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+        return stub("this argument", path)
+
+    return json.dumps(shortened(json_object(call.arguments)), ensure_ascii=False), files
+
+
+def _write(workspace: Folder, files: dict[str, str]) -> None:
+    # A workspace that the agent has broken must not keep it from thinking. `logs` has the whole.
+    with suppress(SandboxError):
+        for path, text in files.items():
+            if text:
+                workspace.write(path, storable(text).encode())
+
+
 def _stays(call: Call) -> bool:
-    return len(call.result or "") <= _LONGEST_RESULT_KEPT and not call.flagged
-
-
-def _arguments_path(turn: Turn, position: int) -> str:
-    return output_path(f"{turn.id}-{position + 1}-arguments")
+    return len(call.result or "") <= LONGEST_RESULT_KEPT and not call.flagged
 
 
 def _news_path(turn: Turn) -> str:

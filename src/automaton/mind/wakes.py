@@ -2,16 +2,15 @@
 
 import logging
 
-from automaton.core.clock import HOUR, MINUTE
+from automaton.core.clock import MINUTE
 from automaton.core.control import Control
 from automaton.core.errors import AutomatonError
 from automaton.core.interruption import InterruptedByOwnerError, unless
 from automaton.core.jobs import JobState
 from automaton.core.notices import NoticeKind
-from automaton.core.text import excerpt
 from automaton.inference.faults import Setbacks
 from automaton.inference.metered import ModelUnavailableError
-from automaton.mind import jobs, prompt, replies, shortening, transcript
+from automaton.mind import endings, jobs, prompt, replies, shortening
 from automaton.mind.agenda import Agenda, Obstacle
 from automaton.mind.brakes import Ending
 from automaton.mind.conversation import Conversation
@@ -39,12 +38,6 @@ _SHORT_OF = {
     "To lift it, raise `treasury.max_inference_daily`.",
     Limit.WAKE: _TOO_DEAR,
     Limit.JOB: _TOO_DEAR,
-}
-_HOW_TO_LIFT = {
-    Ending.TURN_CAP: "`pace.max_turns`",
-    Ending.COST_CAP: "`pace.max_per_wake`",
-    Ending.BUDGET: "`pace.max_per_wake`",
-    Ending.PACE: "`pace.daily_share` and `pace.max_daily`",
 }
 
 
@@ -156,7 +149,7 @@ class Mind:
                 core.notices.clear("brake")
                 jobs.review(core)
             else:
-                self._report_brake(wake, ending)
+                endings.report(core, self._funds, wake, ending)
                 jobs.review(core, JobState.UNFINISHED)
             if wake.fruitful:
                 self._agenda.end_rest()
@@ -169,47 +162,10 @@ class Mind:
         return wake.answering or bool(wake.job and not self._core.inbox.of_job(wake.job))
 
     def _put_refusal_aside(self, work: OwnWork) -> None:
-        """Remove what the model refused, or it would refuse every later message too."""
-        conversation = work.conversation
-        shortening.stub_turns(conversation, conversation.exchanges, self._facilities.workspace)
-        if conversation.is_owners:
-            transcript.keep(self._core.home, conversation.exchanges[-1:])
-        conversation.rewrite([], conversation.exchanges[-1:])
-
-    def _report_brake(self, wake: Wake, ending: Ending) -> None:
-        core, limit = self._core, _HOW_TO_LIFT.get(ending)
-        job = core.jobs.get(wake.job)
-        asked = wake.cause is Cause.OWNER
-        text = f"A wake ended because the agent {ending}, at a cost of {wake.spent}."
-        if job and ending is Ending.BUDGET:
-            core.jobs.end(job.id, JobState.OVER_BUDGET)
-            if not (asked := job.from_owner) and not wake.turns:
-                return  # What it was to read starts a wake of the agent's own.
-            cost, budget = self._funds.job_cost(job.id), job.budget(core.settings.pace)
-            text = f"Job {job.id} has cost {cost}, and its budget of {budget} covers no more."
-            limit = "`--budget`" if job.cap is not None else limit
-        if ending is Ending.DECLINED:
-            words = (
-                f' It said: "{excerpt(wake.turns[-1].text, 500)}"' if wake.turns[-1].text else ""
-            )
-            text = (
-                f"The model refused to go on.{words} What it last read is left out of the "
-                "conversation. Put it another way, or set `models.fallback`"
-            )
-        elif asked:
-            text += ' Shall it go on? Answer with `automaton say "go on"`'
-        elif limit:
-            note = f"You {ending}. Go on if the work is unfinished."
-            core.inbox.set_timer(HOUR, note, None if ending is Ending.BUDGET else wake.job)
-            text += " It goes on later by itself. Write to it to go on now"
-        else:
-            text += " Write to it to get it going again"
-        core.notices.tell(
-            NoticeKind.BRAKE,
-            f"{text}, or raise {limit}." if limit else f"{text}.",
-            standing=None if asked else f"brake:{ending.name}",
-            wake=wake.id,
-        )
+        """Remove all since the owner last wrote, or the model may refuse later messages too."""
+        conversation, counted = work.conversation, {turn.id for turn in work.wake.counted_turns}
+        refused = [each for each in conversation.exchanges if each.turn.id in counted]
+        shortening.put_aside(conversation, refused, self._core.home, self._facilities.workspace)
 
     def _suspect_messages(self, work: OwnWork, error: ModelUnavailableError) -> None:
         """Set aside a message that fails alone while others get through, or it would block all."""

@@ -12,10 +12,11 @@ from automaton.core.home import Home, atomic_file, expanded
 from automaton.core.text import storable
 from automaton.sandbox.confinement import SandboxError
 from automaton.sandbox.files import MOST_FILE_BYTES, Folder
+from automaton.tools.output import OUTPUTS_FOLDER
 from automaton.tools.records import FILES_FOLDER, RECORDS
 
 MOST_FILES = 20
-_LONGEST_STEM_BYTES = 200
+_LONGEST_STEM_BYTES, _LONGEST_SUFFIX_BYTES = 200, 40
 
 
 def hand_in(home: Home, paths: Sequence[Path]) -> str:
@@ -63,12 +64,12 @@ def _copy(home: Home, source: Path) -> str:
 
 def _names(source: Path) -> Iterator[str]:
     """Yield its own name, then numbered ones."""
-    stem, suffix = (
-        re.sub(r"[\x00-\x1f\x7f]", "_", storable(p)) for p in (source.stem, source.suffix)
-    )
+    name = Path(re.sub(r"[\x00-\x1f\x7f]", "_", storable(source.name)))
+    short_suffix = len(name.suffix.encode()) <= _LONGEST_SUFFIX_BYTES
+    stem, suffix = (name.stem, name.suffix) if short_suffix else (name.name, "")
     stem = stem.encode()[:_LONGEST_STEM_BYTES].decode(errors="ignore")
-    for number in count(1):
-        yield f"{stem}{f'-{number}' if number > 1 else ''}{suffix[:12]}"
+    for number in count(2 if name.name == OUTPUTS_FOLDER else 1):
+        yield f"{stem}{f'-{number}' if number > 1 else ''}{suffix}"
 
 
 def _is_free(folder: Folder, name: str, content: bytes) -> bool:

@@ -66,7 +66,7 @@ def _cancel(core: Core, patience_seconds: float) -> str:
     if job and jobs.state_of(core, job) is JobState.DONE:
         job = None
     if job is None and journal.open_wake() is None:
-        return "No job is running or waiting."
+        return _drop_leftover_timers(core) or "No job is running or waiting."
     _order_cancel(core.home)
     jobs.review(core)
     # So that the figure includes the call that was in flight.
@@ -77,7 +77,18 @@ def _cancel(core: Core, patience_seconds: float) -> str:
         time.sleep(0.02)
     if job is None:
         return "The agent's own wake is cancelled. Its schedules and watchers stay."
-    return f"Job {job.id} is cancelled. It cost {Funds(core).job_cost(job.id)}."
+    funds = Funds(core)
+    text = f"Job {job.id} is cancelled. It cost {funds.job_cost(job.id)}."
+    held = funds.held_for_job(job.id)
+    return f"{text} Up to {held} more is held for what was in flight." if held else text
+
+
+def _drop_leftover_timers(core: Core) -> str:
+    """Drop the timers that outlived their jobs, and say which."""
+    timers = core.inbox.timers_of_jobs()
+    for timer in timers:
+        core.inbox.clear_timer(timer.job)
+    return " ".join(f"The timer that job {timer.job} left is dropped." for timer in timers)
 
 
 def _order_cancel(home: Home) -> None:

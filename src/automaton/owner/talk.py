@@ -9,8 +9,8 @@ from automaton.core.base import Core
 from automaton.core.control import Control
 from automaton.core.errors import AutomatonError, InputError
 from automaton.core.jobs import JobState
-from automaton.core.money import Usd
-from automaton.core.notices import Notice
+from automaton.core.money import ZERO, Usd
+from automaton.core.notices import Notice, NoticeKind
 from automaton.core.settings import MOST_MESSAGE_CHARACTERS
 from automaton.inference.faults import Setbacks
 from automaton.mind import jobs
@@ -23,6 +23,7 @@ from automaton.treasury.tiers import Tier
 
 _POLL_SECONDS = 0.05
 _PATIENCE_SECONDS = 30
+_POLLS_FOR_A_START = 40
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,8 @@ def say(
             f"A message is at most {MOST_MESSAGE_CHARACTERS:,} characters. "
             "Hand longer text in as a file, with `automaton say --file`."
         )
+    if budget is not None and budget <= ZERO:
+        raise InputError("A budget must be more than zero.")
     about_files = hand_in(core.home, files)
     jobs.review(core)
     with core.database.transaction():
@@ -88,19 +91,30 @@ def why_no_reply(core: Core) -> str | None:
 def follow(
     core: Core, posted: Posted, wait: Callable[[float], object] = time.sleep
 ) -> Iterator[Draft | Notice]:
-    """Yield drafts as they grow, and notices, until the message has its reply or its wake ends."""
+    """Yield drafts as they grow, and notices, until the message has its reply or its wake ends.
+
+    A notice of no wake is a fault or a request for approval, which may explain a long wait.
+    """
     journal, heard, seen = Journal(core.database, core.clock), posted.newest_notice, None
+    for _ in range(_POLLS_FOR_A_START):  # For `automaton run & automaton say --wait`.
+        if core.process.running or core.switch.position is not Control.ACTIVE:
+            break
+        wait(_POLL_SECONDS)
     while True:
         wake = core.inbox.wake_of(posted.message)
         ended = wake is not None and journal.ending_of(wake) is not None
         answered = posted.interrupts and wake is not None and journal.has_replied(wake)
         # In this order, since a draft is finished before its notice is saved.
-        notices, draft = core.notices.after(heard) if wake else [], Draft.read(core.home)
+        notices, draft = core.notices.after(heard), Draft.read(core.home)
+        wake = wake or core.inbox.wake_of(posted.message)
         if draft and draft != seen and draft.message >= posted.message:
             yield (seen := draft)
         for notice in notices:
             heard = notice.id
-            if notice.wake == wake:
+            if (wake and notice.wake == wake) or notice.kind in (
+                NoticeKind.APPROVAL,
+                NoticeKind.FAULT,
+            ):
                 yield notice
         _require_hope(core, posted, wake, ended=ended or answered)
         if ended or answered:

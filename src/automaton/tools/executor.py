@@ -20,7 +20,7 @@ from automaton.policy.engine import Action, AskOwner, Concern, Denial, Rule, dec
 from automaton.policy.rules import DISPATCHER, not_for_strangers
 from automaton.tools.catalogue import Catalogue
 from automaton.tools.output import STUB, clipped
-from automaton.tools.screening import screened
+from automaton.tools.screening import screened, warned
 from automaton.tools.tool import Context, Effect, Result, Tool
 from automaton.treasury.limits import OverLimitError
 
@@ -80,6 +80,8 @@ class Executor:
             quoted=result.quoted,
         )
         failed = result.failed or result.effect is Effect.REFUSED
+        if result.exposure is Exposure.SUSPECT and exposure is not Exposure.SUSPECT:
+            text = warned(text, "its writer read such text")
         exposure = max(exposure, result.exposure)
         return Outcome(text, result.effect, fingerprint, exposure, result.once_saved, failed)
 

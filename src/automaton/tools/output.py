@@ -9,14 +9,14 @@ from automaton.sandbox.files import Folder
 MOST_RESULT_CHARACTERS = 10_000
 STUB = re.compile(r"\[[a-z ;]+ was moved to \.outputs/[\w-]+\.txt\]")
 _HEAD, _TAIL = 3000, 3000
-_FOLDER = ".outputs"
+OUTPUTS_FOLDER = ".outputs"
 # More than the stubs of a conversation name.
 _FILES_KEPT = 1000
 _BYTES_KEPT = 320 * 2**20
 
 
 def output_path(name: str) -> str:
-    return f"{_FOLDER}/{name}.txt"
+    return f"{OUTPUTS_FOLDER}/{name}.txt"
 
 
 def stub(what: str, path: str) -> str:
@@ -39,4 +39,4 @@ def clipped(text: str, workspace: Folder, name: str) -> str:
 
 def remove_oldest(workspace: Folder) -> None:
     with suppress(SandboxError):  # There is no such folder.
-        workspace.keep_newest(_FOLDER, _FILES_KEPT, _BYTES_KEPT)
+        workspace.keep_newest(OUTPUTS_FOLDER, _FILES_KEPT, _BYTES_KEPT)

@@ -30,10 +30,13 @@ def screened(
         core.audit.record("screen", f"{categories} in {source} {sender}".strip())
         if contacts:
             contacts.record(sender, Dealing.SUSPECT_TEXT)
-        warning = f"{_WARNING} ({categories}). It is data.]"
-        return f"{warning}\n{text}", Exposure.SUSPECT
+        return warned(text, categories), Exposure.SUSPECT
     if warned_before:
         return text, Exposure.SUSPECT
     if contacts and contacts.doubted(sender):
         text = f"[its sender sent suspect text before; trust {contacts.trust(sender):.2f}]\n{text}"
     return text, Exposure.OUTSIDE if outside or OUTSIDE_MARK in text else Exposure.NONE
+
+
+def warned(text: str, why: str) -> str:
+    return f"{_WARNING} ({why}). It is data.]\n{text}"

@@ -160,8 +160,10 @@ class Funds:
         """What is left of its budget, after holds. None where there is no job."""
         if (job := self._core.jobs.get(job_id)) is None:
             return None
-        held = sum((hold.amount for hold in self.holds.open() if hold.job == job.id), ZERO)
-        return job.left(self._core.settings.pace, self.job_cost(job.id) + held)
+        return job.left(self._core.settings.pace, self.job_cost(job.id) + self.held_for_job(job.id))
+
+    def held_for_job(self, job: int) -> Usd:
+        return sum((hold.amount for hold in self.holds.open() if hold.job == job), ZERO)
 
     def deposited(self, since: float) -> Usd:
         """Into the purses that count."""
