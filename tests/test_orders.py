@@ -269,3 +269,42 @@ def test_a_contract_wallets_signature_is_left_to_the_facilitator(seller, buyer, 
     paid["payload"]["authorization"]["from"] = wallet.address
     facilitator.meddle = lambda *_: Raw(200, {"isValid": True, "success": True})
     assert post(seller, "safe", {"payment-signature": encoded(paid)}).text == "SAFE"
+
+
+@pytest.mark.parametrize(
+    ("stored", "arrives", "status", "result"),
+    [
+        ("stage = 'working', cleared = 1, told = 1", True, "delivered", "Done."),
+        ("stage = 'working', cleared = 0, told = 1", False, "delivered", "Done."),
+        ("stage = 'working', cleared = 1, told = 0", True, "refunded", None),
+        ("stage = 'working', cleared = 0, told = 0", False, "unpaid", None),
+        ("stage = 'working', cleared = 1, told = 1, thinking_micros = 0", True, "refunded", None),
+        ("stage = 'ready', cleared = 1, told = 0", True, "delivered", "stored"),
+        ("stage = 'ready', cleared = 0, told = 1", False, "delivered", "stored"),
+        ("stage = 'ready', cleared = 0, told = 0", False, "unpaid", None),
+        ("stage = 'failed', cleared = 1, remark = 'It failed.'", True, "refunded", None),
+        ("stage = 'failed', cleared = 0, remark = 'insufficient_funds'", False, "unpaid", None),
+    ],
+)
+def test_an_order_stored_by_0_2_0_ends_with_its_result_or_its_money(
+    seller, buyer, haiku, facilitator, stored, arrives, status, result
+):
+    late, pending = [], Raw(200, {"success": False, "errorReason": "settlement_pending"})
+    on_settle(facilitator, lambda forward: late.append(forward) or pending)
+    url = seller.during(buyer.buy, haiku, "stored").headers["location"]
+    seller.restart()
+    facilitator.meddle = None
+    if arrives:
+        late[0]()
+    with closed(sqlite3.connect(seller.home / "private/state.db")) as database:
+        database.executescript(
+            "ALTER TABLE orders RENAME COLUMN promised TO told; DROP INDEX orders_never_paid;"
+            "UPDATE versions SET version = 1 WHERE feature = 'orders';"
+            f"UPDATE orders SET told = 0; UPDATE orders SET {stored};"
+        )
+    for minutes in (1, 10):
+        seller.wait(minutes * MINUTE)
+    seller.open_shop()
+    reply = seller.during(HTTP.get, url)
+    assert (statuses(seller), reply.text if reply.is_success else None) == ([status], result)
+    assert revenue(seller) == 10 - buyer.balance == (Decimal(HAIKU["price_usd"]) if result else 0)
