@@ -102,6 +102,12 @@ def practice(owner, closing):
     return closing(RunningNetwork(SharedClock(owner)))
 
 
+@pytest.fixture
+def like_base(owner, closing):
+    """The practice network with Base's blocks, confirmations and limits."""
+    return closing(RunningNetwork(SharedClock(owner), like_base=True))
+
+
 @pytest.fixture(params=["practice", pytest.param("anvil", marks=pytest.mark.peer)])
 def chain(request, closing):
     return request.getfixturevalue("practice") if request.param == "practice" else closing(Anvil())

@@ -49,6 +49,14 @@ class SharedClock(Clock):
     def now(self):
         return self._owner.clock.now()
 
+    async def sleep(self, seconds):
+        await self._owner.clock.sleep(seconds)
+
+    @property
+    def advance(self):
+        """Missing while the clock is the real one."""
+        return self._owner.clock.advance
+
 
 class Terminal:
     def __init__(self, descriptor):
@@ -80,11 +88,14 @@ class Owner:
         self.provider = provider
         self.clock = clock or ManualClock(time.time())
         self._loop = asyncio.new_event_loop()
+        self.chain = None
+        self._mining = False
         self._agent = None
         self._processes = []
         self._door = contextlib.AsyncExitStack()
 
     def attempt(self, *words, stdin=""):
+        self._reset_rates()
         out, err = io.StringIO(), io.StringIO()
         with (
             mock.patch.object(
@@ -125,8 +136,7 @@ class Owner:
             shop__port=free_port(),
         )
         chain.faucet(self.address, dollars)
-        if chain.network.confirmations:
-            chain.mine(chain.network.confirmations)
+        chain.confirm()
         self.settle()
         self.provider.requests.clear()
         return self
@@ -138,14 +148,11 @@ class Owner:
             self.chain.advance(seconds)
         self.settle()
 
+    @contextlib.contextmanager
     def mining(self):
-        """While the agent waits for confirmations, blocks come."""
-
-        async def sleep(_, seconds):
-            self.clock.advance(seconds)
-            self.chain.mine()
-
-        return mock.patch.object(Clock, "sleep", sleep)
+        """While a command waits for confirmations, blocks come. Like Base, they always do."""
+        with mock.patch.object(self, "_mining", not getattr(self.chain, "like_base", False)):
+            yield
 
     @property
     def wallet(self):
@@ -171,6 +178,7 @@ class Owner:
 
     def settle(self):
         """What `run --until-idle` does."""
+        self._reset_rates()
         self._agent = self._agent or Agent(Core(Home.at(self.home), self.clock))
         self._loop.run_until_complete(self._agent.settle())
 
@@ -238,7 +246,18 @@ class Owner:
         self.restart()
         self._loop.close()
 
+    def _reset_rates(self):
+        """No person gives two commands in one second, though the fast clock would say so."""
+        if hasattr(self.chain, "node") and isinstance(self.clock, ManualClock):
+            self.chain.node.reset_rates()
+
     def _on_own_clock(self):
         if not isinstance(self.clock, ManualClock):
             return contextlib.nullcontext()
-        return mock.patch.object(Clock, "now", lambda _: self.clock.now())
+
+        async def sleep(_, seconds):
+            await self.clock.sleep(seconds)
+            if self._mining:
+                self.chain.mine()
+
+        return mock.patch.multiple(Clock, now=lambda _: self.clock.now(), sleep=sleep)

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import json
 import secrets
 import subprocess
 import threading
@@ -21,10 +22,12 @@ from automaton.core.money import Usd
 from automaton.core.serving import listen, serving, url_of
 from automaton.practice import usdc
 from automaton.practice.answers import stand_in
+from automaton.practice.conditions import NodeConditions
 from automaton.practice.contracts import contracts
 from automaton.practice.facilitator import Facilitator
 from automaton.practice.http import ERROR_HANDLERS
 from automaton.practice.network import PracticeNetwork
+from automaton.practice.rpc import Rpc
 from automaton.wallet.networks import PRACTICE
 
 ANVIL = Path(__file__).parents[2] / ".peers" / "bin" / "anvil"
@@ -45,15 +48,19 @@ class Node:
     def __init__(self, rpc_url, network=PRACTICE):
         self.rpc_url = rpc_url
         self.network = network
+        self.confirmations = network.confirmations
         # Plain HTTP only, so loading certificates would be wasted time.
         self.http = httpx.Client(trust_env=False, verify=False, timeout=60)
 
     def rpc(self, method, *params):
         request = {"jsonrpc": "2.0", "id": 1, "method": method, "params": params}
-        reply = self.http.post(self.rpc_url, json=request).json()
+        reply = self._ask(request)
         if "error" in reply:
             raise RpcError(reply["error"])
         return reply["result"]
+
+    def _ask(self, request):
+        return self.http.post(self.rpc_url, json=request).json()
 
     def balance(self, address, block="latest"):
         data = "0x" + usdc.calldata("balanceOf", ["address"], [address]).hex()
@@ -72,20 +79,49 @@ class Node:
 
 
 class RunningNetwork(Node):
-    def __init__(self, clock, network=PRACTICE, answer=None):
-        self._practice = PracticeNetwork(clock, network, answer=answer or stand_in)
+    """The practice network. A test's own reads meet none of its limits and faults.
+
+    `node` and `facilitator` hold those, and count the requests: see `practice/conditions.py`.
+    """
+
+    def __init__(self, clock, network=PRACTICE, answer=None, like_base=False, store=None):
+        self._practice = PracticeNetwork(
+            clock, network, store, answer or stand_in, like_base=like_base
+        )
+        self._clock, self.like_base = clock, like_base
+        self.node, self.facilitator = self._practice.node, self._practice.facilitator
+        self._own_rpc = Rpc(self._practice.chain, clock, NodeConditions())
         self._server = ServerThread(self._practice.app)
         self.url = self._server.url
         self.facilitator_url = f"{self.url}/facilitator"
         self.gateway_url = f"{self.url}/v1"
         self.gateway_address = self._practice.gateway_address
         super().__init__(f"{self.url}/rpc", network)
+        self.confirmations = self._practice.chain.confirmations
+
+    @property
+    def head(self):
+        return self._practice.chain.head().number
 
     def faucet(self, address, dollars, wei=0):
+        """Gives money, which is in a block on return unless that would take real time."""
         self._practice.faucet(address, Usd.parse(dollars), wei)
+        if self.like_base and hasattr(self._clock, "advance"):
+            self.mine()
 
     def mine(self, blocks=1):
-        self._practice.mine(blocks)
+        """Like Base, this lets the time pass that the blocks take."""
+        if not self.like_base:
+            return self._practice.mine(blocks)
+        due = self._practice.chain.head().later(blocks).timestamp
+        getattr(self._clock, "advance", time.sleep)(max(0, due - self._clock.now()))
+
+    def confirm(self):
+        """Lets all that has been sent be mined and confirmed."""
+        self.mine(self.confirmations + self.like_base)
+
+    def _ask(self, request):
+        return self._own_rpc.respond(json.dumps(request).encode())[1]
 
     def close(self):
         super().close()
@@ -133,6 +169,10 @@ class Anvil(Node):
 
     def mine(self, blocks=1):
         self.rpc("anvil_mine", hex(blocks))
+
+    def confirm(self):
+        if self.confirmations:
+            self.mine(self.confirmations)
 
     def advance(self, seconds):
         """Also mines a block, which shows the new time."""

@@ -41,6 +41,9 @@ def serve(
         str | None,
         typer.Option(metavar="URL", help="A model server on loopback to answer for the gateway."),
     ] = None,
+    like_base: Annotated[
+        bool, typer.Option("--like-base", help="With Base's blocks, confirmations and limits.")
+    ] = False,
     home: HomeOption = None,
     as_json: JsonOption = False,
 ) -> None:
@@ -51,10 +54,12 @@ def serve(
       automaton practice serve
     """
     with suppress(KeyboardInterrupt):
-        asyncio.run(_serve(port, upstream, Home.at(home), as_json))
+        asyncio.run(_serve(port, upstream, like_base, Home.at(home), as_json))
 
 
-async def _serve(port: int, upstream: str | None, home: Home, as_json: bool) -> None:
+async def _serve(
+    port: int, upstream: str | None, like_base: bool, home: Home, as_json: bool
+) -> None:
     stop = asyncio.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
@@ -73,14 +78,21 @@ async def _serve(port: int, upstream: str | None, home: Home, as_json: bool) -> 
 
     port = listener.getsockname()[1]
     store = home.root / "practice" / f"{port}.db"
-    with listener, closing(PracticeNetwork(Clock(), store=store, answer=answer)) as network:
+    with (
+        listener,
+        closing(
+            PracticeNetwork(Clock(), store=store, answer=answer, like_base=like_base)
+        ) as network,
+    ):
         async with serving(network.app, listener):
-            _announce(url_of(listener), port, store, upstream, as_json)
+            _announce(url_of(listener), port, store, upstream, like_base, as_json)
             sys.stdout.flush()
             await stop.wait()
 
 
-def _announce(url: str, port: int, store: Path, upstream: str | None, as_json: bool) -> None:
+def _announce(
+    url: str, port: int, store: Path, upstream: str | None, like_base: bool, as_json: bool
+) -> None:
     facts = {
         "rpc_url": f"{url}/rpc",
         "facilitator_url": f"{url}/facilitator",
@@ -98,6 +110,7 @@ def _announce(url: str, port: int, store: Path, upstream: str | None, as_json: b
     show_fields(
         [
             ("Chain", f"{facts['rpc_url']} (id {PRACTICE.chain_id})"),
+            ("Blocks", "every two seconds, with Base's limits" if like_base else "at once"),
             ("USDC", PRACTICE.usdc),
             ("Facilitator", facts["facilitator_url"]),
             ("Model gateway", f"{facts['gateway_url']}, answered by {upstream or 'a stand-in'}"),

@@ -1,4 +1,8 @@
-"""A chain that mines each transaction at once, and tells the time by a `Clock`."""
+"""A chain that tells the time by a `Clock`.
+
+It mines each transaction at once or, like Base, a block every two seconds. A transaction then runs
+when it comes, on the next block's state, and shows once the clock has reached that block.
+"""
 
 from dataclasses import replace
 
@@ -10,18 +14,20 @@ from automaton.core.clock import Clock
 from automaton.practice import evm
 from automaton.practice.contracts import contracts
 from automaton.practice.evm import BASE_FEE_WEI, GAS_LIMIT, TIP_WEI, Call, Evm, RefusedError
-from automaton.practice.history import Block, History, Mined
+from automaton.practice.history import BLOCK_SECONDS, Block, History, Mined
 from automaton.practice.store import Store
-from automaton.practice.wire import read_account
-from automaton.wallet.networks import Network
+from automaton.practice.wire import read_account, read_bytes
+from automaton.wallet.networks import BASE, Network
 
 _OPERATOR_WEI = 2**200
 _OPERATOR_GAS = 500_000
 
 
 class Chain:
-    def __init__(self, store: Store, clock: Clock, network: Network) -> None:
+    def __init__(self, store: Store, clock: Clock, network: Network, like_base: bool) -> None:
         self.network = network
+        self.confirmations = BASE.confirmations if like_base else network.confirmations
+        self._paced = like_base
         self.history = History(store)
         self.token = read_account(network.usdc)
         self._store = store
@@ -35,24 +41,40 @@ class Chain:
                 self._create_genesis()
             else:
                 block = self.next_block()
-                self._add_missing_contracts(block, self.state(block))
+                added = self._add_missing_contracts(block, self.state(block))
+                # A run like Base may have left transactions waiting.
+                if not self._paced and (added or self.history.transactions_in(block.number)):
+                    self.history.add_block(block)
 
     def head(self) -> Block:
-        """The latest block. If the clock has moved on since, an empty one is mined first."""
+        """Mines what the clock has made due, and returns the latest block."""
         with self._store.transaction():
-            if self.history.last_block().timestamp < int(self._clock.now()):
+            last = self.history.last_block()
+            behind = int(self._clock.now()) - last.timestamp
+            if self._paced and behind >= BLOCK_SECONDS:
+                self.history.add_block(last.later(behind // BLOCK_SECONDS))
+            elif not self._paced and behind > 0:
                 self.mine(1)
             return self.history.last_block()
 
     def next_block(self) -> Block:
-        """Blocks may share a second, so that many of them never outrun the clock."""
+        if self._paced:
+            return self.head().later(1)
+        # Blocks may share a second, so that many of them never outrun the clock.
         last = self.history.last_block()
         return Block(last.number + 1, max(last.timestamp, int(self._clock.now())))
 
     def mine(self, blocks: int) -> None:
+        assert not self._paced, "Only time makes blocks here."
         with self._store.transaction():
             for _ in range(blocks):
                 self.history.add_block(self.next_block())
+
+    def seconds_until_mined(self, transaction: str) -> float:
+        mined, head = self.history.transaction(read_bytes(transaction)), self.head()
+        if mined is None or mined.block <= head.number:
+            return 0
+        return max(0, head.later(1).timestamp - self._clock.now())
 
     def state(self, block: Block) -> StateAPI:
         return self._evm.state(block)
@@ -74,7 +96,11 @@ class Chain:
         return most
 
     def submit(self, raw: bytes) -> Mined:
-        return self._include(self._evm.decode(raw), even_if_reverted=True)
+        transaction = self._evm.decode(raw)
+        known = self.history.transaction(transaction.hash)
+        if known and known.block == self.next_block().number:
+            raise RefusedError("already known")
+        return self._include(transaction, even_if_reverted=True)
 
     def transact(self, to: bytes, data: bytes = b"", wei: int = 0) -> Mined:
         """Send as the operator. What would revert raises instead, and is not mined."""
@@ -100,6 +126,7 @@ class Chain:
             state.persist()
             mined = Mined(
                 block=block.number,
+                place=len(self.history.transactions_in(block.number)),
                 hash=transaction.hash,
                 raw=transaction.encode(),
                 sender=transaction.sender,
@@ -107,8 +134,10 @@ class Chain:
                 gas_used=evm.gas_used(transaction, computation),
                 created=None if transaction.to else computation.msg.storage_address,
             )
-            self.history.add_block(block, state.state_root)
+            self.history.set_state(block.number, state.state_root)
             self.history.add_transaction(mined, computation.get_log_entries())
+            if not self._paced:
+                self.history.add_block(block)
             return mined
 
     def _create_genesis(self) -> None:
@@ -116,8 +145,9 @@ class Chain:
         state = self.state(genesis)
         state.set_balance(self.operator, _OPERATOR_WEI)
         self._add_missing_contracts(genesis, state)
+        self.history.add_block(genesis)
 
-    def _add_missing_contracts(self, block: Block, state: StateAPI) -> None:
+    def _add_missing_contracts(self, block: Block, state: StateAPI) -> bool:
         known = {
             read_account(each.address): each for each in contracts(self.network, self.operator)
         }
@@ -128,4 +158,5 @@ class Chain:
                 evm.run_call(state, Call(address, setup, sender=self.operator))
         if missing:
             state.persist()
-            self.history.add_block(block, state.state_root)
+            self.history.set_state(block.number, state.state_root)
+        return bool(missing)

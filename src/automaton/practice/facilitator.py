@@ -1,8 +1,9 @@
 """The official SDK's facilitator for the `exact` scheme, versions 1 and 2, behind HTTP."""
 
+import asyncio
 import logging
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -23,10 +24,20 @@ from x402.schemas.v1 import PaymentPayloadV1, PaymentRequirementsV1
 
 from automaton.core.clock import Clock
 from automaton.core.errors import InputError
+from automaton.practice.conditions import FacilitatorConditions
 from automaton.practice.http import parse_as, parse_object, read_body, reply
 from automaton.wallet.networks import Network
 
 _clock_in_use: ContextVar[Clock] = ContextVar("clock_in_use")
+# Coinbase words its own errors apart from a payment's, and gives them no `success` or `isValid`.
+_SERVICE_ERRORS = {
+    400: "invalid_request",
+    401: "unauthorized",
+    402: "payment_method_required",
+    429: "rate_limit_exceeded",
+    502: "bad_gateway",
+    503: "service_unavailable",
+}
 _Account = Annotated[str, Field(pattern=r"^0x[0-9a-fA-F]{40}$")]
 _Number = Annotated[str, Field(pattern=r"^[0-9]{1,78}$")]
 
@@ -71,12 +82,47 @@ class Payment:
             raise InputError("The price in paymentRequirements must be whole atomic units.")
         return cls(paid, asked, parse_as(_Signed, paid.payload, "paymentPayload.payload"))
 
+    @property
+    def key(self) -> tuple[str, str]:
+        return self.signed.authorization.payer.lower(), self.signed.authorization.nonce.lower()
+
+    @property
+    def description(self) -> str:
+        if isinstance(self.requirements, PaymentRequirementsV1):
+            return self.requirements.description or ""
+        resource = self.payload.resource if isinstance(self.payload, PaymentPayload) else None
+        return (resource.description if resource else None) or ""
+
+    def invalid(self, reason: str) -> VerifyResponse:
+        payer = self.signed.authorization.payer
+        return VerifyResponse(is_valid=False, invalid_reason=reason, payer=payer)
+
+    def unsettled(self, reason: str, transaction: str = "") -> SettleResponse:
+        return SettleResponse(
+            success=False,
+            error_reason=reason,
+            transaction=transaction,
+            network=self.requirements.network,
+            payer=self.signed.authorization.payer,
+        )
+
 
 class Facilitator:
     """Works inside the event loop, a payment at a time: threads would only queue for the chain."""
 
-    def __init__(self, signer: FacilitatorEvmSigner, clock: Clock, network: Network) -> None:
+    def __init__(
+        self,
+        signer: FacilitatorEvmSigner,
+        clock: Clock,
+        network: Network,
+        conditions: FacilitatorConditions | None = None,
+        seconds_until_mined: Callable[[str], float] = lambda _: 0,
+    ) -> None:
         _adapt_sdk(network)
+        self._conditions = conditions or FacilitatorConditions()
+        self._seconds_until_mined = seconds_until_mined
+        self._awaited: set[tuple[str, str]] = set()
+        self._unreported: dict[str, SettleResponse] = {}
         self._clock = clock
         self._network = network
         self._sdk = x402FacilitatorSync()
@@ -90,22 +136,22 @@ class Facilitator:
 
     def verify(self, payment: Payment) -> VerifyResponse:
         if reason := self._unsupported(payment):
-            payer = payment.signed.authorization.payer
-            return VerifyResponse(is_valid=False, invalid_reason=reason, payer=payer)
+            return payment.invalid(reason)
         with self._on_own_clock():
             return self._sdk.verify(payment.payload, payment.requirements)
 
     def settle(self, payment: Payment) -> SettleResponse:
+        """Submits the payment. Tell nobody of a success before `until_mined` returns."""
         if reason := self._unsupported(payment):
-            return SettleResponse(
-                success=False,
-                error_reason=reason,
-                transaction="",
-                network=payment.requirements.network,
-                payer=payment.signed.authorization.payer,
-            )
+            return payment.unsettled(reason)
         with self._on_own_clock():
             return self._sdk.settle(payment.payload, payment.requirements)
+
+    async def until_mined(self, transaction: str) -> None:
+        # On a manual clock, this lets the requests that have come meanwhile share the block.
+        await asyncio.sleep(0)
+        while seconds := self._seconds_until_mined(transaction):
+            await self._clock.sleep(seconds)
 
     def _unsupported(self, payment: Payment) -> str | None:
         paid, asked, network = payment.payload, payment.requirements, self._network
@@ -116,6 +162,8 @@ class Facilitator:
             return "invalid_network"
         if asked.asset.lower() != network.usdc.lower():
             return "invalid_payment_requirements"
+        if int(asked.get_amount()) < self._conditions.least_payment.micros:
+            return "amount_too_low"
         return None
 
     @contextmanager
@@ -127,10 +175,42 @@ class Facilitator:
             _clock_in_use.reset(previous)
 
     async def _serve_verify(self, request: Request) -> Response:
-        return reply(to_wire(self.verify(await _payment_in(request))))
+        payment = await _payment_in(request)
+        if mishap := self._conditions.take_mishap("verify"):
+            return _service_error(mishap.answer) or _verdict(payment.invalid(str(mishap.answer)))
+        return self._refuse_description(payment) or _verdict(self.verify(payment))
 
     async def _serve_settle(self, request: Request) -> Response:
-        return reply(to_wire(self.settle(await _payment_in(request))))
+        payment = await _payment_in(request)
+        if mishap := self._conditions.take_mishap("settle"):
+            transaction = ""
+            if mishap.submits and (outcome := self._submit_once(payment)).success:
+                self._unreported[payment.signed.signature] = outcome
+                transaction = outcome.transaction
+            unsettled = payment.unsettled(str(mishap.answer), transaction)
+            return _service_error(mishap.answer) or _verdict(unsettled)
+        if refusal := self._refuse_description(payment):
+            return refusal
+        if payment.key in self._awaited:
+            return _verdict(payment.unsettled("duplicate_settlement"))
+        outcome = self._submit_once(payment)
+        if outcome.success:
+            self._awaited.add(payment.key)
+            try:
+                await self.until_mined(outcome.transaction)
+            finally:
+                self._awaited.remove(payment.key)
+        return _verdict(outcome)
+
+    def _submit_once(self, payment: Payment) -> SettleResponse:
+        """Settles, unless this is the retry of a payment whose outcome was never reported."""
+        return self._unreported.pop(payment.signed.signature, None) or self.settle(payment)
+
+    def _refuse_description(self, payment: Payment) -> Response | None:
+        longest = self._conditions.longest_description
+        if longest is None or len(payment.description) <= longest:
+            return None
+        return _service_error(400, f"resource.description: maximum string length is {longest}")
 
     async def _serve_supported(self, _: Request) -> Response:
         return reply(to_wire(self._sdk.get_supported()))
@@ -138,6 +218,21 @@ class Facilitator:
 
 def to_wire(message: BaseModel) -> dict[str, Any]:
     return message.model_dump(by_alias=True, exclude_none=True)
+
+
+def _verdict(message: VerifyResponse | SettleResponse) -> Response:
+    said = to_wire(message)
+    return reply(said, 400 if "amount_too_low" in said.values() else 200)
+
+
+def _service_error(answer: str | int, message: str = "") -> Response | None:
+    """Words an HTTP status or an `errorType` as Coinbase does. A payment's reason gives None."""
+    statuses = {kind: status for status, kind in _SERVICE_ERRORS.items()}
+    status = answer if isinstance(answer, int) else statuses.get(answer)
+    if status is None:
+        return None
+    kind = _SERVICE_ERRORS.get(status, "internal_server_error")
+    return reply({"errorType": kind, "errorMessage": message or kind.replace("_", " ")}, status)
 
 
 async def _payment_in(request: Request) -> Payment:

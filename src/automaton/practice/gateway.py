@@ -52,6 +52,7 @@ class Gateway:
             headers = {"PAYMENT-RESPONSE": x402.encode(receipt)}
             if not receipt["success"]:
                 return self._demand(request, price, receipt["errorReason"], headers)
+            await self._facilitator.until_mined(receipt["transaction"])
             return await self._deliver(chat, sale, asked, headers)
 
     def _charge(self, payment: Payment, sale: bytes, asked: bytes) -> dict[str, Any]:

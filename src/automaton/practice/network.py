@@ -15,6 +15,7 @@ from automaton.core.money import Usd
 from automaton.practice import usdc
 from automaton.practice.answers import Answer, stand_in
 from automaton.practice.chain import Chain
+from automaton.practice.conditions import FacilitatorConditions, NodeConditions
 from automaton.practice.facilitator import Facilitator
 from automaton.practice.gateway import Gateway
 from automaton.practice.http import ERROR_HANDLERS, parse_as, parse_object, read_body, reply
@@ -39,11 +40,19 @@ class PracticeNetwork:
         network: Network = PRACTICE,
         store: Path | None = None,
         answer: Answer = stand_in,
+        *,
+        like_base: bool = False,
     ) -> None:
         self._store = Store(store)
-        self._chain = Chain(self._store, clock, network)
-        self._rpc = Rpc(self._chain)
-        facilitator = Facilitator(ChainSigner(self._chain), clock, network)
+        self.chain = chain = Chain(self._store, clock, network, like_base)
+        self.node = NodeConditions.like_base() if like_base else NodeConditions()
+        self.facilitator = (
+            FacilitatorConditions.like_base() if like_base else FacilitatorConditions()
+        )
+        self._rpc = Rpc(chain, clock, self.node)
+        facilitator = Facilitator(
+            ChainSigner(chain), clock, network, self.facilitator, chain.seconds_until_mined
+        )
         gateway = Gateway(self._store, facilitator, clock, network, answer)
         self.gateway_address = gateway.address
         routes = [
@@ -60,12 +69,12 @@ class PracticeNetwork:
             raise InputError("Nobody owns the zero address. Give a wallet's address.")
         with self._store.transaction():
             if usd:
-                self._chain.transact(self._chain.token, usdc.mint(recipient, usd))
+                self.chain.transact(self.chain.token, usdc.mint(recipient, usd))
             if wei:
-                self._chain.transact(recipient, wei=wei)
+                self.chain.transact(recipient, wei=wei)
 
     def mine(self, blocks: int = 1) -> None:
-        self._chain.mine(blocks)
+        self.chain.mine(blocks)
 
     def close(self) -> None:
         self._store.close()

@@ -63,8 +63,8 @@ class ChainSigner:
     def wait_for_transaction_receipt(self, tx_hash: str) -> TransactionReceipt:
         history = self._chain.history
         mined = history.transaction(wire.read_bytes(tx_hash))
-        assert mined, "A transaction is mined before its hash is given out."
-        logs = [wire.log(history, entry) for entry in history.logs(mined.block, mined.block)]
+        assert mined, "A transaction has run before its hash is given out."
+        logs = [wire.log(history, entry) for entry in history.logs_of(mined)]
         return TransactionReceipt(
             status=int(mined.succeeded), block_number=mined.block, tx_hash=tx_hash, logs=logs
         )

@@ -10,10 +10,12 @@ from typing import Any
 
 from automaton.core.errors import AutomatonError
 
-_SCHEMA = """
+_PRAGMAS = """
 PRAGMA locking_mode = EXCLUSIVE;
 PRAGMA journal_mode = WAL;
 PRAGMA synchronous = NORMAL;
+"""
+_FIRST_SCHEMA = """
 CREATE TABLE IF NOT EXISTS secrets (name TEXT PRIMARY KEY, value BLOB NOT NULL);
 CREATE TABLE IF NOT EXISTS trie_nodes (key BLOB PRIMARY KEY, value BLOB NOT NULL);
 -- All that an empty block takes.
@@ -34,6 +36,19 @@ CREATE TABLE IF NOT EXISTS gateway_sales (
     receipt TEXT NOT NULL, answer TEXT
 );
 """
+_MANY_TRANSACTIONS_A_BLOCK = """
+ALTER TABLE transactions RENAME TO single_transactions;
+CREATE TABLE transactions (
+    block INTEGER NOT NULL, place INTEGER NOT NULL, hash BLOB NOT NULL UNIQUE, raw BLOB NOT NULL,
+    sender BLOB NOT NULL, succeeded INTEGER NOT NULL, gas_used INTEGER NOT NULL, created BLOB,
+    PRIMARY KEY (block, place)
+);
+INSERT INTO transactions
+    SELECT block, 0, hash, raw, sender, succeeded, gas_used, created FROM single_transactions;
+DROP TABLE single_transactions;
+ALTER TABLE logs ADD COLUMN place INTEGER NOT NULL DEFAULT 0;
+"""
+_MIGRATIONS = (_FIRST_SCHEMA, _MANY_TRANSACTIONS_A_BLOCK)
 
 
 class Store:
@@ -48,7 +63,12 @@ class Store:
             path or ":memory:", timeout=1, isolation_level=None, check_same_thread=False
         )
         try:
-            self._connection.executescript(_SCHEMA)
+            self._connection.executescript(_PRAGMAS)
+            (done,) = self.row("PRAGMA user_version")
+            for version, script in enumerate(_MIGRATIONS[done:], done + 1):
+                self._connection.executescript(
+                    f"BEGIN; {script} PRAGMA user_version = {version}; COMMIT;"
+                )
         except sqlite3.DatabaseError as error:
             self._connection.close()
             raise AutomatonError(

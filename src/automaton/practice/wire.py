@@ -64,8 +64,8 @@ def data(value: bytes) -> str:
 
 
 def block(history: History, shown: Block, *, in_full: bool) -> Json:
-    mined = history.transaction_in(shown.number)
-    listed = [transaction(history, mined) if in_full else data(mined.hash)] if mined else []
+    mined = history.transactions_in(shown.number)
+    listed = [transaction(history, each) if in_full else data(each.hash) for each in mined]
     return {
         "number": hex(shown.number),
         "hash": data(history.block_hash(shown.number)),
@@ -74,10 +74,10 @@ def block(history: History, shown: Block, *, in_full: bool) -> Json:
         "stateRoot": data(history.state_root(shown.number)),
         "transactions": listed,
         "logsBloom": _bloom(history.logs(shown.number, shown.number)),
-        "gasUsed": hex(mined.gas_used if mined else 0),
+        "gasUsed": hex(sum(each.gas_used for each in mined)),
         "gasLimit": hex(GAS_LIMIT),
         "baseFeePerGas": hex(BASE_FEE_WEI),
-        "size": hex(len(mined.raw) if mined else 0),
+        "size": hex(sum(len(each.raw) for each in mined)),
         # Clients expect the rest, which means nothing on a chain with one node.
         "transactionsRoot": data(BLANK_ROOT_HASH),
         "receiptsRoot": data(BLANK_ROOT_HASH),
@@ -118,12 +118,13 @@ def transaction(history: History, mined: Mined) -> Json:
 
 
 def receipt(history: History, mined: Mined) -> Json:
-    signed, logs = TRANSACTIONS.decode(mined.raw), history.logs(mined.block, mined.block)
+    signed, logs = TRANSACTIONS.decode(mined.raw), history.logs_of(mined)
+    so_far = history.transactions_in(mined.block)[: mined.place + 1]
     return _shared_fields(history, mined, signed) | {
         "transactionHash": data(mined.hash),
         "status": hex(mined.succeeded),
         "gasUsed": hex(mined.gas_used),
-        "cumulativeGasUsed": hex(mined.gas_used),
+        "cumulativeGasUsed": hex(sum(each.gas_used for each in so_far)),
         "effectiveGasPrice": hex(_gas_price(signed)),
         "contractAddress": data(mined.created) if mined.created else None,
         "logs": [log(history, entry) for entry in logs],
@@ -140,7 +141,7 @@ def log(history: History, entry: Log) -> Json:
         "blockHash": data(history.block_hash(entry.block.number)),
         "blockTimestamp": hex(entry.block.timestamp),
         "transactionHash": data(entry.transaction),
-        "transactionIndex": "0x0",
+        "transactionIndex": hex(entry.place),
         "logIndex": hex(entry.position),
         "removed": False,
     }
@@ -150,7 +151,7 @@ def _shared_fields(history: History, mined: Mined, signed: SignedTransactionAPI)
     return {
         "blockNumber": hex(mined.block),
         "blockHash": data(history.block_hash(mined.block)),
-        "transactionIndex": "0x0",
+        "transactionIndex": hex(mined.place),
         "type": hex(signed.type_id or 0),
         "from": data(mined.sender),
         "to": data(signed.to) if signed.to else None,
