@@ -103,9 +103,9 @@ def test_the_outbox_backs_off_survives_a_restart_and_keeps_order(agent, peer):
 
 def test_the_agent_hears_of_a_message_that_is_refused_or_never_taken(agent, peer, provider):
     peer.faults = [Raw(403, {"error": "Not here."}), Raw(500, {})]
-    for _ in range(2):
-        agent.use("send_message", to_address=new_address(), content="Hi.", url=peer.origin)
+    agent.use("send_message", to_address=new_address(), content="Hi.", url=peer.origin)
     assert "HTTP 403 Not here." in provider.text_of()
+    agent.use("send_message", to_address=new_address(), content="Hi.", url=peer.origin)
     agent.wait(DAY + 1)
     agent.settle()
     assert "not taken in a day" in provider.text_of()

@@ -211,10 +211,14 @@ class Owner:
         self.provider.script = [*answers, say("Done.")]
         self.do("say", "Go.")
         self.settle()
-        messages = self.provider.requests[-1]["messages"]
-        asked = [n for n, m in enumerate(messages) if "From your owner\nGo." in str(m["content"])]
+        requests, go = self.provider.requests, "From your owner\nGo."
+        # News may have started another wake since.
+        newest_first = range(-1, -len(requests) - 1, -1)
+        last = next((n for n in newest_first if go in self.provider.text_of(n)), -1)
+        messages = requests[last]["messages"]
+        asked = [n for n, m in enumerate(messages) if go in str(m["content"])]
         earlier = sum(message["role"] == "tool" for message in messages[: max(asked, default=0)])
-        return self.provider.results()[earlier:]
+        return self.provider.results(last)[earlier:]
 
     def use(self, tool, /, **arguments):
         return self.have_it(call(tool, **arguments))[-1]

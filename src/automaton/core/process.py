@@ -5,9 +5,9 @@ import fcntl
 import os
 import sys
 import termios
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from automaton.core.errors import AutomatonError
@@ -22,6 +22,8 @@ def own_command(*words: str) -> list[str]:
 @dataclass(frozen=True)
 class AgentProcess:
     home: Home
+    on_nudge: list[Callable[[], None]] = field(default_factory=list, compare=False)
+    """Called when the process nudges itself, before the doorbell is heard."""
 
     @contextmanager
     def claim(self) -> Iterator[int]:
@@ -51,6 +53,8 @@ class AgentProcess:
 
     def nudge(self) -> None:
         """Ask the process to look at its state again. A nudge carries no authority."""
+        for hear in tuple(self.on_nudge):
+            hear()
         self._ring(b".")
 
     @property

@@ -58,14 +58,15 @@ class FamilyLife:
             next_at = await self._exchange()
         return min(next_at or math.inf, self._core.clock.now() + _FUNDING_RETRY_SECONDS)
 
-    async def settle(self) -> None:
-        """Until nothing more changes without a wait."""
+    async def settle(self) -> float | None:
+        """Tends until nothing more changes without a wait. Returns when there will be more."""
         for _ in range(_MOST_ROUNDS):
             before = self.kin.descendants()
-            await self.tend()
+            next_at = await self.tend()
             slow = self._rounds and self._rounds.under_way
             if not slow and [d.stage for d in before] == [d.stage for d in self.kin.descendants()]:
-                return
+                break
+        return next_at
 
     async def until(self, done: Callable[[], object], seconds: float) -> bool:
         """Keep up the exchange with the family while waiting for it."""

@@ -3,8 +3,9 @@
 import asyncio
 import logging
 import os
-from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Sequence
-from contextlib import aclosing, asynccontextmanager, suppress
+import threading
+from collections.abc import AsyncIterator, Coroutine, Iterator, Sequence
+from contextlib import aclosing, asynccontextmanager, contextmanager, suppress
 from typing import Any
 
 from automaton.core.base import Core
@@ -15,6 +16,7 @@ from automaton.persona.change_log import Author
 from automaton.persona.changes import Changes
 from automaton.persona.constitution import Constitution
 from automaton.runtime.wiring import Parts
+from automaton.runtime.workers import Routine, Workers
 from automaton.tools.extensions.definition import ExtensionTool
 from automaton.tools.schedule_files import follow_schedule_files
 from automaton.wallet.errors import ChainError
@@ -46,63 +48,43 @@ class Agent:
             # A missing key or a wrong passphrase should show now, not at the first payment.
             bank.wallet.keyring.check(core.settings.network)
         self._parts = Parts(core, bank, tools)
-        self._stirrings: list[asyncio.Event] = [self._parts.notifier.stirred]
+        self._beat, self._mind = Routine(self._tick), Routine(self._think)
+        self._stirred_together: list[Routine] = []
+        self._in_business = False
         self._be_born(watched)
 
-    async def settle(self) -> None:
-        """Do all that is due now, then return."""
-        async with aclosing(self._parts.mcp), aclosing(self._parts.family):
-            await self._settle()
-        await self._parts.notifier.send_what_is_due()
-
-    async def _settle(self) -> None:
-        clock = self._core.clock
-        await self._tick()
-        await self._parts.storefront.office.finish()
-        await self._parts.family.settle()
-        await self._parts.approved.carry_out()
-        while True:
-            retry_at = await self._parts.mind.work()
-            wait = retry_at - clock.now() if retry_at and self._parts.agenda.obstacle else None
-            if wait is None or wait > _PATIENCE_SECONDS:
-                break
-            await clock.sleep(wait)
-        await self._parts.family.settle()
-        await self._parts.reception.work()
-        await self._parts.post.courier.deliver()
-        await self._tick()
-
     async def live(self) -> None:
-        bank = self._parts.facilities.bank
-        if bank.treasury.funds.wallet_counts:
-            # Or the first thought would take its tier from before any deposit that has come since.
-            with suppress(ChainError):
-                await bank.sync()
+        """Works until it is cancelled."""
+        parts = self._parts
+        await self._read_wallet()
+        ports = Routine(parts.servers.stir), Routine(parts.metrics.follow_settings)
         async with (
-            aclosing(self._parts.mcp),
-            aclosing(self._parts.family),
-            aclosing(self._parts.metrics),
+            aclosing(parts.mcp),
+            aclosing(parts.family),
+            aclosing(parts.metrics),
             self.open_for_business(),
-            asyncio.TaskGroup() as loops,
+            self._working(*ports),
         ):
-            loops.create_task(self._beat())
-            loops.create_task(self._parts.servers.tend())
-            loops.create_task(self._whenever_stirred(self._parts.servers.stir))
-            loops.create_task(self._parts.notifier.keep_sending())
-            loops.create_task(self._whenever_stirred(self._parts.metrics.follow_settings))
-            loops.create_task(self._whenever_stirred(self._think))
-            loops.create_task(self._whenever_stirred(self._carry_out_approvals))
-            loops.create_task(self._whenever_stirred(self._parts.family.tend))
-            loops.create_task(self._whenever_stirred(self._parts.reception.work))
-            loops.create_task(self._whenever_stirred(self._parts.post.courier.deliver))
-            loops.create_task(self._whenever_stirred(self._parts.storefront.follow_settings))
+            await parts.servers.tend()
+
+    async def settle(self) -> None:
+        """Works as `live` does, but opens no port, and returns when nothing is due."""
+        parts = self._parts
+        await self._read_wallet()
+        async with aclosing(parts.mcp), aclosing(parts.family), self._working() as workers:
+            await self._until_idle(workers)
+            # No later tick will come to book and report what has just been done.
+            self._beat.stirred.set()
+            await self._until_idle(workers)
 
     @asynccontextmanager
     async def open_for_business(self) -> AsyncIterator[None]:
         try:
             await self._parts.storefront.follow_settings()
+            self._in_business = True
             yield
         finally:
+            self._in_business = False
             await self._parts.storefront.close()
 
     async def obey(self, work: Coroutine[Any, Any, None], doorbell: int) -> None:
@@ -129,28 +111,67 @@ class Agent:
             with suppress(asyncio.CancelledError):
                 await working
 
-    async def _beat(self) -> None:
+    @asynccontextmanager
+    async def _working(self, *more: Routine) -> AsyncIterator[Workers]:
+        """Runs all of the agent's work, side by side, for as long as the block lasts."""
+        parts = self._parts
+        async with Workers.running(self._core.clock) as workers:
+
+            async def notify() -> None:
+                parts.notifier.send_what_is_due(workers.once)
+
+            self._stirred_together = [
+                Routine(notify, parts.notifier.stirred),
+                self._mind,
+                Routine(self._carry_out_approvals),
+                Routine(parts.family.settle),
+                Routine(parts.reception.work),
+                Routine(parts.post.courier.deliver),
+                *more,
+            ]
+            if self._in_business:
+                self._stirred_together.append(Routine(parts.storefront.follow_settings))
+            for routine in (self._beat, *self._stirred_together):
+                workers.repeat(routine)
+            with self._hearing_own_nudges():
+                yield workers
+
+    @contextmanager
+    def _hearing_own_nudges(self) -> Iterator[None]:
+        """Stirs at once, or all could seem idle while a nudge is still in the doorbell's pipe."""
+        thread, listeners = threading.current_thread(), self._core.process.on_nudge
+
+        def hear() -> None:
+            if threading.current_thread() is thread:
+                self._stir()
+
+        listeners.append(hear)
+        try:
+            yield
+        finally:
+            listeners.remove(hear)
+
+    async def _until_idle(self, workers: Workers) -> None:
         clock = self._core.clock
         while True:
-            await self._tick()
-            self._stir()
-            await clock.sleep(TICK_SECONDS - clock.now() % TICK_SECONDS)
+            await workers.until_idle()
+            await self._parts.storefront.office.finish()
+            await workers.until_idle()
+            retry_at = self._mind.next_at if self._parts.agenda.obstacle else None
+            if retry_at is None or retry_at - clock.now() > _PATIENCE_SECONDS:
+                return
+            await clock.sleep(max(0, retry_at - clock.now()))
 
-    async def _whenever_stirred(self, work: Callable[[], Awaitable[float | None]]) -> None:
-        """Also at the moment that `work` returns, if it names one."""
-        stirred = asyncio.Event()
-        self._stirrings.append(stirred)
-        while True:
-            stirred.clear()
-            next_at = await work()
-            seconds = None if next_at is None else next_at - self._core.clock.now()
-            with suppress(TimeoutError):
-                async with asyncio.timeout(seconds):
-                    await stirred.wait()
+    async def _read_wallet(self) -> None:
+        """Reads the chain, or the first thought would take its tier from before a new deposit."""
+        bank = self._parts.facilities.bank
+        if bank.treasury.funds.wallet_counts:
+            with suppress(ChainError):
+                await bank.sync()
 
     def _stir(self) -> None:
-        for stirred in self._stirrings:
-            stirred.set()
+        for routine in self._stirred_together:
+            routine.stirred.set()
 
     async def _think(self) -> float | None:
         self._follow_settings()
@@ -165,10 +186,12 @@ class Agent:
         if await self._parts.approved.carry_out():
             self._stir()
 
-    async def _tick(self) -> None:
+    async def _tick(self) -> float:
         self._follow_settings()
         follow_schedule_files(self._core, self._parts.facilities.schedules)
         await self._parts.heartbeat.tick()
+        self._stir()
+        return (self._core.clock.now() // TICK_SECONDS + 1) * TICK_SECONDS
 
     def _follow_settings(self) -> None:
         core = self._core

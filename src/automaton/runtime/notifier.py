@@ -2,8 +2,10 @@
 
 import asyncio
 import logging
+from collections.abc import Callable, Coroutine
 from contextlib import aclosing
 from dataclasses import asdict, replace
+from typing import Any
 
 from automaton.core.base import Core
 from automaton.core.clock import DAY, HOUR, MINUTE, backoff
@@ -28,25 +30,14 @@ class Notifier:
         self.stirred = asyncio.Event()
         core.notices.on_told = self.stirred.set
 
-    async def send_what_is_due(self) -> None:
-        async with asyncio.TaskGroup() as rounds:
-            self._start(rounds)
-
-    async def keep_sending(self) -> None:
-        """Each channel goes at its own speed. Retries rely on being stirred at every tick."""
-        async with asyncio.TaskGroup() as rounds:
-            while True:
-                self.stirred.clear()
-                self._start(rounds)
-                await self.stirred.wait()
-
-    def _start(self, rounds: asyncio.TaskGroup) -> None:
+    def send_what_is_due(self, start: Callable[[Coroutine[Any, Any, None]], None]) -> None:
+        """Starts a round for each channel. Retries rely on being stirred at every tick."""
         for channel in self._channels():
             if channel.key not in self._sending:
                 progress = self._collect(channel)
                 if progress.waiting and progress.retry_at <= self._core.clock.now():
                     self._sending.add(channel.key)
-                    rounds.create_task(self._round(channel, progress))
+                    start(self._round(channel, progress))
 
     def _channels(self) -> list[Channel]:
         notices = self._core.notices
