@@ -10,6 +10,7 @@ from typing import Any
 
 from automaton.core.base import Core
 from automaton.core.notices import NoticeKind
+from automaton.core.origin import Origin
 from automaton.heartbeat.beat import TICK_SECONDS
 from automaton.owner.wallet import open_bank
 from automaton.persona.change_log import Author
@@ -50,7 +51,7 @@ class Agent:
         self._parts = Parts(core, bank, tools)
         self._beat, self._mind = Routine(self._tick), Routine(self._think)
         self._stirred_together: list[Routine] = []
-        self._in_business = False
+        self._in_business = self._acting_on_approval = False
         self._be_born(watched)
 
     async def live(self) -> None:
@@ -175,6 +176,9 @@ class Agent:
 
     async def _think(self) -> float | None:
         self._follow_settings()
+        if self._acting_on_approval and not self._owner_waits():
+            # News of the action's payment comes before its outcome, and would cost a second wake.
+            return None
         turns = self._parts.journal.turn_count()
         next_at = await self._parts.mind.work()
         if self._parts.journal.turn_count() != turns:
@@ -182,9 +186,16 @@ class Agent:
             self._stir()
         return next_at
 
+    def _owner_waits(self) -> bool:
+        return any(message.origin is Origin.OWNER for message in self._core.inbox.waiting())
+
     async def _carry_out_approvals(self) -> None:
-        if await self._parts.approved.carry_out():
-            self._stir()
+        self._acting_on_approval = True
+        try:
+            if await self._parts.approved.carry_out():
+                self._stir()
+        finally:
+            self._acting_on_approval = False
 
     async def _tick(self) -> float:
         self._follow_settings()
