@@ -155,6 +155,8 @@ def test_a_genesis_that_has_used_its_budget_goes_on_at_the_daily_pace(owner, pro
 
 
 def test_a_schedule_belongs_to_no_job_and_leaves_the_jobs_timer_alone(ada, provider):
+    # Begun in an hour's last minute, the schedule would fire again with the timer.
+    ada.clock.advance(HOUR - ada.clock.now() % HOUR + 60)
     ada.set(pace__rest_seconds=0)
     schedule = {"action": "add", "name": "look", "schedule": "0 * * * *", "task": "Look around."}
     nap = call("sleep", duration_seconds=HOUR + 60, reason="The oven.")
