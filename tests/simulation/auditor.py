@@ -38,9 +38,12 @@ def findings(chain, me, database, approved_amounts):
             return sum(m.micros for m in chain.movements if m.recipient in recipients)
 
         wallet = total("debit", "assets:wallet") - total("credit", "assets:wallet")
+        deposits = total("credit", "equity:deposits") - total("debit", "equity:deposits")
+        unnamed = "equity:deposits:%:unnamed"
         for name, booked, real in [
             ("wallet", wallet, chain.balance(me, chain.head())),
-            ("deposits", total("credit", "equity:deposits"), paid_to(me)),
+            ("deposits", deposits, paid_to(me)),
+            ("unnamed", total("credit", unnamed) - total("debit", unnamed), 0),
             ("purchases", total("debit", "expenses:purchases"), paid_to(SELLER)),
             ("transfers", total("debit", "expenses:transfers"), paid_to(LISTED, UNLISTED)),
             ("withdrawals", total("debit", "equity:withdrawals"), paid_to(OWNER)),

@@ -24,7 +24,7 @@ from automaton.tools.tool import Context
 from automaton.treasury.tab import Tab
 from automaton.wallet.networks import BASE_SEPOLIA, PRACTICE
 from tests.simulation import auditor
-from tests.simulation.world import Chain, Internet
+from tests.simulation.world import Chain, Internet, NodeLimits
 
 START = 1_800_000_000
 ROUNDS = 8
@@ -79,20 +79,32 @@ class Life:
         self.chain.deposit(self.me, self.chance.choice([25, 60, 200]) * auditor.MICROS)
         self.clock.advance(20)
         self.internet.trouble = self.chance.choice([0.02, 0.1, 0.25])
+        self.internet.limits = NodeLimits(
+            blocks_per_query=self.chance.choice([2000, 2000, 500, 10, 5]),
+            requests_per_second=self.chance.choice([None, None, 5]),
+            blocks_of_state=self.chance.choice([None, 1000]),
+            logs=self.chance.choice(["true"] * 4 + ["empty", "refused"]),
+        )
         for _ in range(ROUNDS):
             await self._round()
             self.clock.advance(self.chance.choice([1, 10, 10, 100, 400, 4000, 40_000]))
         self.internet.trouble, self._steps_to_crash = 0, None
-        for _ in range(2):
-            self.clock.advance(800)
-            await self.parts.facilities.bank.tend()
+        await self._catch_up()
         found = list(auditor.findings(self.chain, self.me, self.home.database, self.approved))
-        if self.parts.facilities.treasury.funds.frozen:
-            found.append("frozen for good")
+        if self._cores[0].database.value("SELECT count(*) FROM notices WHERE kind = 'frozen'"):
+            found.append("a false freeze")
         self.counts["payments"] = sum(m.sender == self.me for m in self.chain.movements)
         self._shut_down()
         shutil.rmtree(self.home.root)
         return found
+
+    async def _catch_up(self):
+        bank, self.internet.limits = self.parts.facilities.bank, NodeLimits()
+        for beat in range(40):
+            self.clock.advance(1900)
+            await bank.tend()
+            if beat and bank.treasury.funds.readings.of(self.chain.network.name).scanned_to is None:
+                break
 
     async def _round(self):
         chance = self.chance

@@ -3,6 +3,7 @@
 import asyncio
 import base64
 import json
+from collections import Counter, deque
 from dataclasses import dataclass
 
 from automaton.core.http import NoReplyError, Response
@@ -20,6 +21,17 @@ class Movement:
     recipient: str
     micros: int
     nonce: str | None
+
+
+@dataclass
+class NodeLimits:
+    blocks_per_query: int = 2000
+    requests_per_second: int | None = None
+    blocks_of_state: int | None = None
+    """How far back `eth_call` reaches."""
+    stuck_at: int | None = None
+    logs: str = "true"
+    """Or "empty", or "refused" with a 429."""
 
 
 class Chain:
@@ -57,21 +69,31 @@ class Chain:
     def used(self, nonce, block):
         return any(m.nonce == nonce and m.block <= block for m in self.movements)
 
-    def logs(self, wanted):
-        first, last = int(wanted["fromBlock"], 16), int(wanted["toBlock"], 16)
-        assert last - first < 2000
-        found = []
+    def events(self, first, last):
         for index, m in enumerate(self.movements):
             if not first <= m.block <= last:
                 continue
             sender, recipient = (f"0x{int(party, 16):064x}" for party in (m.sender, m.recipient))
-            events = [[USED, sender, m.nonce]] * bool(m.nonce) + [[TRANSFER, sender, recipient]]
-            for topics in events:
-                pairs = zip(wanted["topics"], topics, strict=False)
-                if all(want is None or got in want for want, got in pairs):
-                    place = {"transactionHash": f"0x{m.block:064x}", "logIndex": hex(index)}
-                    found.append({"topics": topics, "data": hex(m.micros), **place})
-        return found
+            place = {"blockNumber": hex(m.block), "transactionHash": f"0x{m.block:064x}"}
+            place |= {"address": self.network.usdc, "data": hex(m.micros)}
+            if m.nonce:
+                yield {"topics": [USED, sender, m.nonce], "logIndex": hex(2 * index), **place}
+            yield {"topics": [TRANSFER, sender, recipient], "logIndex": hex(2 * index + 1), **place}
+
+    def logs(self, wanted):
+        def is_wanted(log):
+            pairs = zip(wanted["topics"], log["topics"], strict=False)
+            return all(want is None or got in want for want, got in pairs)
+
+        first, last = int(wanted["fromBlock"], 16), int(wanted["toBlock"], 16)
+        return list(filter(is_wanted, self.events(first, last)))
+
+    def receipt(self, transaction):
+        block = int(transaction, 16)
+        if not (logs := list(self.events(block, block))):
+            return None
+        fee = {"gasUsed": "0x1", "effectiveGasPrice": "0x1"}
+        return {"blockNumber": hex(block), "status": "0x1", "logs": logs, **fee}
 
     def _execute(self, block, signed):
         sender, micros, nonce = signed["from"].lower(), int(signed["value"]), signed.get("nonce")
@@ -89,6 +111,10 @@ class Internet:
         self.chain, self.chance, self._step = chain, chance, step
         self.trouble = 0.0
         self.outages = {}
+        self.limits = NodeLimits()
+        self.requests = Counter()
+        """To the node, by method."""
+        self._served = deque(maxlen=100)
 
     def _happens(self, weight=1.0):
         return self.chance.random() < self.trouble * weight
@@ -121,6 +147,10 @@ class Internet:
     def _node(self, request):
         chain, call = self.chain, json.loads(request.body)
         method, params, head = call["method"], call["params"], chain.head()
+        self.requests[method] += 1
+        head = self.limits.stuck_at or head
+        if refusal := self._refusal(method, params, head):
+            return refusal
         if method == "eth_chainId":
             result = hex(chain.network.chain_id)
         elif method == "eth_getBlockByNumber":
@@ -130,8 +160,12 @@ class Internet:
         elif method == "eth_getLogs":
             result = [log for log in chain.logs(params[0]) if not self._happens(0.3)]
             result += result[:1] * self._happens(0.3)
+            result *= self.limits.logs != "empty"
+        elif method == "eth_getTransactionReceipt":
+            known = int(params[0], 16) <= head and not self._happens()
+            result = chain.receipt(params[0]) if known else None
         elif method == "eth_call":
-            data, block = params[0]["data"], int(params[1], 16)
+            data, block = params[0]["data"], head if params[1] == "latest" else int(params[1], 16)
             is_balance = data.startswith("0x70a08231")
             value = chain.balance("0x" + data[-40:], block) if is_balance else 0
             result = hex(value if is_balance else chain.used("0x" + data[-64:], block))
@@ -139,6 +173,24 @@ class Internet:
             no_gas = {"eth_getBalance": "0x0", "eth_getTransactionCount": "0x0"}
             result = {"eth_gasPrice": "0x1", **no_gas}[method]
         return _json(200, {"result": result})
+
+    def _refusal(self, method, params, head):
+        limits, now, served = self.limits, self.chain.clock.now(), self._served
+        most = limits.requests_per_second
+        too_fast = most and len(served) >= most and served[-most] > now - 1
+        if too_fast or (method == "eth_getLogs" and limits.logs == "refused"):
+            return _error(429, -32016, "over rate limit")
+        served.append(now)
+        if method == "practice_confirmations":
+            return _error(200, -32601, "no such method")
+        if method == "eth_getLogs":
+            first, last = (int(params[0][end], 16) for end in ("fromBlock", "toBlock"))
+            if last - first >= limits.blocks_per_query:
+                return _error(413, -32614, f"limited to a {limits.blocks_per_query} range")
+        if method == "eth_call" and params[1] != "latest" and limits.blocks_of_state:
+            if int(params[1], 16) < head - limits.blocks_of_state:
+                return _error(200, -32000, "missing trie node")
+        return None
 
     def _settle(self, signed):
         """Perhaps late, perhaps never, and says so truly or not."""
@@ -151,7 +203,9 @@ class Internet:
 
     def _facilitator(self, request):
         signed = json.loads(request.body)["paymentPayload"]["payload"]["authorization"]
-        return _json(200, {"success": self._settle(signed)})
+        # The right one, unless the payment is late.
+        transaction = f"0x{self.chain.head() + 1:064x}"
+        return _json(200, {"success": self._settle(signed), "transaction": transaction})
 
     def _shop(self, request):
         if header := request.headers.get("payment-signature"):
@@ -169,6 +223,10 @@ class Internet:
             "maxTimeoutSeconds": 300,
         }
         return _json(402, {"x402Version": 2, "accepts": [offer]})
+
+
+def _error(status, code, message):
+    return _json(status, {"error": {"code": code, "message": message}})
 
 
 def _json(status, value):

@@ -69,6 +69,15 @@ def _url(typed: str) -> str:
     return _fetched_url(typed).rstrip("/")
 
 
+def _urls(value: object) -> str | list[str]:
+    # A comma may also be part of a URL.
+    listed = re.split(r"[,\s]+(?=\w+://)", value.strip()) if isinstance(value, str) else value
+    if not isinstance(listed, list) or not listed:
+        raise InputError("Give a URL, or a list of them.")
+    urls = [_url(str(each)) for each in listed]
+    return urls[0] if len(urls) == 1 else urls
+
+
 def _url_or_none(typed: str) -> str:
     return "none" if typed.strip().lower() == "none" else _url(typed)
 
@@ -128,6 +137,7 @@ Dollars = Annotated[Usd, PlainValidator(lambda value: Usd.parse(_typed_amount(va
 AnyCase = BeforeValidator(_lowered)
 ModelName = Annotated[str, AfterValidator(model_name)]
 Url = Annotated[str, AfterValidator(_url)]
+Urls = Annotated[str | list[str], PlainValidator(_urls)]
 FetchedUrl = Annotated[str, Field(max_length=8000), AfterValidator(_fetched_url)]
 UrlOrNone = Annotated[str, AfterValidator(_url_or_none)]
 PositiveDollars = Annotated[

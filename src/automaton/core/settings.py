@@ -16,6 +16,7 @@ from automaton.core.fields import (
     Reach,
     Url,
     UrlOrNone,
+    Urls,
     in_own_unit,
 )
 from automaton.core.money import Usd
@@ -175,10 +176,17 @@ class TreasuryLimits(Section):
 
 
 class ChainSettings(Section):
-    rpc_url: Url | None = Field(None, description="The chain's node, if not the network's usual.")
+    rpc_url: Urls | None = Field(
+        None,
+        description="The chain's node, or several to try in order, if not the network's usual.",
+    )
     facilitator_url: UrlOrNone | None = Field(
         None, description="Who submits payments, if not the network's usual; `none` for nobody."
     )
+
+    @property
+    def rpc_urls(self) -> list[str]:
+        return [self.rpc_url] if isinstance(self.rpc_url, str) else self.rpc_url or []
 
 
 class ShopSettings(Section):

@@ -118,13 +118,18 @@ class Books:
         return Usd(self._database.value(_NET_AT, account, last) - before)
 
     def spent_on(self, job: int) -> dict[str, Usd]:
-        """By account."""
-        sql = "SELECT debit, sum(micros) FROM entries WHERE job = ? GROUP BY debit"
+        """By account, less what sellers have refunded."""
+        refund = "credit GLOB 'expenses:*'"
+        sums = f"iif({refund}, credit, debit), sum(iif({refund}, -micros, micros))"
+        sql = f"SELECT {sums} FROM entries WHERE job = ? GROUP BY 1"
         return {account: Usd(micros) for account, micros in self._database.rows(sql, job)}
 
     def accounts(self, parent: str) -> list[str]:
         rows = self._database.rows(f"SELECT name FROM {_UNDER} ORDER BY name", parent)
         return [row["name"] for row in rows]
+
+    def entry(self, reference: str) -> Entry | None:
+        return next(iter(list(self._select("reference = ?", reference))), None)
 
     def entries(self, *, after: int = 0) -> Iterator[Entry]:
         return self._select("id > ? ORDER BY id", after)
@@ -147,7 +152,7 @@ class Books:
                     return int(row["id"])
         return self._database.first_cut_off("entries")
 
-    def _select(self, condition: str, *values: int) -> Iterator[Entry]:
+    def _select(self, condition: str, *values: object) -> Iterator[Entry]:
         for row in self._database.run(f"SELECT * FROM entries WHERE {condition}", *values):
             yield Entry(
                 row["id"],

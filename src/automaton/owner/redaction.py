@@ -23,7 +23,7 @@ _MASK = "[secret]"
 def known_secrets(home: Home, settings: Settings) -> list[str]:
     """Longest first, since one may contain another. A damaged file hides only its own."""
     found = {os.environ[name].strip() for name in os.environ if name.endswith(_SECRET_VARIABLES)}
-    urls = [settings.chain.rpc_url, settings.chain.facilitator_url, settings.models.base_url]
+    urls = [*settings.chain.rpc_urls, settings.chain.facilitator_url, settings.models.base_url]
     urls += [settings.messages.relay_url, settings.conway.api_url, settings.conway.domains_url]
     urls += [settings.updates_url, *(server.url for server in settings.mcp.values())]
     with suppress(AutomatonError, OSError):

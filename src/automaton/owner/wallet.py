@@ -44,7 +44,7 @@ def export_key(core: Core, file: Path, network: str | None, unlock: str | None, 
 def reconcile(core: Core, *, accept: bool) -> Reconciliation:
     bank = open_bank(core)
     funds, payments = bank.treasury.funds, bank.treasury.payments
-    asyncio.run(bank.sync(accept=accept))
+    asyncio.run(bank.reconcile(accept=accept))
     if accept:
         with core.database.transaction():
             for payment in payments.undelivered():
@@ -58,7 +58,7 @@ def reconcile(core: Core, *, accept: bool) -> Reconciliation:
     reading = funds.readings.of(funds.network)
     return Reconciliation(
         block=reading.block,
-        chain=Usd(reading.seen_micros),
+        chain=Usd(reading.block_micros),
         books=funds.books.net(funds.wallet),
         difference=funds.difference(),
         frozen=funds.frozen,

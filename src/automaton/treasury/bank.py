@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from automaton.core.base import Core
-from automaton.core.clock import DAY
+from automaton.core.clock import DAY, MINUTE
 from automaton.core.control import Control
 from automaton.core.errors import AutomatonError
 from automaton.core.money import Usd
@@ -15,11 +15,17 @@ from automaton.treasury.gate import Treasury
 from automaton.treasury.payments import Kind, Payment, Spend, State
 from automaton.treasury.permits import PermitNeededError
 from automaton.treasury.reconciliation import Reconciler
+from automaton.treasury.scan import Effort
 from automaton.wallet.connection import Connection, Wallet
 from automaton.wallet.errors import ChainError
 from automaton.wallet.facilitator import Verdict
 
 BLOCK_SECONDS = 2
+_ROUND = Effort(seconds=20, requests=100)
+_OWNERS_ROUND = Effort(seconds=20, requests=400)
+_GLANCE = Effort(seconds=3, requests=12, quiet_gaps=False)
+# After this, a transaction that the facilitator has named is not waited for any longer.
+_PENDING_SECONDS = 2 * MINUTE
 T = TypeVar("T")
 
 
@@ -37,7 +43,7 @@ class Bank:
         self.treasury = treasury
         self.wallet = wallet
         self.gas = Gas(core)
-        self._reconciler = Reconciler(core, treasury)
+        self._latest: Reconciler | None = None
         self.ask_for_permit: Callable[[Usd], Awaitable[None]] | None = None
 
     async def permitted(self, authorize: Callable[[], T]) -> T:
@@ -50,13 +56,26 @@ class Bank:
             await self.ask_for_permit(need.amount)
             return authorize()
 
-    async def sync(self, *, unless_fresher_than: float = 0, accept: bool = False) -> Connection:
+    async def sync(self, *, unless_fresher_than: float = 0) -> Connection:
+        """Reads the balance, and settles or voids open payments. Never waits for the scan."""
+        reconciler = self._reconciler()
+        await reconciler.sync(unless_fresher_than=unless_fresher_than)
+        return reconciler.connection
+
+    async def reconcile(self, *, accept: bool = False) -> ChainError | None:
+        """Syncs, and scans for as long as a person will wait. Returns why logs cannot be read."""
+        reconciler = self._reconciler()
+        if accept:
+            await reconciler.accept(_OWNERS_ROUND)
+            return None
+        await reconciler.sync(hurried=False)
+        return await reconciler.scan(_OWNERS_ROUND)
+
+    def _reconciler(self) -> Reconciler:
         connection = self.wallet.connect()
-        reading = self.treasury.funds.readings.of(connection.network.name)
-        age = self._core.clock.now() - reading.read_at
-        if reading.unreadable or not 0 <= age < unless_fresher_than:
-            await self._reconciler.sync(connection, accept=accept)
-        return connection
+        if self._latest is None or self._latest.connection is not connection:
+            self._latest = Reconciler(self._core, self.treasury, connection)
+        return self._latest
 
     async def send(self, spend: Spend) -> Sent:
         """A repeat of a wish whose outcome was never learned gets the earlier payment."""
@@ -76,6 +95,9 @@ class Bank:
 
         earlier, payment = await self.permitted(earlier_or_new)
         trouble = await self.submit(connection, payment)
+        if spend.kind is Kind.WITHDRAWAL:
+            # It is on its way. No heartbeat may follow, to name what children have just returned.
+            await self._reconciler().scan(_GLANCE)
         return Sent(await self.confirm(payment), earlier is not None, trouble)
 
     def _earlier(self, network: str, spend: Spend) -> Payment | None:
@@ -105,22 +127,29 @@ class Bank:
         trouble = ""
         if connection.facilitator:
             word = await connection.facilitator.settle(signed, payment.signature)
+            if word.verdict is Verdict.TRY_AGAIN:
+                await self._core.clock.sleep(1)
+                word = await connection.facilitator.settle(signed, payment.signature)
             payments.note_transaction(payment, word.transaction)
             if word.verdict is Verdict.YES:
                 return None
-            trouble = f"The facilitator did not settle it: {word.reason.rstrip('.')}. "
-            # With a hash it may still land, and only money that goes back is worth our own gas.
-            if word.transaction or payment.kind is Kind.TRANSFER:
+            unknown = word.verdict is Verdict.UNKNOWN
+            outcome = "may not have settled" if unknown else "did not settle"
+            trouble = f"The facilitator {outcome} it: {word.reason.rstrip('.')}. "
+            young = self._core.clock.now() < payment.at + _PENDING_SECONDS
+            # Only money that goes back is worth our own gas, and not while it is likely to land.
+            if (unknown and word.transaction and young) or payment.kind is Kind.TRANSFER:
                 return trouble.strip()
         try:
-            await self.gas.submit(connection, self.wallet.signer(connection.network), payment)
+            signer = self.wallet.signer(connection.network)
+            payments.note_transaction(payment, await self.gas.submit(connection, signer, payment))
         except AutomatonError as error:
             return f"{trouble}{error}"
         return None
 
     async def confirm(self, payment: Payment, *, patient: bool = True) -> Payment:
         """Wait as long as confirmation should take. It may still be open after that."""
-        confirmations = self.wallet.connect().network.confirmations if patient else 0
+        confirmations = self.wallet.connect().chain.confirmations if patient else 0
         for waits_left in range(2 * confirmations, -1, -1):
             with suppress(ChainError):
                 await self.sync()
@@ -131,12 +160,15 @@ class Bank:
         return payment
 
     async def tend(self) -> None:
-        """The heartbeat's round: read the chain, and resend what has not arrived."""
-        connection = await self.sync()
+        """The heartbeat's round: read the chain, resend what has not arrived, and scan."""
+        reconciler = self._reconciler()
+        connection = reconciler.connection
+        if not await reconciler.is_idle():
+            await reconciler.sync(hurried=False)
         await self.gas.book_fees(connection)
         own = (Kind.TRANSFER, Kind.REFUND, Kind.WITHDRAWAL)
         # A younger one is still being submitted, or waits for its confirmations.
-        patience = 4 * BLOCK_SECONDS * (connection.network.confirmations + 1)
+        patience = 4 * BLOCK_SECONDS * (connection.chain.confirmations + 1)
         stale = [
             payment
             for payment in self.treasury.payments.open(connection.network.name)
@@ -146,3 +178,4 @@ class Bank:
             await self.submit(connection, payment)
         if stale:
             await self.sync()
+        await reconciler.scan(_ROUND)

@@ -98,7 +98,8 @@ class Funds:
     def free(self, *purses: str) -> Usd:
         """What they hold, less what is set aside. A refund on its way is already a debt."""
         held = sum((self.holds.taken_from(p) - self.holds.meant_for(p) for p in purses), ZERO)
-        return sum(map(self.books.net, purses), ZERO) - held
+        gone = min(self.difference(), ZERO) if self.wallet in purses else ZERO
+        return sum(map(self.books.net, purses), ZERO) - held + gone
 
     def for_thinking(self) -> Usd:
         everything = self.free(*self.purses())
@@ -120,8 +121,7 @@ class Funds:
         return min(free, self.free(*self.purses())) if self.wallet_counts else free
 
     def withdrawable(self) -> Usd:
-        covered = self.free(self.wallet, accounts.owed_to_buyers(self.network))
-        return covered + min(self.difference(), ZERO)
+        return self.free(self.wallet, accounts.owed_to_buyers(self.network))
 
     def repay_owner(self, network: str, withdrawn: Usd) -> None:
         """A withdrawal first pays for the allowance that the wallet bought."""
@@ -134,18 +134,20 @@ class Funds:
 
     def difference(self) -> Usd:
         """What the chain shows in the wallet, less what the books do."""
-        return Usd(self.readings.of(self.network).seen_micros) - self.books.net(self.wallet)
+        return Usd(self.readings.of(self.network).block_micros) - self.books.net(self.wallet)
 
     @property
     def frozen(self) -> bool:
-        unexplained = self.readings.of(self.network).unexplained_micros is not None
-        return unexplained or bool(self.difference())
+        """Whether the logs show money leaving that the books know nothing of."""
+        return bool(self.readings.of(self.network).missing(self.books.net(self.wallet).micros))
 
     def wallet_problem(self) -> str | None:
         """Why the wallet's balance cannot be relied on."""
         reading = self.readings.of(self.network)
         if self.frozen:
             return "It is frozen: its books and the chain differ. See `automaton reconcile`."
+        if self.difference() < ZERO and self.withdrawable() < ZERO:
+            return "It holds less than it has promised. See `automaton reconcile`."
         return reading.unreadable or ("It was never read." if reading.block is None else None)
 
     def spent(self, account: str, since: float) -> Usd:

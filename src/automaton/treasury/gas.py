@@ -106,8 +106,8 @@ class Gas:
                 f"{connection.network.title}, or set `chain.facilitator_url`."
             )
 
-    async def submit(self, connection: Connection, signer: Signer, payment: Payment) -> None:
-        """Submitting a payment again sends the same bytes, unless those cannot be mined now."""
+    async def submit(self, connection: Connection, signer: Signer, payment: Payment) -> str:
+        """Returns the hash. A repeat sends the same bytes, unless those cannot be mined now."""
         purpose = Purpose(
             intent=f"payment {payment.id}",
             memo=f"Submit the {payment.kind} with {payment.receipt}",
@@ -123,6 +123,7 @@ class Gas:
             sign = partial(signer.sign_submission, payment.authorization, payment.signature)
             transaction = self.hold(payment.network, purpose, fee, sign, instead_of=transaction)
         await connection.chain.broadcast(transaction.raw)
+        return transaction.hash
 
     async def book_fees(self, connection: Connection) -> None:
         """Learns from confirmed blocks what became of the open transactions."""

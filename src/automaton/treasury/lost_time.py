@@ -1,7 +1,8 @@
 """The time between a backup and its restoring, of which only the chain has a record.
 
 What left the wallet in it is stored as settled payments, so that the same wish finds the earlier
-one instead of being signed again. What may still be on its way is waited for.
+one instead of being signed again. What may still be on its way is waited for, and until the logs of
+that time have been read, whatever could be a repeat waits for the owner.
 """
 
 from __future__ import annotations
@@ -12,7 +13,7 @@ from typing import TYPE_CHECKING
 
 from automaton.core.address import parse_address
 from automaton.core.base import Core
-from automaton.core.clock import span
+from automaton.core.clock import HOUR, span
 from automaton.core.errors import AutomatonError
 from automaton.core.money import ZERO
 from automaton.core.notices import NoticeKind
@@ -35,10 +36,11 @@ from automaton.wallet.errors import ChainError
 from automaton.wallet.signer import LONGEST_VALIDITY_SECONDS
 
 if TYPE_CHECKING:
-    from automaton.treasury.survey import Survey
-    from automaton.wallet.chain import Transfer
+    from automaton.wallet.chain import Block, Transfer
 
 _MOST_LISTED = 20
+# How long a buyer waits for the logs before the owner is asked instead.
+_LONGEST_SEARCH_SECONDS = HOUR
 
 
 class MayStillArriveError(ChainError):
@@ -67,18 +69,27 @@ class LostTime:
         self._database = core.database
         self._funds = funds
         self._payments = payments
-        self.repeats = Repeats(core, payments)
+        self.repeats = Repeats(core, payments, self.is_unsearched)
 
     def begin(self, network: str, claims: Iterable[Claim]) -> None:
         """It lasts until all that the agent can have signed before now has expired."""
         self._database.keep(f"lost:{network}", self._core.clock.now() + LONGEST_VALIDITY_SECONDS)
+        self._database.keep(f"lost_through:{network}", None)
         self._keep(network, claims)
         unread = "It has not been read since the restore."
         readings = self._funds.readings
         readings.keep(network, replace(readings.of(network), read_at=0, unreadable=unread))
 
-    def is_open(self, network: str) -> bool:
-        return self._ends_at(network) is not None
+    def is_in_flight(self, network: str) -> bool:
+        """Whether a payment from before the restore may yet appear in a new block."""
+        return self._ends_at(network) is not None and self._last_block(network) is None
+
+    def is_unsearched(self, network: str) -> bool:
+        """Whether the logs of some of its blocks are still to be read."""
+        scanned_to, last = self._funds.readings.of(network).scanned_to, self._last_block(network)
+        if self._ends_at(network) is None or scanned_to is None:
+            return False
+        return last is None or scanned_to < last
 
     def claims(self, network: str) -> list[Claim]:
         return [Claim(**each) for each in self._database.recall(f"claims:{network}") or []]
@@ -90,7 +101,7 @@ class LostTime:
 
     def decide(self, network: str, claim: Claim, *, refund: bool) -> None:
         others = [each for each in self.claims(network) if each.order != claim.order]
-        waits = refund and self.is_open(network)
+        waits = refund and self.is_in_flight(network)
         self._keep(network, [*others, replace(claim, in_doubt=False)] if waits else others)
         self._core.notices.clear(f"claim:{claim.order}")
 
@@ -102,36 +113,63 @@ class LostTime:
                 return
             if claim.in_doubt:
                 raise AutomatonError(f"Order {claim.order} waits for `automaton close-order`.")
+            if self.is_unsearched(network) and not self.is_in_flight(network):
+                raise ChainError(
+                    f"Order {claim.order} may have been refunded since the backup. Its refund "
+                    "waits until the logs of that time have been read."
+                )
         elif spend.kind in (Kind.THOUGHT, Kind.WITHDRAWAL) or spend.ordered:
             return
-        if (ends_at := self._ends_at(network)) is not None:
+        if (ends_at := self._ends_at(network)) is not None and self.is_in_flight(network):
             raise MayStillArriveError(ends_at - self._core.clock.now())
 
-    def book(self, network: str, found: Survey) -> None:
-        """Call it once the known payments in `found` are settled."""
-        self.repeats.let_lapse(network)
-        if (ends_at := self._ends_at(network)) is None:
+    def note_reading(self, network: str, block: Block, *, first: bool) -> None:
+        """Marks the block by which all that was in flight has arrived or expired."""
+        if (ends_at := self._ends_at(network)) is None or not self.is_in_flight(network):
             return
-        adopted = [self._adopt(network, transfer) for transfer in found.departures]
-        # A later reading starts after the restore, so its first blocks hold all that was in flight.
-        blind = not found.all_searched and not self._funds.readings.of(network).read_at
-        if adopted or blind:
-            self._announce(network, adopted, found.block.number, blind)
-        if blind or found.unseen:
-            # A refund may be among the logs that were not read.
-            self._keep(network, [replace(claim, in_doubt=True) for claim in self.claims(network)])
-        if found.block.timestamp > ends_at:
-            self._database.keep(f"lost:{network}", None)
-            self._keep(network, [claim for claim in self.claims(network) if claim.in_doubt])
+        if first:
+            # With no earlier reading, there is no block to search from.
+            self._announce(network, [], block.number, blind=True)
+            self._doubt_all(network)
+        if block.timestamp > ends_at:
+            self._database.keep(f"lost_through:{network}", block.number)
 
-    def ask_about_doubts(self, network: str) -> None:
-        """Also forgets the orders that were never paid."""
+    def adopt(self, network: str, departures: list[Transfer]) -> list[Transfer]:
+        """Books those that fall in the lost time as the agent's own, and returns them."""
+        if self._ends_at(network) is None:
+            return []
+        last = self._last_block(network)
+        own = [each for each in departures if last is None or each.block <= last]
+        if own:
+            adopted = [self._adopt(network, transfer) for transfer in own]
+            self._announce(network, adopted, own[-1].block, blind=False)
+        return own
+
+    def review(self, network: str) -> None:
+        """Ends the lost time once it is searched, and asks the owner what only they can say."""
+        self.repeats.let_lapse(network)
+        ends_at, unsearched = self._ends_at(network), self.is_unsearched(network)
+        if ends_at is not None and not self.is_in_flight(network):
+            if not unsearched:
+                self._database.keep(f"lost:{network}", None)
+                self._keep(network, [claim for claim in self.claims(network) if claim.in_doubt])
+            elif self._core.clock.now() > ends_at + _LONGEST_SEARCH_SECONDS:
+                self._doubt_all(network)
+                unsearched = False
         for claim in self.claims(network):
             sale = self._payments.get(claim.sale)
             if sale.state is State.VOID:
                 self.decide(network, claim, refund=False)
-            elif sale.state is State.SETTLED and claim.in_doubt:
+            elif sale.state is State.SETTLED and claim.in_doubt and not unsearched:
                 self._ask_about(claim, sale)
+
+    def _doubt_all(self, network: str) -> None:
+        """A refund may be among the logs that were not read."""
+        self._keep(network, [replace(claim, in_doubt=True) for claim in self.claims(network)])
+
+    def _last_block(self, network: str) -> int | None:
+        block: int | None = self._database.recall(f"lost_through:{network}")
+        return block
 
     def _ends_at(self, network: str) -> float | None:
         ends_at: float | None = self._database.recall(f"lost:{network}")
@@ -181,8 +219,8 @@ class LostTime:
         lines = _listed(adopted)
         if blind:
             lines.append(
-                "The blocks since the backup could not all be searched, so for a day each "
-                "transfer and purchase waits for approval."
+                "The wallet had never been read before the backup, so its logs cannot be "
+                "searched, and for a day each transfer and purchase waits for approval."
             )
         news = "\n".join([*lines, "Do not pay for anything twice."])
         self.repeats.warn(network, news, block=block, blind=blind)
@@ -190,7 +228,7 @@ class LostTime:
             lines.append(
                 "If one is not the agent's or yours, someone else has the key: withdraw now."
             )
-            if self._funds.books.net(accounts.wallet(network)) == ZERO:
+            if not self._funds.readings.of(network).block_micros:
                 lines.append(
                     "They emptied the wallet. If you had retired the agent, retire it again."
                 )

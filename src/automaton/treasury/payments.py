@@ -136,6 +136,11 @@ class Payment:
         return f"payment:{self.id}"
 
     @property
+    def reference(self) -> str:
+        """Of its entry in the books. Not the transaction, which can settle many payments."""
+        return f"{self.network}:{self.authorization.payer}:{self.authorization.nonce}"
+
+    @property
     def receipt(self) -> str:
         where = f", transaction {self.transaction_hash}" if self.transaction_hash else ""
         return f"nonce {self.authorization.nonce}{where}"

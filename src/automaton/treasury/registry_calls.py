@@ -102,7 +102,7 @@ class RegistryCalls:
 
     async def _confirm(self, connection: Connection, transaction: Transaction) -> Transaction:
         """Waits as long as confirmation should take. It may still be open after that."""
-        for waits_left in range(2 * connection.network.confirmations, -1, -1):
+        for waits_left in range(2 * connection.chain.confirmations, -1, -1):
             with suppress(ChainError):
                 await self._bank.gas.book_fees(connection)
             transaction = self.transactions.get(transaction.id)

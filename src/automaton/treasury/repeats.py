@@ -4,6 +4,7 @@ The chain shows only a payee and an amount. They stand for the wish until a day 
 read of them, however long it is paused. After that the same wish is a new one, such as rent.
 """
 
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 
 from automaton.core.base import Core
@@ -21,7 +22,8 @@ class _Warning:
 
 
 class Repeats:
-    def __init__(self, core: Core, payments: Payments) -> None:
+    def __init__(self, core: Core, payments: Payments, unsearched: Callable[[str], bool]) -> None:
+        self._unsearched = unsearched
         self._core = core
         self._payments = payments
 
@@ -53,7 +55,11 @@ class Repeats:
             )
         if (warning := self._warning(network)) and warning.blind:
             return "the blocks since the backup could not all be searched, so it may be a repeat"
-        return None
+        return (
+            "the blocks since the backup are still being searched, so it may be a repeat"
+            if self._unsearched(network)
+            else None
+        )
 
     def allow(self, network: str, spend: Spend) -> None:
         """The owner's approval answers for one earlier payment."""

@@ -48,7 +48,7 @@ class Wallet:
     def _open(self, settings: Settings) -> Connection:
         if (network := NETWORKS.get(settings.network)) is None:
             raise NoNetworkError
-        chain = Chain(self.http, settings.chain.rpc_url or network.rpc_url, network)
+        chain = Chain.from_settings(self.http, settings, network, self._core.clock)
         url, facilitator = settings.chain.facilitator_url or network.facilitator_url, None
         if url and url != "none":
             facilitator = Facilitator(self.http, url, network, self._core.home)

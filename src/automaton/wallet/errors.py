@@ -13,3 +13,15 @@ class NodeRefusedError(ChainError):
 
 class RevertedError(NodeRefusedError):
     """The contract itself refused the call."""
+
+
+class RateLimitedError(NodeRefusedError):
+    """The node asks for a pause. Asking for less would not help."""
+
+
+class GarbledReplyError(NodeRefusedError):
+    """What came back is not JSON-RPC, such as a proxy's error page."""
+
+
+class StaleNodeError(ChainError):
+    """The node answers, but no longer follows the chain."""

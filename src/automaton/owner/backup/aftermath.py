@@ -67,7 +67,7 @@ def catch_up(home: Home, clock: Clock) -> Outcome:
         told = max((notice.id for notice in core.notices.latest(1)), default=0)
         if network != "none":
             try:
-                asyncio.run(bank.sync())
+                asyncio.run(bank.reconcile())
                 wallet, problem = funds.books.net(funds.wallet), funds.wallet_problem()
             except ChainError as error:
                 problem = str(error)

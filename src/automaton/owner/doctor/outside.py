@@ -16,11 +16,12 @@ from automaton.sandbox.confinement import SandboxError
 from automaton.shop.location import Location
 from automaton.shop.services import Services
 from automaton.treasury.bank import Bank
-from automaton.wallet.errors import ChainError, NodeRefusedError
+from automaton.wallet.errors import ChainError, NodeRefusedError, StaleNodeError
 
 _TOLERATED_SECONDS = 2 * MINUTE
 _COMMAND_SECONDS = 30
 _SET_THE_CLOCK = "Set the clock, and turn on network time."
+_ADD_A_NODE = "Add another node to `chain.rpc_url`."
 _NO_NETWORK = skipped("The wallet is on no network.")
 
 
@@ -28,7 +29,9 @@ async def chain(core: Core, bank: Bank) -> Outcome:
     if (network := core.settings.network) == "none":
         return _NO_NETWORK
     try:
-        await bank.sync()
+        no_logs = await bank.reconcile()
+    except StaleNodeError:
+        return failed("The node is stale: it shows no new blocks.", _ADD_A_NODE)
     except NodeRefusedError:
         return failed("The node answers, but with errors.", "Set `chain.rpc_url` to another node.")
     except ChainError as error:
@@ -40,6 +43,8 @@ async def chain(core: Core, bank: Bank) -> Outcome:
         return failed(
             "The wallet cannot be read from the node.", f"{start}, or mend `chain.rpc_url`."
         )
+    if no_logs:
+        return warning("The node gives no logs, so deposits and losses go unnamed.", _ADD_A_NODE)
     return ok(f"The wallet was read on {network}.")
 
 

@@ -2,6 +2,7 @@
 
 import base64
 import binascii
+import zlib
 from typing import Annotated
 from urllib.parse import unquote_to_bytes
 
@@ -88,11 +89,22 @@ def _unpack(uri: str) -> bytes:
     kind, _, payload = uri.partition(",")
     if len(payload) > MOST_BYTES:
         raise AutomatonError(f"The file is over {MOST_BYTES // 2**10} KB.")
-    content = unquote_to_bytes(payload)
+    content, marks = unquote_to_bytes(payload), [mark.strip() for mark in kind.lower().split(";")]
     try:
-        return base64.b64decode(content + b"==") if kind.lower().endswith(";base64") else content
+        content = base64.b64decode(content + b"==") if marks[-1] == "base64" else content
     except binascii.Error:
         raise AutomatonError("Its data: URI is not base64.") from None
+    return _gunzip(content) if "enc=gzip" in marks else content
+
+
+def _gunzip(packed: bytes) -> bytes:
+    try:
+        content = zlib.decompressobj(wbits=zlib.MAX_WBITS | 16).decompress(packed, MOST_BYTES + 1)
+    except zlib.error:
+        raise AutomatonError("Its data: URI is not gzip.") from None
+    if len(content) > MOST_BYTES:
+        raise AutomatonError(f"The file unpacks to over {MOST_BYTES // 2**10} KB.")
+    return content
 
 
 async def _fetch(uri: str, http: Http, guard: Guard) -> bytes:
