@@ -187,9 +187,9 @@ class Internet:
             first, last = (int(params[0][end], 16) for end in ("fromBlock", "toBlock"))
             if last - first >= limits.blocks_per_query:
                 return _error(413, -32614, f"limited to a {limits.blocks_per_query} range")
-        if method == "eth_call" and params[1] != "latest" and limits.blocks_of_state:
-            if int(params[1], 16) < head - limits.blocks_of_state:
-                return _error(200, -32000, "missing trie node")
+        pruned = method == "eth_call" and params[1] != "latest" and limits.blocks_of_state
+        if pruned and int(params[1], 16) < head - limits.blocks_of_state:
+            return _error(200, -32000, "missing trie node")
         return None
 
     def _settle(self, signed):

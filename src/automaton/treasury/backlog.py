@@ -1,4 +1,4 @@
-"""What is still to be learned from the chain: unread blocks, and payments not yet traced in them."""
+"""Stores the blocks whose logs are unread, and the payments not yet traced in them."""
 
 import json
 from dataclasses import dataclass, replace
@@ -47,6 +47,7 @@ _MIGRATIONS = [
     );
     """
 ]
+_DOUBTS_BEFORE_JOINING = 4
 
 
 @dataclass(frozen=True)
@@ -78,6 +79,11 @@ class Gap:
     @property
     def untouched(self) -> bool:
         return self.sent_to == self.received_to == self.after and not self.doubts
+
+    def joins(self, later: "Gap", most_blocks: int) -> bool:
+        short = self.untouched and later.untouched and later.last - self.after <= most_blocks
+        doubted = min(self.doubts, later.doubts) >= _DOUBTS_BEFORE_JOINING
+        return self.last == later.after and (short or doubted)
 
     def logged(self, me: str) -> Usd:
         """Adds up what its transfers have brought to `me`."""
@@ -145,20 +151,22 @@ class Backlog:
         self._delete("unread_blocks", "after = ?", gap.after)
         self._delete("untraced_payments", "block > ? AND block <= ?", gap.after, gap.last)
 
+    def make_due(self) -> None:
+        self._database.run("UPDATE unread_blocks SET retry_at = 0 WHERE network = ?", self._network)
+
     def join_neighbours(self, most_blocks: int) -> None:
-        """Makes one gap of the many short ones that a busy minute leaves."""
+        """Makes one gap of the many short ones that a busy minute leaves.
+
+        Also of two that keep failing to add up, since the balance between them may be wrong.
+        """
         with self._database.transaction():
             earlier = None
             for gap in self.gaps():
-                adjacent = earlier and earlier.untouched and earlier.last == gap.after
-                if (
-                    earlier
-                    and adjacent
-                    and gap.untouched
-                    and gap.last - earlier.after <= most_blocks
-                ):
+                if earlier and earlier.joins(gap, most_blocks):
                     self._delete("unread_blocks", "after = ?", gap.after)
-                    earlier = replace(earlier, last=gap.last, closing=gap.closing, at=gap.at)
+                    earlier = Gap.unread(
+                        earlier.after, gap.last, earlier.opening, gap.closing, gap.at
+                    )
                     self.keep(earlier)
                 else:
                     earlier = gap
@@ -219,10 +227,9 @@ def _gap(row: Row) -> Gap:
         Transfer(block, transaction, index, sender, recipient, Usd(micros))
         for block, transaction, index, sender, recipient, micros in json.loads(row["found"])
     )
-    return Gap(
-        *(row["after"], row["last"], Usd(row["opening_micros"]), Usd(row["closing_micros"])),
-        *(row["at"], row["sent_to"], row["received_to"], found, row["doubts"], row["retry_at"]),
-    )
+    balances = Usd(row["opening_micros"]), Usd(row["closing_micros"])
+    gap = Gap(row["after"], row["last"], *balances, row["at"], row["sent_to"], row["received_to"])
+    return replace(gap, found=found, doubts=row["doubts"], retry_at=row["retry_at"])
 
 
 def _untraced(row: Row) -> Untraced:

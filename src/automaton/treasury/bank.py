@@ -22,7 +22,7 @@ from automaton.wallet.facilitator import Verdict
 
 BLOCK_SECONDS = 2
 _ROUND = Effort(seconds=20, requests=100)
-_OWNERS_ROUND = Effort(seconds=20, requests=400)
+_OWNERS_ROUND = Effort(seconds=20, requests=400, retries_at_once=True)
 _GLANCE = Effort(seconds=3, requests=12, quiet_gaps=False)
 # After this, a transaction that the facilitator has named is not waited for any longer.
 _PENDING_SECONDS = 2 * MINUTE

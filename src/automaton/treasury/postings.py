@@ -86,7 +86,8 @@ class Postings:
         # A Transfer in blocks that are closed came before the order, and has been booked already.
         unread = self.backlog.is_unread(moved.block - 1, moved.block)
         if not (unread and moved.looks_like(sale.authorization)):
-            return self._void(sale)
+            self._void(sale)
+            return
         sale = self._settle(sale, moved.block, moved.transaction)
         self._books.enter(
             sale.amount,
@@ -295,7 +296,8 @@ class Postings:
         if self._surplus() >= ZERO:
             self._core.notices.clear("fall")
         if not self._funds.frozen:
-            return self._core.notices.clear("frozen")
+            self._core.notices.clear("frozen")
+            return
         self._core.notices.tell(
             NoticeKind.FROZEN,
             f"The chain differs from the books by {-self._missing()}, which no payment of "

@@ -81,7 +81,7 @@ class RegistryCalls:
     async def _draw_from_faucet(self, connection: Connection, wei: int) -> None:
         wish = {"address": connection.address, "wei": str(wei)}
         with suppress(NoReplyError):
-            url = urljoin(connection.chain.url, "faucet")
+            url = urljoin(connection.chain.nodes.url, "faucet")
             await self._bank.wallet.http.send(Request.posting(url, wish))
 
     async def _broadcast(self, connection: Connection, transaction: Transaction) -> str:

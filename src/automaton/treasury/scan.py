@@ -40,6 +40,8 @@ class Effort:
     seconds: float
     requests: int
     quiet_gaps: bool = True
+    retries_at_once: bool = False
+    """Whether logs that did not add up are asked for again before their time."""
 
 
 class _RoundOverError(Exception):
@@ -77,6 +79,8 @@ class Scan:
         self._requests_left, self._ends_at = effort.requests, now + effort.seconds
         try:
             self._backlog.join_neighbours(min(self._halving_size(), _MOST_BLOCKS_JOINED))
+            if effort.retries_at_once:
+                self._backlog.make_due()
             while gap := self._most_urgent(effort):
                 if not await self._halve(gap):
                     await self._read(gap)

@@ -58,7 +58,7 @@ class Survey:
 
 
 async def newest_block(chain: Chain, reading: Reading, now: float) -> Block | None:
-    """Finds the confirmed block, from a node that follows the chain. None while it lags a little."""
+    """Finds the confirmed block, from a node that follows the chain. None if it lags a little."""
     for _ in range(len(chain.nodes) - 1):
         try:
             return _judged(await chain.confirmed_block(), chain, reading, now)

@@ -23,7 +23,9 @@ _TIMEOUT_SECONDS = 10
 _LAST_IN_LINE_SECONDS = 10 * MINUTE
 # Rate limits are counted by the second.
 _PAUSE_SECONDS, _MOST_PAUSES = 1, 8
-_RATE_LIMIT = re.compile(r"-32016\b|rate.?limit|too many requests|request limit|per second", re.I)
+_RATE_LIMIT = re.compile(
+    r"-32016\b|rate.?limit|too many requests|request limit|per second", re.IGNORECASE
+)
 T = TypeVar("T")
 
 
@@ -45,6 +47,11 @@ class Nodes:
 
     def __len__(self) -> int:
         return len(self._nodes)
+
+    @property
+    def url(self) -> str:
+        """Of the node that is asked first."""
+        return self._in_order()[0].url
 
     def pass_over(self) -> None:
         """Puts the node that is asked first at the end of the line, for a while."""
@@ -78,7 +85,10 @@ class Nodes:
             except ChainError as error:
                 errors.append(error)
         # A plain refusal may be of a range, which is no use waiting for.
-        ranks = {NodeRefusedError: 0 if method == "eth_getLogs" else 2, RateLimitedError: 1}
+        ranks: dict[type, int] = {
+            NodeRefusedError: 0 if method == "eth_getLogs" else 2,
+            RateLimitedError: 1,
+        }
         raise min(errors, key=lambda error: ranks.get(type(error), 2))
 
     def _in_order(self) -> list[_Node]:
