@@ -10,7 +10,6 @@ from automaton.core.errors import AutomatonError
 from automaton.core.serving import free_port
 from automaton.lineage.local import LocalHost
 from automaton.shop import front
-from automaton.treasury import survey
 from tests.support.family import Family
 from tests.support.market import Buyer, Relay, Seller, new_address
 from tests.support.owner import SharedClock
@@ -192,6 +191,7 @@ def test_with_no_chain_it_spends_nothing_until_one_is_read(rich, heir, file):
     heir.do("resume")
     assert "cannot be read" in send(heir, "5")
     heir.set(chain__rpc_url=rich.chain.rpc_url)
+    heir.wait(5 * MINUTE)
     assert "Nothing new was sent" in send(heir, "5")
     assert_level(heir)
 
@@ -274,16 +274,15 @@ def test_an_order_that_was_never_paid_needs_no_word(rich, heir, buyer, file, fac
     assert heir.status["notices"] == []
 
 
-def test_what_left_beyond_the_searched_blocks_freezes_the_wallet(rich, heir, file, monkeypatch):
+def test_what_left_is_found_however_few_blocks_the_node_searches(rich, heir, file):
     rich.do("backup", file)
     rich.chain.mine(8)
     send(rich, "1")
     rich.chain.mine(25)
     send(rich, "2")
-    monkeypatch.setattr(survey, "_MOST_BLOCKS_PER_QUERY", 1)
+    rich.chain.node.log_range = 1
     told = heir.do("restore", file)
-    assert ("1 payment left the wallet: $1.00" in told, "frozen" in told) == (True, True)
-    heir.do("reconcile", "--accept")
+    assert [f"${n}.00: Payment to {FRIEND}" in told for n in (1, 2)] == [True, True]
     assert_level(heir)
 
 
@@ -347,11 +346,11 @@ def test_a_backup_from_before_the_first_reading_repeats_no_payment(owner, heir, 
     assert practice.balance(FRIEND) == 4
 
 
-def test_a_long_rest_after_the_restore_casts_no_doubt(rich, heir, file, monkeypatch):
+def test_a_long_rest_after_the_restore_casts_no_doubt(rich, heir, file):
     rich.do("backup", file)
     heir.do("restore", file)
     rich.chain.mine(30)
-    monkeypatch.setattr(survey, "_MOST_BLOCKS_PER_QUERY", 1)
+    rich.chain.node.log_range = 1
     heir.do("resume")
     heir.wait(11 * MINUTE)
     assert send(heir, "1").startswith("Sent")

@@ -286,11 +286,11 @@ def test_accepting_a_node_that_went_back_does_no_lasting_harm(owner, practice, c
     assert (practice.balance(OWNER), owner.wallet) == (107, 0)
 
 
-def test_missing_logs_freeze_and_accepting_books_the_payment_once(owner, practice, closing):
+def test_missing_logs_freeze_nothing_and_the_payment_is_booked_once(owner, practice, closing):
     owner.join(practice, "100").set(treasury__payees=OWNER)
     meddling_node(owner, closing, eth_getLogs=lambda _: {"result": []})
-    assert "unknown" in owner.use("transfer_usdc", to_address=OWNER, amount_usd="5")
-    assert owner.status["frozen"]
+    assert owner.use("transfer_usdc", to_address=OWNER, amount_usd="5").startswith("Sent")
+    assert not owner.status["frozen"]
     owner.do("reconcile", "--accept")
     owner.wait(20 * MINUTE)
     assert (owner.wallet, owner.status["frozen"]) == (95, False)

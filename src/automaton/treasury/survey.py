@@ -1,4 +1,4 @@
-"""Reads the wallet's balance and the state of its open payments. Needs no logs, books nothing."""
+"""Reads the wallet's balance and the state of its open payments. Needs no scan, books nothing."""
 
 import asyncio
 import re
@@ -18,7 +18,7 @@ from automaton.wallet.errors import ChainError, NodeRefusedError, StaleNodeError
 _LAG_PER_CONFIRMATION = 10
 _STALE_SECONDS = 1.5 * MINUTE
 _HASH = re.compile(r"0x[0-9a-fA-F]{64}")
-_HASH_SECONDS = 2
+_MOST_QUERIES, _QUERY_SECONDS = 3, 1
 # However many sales are open, one survey looks at no more than these.
 _MOST_SALES, _MOST_EXPIRED_IN_A_HURRY = 25, 2
 
@@ -104,30 +104,45 @@ async def survey(
     return found
 
 
+class _Receipts:
+    """Finds what a payment's nonce moved, where that takes no waiting. The scan finds the rest."""
+
+    def __init__(self, chain: Chain, block: Block) -> None:
+        self._chain = chain
+        self._block = block
+        self._queries_left = _MOST_QUERIES
+
+    async def of(self, transaction: str | None) -> Receipt | None:
+        """Takes a stranger's claim, which may be anything."""
+        if transaction and _HASH.fullmatch(transaction):
+            with suppress(NodeRefusedError):
+                return await self._chain.receipt(transaction)
+        return None
+
+    async def look_up(self, payment: Payment, unused_at: int | None) -> str | None:
+        """Asks the logs for the transaction, but never again after one refusal."""
+        if unused_at is None or not self._queries_left:
+            return None
+        signed, left, self._queries_left = payment.authorization, self._queries_left - 1, 0
+        with suppress(ChainError, TimeoutError):
+            async with asyncio.timeout(_QUERY_SECONDS):
+                uses = await self._chain.uses([signed], unused_at + 1, self._block.number)
+            self._queries_left = left
+            return uses.get(use_of(signed))
+        return None
+
+
 async def _look_at_own(chain: Chain, reading: Reading, own: list[Payment], found: Survey) -> None:
-    block, hashes = found.block, {}
+    block, receipts = found.block, _Receipts(chain, found.block)
     for payment in own:
         if await chain.is_used(payment.authorization, block.number):
-            receipt = await _claimed_receipt(chain, payment)
+            # Only so that its entry can name the transaction.
+            receipt = await receipts.of(payment.claimed_transaction)
             moved = receipt and receipt.authorized.get(use_of(payment.authorization))
-            hashes[payment.id] = moved.transaction if moved else None
+            where = moved.transaction if moved else await receipts.look_up(payment, reading.block)
+            found.paid.append((payment, where))
         elif block.timestamp > payment.authorization.valid_before:
             found.expired.append(payment)
-    paid, uses = [payment for payment in own if payment.id in hashes], {}
-    nameless = [payment.authorization for payment in paid if not hashes[payment.id]]
-    if nameless and reading.block is not None:
-        # One try, only so that the entry can name its transaction. The scan finds it otherwise.
-        with suppress(ChainError, TimeoutError):
-            async with asyncio.timeout(_HASH_SECONDS):
-                uses = await chain.uses(nameless, reading.block + 1, block.number)
-    found.paid = [(p, hashes[p.id] or uses.get(use_of(p.authorization))) for p in paid]
-
-
-async def _claimed_receipt(chain: Chain, payment: Payment) -> Receipt | None:
-    if _HASH.fullmatch(claim := payment.claimed_transaction or ""):
-        with suppress(NodeRefusedError):
-            return await chain.receipt(claim)
-    return None
 
 
 class _Sales:
@@ -137,6 +152,7 @@ class _Sales:
         self._chain = chain
         self._reading = reading
         self._found = found
+        self._receipts = _Receipts(chain, found.block)
         self._sales = [payment for payment in books.open if payment.kind is Kind.SALE]
         new = Watch(unused_at=found.block.number if reading.block is None else reading.block)
         found.watches = {sale.id: new for sale in self._sales if sale.id not in books.watches}
@@ -184,25 +200,33 @@ class _Sales:
 
     async def _look_at(self, sale: Payment) -> None:
         found, signed, block = self._found, sale.authorization, self._found.block
-        watch = replace(self._watches[sale.id], looked_at=block.number)
-        receipt = await _claimed_receipt(self._chain, sale) if self._has_claim(sale) else None
-        moved = receipt and receipt.authorized.get(use_of(signed))
+        watch, moved = replace(self._watches[sale.id], looked_at=block.number), None
+        if self._has_claim(sale) and (receipt := await self._receipts.of(sale.claimed_transaction)):
+            moved = receipt.authorized.get(use_of(signed))
+            if not moved and receipt.block <= block.number:
+                watch = replace(watch, refuted=sale.claimed_transaction)
         if moved and moved.block <= block.number:
-            found.proven.append((sale, moved))
-            if moved.looks_like(signed):
-                self._unexplained -= sale.amount
-                is_new = moved.block > (self._reading.block or 0)
-                self._newly_unexplained -= sale.amount if is_new else ZERO
-        if receipt and not moved and receipt.block <= block.number:
-            watch = replace(watch, refuted=sale.claimed_transaction)
-        if watch.used_by is None:
-            if moved.block <= block.number if moved else await self._is_used(sale):
-                watch = replace(watch, used_by=block.number)
-            elif block.timestamp > signed.valid_before:
-                found.expired.append(sale)
-            else:
-                watch = replace(watch, unused_at=block.number)
+            self._prove(sale, moved)
+        elif watch.used_by is not None:
+            pass
+        elif not moved and await self._chain.is_used(signed, block.number):
+            watch = replace(watch, used_by=block.number)
+            if self._unexplained > ZERO:
+                await self._prove_unclaimed(sale, watch.unused_at)
+        elif block.timestamp > signed.valid_before:
+            found.expired.append(sale)
+        else:
+            watch = replace(watch, unused_at=block.number)
         found.watches[sale.id] = watch
 
-    async def _is_used(self, sale: Payment) -> bool:
-        return await self._chain.is_used(sale.authorization, self._found.block.number)
+    async def _prove_unclaimed(self, sale: Payment, unused_at: int) -> None:
+        receipt = await self._receipts.of(await self._receipts.look_up(sale, unused_at))
+        if moved := receipt and receipt.authorized.get(use_of(sale.authorization)):
+            self._prove(sale, moved)
+
+    def _prove(self, sale: Payment, moved: Transfer) -> None:
+        self._found.proven.append((sale, moved))
+        if moved.looks_like(sale.authorization):
+            self._unexplained -= sale.amount
+            if moved.block > (self._reading.block or 0):
+                self._newly_unexplained -= sale.amount
