@@ -81,7 +81,7 @@ class RegistryCalls:
     async def _draw_from_faucet(self, connection: Connection, wei: int) -> None:
         wish = {"address": connection.address, "wei": str(wei)}
         with suppress(NoReplyError):
-            url = urljoin(connection.chain.url, "faucet")
+            url = urljoin(connection.chain.nodes.url, "faucet")
             await self._bank.wallet.http.send(Request.posting(url, wish))
 
     async def _broadcast(self, connection: Connection, transaction: Transaction) -> str:
@@ -102,7 +102,7 @@ class RegistryCalls:
 
     async def _confirm(self, connection: Connection, transaction: Transaction) -> Transaction:
         """Waits as long as confirmation should take. It may still be open after that."""
-        for waits_left in range(2 * connection.network.confirmations, -1, -1):
+        for waits_left in range(2 * connection.chain.confirmations, -1, -1):
             with suppress(ChainError):
                 await self._bank.gas.book_fees(connection)
             transaction = self.transactions.get(transaction.id)
