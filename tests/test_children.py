@@ -105,6 +105,7 @@ def test_a_childs_limits_follow_its_parents_and_never_exceed_them(family_of):
     ada = family.root
     bo, cy = family["Bo"], family["Cy"]
     bo.set(treasury__max_single_transfer=7, treasury__max_daily_transfer=9999, pace__max_turns=5)
+    ada.set(treasury__x402_allowed_domains="conway.tech")
     bo.set(treasury__x402_allowed_domains="example.com,conway.tech", lineage__max_depth=5)
     ada.set(treasury__max_single_transfer=20, treasury__max_x402_payment="0.25")
     ada.set(sandbox__network="none", lineage__require_approval="true")

@@ -5,7 +5,7 @@ import pytest
 from automaton.core.clock import MINUTE
 from tests.support.conway import at_conway, refusal
 from tests.support.market import new_address
-from tests.support.provider import Answer
+from tests.support.provider import Answer, Raw
 
 
 @pytest.fixture
@@ -42,6 +42,31 @@ def test_a_sandbox_waits_for_approval_and_stays_in_sight_until_it_is_deleted(buy
     assert "refused" in buyer.attempt("conway", "withdraw", "--to", heir, "--amount", 26, "-y").err
     buyer.do("conway", "withdraw", "--to", heir, "--yes")
     assert (conway.cents[heir], conway.cents[buyer.address]) == (2500, 0)
+
+
+def test_a_failure_under_http_200_is_not_booked(buyer, conway):
+    failed = Raw(200, {"id": "a1", "status": "failed"})
+    conway.faults.refuse = {"transfer": failed, "create_sandbox": failed}
+    buyer.use("transfer_credits", to_address=new_address(), amount_usd="3")
+    assert '"status": "failed"' in approve(buyer)
+    assert "failed" in buyer.attempt("conway", "sandbox", "create", "--yes").err
+    assert "failed" in buyer.attempt("conway", "withdraw", "--to", new_address(), "--yes").err
+    spent = buyer.json("report")["by_category"]
+    assert not {name for name in ("transfers", "purchases", "losses") if float(spent.get(name, 0))}
+    assert buyer.json("conway", "reconcile")["missing"] == buyer.status["held"] == "0.000000"
+
+
+def test_with_a_key_alone_every_route_to_conway_waits_for_the_owner(buyer, conway):
+    buyer.set(models__payment="allowance", models__base_url=buyer.provider.url)
+    buyer.do("fund", "5")
+    for tool, arguments in {
+        "topup_credits": {"amount_usd": "5"},
+        "transfer_credits": {"to_address": new_address(), "amount_usd": "1"},
+        "create_sandbox": {},
+        "register_domain": {"domain": "ada.com"},
+    }.items():
+        assert "waits as request" in buyer.use(tool, **arguments)
+    assert (buyer.chain.balance(buyer.address), conway.machines) == (100, {})
 
 
 def test_the_agent_reaches_only_the_sandboxes_that_it_rented(buyer, conway):

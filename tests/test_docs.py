@@ -27,9 +27,9 @@ def test_links_lead_somewhere():
 
 def test_the_worst_day_follows_from_the_defaults(owner):
     settings = owner.init().json("config", "list")
-    routes = ("treasury.max_daily_transfer", "pace.max_daily", "pace.strangers_daily")
+    routes = ("pace.max_daily", "pace.strangers_daily")
     assert f"That is ${sum(float(settings[key]) for key in routes):.2f}," in read("security.md")
-    assert settings["treasury.payees"] == []
+    assert settings["treasury.payees"] == settings["treasury.x402_allowed_domains"] == []
 
 
 def test_the_chart_has_the_packages_version():

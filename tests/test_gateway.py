@@ -119,18 +119,85 @@ def test_the_limit_starts_low_and_a_cut_file_costs_one_more_try(payer, provider)
     assert payer.json("reconcile")["undelivered"] == []
 
 
-def test_cancelled_calls_are_paid_for_and_do_not_freeze_the_gateway(payer, provider):
+def interrupt(caller, arrived):
+    task = caller.begin()
+    caller.until(arrived)
+    task.cancel()
+    with pytest.raises(asyncio.CancelledError):
+        caller.run(task)
+
+
+def test_a_cancelled_call_is_collected_with_its_own_payment(payer, provider):
     caller, go_on = Caller(payer), threading.Event()
-    for asked in (1, 2, 3):
-        task = caller.begin(say("Late.", wait=go_on))
-        caller.until(lambda asked=asked: len(provider.requests) == asked)
-        task.cancel()
-        with pytest.raises(asyncio.CancelledError):
-            caller.run(task)
+    provider.script = [say("Late.", wait=go_on)]
+    interrupt(caller, lambda: provider.requests)
     go_on.set()
-    assert caller.think().response.text == "Done."
-    assert Decimal(caller.tab.spent.decimal) == 3 - payer.wallet > 0
-    assert len(payer.chain.transfers()) == 5
+    reply = caller.think()
+    assert reply.response.text == "Late."
+    assert Decimal(reply.cost.decimal) == Decimal(caller.tab.spent.decimal) == 3 - payer.wallet > 0
+
+
+def test_our_interruptions_do_not_freeze_a_gateway_that_takes_no_payment_twice(
+    payer, provider, closing
+):
+    gateway, go_on = closing(Seller(payer.chain, "0.01")), threading.Event()
+    payer.set(models__base_url=gateway.origin)
+    respond, settled = gateway.respond, []
+
+    def slowly(method, path, headers, body):
+        if (reply := respond(method, path, headers, body)).status == 402:
+            return reply
+        settled.append(body)
+        go_on.wait(30)
+        return Raw(200, HTTP.post(f"{provider.url}/chat/completions", content=body).content)
+
+    gateway.respond = slowly
+    for paid in range(1, 5):
+        interrupt(Caller(payer), lambda paid=paid: len(settled) == paid)
+    go_on.set()
+    assert Caller(payer).think().response.text
+    assert payer.notices("fault") == payer.json("reconcile")["undelivered"] == []
+
+
+def test_a_process_killed_three_times_in_a_call_pays_once(payer, provider, closing):
+    relay, paid, go_on = closing(Relay(payer.chain.gateway_url)), [], threading.Event()
+
+    def hold_the_answer(forward, body):
+        if (reply := forward()).status != 402:
+            paid.append(body)
+            go_on.wait(60)
+        return reply
+
+    relay.meddle = hold_the_answer
+    payer.set(models__base_url=relay.origin)
+    provider.script = [say("Paid for once.")]
+    payer.do("say", "Think.")
+    for tries in (1, 2, 3):
+        process = payer.start("run")
+        wait_until(lambda tries=tries: len(paid) == tries)
+        process.kill()
+        process.wait()
+    go_on.set()
+    payer.settle()
+    assert payer.notices("message")[-1] == "Paid for once."
+    assert len(provider.requests) == len(set(paid)) == 1
+    assert 3 - payer.wallet == Decimal(payer.json("logs")[-1]["cost"]) > 0
+    assert payer.notices("fault") == []
+
+
+def test_an_interrupted_answer_is_not_given_to_a_newer_message(payer, provider):
+    go_on = threading.Event()
+    provider.script = [say("To the first.", wait=go_on), say("To both.")]
+    payer.do("say", "Think.")
+    process = payer.start("run")
+    wait_until(lambda: provider.requests)
+    process.kill()
+    process.wait()
+    go_on.set()
+    payer.do("say", "And of this.")
+    payer.settle()
+    assert "And of this." in provider.text_of()
+    assert payer.notices("message")[-1] == "To both."
 
 
 def test_no_payment_is_risked_on_tools_beside_reasoning(payer, provider):

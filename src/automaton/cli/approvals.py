@@ -31,7 +31,8 @@ def approvals(home: HomeOption = None, as_json: JsonOption = False) -> None:
     Example:
       automaton approvals
     """
-    pending = Approvals(open_core(home)).live(Standing.PENDING)
+    requests = Approvals(open_core(home))
+    pending = requests.live(Standing.PENDING)
     if as_json:
         return show_json(pending)
     for approval in pending:
@@ -46,6 +47,14 @@ def approvals(home: HomeOption = None, as_json: JsonOption = False) -> None:
         )
     if not pending:
         show("Nothing waits for you.")
+    for approval in requests.postponed():
+        show_fields(
+            [
+                (f"Approved {approval.id}", approval.action),
+                ("  delayed", str(requests.why_it_waits(approval))),
+                ("  tried until", iso(approval.expires_at)),
+            ]
+        )
 
 
 @app.command()

@@ -1,7 +1,9 @@
 """Asks for what must not be seen: passphrases, keys and URLs."""
 
 import os
+import re
 import sys
+import termios
 
 import typer
 
@@ -11,6 +13,8 @@ from automaton.core.errors import AutomatonError, InputError
 from automaton.wallet.keys import PASSPHRASE_VARIABLE, Keyring
 
 _HOW = f"Set {PASSPHRASE_VARIABLE}, or use a terminal."
+# A JSON file or a PEM whose end has not come.
+_UNFINISHED_KEY = re.compile(r"\s*\{[^}]*$|(?!.*END [A-Z ]*PRIVATE KEY).*-----BEGIN", re.DOTALL)
 
 
 class NoPassphraseError(AutomatonError):
@@ -27,6 +31,24 @@ def read_hidden(label: str, most: int) -> str:
 
 def read_key() -> str:
     return read_hidden("Key", 0) if sys.stdin.isatty() else sys.stdin.readline(8192)
+
+
+def read_signing_key() -> str:
+    """Read a private key that may have several lines, of which a usual prompt takes one."""
+    if not sys.stdin.isatty():
+        return sys.stdin.read(8192)
+    usual, hidden = termios.tcgetattr(sys.stdin), termios.tcgetattr(sys.stdin)
+    hidden[3] &= ~termios.ECHO
+    termios.tcsetattr(sys.stdin, termios.TCSAFLUSH, hidden)
+    try:
+        typer.echo("Key: ", nl=False, err=True)
+        typed = line = sys.stdin.readline()
+        while line and _UNFINISHED_KEY.match(typed):
+            typed += (line := sys.stdin.readline())
+        return typed
+    finally:
+        termios.tcsetattr(sys.stdin, termios.TCSAFLUSH, usual)
+        typer.echo(err=True)
 
 
 def passphrase_for(core: Core) -> str | None:

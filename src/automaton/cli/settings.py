@@ -13,12 +13,17 @@ from automaton.cli.common import (
     show_fields,
     show_json,
 )
-from automaton.cli.prompts import passphrase_for, read_key
+from automaton.cli.prompts import passphrase_for, read_key, read_signing_key
 from automaton.cli.wallet import show_funding
+from automaton.core.base import Core
 from automaton.core.money import Usd
+from automaton.core.settings import Settings
 from automaton.core.settings_file import setting_fields
 from automaton.core.text import excerpt
 from automaton.owner import actions, configuration
+from automaton.treasury.funds import Funds
+from automaton.treasury.limits import with_reserve_in_force
+from automaton.wallet.facilitator_keys import SIGNING_VARIABLES
 
 app = typer.Typer()
 config = typer.Typer(help="Read and change settings.", no_args_is_help=True)
@@ -42,7 +47,7 @@ def get(key: Key, home: HomeOption = None, as_json: JsonOption = False) -> None:
     Example:
       automaton config get pace.max_per_wake
     """
-    value = configuration.get_setting(open_core(home).settings, key)
+    value = configuration.get_setting(_in_force(open_core(home)), key)
     show_json(value) if as_json else show(as_typed(value))
 
 
@@ -66,7 +71,7 @@ def set_(
         actions.change_network(core, value, passphrase_for(core))
         return show_funding(core)
     actions.change_setting(core, key, value)
-    show(f"{key} = {as_typed(configuration.get_setting(core.settings, key))}")
+    show(f"{key} = {as_typed(configuration.get_setting(_in_force(core), key))}")
 
 
 @config.command("list")
@@ -77,7 +82,7 @@ def list_(home: HomeOption = None, as_json: JsonOption = False) -> None:
     Example:
       automaton config list
     """
-    values = configuration.all_settings(open_core(home).settings)
+    values = configuration.all_settings(_in_force(open_core(home)))
     if as_json:
         return show_json(values)
     show_fields((key, excerpt(as_typed(value), 100)) for key, value in values.items())
@@ -95,8 +100,13 @@ def key(
       automaton key OPENAI_API_KEY
     """
     core = open_core(home)
-    actions.store_key(core, variable, read_key())
+    typed = read_signing_key() if variable in SIGNING_VARIABLES else read_key()
+    actions.store_key(core, variable, typed)
     show(f"Stored {variable} in {core.home.private}.")
+
+
+def _in_force(core: Core) -> Settings:
+    return with_reserve_in_force(core.settings, Funds(core))
 
 
 def as_typed(value: object) -> str:

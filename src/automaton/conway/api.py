@@ -8,7 +8,7 @@ from pydantic import TypeAdapter, ValidationError
 from pydantic_core import to_json
 
 from automaton.core.clock import Clock, backoff
-from automaton.core.errors import AutomatonError
+from automaton.core.errors import AutomatonError, OutageError
 from automaton.core.fields import first_problem, is_local
 from automaton.core.http import Http, NoReplyError, NotConnectedError, Request, Response
 from automaton.core.text import excerpt
@@ -16,11 +16,16 @@ from automaton.core.text import excerpt
 _Shape = TypeVar("_Shape")
 RETRIES = 3
 _PASSING = (429, 500, 502, 503, 504)
+_FAILED = ("failed", "error", "rejected", "declined", "denied", "cancelled", "canceled")
 _FAILURES_TO_OPEN, _OPEN_SECONDS = 5, 60
 
 
 class NotSentError(AutomatonError):
     """The request never left this machine."""
+
+
+class RestingError(NotSentError, OutageError):
+    """The breaker is open."""
 
 
 class UnreadableError(NoReplyError):
@@ -39,6 +44,13 @@ class RefusedError(AutomatonError):
     @property
     def passing(self) -> bool:
         return self.status in _PASSING
+
+
+def succeeded(reply: Response) -> bool:
+    """Tell whether a purchase went through. Conway may report a failure under HTTP 200."""
+    said = reply.json_object()
+    failed = str(said.get("status")).lower() in _FAILED or said.get("success") is False
+    return reply.ok and not failed
 
 
 def certainly_undone(error: AutomatonError) -> bool:
@@ -117,7 +129,7 @@ class Api:
     def require_reachable(self) -> None:
         resting = 0 <= self._clock.now() - self._failed_at < _OPEN_SECONDS
         if self._failures >= _FAILURES_TO_OPEN and resting:
-            raise NotSentError(
+            raise RestingError(
                 f"Conway failed {self._failures} times in a row, so it is left alone for a minute."
             )
 

@@ -4,7 +4,7 @@ from typing import Any
 from urllib.parse import urlencode
 
 from automaton.conway import wire
-from automaton.conway.api import Api, NotSentError, parsed, segment
+from automaton.conway.api import Api, NotSentError, RefusedError, parsed, segment, succeeded
 from automaton.conway.sign_in import api_key
 from automaton.core.address import Address
 from automaton.core.base import Core
@@ -48,7 +48,7 @@ class Client:
         reply = await self._once("/v1/credits/transfer", body, also=(404,))
         if reply.status == 404:
             reply = await self._once("/v1/credits/transfers", body)
-        return parsed(wire.Transfer, reply)
+        return parsed(wire.Transfer, _bought(reply))
 
     async def models(self) -> list[wire.ListedModel]:
         reply = await self._repeatable("GET", "/v1/models")
@@ -64,7 +64,8 @@ class Client:
 
     async def create_sandbox(self, name: str, size: wire.Size) -> wire.Sandbox:
         body = {"name": name, **size.model_dump(include={"vcpu", "memory_mb", "disk_gb"})}
-        return parsed(wire.Sandbox, await self._once("/v1/sandboxes", body, CREATION_SECONDS))
+        reply = await self._once("/v1/sandboxes", body, CREATION_SECONDS)
+        return parsed(wire.Sandbox, _bought(reply))
 
     async def delete_sandbox(self, sandbox: str) -> None:
         await self._repeatable("DELETE", _path(sandbox))
@@ -104,6 +105,12 @@ class Client:
 
     def _request(self, method: str, path: str, body: object = None, seconds: float = 30) -> Request:
         return self.api.request(method, path, body, token=api_key(self._core), seconds=seconds)
+
+
+def _bought(reply: Response) -> Response:
+    if not succeeded(reply):
+        raise RefusedError(reply)
+    return reply
 
 
 def _path(sandbox: str, rest: str = "") -> str:

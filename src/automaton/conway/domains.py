@@ -5,13 +5,13 @@ from typing import Literal
 from urllib.parse import urlencode, urlsplit
 
 from automaton.conway import paying, wire
-from automaton.conway.api import Api, NotSentError, RefusedError, parsed, segment
+from automaton.conway.api import Api, NotSentError, RefusedError, parsed, segment, succeeded
 from automaton.conway.client import Client
 from automaton.conway.sign_in import open_session
 from automaton.conway.signing import Identity, Site
 from automaton.core.base import Core
 from automaton.core.clock import MINUTE
-from automaton.core.errors import AutomatonError
+from automaton.core.errors import AutomatonError, OutageError
 from automaton.core.http import NoReplyError, Request, Response
 from automaton.core.money import ZERO
 from automaton.core.notices import NoticeKind
@@ -22,6 +22,7 @@ from automaton.policy.approvals import Approval
 from automaton.treasury.bank import Bank
 from automaton.treasury.payments import Kind, Payment, Spend, State
 from automaton.treasury.purchases import seller_of, with_payment
+from automaton.wallet import x402
 
 RecordType = Literal["A", "AAAA", "CNAME", "MX", "TXT", "SRV", "CAA", "NS"]
 _USUAL_URL = "https://api.conway.domains"
@@ -101,7 +102,9 @@ class Domains:
         if payment.state is State.OPEN:
             self._bank.treasury.require_active()
             with suppress(NoReplyError, NotSentError):
-                registered = (await self._api.send(with_payment(request, payment))).ok
+                reply = await self._api.send(with_payment(request, payment))
+                self._payments.note_transaction(payment, x402.transaction_in(reply))
+                registered = succeeded(reply)
             payment = await self._bank.confirm(payment, patient=False)
         with suppress(NoReplyError, NotSentError, RefusedError):
             registered = registered or domain in await self.owned()
@@ -115,7 +118,8 @@ class Domains:
         if payment.state is State.SETTLED:
             text = f"{trouble} It was paid: to claim it back, show that to Conway."
             self._core.notices.tell(NoticeKind.MONEY, text, standing=f"undelivered:{payment.id}")
-        raise AutomatonError(f"{trouble} The same call again looks again, and cannot pay twice.")
+        error = AutomatonError if payment.state is State.SETTLED else OutageError
+        raise error(f"{trouble} The same call again looks again, and cannot pay twice.")
 
     async def _ask(self, method: str, path: str, body: object = None) -> Response:
         request = await self._signed(method, path, body)

@@ -9,7 +9,7 @@ from automaton.conway.cloud import Conway
 from automaton.conway.domains import RecordType
 from automaton.conway.leases import Holder
 from automaton.conway.sandboxes import NAME_PATTERN, Wish
-from automaton.core.errors import AutomatonError
+from automaton.core.errors import AutomatonError, OutageError
 from automaton.core.fields import EthereumAddress, Host, PositiveDollars
 from automaton.core.text import excerpt
 from automaton.ledger import accounts
@@ -17,7 +17,7 @@ from automaton.policy.engine import Risk
 from automaton.sandbox.shell import without_secrets
 from automaton.sandbox.vault import Vault
 from automaton.tools.tool import Context, Effect, Function, Result, Tool, tool
-from automaton.treasury.payments import Kind, Spend
+from automaton.treasury.payments import Kind, Spend, State
 
 Text = Annotated[str, Field(max_length=2000)]
 _SENDER = "Conway"
@@ -57,6 +57,8 @@ class ConwayTools:
         )
         assert payment
         if not (payment.concluded or payment.reply):
+            if approval and payment.state is not State.SETTLED:
+                raise OutageError(f"Conway has not taken the {amount_usd} ({payment.receipt}).")
             return Result(
                 f"{amount_usd} is signed ({payment.receipt}), and its credits have not arrived. "
                 "Do not repeat it."

@@ -4,7 +4,7 @@ import asyncio
 from contextlib import suppress
 
 from automaton.conway import paying
-from automaton.conway.api import NotSentError, RefusedError
+from automaton.conway.api import NotSentError, RefusedError, succeeded
 from automaton.conway.client import Client
 from automaton.conway.credits import Credits
 from automaton.conway.sign_in import account_of_key, api_key
@@ -22,6 +22,7 @@ from automaton.treasury.bank import Bank
 from automaton.treasury.limits import OverLimitError
 from automaton.treasury.payments import TOP_UP, Kind, Payment, Spend, State
 from automaton.treasury.purchases import seller_of, with_payment
+from automaton.wallet import x402
 
 STEPS = {Usd.parse(str(dollars)): dollars for dollars in (5, 25, 100, 500, 1000, 2500)}
 SMALLEST = min(STEPS)
@@ -127,7 +128,9 @@ class TopUps:
         """The reply decides nothing: its figure may be the amount added or the new total."""
         with suppress(NoReplyError, NotSentError):
             request = with_payment(self._request(payment.amount), payment)
-            if not (reply := await self._client.api.send(request)).ok:
+            reply = await self._client.api.send(request)
+            self._bank.treasury.payments.note_transaction(payment, x402.transaction_in(reply))
+            if not succeeded(reply):
                 text = f"A top-up's payment was not accepted. {RefusedError(reply)}"
                 self._core.notices.tell(NoticeKind.FAULT, text, standing="conway:refused")
 

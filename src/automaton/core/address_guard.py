@@ -6,7 +6,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
-from automaton.core.errors import AutomatonError
+from automaton.core.errors import AutomatonError, OutageError
 
 if TYPE_CHECKING:
     from automaton.core.settings import Settings
@@ -20,6 +20,10 @@ _ONLY_THE_PROXY_KNOWS = " If only the owner's proxy can, the owner must list it 
 
 class HostRefusedError(AutomatonError):
     """The guard does not let this host be reached."""
+
+
+class UnresolvedHostError(HostRefusedError, OutageError):
+    """The name has no address now, as when this machine is offline."""
 
 
 def canonical_host(host: str) -> str:
@@ -94,7 +98,7 @@ class Guard:
             )
         except (OSError, UnicodeError):
             advice = _ONLY_THE_PROXY_KNOWS if proxied else ""
-            raise HostRefusedError(f"The name {host} cannot be resolved.{advice}") from None
+            raise UnresolvedHostError(f"The name {host} cannot be resolved.{advice}") from None
         addresses = list(dict.fromkeys(str(entry[4][0]) for entry in found))
         if not listed and not all(map(is_public, addresses)):
             raise HostRefusedError(

@@ -8,6 +8,19 @@ class AutomatonError(Exception):
 
     exit_status = 1
 
+    @property
+    def passing(self) -> bool:
+        """Tell whether the same thing may well succeed later, with nothing changed."""
+        return False
+
+
+class OutageError(AutomatonError):
+    """A service that is needed is down for now."""
+
+    @property
+    def passing(self) -> bool:
+        return True
+
 
 class InputError(AutomatonError, ValueError):
     """A value that was typed wrongly. Also a ValueError, so that pydantic reports it by field."""

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from pydantic_core import to_json
 
 from automaton.core.address_guard import Guard
-from automaton.core.errors import AutomatonError
+from automaton.core.errors import OutageError
 from automaton.core.proxies import OwnersProxy, ProxySettingError, proxy_for
 from automaton.core.text import json_object
 
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 _KEEP_ALIVE_SECONDS = 2
 
 
-class NoReplyError(AutomatonError):
+class NoReplyError(OutageError):
     """The request may or may not have arrived."""
 
 

@@ -23,6 +23,7 @@ from automaton.core.money import Usd
 MOST_GENESIS_CHARACTERS = 16_000
 MOST_MESSAGE_CHARACTERS = 32_000
 MOST_MCP_SERVERS = 16
+FULL_RESERVE = Usd.parse("10")
 # No `_`, which parts a server's name from its tool's.
 McpName = Annotated[str, Field(pattern=r"^[a-z][a-z0-9-]{0,19}$")]
 
@@ -149,8 +150,10 @@ class TreasuryLimits(Section):
     max_daily_transfer: Dollars = Field(
         Usd.parse("250"), description="Purchases and transfers in any 24 hours."
     )
-    minimum_reserve: Dollars = Field(
-        Usd.parse("10"), description="Purchases and transfers leave this in the wallet."
+    minimum_reserve: Dollars | None = Field(
+        None,
+        description="Purchases and transfers leave this in the purse that pays. If unset, $10 or "
+        "half of what you have put into that purse, whichever is less.",
     )
     require_confirmation_above: Dollars = Field(
         Usd.parse("10"), description="A larger transfer waits for you, even to a listed payee."
@@ -160,7 +163,9 @@ class TreasuryLimits(Section):
     )
     max_x402_payment: Dollars = Field(Usd.parse("1"), description="One purchase.")
     x402_allowed_domains: list[Host] = Field(
-        ["conway.tech"], description="Exact hosts. A purchase from any other waits for you."
+        [],
+        description="Exact hosts. A purchase from any other waits for you. If unset, none, or "
+        "`conway.tech` where `models.payment` is `conway`.",
     )
     max_transfers_per_turn: int = Field(2, ge=0, le=10, description="0 forbids transfers.")
     transfer_cooldown_seconds: int = Field(
@@ -178,6 +183,11 @@ class ChainSettings(Section):
     rpc_url: Url | None = Field(None, description="The chain's node, if not the network's usual.")
     facilitator_url: UrlOrNone | None = Field(
         None, description="Who submits payments, if not the network's usual; `none` for nobody."
+    )
+    facilitator_auth: Annotated[Literal["auto", "coinbase", "payai"], AnyCase] = Field(
+        "auto",
+        description="Whose key `facilitator_url` takes, if it is a relay to `coinbase` or `payai`. "
+        "`auto` goes by its host.",
     )
 
 
@@ -323,7 +333,7 @@ class Settings(Section):
     )
     models: Models = Field(default_factory=Models)
     pace: Pace = Field(default_factory=Pace)
-    treasury: TreasuryLimits = Field(default_factory=TreasuryLimits)
+    treasury: TreasuryLimits = Field(default_factory=TreasuryLimits, validate_default=True)
     chain: ChainSettings = Field(default_factory=ChainSettings)
     memory: MemorySettings = Field(default_factory=MemorySettings)
     retention: Retention = Field(default_factory=Retention)
@@ -337,3 +347,13 @@ class Settings(Section):
     mcp: dict[McpName, McpServer] = Field(
         {}, max_length=MOST_MCP_SERVERS, description="MCP servers by name: see `automaton mcp`."
     )
+
+    @field_validator("treasury")
+    @classmethod
+    def _list_the_chosen_vendor(
+        cls, limits: TreasuryLimits, info: ValidationInfo
+    ) -> TreasuryLimits:
+        chosen = "models" in info.data and info.data["models"].payment == "conway"
+        if chosen and "x402_allowed_domains" not in limits.model_fields_set:
+            return limits.model_copy(update={"x402_allowed_domains": ["conway.tech"]})
+        return limits

@@ -153,7 +153,9 @@ class Translation:
         if (hosts := policy.get("x402AllowedDomains")) is not None:
             if not isinstance(hosts, list):
                 raise policy.wrong("x402AllowedDomains", "It must be a list of hosts.")
-            self._bring_hosts([str(host) for host in hosts])
+            # The original writes this by itself, so it is no choice of the owner's.
+            if hosts != ["conway.tech"]:
+                self._bring_hosts([str(host) for host in hosts])
 
     def _bring_hosts(self, hosts: list[str]) -> None:
         setting, kept = "treasury.x402_allowed_domains", list[str]()

@@ -1,15 +1,16 @@
 """A model call that the wallet pays for over x402, at the quoted price. No API key is ever sent."""
 
-import asyncio
+import hashlib
 from contextlib import suppress
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import httpx2
 from pydantic_ai import models
 from pydantic_ai.providers import infer_provider_class
 
 from automaton.core.base import Core
+from automaton.core.clock import DAY
 from automaton.core.errors import AutomatonError
 from automaton.core.http import NoReplyError, Request, Response
 from automaton.inference.billing import Attempt, Completion
@@ -25,6 +26,7 @@ from automaton.treasury.purchases import with_payment
 from automaton.wallet import x402
 
 _FRESH_SECONDS = 30
+_AWAITED_SECONDS = 7 * DAY
 
 
 def refuses_tools_while_reasoning(model: Model) -> bool:
@@ -37,7 +39,7 @@ def refuses_tools_while_reasoning(model: Model) -> bool:
     )
 
 
-@dataclass
+@dataclass(eq=False)
 class _Call:
     attempt: Attempt
     payment: Payment | None = None
@@ -56,11 +58,14 @@ class Gateway(httpx2.AsyncBaseTransport):
         self._bank = bank
         self._payments = bank.treasury.payments
         self._clients: dict[tuple[Model, bool], models.Model] = {}
+        self._under_way: list[_Call] = []
 
     async def prepare(self) -> None:
         if not (url := self._core.settings.models.base_url):
             raise AutomatonError("Paying by x402 needs a gateway. Set `models.base_url` to one.")
         await self._bank.sync(unless_fresher_than=_FRESH_SECONDS)
+        for forgotten in self._payments.awaited_since(self._core.clock.now() - _AWAITED_SECONDS):
+            self._payments.conclude(forgotten)
         if self._payments.distrusted(url):
             raise AutomatonError(
                 f"The gateway is frozen: it was paid {MOST_UNANSWERED} times and gave no answer. "
@@ -68,21 +73,29 @@ class Gateway(httpx2.AsyncBaseTransport):
             )
 
     async def call(self, attempt: Attempt) -> Completion:
+        """Pay for one try. If a cancel or a crash cuts it off, its payment stays to be resent."""
         call = _Call(attempt)
         _current.set(call)
+        self._under_way.append(call)
         try:
             completion = await Transmission(self._core, self._client(attempt), attempt).run()
-        except ModelFaultError as error:
-            raise call.failure or error from None
-        except asyncio.CancelledError:
-            # We hung up, so the missing answer does not count against the gateway.
             if call.payment:
-                self._payments.conclude(call.payment)
-            raise
-        if call.payment and (completion.stop or completion.reasoned):
-            self._payments.conclude(call.payment)
-            await self._bank.confirm(call.payment, patient=False)
+                # Before it is concluded, so that the answer is not lost to a crash in this wait.
+                await self._bank.confirm(call.payment, patient=False)
+        except ModelFaultError as error:
+            self._end(call, answered=False)
+            raise call.failure or error from None
+        finally:
+            self._under_way.remove(call)
+        self._end(call, answered=bool(completion.stop or completion.reasoned))
         return completion
+
+    def _end(self, call: _Call, *, answered: bool) -> None:
+        if call.payment and answered:
+            self._payments.conclude(call.payment)
+        elif call.payment:
+            # From now on it counts against the gateway.
+            self._payments.await_answer(call.payment, None)
 
     def _client(self, attempt: Attempt) -> models.Model:
         model, responses_api = wanted = attempt.model, attempt.quirks.needs_responses_api
@@ -114,24 +127,49 @@ class Gateway(httpx2.AsyncBaseTransport):
         return httpx2.Response(reply.status, headers=kept, content=reply.body)
 
     async def _buy(self, call: _Call, request: Request) -> Response:
-        http = self._bank.wallet.http
-        reply = await http.send(request)
-        if reply.status != 402:
+        demand = await self._bank.wallet.http.send(request)
+        if demand.status != 402:
+            return demand
+        intent = _intent_of(call.attempt, request)
+        if reply := await self._resume(call, request, intent):
             return reply
-        call.payment = self._pay(call.attempt, reply)
-        paid = with_payment(request, call.payment)
-        # Sending the same payment a second time is free.
-        with suppress(NoReplyError):
-            reply = await http.send(paid)
-            if reply.status < 500 and reply.status != 402:
-                return reply
-        reply = await http.send(paid)
+        with self._core.database.transaction():
+            payment = self._pay(call.attempt, demand, intent)
+            self._payments.await_answer(payment, request.body)
+        call.payment = payment
+        reply = await self._send(request, payment)
         if reply.status == 402:
             said = x402.demand_in(reply).get("error")
             raise ModelFaultError(Fault.UNDELIVERED, f"it refused the payment: {str(said)[:100]!r}")
         return reply
 
-    def _pay(self, attempt: Attempt, demand: Response) -> Payment:
+    async def _resume(self, call: _Call, request: Request, intent: str) -> Response | None:
+        """Resend the payment of an interrupted try at this question, with the bytes it paid for."""
+        earlier = self._payments.unfinished(self._core.settings.network, intent)
+        taken = {each.payment.id for each in self._under_way if each.payment}
+        if not earlier or not earlier.awaited_request or earlier.id in taken:
+            return None
+        call.payment = earlier
+        reply = await self._send(replace(request, body=earlier.awaited_request), earlier)
+        if reply.ok:
+            call.attempt.thought.cost += earlier.amount
+            return reply
+        # A standard gateway takes no payment twice. We hung up, so that is not its fault.
+        self._payments.conclude(earlier)
+        call.payment = None
+        return None
+
+    async def _send(self, request: Request, payment: Payment) -> Response:
+        """Send it a second time if the first fails, which is free."""
+        http, paid, reply = self._bank.wallet.http, with_payment(request, payment), None
+        with suppress(NoReplyError):
+            reply = await http.send(paid)
+        if reply is None or reply.status >= 500 or reply.status == 402:
+            reply = await http.send(paid)
+        self._payments.note_transaction(payment, x402.transaction_in(reply))
+        return reply
+
+    def _pay(self, attempt: Attempt, demand: Response, intent: str) -> Payment:
         network = self._bank.wallet.connect().network
         try:
             offer = x402.choose_offer(demand, network)
@@ -151,6 +189,7 @@ class Gateway(httpx2.AsyncBaseTransport):
             amount=offer.amount,
             memo=attempt.model.name,
             payee=offer.payee,
+            intent=intent,
             seller=attempt.model.base_url,
             job=thought.tab.job,
         )
@@ -159,3 +198,9 @@ class Gateway(httpx2.AsyncBaseTransport):
         )
         thought.charge(offer.amount)
         return payment
+
+
+def _intent_of(attempt: Attempt, request: Request) -> str:
+    question = attempt.thought.request.question
+    asked = repr((request.url, attempt.model.name, question or request.body))
+    return f"thought {hashlib.sha256(asked.encode()).hexdigest()}"

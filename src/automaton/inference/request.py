@@ -31,6 +31,8 @@ class Request:
     """Whether the caller will send a shorter one if the provider rejects this."""
     needs_reply: bool = True
     """False after results or a reply of the model's own, where silence means that it is done."""
+    question: str | None = None
+    """Equal for requests that one answer serves, though their clocks and status lines differ."""
 
     @classmethod
     def of(

@@ -8,7 +8,7 @@ from pydantic import BaseModel
 
 from automaton.core.base import Core
 from automaton.core.money import Usd
-from automaton.core.settings import Settings
+from automaton.core.settings import FULL_RESERVE, Settings
 from automaton.core.settings_file import setting_fields
 
 # What is not named here is the child's own, such as its port, or stays with the root, such as the
@@ -28,6 +28,7 @@ _INHERITED = (
 _ROOTS_ALONE = ("conway.sandbox_id",)
 _LIMITS = ("pace", "treasury", "lineage")
 _RESERVE = "treasury.minimum_reserve"
+_SELLERS = "treasury.x402_allowed_domains"
 _STRICTER_WHEN_HIGHER = (
     _RESERVE,
     "pace.rest_seconds",
@@ -43,7 +44,8 @@ def bequest(settings: Settings) -> dict[str, Any]:
     for key in _inherited_keys():
         section, _, name = key.rpartition(".")
         values[key] = _plain(getattr(getattr(settings, section, settings), name))
-    return values
+    # An unset reserve is at most this, and a child's own follows from what it is given.
+    return values | {_RESERVE: values[_RESERVE] or FULL_RESERVE.short}
 
 
 @cache
@@ -74,6 +76,9 @@ def inherit(core: Core, parents: dict[str, Any] | None, given: Usd) -> None:
             # Or it would follow its parent's upwards, once that had come down to it.
             tightened.append(key)
             database.keep("tightened", tightened)
+    if "models.payment" in changes:
+        # Or the default for that way of paying would list a seller that the parent does not.
+        changes.setdefault(_SELLERS, own[_SELLERS])
     if changes:
         _write(core, changes)
     if (parents, reserve) != (earlier, earlier_reserve):

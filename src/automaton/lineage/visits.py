@@ -16,7 +16,7 @@ from automaton.lineage.local import LOCAL, home_of
 from automaton.lineage.register import Hold, Member
 from automaton.persona.constitution import Constitution, digest
 from automaton.policy.approvals import Approvals, Standing
-from automaton.wallet import facilitator
+from automaton.wallet.facilitator_keys import facilitator_variables
 
 _MOST_TRIPS = 5
 _TO_THE_PARENT = (NoticeKind.DISTRESS, NoticeKind.DEATH)
@@ -35,7 +35,7 @@ class Visits:
         parents = None if member.parent == ROOT else self._head.register.get(member.parent).settings
         # A descendant passes on the keys that it was given: the root's may be in its environment.
         home = core.home if self._by == ROOT else home_of(core.home, self._by)
-        names = (*key_variables(core.settings.models), facilitator.KEY_VARIABLE)
+        names = (*key_variables(core.settings.models), *facilitator_variables(core.settings))
         keys = {name: home.secret(name) for name in names}
         return Terms(
             settings=json.loads(parents) if parents else bequest(core.settings),

@@ -113,6 +113,10 @@ class Conversation:
         request = Request.of(self.instructions, self._tools, messages, self.counted_tokens)
         cache_key = f"automaton-{self._cache_key}-{'owner' if self.is_owners else 'other'}"
         needs_reply = not self._wake.turns or bool(prompt.said or prompt.news)
+        question = (
+            f"{cache_key} {self._wake.id} {len(self._wake.turns)} {prompt.news}\0{prompt.said}"
+        )
+        request = replace(request, question=question)
         return replace(request, cache_key=cache_key, can_shrink=can_shrink, needs_reply=needs_reply)
 
     def text(self) -> str:

@@ -13,6 +13,7 @@ from automaton.owner.configuration import set_setting
 from automaton.policy.approvals import Approval, Approvals
 from automaton.shop.orders import Orders
 from automaton.treasury.gate import Treasury
+from automaton.wallet.facilitator_keys import SIGNING_VARIABLES, checked_signing_key
 from automaton.wallet.keys import Keyring
 from automaton.wallet.networks import NETWORKS
 
@@ -70,6 +71,7 @@ def checked_key(typed: str) -> str:
 def store_key(core: Core, variable: str, key: str) -> None:
     if not re.fullmatch(r"[A-Z][A-Z0-9_]*", variable):
         raise InputError("Name the key by its variable, such as OPENAI_API_KEY.")
+    key = checked_signing_key(key) if variable in SIGNING_VARIABLES else key
     core.home.store_secret(variable, checked_key(key))
     core.audit.record("owner", f"stored {variable}")
     _try_again(core)

@@ -19,7 +19,7 @@ from automaton.core.errors import AutomatonError, StoppedError
 from automaton.core.home import Home, write_atomically
 from automaton.core.process import own_command
 from automaton.inference.models import PROVIDERS, key_variables
-from automaton.wallet import facilitator
+from automaton.wallet.facilitator_keys import facilitator_variables
 from automaton.wallet.keys import PASSPHRASE_VARIABLE, Keyring
 
 _RESTART_SECONDS = 30
@@ -92,7 +92,7 @@ def write(core: Core, planned: Plan) -> None:
 def cautions(core: Core) -> list[str]:
     """A service does not get this shell's environment."""
     models, home = core.settings.models, core.home
-    names = (*key_variables(models), facilitator.KEY_VARIABLE)
+    names = (*key_variables(models), *facilitator_variables(core.settings))
     found = [
         f"Store {name} for the service: `automaton key {name}`."
         for name in names

@@ -12,7 +12,7 @@ from automaton.core.settings import Settings
 from automaton.owner.channels import ChannelFile
 from automaton.sandbox.vault import Vault
 
-_SECRET_VARIABLES = ("_API_KEY", "_TOKEN", "_PASSPHRASE")
+_SECRET_VARIABLES = ("_API_KEY", "_API_KEY_ID", "_API_KEY_SECRET", "_TOKEN", "_PASSPHRASE")
 # A shorter one, such as a local server's key `none`, would blank out ordinary words.
 _LEAST_CHARACTERS = 6
 _LEAST_TOKEN_CHARACTERS = 16

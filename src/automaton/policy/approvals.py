@@ -7,7 +7,7 @@ from enum import StrEnum
 from typing import Any
 
 from automaton.core.base import Core
-from automaton.core.clock import DAY, utc
+from automaton.core.clock import DAY, MINUTE, backoff, utc
 from automaton.core.database import Row
 from automaton.core.errors import AutomatonError
 from automaton.core.inbox import Reason
@@ -35,8 +35,14 @@ _MIGRATIONS = [
     CREATE INDEX approvals_by_descendant ON approvals (descendant, state);
     """,
     "ALTER TABLE approvals ADD COLUMN job INTEGER;",
+    """
+    ALTER TABLE approvals ADD COLUMN outages INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE approvals ADD COLUMN tried_at REAL;
+    ALTER TABLE approvals ADD COLUMN waits_because TEXT;
+    """,
 ]
 _MOST_PENDING = 20
+_LONGEST_RETRY_SECONDS = 15 * MINUTE
 _PAID_FOR_ANOTHER_PURPOSE = (
     "It is withdrawn, since you sent an equal transfer. If this is a separate one, make it again."
 )
@@ -146,11 +152,37 @@ class Approvals:
             return approval
 
     def begin_next(self) -> Approval | None:
-        """From here on it cannot be denied."""
+        """Take the next one that is due. From here on it cannot be denied."""
         with self._database.transaction():
-            if approval := next(iter(self._own(*_TO_CARRY_OUT)), None):
+            if approval := next(filter(self._is_due, self._own(*_TO_CARRY_OUT)), None):
                 self._move(approval, Standing.UNDER_WAY, None)
             return approval
+
+    def postpone(self, approval: Approval, why: str) -> None:
+        """Keep it for another try, since an outage is no answer. The owner is told once."""
+        why = storable(excerpt(why, 400))
+        sql = "UPDATE approvals SET outages = outages + 1, tried_at = ?, waits_because = ?"
+        with self._database.transaction():
+            self._database.run(f"{sql} WHERE id = ?", self._now(), why, approval.id)
+            if approval.id in (each.id for each in self.postponed()):
+                self._core.notices.tell(
+                    NoticeKind.FAULT,
+                    f"Request {approval.id} is approved, and is tried again until it expires. {why}",
+                    standing=f"postponed:{approval.id}",
+                )
+
+    def postponed(self) -> list[Approval]:
+        return [each for each in self._own(*_TO_CARRY_OUT) if self.why_it_waits(each)]
+
+    def why_it_waits(self, approval: Approval) -> str | None:
+        sql = "SELECT waits_because FROM approvals WHERE id = ?"
+        why: str | None = self._database.value(sql, approval.id)
+        return why
+
+    def allow_denial(self, approval: Approval) -> None:
+        """Let the owner take back a postponed one, of which no payment is out."""
+        sql = "UPDATE approvals SET state = ? WHERE id = ? AND state = ?"
+        self._database.run(sql, Standing.APPROVED, approval.id, Standing.UNDER_WAY)
 
     def drop_requests_for(self, terms: dict[str, str], purpose: str) -> None:
         """Withdraw the requests for a payment that has now been made without them."""
@@ -181,12 +213,24 @@ class Approvals:
         lapsed = "state IN ('pending', 'approved', 'under way') AND expires_at <= ?"
         for approval in self._select(lapsed, self._now()):
             with self._database.transaction():
-                self._move(approval, Standing.EXPIRED, "It expired before it was carried out.")
+                news = "It expired before it was carried out."
+                if why := self.why_it_waits(approval):
+                    news = f"It expired during an outage. The last try: {why}"
+                self._move(approval, Standing.EXPIRED, news)
+                if approval.state in _TO_CARRY_OUT and not approval.descendant:
+                    text = f"Request {approval.id} was approved. {news}"
+                    self._core.notices.tell(NoticeKind.FAULT, text)
 
     def extend(self, seconds: float) -> None:
         """After a pause."""
         sql = "UPDATE approvals SET expires_at = expires_at + ? WHERE state IN (?, ?, ?)"
         self._database.run(sql, seconds, Standing.PENDING, *_TO_CARRY_OUT)
+
+    def _is_due(self, approval: Approval) -> bool:
+        sql = "SELECT outages, tried_at FROM approvals WHERE id = ?"
+        [(outages, tried_at)] = self._database.rows(sql, approval.id)
+        wait = backoff(outages, first=MINUTE / 2, longest=_LONGEST_RETRY_SECONDS)
+        return not outages or not 0 <= self._now() - tried_at < wait
 
     def _own(self, *states: Standing) -> list[Approval]:
         return [approval for approval in self.live(*states) if not approval.descendant]
@@ -232,6 +276,8 @@ class Approvals:
     ) -> None:
         self._database.update("approvals", approval.id, state=state)
         self._core.notices.clear(f"approval:{approval.id}")
+        if state not in _TO_CARRY_OUT:
+            self._core.notices.clear(f"postponed:{approval.id}")
         if news and not approval.descendant:
             job = self._core.jobs.get(approval.job)
             self._core.inbox.post(

@@ -5,13 +5,17 @@ import json
 import logging
 
 from automaton.core.control import Control
+from automaton.core.errors import AutomatonError
 from automaton.core.notices import NoticeKind
 from automaton.core.origin import Origin
 from automaton.core.text import excerpt
-from automaton.tools.executor import Executor
+from automaton.policy.approvals import Approval
+from automaton.tools.executor import Executor, Outcome
 from automaton.tools.tool import Context, Facilities
 from automaton.treasury.limits import Cause
+from automaton.treasury.payments import Kind
 from automaton.treasury.tab import Tab
+from automaton.wallet.errors import ChainError, RevertedError
 
 log = logging.getLogger(__name__)
 
@@ -23,38 +27,57 @@ class ApprovedActions:
         self._one_at_a_time = asyncio.Lock()
 
     async def carry_out(self) -> bool:
-        """Says whether it did anything.
+        """Run those that are due, and say whether any was finished.
 
-        One that a crash cuts off runs again, and finds the payment that it already made.
+        One that a crash or an outage cuts off runs again, and finds the payment that it made.
         """
         done = False
         core, approvals = self._facilities.core, self._facilities.approvals
         async with self._one_at_a_time:
             approvals.expire()
+            self._review_postponed()
             while core.switch.position is Control.ACTIVE:
                 if (approval := approvals.begin_next()) is None:
                     break
-                tab = Tab(
-                    Cause.SELF.account,
-                    core.settings.pace.max_per_wake,
-                    hurried=lambda: False,
-                    job=approval.job,
-                )
-                context = Context(
-                    **vars(self._facilities), origin=Origin.SELF, tab=tab, approval=approval
-                )
-                arguments = json.dumps(approval.arguments)
-                outcome = await self._executor.run(context, approval.tool, arguments, 0)
+                outcome = await self._run(approval)
                 if core.switch.position is not Control.ACTIVE and outcome.refused:
                     break
-                with core.database.transaction():
-                    approvals.finish(approval, outcome.text, outcome.exposure)
-                    outcome.once_saved()
-                    if outcome.refused:
-                        text = (
-                            f"Request {approval.id} was approved, and then failed. {outcome.text}"
-                        )
-                        core.notices.tell(NoticeKind.FAULT, excerpt(text, 600))
+                if outcome.error and _is_outage(outcome.error, approval):
+                    approvals.postpone(approval, str(outcome.error))
+                    self._review_postponed()
+                else:
+                    self._finish(approval, outcome)
+                    done = True
                 log.info("request %s: %s", approval.id, excerpt(outcome.text, 300))
-                done = True
         return done
+
+    async def _run(self, approval: Approval) -> Outcome:
+        most = self._facilities.core.settings.pace.max_per_wake
+        tab = Tab(Cause.SELF.account, most, hurried=lambda: False, job=approval.job)
+        context = Context(**vars(self._facilities), origin=Origin.SELF, tab=tab, approval=approval)
+        return await self._executor.run(context, approval.tool, json.dumps(approval.arguments), 0)
+
+    def _finish(self, approval: Approval, outcome: Outcome) -> None:
+        core = self._facilities.core
+        with core.database.transaction():
+            self._facilities.approvals.finish(approval, outcome.text, outcome.exposure)
+            outcome.once_saved()
+            if outcome.refused:
+                text = f"Request {approval.id} was approved, and then failed. {outcome.text}"
+                core.notices.tell(NoticeKind.FAULT, excerpt(text, 600))
+
+    def _review_postponed(self) -> None:
+        approvals, payments = self._facilities.approvals, self._facilities.treasury.payments
+        for approval in approvals.postponed():
+            if (payment := payments.by_approval(approval.id)) is None:
+                approvals.allow_denial(approval)
+            elif payment.concluded and payment.kind is not Kind.CLOUD:
+                # The agent has asked for the same again, and has seen the outcome.
+                approvals.withdraw(approval)
+
+
+def _is_outage(error: AutomatonError, approval: Approval) -> bool:
+    if isinstance(error, ChainError):
+        return not isinstance(error, RevertedError)
+    # Only a payment is sure to happen once, however often its request is sent.
+    return error.passing and "amount" in approval.terms

@@ -38,6 +38,8 @@ class Outcome:
     exposure: Exposure = Exposure.NONE
     once_saved: Callable[[], None] = lambda: None
     failed: bool = False
+    error: AutomatonError | None = None
+    """What the tool raised."""
 
     @property
     def refused(self) -> bool:
@@ -54,12 +56,13 @@ class Executor:
         self._rules = rules
 
     async def run(self, context: Context, name: str, arguments: str, position: int) -> Outcome:
+        raised = None
         try:
             result = await self._dispatch(context, name, _parse(arguments), position)
         except _DeniedError as error:
             result = Result(f"Error: {error}", Effect.REFUSED, quoted="")
         except AutomatonError as error:
-            result = Result(f"Error: {error}", Effect.REFUSED)
+            result, raised = Result(f"Error: {error}", Effect.REFUSED), error
         except sqlite3.Error:
             raise
         except Exception as error:
@@ -81,7 +84,9 @@ class Executor:
         )
         failed = result.failed or result.effect is Effect.REFUSED
         exposure = max(exposure, result.exposure)
-        return Outcome(text, result.effect, fingerprint, exposure, result.once_saved, failed)
+        return Outcome(
+            text, result.effect, fingerprint, exposure, result.once_saved, failed, raised
+        )
 
     async def _dispatch(
         self, context: Context, name: str, given: dict[str, Any], position: int

@@ -8,7 +8,7 @@ from pydantic_core import to_json
 
 from automaton.core.address_guard import Guard
 from automaton.core.clock import DAY, HOUR
-from automaton.core.errors import AutomatonError
+from automaton.core.errors import AutomatonError, OutageError
 from automaton.core.fields import EthereumAddress, FetchedUrl, PositiveDollars
 from automaton.core.http import Request
 from automaton.core.notices import NoticeKind
@@ -17,9 +17,11 @@ from automaton.ledger import accounts
 from automaton.ledger.report import profit_and_loss
 from automaton.memory.relationships import Dealing, Relationships
 from automaton.policy.engine import Action, Concern, Denial, Risk, Rule
+from automaton.sandbox.confinement import SandboxError
 from automaton.tools.tool import Context, Effect, Result, tool
 from automaton.treasury.bank import Sent
 from automaton.treasury.gate import Treasury
+from automaton.treasury.limits import reserve
 from automaton.treasury.payments import Kind, Payment, Spend, State
 from automaton.treasury.purchases import Purchases, seller_of
 from automaton.wallet.errors import ChainError
@@ -62,6 +64,8 @@ async def transfer_usdc(
 
 def transfer_result(context: Context, sent: Sent, what: str) -> Result:
     payment = sent.payment
+    if context.approval and payment.state is not State.SETTLED:
+        raise OutageError(f"The transfer of {what} has not arrived. {sent.trouble or ''}")
     if payment.state is State.OPEN:
         return Result(
             f"The transfer of {what} is signed, but its outcome is unknown ({payment.receipt}). "
@@ -87,6 +91,14 @@ async def x402_fetch(
     guard = Guard.for_dealings(context.core.settings)
     purchases = Purchases(context.core, context.bank)
     fetched = await purchases.fetch(request, guard, context.approval, context.job)
+    if goods := fetched.goods:
+        try:
+            context.workspace.write(goods.path, goods.content)
+        except SandboxError as error:
+            raise OutageError(
+                f"The reply could not be saved. {error} Mend that; the same request again "
+                "then saves it, and does not pay again."
+            ) from None
     if (payment := fetched.payment) is None:
         return Result(fetched.text or "[empty reply]", Effect.OBSERVED, seller_of(request))
     if not fetched.unfinished and (fetched.delivered or payment.state is State.SETTLED):
@@ -97,6 +109,8 @@ async def x402_fetch(
         if fetched.unfinished:
             text += "\n[The same request again asks for the result, and does not pay again.]"
             return Result(text, Effect.OBSERVED, seller_of(request))
+        if fetched.text.startswith("HTTP 202\n"):
+            text += "\n[That is the delivery. The same request again would pay again.]"
         return Result(
             text, Effect.OBSERVED, seller_of(request), partial(_conclude, context, payment)
         )
@@ -105,7 +119,7 @@ async def x402_fetch(
         State.OPEN: "is signed and held, and its outcome is unknown",
         State.VOID: "expired unused, so nothing was paid",
     }[payment.state]
-    raise AutomatonError(
+    raise (OutageError if fetched.outage else AutomatonError)(
         f"{payment.amount} {standing} ({payment.receipt}). The same request again resends this "
         f"payment; a changed one would pay anew. The seller: {excerpt(fetched.text, 1500)}"
     )
@@ -120,10 +134,10 @@ async def check_usdc_balance(context: Context) -> Result:
         await bank.sync()
     except ChainError:
         stale = " (stale: the last known balance)"
-    limits = context.core.settings.treasury
+    limits, kept = context.core.settings.treasury, reserve(context.core.settings, funds)
     return Result(
         f"{connection.address} on {connection.network.name} holds {funds.books.net(funds.wallet)}"
-        f"{stale}; {funds.sendable()} is free of debts and holds, and {limits.minimum_reserve} "
+        f"{stale}; {funds.sendable()} is free of debts and holds, and {kept} "
         f"must stay as a reserve. Listed payees: {', '.join(limits.payees) or 'none'}. Listed "
         f"sellers: {', '.join(limits.x402_allowed_domains) or 'none'}. "
         + (funds.wallet_problem() or "")

@@ -18,6 +18,7 @@ from automaton.treasury.limits import Limit, OverLimitError, Room, Situation, ti
 from automaton.treasury.lost_time import LostTime
 from automaton.treasury.payments import MOST_UNANSWERED, Kind, Payment, Payments, Spend
 from automaton.treasury.permits import Permits
+from automaton.treasury.purchase_notices import announce_purchase
 from automaton.treasury.relatives import Relatives
 from automaton.treasury.survival import Survival
 from automaton.wallet.authorization import USUAL_VALIDITY_SECONDS, Authorization
@@ -141,6 +142,8 @@ class Treasury:
             )
             detail = f"{spend.kind} of {spend.amount} to {spend.payee} on {network}"
             core.audit.record("signature", f"{detail}, {payment.receipt}")
+            if spend.kind is Kind.PURCHASE:
+                announce_purchase(core, self.funds, self.payments, spend)
             return payment
 
     def move_allowance(self, spend: Spend) -> None:

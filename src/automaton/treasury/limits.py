@@ -8,7 +8,7 @@ from enum import StrEnum
 from automaton.core.clock import DAY, HOUR
 from automaton.core.errors import AutomatonError
 from automaton.core.money import ZERO, Usd
-from automaton.core.settings import Settings
+from automaton.core.settings import FULL_RESERVE, Settings
 from automaton.ledger import accounts
 from automaton.treasury.allowance_moves import AllowanceMoves
 from automaton.treasury.funds import Funds
@@ -111,6 +111,24 @@ def daily_pace(funds: Funds, settings: Settings, now: float) -> Usd:
     return min(max(share, _LEAST_PACE), settings.pace.max_daily)
 
 
+def reserve(settings: Settings, funds: Funds, spend: Spend | None = None) -> Usd:
+    """Give what must stay in the purse that pays for `spend`, or else in the agent's main one."""
+    if (chosen := settings.treasury.minimum_reserve) is not None:
+        return chosen
+    from_allowance = spend.from_allowance if spend else funds.network == "none"
+    sources = [accounts.GRANTS if from_allowance else funds.here(accounts.DEPOSITS)]
+    if spend and spend.from_credits:
+        sources.append(accounts.CREDIT_DEPOSITS)
+    put_in = -sum(map(funds.books.net, sources), ZERO)
+    return min(FULL_RESERVE, max(put_in, ZERO).scaled(Decimal("0.5")))
+
+
+def with_reserve_in_force(settings: Settings, funds: Funds) -> Settings:
+    """Fill in the one default that depends on the books, to show it."""
+    limits = settings.treasury.model_copy(update={"minimum_reserve": reserve(settings, funds)})
+    return settings.model_copy(update={"treasury": limits})
+
+
 def _pace(s: Situation) -> Usd | None:
     if s.spend.account != Cause.SELF.account:
         return None
@@ -193,7 +211,7 @@ RULES = (
         Limit.RESERVE,
         _PURCHASE + _TRANSFER,
         "the reserve must stay in the purse",
-        lambda s: s.purse() - s.settings.treasury.minimum_reserve,
+        lambda s: s.purse() - reserve(s.settings, s.funds, s.spend),
     ),
     Rule(
         Limit.HALF,

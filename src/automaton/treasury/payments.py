@@ -11,6 +11,7 @@ from automaton.core.database import Database, Row
 from automaton.core.money import Usd
 from automaton.core.text import storable
 from automaton.ledger.accounts import TO_CHILDREN, is_under
+from automaton.treasury.goods import GoodsFile
 from automaton.wallet.authorization import Authorization
 
 _MIGRATIONS = [
@@ -50,6 +51,11 @@ _MIGRATIONS = [
     "CREATE INDEX payments_by_payee ON payments (payee, network, state) WHERE kind = 'purchase';",
     "CREATE INDEX payments_in_the_cloud ON payments (at) WHERE kind = 'cloud';",
     "ALTER TABLE payments ADD COLUMN claimed_transaction TEXT;",
+    """
+    ALTER TABLE payments ADD COLUMN goods_path TEXT;
+    ALTER TABLE payments ADD COLUMN goods BLOB;
+    ALTER TABLE payments ADD COLUMN awaited_request BLOB;
+    """,
 ]
 MOST_UNANSWERED = 3
 RECENT_PAYMENTS = 10
@@ -126,6 +132,11 @@ class Payment:
     transaction_hash: str | None
     claimed_transaction: str | None = None
     """Where a facilitator or a seller says that it was settled. Only the chain proves that."""
+    approval: int | None = None
+    goods: GoodsFile | None = None
+    """The file that `reply` names."""
+    awaited_request: bytes | None = None
+    """The body of the model call that it pays for, until the gateway has answered or failed."""
 
     @property
     def amount(self) -> Usd:
@@ -166,6 +177,10 @@ class Payments:
         hold: int | None = None,
         envelope: dict[str, Any] | None = None,
     ) -> Payment:
+        if spend.approval is not None:
+            # A payment that expired unused gives its approval back.
+            sql = "UPDATE payments SET approval = NULL WHERE approval = ? AND state = 'void'"
+            self._database.run(sql, spend.approval)
         payment_id = self._database.insert(
             "payments",
             at=self._clock.now(),
@@ -197,7 +212,8 @@ class Payments:
         return next(iter(found), None)
 
     def by_approval(self, approval: int) -> Payment | None:
-        return next(iter(self._select("approval = ?", approval)), None)
+        """Find the payment that has used it, or still may."""
+        return next(iter(self._select("approval = ? AND state != 'void'", approval)), None)
 
     def open(self, network: str) -> list[Payment]:
         return self._select("state = 'open' AND network = ? ORDER BY id", network)
@@ -222,12 +238,20 @@ class Payments:
     def distrusted(self, seller: str) -> bool:
         """Whether too many of its recent payments brought nothing back."""
         recent = self._select("seller = ? ORDER BY id DESC LIMIT ?", seller, RECENT_PAYMENTS)
-        unanswered = [p for p in recent if not (p.concluded or p.reply or p.state is State.VOID)]
+        # One that is still awaited is under way, or was cut off at this end.
+        judged = (p for p in recent if p.state is not State.VOID and not p.awaited_request)
+        unanswered = [p for p in judged if not (p.concluded or p.reply)]
         return len(unanswered) >= MOST_UNANSWERED
 
     def undelivered(self) -> list[Payment]:
         condition = "NOT concluded AND seller IS NOT NULL AND state = 'settled' AND reply IS NULL"
-        return self._select(f"{condition} ORDER BY id")
+        return self._select(f"{condition} AND awaited_request IS NULL ORDER BY id")
+
+    def count_from(self, network: str, seller: str) -> int:
+        """Count the purchases from a host that were paid or still may be, up to two."""
+        paid = "seller = ? AND +network = ? AND +kind = 'purchase' AND +state != 'void'"
+        sql = f"SELECT count(*) FROM (SELECT 1 FROM payments WHERE {paid} LIMIT 2)"
+        return int(self._database.value(sql, seller, network))
 
     def purchases_from(self, network: str, payee: Address, most: int) -> list[Payment]:
         """The settled ones, newest first."""
@@ -272,11 +296,22 @@ class Payments:
         if claimed:
             self._database.update("payments", payment.id, claimed_transaction=claimed)
 
-    def keep_reply(self, payment: Payment, reply: str | None) -> None:
-        self._database.update("payments", payment.id, reply=reply)
+    def keep_reply(
+        self, payment: Payment, reply: str | None, goods: GoodsFile | None = None
+    ) -> None:
+        path, content = (goods.path, goods.content) if goods else (None, None)
+        self._database.update("payments", payment.id, reply=reply, goods_path=path, goods=content)
+
+    def await_answer(self, payment: Payment, request: bytes | None) -> None:
+        self._database.update("payments", payment.id, awaited_request=request)
+
+    def awaited_since(self, before: float) -> list[Payment]:
+        condition = "NOT concluded AND seller IS NOT NULL AND awaited_request IS NOT NULL"
+        return self._select(f"{condition} AND at < ?", before)
 
     def conclude(self, payment: Payment) -> None:
-        self._database.update("payments", payment.id, concluded=True, reply=None, envelope=None)
+        dropped = dict.fromkeys(("reply", "envelope", "goods_path", "goods", "awaited_request"))
+        self._database.update("payments", payment.id, concluded=True, **dropped)
 
     def _select(self, condition: str, *values: object) -> list[Payment]:
         rows = self._database.rows(f"SELECT * FROM payments WHERE {condition}", *values)
@@ -308,4 +343,7 @@ def _payment(row: Row) -> Payment:
         resolved_at=row["resolved_at"],
         transaction_hash=row["transaction_hash"],
         claimed_transaction=row["claimed_transaction"],
+        approval=row["approval"],
+        goods=GoodsFile(row["goods_path"], row["goods"]) if row["goods_path"] else None,
+        awaited_request=row["awaited_request"],
     )

@@ -1,13 +1,14 @@
 """Buying over x402. What was paid for is asked for again with the same signature."""
 
 import hashlib
+import re
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from urllib.parse import urlsplit
 
 from automaton.core.address_guard import Guard, canonical_host
 from automaton.core.base import Core
-from automaton.core.errors import AutomatonError
+from automaton.core.errors import AutomatonError, OutageError
 from automaton.core.http import NoReplyError, Request, Response
 from automaton.core.money import Usd
 from automaton.core.notices import NoticeKind
@@ -15,24 +16,30 @@ from automaton.core.text import excerpt
 from automaton.ledger import accounts
 from automaton.policy.approvals import Approval, ApprovalNeededError
 from automaton.treasury.bank import Bank
+from automaton.treasury.goods import GoodsFile, read_goods
 from automaton.treasury.payments import Kind, Payment, Spend, State
 from automaton.wallet import x402
 from automaton.wallet.errors import ChainError
 
-# The seller has taken the order, and the result is still to come.
-_ACCEPTED = "HTTP 202\n"
+# How an automaton's shop answers for an order that the same payment can collect later.
+_ORDER_TAKEN = re.compile(r'HTTP 202\n.*"status_url": ?"[^"]*/orders/', re.DOTALL)
+# A 402 with any other reason may only mean that the seller's facilitator is down.
+_FINAL_REFUSAL = re.compile("invalid|insufficient|unsupported|match", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
 class Fetched:
     text: str
     """The reply, or what is known instead of one."""
+    goods: GoodsFile | None = None
+    """The file that the text names. Whoever shows the text writes it first."""
     payment: Payment | None = None
     delivered: bool = True
-
-    @property
-    def unfinished(self) -> bool:
-        return self.text.startswith(_ACCEPTED)
+    unfinished: bool = False
+    """The seller has taken the order, and the same payment asks for its result."""
+    refused: bool = False
+    """The seller answered the payment with another demand."""
+    outage: bool = False
 
 
 def intent_of(request: Request) -> str:
@@ -58,13 +65,15 @@ class Purchases:
         self, request: Request, guard: Guard, approval: Approval | None, job: int | None
     ) -> Fetched:
         if earlier := await self._earlier(request, approval):
-            fetched, refused = await self._collect(request, guard, earlier)
+            fetched = await self._collect(request, guard, earlier)
             # Only a seller that took the money and now demands more is a case for the owner.
-            if not refused or approval or earlier.state is not State.SETTLED:
+            if not fetched.refused or approval or earlier.state is not State.SETTLED:
                 return fetched
         reply = await self._bank.wallet.http.send(request, guard)
         if reply.status != 402:
-            return Fetched(_shown(reply))
+            if approval and _is_outage(reply):
+                raise OutageError(f"{seller_of(request)} answers HTTP {reply.status}.")
+            return Fetched(*read_goods(reply))
         connection = await self._bank.sync()
         offer = x402.choose_offer(reply, connection.network)
         spend = Spend(
@@ -90,7 +99,7 @@ class Purchases:
         except ApprovalNeededError as need:
             need.terms["request"] = intent_of(request)
             raise
-        return (await self._collect(request, guard, payment))[0]
+        return await self._collect(request, guard, payment)
 
     async def _earlier(self, request: Request, approval: Approval | None) -> Payment | None:
         network = self._core.settings.network
@@ -99,7 +108,7 @@ class Purchases:
             earlier = self._payments.unfinished(network, intent_of(request))
             # An approval buys anew, unless it has already been used or the goods have come.
             if approval and earlier and earlier.state is State.SETTLED and not earlier.reply:
-                return earlier if earlier == self._payments.by_approval(approval.id) else None
+                return earlier if earlier.approval == approval.id else None
             return earlier
 
         if (earlier := look()) and earlier.state is State.OPEN:
@@ -107,26 +116,39 @@ class Purchases:
                 await self._bank.sync()
         return look()
 
-    async def _collect(
-        self, request: Request, guard: Guard, payment: Payment
-    ) -> tuple[Fetched, bool]:
-        """Also says whether the seller answered the payment with another demand."""
-        if payment.reply is not None and not payment.reply.startswith(_ACCEPTED):
-            return Fetched(payment.reply, payment), False
+    async def _collect(self, request: Request, guard: Guard, payment: Payment) -> Fetched:
+        if payment.reply is not None and not _ORDER_TAKEN.match(payment.reply):
+            return Fetched(payment.reply, payment.goods, payment)
         self._bank.treasury.require_active()
-        refused = False
         try:
             reply = await self._bank.wallet.http.send(with_payment(request, payment), guard)
         except NoReplyError as error:
-            text = str(error)
+            text, refused, outage = str(error), False, True
         else:
-            text, refused = _shown(reply), reply.status == 402
-            if reply.ok:
-                self._payments.keep_reply(payment, text)
-            elif payment.reply is not None:
-                # It was accepted earlier, and has now failed or is no longer known.
-                self._payments.keep_reply(payment, None)
+            text = self._take_in(payment, reply)
+            refused, outage = reply.status == 402, _is_outage(reply)
         payment = await self._bank.confirm(payment, patient=False)
+        self._tell_if_undelivered(payment)
+        if payment.reply is None:
+            outage = outage and not (refused and payment.state is State.SETTLED)
+            return Fetched(text, None, payment, delivered=False, refused=refused, outage=outage)
+        # A seller that takes no payment twice has delivered with its 202, whatever that looked like.
+        unfinished = bool(_ORDER_TAKEN.match(payment.reply)) and not refused
+        return Fetched(payment.reply, payment.goods, payment, unfinished=unfinished)
+
+    def _take_in(self, payment: Payment, reply: Response) -> str:
+        """Store the receipt and the goods before anything else can fail."""
+        text, goods = read_goods(reply)
+        with self._core.database.transaction():
+            self._payments.note_transaction(payment, x402.transaction_in(reply))
+            if reply.ok:
+                self._payments.keep_reply(payment, text, goods)
+            elif payment.state is State.VOID or not (reply.status == 402 or _is_outage(reply)):
+                # An order that was taken earlier has now failed, or is no longer known.
+                self._payments.keep_reply(payment, None)
+        return text
+
+    def _tell_if_undelivered(self, payment: Payment) -> None:
         if payment.reply is None and payment.state is State.SETTLED:
             self._core.notices.tell(
                 NoticeKind.MONEY,
@@ -136,7 +158,6 @@ class Purchases:
             )
         elif payment.reply is not None:
             self._core.notices.clear(f"undelivered:{payment.id}")
-        return Fetched(text, payment, delivered=payment.reply is not None), refused
 
 
 def require_same_terms(approval: Approval, offer: x402.Offer, network: str) -> None:
@@ -149,15 +170,7 @@ def require_same_terms(approval: Approval, offer: x402.Offer, network: str) -> N
         raise AutomatonError(f"The price has risen to {offer.amount}. Nothing was signed.")
 
 
-def _shown(reply: Response) -> str:
-    if reply.status == 200:
-        return reply.text
+def _is_outage(reply: Response) -> bool:
     if reply.status == 402:
-        demand = x402.demand_in(reply)
-        asked = excerpt(str(demand.get("accepts")), 500)
-        said = excerpt(str(demand.get("error")), 200)
-        return f"HTTP 402: the seller refused the payment ({said}), and now asks: {asked}"
-    where = reply.headers.get("location")
-    if where and 300 <= reply.status < 400:
-        return f"HTTP {reply.status}: a redirect to {excerpt(where, 500)}, which is not followed."
-    return f"HTTP {reply.status}\n{reply.text}"
+        return not _FINAL_REFUSAL.search(str(x402.demand_in(reply).get("error")))
+    return reply.status >= 500 or reply.status in (408, 429)

@@ -120,6 +120,8 @@ class Reconciler:
         self._treasury.payments.resolve(payment, State.VOID)
         if payment.hold is not None:
             self._funds.holds.void(self._funds.holds.get(payment.hold))
+        # An approved one is tried again, and its request tells the outcome.
+        if payment.approval is None:
             self._tell_agent(payment, "expired unused. Nothing was paid.")
 
     def _tell_agent(self, payment: Payment, outcome: str) -> None:

@@ -9,6 +9,8 @@ from automaton.core.http import Http
 from automaton.core.settings import Settings
 from automaton.wallet.chain import Chain
 from automaton.wallet.facilitator import Facilitator
+from automaton.wallet.facilitator_keys import FacilitatorAccess
+from automaton.wallet.facilitator_refusals import Refusals
 from automaton.wallet.keys import Keyring
 from automaton.wallet.networks import NETWORKS, Network
 from automaton.wallet.signer import Signer
@@ -49,9 +51,10 @@ class Wallet:
         if (network := NETWORKS.get(settings.network)) is None:
             raise NoNetworkError
         chain = Chain(self.http, settings.chain.rpc_url or network.rpc_url, network)
-        url, facilitator = settings.chain.facilitator_url or network.facilitator_url, None
-        if url and url != "none":
-            facilitator = Facilitator(self.http, url, network, self._core.home)
+        core, facilitator = self._core, None
+        if access := FacilitatorAccess.of(settings):
+            refusals = Refusals(core, access)
+            facilitator = Facilitator(self.http, access, network, core.home, core.clock, refusals)
         return Connection(network, self.keyring.ensure(network.name), chain, facilitator)
 
     def sign(self, statement: Statement) -> str:

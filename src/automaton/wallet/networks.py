@@ -16,7 +16,7 @@ class Network:
     """With `usdc_version`, the token's EIP-712 domain."""
     usdc_version: str
     rpc_url: str
-    facilitator_url: str | None
+    facilitator_url: str
     confirmations: int
     """How many blocks must follow a block before it is believed."""
     identity_registry: str
@@ -38,8 +38,8 @@ BASE = Network(
     usdc_name="USD Coin",
     usdc_version="2",
     rpc_url="https://mainnet.base.org",
-    # Whom to trust with real payments is the owner's choice.
-    facilitator_url=None,
+    # It needs no account, and can only submit what was signed, to the payee that was signed for.
+    facilitator_url="https://facilitator.payai.network",
     confirmations=3,
     identity_registry="0x8004A169FB4a3325136EB29fA0ceB6D2e539a432",
     reputation_registry="0x8004BAa17C55a88189AE136b182e5fdA19dE9b63",

@@ -40,9 +40,9 @@ def encode(value: object) -> str:
 
 
 def decode(header: str) -> dict[str, Any]:
-    """Empty if the header is not base64 of a JSON object."""
+    """Read a JSON object from base64 in either alphabet. Empty if it is anything else."""
     try:
-        return json_object(base64.b64decode(header + "=="))
+        return json_object(base64.urlsafe_b64decode(header + "=="))
     except ValueError:
         return {}
 
@@ -83,6 +83,17 @@ def payment_header(
 
 def demand_in(reply: Response) -> dict[str, Any]:
     return decode(reply.headers.get(DEMAND_HEADER, "")) or reply.json_object()
+
+
+def transaction_hash(claimed: object) -> str:
+    """Give it if it has the form of one, and else nothing."""
+    return str(claimed) if re.fullmatch(r"0x[0-9a-fA-F]{64}", str(claimed)) else ""
+
+
+def transaction_in(reply: Response) -> str:
+    """Give the transaction that a seller's receipt names, if it names one."""
+    receipts = (decode(reply.headers.get(name, "")) for name in RECEIPT_HEADERS.values())
+    return max(transaction_hash(receipt.get("transaction")) for receipt in receipts)
 
 
 def choose_offer(reply: Response, network: Network) -> Offer:

@@ -14,7 +14,7 @@ from pathlib import Path
 from automaton.core.base import Core
 from automaton.core.home import Home
 from automaton.owner import views
-from automaton.owner.doctor import at_home, outside, thinking
+from automaton.owner.doctor import at_home, facilitator, outside, thinking
 from automaton.owner.doctor.findings import Outcome, Verdict, failed, ok, skipped
 from automaton.owner.wallet import open_bank
 
@@ -77,7 +77,7 @@ def _steps(
     yield "chain", partial(outside.chain, core, bank)
     yield "books", partial(at_home.books, core)
     yield "clock", partial(outside.clock, core, bank)
-    yield "facilitator", partial(outside.facilitator, core, bank)
+    yield "facilitator", partial(facilitator.settles, core, bank)
     yield "shop", partial(outside.shop, core, bank, running=running)
     yield "notifications", partial(at_home.notifications, core)
     for roles, model in thinking.models_by_roles(core).items():

@@ -1,4 +1,4 @@
-"""The steps that reach the chain, the facilitator, the shop's door and Conway."""
+"""The steps that reach the chain, the shop's door and Conway."""
 
 import re
 from collections.abc import AsyncIterator
@@ -14,7 +14,6 @@ from automaton.core.serving import listen, serving, url_of
 from automaton.owner.doctor.findings import Outcome, failed, ok, skipped, warning
 from automaton.sandbox.confinement import SandboxError
 from automaton.shop.location import Location
-from automaton.shop.services import Services
 from automaton.treasury.bank import Bank
 from automaton.wallet.errors import ChainError, NodeRefusedError
 
@@ -59,29 +58,6 @@ def clock(core: Core, bank: Bank) -> Outcome:
     side = "ahead of" if lead > 0 else "behind"
     mend = f"{_SET_THE_CLOCK} If it is right, change `chain.rpc_url`."
     return verdict(f"It is {span(abs(lead))} {side} the chain's newest block.", mend)
-
-
-async def facilitator(core: Core, bank: Bank) -> Outcome:
-    if (network := core.settings.network) == "none":
-        return _NO_NETWORK
-    chosen, mend = bank.wallet.connect().facilitator, "Set `chain.facilitator_url`"
-    if chosen is None:
-        verdict = failed if Services(core.database).on_sale() else warning
-        return verdict("There is none: nothing can be sold, and sending needs ETH.", f"{mend}.")
-    try:
-        reply = await chosen.supported()
-    except NoReplyError:
-        return failed("It does not answer.", f"{mend} to one that is up.")
-    if reply.status in (401, 403):
-        mend = "Store its key with `automaton key FACILITATOR_API_KEY`."
-        return failed(f"It refuses access (HTTP {reply.status}).", mend)
-    if not isinstance(kinds := reply.json_object().get("kinds"), list):
-        detail = f"It answers HTTP {reply.status}, but not as a facilitator."
-        return failed(detail, f"{mend} to the URL before /supported.")
-    needed = {"x402Version": 2, "scheme": "exact", "network": chosen.network.caip2}
-    if not any(isinstance(kind, dict) and needed.items() <= kind.items() for kind in kinds):
-        return failed(f"It settles no payments on {network}.", f"{mend} to one that does.")
-    return ok(f"It answers, and offers exact payments on {network}.")
 
 
 async def conway_sandbox(core: Core, bank: Bank) -> Outcome:
