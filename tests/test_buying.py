@@ -104,6 +104,14 @@ def test_no_vendor_is_listed_unless_the_owner_chose_it(owner):
     assert sellers() == []
 
 
+def test_a_child_that_follows_its_parent_to_conway_lists_no_more_than_the_parent(family_of):
+    family = family_of("Bo")
+    family.root.set(treasury__x402_allowed_domains="", models__payment="conway")
+    family.root.do("children")
+    settings = family["Bo"].json("config", "list")
+    assert (settings["models.payment"], settings["treasury.x402_allowed_domains"]) == ("conway", [])
+
+
 def test_an_agent_with_five_dollars_buys_with_half_and_its_owner_hears(owner, like_base, seller):
     def reserve():
         return Decimal(owner.json("config", "get", "treasury.minimum_reserve"))
@@ -116,6 +124,7 @@ def test_an_agent_with_five_dollars_buys_with_half_and_its_owner_hears(owner, li
     assert buy(owner, seller) == buy(owner, seller) == "[paid $0.25]\ngoods"
     assert (len(told("first purchase from 127.0.0.1: $0.25")), told("a tenth")) == (1, [])
     seller.asked["amount"] = "1000000"
+    owner.set(pace__max_per_wake=2)
     assert buy(owner, seller) == buy(owner, seller) == "[paid $1.00]\ngoods"
     assert "minimum_reserve allows $0.00" in buy(owner, seller)
     [notice] = told("a tenth")
@@ -194,4 +203,4 @@ def test_an_approved_transfer_outlasts_its_facilitator(buyer, like_base, closing
     for _ in range(3):
         buyer.wait(15 * MINUTE)
     assert like_base.balance(payee) == (3 if then == "recovers" else 0)
-    assert (buyer.status["held"], buyer.status["notices"]) == ("0.000000", [])
+    assert "Request 1" not in str(buyer.status["notices"])

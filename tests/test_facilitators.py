@@ -180,8 +180,7 @@ def test_a_refusal_is_told_once_found_by_doctor_and_cleared_by_a_settlement(
     owner, practice, closing
 ):
     def finding():
-        found = json.loads(owner.attempt("doctor", "--json").out)
-        steps = found if isinstance(found, list) else found["findings"]
+        steps = json.loads(owner.attempt("doctor", "--json", "--skip-models").out)["steps"]
         return next(each for each in steps if each["step"] == "facilitator")
 
     relay, payee = closing(Relay(practice.facilitator_url)), new_address()

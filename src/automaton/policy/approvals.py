@@ -167,7 +167,7 @@ class Approvals:
             if approval.id in (each.id for each in self.postponed()):
                 self._core.notices.tell(
                     NoticeKind.FAULT,
-                    f"Request {approval.id} is approved, and is tried again until it expires. {why}",
+                    f"Request {approval.id} is approved, and is retried until it expires. {why}",
                     standing=f"postponed:{approval.id}",
                 )
 

@@ -132,7 +132,7 @@ class Purchases:
         if payment.reply is None:
             outage = outage and not (refused and payment.state is State.SETTLED)
             return Fetched(text, None, payment, delivered=False, refused=refused, outage=outage)
-        # A seller that takes no payment twice has delivered with its 202, whatever that looked like.
+        # A seller that takes no payment twice has delivered with its 202, however that looked.
         unfinished = bool(_ORDER_TAKEN.match(payment.reply)) and not refused
         return Fetched(payment.reply, payment.goods, payment, unfinished=unfinished)
 

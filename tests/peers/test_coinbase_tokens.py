@@ -1,0 +1,38 @@
+"""Our tokens beside those of Coinbase's own SDK, which is too heavy for the usual tests."""
+
+import os
+import subprocess
+
+import jwt
+import pytest
+
+from tests.test_facilitators import CDP_URL, EDWARDS, KEY_ID, P256, PEM, SEED, Wire, store, verified
+
+pytestmark = pytest.mark.peer
+SIGN = """
+import os
+from cdp.x402 import create_facilitator_config
+config = create_facilitator_config(os.environ["ID"], os.environ["SECRET"])
+print(config["url"], config["create_headers"]()["settle"]["Authorization"])
+"""
+
+
+@pytest.mark.parametrize(("key", "secret"), [(EDWARDS, SEED), (P256, PEM)], ids=["Ed25519", "PEM"])
+def test_a_token_says_what_the_sdks_says(owner, key, secret):
+    command = ["uv", "run", "--no-project", "--isolated", "--with", "cdp-sdk==1.51.0"]
+    keys = os.environ | {"ID": KEY_ID, "SECRET": secret}
+    url, _, theirs = subprocess.check_output(
+        [*command, "python", "-c", SIGN], env=keys, text=True
+    ).split()
+    assert url == CDP_URL
+    owner.init("--network", "base").set(chain__facilitator_url=url)
+    store(owner, "CDP", secret)
+
+    def lasting(token):
+        """All but the moment and the random nonce."""
+        header, claims = jwt.get_unverified_header(token), verified(token, key)
+        seconds = claims.pop("exp") - claims.pop("nbf")
+        assert header.pop("nonce")
+        return header, {name: value for name, value in claims.items() if value}, seconds
+
+    assert lasting(Wire(owner).token()) == lasting(theirs)
