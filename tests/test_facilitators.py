@@ -56,7 +56,10 @@ class Wire:
 
 
 @pytest.fixture
-def wire(owner):
+def wire(owner, monkeypatch):
+    for name in ("CDP_API_KEY", "PAYAI_API_KEY"):
+        monkeypatch.delenv(f"{name}_ID", raising=False)
+        monkeypatch.delenv(f"{name}_SECRET", raising=False)
     return Wire(owner.init("--network", "base"))
 
 

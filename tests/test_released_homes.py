@@ -20,9 +20,6 @@ class NoChain(Server):
         return Raw(503, {})
 
 
-CHANGED_DEFAULTS = {"treasury.x402_allowed_domains": []}
-
-
 def as_far_as(old, new):
     """`new` without the fields that were added since `old`."""
     if isinstance(old, dict) and isinstance(new, dict):
@@ -45,7 +42,6 @@ def test_a_released_home_opens_whole_and_lives_on(
     seen = json.loads((tmp_path / "seen.json").read_text().replace("HOME", str(owner.home)))
     # A default that has changed since, and that these homes do not set.
     seen["views"]["config list"]["models.max_output_tokens"] = None
-    seen["views"]["config list"] |= CHANGED_DEFAULTS
     owner.clock = ManualClock(seen["at"])
 
     for view, old in seen["views"].items():

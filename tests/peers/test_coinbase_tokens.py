@@ -9,6 +9,8 @@ import pytest
 from tests.test_facilitators import CDP_URL, EDWARDS, KEY_ID, P256, PEM, SEED, Wire, store, verified
 
 pytestmark = pytest.mark.peer
+# From before the fixtures take away the certificates and proxies that uv needs.
+ENVIRONMENT = dict(os.environ)
 SIGN = """
 import os
 from cdp.x402 import create_facilitator_config
@@ -20,7 +22,7 @@ print(config["url"], config["create_headers"]()["settle"]["Authorization"])
 @pytest.mark.parametrize(("key", "secret"), [(EDWARDS, SEED), (P256, PEM)], ids=["Ed25519", "PEM"])
 def test_a_token_says_what_the_sdks_says(owner, key, secret):
     command = ["uv", "run", "--no-project", "--isolated", "--with", "cdp-sdk==1.51.0"]
-    keys = os.environ | {"ID": KEY_ID, "SECRET": secret}
+    keys = ENVIRONMENT | {"ID": KEY_ID, "SECRET": secret}
     url, _, theirs = subprocess.check_output(
         [*command, "python", "-c", SIGN], env=keys, text=True
     ).split()
