@@ -71,7 +71,9 @@ def store(owner, company, secret):
 def verified(token, key):
     header = jwt.get_unverified_header(token)
     assert (header["kid"], header["typ"]) == (KEY_ID, "JWT")
-    return jwt.decode(token, key.public_key(), ["ES256" if key is P256 else "EdDSA"])
+    # The agent's clock stands still, so the expiry is checked by its value.
+    algorithm = "ES256" if key is P256 else "EdDSA"
+    return jwt.decode(token, key.public_key(), [algorithm], {"verify_exp": False})
 
 
 def test_coinbases_token_verifies_however_the_key_was_pasted(owner, wire, monkeypatch):
