@@ -5,10 +5,10 @@ import hashlib
 import mimetypes
 import re
 from contextlib import suppress
-from dataclasses import dataclass
 
 from automaton.core.http import Response
 from automaton.core.text import excerpt, storable
+from automaton.treasury.payments import GoodsFile
 from automaton.wallet import x402
 
 _FOLDER = "purchases"
@@ -16,13 +16,6 @@ _TEXT_TYPES = re.compile(r"text/.*|application/(.*[-+])?(json|ndjson|xml|yaml|ja
 _CHARSET = re.compile(r"""charset\s*=\s*["']?([\w.:-]{1,40})""")
 # Python has codecs by these names, which are no character sets.
 _NOT_CHARSETS = ("idna", "punycode", "unicode-escape", "raw-unicode-escape")
-
-
-@dataclass(frozen=True)
-class GoodsFile:
-    path: str
-    """In the workspace."""
-    content: bytes
 
 
 def read_goods(reply: Response) -> tuple[str, GoodsFile | None]:

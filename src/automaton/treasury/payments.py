@@ -11,7 +11,6 @@ from automaton.core.database import Database, Row
 from automaton.core.money import Usd
 from automaton.core.text import storable
 from automaton.ledger.accounts import TO_CHILDREN, is_under
-from automaton.treasury.goods import GoodsFile
 from automaton.wallet.authorization import Authorization
 
 _MIGRATIONS = [
@@ -110,6 +109,13 @@ class Spend:
     def leaves_the_family(self) -> bool:
         funding = is_under(self.account, TO_CHILDREN)
         return self.kind in (Kind.PURCHASE, Kind.TRANSFER, Kind.CLOUD) and not funding
+
+
+@dataclass(frozen=True)
+class GoodsFile:
+    path: str
+    """In the workspace."""
+    content: bytes
 
 
 @dataclass(frozen=True)

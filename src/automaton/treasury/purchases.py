@@ -16,8 +16,8 @@ from automaton.core.text import excerpt
 from automaton.ledger import accounts
 from automaton.policy.approvals import Approval, ApprovalNeededError
 from automaton.treasury.bank import Bank
-from automaton.treasury.goods import GoodsFile, read_goods
-from automaton.treasury.payments import Kind, Payment, Spend, State
+from automaton.treasury.goods import read_goods
+from automaton.treasury.payments import GoodsFile, Kind, Payment, Spend, State
 from automaton.wallet import x402
 from automaton.wallet.errors import ChainError
 
