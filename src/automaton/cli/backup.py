@@ -104,8 +104,14 @@ def restore(
         show(f"The files that were there are in {restored.replaced}.")
     for outcome in restored.agents:
         _show_outcome(outcome)
+    if restored.books_kept:
+        return show(
+            "\nIts own files, memories and workspace are the backup's. Its money, orders, history "
+            "and settings\nare kept, and of two values of a limit the stricter. Its approvals are "
+            "void. Go on with\n`automaton resume`."
+        )
     show(
-        "\nIts approvals are void. Its limits and allowance are as they were then: take back what "
+        "\nIts approvals are void. Its allowance is as it was then: take back what "
         "it has\nthought away since with `automaton fund --take USD`. Make sure that no other copy "
         "of it runs\nbefore `automaton resume`. For ten minutes it makes no transfer or purchase, "
         "in case one from\nbefore is still on its way."

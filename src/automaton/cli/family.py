@@ -22,6 +22,7 @@ from automaton.cli.common import (
 from automaton.cli.prompts import passphrase_for
 from automaton.core.clock import iso
 from automaton.core.home import Home
+from automaton.ledger.report import profit_in_words
 from automaton.wallet.keys import PASSPHRASE_VARIABLE
 
 app = typer.Typer()
@@ -54,7 +55,8 @@ def show_children(
         (
             "· " * (child.depth - 1) + child.name,
             child.status + (", paused" if child.control == "paused" else ""),
-            *("-" if each is None else each for each in (child.balance, child.tier, child.profit)),
+            *("-" if each is None else each for each in (child.balance, child.tier)),
+            "-" if child.profit is None else profit_in_words(child.profit, child.play_profit),
             "-" if child.drift is None else f"{child.drift:.0%}",
             child.home or child.host,
         )

@@ -20,6 +20,7 @@ from automaton.cli.common import (
 from automaton.core.errors import InputError
 from automaton.core.money import Usd
 from automaton.core.text import count
+from automaton.ledger.report import FROM_WALLET, profit_in_words
 from automaton.owner import actions, export, views
 from automaton.owner.wording import runway
 
@@ -122,7 +123,8 @@ def report_lines(figures: views.Report) -> list[tuple[str, object]]:
         ("Expenses", figures.expenses),
     ]
     for category, spent in figures.by_category.items():
-        lines.append((f"  {category}", spent or None))
+        apart = figures.play_profit is not None and category in FROM_WALLET
+        lines.append((f"  {category}", f"{spent}{' (play money)' * apart}" if spent else None))
         if category == "inference":
             lines += [
                 (f"    for {c}", cost or None) for c, cost in figures.thinking_by_cause.items()
@@ -130,7 +132,7 @@ def report_lines(figures: views.Report) -> list[tuple[str, object]]:
     return [
         *lines,
         ("Gas", f"{figures.gas_eth} ETH" if figures.gas_eth != "0" else None),
-        ("Profit", figures.profit),
+        ("Profit", profit_in_words(figures.profit, figures.play_profit)),
         ("Deposits", f"{figures.deposits} (not revenue)"),
         ("Withdrawals", figures.withdrawals or None),
         ("Balance", figures.balance),

@@ -1,7 +1,10 @@
 """`wallet`, `withdraw`, `retire` and `reconcile`."""
 
 import secrets
+import sqlite3
 import sys
+from contextlib import redirect_stdout
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -22,8 +25,8 @@ from automaton.cli.common import (
 from automaton.cli.prompts import new_passphrase, passphrase_for, show_made_passphrase
 from automaton.core.address import Address, parse_address
 from automaton.core.base import Core
-from automaton.core.errors import InputError
-from automaton.core.home import expanded
+from automaton.core.errors import AutomatonError, InputError
+from automaton.core.home import Home, expanded, write_atomically
 from automaton.core.money import Usd
 from automaton.owner import views
 
@@ -77,7 +80,7 @@ def show_wallet(home: HomeOption = None, as_json: JsonOption = False) -> None:
 
 @wallet.command()
 def export(
-    file: Annotated[Path, typer.Argument(help="A new file, outside the home.")],
+    file: Annotated[Path, typer.Argument(help="A new file, outside the home; - to print it.")],
     network: Annotated[
         str | None, typer.Option(metavar="NET", help="The key of an earlier network.")
     ] = None,
@@ -90,19 +93,27 @@ def export(
     Example:
       automaton wallet export ~/ada-key.json
     """
-    export_to(open_core(home), file, network)
+    from automaton.owner.salvage import for_the_key
+
+    export_to(for_the_key(Home.at(home)), file, network)
 
 
 def export_to(core: Core, file: Path, network: str | None = None) -> None:
     from automaton.owner.wallet import export_key
 
+    printed = str(file) == "-"
+    if not printed:
+        core.home.require_new_file_outside(expanded(file))
     unlock = passphrase_for(core)
     chosen = unlock or new_passphrase()
     lock = chosen or secrets.token_urlsafe(18)
-    export_key(core, expanded(file), network, unlock, lock)
-    show(f"Wrote {file}. Keep it and its passphrase away from this machine.")
-    if not chosen:
-        show_made_passphrase(lock)
+    write = show if printed else partial(write_atomically, expanded(file), overwrite=False)
+    export_key(core, write, network, unlock, lock)
+    with redirect_stdout(sys.stderr if printed else sys.stdout):
+        done = "That is the key" if printed else f"Wrote {file}"
+        show(f"{done}. Keep it and its passphrase away from this machine.")
+        if not chosen:
+            show_made_passphrase(lock)
 
 
 @app.command()
@@ -113,6 +124,15 @@ def withdraw(
         typer.Option(
             metavar="USD", help="From this wallet. If left out, all of every wallet in the family."
         ),
+    ] = None,
+    rpc_url: Annotated[
+        str | None, typer.Option(metavar="URL", help="This wallet's node, for this once.")
+    ] = None,
+    facilitator_url: Annotated[
+        str | None, typer.Option(metavar="URL", help="Its facilitator, or `none`, for this once.")
+    ] = None,
+    network: Annotated[
+        str | None, typer.Option(metavar="NET", help="Where damaged settings no longer name it.")
     ] = None,
     yes: YesOption = False,
     home: HomeOption = None,
@@ -125,17 +145,49 @@ def withdraw(
       automaton withdraw --to 0x90F8bf6A479f320ead074411a4B0e7944Ea8c9C1
       automaton withdraw --amount 20
     """
+    from automaton.owner import salvage, withdrawals
+
+    folder, dollars = Home.at(home), None if amount is None else Usd.parse_positive(amount)
+    if not folder.private.is_dir():
+        folder.require_agent()
+    settings = salvage.SalvagedSettings(
+        folder, network, rpc_url=rpc_url, facilitator_url=facilitator_url
+    )
+    if settings.problem:
+        show_error(f"{settings.problem} Its valid entries are used meanwhile.")
+    try:
+        core = salvage.with_books(folder, settings)
+        address = _destination(core, to)
+        try:
+            for remark in withdrawals.left_behind(core):
+                show_error(remark)
+            what = dollars or "all free USDC"
+            confirm(f"Send {what} to {address} on {core.settings.network}?", yes=yes)
+            taken = withdrawals.withdraw(core, address, dollars, passphrase_for(core))
+        except sqlite3.Error as error:
+            raise salvage.as_unusable(error) from None
+    except salvage.UnusableBooksError as error:
+        if dollars:
+            raise AutomatonError(
+                f"{error} Without them only everything can be withdrawn: leave out --amount."
+            ) from None
+        show_error(str(error))
+        taken = _take_everything(salvage.without_books(folder, settings), to, yes)
+    _show_taken(taken, as_json)
+
+
+def _take_everything(core: Core, to: str | None, yes: bool) -> "Taken":
     from automaton.owner import withdrawals
 
-    core = open_core(home)
-    address, dollars = (
-        _destination(core, to),
-        None if amount is None else Usd.parse_positive(amount),
+    address = _destination(core, to)
+    show_error(
+        "Open orders cannot be known. Buyers' money is taken too, so any refund is yours to make."
     )
-    for remark in withdrawals.left_behind(core):
+    for remark in withdrawals.children_left(core.home):
         show_error(remark)
-    confirm(f"Send {dollars or 'all free USDC'} to {address} on {core.settings.network}?", yes=yes)
-    _show_taken(withdrawals.withdraw(core, address, dollars, passphrase_for(core)), as_json)
+    where = f"{address} on {core.settings.network}"
+    confirm(f"Stop the agent, and send its whole wallet to {where}?", yes=yes)
+    return withdrawals.withdraw_without_books(core, address, passphrase_for(core), show_error)
 
 
 @app.command()

@@ -14,14 +14,23 @@ from automaton.core.settings_file import SettingsFile
 
 
 class Core:
-    def __init__(self, home: Home, clock: Clock | None = None) -> None:
-        home.require_agent()
+    def __init__(
+        self,
+        home: Home,
+        clock: Clock | None = None,
+        *,
+        database: Database | None = None,
+        settings_file: SettingsFile | None = None,
+    ) -> None:
+        """`database` and `settings_file` stand in for the home's own, where those are damaged."""
+        if database is None:
+            home.require_agent()
         self.home = home
         self.clock = clock or Clock()
-        self.settings_file = SettingsFile(home.settings)
+        self.settings_file = settings_file or SettingsFile(home.settings)
         self.switch = Switch(home, self.clock)
         self.process = AgentProcess(home)
-        self.database = Database(home.database)
+        self.database = database or Database(home.database)
         self.inbox = Inbox(self.database, self.clock)
         self.jobs = Jobs(self.database, self.clock, self.inbox)
         self.notices = Notices(self.database, self.clock)

@@ -55,6 +55,12 @@ class Switch:
             os.utime(marker, (self.clock.now(),) * 2)
             sync_folder(self.home.private)
 
+    def backdate(self) -> None:
+        """Date a marker that a wrong clock put in the future to now."""
+        for marker in self._markers.values():
+            if marker.exists() and marker.stat().st_mtime > self.clock.now():
+                os.utime(marker, (self.clock.now(),) * 2)
+
     def release(self) -> None:
         for control in (Control.STOPPED, Control.PAUSED):
             self._markers[control].unlink(missing_ok=True)

@@ -48,6 +48,7 @@ class Heartbeat:
 
     async def tick(self) -> None:
         tier = self._survival.review()
+        self._schedules.follow_clock()
         async with asyncio.TaskGroup() as running:
             for schedule in self._schedules.all():
                 task = self._tasks.get(schedule.task)

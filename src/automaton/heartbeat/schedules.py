@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from cronsim import CronSim, CronSimError
 
 from automaton.core.clock import MINUTE, Clock, backoff, utc
+from automaton.core.clock_jumps import take_news_of_shift
 from automaton.core.database import Database
 from automaton.core.errors import InputError
 
@@ -81,6 +82,13 @@ class Schedules:
 
     def all(self) -> list[Schedule]:
         return [Schedule(**row) for row in self._database.rows("SELECT * FROM schedules")]
+
+    def follow_clock(self) -> None:
+        """Put each schedule on its next date, if the clock was set since the last call."""
+        with self._database.transaction():
+            for schedule in self.all() if take_news_of_shift(self._database) else []:
+                due_at = self._next(schedule, 0)
+                self._database.update("schedules", schedule.id, due_at=due_at, leased_until=0)
 
     def lease(self, schedule: Schedule, seconds: float) -> bool:
         """Take a due schedule. If its run dies with the process, it waits out the lease."""

@@ -41,6 +41,7 @@ _MIGRATIONS = [
     CREATE INDEX entries_by_job ON entries (job, debit, micros) WHERE job IS NOT NULL;
     """,
 ]
+_CLOSED_GAPS = "closed_gaps"
 Side = Literal["debit", "credit"]
 _SIDES: tuple[Side, Side] = ("debit", "credit")
 _UNDER = "accounts WHERE name BETWEEN ?1 AND ?1 || ';' AND (name = ?1 OR name > ?1 || ':')"
@@ -112,10 +113,24 @@ class Books:
 
     def net(self, account: str, *, since: float = -math.inf, until: float = math.inf) -> Usd:
         """Debits less credits: positive for what is owned or spent, negative for what is owed."""
-        now = self._clock.now()
-        first, last = (self._moment(at, now) if math.isfinite(at) else at for at in (since, until))
+        first, last = self._bound(since), self._bound(until)
         before = self._database.value(_NET_AT, account, first) if first > -math.inf else 0
         return Usd(self._database.value(_NET_AT, account, last) - before)
+
+    def paid(self, account: str, *, out_of: str, since: float) -> Usd:
+        """Add up what one purse paid to `account`. It reads each of that purse's entries."""
+        sql = (
+            "SELECT coalesce(sum(micros), 0) FROM entries "
+            "WHERE credit = ? AND moment > ? AND +debit || ':' GLOB ? || ':*'"
+        )
+        return Usd(self._database.value(sql, out_of, self._bound(since), account))
+
+    def close_gap(self, end: float) -> None:
+        """Let windows reach across a jump of the clock to `end`, which has just been put right."""
+        latest = self._database.value("SELECT at FROM entries ORDER BY id DESC LIMIT 1")
+        if latest and latest >= end:
+            gap = [self._moment(end, latest), latest - self._clock.now()]
+            self._database.keep(_CLOSED_GAPS, [gap, *(self._database.recall(_CLOSED_GAPS) or [])])
 
     def spent_on(self, job: int) -> dict[str, Usd]:
         """By account."""
@@ -159,6 +174,16 @@ class Books:
                 row["reference"],
                 row["job"],
             )
+
+    def _bound(self, at: float) -> float:
+        """Turn the date at which a window starts or ends into a moment."""
+        if not math.isfinite(at):
+            return at
+        moment = self._moment(at, self._clock.now())
+        for end, seconds in self._database.recall(_CLOSED_GAPS) or []:
+            if moment < end:
+                moment -= seconds
+        return moment
 
     def _moment(self, at: float, now: float) -> float:
         latest = self._database.row("SELECT at, moment FROM entries ORDER BY id DESC LIMIT 1")

@@ -7,6 +7,7 @@ from pydantic import Field
 from automaton.core.address import Address
 from automaton.core.base import Core
 from automaton.core.control import Control
+from automaton.core.money import Usd
 from automaton.core.notices import NoticeKind
 from automaton.lineage.letters import Letter, Wire
 from automaton.lineage.stages import Stage
@@ -22,6 +23,15 @@ class Figures(Wire):
     tier: Tier
     drift: float
     """From its genesis: 0 is none, and 1 a purpose with no word in common."""
+    play_profit_micros: int | None = None
+
+    @property
+    def profit(self) -> Usd:
+        return Usd(self.profit_micros)
+
+    @property
+    def play_profit(self) -> Usd | None:
+        return None if self.play_profit_micros is None else Usd(self.play_profit_micros)
 
 
 class Descendant(Wire):

@@ -9,7 +9,7 @@ from pydantic import BaseModel
 from automaton.core.base import Core
 from automaton.core.money import Usd
 from automaton.core.settings import Settings
-from automaton.core.settings_file import setting_fields
+from automaton.core.settings_file import SettingsFile, setting_fields
 
 # What is not named here is the child's own, such as its port, or stays with the root, such as the
 # credentials of hosts and MCP servers.
@@ -75,10 +75,18 @@ def inherit(core: Core, parents: dict[str, Any] | None, given: Usd) -> None:
             tightened.append(key)
             database.keep("tightened", tightened)
     if changes:
-        _write(core, changes)
+        _write(core.settings_file, changes)
     if (parents, reserve) != (earlier, earlier_reserve):
         database.keep("inherited", parents)
         database.keep("inherited_reserve", reserve)
+
+
+def tighten(file: SettingsFile, other: Settings) -> None:
+    """Change each limit in `file` that allows more than `other` does."""
+    own, others = bequest(file.current), bequest(other)
+    strictest = {k: _no_looser(k, own[k], others[k]) for k in own if k != "lineage.host"}
+    if changes := {key: value for key, value in strictest.items() if value != own[key]}:
+        _write(file, changes)
 
 
 def _no_looser(key: str, own: Any, parents: Any) -> Any:
@@ -102,8 +110,8 @@ def _no_wider(own: str | list[str], parents: str | list[str]) -> str | list[str]
     return own if own in (*allowed, "none") else parents
 
 
-def _write(core: Core, changes: dict[str, Any]) -> None:
-    document = core.settings_file.document()
+def _write(file: SettingsFile, changes: dict[str, Any]) -> None:
+    document = file.document()
     for key, value in sorted(changes.items()):
         section, _, name = key.rpartition(".")
         table = document.setdefault(section, {}) if section else document
@@ -111,7 +119,7 @@ def _write(core: Core, changes: dict[str, Any]) -> None:
             table.pop(name, None)
         else:
             table[name] = value
-    core.settings_file.save(document)
+    file.save(document)
 
 
 def _plain(value: object) -> Any:

@@ -3,10 +3,10 @@
 from automaton.core.base import Core
 from automaton.core.control import Control
 from automaton.core.inbox import Reason
-from automaton.core.money import Usd
+from automaton.core.money import ZERO, Usd
 from automaton.core.origin import Origin
 from automaton.ledger import accounts
-from automaton.ledger.report import profit_and_loss
+from automaton.ledger.report import ChildProfits
 from automaton.lineage.errands import Descendant, Descent, Figures
 from automaton.lineage.letters import ROOT, Allowance, Body, Letter, News, Permit, Postbox, Words
 from automaton.lineage.presence import Presence
@@ -27,11 +27,13 @@ def news_slot(child: str) -> str:
 
 
 def figures_of(core: Core, funds: Funds) -> Figures:
+    books = funds.profit_and_loss()
     return Figures(
         control=core.switch.position,
         halted_by_owner=Presence(core).halted_by_name is not Control.ACTIVE,
         balance_micros=funds.balance().micros,
-        profit_micros=profit_and_loss(funds.books, funds.network).profit.micros,
+        profit_micros=books.profit.micros,
+        play_profit_micros=None if books.play_profit is None else books.play_profit.micros,
         tier=funds.tier(),
         drift=round(1 - SoulFile(core).alignment, 4),
     )
@@ -78,6 +80,14 @@ class Kin:
         everyone = [d.address for d in self.descendants() if d.address and d.host != ADOPTED]
         parent = self.descent.parent_address if self.descent else None
         Relatives(parent, [*fundable], [*everyone]).keep_in(self._core.database)
+        self.note_profits()
+
+    def note_profits(self) -> None:
+        """Count each child's latest figures, which include its descendants', in this agent's."""
+        profits = ChildProfits(self._core.database, self._core.clock)
+        for each in self.descendants():
+            if each.parent == self.id and (figures := each.figures):
+                profits.note(each.id, figures.profit, figures.play_profit or ZERO)
 
     def open(self, letter: Letter) -> None:
         """Call it in the transaction that takes the letter off its way."""

@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from automaton.core.base import Core
 from automaton.core.clock import DAY
+from automaton.core.clock_jumps import safe_now
 
 ROOT = "root"
 """Its id. A descendant's is its name and a random ending."""
@@ -119,6 +120,7 @@ class Postbox:
     def first_sight(self, letter: Letter) -> bool:
         """Call it in the transaction that acts on the letter."""
         now = self._clock.now()
-        self._database.run("DELETE FROM letters_seen WHERE at < ?", now - _REMEMBERED_SECONDS)
+        before = safe_now(self._database, self._clock) - _REMEMBERED_SECONDS
+        self._database.run("DELETE FROM letters_seen WHERE at < ?", before)
         sql = "INSERT OR IGNORE INTO letters_seen VALUES (?, ?)"
         return bool(self._database.run(sql, letter.id, now).rowcount)

@@ -114,6 +114,7 @@ class Visits:
             terms=_digest_of(visit.terms) if visit.terms else member.terms,
             notices_after=max((t.id for t in report.notices), default=member.notices_after),
         )
+        head.kin.note_profits()
         self._check_constitution(head.register.get(member.id), report.constitution)
 
     def _check_constitution(self, member: Member, found: str | None) -> None:

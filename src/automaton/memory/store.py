@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from automaton.core.base import Core
 from automaton.core.clock import DAY
+from automaton.core.clock_jumps import safe_now
 from automaton.core.database import Row
 from automaton.core.errors import AutomatonError
 from automaton.core.origin import Origin
@@ -170,7 +171,8 @@ class Memories:
                 self._archive(kind, "AND expires_at <= ?", now)
                 self._archive(kind, f"ORDER BY weight {beyond}", limits.working_entries)
             case Kind.EPISODIC:
-                self._archive(kind, "AND used_at < ?", now - limits.episode_days * DAY)
+                before = safe_now(self._core.database, self._core.clock) - limits.episode_days * DAY
+                self._archive(kind, "AND used_at < ?", before)
             case Kind.SEMANTIC:
                 self._archive(kind, f"ORDER BY used_at {beyond}", limits.facts)
 

@@ -10,6 +10,7 @@ from automaton.core.notices import NoticeKind
 from automaton.core.text import count
 from automaton.heartbeat.beat import Task
 from automaton.heartbeat.schedules import Schedule
+from automaton.ledger.report import profit_in_words
 from automaton.owner import views
 from automaton.owner.channels import ChannelFile
 
@@ -49,6 +50,7 @@ def _digest(core: Core) -> str:
         f"State: {state}. The balance is {now.balance} ({now.tier}), and {runway}.",
         f"In 24 hours it earned {day.revenue}{play} and spent {day.expenses}, "
         f"{day.by_category['inference']} of that on thinking.",
+        f"Its profit was {profit_in_words(day.profit, day.play_profit)}.",
         f"Waiting for your decision: {count(approvals, 'request')}." * bool(approvals),
         f"`automaton status` shows {count(others, 'open notice')}." * bool(others),
     ]

@@ -37,6 +37,7 @@ class Child:
     balance: Usd | None
     tier: Tier | None
     profit: Usd | None
+    play_profit: Usd | None
     drift: float | None
     genesis: str
     problem: str | None
@@ -97,7 +98,8 @@ def _children(register: Register, root: Home, below: str) -> list[Child]:
                 address=member.address,
                 balance=Usd(figures.balance_micros) if figures else None,
                 tier=figures.tier if figures and not gone else None,
-                profit=Usd(figures.profit_micros) if figures else None,
+                profit=figures.profit if figures else None,
+                play_profit=figures.play_profit if figures else None,
                 drift=figures.drift if figures else None,
                 genesis=member.genesis,
                 problem=member.problem or held,

@@ -103,7 +103,7 @@ def _glance_at(core: Core) -> Glance:
         burn_per_day=status.burn_per_day,
         runway_days=status.runway_days,
         profit=report.profit + report.by_category.get("children", ZERO),
-        play_money=report.play_money,
+        play_money=report.play_money and report.play_profit is None,
         pending_approvals=len(Approvals(core).live(Standing.PENDING)),
     )
 

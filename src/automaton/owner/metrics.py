@@ -68,6 +68,8 @@ def _money(now: views.Status, life: views.Report) -> Iterator[Metric]:
     runway = inf if now.runway_days is None else now.runway_days * DAY
     yield _one("runway_seconds", "How long the balance lasts at that rate.", runway)
     yield _one("revenue_dollars_total", "Settled sales.", life.revenue)
+    yield _one("profit_dollars", "In the money that pays for thinking.", life.profit)
+    yield _one("play_profit_dollars", "In play money that does not.", life.play_profit or 0)
     yield _one("deposits_dollars_total", "Allowance and deposits.", life.deposits)
     yield _by("category", "expenses_dollars_total", "Expenses.", life.by_category)
     yield _by("cause", "thinking_dollars_total", "The cost of thinking.", life.thinking_by_cause)

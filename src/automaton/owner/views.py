@@ -13,7 +13,7 @@ from automaton.core.control import Control
 from automaton.core.errors import AutomatonError
 from automaton.core.money import Usd
 from automaton.core.notices import Notice, NoticeKind
-from automaton.ledger.report import ProfitAndLoss, profit_and_loss
+from automaton.ledger.report import ProfitAndLoss
 from automaton.mind.agenda import Agenda
 from automaton.mind.journal import Journal, Turn, Wake
 from automaton.shop.figures import Margin, margin_of
@@ -175,9 +175,15 @@ def _state(core: Core, tier: Tier, awake: Wake | None) -> State:
 
 def report(core: Core, days: float | None = None) -> Report:
     funds = current_funds(core)
+    if Relatives.known_to(core.database).descendants:
+        from automaton.lineage.kin import Kin  # `status` should not wait for it to load.
+
+        # A family that has not run since an upgrade has its figures only in the register.
+        with suppress(sqlite3.OperationalError):
+            Kin(core).note_profits()
     since = -math.inf if days is None else core.clock.now() - days * DAY
     return Report(
-        **vars(profit_and_loss(funds.books, funds.network, since)),
+        **vars(funds.profit_and_loss(since)),
         by_service={
             s.name: margin_of(funds, s, since) for s in Services(core.database).ever_sold()
         },

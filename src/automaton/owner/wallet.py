@@ -1,8 +1,10 @@
 """The owner's hand in the wallet. All of it works while the agent is dead, stopped or modelless."""
 
 import asyncio
+import sqlite3
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 
 from automaton.core.address import Address
 from automaton.core.base import Core
@@ -11,6 +13,8 @@ from automaton.core.http import Http
 from automaton.core.money import ZERO, Usd
 from automaton.inference.faults import Setbacks
 from automaton.ledger import accounts
+from automaton.owner.salvage import SalvagedSettings
+from automaton.owner.unbooked import enter_notes
 from automaton.shop.settlement import Settlement
 from automaton.treasury.bank import Bank, Sent
 from automaton.treasury.gate import Treasury
@@ -31,14 +35,25 @@ class Reconciliation:
 
 
 def open_bank(core: Core, passphrase: str | None = None, http: Http | None = None) -> Bank:
-    return Bank(core, Treasury(core), Wallet(core, Keyring(core, passphrase), http or Http()))
+    treasury = Treasury(core)
+    # Before the chain is read, or such a withdrawal would look like a theft.
+    enter_notes(core, treasury)
+    return Bank(core, treasury, Wallet(core, Keyring(core, passphrase), http or Http()))
 
 
-def export_key(core: Core, file: Path, network: str | None, unlock: str | None, lock: str) -> None:
-    keyring, network = Keyring(core, unlock), network or core.settings.network
-    if network not in keyring.addresses():
-        raise InputError(f"There are keys only for: {', '.join(keyring.addresses())}.")
-    keyring.export(network, file, lock)
+def export_key(
+    core: Core, write: Callable[[str], None], network: str | None, unlock: str | None, lock: str
+) -> None:
+    keyring = Keyring(core, unlock)
+    network = network or SalvagedSettings(core.home).current.network
+    known = sorted({*keyring.addresses(), *Keyring.networks_in(core.home)})
+    if known and network not in known:
+        raise InputError(f"There are keys only for: {', '.join(known)}.")
+    write(keyring.keystore(network, lock))
+    # The key is out, even if the books cannot say so.
+    with suppress(sqlite3.Error):
+        keyring.mark_backed_up(network)
+        core.audit.record("wallet", f"exported the key for {network}")
 
 
 def reconcile(core: Core, *, accept: bool) -> Reconciliation:

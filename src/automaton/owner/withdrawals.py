@@ -1,6 +1,8 @@
 """Taking money out of an agent and all below it."""
 
 import asyncio
+import shlex
+import signal
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
@@ -8,20 +10,28 @@ from dataclasses import dataclass, field
 from automaton.core.address import Address
 from automaton.core.base import Core
 from automaton.core.control import Control
-from automaton.core.errors import AutomatonError
+from automaton.core.errors import AutomatonError, SettingsError
+from automaton.core.home import Home
+from automaton.core.http import Http
 from automaton.core.money import Usd
 from automaton.lineage.errands import Descent, Payout
 from automaton.lineage.estate import Estate
 from automaton.lineage.hosts import for_each
-from automaton.lineage.locks import attending
+from automaton.lineage.local import home_of, local_children
+from automaton.lineage.locks import attending, ever_attended
 from automaton.lineage.register import Member
 from automaton.owner import descendants
 from automaton.owner.descendants import Reach, within
 from automaton.owner.family import named
 from automaton.owner.switching import halt_one
+from automaton.owner.unbooked import leave_note
 from automaton.owner.wallet import empty, open_bank, send_to_owner
-from automaton.treasury.bank import Sent
+from automaton.treasury.bank import Bank, Sent
+from automaton.treasury.gate import Treasury
+from automaton.treasury.payments import Payment
+from automaton.wallet.connection import Connection, Wallet
 from automaton.wallet.errors import ChainError
+from automaton.wallet.keys import Keyring
 
 
 @dataclass(frozen=True)
@@ -77,12 +87,73 @@ def withdraw(core: Core, to: Address, amount: Usd | None, passphrase: str | None
         return await for_each((member for member in reach.members if member.address), take)
 
     if amount is None:
-        taken.unreached = within(core, from_family, [], passphrase=passphrase)
+        try:
+            taken.unreached = within(core, from_family, [], passphrase=passphrase)
+        except SettingsError as error:
+            taken.unreached = [str(error), *children_left(core.home)]
     with taken.own_part(core):
         taken.own = asyncio.run(send_to_owner(open_bank(core, passphrase), to, amount))
     if not (taken.own or taken.family or taken.unreached):
         raise AutomatonError("The wallet holds nothing that can be withdrawn now.")
     return taken
+
+
+def withdraw_without_books(
+    core: Core, to: Address, passphrase: str | None, warn: Callable[[str], None]
+) -> Taken:
+    """Stop the agent and take its whole wallet. `core` has its books in memory.
+
+    Whatever an earlier run signed, the two together cannot take more than everything.
+    """
+
+    class NotingBank(Bank):
+        async def submit(self, connection: Connection, payment: Payment) -> str | None:
+            if not leave_note(core.home, payment):
+                warn(
+                    "This withdrawal cannot be noted anywhere. If the books come back, they will "
+                    "call it unexplained until `automaton reconcile --accept`."
+                )
+            return await super().submit(connection, payment)
+
+    keyring, network = Keyring(core, passphrase), core.settings.network
+    if network != "none":
+        # Or empty books would take a missing key for a new network, and make one.
+        keyring.require_key(network)
+    bank = NotingBank(core, Treasury(core), Wallet(core, keyring, Http()))
+    bank.wallet.connect()
+    for problem in _stop_family(core):
+        warn(problem)
+    sent = asyncio.run(send_to_owner(bank, to, None))
+    if sent is None:
+        raise AutomatonError("The wallet holds nothing that can be withdrawn now.")
+    return Taken(own=sent)
+
+
+def children_left(home: Home) -> list[str]:
+    """Say how to empty each descendant that the home's folders show. Needs no books."""
+    local = local_children(home)
+    folders = (shlex.quote(str(home_of(home, child).root)) for child in local)
+    elsewhere = (child for child in ever_attended(home) if child not in local)
+    return [
+        *(f"A child keeps its money: `automaton withdraw --home {each}`." for each in folders),
+        *(f"The child {child} may still hold money: withdraw on its host." for child in elsewhere),
+    ]
+
+
+def _stop_family(core: Core) -> list[str]:
+    problems = []
+    try:
+        halt_one(core.home, Control.STOPPED, core.clock, by_name=True)
+    except (AutomatonError, OSError) as error:
+        with suppress(OSError):
+            core.process.signal(signal.SIGKILL)
+        problems.append(
+            f"The stop could not be recorded ({error}), so keep the agent from being started again."
+        )
+    try:
+        return problems + descendants.halt(core.home, Control.STOPPED, core.clock)
+    except (AutomatonError, OSError) as error:
+        return [*problems, f"Its descendants could not be stopped: {error}"]
 
 
 def retire(core: Core, to: Address | None, passphrase: str | None) -> Taken:

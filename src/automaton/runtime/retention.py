@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 from automaton.core.base import Core
 from automaton.core.clock import DAY
+from automaton.core.clock_jumps import safe_now
 from automaton.core.retention import old_ids, remove
 from automaton.core.scratch import remove_abandoned_folders
 from automaton.heartbeat.beat import Task
@@ -23,15 +24,16 @@ _MOST_BATCHES = 25
 
 def retention(core: Core) -> Task:
     # So that an upgrade or an import loses nothing before the owner could choose otherwise.
-    if (since := core.database.recall("retention_since")) is None:
-        core.database.keep("retention_since", since := core.clock.now())
+    if core.database.recall("retention_since") is None:
+        core.database.keep("retention_since", core.clock.now())
 
     async def run(schedule: Schedule) -> str | None:
-        now = core.clock.now()
+        now = safe_now(core.database, core.clock)
         today = f"day {now // DAY:.0f}: {core.settings.retention}"
         if schedule.last_result == today:
             return today
         remove_abandoned_folders()
+        since = core.database.recall("retention_since")
         due = [(forget, now - days * DAY) for forget, days in _rules(core)]
         done = [await _sweep(core, forget, before) for forget, before in due if before > since]
         return today if all(done) else None

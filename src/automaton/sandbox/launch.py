@@ -16,6 +16,7 @@ from automaton.sandbox.confinement import (
     SandboxError,
     Wrapped,
 )
+from automaton.sandbox.disk import space_held_back
 from automaton.sandbox.environment import prepare_environment, prologue
 from automaton.sandbox.halting import Halt
 from automaton.sandbox.link import Link
@@ -53,6 +54,7 @@ async def run_confined(
     program = ["/bin/sh", "-c", script, command]
     async with AsyncExitStack() as opened:
         scratch = opened.enter_context(scratch_folder())
+        opened.enter_context(space_held_back(confinement.workspace))
         environment = prepare_environment(confinement, scratch)
         link = proxy = None
         if confinement.guard:

@@ -12,10 +12,12 @@ from automaton.sandbox.confinement import (
     MOST_PROCESSES,
     Confinement,
 )
+from automaton.sandbox.disk import spare_bytes
 from automaton.sandbox.halting import Halt
 from automaton.sandbox.proxy import Proxy
 
 _DISK_RESERVE_BYTES = 256 * 2**20
+_FULL = "the disk is nearly full, so delete what you do not need"
 _WATCH_SECONDS = 0.2
 _RESIDENT_WATCH_SECONDS = 1
 
@@ -43,6 +45,7 @@ class Supervisor:
         self._resident = resident
         self._peer = peer
         self._halt = halt
+        self._workspace = confinement.workspace
         self._memory_mb = confinement.memory_mb
         self._free_at_start = {
             folder: shutil.disk_usage(folder).free for folder in (confinement.workspace, scratch)
@@ -73,6 +76,8 @@ class Supervisor:
             signal_group(self._process, signal.SIGKILL)
             finished.cancel()
         status = self._process.returncode
+        if status and not self._cut_short and not spare_bytes(self._workspace):
+            self._cut_short = _FULL
         output, errors = bytes(self._output), bytes(self._errors)
         self._output.clear()
         refusals = tuple(self._proxy.refusals) if self._proxy else ()
@@ -141,7 +146,7 @@ class Supervisor:
 
         for folder, at_start in self._free_at_start.items():
             if shutil.disk_usage(folder).free < min(_DISK_RESERVE_BYTES, at_start // 2):
-                return "it was filling the disk"
+                return _FULL
         in_memory = 0
         with suppress(psutil.Error):
             family = psutil.Process(self._process.pid).children(recursive=True)

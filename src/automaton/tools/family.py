@@ -9,6 +9,7 @@ from automaton.core.clock import HOUR
 from automaton.core.errors import AutomatonError
 from automaton.core.fields import PositiveDollars
 from automaton.core.money import Usd
+from automaton.ledger.report import profit_in_words
 from automaton.lineage.errands import Descendant
 from automaton.lineage.kin import news_slot
 from automaton.lineage.letters import ROOT, Order, Words
@@ -184,7 +185,8 @@ def _described(child: Descendant) -> str:
     if (figures := child.figures) and child.stage is not Stage.CLEANED_UP:
         text += (
             f"; {figures.control}, balance {Usd(figures.balance_micros)}, tier {figures.tier}, "
-            f"profit {Usd(figures.profit_micros)}, drift {figures.drift:.0%}"
+            f"profit {profit_in_words(figures.profit, figures.play_profit)}, "
+            f"drift {figures.drift:.0%}"
         )
     return f"{text}. {child.problem or ''}".strip()
 

@@ -14,7 +14,6 @@ from automaton.core.http import Request
 from automaton.core.notices import NoticeKind
 from automaton.core.text import excerpt
 from automaton.ledger import accounts
-from automaton.ledger.report import profit_and_loss
 from automaton.memory.relationships import Dealing, Relationships
 from automaton.policy.engine import Action, Concern, Denial, Risk, Rule
 from automaton.tools.tool import Context, Effect, Result, tool
@@ -136,9 +135,7 @@ async def check_inference_spending(
 ) -> Result:
     """What your thinking cost in the last hour, and in the last days by cause."""
     books, now = context.treasury.funds.books, context.core.clock.now()
-    causes = profit_and_loss(
-        books, context.core.settings.network, now - days * DAY
-    ).thinking_by_cause
+    causes = context.treasury.funds.profit_and_loss(now - days * DAY).thinking_by_cause
     return Result(
         f"Last hour: {books.net(accounts.INFERENCE, since=now - HOUR)}. Last {days:g} days: "
         f"{books.net(accounts.INFERENCE, since=now - days * DAY)}"

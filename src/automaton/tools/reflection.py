@@ -7,7 +7,6 @@ from automaton.core.notices import NoticeKind
 from automaton.core.text import count
 from automaton.heartbeat.beat import Task
 from automaton.heartbeat.schedules import Schedule
-from automaton.ledger.report import profit_and_loss
 from automaton.persona.change_log import Author
 from automaton.persona.changes import Changes
 from automaton.persona.soul import SOUL, SoulFile
@@ -80,9 +79,10 @@ def _relationships(facilities: Facilities) -> str:
 def _finances(facilities: Facilities) -> str:
     """Without upkeep, which would make a new version of every idle day."""
     funds = facilities.treasury.funds
-    books = profit_and_loss(funds.books, funds.network)
+    books = funds.profit_and_loss()
     spent = [
         f"{usd} on {kind}" for kind, usd in books.by_category.items() if usd and kind != "upkeep"
     ]
     spending = ", ".join(spent) or "nothing"
-    return f"Earned {books.revenue}, was given {books.deposits}, spent {spending}."
+    play = " of play money" if books.play_profit is not None and books.revenue else ""
+    return f"Earned {books.revenue}{play}, was given {books.deposits}, spent {spending}."

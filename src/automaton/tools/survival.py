@@ -7,7 +7,7 @@ from pydantic import Field
 from automaton.core.clock import DAY, minute
 from automaton.core.notices import NoticeKind
 from automaton.core.settings import MOST_MESSAGE_CHARACTERS
-from automaton.ledger.report import profit_and_loss
+from automaton.ledger.report import profit_in_words
 from automaton.policy.engine import Risk
 from automaton.tools.tool import Context, Effect, Result, tool
 from automaton.treasury.limits import Cause, daily_pace
@@ -56,12 +56,14 @@ async def check_credits(context: Context) -> Result:
 async def system_synopsis(context: Context) -> Result:
     """The time, your models, and your profit and loss."""
     core, funds = context.core, context.treasury.funds
-    models, books = core.settings.models, profit_and_loss(funds.books, funds.network)
+    models, books = core.settings.models, funds.profit_and_loss()
     return Result(
         f"{core.settings.name}, turn {context.turn}, {minute(core.clock.now())}. Balance "
         f"{funds.balance()}, tier {funds.tier()}. Models from rich to poor: {models.high}, "
         f"{models.normal}, {models.low_compute}, {models.critical}. Since birth: revenue "
-        f"{books.revenue}, expenses {books.expenses}, deposits {books.deposits}."
+        f"{books.revenue}{' in play money' * (books.play_profit is not None)}, expenses "
+        f"{books.expenses}, profit {profit_in_words(books.profit, books.play_profit)}, "
+        f"deposits {books.deposits}."
     )
 
 

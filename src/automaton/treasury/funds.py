@@ -10,6 +10,7 @@ from automaton.core.money import ZERO, Usd
 from automaton.ledger import accounts
 from automaton.ledger.books import Books
 from automaton.ledger.holds import Holds
+from automaton.ledger.report import ChildProfits, ProfitAndLoss, profit_and_loss
 from automaton.treasury.readings import Readings
 from automaton.treasury.tiers import Tier
 from automaton.wallet.networks import NETWORKS
@@ -22,6 +23,7 @@ class Funds:
         self._core = core
         self.books = Books(core.database, core.clock)
         self.holds = Holds(core.database, self.books)
+        self.child_profits = ChildProfits(core.database, core.clock)
         self.readings = Readings(core.database)
 
     @property
@@ -39,6 +41,12 @@ class Funds:
             return self.wallet_buys_credits
         network = NETWORKS.get(self.network)
         return network is not None and (network.real_money or not self.allowance_counts)
+
+    @property
+    def thinks_on_play_money(self) -> bool:
+        if self.credits_count:
+            return self._credits_are_play
+        return self.wallet_counts and not NETWORKS[self.network].real_money
 
     @property
     def credits(self) -> str:
@@ -173,6 +181,20 @@ class Funds:
     def received(self) -> Usd:
         """All deposits and sales so far."""
         return self.given() - self.books.net(accounts.INCOME)
+
+    def profit_and_loss(self, since: float = -math.inf) -> ProfitAndLoss:
+        real = [accounts.ALLOWANCE, accounts.credits_at_vendor(play=False)]
+        real += [accounts.wallet(name) for name, each in NETWORKS.items() if each.real_money]
+        play = [accounts.credits_at_vendor(play=True)]
+        play += [accounts.wallet(name) for name, each in NETWORKS.items() if not each.real_money]
+        return profit_and_loss(
+            self.books,
+            self.child_profits,
+            self.network,
+            wallet_apart=self.network in NETWORKS and not self.wallet_counts,
+            purses_apart=real if self.thinks_on_play_money else play,
+            since=since,
+        )
 
     def burn_per_day(self) -> Usd:
         """Upkeep, plus the past week's other expenses less its revenue. Negative is a profit."""

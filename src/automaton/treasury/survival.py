@@ -6,6 +6,7 @@ from contextlib import contextmanager
 
 from automaton.core.base import Core
 from automaton.core.clock import DAY
+from automaton.core.clock_jumps import notice_jump
 from automaton.core.control import Control
 from automaton.core.inbox import Reason
 from automaton.core.money import ZERO, Usd
@@ -30,6 +31,7 @@ class Survival:
     def review(self) -> Tier:
         """Book the upkeep that is due and act on a change of tier. Writes only on a change."""
         with self._core.database.transaction():
+            self._follow_clock()
             self._charge_upkeep()
             tier = self._funds.tier()
             before = self._core.database.value("SELECT tier FROM tiers ORDER BY id DESC LIMIT 1")
@@ -51,6 +53,21 @@ class Survival:
     def tiers_lived(self) -> list[Tier]:
         rows = self._core.database.rows("SELECT tier FROM tiers ORDER BY id")
         return [Tier(row["tier"]) for row in rows]
+
+    def _follow_clock(self) -> None:
+        """Give back the upkeep of time that never passed, and set the meter back to before it."""
+        books, meter = self._funds.books, self._core.database.recall("upkeep")
+        charged = books.net(accounts.UPKEEP)
+        bookmark = {"meter": meter, "charged": charged.micros}
+        if gap := notice_jump(self._core, bookmark, last_known=meter and meter["read_at"]):
+            books.close_gap(gap.end)
+            books.enter(
+                max(charged - Usd(gap.bookmark["charged"]), ZERO),
+                debit=accounts.UPKEEP_OWED,
+                credit=accounts.UPKEEP,
+                memo="Upkeep taken back, since the clock was wrong",
+            )
+            self._core.database.keep("upkeep", gap.bookmark["meter"])
 
     def _charge_upkeep(self) -> None:
         """The meter holds the rate in force since its last reading, and a part not yet booked."""
@@ -74,7 +91,9 @@ class Survival:
         accruing = core.switch.position is Control.ACTIVE and self._funds.balance() >= ZERO
         rate = core.settings.upkeep_per_day.micros if accruing else 0
         if steps or rate != meter["rate"] or not stored:
-            core.database.keep("upkeep", {"read_at": now, "rate": rate, "carried": owed})
+            # Never backwards, or a clock that was set back would have those days charged twice.
+            read_at = max(now, meter["read_at"])
+            core.database.keep("upkeep", {"read_at": read_at, "rate": rate, "carried": owed})
 
     def _announce(self, before: Tier, tier: Tier) -> None:
         core, balance = self._core, self._funds.balance()

@@ -8,11 +8,12 @@ from typing import Any
 from automaton.core.address import Address, parse_address
 from automaton.core.base import Core
 from automaton.core.errors import AutomatonError
-from automaton.core.home import write_atomically
+from automaton.core.home import Home, write_atomically
 from automaton.core.text import json_object
 from automaton.wallet.signer import account_library
 
 PASSPHRASE_VARIABLE = "AUTOMATON_PASSPHRASE"
+_ADVICE = "Copy the file from `automaton wallet export` there; no new key is made."
 _MIGRATIONS = [
     """
     CREATE TABLE wallets (
@@ -80,12 +81,19 @@ class Keyring:
         self.ensure(network)
         self.key(network) if self.encrypted else self._read(network)
 
-    def export(self, network: str, file: Path, passphrase: str) -> None:
-        self._core.home.require_new_file_outside(file)
-        keystore = account_library().encrypt(self.key(network), passphrase)
-        write_atomically(file, json.dumps(keystore), overwrite=False)
-        self.mark_backed_up(network)
-        self._core.audit.record("wallet", f"exported the key for {network}")
+    @staticmethod
+    def networks_in(home: Home) -> list[str]:
+        """List the networks that have a key file. Needs no books."""
+        return sorted(file.stem for file in home.keys.glob("*.json"))
+
+    def require_key(self, network: str) -> None:
+        if not (file := self._file(network)).exists():
+            raise AutomatonError(f"The wallet's key is missing: {file}. {_ADVICE}")
+
+    def keystore(self, network: str, passphrase: str) -> str:
+        """Encrypt the key in the standard format. It makes no key, and writes nothing."""
+        key = self.key(network) if network in self.addresses() else self._read(network)
+        return json.dumps(account_library().encrypt(key, passphrase))
 
     def _store(self, network: str, key: bytes, encrypt: bool) -> None:
         stored: dict[str, Any] = {"address": address_of(key), "private_key": f"0x{key.hex()}"}
@@ -99,9 +107,7 @@ class Keyring:
 
     def _read(self, network: str) -> bytes:
         file = self._file(network)
-        advice = "Copy the file from `automaton wallet export` there; no new key is made."
-        if not file.exists():
-            raise AutomatonError(f"The wallet's key is missing: {file}. {advice}")
+        self.require_key(network)
         stored = json_object(file.read_bytes())
         try:
             if "crypto" in stored:
@@ -110,7 +116,7 @@ class Keyring:
         except (ValueError, KeyError, TypeError, OverflowError) as error:
             if "MAC mismatch" in str(error):
                 raise AutomatonError(f"That is not the passphrase of {file}.") from None
-            raise AutomatonError(f"The wallet's key is damaged: {file}. {advice}") from None
+            raise AutomatonError(f"The wallet's key is damaged: {file}. {_ADVICE}") from None
 
     def _require_passphrase(self) -> str:
         if not self._passphrase:

@@ -10,7 +10,9 @@ from automaton.core.clock import Clock, minute
 from automaton.core.control import Control
 from automaton.core.errors import AutomatonError
 from automaton.core.home import Home
+from automaton.core.inbox import Reason
 from automaton.core.money import Usd
+from automaton.core.origin import Exposure
 from automaton.lineage.register import Register
 from automaton.mind.journal import Journal
 from automaton.owner.wallet import open_bank
@@ -41,19 +43,26 @@ class Outcome:
     notices: list[str]
 
 
-def make_safe(core: Core, taken_at: float) -> None:
-    """Needs no chain, so it is done before the home can be used."""
+def make_safe(core: Core, taken_at: float, *, books_kept: bool) -> None:
+    """Guard against doing twice what was done since. With `books_kept`, all of that is known.
+
+    Needs no chain, so it is done before the home can be used.
+    """
     treasury, keyring = Treasury(core), Keyring(core)
     with core.database.transaction():
         treasury.recover()
         Approvals(core).void_all(_VOID)
-        Mail(core.database, core.clock).note_gap()
         _doubt_calls(core)
-        Register(core).doubt_births()
-        claims = _suspend_orders(core, treasury)
         for network in keyring.addresses():
             keyring.mark_backed_up(network)
-            if network != "none":
+        if books_kept:
+            news = f"Your files and memories were put back to how they were at {minute(taken_at)}."
+            core.inbox.post(Reason.NEWS, news, slot="restore", exposure=Exposure.NONE)
+        else:
+            Mail(core.database, core.clock).note_gap()
+            Register(core).doubt_births()
+            claims = _suspend_orders(core, treasury)
+            for network in keyring.addresses().keys() - {"none"}:
                 treasury.lost.begin(network, claims.get(network, []))
         core.audit.record("owner", f"restored from a backup of {minute(taken_at)}")
 

@@ -17,6 +17,7 @@ from automaton.core.settings_file import SettingsFile
 from automaton.core.text import json_object
 from automaton.owner.backup.aftermath import Outcome, catch_up, make_safe
 from automaton.owner.backup.age import Opening
+from automaton.owner.backup.carrying import carry_over
 from automaton.owner.backup.packing import agents_in
 from automaton.owner.backup.unpacking import unpack
 from automaton.owner.configuration import set_setting
@@ -28,6 +29,8 @@ class Restored:
     taken_at: datetime
     replaced: Path | None
     """Where the files that were in the home are now."""
+    books_kept: bool
+    """Whether all have the books of the replaced home, and not those of the backup."""
     agents: list[Outcome]
     """The agent, then its descendants."""
 
@@ -48,13 +51,17 @@ def restore(
             _require_no_other_key(home, draft)
             if parts_of(home) and not replace:
                 raise AutomatonError(_occupied(home, draft, taken_at))
+            kept = []
             for each in agents_in(draft):
+                present = Home(home.root / each.root.relative_to(draft.root))
+                kept.append(carry_over(present, each))
                 if rpc_url:
                     set_setting(SettingsFile(each.settings), "chain.rpc_url", rpc_url)
-                _prepare(each, Home(home.root / each.root.relative_to(draft.root)), taken_at, clock)
+                _prepare(each, present, taken_at, clock, kept[-1])
             replaced = _set_aside(home, clock) if parts_of(home) else None
             move(parts_of(draft), home)
-    return Restored(utc(taken_at), replaced, [catch_up(each, clock) for each in agents_in(home)])
+    agents = [catch_up(each, clock) for each in agents_in(home)]
+    return Restored(utc(taken_at), replaced, all(kept), agents)
 
 
 def _require_not_running(home: Home) -> None:
@@ -93,7 +100,7 @@ def _occupied(home: Home, draft: Home, taken_at: float) -> str:
     else:
         what = "an agent's files already"
     return (
-        f"{home.root} holds {what}. Add --replace to set them aside in a folder, "
+        f"{home.root} holds {what}. Add --replace to put the backup's files in their place, "
         "or restore elsewhere with --home."
     )
 
@@ -106,7 +113,7 @@ def _column(home: Home, sql: str) -> list[object]:
     return []
 
 
-def _prepare(draft: Home, present: Home, taken_at: float, clock: Clock) -> None:
+def _prepare(draft: Home, present: Home, taken_at: float, clock: Clock, kept: bool) -> None:
     for folder in (draft.workspace, draft.self_folder):
         folder.mkdir(exist_ok=True)
     core = Core(draft, clock)
@@ -115,7 +122,7 @@ def _prepare(draft: Home, present: Home, taken_at: float, clock: Clock) -> None:
         # A stop or a retirement since the backup still stands.
         if (position := Switch(present, clock).position).ends_process:
             core.switch.engage(position)
-        make_safe(core, taken_at)
+        make_safe(core, taken_at, books_kept=kept)
 
 
 def _set_aside(home: Home, clock: Clock) -> Path:
