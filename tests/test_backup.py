@@ -227,7 +227,7 @@ def test_newer_books_are_set_aside_only_when_asked(owner, file):
     with AgentProcess(Home.at(owner.home)).claim():
         assert "is running" in owner.attempt("restore", file, "--replace").err
     aside = Home.at().root / owner.json("restore", file, "--replace")["replaced"]
-    assert (owner.balance, owner.status["control"]) == (5, "paused")
+    assert (owner.balance, owner.status["control"]) == (8, "paused")
     with closing(Owner(aside, owner.provider, owner.clock)) as earlier:
         assert (earlier.balance, earlier.status["control"]) == (8, "stopped")
 

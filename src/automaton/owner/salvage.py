@@ -88,7 +88,7 @@ def for_the_key(home: Home) -> Core:
 def is_sound(database: Database) -> bool:
     """Check every page. An emptied file passes that, but names no wallet."""
     whole = database.value("PRAGMA quick_check(1)") == "ok"
-    return whole and bool(database.row("SELECT 1 FROM sqlite_master WHERE name = 'wallets'"))
+    return whole and bool(database.row("SELECT 1 FROM wallets"))
 
 
 def as_unusable(error: sqlite3.Error) -> AutomatonError:

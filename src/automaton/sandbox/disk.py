@@ -11,13 +11,25 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 _RESERVE_BYTES = 32 * 2**20
+_SMALL_FILE_BYTES = 64 * 2**10
 _HELD_BACK_BYTES = 4 * 2**20
 
 
 def spare_bytes(folder: Path) -> int:
     """Measure what is free above the reserve, which is a quarter of a very small disk."""
     disk = shutil.disk_usage(folder)
-    return max(disk.free - min(_RESERVE_BYTES, disk.total // 4), 0)
+    return max(disk.free - _reserve(disk.total), 0)
+
+
+def largest_file_bytes(folder: Path) -> int:
+    """Allow what is spare, and else small files, which may use the upper half of the reserve."""
+    disk = shutil.disk_usage(folder)
+    small = _SMALL_FILE_BYTES if disk.free > _reserve(disk.total) // 2 else 0
+    return max(spare_bytes(folder), small)
+
+
+def _reserve(total: int) -> int:
+    return min(_RESERVE_BYTES, total // 4)
 
 
 @contextmanager

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from automaton.sandbox.confinement import SEARCH_PATH, Confinement
-from automaton.sandbox.disk import spare_bytes
+from automaton.sandbox.disk import largest_file_bytes
 
 # As git's system settings, so that any identity that the agent sets comes first.
 _GIT_DEFAULTS = """\
@@ -43,6 +43,6 @@ def prologue(confinement: Confinement) -> str:
     """Shell lines that run inside, where the scratch folder may have another name."""
     # Where the limit cannot be set, as on macOS, the supervisor still watches memory.
     limits = f"ulimit -c 0; ulimit -d {confinement.memory_mb * 1024} 2>/dev/null"
-    # In blocks of 512 bytes. No one file can then reach into the disk's reserve.
-    limits += f"; ulimit -f {spare_bytes(confinement.workspace) // 512} 2>/dev/null"
+    # In blocks of 512 bytes. No one file can then take the disk's reserve.
+    limits += f"; ulimit -f {largest_file_bytes(confinement.workspace) // 512} 2>/dev/null"
     return f'{limits}; export GIT_CONFIG_SYSTEM="$TMPDIR/.gitconfig"'
