@@ -50,9 +50,11 @@ def test_one_view_has_each_agents_own_figures_and_keeps_play_money_apart(
         own |= {"place": str(agent.home), "pending_approvals": len(agent.json("approvals"))}
         own["is_child"] = False
         assert row == {key: own[key] for key in row}
-    real, play = seen["totals"]["real"], seen["totals"]["play"]
-    assert Decimal(real["balance"]) == agents[0].balance + agents[1].balance
-    assert (real["agents"], real["pending_approvals"], play["pending_approvals"]) == (2, 0, 1)
+    # Its wallet is play money, but its balance and profit are those of a real allowance.
+    real = seen["totals"]["real"]
+    assert Decimal(real["balance"]) == agents[0].balance + agents[1].balance + trader.balance
+    assert (real["agents"], real["pending_approvals"]) == (3, 1)
+    trader.set(models__base_url=practice.gateway_url, models__payment="x402")
     lines = [" ".join(line.split()) for line in owner.do("fleet", "status", folder).splitlines()]
     assert lines[2].startswith("Bob setup (paused) $7.00 ")
     assert lines[4].startswith("Total 2 agents $9.99") and lines[5].startswith("Total, play 1 ")

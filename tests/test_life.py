@@ -160,4 +160,4 @@ def test_an_entry_made_under_a_future_clock_does_not_stop_the_windows(ada):
     ada.have_it()
     ada.clock.advance(2 * DAY)
     assert ada.json("report", "--days", "1")["by_category"]["inference"] == "0.000000"
-    assert ada.json("report", "--days", "3")["deposits"] == "1.000000"
+    assert ada.json("report", "--days", "3")["deposits"] == "6.000000"

@@ -42,6 +42,12 @@ def test_a_released_home_opens_whole_and_lives_on(
     seen = json.loads((tmp_path / "seen.json").read_text().replace("HOME", str(owner.home)))
     # A default that has changed since, and that these homes do not set.
     seen["views"]["config list"]["models.max_output_tokens"] = None
+    # Those releases counted play transfers, and gifts to a child, as real losses.
+    report = seen["views"]["report"]
+    report |= {"expenses": report["by_category"]["inference"]}
+    report |= {"profit": f"-{report['expenses']}"}
+    if "children" in report["by_category"]:
+        report["by_category"]["children"] = "0.000000"
     owner.clock = ManualClock(seen["at"])
 
     for view, old in seen["views"].items():

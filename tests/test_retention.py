@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 import automaton
-from automaton.core import audit, retention
+from automaton.core import audit, clock_jumps, retention
 from automaton.core.clock import DAY
 from automaton.core.scratch import scratch_folder
 from automaton.mind import retention as minds_retention
@@ -25,6 +25,8 @@ from tests.test_shop import buyer, post, seller, signed  # noqa: F401
 
 @pytest.fixture(autouse=True)
 def small_numbers(monkeypatch):
+    # These tests skip ahead. The week for which that is doubted is in test_clock_jumps.py.
+    monkeypatch.setattr(clock_jumps, "DOUBT_SECONDS", 0)
     monkeypatch.setattr(retention, "NEWEST_KEPT", 2)
     monkeypatch.setattr(minds_retention, "_EXCHANGES_KEPT", 3)
     for module in (retention, audit):

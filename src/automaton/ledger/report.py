@@ -105,7 +105,11 @@ def profit_and_loss(
     by_category = {"inference": net(accounts.INFERENCE), "upkeep": net(accounts.UPKEEP)}
     by_category |= from_wallet
     of_children, play_of_children = children.since(since)
-    if of_children:
+    gifts = (
+        accounts.on(network, accounts.TO_CHILDREN),
+        accounts.in_allowance(accounts.TO_CHILDREN),
+    )
+    if of_children or any(map(net, gifts)):
         by_category["children"] = -of_children
     revenue, spent = -in_wallet(accounts.INCOME), sum(from_wallet.values(), ZERO)
     thought_apart = {p: books.paid(accounts.INFERENCE, out_of=p, since=since) for p in purses_apart}

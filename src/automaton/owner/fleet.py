@@ -104,7 +104,7 @@ class Fleet:
 
 
 def totals(glances: Sequence[Glance]) -> dict[str, Total]:
-    """Agents that trade in play money are never added to the others."""
+    """Agents that think on play money are never added to the others."""
 
     def total(group: list[Glance]) -> Total:
         return Total(
@@ -116,8 +116,8 @@ def totals(glances: Sequence[Glance]) -> dict[str, Total]:
         )
 
     return {
-        "real": total([each for each in glances if not each.play_money]),
-        "play": total([each for each in glances if each.play_money]),
+        "real": total([each for each in glances if not each.thinks_on_play_money]),
+        "play": total([each for each in glances if each.thinks_on_play_money]),
     }
 
 

@@ -26,6 +26,9 @@ if TYPE_CHECKING:
 
 COMMANDS = {Control.ACTIVE: "resume", Control.PAUSED: "pause", Control.STOPPED: "stop"}
 _Signed = Annotated[Usd, PlainValidator(lambda text: Usd.nearest(Decimal(text)))]
+_SignedOrNone = Annotated[
+    Usd | None, PlainValidator(lambda text: None if text is None else Usd.nearest(Decimal(text)))
+]
 
 
 @dataclass(frozen=True)
@@ -41,10 +44,15 @@ class Glance:
     burn_per_day: _Signed
     runway_days: float | None
     profit: _Signed
-    """Without what it gave its children, or a total would count that money twice."""
+    """Without its descendants', or a total would count that money twice."""
     play_money: bool
     pending_approvals: int
     """A root's include its descendants'."""
+    play_profit: _SignedOrNone = None
+
+    @property
+    def thinks_on_play_money(self) -> bool:
+        return self.play_money and self.play_profit is None
 
 
 class Member(Protocol):
@@ -103,7 +111,8 @@ def _glance_at(core: Core) -> Glance:
         burn_per_day=status.burn_per_day,
         runway_days=status.runway_days,
         profit=report.profit + report.by_category.get("children", ZERO),
-        play_money=report.play_money and report.play_profit is None,
+        play_money=report.play_money,
+        play_profit=report.play_profit,
         pending_approvals=len(Approvals(core).live(Standing.PENDING)),
     )
 
