@@ -23,5 +23,5 @@ def test_it_catches_a_planted_double_payment(tmp_path, monkeypatch):
 def test_it_catches_caps_that_forget_held_money(tmp_path, monkeypatch):
     monkeypatch.setattr(Holds, "meant_for", lambda *_: Usd(0))
     monkeypatch.setitem(auditor.CAPS, "max_hourly_transfer", 12)
-    findings, _ = simulate(range(30), tmp_path)
+    findings, _ = simulate(range(30, 90), tmp_path)
     assert "exceeded" in str(findings)

@@ -48,6 +48,9 @@ class SellerRefunds:
                 self._database.run(sql, purchase.id, refunded.micros)
                 shares.append((amount, expense))
                 rest -= amount
+        if shares:
+            forgotten = "payment NOT IN (SELECT id FROM payments)"
+            self._database.run(f"DELETE FROM seller_refunds WHERE {forgotten}")
         return shares
 
     def _refunded(self, purchase: int) -> Usd:
