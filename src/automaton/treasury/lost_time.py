@@ -69,7 +69,7 @@ class LostTime:
         self._database = core.database
         self._funds = funds
         self._payments = payments
-        self.repeats = Repeats(core, payments, self.is_unsearched)
+        self.repeats = Repeats(core, payments)
 
     def begin(self, network: str, claims: Iterable[Claim]) -> None:
         """It lasts until all that the agent can have signed before now has expired."""
@@ -83,13 +83,6 @@ class LostTime:
     def is_in_flight(self, network: str) -> bool:
         """Whether a payment from before the restore may yet appear in a new block."""
         return self._ends_at(network) is not None and self._last_block(network) is None
-
-    def is_unsearched(self, network: str) -> bool:
-        """Whether the logs of some of its blocks are still to be read."""
-        scanned_to, last = self._funds.readings.of(network).scanned_to, self._last_block(network)
-        if self._ends_at(network) is None or scanned_to is None:
-            return False
-        return last is None or scanned_to < last
 
     def claims(self, network: str) -> list[Claim]:
         return [Claim(**each) for each in self._database.recall(f"claims:{network}") or []]
@@ -113,7 +106,7 @@ class LostTime:
                 return
             if claim.in_doubt:
                 raise AutomatonError(f"Order {claim.order} waits for `automaton close-order`.")
-            if self.is_unsearched(network) and not self.is_in_flight(network):
+            if self.repeats.is_unsearched(network) and not self.is_in_flight(network):
                 raise ChainError(
                     f"Order {claim.order} may have been refunded since the backup. Its refund "
                     "waits until the logs of that time have been read."
@@ -148,7 +141,7 @@ class LostTime:
     def review(self, network: str) -> None:
         """Ends the lost time once it is searched, and asks the owner what only they can say."""
         self.repeats.let_lapse(network)
-        ends_at, unsearched = self._ends_at(network), self.is_unsearched(network)
+        ends_at, unsearched = self._ends_at(network), self.repeats.is_unsearched(network)
         if ends_at is not None and not self.is_in_flight(network):
             if not unsearched:
                 self._database.keep(f"lost:{network}", None)

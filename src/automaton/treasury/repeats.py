@@ -4,13 +4,13 @@ The chain shows only a payee and an amount. They stand for the wish until a day 
 read of them, however long it is paused. After that the same wish is a new one, such as rent.
 """
 
-from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 
 from automaton.core.base import Core
 from automaton.core.clock import DAY
 from automaton.core.inbox import Reason
 from automaton.treasury.payments import Payment, Payments, Spend
+from automaton.treasury.readings import Readings
 
 
 @dataclass(frozen=True)
@@ -22,10 +22,18 @@ class _Warning:
 
 
 class Repeats:
-    def __init__(self, core: Core, payments: Payments, unsearched: Callable[[str], bool]) -> None:
-        self._unsearched = unsearched
+    def __init__(self, core: Core, payments: Payments) -> None:
         self._core = core
         self._payments = payments
+
+    def is_unsearched(self, network: str) -> bool:
+        """Whether logs from between the backup and its restoring are still to be read."""
+        database = self._core.database
+        scanned_to = Readings(database).of(network).scanned_to
+        if database.recall(f"lost:{network}") is None or scanned_to is None:
+            return False
+        last: int | None = database.recall(f"lost_through:{network}")
+        return last is None or scanned_to < last
 
     def warn(self, network: str, text: str, *, block: int, blind: bool) -> None:
         earlier, slot = self._warning(network), f"repeats:{network}:{block}"
@@ -57,7 +65,7 @@ class Repeats:
             return "the blocks since the backup could not all be searched, so it may be a repeat"
         return (
             "the blocks since the backup are still being searched, so it may be a repeat"
-            if self._unsearched(network)
+            if self.is_unsearched(network)
             else None
         )
 
