@@ -32,7 +32,7 @@ def test_a_birth_waits_for_the_owner_and_makes_a_whole_agent(family_of):
     bo = family["Bo"]
     assert (bo.status["name"], bo.balance) == ("Bo", 5)
     assert bo.status["address"] not in (None, ada.status["address"])
-    assert ada.json("report")["by_category"]["children"] == "5.000000"
+    assert ada.json("report")["sent_to_children"] == "5.000000"
     assert bo.json("config", "get", "treasury.minimum_reserve") == "1.000000"
 
     bo.settle()
@@ -68,7 +68,7 @@ def test_a_model_that_spawns_and_funds_flat_out_stays_within_every_limit(family_
     assert "max_depth allows 2" in family["b0"].have_it(greed("d", "0.10"))[0]
 
     assert family.statuses() == dict.fromkeys(["a0", "b0", "b1", "a1", "a2"], "healthy")
-    assert ada.json("report")["by_category"]["children"] == "40.000000"
+    assert ada.json("report")["sent_to_children"] == "40.000000"
     assert family.allowance_accounted_for() == 200
 
 

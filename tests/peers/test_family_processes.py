@@ -125,9 +125,7 @@ def test_kill_9_at_each_step_leaves_no_orphan_and_loses_no_money(
     bo = as_owner_of(ada, "Bo", closing)
     wait_until(lambda: bo.status["turns"] == 1)
     assert [each["name"] for each in ada.json("children")] == ["Bo"]
-    assert (
-        bo.json("report")["deposits"] == ada.json("report")["by_category"]["children"] == "5.000000"
-    )
+    assert bo.json("report")["deposits"] == ada.json("report")["sent_to_children"] == "5.000000"
 
     through_crashes("children", "clean-up", "Bo", "--yes", until=lambda: True)
     ada.settle()

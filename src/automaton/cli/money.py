@@ -135,6 +135,7 @@ def report_lines(figures: views.Report) -> list[tuple[str, object]]:
         ("Profit", profit_in_words(figures.profit, figures.play_profit)),
         ("Deposits", f"{figures.deposits} (not revenue)"),
         ("Withdrawals", figures.withdrawals or None),
+        ("To children", figures.sent_to_children or None),
         ("Balance", figures.balance),
         ("Runway", f"{runway(figures.runway_days)}, at {figures.burn_per_day} a day"),
     ]

@@ -40,6 +40,8 @@ class ProfitAndLoss:
     """In the wallet's play money, where that does not pay for thinking. Otherwise None."""
     deposits: Usd
     withdrawals: Usd
+    sent_to_children: Usd
+    """Less what came back to this agent, in the same kind of money. It is no expense."""
     by_category: dict[str, Usd]
     thinking_by_cause: dict[str, Usd]
 
@@ -105,11 +107,10 @@ def profit_and_loss(
     by_category = {"inference": net(accounts.INFERENCE), "upkeep": net(accounts.UPKEEP)}
     by_category |= from_wallet
     of_children, play_of_children = children.since(since)
-    gifts = (
-        accounts.on(network, accounts.TO_CHILDREN),
-        accounts.in_allowance(accounts.TO_CHILDREN),
-    )
-    if of_children or any(map(net, gifts)):
+    moves = (accounts.TO_CHILDREN, accounts.FROM_CHILDREN)
+    usdc_sent = sum(map(in_wallet, moves), ZERO)
+    allowance_sent = sum((net(accounts.in_allowance(move)) for move in moves), ZERO)
+    if of_children or usdc_sent or allowance_sent:
         by_category["children"] = -of_children
     revenue, spent = -in_wallet(accounts.INCOME), sum(from_wallet.values(), ZERO)
     thought_apart = {p: books.paid(accounts.INFERENCE, out_of=p, since=since) for p in purses_apart}
@@ -129,6 +130,7 @@ def profit_and_loss(
         - net(accounts.CREDIT_DEPOSITS)
         - in_wallet(accounts.DEPOSITS),
         withdrawals=net(accounts.TAKEN_BACK) + in_wallet(accounts.WITHDRAWALS),
+        sent_to_children=allowance_sent if wallet_apart else allowance_sent + usdc_sent,
         by_category=by_category,
         thinking_by_cause={cause: net(f"{accounts.INFERENCE}:{cause}") for cause in causes},
     )
