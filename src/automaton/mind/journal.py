@@ -6,6 +6,7 @@ from itertools import takewhile
 from typing import TYPE_CHECKING
 
 from automaton.core.clock import DAY, Clock, utc
+from automaton.core.clock_jumps import safe_now
 from automaton.core.database import NEWEST, Database, Row
 from automaton.core.money import ZERO, Usd
 from automaton.core.text import json_object
@@ -297,7 +298,7 @@ class Journal:
             self._database.update("wakes", wake.id, ending=ending)
             self._database.run("DELETE FROM exchanges WHERE conversation = ?", wake.id)
             self._database.run("DELETE FROM conversations WHERE id = ?", wake.id)
-            forgotten_before = self._clock.now() - _EVIDENCE_KEPT_SECONDS
+            forgotten_before = safe_now(self._database, self._clock) - _EVIDENCE_KEPT_SECONDS
             self._database.run("DELETE FROM evidence WHERE at < ?", forgotten_before)
 
     def ending_of(self, wake_id: int) -> str | None:

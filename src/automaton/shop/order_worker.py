@@ -11,6 +11,7 @@ from typing import Any
 
 from automaton.core.base import Core
 from automaton.core.clock import DAY, MINUTE
+from automaton.core.clock_jumps import safe_now
 from automaton.core.errors import AutomatonError
 from automaton.core.inbox import Reason
 from automaton.core.text import excerpt
@@ -146,7 +147,7 @@ class OrderWorker:
 
     async def tend(self) -> None:
         """Do the heartbeat's round: send promised payments again, and close what can be closed."""
-        self._orders.forget_results(self._core.clock.now())
+        self._orders.forget_results(safe_now(self._core.database, self._core.clock))
         await self._round()
         promised = [o for o in self._unattended() if o.promised and o.stage.awaits_payment]
         if promised:
