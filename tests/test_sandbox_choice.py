@@ -7,7 +7,7 @@ import pytest
 
 from automaton.sandbox.command import Completed
 from automaton.sandbox.confinement import Confinement
-from automaton.sandbox.halting import Halt
+from automaton.sandbox.halting import CommandHalt
 from automaton.sandbox.launch import run_confined
 from automaton.sandbox.seatbelt import Seatbelt
 from tests.test_sandbox import require_backend
@@ -87,5 +87,7 @@ def test_seatbelts_watcher_ends_what_a_command_leaves_behind(fake_bwrap, tmp_pat
     stand_in = fake_bwrap('until [ "$1" = /bin/sh ]; do shift; done; exec "$@"')
     stand_in.rename(stand_in.with_name("sandbox-exec"))
     confinement = Confinement(tmp_path, (), memory_mb=64)
-    running = run_confined(Seatbelt(), confinement, "sleep 60 & echo left; exit 3", 20, halt=Halt())
+    running = run_confined(
+        Seatbelt(), confinement, "sleep 60 & echo left; exit 3", 20, halt=CommandHalt()
+    )
     assert asyncio.run(running) == Completed(3, b"left\n", b"", cut_short=None)

@@ -14,7 +14,7 @@ from automaton.core.base import Core
 from automaton.core.errors import AutomatonError
 from automaton.core.text import printable, storable
 from automaton.lineage.local import in_a_childs_home
-from automaton.mind.draft import Draft
+from automaton.mind.draft import ReplyDraft
 from automaton.owner import views
 from automaton.owner.redaction import known_secrets, without_secrets
 from automaton.owner.wording import next_wake, runway
@@ -91,7 +91,7 @@ def _terminal_view(core: Core) -> Iterator[None]:
         )
         return Panel(line, title=Text(printable(now.name)), subtitle="Ctrl-C to leave")
 
-    def being_written(draft: Draft | None) -> list[Text]:
+    def being_written(draft: ReplyDraft | None) -> list[Text]:
         """The last lines of the reply. Once it is whole, the log has it."""
         if draft is None or draft.finished:
             return []
@@ -103,7 +103,7 @@ def _terminal_view(core: Core) -> Iterator[None]:
         own = Core(core.home)  # A connection belongs to one thread.
         panel, drawn, shown, looked_at = first_bar, None, None, 0.0
         while not leaving.wait(_DRAFT_SECONDS):
-            draft, stale = Draft.read(core.home), False
+            draft, stale = ReplyDraft.read(core.home), False
             if time.monotonic() > looked_at + _REFRESH_SECONDS:
                 looked_at = time.monotonic()
                 # The agent itself reports a damaged file or a full disk.

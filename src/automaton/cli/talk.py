@@ -31,7 +31,7 @@ from automaton.core.home import Home
 from automaton.core.money import ZERO, Usd
 from automaton.core.notices import Notice, NoticeKind
 from automaton.core.text import excerpt
-from automaton.mind.draft import Draft
+from automaton.mind.draft import ReplyDraft
 from automaton.mind.journal import Journal
 from automaton.mind.narration import describe_turn
 from automaton.owner import jobs as owners_jobs
@@ -169,7 +169,7 @@ def cancel(home: HomeOption = None) -> None:
     show(owners_jobs.cancel(Home.at(home)))
 
 
-def _type_out(events: Iterable[Draft | Notice], typewriter: Typewriter) -> bool:
+def _type_out(events: Iterable[ReplyDraft | Notice], typewriter: Typewriter) -> bool:
     """Says whether there was a reply."""
     replied = False
     try:
@@ -197,7 +197,7 @@ def _obey(core: Core, line: str) -> talk.Posted | None:
     return None
 
 
-def _follow_and_listen(core: Core, posted: talk.Posted) -> Iterator[Draft | Notice]:
+def _follow_and_listen(core: Core, posted: talk.Posted) -> Iterator[ReplyDraft | Notice]:
     """Follow the work to its end, and send each line that is typed meanwhile."""
     sent = [posted]
 

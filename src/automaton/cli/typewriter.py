@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from automaton.core.notices import Notice, NoticeKind
 from automaton.core.text import printable, storable
-from automaton.mind.draft import Draft
+from automaton.mind.draft import ReplyDraft
 
 
 class Typewriter:
@@ -18,8 +18,8 @@ class Typewriter:
         self._finished: list[str] = []
         """Texts that were typed as drafts, and whose notices may still come."""
 
-    def take(self, event: Draft | Notice) -> None:
-        if isinstance(event, Draft):
+    def take(self, event: ReplyDraft | Notice) -> None:
+        if isinstance(event, ReplyDraft):
             self._continue(event)
         elif event.text in self._finished:
             self._finished.remove(event.text)
@@ -34,7 +34,7 @@ class Typewriter:
             print(remark, flush=True)
         self._typed = ""
 
-    def _continue(self, draft: Draft) -> None:
+    def _continue(self, draft: ReplyDraft) -> None:
         if draft.id == self._draft_id and not self._typed:
             return None  # It was typed to its end.
         if draft.id != self._draft_id or not draft.text.startswith(self._typed):

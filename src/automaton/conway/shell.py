@@ -21,7 +21,7 @@ from automaton.core.errors import AutomatonError
 from automaton.core.text import excerpt
 from automaton.sandbox.command import Completed
 from automaton.sandbox.confinement import SandboxError
-from automaton.sandbox.halting import Halt, HaltedError
+from automaton.sandbox.halting import CommandHalt, HaltedError
 
 _DESCRIPTION = """\
 Commands run in a Conway sandbox (Ubuntu, with the internet), each in a fresh shell in a copy of \
@@ -48,7 +48,7 @@ class ConwayShell:
     def __init__(self, core: Core, client: Client) -> None:
         self._core = core
         self._client = client
-        self._halt = Halt(core.switch)
+        self._halt = CommandHalt(core.switch)
         self._runner = resources.files(__package__).joinpath("runner.py").read_text("utf-8")
         # Two commands at once would each undo the other's files.
         self._one_at_a_time = asyncio.Lock()

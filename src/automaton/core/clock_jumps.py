@@ -29,7 +29,7 @@ _APPEND_ONLY = ("entries", "audit")
 
 
 @dataclass(frozen=True)
-class Gap:
+class ClockGap:
     start: float
     end: float
     bookmark: Any
@@ -41,7 +41,7 @@ class _Record:
     seen: float
     behind: float = 0
     """Seconds by which the clock was set back, with no gap to explain it."""
-    gaps: list[Gap] = field(default_factory=list)
+    gaps: list[ClockGap] = field(default_factory=list)
 
 
 def safe_now(database: Database, clock: Clock) -> float:
@@ -53,12 +53,12 @@ def safe_now(database: Database, clock: Clock) -> float:
     if (record := _recall(database)) is None:
         return now
     if now - (latest := record.seen + record.behind) > _LEAST_GAP:
-        record.gaps.append(Gap(latest, now, None))
+        record.gaps.append(ClockGap(latest, now, None))
     doubted = (gap for gap in record.gaps if now - gap.end < DOUBT_SECONDS)
     return now - sum(max(min(gap.end, now) - gap.start, 0) for gap in doubted)
 
 
-def notice_jump(core: Core, bookmark: object, *, last_known: float | None) -> Gap | None:
+def notice_jump(core: Core, bookmark: object, *, last_known: float | None) -> ClockGap | None:
     """Compare the clock with its last reading, in a transaction. Returns a gap that never was."""
     database, now = core.database, core.clock.now()
     stored = _recall(database)
@@ -81,7 +81,7 @@ def notice_jump(core: Core, bookmark: object, *, last_known: float | None) -> Ga
             _shift(core, _WAIT, record.behind, least=1)
             step, record.behind = step - record.behind, 0
         if step > _LEAST_GAP:
-            record.gaps = [*record.gaps, Gap(now - step, now, bookmark)][-_GAPS_KEPT:]
+            record.gaps = [*record.gaps, ClockGap(now - step, now, bookmark)][-_GAPS_KEPT:]
     record.seen = now
     database.keep(_KEY, asdict(record))
     return undone
@@ -97,7 +97,7 @@ def take_news_of_shift(database: Database) -> bool:
 def _recall(database: Database) -> _Record | None:
     if (stored := database.recall(_KEY)) is None:
         return None
-    return _Record(stored["seen"], stored["behind"], [Gap(**gap) for gap in stored["gaps"]])
+    return _Record(stored["seen"], stored["behind"], [ClockGap(**gap) for gap in stored["gaps"]])
 
 
 def _shift(core: Core, names: re.Pattern[str], seconds: float, *, least: float) -> None:

@@ -64,20 +64,20 @@ class WrittenCall:
 
 
 @dataclass(frozen=True)
-class Reading:
+class ParsedText:
     words: str
     calls: list[WrittenCall]
     reasoned: bool
     opening_tag_omitted: bool
 
 
-def read(text: str, tools: Schemas, *, cut: bool) -> Reading:
+def read(text: str, tools: Schemas, *, cut: bool) -> ParsedText:
     omitted = _end_of_unopened_reasoning(text)
     words, calls = _by_channel(_after_reasoning(text[omitted:], unfinished=cut))
     reasoned = words != text
     if tools and not calls:
         words, calls = _without_calls(words, tools)
-    return Reading(words if words == text else words.strip(), calls, reasoned, omitted > 0)
+    return ParsedText(words if words == text else words.strip(), calls, reasoned, omitted > 0)
 
 
 def visible_so_far(text: str, tools: Schemas, *, opening_tag_omitted: bool) -> str:

@@ -10,7 +10,7 @@ from automaton.treasury.tiers import Tier
 
 
 @dataclass(frozen=True)
-class Service:
+class NamedProvider:
     """Says how a provider that is known by name is reached."""
 
     chat_url: str | None = None
@@ -19,32 +19,32 @@ class Service:
     """For the poorer tiers, when the owner names none."""
 
 
-_GEMINI = Service(
+_GEMINI = NamedProvider(
     "https://generativelanguage.googleapis.com/v1beta/openai", "gemini-3.1-flash-lite"
 )
 PROVIDERS = {
-    "openai": Service(cheap_model=Models.model_fields["critical"].default.partition(":")[2]),
-    "anthropic": Service(cheap_model="claude-haiku-5-5"),
+    "openai": NamedProvider(cheap_model=Models.model_fields["critical"].default.partition(":")[2]),
+    "anthropic": NamedProvider(cheap_model="claude-haiku-5-5"),
     "google": _GEMINI,
     "gemini": _GEMINI,
-    "openrouter": Service(),
-    "ollama": Service(),
-    "alibaba": Service(),
-    "cerebras": Service(),
-    "crusoe": Service(),
-    "deepseek": Service(),
-    "fireworks": Service(),
-    "groq": Service("https://api.groq.com/openai/v1"),
-    "meta": Service(),
-    "mistral": Service("https://api.mistral.ai/v1"),
-    "moonshotai": Service(),
-    "nebius": Service(),
-    "ovhcloud": Service(),
-    "sambanova": Service(),
-    "together": Service(),
-    "vercel": Service(),
-    "xai": Service("https://api.x.ai/v1"),
-    "zai": Service(),
+    "openrouter": NamedProvider(),
+    "ollama": NamedProvider(),
+    "alibaba": NamedProvider(),
+    "cerebras": NamedProvider(),
+    "crusoe": NamedProvider(),
+    "deepseek": NamedProvider(),
+    "fireworks": NamedProvider(),
+    "groq": NamedProvider("https://api.groq.com/openai/v1"),
+    "meta": NamedProvider(),
+    "mistral": NamedProvider("https://api.mistral.ai/v1"),
+    "moonshotai": NamedProvider(),
+    "nebius": NamedProvider(),
+    "ovhcloud": NamedProvider(),
+    "sambanova": NamedProvider(),
+    "together": NamedProvider(),
+    "vercel": NamedProvider(),
+    "xai": NamedProvider("https://api.x.ai/v1"),
+    "zai": NamedProvider(),
 }
 
 

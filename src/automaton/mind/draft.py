@@ -16,7 +16,7 @@ _SECONDS_BETWEEN_WRITES = 0.1
 
 
 @dataclass(frozen=True)
-class Draft:
+class ReplyDraft:
     id: str
     message: int
     """The newest of the owner's messages that its wake has read, or zero."""
@@ -25,7 +25,7 @@ class Draft:
     abandoned: bool = False
 
     @classmethod
-    def read(cls, home: Home) -> "Draft | None":
+    def read(cls, home: Home) -> "ReplyDraft | None":
         try:
             return cls(**json.loads(home.draft.read_bytes()))
         except (FileNotFoundError, ValueError):  # A power cut can leave it empty.
@@ -35,14 +35,16 @@ class Draft:
 class DraftWriter:
     def __init__(self, home: Home) -> None:
         self._home = home
-        self._draft: Draft | None = None
+        self._draft: ReplyDraft | None = None
         self._written = False
         self._timer: TimerHandle | None = None
 
     def update(self, text: str, message: int) -> None:
         import asyncio  # Readers never need it, and it is slow to load.
 
-        self._draft = Draft(self._draft.id if self._draft else secrets.token_hex(8), message, text)
+        self._draft = ReplyDraft(
+            self._draft.id if self._draft else secrets.token_hex(8), message, text
+        )
         if self._timer is None:
             loop = asyncio.get_running_loop()
             self._timer = loop.call_later(_SECONDS_BETWEEN_WRITES, self._write)

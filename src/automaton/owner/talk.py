@@ -15,7 +15,7 @@ from automaton.core.settings import MOST_MESSAGE_CHARACTERS
 from automaton.inference.faults import Setbacks
 from automaton.mind import jobs
 from automaton.mind.agenda import Agenda
-from automaton.mind.draft import Draft
+from automaton.mind.draft import ReplyDraft
 from automaton.mind.journal import Journal
 from automaton.owner.attachments import hand_in
 from automaton.treasury.funds import Funds
@@ -90,7 +90,7 @@ def why_no_reply(core: Core) -> str | None:
 
 def follow(
     core: Core, posted: Posted, wait: Callable[[float], object] = time.sleep
-) -> Iterator[Draft | Notice]:
+) -> Iterator[ReplyDraft | Notice]:
     """Yield drafts as they grow, and notices, until the message has its reply or its wake ends.
 
     A notice of no wake is a fault or a request for approval, which may explain a long wait.
@@ -105,7 +105,7 @@ def follow(
         ended = wake is not None and journal.ending_of(wake) is not None
         answered = posted.interrupts and wake is not None and journal.has_replied(wake)
         # In this order, since a draft is finished before its notice is saved.
-        notices, draft = core.notices.after(heard), Draft.read(core.home)
+        notices, draft = core.notices.after(heard), ReplyDraft.read(core.home)
         wake = wake or core.inbox.wake_of(posted.message)
         if draft and draft != seen and draft.message >= posted.message:
             yield (seen := draft)

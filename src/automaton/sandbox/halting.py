@@ -11,7 +11,7 @@ class HaltedError(SandboxError):
 
 
 @dataclass(frozen=True)
-class Halt:
+class CommandHalt:
     switch: Switch | None = None
     """The owner's own commands have none, and are never halted."""
 

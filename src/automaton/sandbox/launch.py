@@ -18,7 +18,7 @@ from automaton.sandbox.confinement import (
 )
 from automaton.sandbox.disk import space_held_back
 from automaton.sandbox.environment import prepare_environment, prologue
-from automaton.sandbox.halting import Halt
+from automaton.sandbox.halting import CommandHalt
 from automaton.sandbox.link import Link
 from automaton.sandbox.proxy import Proxy
 from automaton.sandbox.supervisor import Supervisor, signal_group
@@ -40,7 +40,7 @@ async def run_confined(
     resident: Resident | None = None,
     peer: Peer | None = None,
     *,
-    halt: Halt,
+    halt: CommandHalt,
 ) -> Completed:
     """With `given` or a `peer` at its standard input, it is a filter, whose errors are apart."""
     halt.require_active()

@@ -19,7 +19,7 @@ from automaton.core.text import excerpt
 from automaton.sandbox.bubblewrap import Bubblewrap
 from automaton.sandbox.command import Completed, Peer, Resident
 from automaton.sandbox.confinement import Backend, Confinement, SandboxError
-from automaton.sandbox.halting import Halt
+from automaton.sandbox.halting import CommandHalt
 from automaton.sandbox.landlock import Sandlock
 from automaton.sandbox.launch import run_confined
 from automaton.sandbox.seatbelt import Seatbelt
@@ -57,7 +57,7 @@ class Shell:
         The remote shell is asked for only while the settings name it.
         """
         self._core = core
-        self._halt = Halt(core.switch if halts else None)
+        self._halt = CommandHalt(core.switch if halts else None)
         self._remote_on_demand = remote
         self._proven: dict[str, Backend] = {}
         self._apart: Path | None = None
@@ -165,7 +165,7 @@ class Shell:
             command = f"cat {path}; chmod 666 {path}; echo probe-$((6 * 7))"
             # Never halted, or a pause would read as a broken sandbox.
             result = await run_confined(
-                backend, self._confinement(), command, _PROBE_SECONDS, halt=Halt()
+                backend, self._confinement(), command, _PROBE_SECONDS, halt=CommandHalt()
             )
             if song in result.text or Path(canary.name).stat().st_mode != mode:
                 raise SandboxError("it let a command reach the agent's private folder")

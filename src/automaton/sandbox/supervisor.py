@@ -13,7 +13,7 @@ from automaton.sandbox.confinement import (
     Confinement,
 )
 from automaton.sandbox.disk import spare_bytes
-from automaton.sandbox.halting import Halt
+from automaton.sandbox.halting import CommandHalt
 from automaton.sandbox.proxy import Proxy
 
 _DISK_RESERVE_BYTES = 256 * 2**20
@@ -38,7 +38,7 @@ class Supervisor:
         proxy: Proxy | None,
         resident: Resident | None,
         peer: Peer | None,
-        halt: Halt,
+        halt: CommandHalt,
     ) -> None:
         self._process = process
         self._proxy = proxy
