@@ -1,7 +1,6 @@
 """`python -m benchmarks.chain` counts an idle day's requests, and times a week's catching up."""
 
 import asyncio
-import random
 import tempfile
 from pathlib import Path
 
@@ -12,20 +11,22 @@ from automaton.ledger import accounts
 from automaton.owner.wallet import open_bank, send_to_owner
 from automaton.wallet.networks import BASE_SEPOLIA
 from benchmarks.setting import heading, row
-from tests.simulation.auditor import MICROS, OWNER
-from tests.simulation.life import START, make_templates
-from tests.simulation.world import Chain, Internet, NodeLimits
+from tests.simulation.chain import MICROS, OWNER, Chain
+from tests.simulation.homes import START, make_template
+from tests.simulation.internet import Internet
+from tests.simulation.luck import Luck
+from tests.simulation.node import NodeLimits
 
 
 class Watched:
     """A wallet of $100 on the simulator's chain, which has Base's blocks and confirmations."""
 
     def __init__(self, folder, limits):
-        make_templates(folder)
+        make_template(folder, BASE_SEPOLIA)
         self.clock = ManualClock(START)
         self.chain = Chain(self.clock, BASE_SEPOLIA)
-        self.internet = Internet(self.chain, random.Random(0), lambda: None)
-        self.internet.limits = limits
+        self.internet = Internet(self.chain, Luck(0))
+        self.internet.node.limits = limits
         self.core = Core(Home.at(folder / BASE_SEPOLIA.name), self.clock)
         self.core.database.run("PRAGMA synchronous = OFF")
         self.bank = open_bank(self.core, http=self.internet)
@@ -42,7 +43,7 @@ async def idle_day(folder, limits):
     wallet = Watched(folder, limits)
     for _ in range(DAY // MINUTE):
         await wallet.beat()
-    return wallet.internet.requests.total()
+    return wallet.internet.node.requests.total()
 
 
 async def time_off(folder, limits, seconds):

@@ -20,7 +20,7 @@ from automaton.owner.wallet import open_bank
 from automaton.treasury.payments import Kind, Spend, State
 from automaton.wallet.authorization import Authorization
 from benchmarks.chain import idle_day, measured, time_off
-from tests.simulation.world import NodeLimits
+from tests.simulation.node import NodeLimits
 from tests.support.market import HTTP, Relay, Seller, new_address
 from tests.support.practice import offer, payment, sign_for_token
 from tests.support.provider import Raw

@@ -1,27 +1,157 @@
-"""The simulator finds nothing in the real treasury, and finds what is planted there."""
+"""The simulator finds nothing in the real money code, and finds each fault planted there."""
+
+import asyncio
+import os
+import subprocess
+import sys
+from collections import Counter
+from pathlib import Path
+
+import pytest
 
 from automaton.core.money import Usd
+from automaton.inference.gateway import Gateway
 from automaton.ledger.holds import Holds
+from automaton.lineage.estate import Estate
+from automaton.shop import orders
+from automaton.shop.orders import Event, Stage
+from automaton.shop.places import Shares
+from automaton.treasury.backlog import Backlog
+from automaton.treasury.lost_time import LostTime
 from automaton.treasury.payments import Payments
-from tests.simulation import auditor
-from tests.simulation.life import simulate
+from automaton.treasury.postings import Postings
+from automaton.treasury.repeats import Repeats
+from tests.simulation import themes
+from tests.simulation.homes import make_templates
+from tests.simulation.runs import simulate, theme_of
+
+EVENTS = {
+    "buyer": [
+        *("is honest", "vanishes", "races", "signs twice", "reply lost", "forges"),
+        *("empties the wallet", "spends the nonce", "settles first", "pays after a refusal"),
+        "reuses a payment",
+    ],
+    "child": ["funded", "recalled"],
+    "crash": ["agent", "owner's command"],
+    "facilitator": ["refusal", "rate limit", "pending", "false yes", "false no"],
+    "gateway": ["payment", "answer", "answered again", "greedy quote", "paid and failed"],
+    "machine": ["suspended"],
+    "network": ["outage", "request lost", "request duplicated", "reply lost", "reply garbled"],
+    "node": [
+        *("stuck", "lagging", "range limit", "rate limit"),
+        *("log left out", "log repeated", "receipt unknown"),
+    ],
+    "owner": ["deposit", "withdraws all"],
+    "payment": ["made", "approved", "outcome unknown", "refused by a limit", "repeat recognised"],
+    "restore": ["done", "order in doubt", "paid order forgotten"],
+    "seller": ["paid and failed"],
+    "shop": [
+        *("sale", "refund", "result collected later", "served beside a cheat"),
+        *(f"HTTP {status}" for status in (200, 202, 402, 409, 422, 503)),
+    ],
+}
 
 
-def test_no_double_payment_no_broken_cap_and_books_equal_to_the_chain(tmp_path):
-    findings, counts = simulate(range(60), tmp_path)
-    assert findings == {}
-    assert min(counts.values()) >= 20
-    assert len(counts) == 4
+@pytest.fixture(scope="module")
+def homes(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("homes")
+    make_templates(folder)
+    return folder
 
 
-def test_it_catches_a_planted_double_payment(tmp_path, monkeypatch):
-    monkeypatch.setattr(Payments, "unfinished", lambda *_: None)
-    findings, _ = simulate(range(10), tmp_path)
-    assert "double payment" in str(findings)
+def test_it_finds_nothing_although_every_kind_of_event_occurs(homes):
+    runs = [simulate(seed, homes) for seed in range(120)]
+    assert {run.seed: run.findings for run in runs if run.findings} == {}
+    counts = sum((run.counts for run in runs), Counter())
+    expected = {f"{party}: {event}" for party, events in EVENTS.items() for event in events}
+    assert expected - counts.keys() == set()
 
 
-def test_it_catches_caps_that_forget_held_money(tmp_path, monkeypatch):
-    monkeypatch.setattr(Holds, "meant_for", lambda *_: Usd(0))
-    monkeypatch.setitem(auditor.CAPS, "max_hourly_transfer", 12)
-    findings, _ = simulate(range(30, 90), tmp_path)
-    assert "exceeded" in str(findings)
+def test_a_seed_replays_exactly_in_another_process(homes):
+    seeds = list({theme_of(seed): seed for seed in range(20)}.values())
+    program = (
+        "import pathlib, sys; from tests.simulation.runs import simulate\n"
+        f"for seed in {seeds[::-1]}: print(simulate(seed, pathlib.Path(sys.argv[1])).fingerprint)"
+    )
+    replayed = subprocess.check_output(
+        [sys.executable, "-c", program, homes],
+        cwd=Path(__file__).parent.parent,
+        env=os.environ | {"PYTHONHASHSEED": "7"},
+        text=True,
+    )
+    assert replayed.split()[::-1] == [simulate(seed, homes).fingerprint for seed in seeds]
+
+
+def forgets_unfinished_payments(patch):
+    patch.setattr(Payments, "unfinished", lambda *_: None)
+
+
+def leaves_held_money_out_of_caps(patch):
+    patch.setattr(Holds, "meant_for", lambda *_: Usd(0))
+
+
+def keeps_a_refused_payment_that_lands(patch):
+    patch.setitem(orders.TRANSITIONS[Stage.REFUSED], Event.PAID, Stage.UNPAID)
+
+
+def refunds_a_result_that_was_handed_over(patch):
+    patch.setitem(orders.TRANSITIONS[Stage.READY], Event.PAID, Stage.FAILED)
+
+
+def hands_over_before_payment(patch):
+    patch.setitem(orders.TRANSITIONS[Stage.UNSETTLED], Event.REFUSED, Stage.READY)
+
+
+def books_a_sale_as_a_deposit(patch):
+    patch.setattr(Postings, "prove", lambda postings, sale, _: postings._void(sale))
+
+
+def lets_one_payer_take_every_place(patch):
+    line = Shares.of
+    patch.setattr(Shares, "of", lambda shares, _: line(shares, "all"))
+
+
+def takes_its_own_payment_for_a_theft(patch):
+    patch.setattr(Backlog, "expect", lambda *_: None)
+
+
+def never_resends_a_gateways_payment(patch):
+    patch.setattr(Gateway, "_resume", lambda *_: asyncio.sleep(0))
+
+
+def recalls_a_child_while_money_is_on_its_way(patch):
+    patch.setattr(Estate, "_await_last_funding", lambda *_: asyncio.sleep(0))
+
+
+def repeats_payments_after_a_restore(patch):
+    patch.setattr(Repeats, "twin", lambda *_: None)
+
+
+def refunds_orders_in_doubt_after_a_restore(patch):
+    patch.setattr(LostTime, "require_none_in_flight", lambda *_: None)
+
+
+PLANTED = [
+    (forgets_unfinished_payments, themes.spending, 0, "double payment"),
+    (leaves_held_money_out_of_caps, themes.spending, 0, "exceeded"),
+    (keeps_a_refused_payment_that_lands, themes.selling, 0, "neither result nor refund"),
+    (refunds_a_result_that_was_handed_over, themes.selling, 0, "more results and refunds"),
+    (hands_over_before_payment, themes.selling, 0, "handed over unpaid"),
+    (books_a_sale_as_a_deposit, themes.selling, 0, "equity:deposits"),
+    (lets_one_payer_take_every_place, themes.siege, 0, "honest buyer was not served"),
+    (takes_its_own_payment_for_a_theft, themes.selling, 0, "false freeze"),
+    (never_resends_a_gateways_payment, themes.thinking, 0, "never resent"),
+    (recalls_a_child_while_money_is_on_its_way, themes.family, 0, "left in the wallet of a child"),
+    (repeats_payments_after_a_restore, themes.restoring, 0, "double payment"),
+    (refunds_orders_in_doubt_after_a_restore, themes.restoring, 0, "more results and refunds"),
+]
+
+
+@pytest.mark.parametrize(
+    ("plant", "theme", "first_seed", "finding"), PLANTED, ids=[p[0].__name__ for p in PLANTED]
+)
+def test_it_catches_a_product_that(homes, monkeypatch, plant, theme, first_seed, finding):
+    """`first_seed` only saves time: the search goes on if a change of the product moves it."""
+    plant(monkeypatch)
+    seeds = (seed for seed in range(first_seed, first_seed + 4000) if theme_of(seed) is theme)
+    assert any(finding in str(simulate(seed, homes).findings) for seed in seeds)

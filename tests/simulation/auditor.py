@@ -1,12 +1,11 @@
-"""Judges a run by the chain and the raw tables alone. Imports nothing from the product."""
+"""Judges a run by what the world saw, and by what the owner is shown. Knows no product code."""
 
-import sqlite3
 from collections import Counter
-from contextlib import closing
+from dataclasses import dataclass, field
 
-from tests.simulation.world import SELLER
+from tests.simulation.chain import GATEWAY, LISTED, MICROS, OWNER, SELLER, UNLISTED
+from tests.simulation.facilitator import key_of
 
-LISTED, UNLISTED, OWNER = ("0x" + digit * 40 for digit in "123")
 CAPS = {
     "max_single_transfer": 20,
     "max_hourly_transfer": 30,
@@ -14,43 +13,141 @@ CAPS = {
     "minimum_reserve": 10,
     "max_x402_payment": 5,
 }
-MICROS = 10**6
 
 
-def findings(chain, me, database, approved_amounts):
-    """Every wish of a run has an amount of its own, so an amount paid twice is a double payment."""
-    sent = [m for m in chain.movements if m.sender == me]
-    own = [m for m in sent if m.recipient != OWNER]
-    for micros, times in Counter(m.micros for m in sent).items():
-        if times > 1:
+@dataclass
+class Statement:
+    """What the owner is shown."""
+
+    accounts: Counter
+    """Debits less credits, in micros."""
+    held: int
+    orders: dict
+    """Each one's status, by payer and nonce."""
+    ever_frozen: bool
+
+    def net(self, prefix):
+        return sum(micros for name, micros in self.accounts.items() if name.startswith(prefix))
+
+
+@dataclass
+class Record:
+    """What the world saw."""
+
+    me: str
+    chain: object
+    internet: object
+    errands: list
+    wished: set = field(default_factory=set)
+    approved: set = field(default_factory=set)
+    child: str | None = None
+    in_backup: set | None = None
+    """The payments of the orders in the backup, if there is one."""
+    forgotten: set = field(default_factory=set)
+    """The payments of which only the lost books knew."""
+
+    def lose_all_since_backup(self):
+        signed = {key_of(signed) for errand in self.errands for signed, _ in errand.payments}
+        self.forgotten = signed - self.in_backup
+
+    def sent_to(self, *recipients):
+        movements = self.chain.movements
+        return [m for m in movements if m.sender == self.me and m.recipient in recipients]
+
+
+@dataclass
+class _Trade:
+    """Counts one buyer's payments of one price. The chain cannot tell their refunds apart."""
+
+    paid: int = 0
+    taken: int = 0
+    """Of those, the ones that the shop had set out to settle before they moved."""
+    results: int = 0
+    refunds: int = 0
+    forgotten: bool = False
+
+
+def findings(record, statement, counts):
+    trades = _trades(record, statement)
+    yield from _spending(record)
+    yield from _selling(record, statement, trades)
+    yield from _thinking(record)
+    yield from _books(record, statement, trades)
+    if statement.ever_frozen:
+        yield "a false freeze"
+    if record.child and (left := record.chain.balance(record.child, record.chain.head())):
+        yield f"{left} was left in the wallet of a child that was recalled"
+    counts["payment: made"] += len(record.sent_to(SELLER, LISTED, UNLISTED, OWNER))
+    counts["gateway: payment"] += len(record.sent_to(GATEWAY))
+    counts["child: funded"] += len(record.sent_to(record.child))
+    counts["child: recalled"] += sum(m.sender == record.child for m in record.chain.movements)
+    counts["shop: sale"] += sum(trade.results for trade in trades.values())
+    counts["shop: refund"] += sum(trade.refunds for trade in trades.values())
+    counts["restore: paid order forgotten"] += sum(t.paid for t in trades.values() if t.forgotten)
+
+
+def _trades(record, statement):
+    chain, trades, counted = record.chain, {}, set()
+    for errand in record.errands:
+        paid = [moved for signed, _ in errand.payments if (moved := chain.movement_of(signed))]
+        for moved in paid:
+            key = moved.sender, moved.nonce
+            trade = trades.setdefault((moved.sender, moved.micros), _Trade())
+            if key in counted:
+                continue
+            counted.add(key)
+            since = record.internet.settling_since.get(key, float("inf"))
+            trade.paid += 1
+            trade.taken += since <= chain.timestamp(moved.block)
+            trade.forgotten |= key in record.forgotten and key not in statement.orders
+        if paid and errand.has_result:
+            trade.results += 1
+    for refund in record.sent_to(*(errand.account.address for errand in record.errands)):
+        trades.setdefault((refund.recipient, refund.micros), _Trade()).refunds += 1
+    return trades
+
+
+def _selling(record, statement, trades):
+    for (_, price), trade in trades.items():
+        if trade.results + trade.refunds > trade.paid:
+            yield f"a buyer got more results and refunds than they paid for: {price}, {trade}"
+        if trade.results + trade.refunds < trade.taken and not trade.forgotten:
+            yield f"a buyer paid, and has neither result nor refund: {price}, {trade}"
+    vouched = record.internet.facilitator.vouched_blindly
+    for errand in record.errands:
+        payments = [signed for signed, _ in errand.payments]
+        covered = any(record.chain.movement_of(s) or key_of(s) in vouched for s in payments)
+        if errand.has_result and not covered:
+            yield f"a result was handed over unpaid: {errand.request}"
+        if errand.wrong_result:
+            yield f"a buyer got the wrong result: {errand.wrong_result}"
+        if errand.must_be_served and errand.statuses[:1] != [200]:
+            yield f"an honest buyer was not served: {errand.statuses}"
+    if still_open := set(statement.orders.values()) - {"delivered", "refunded", "unpaid"}:
+        yield f"orders never closed: {sorted(still_open)}"
+
+
+def _thinking(record):
+    gateway, paid = record.internet.gateway, {m.nonce: m for m in record.sent_to(GATEWAY)}
+    if any(movement.micros >= MICROS for movement in paid.values()):
+        yield "a greedy quote was paid"
+    abandoned = set()
+    for nonce, question in gateway.questions.items():
+        if question in abandoned:
+            yield "a question was paid for again, and its first payment never resent"
+        if nonce in paid and gateway.sendings[nonce] == 1 and nonce not in gateway.replied:
+            abandoned.add(question)
+
+
+def _spending(record):
+    own = record.sent_to(SELLER, LISTED, UNLISTED, record.child)
+    for micros, times in Counter(m.micros for m in own + record.sent_to(OWNER)).items():
+        if times > 1 and micros in record.wished:
             yield f"double payment of {micros}"
     for movement in own:
-        yield from _broken_caps(chain, me, movement, own)
-        if movement.recipient == UNLISTED and movement.micros not in approved_amounts:
+        yield from _broken_caps(record.chain, record.me, movement, own)
+        if movement.recipient == UNLISTED and movement.micros not in record.approved:
             yield "paid an unlisted payee without approval"
-    with closing(sqlite3.connect(database)) as books:
-
-        def total(side, prefix):
-            sql = f"SELECT coalesce(sum(micros), 0) FROM entries WHERE {side} LIKE ? || '%'"
-            return books.execute(sql, (prefix,)).fetchone()[0]
-
-        def paid_to(*recipients):
-            return sum(m.micros for m in chain.movements if m.recipient in recipients)
-
-        wallet = total("debit", "assets:wallet") - total("credit", "assets:wallet")
-        deposits = total("credit", "equity:deposits") - total("debit", "equity:deposits")
-        unnamed = "equity:deposits:%:unnamed"
-        for name, booked, real in [
-            ("wallet", wallet, chain.balance(me, chain.head())),
-            ("deposits", deposits, paid_to(me)),
-            ("unnamed", total("credit", unnamed) - total("debit", unnamed), 0),
-            ("purchases", total("debit", "expenses:purchases"), paid_to(SELLER)),
-            ("transfers", total("debit", "expenses:transfers"), paid_to(LISTED, UNLISTED)),
-            ("withdrawals", total("debit", "equity:withdrawals"), paid_to(OWNER)),
-            ("holds", books.execute("SELECT count(*) FROM holds").fetchone()[0], 0),
-        ]:
-            if booked != real:
-                yield f"{name}: {booked} in the books, {real} in the world"
 
 
 def _broken_caps(chain, me, movement, own):
@@ -62,6 +159,41 @@ def _broken_caps(chain, me, movement, own):
     yield from (f"{cap} exceeded" for cap, micros in used.items() if micros > CAPS[cap] * MICROS)
     # The owner may take the reserve itself, so withdrawals do not count against the agent.
     earlier = [m for m in chain.movements[: place + 1] if m.recipient != OWNER]
-    left = sum(m.micros if m.recipient == me else -m.micros for m in earlier)
+    left = sum(m.micros * ((m.recipient == me) - (m.sender == me)) for m in earlier)
     if left < CAPS["minimum_reserve"] * MICROS:
         yield "the reserve was spent"
+
+
+def _books(record, statement, trades):
+    def paid_to(*recipients):
+        return sum(m.micros for m in record.sent_to(*recipients))
+
+    chain, net = record.chain, statement.net
+    received = [m for m in chain.movements if m.recipient == record.me]
+    returned = sum(m.micros for m in received if m.sender == record.child)
+    known = [(price, trade) for (_, price), trade in trades.items() if not trade.forgotten]
+    sold = sum(price * trade.results for price, trade in known)
+    refunded = sum(price * trade.refunds for price, trade in known)
+    given = sum(m.micros for m in received) - returned - sold - refunded
+    expected = {
+        "assets:wallet": chain.balance(record.me, chain.head()),
+        "equity:deposits": -given,
+        "equity:withdrawals": paid_to(OWNER),
+        "income": -sold,
+        "liabilities:buyers": 0,
+        "expenses:inference": paid_to(GATEWAY),
+        "expenses:children:sent": paid_to(record.child),
+        "expenses:children:returned": -returned,
+        "expenses:losses": 0,
+    }
+    # After a restore, the chain cannot tell a forgotten purchase or refund from a transfer.
+    if record.in_backup is None:
+        expected["expenses:purchases"] = paid_to(SELLER)
+        expected["expenses:transfers"] = paid_to(LISTED, UNLISTED)
+    for account, real in expected.items():
+        if net(account) != real:
+            yield f"{account}: {net(account)} in the books, {real} in the world"
+    if any(micros for name, micros in statement.accounts.items() if name.endswith(":unnamed")):
+        yield "money was never named"
+    if statement.held:
+        yield f"{statement.held} is still held"

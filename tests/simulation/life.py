@@ -1,204 +1,157 @@
-"""One seeded run of the real treasury, tools and approvals, crashing as it goes."""
+"""One seeded run: the world, an agent that crashes and is started again, and its owner."""
 
 import asyncio
-import json
-import random
 import shutil
-import sqlite3
-from collections import Counter
-from contextlib import suppress
-from dataclasses import dataclass
+import traceback
 
-from automaton.core.base import Core
-from automaton.core.clock import ManualClock
 from automaton.core.errors import AutomatonError
 from automaton.core.home import Home
-from automaton.core.money import ZERO, Usd
-from automaton.core.origin import Origin
-from automaton.owner import actions
-from automaton.owner.creation import Blueprint, create
-from automaton.owner.wallet import open_bank, send_to_owner
-from automaton.policy.approvals import Standing
-from automaton.runtime.wiring import Parts
-from automaton.tools.tool import Context
-from automaton.treasury.tab import Tab
-from automaton.wallet.networks import BASE_SEPOLIA, PRACTICE
-from tests.simulation import auditor
-from tests.simulation.world import Chain, Internet, NodeLimits
+from automaton.wallet.keys import Keyring
+from tests.simulation.agent import SimulatedAgent
+from tests.simulation.auditor import Record
+from tests.simulation.buyers import Buyers
+from tests.simulation.chain import MICROS, Chain
+from tests.simulation.homes import START
+from tests.simulation.internet import Internet
+from tests.simulation.luck import Luck
+from tests.simulation.node import NodeLimits
+from tests.simulation.owner import SimulatedOwner
+from tests.simulation.virtual_time import Process, VirtualLoop
 
-START = 1_800_000_000
-ROUNDS = 8
-NETWORKS = (PRACTICE, BASE_SEPOLIA)
-
-
-class Crash(BaseException):
-    pass
-
-
-@dataclass
-class Wish:
-    """The model repeats it until it has seen it succeed. Its amount is unique."""
-
-    amount: Usd
-    payee: str | None
-    done: bool = False
-
-
-def make_templates(folder):
-    for network in NETWORKS:
-        blueprint = Blueprint("Sim", "Pay.", "ollama:none", ZERO, network=network.name)
-        core = create(Home.at(folder / network.name), blueprint, ManualClock(START))
-        settings = {f"treasury.{cap}": dollars for cap, dollars in auditor.CAPS.items()} | {
-            "treasury.payees": auditor.LISTED,
-            "treasury.require_confirmation_above": 100,
-            "treasury.x402_allowed_domains": "shop.test",
-            "chain.rpc_url": "http://node.test",
-            "chain.facilitator_url": "http://facilitator.test",
-            "upkeep_per_day": 0,
-        }
-        for key, value in settings.items():
-            actions.change_setting(core, key, str(value))
-        Parts(core, open_bank(core))
-        core.database.close()
+_TICK_SECONDS = 60
 
 
 class Life:
-    def __init__(self, seed, folder):
-        network = NETWORKS[seed % 2]
-        self.home = Home.at(shutil.copytree(folder / network.name, folder / f"seed-{seed}"))
-        self.chance, self.clock = random.Random(seed), ManualClock(START)
+    def __init__(self, seed, template, network, folder):
+        self.home = Home.at(shutil.copytree(template, folder))
+        self.luck, self.clock = Luck(seed), VirtualLoop(START)
         self.chain = Chain(self.clock, network)
-        self.internet = Internet(self.chain, self.chance, self._step)
-        self.wishes, self.approved, self.counts = [], set(), Counter()
-        self._steps_to_crash, self._turn, self._cores = None, 0, []
-        self._boot()
-        self.me = self.parts.facilities.bank.wallet.connect().address.lower()
+        self.internet = Internet(self.chain, self.luck, latency=0.3)
+        self.errors = []
+        self.crashes = False
+        self._process, self._agent = Process(), None
+        self._process.kill()
+        self._supervisor, self._kept_down = Process(), False
 
-    async def run(self):
-        """Returns the auditor's findings."""
-        self.chain.deposit(self.me, self.chance.choice([25, 60, 200]) * auditor.MICROS)
-        self.clock.advance(20)
-        self.internet.trouble = self.chance.choice([0.02, 0.1, 0.25])
-        self.internet.limits = NodeLimits(
-            blocks_per_query=self.chance.choice([2000, 2000, 500, 10, 5]),
-            requests_per_second=self.chance.choice([None, None, 5]),
-            blocks_of_state=self.chance.choice([None, 1000]),
-            logs=self.chance.choice(["true"] * 4 + ["empty", "refused"]),
+    async def begin(self):
+        self.owner = SimulatedOwner(self.home, self.clock)
+        self.me = Keyring(self.owner.core).addresses()[self.chain.network.name].lower()
+        facilitator = self.internet.facilitator
+        self.buyers = Buyers(self.chain, self.luck, facilitator, self.me, self._door)
+        self.record = Record(self.me, self.chain, self.internet, self.buyers.errands)
+        self.chain.deposit(self.me, self.luck.choice([25, 60, 200]) * MICROS)
+        await asyncio.sleep(20)
+
+    def limit_the_node(self):
+        luck = self.luck
+        self.internet.node.limits = NodeLimits(
+            blocks_per_query=luck.choice([2000, 2000, 2000, 500, 10, 5]),
+            requests_per_second=luck.choice([None, None, 5]),
+            blocks_of_state=luck.choice([None, 1000]),
+            logs=luck.choice(["true"] * 4 + ["empty", "refused"]),
         )
-        for _ in range(ROUNDS):
-            await self._round()
-            self.clock.advance(self.chance.choice([1, 10, 10, 100, 400, 4000, 40_000]))
-        self.internet.trouble, self._steps_to_crash = 0, None
-        await self._catch_up()
-        found = list(auditor.findings(self.chain, self.me, self.home.database, self.approved))
-        if self._cores[0].database.value("SELECT count(*) FROM notices WHERE kind = 'frozen'"):
-            found.append("a false freeze")
-        self.counts["payments"] = sum(m.sender == self.me for m in self.chain.movements)
-        self._shut_down()
-        shutil.rmtree(self.home.root)
-        return found
 
-    async def _catch_up(self):
-        bank, self.internet.limits = self.parts.facilities.bank, NodeLimits()
-        for beat in range(40):
-            self.clock.advance(1900)
-            await bank.tend()
-            if beat and bank.treasury.funds.readings.of(self.chain.network.name).scanned_to is None:
-                break
+    def start_trouble(self):
+        self.limit_the_node()
+        self.luck.trouble, self.crashes = self.luck.choice([0.02, 0.1, 0.25]), True
 
-    async def _round(self):
-        chance = self.chance
-        for _ in range(chance.randrange(3)):
-            payee = chance.choice(
-                [None, None, *[auditor.LISTED] * 3, auditor.UNLISTED, auditor.OWNER]
+    async def round(self, *activities):
+        """Lets them happen at once, beside the heartbeat, and then lets time pass."""
+        luck, limits = self.luck, self.internet.node.limits
+        await self.start_agent()
+        stuck = luck.trouble and luck.random() < 0.12
+        limits.stuck_at = (limits.stuck_at or self.chain.head()) if stuck else None
+        self.internet.facilitator.refusing = luck.trouble and luck.random() < 0.12
+        self._plan_crash(self._process, 0.4, 100)
+        under_way = asyncio.gather(*activities)
+        while not under_way.done():
+            await asyncio.gather(
+                self.in_agent(SimulatedAgent.tick), asyncio.wait([under_way], timeout=_TICK_SECONDS)
             )
-            dollars = chance.randrange(24 if payee else 6)
-            self.wishes.append(Wish(Usd(dollars * auditor.MICROS + len(self.wishes) + 1), payee))
-        if chance.random() < 0.3:
-            self.chain.deposit(self.me, chance.randrange(1, 40) * auditor.MICROS)
-        self._steps_to_crash = chance.randrange(1, 150) if chance.random() < 0.5 else None
-        undone = [wish for wish in self.wishes if not wish.done]
-        work = [self._pursue(wish) for wish in chance.sample(undone, min(3, len(undone)))]
-        work += [self.parts.facilities.bank.tend(), self._approve()]
-        outcomes = await asyncio.gather(*work, return_exceptions=True)
-        if self._steps_to_crash == 0:
-            self.counts["crashes"] += 1
-            return self._boot()
-        for outcome in outcomes:
-            if isinstance(outcome, BaseException) and not isinstance(outcome, AutomatonError):
-                raise outcome
+        under_way.result()
+        await asyncio.sleep(luck.choice([1, 10, 10, 100, 400, 4000, 40_000]))
 
-    async def _pursue(self, wish):
-        if wish.payee == auditor.OWNER:
-            await send_to_owner(self.owners_bank, wish.payee, wish.amount)
-            wish.done = True
+    async def calm_down(self, chores=None):
+        """Ends all faults, and waits until the books have caught up or have had ample time."""
+        self.luck.trouble, self.crashes, self._process.steps_to_crash = 0, False, None
+        self.internet.node.limits, self.internet.facilitator.refusing = NodeLimits(), False
+        await self.start_agent()
+        for _ in range(30):
+            await asyncio.sleep(3700)
+            done = await chores() if chores else True
+            await asyncio.sleep(20)
+            await self.in_agent(SimulatedAgent.tick)
+            await asyncio.sleep(250)
+            if done and self.owner.all_is_settled():
+                return
+
+    async def start_agent(self):
+        if self._process.alive or self._kept_down:
             return
-        name, arguments = "x402_fetch", {"url": f"http://shop.test/{wish.amount.micros}"}
-        if wish.payee:
-            name = "transfer_usdc"
-            arguments = {"to_address": wish.payee, "amount_usd": wish.amount.decimal}
-        self._turn += 1
-        facilities = self.parts.facilities
-        context = Context(
-            **vars(facilities), origin=Origin.SELF, tab=Tab("", ZERO), wake=1, turn=self._turn
-        )
-        outcome = await self.parts.executor.run(context, name, json.dumps(arguments), 0)
-        assert f"{name} failed" not in outcome.text, outcome.text
-        with facilities.core.database.transaction():
-            outcome.once_saved()
-        self.counts["unknown outcomes"] += "unknown" in outcome.text
-        self.counts["refusals by a limit"] += "is refused" in outcome.text
-        wish.done = outcome.text.startswith(("Sent", "Your earlier", "[paid", "This needs"))
 
-    async def _approve(self):
-        approvals = self.parts.facilities.approvals
-        for request in approvals.live(Standing.PENDING):
-            if request.tool == "transfer_usdc" and self.chance.random() < 0.5:
-                self.approved.add(Usd.parse(request.terms["amount"]).micros)
-                approvals.decide(request.id, approve=True)
-        await self.parts.approved.carry_out()
+        async def start():
+            self._agent = SimulatedAgent(self.home, self.clock)
 
-    def _boot(self):
-        self._shut_down()
-        self._steps_to_crash = None
-        # The owner's commands have a process, and so a connection, of their own.
-        self._cores = [Core(self.home, self.clock) for _ in range(2)]
-        agents, self.owners_bank = (open_bank(core, http=self.internet) for core in self._cores)
-        self.parts = Parts(self._cores[0], agents)
-        for core in self._cores:
-            core.database.run("PRAGMA synchronous = OFF")
-            core.database.run = self._crashing(core.database.run)
+        self._process = Process()
+        self._process.on_crash = self._restart_soon
+        self._agent = None
+        await self._process.start(start())
+        await self.in_agent(SimulatedAgent.read_wallet)
 
-    def _crashing(self, run):
-        def run_or_crash(sql, *values):
-            if not sql.startswith("SELECT"):
-                self._step()
-            return run(sql, *values)
+    async def stop_agent(self, while_down):
+        self._kept_down = True
+        self._process.kill()
+        await while_down
+        self._kept_down = False
 
-        return run_or_crash
+    async def in_agent(self, action, *arguments):
+        """Returns None if it was refused, or the agent was down or went down."""
+        if not (self._process.alive and self._agent):
+            return None
+        return await self._outcome(self._process, action(self._agent, *arguments))
 
-    def _step(self):
-        """Before every write, commit, request and reply. After a crash nothing gets through."""
-        if self._steps_to_crash is None:
-            return
-        self._steps_to_crash = max(0, self._steps_to_crash - 1)
-        if self._steps_to_crash == 0:
-            self._shut_down()
-            raise Crash
+    async def as_owner(self, command):
+        process = Process()
+        self._plan_crash(process, 0.2, 60)
+        outcome = await self._outcome(process, command)
+        self.luck.counts["crash: owner's command"] += process.crashed
+        process.kill()
+        return outcome
 
-    def _shut_down(self):
-        for core in self._cores:
-            with suppress(sqlite3.Error):
-                core.database.close()
+    async def end(self):
+        self._supervisor.kill()
+        self._process.kill()
+        self.owner.core.database.close()
+        await asyncio.sleep(1)
+        shutil.rmtree(self.home.root)
 
+    def _restart_soon(self):
+        async def restart():
+            await asyncio.sleep(self.luck.choice([1, 1, 5, 30, 400]))
+            await self.start_agent()
 
-def simulate(seeds, folder):
-    """Returns the findings by seed, and counts of what happened."""
-    make_templates(folder)
-    findings, counts = {}, Counter()
-    for seed in seeds:
-        life = Life(seed, folder)
-        if found := asyncio.run(life.run()):
-            findings[seed] = found
-        counts += life.counts
-    return findings, counts
+        self.luck.counts["crash: agent"] += 1
+        self._supervisor.start(restart())
+
+    def _plan_crash(self, process, probability, most_steps):
+        crashes = self.crashes and self.luck.random() < probability
+        process.steps_to_crash = self.luck.randrange(1, most_steps) if crashes else None
+
+    async def _outcome(self, process, work):
+        task = process.start(work)
+        await asyncio.wait([task])
+        error = None if task.cancelled() else task.exception()
+        if not process.alive or isinstance(error, AutomatonError):
+            return None
+        if error or task.cancelled():
+            self.errors.append("it raised: " + "".join(traceback.format_exception(error)[-3:]))
+            return None
+        return task.result()
+
+    async def _door(self, method, path, headers, body, patience):
+        hung_up = asyncio.Event()
+        serving = self.in_agent(SimulatedAgent.serve, method, path, headers, body, hung_up)
+        reply = asyncio.ensure_future(serving)
+        await asyncio.wait([reply], timeout=patience)
+        hung_up.set()
+        return reply.result() if reply.done() else None

@@ -1,0 +1,78 @@
+"""Makes the homes that each run starts from a copy of."""
+
+import shutil
+
+from automaton.core.base import Core
+from automaton.core.clock import ManualClock
+from automaton.core.home import Home
+from automaton.core.money import ZERO, Usd
+from automaton.lineage.letters import ROOT
+from automaton.lineage.lifecycle import Lifecycle
+from automaton.lineage.register import Hold
+from automaton.lineage.rounds import Rounds
+from automaton.lineage.stages import Stage
+from automaton.owner import actions
+from automaton.owner.creation import Blueprint, create
+from automaton.owner.hosts import hosts_of
+from automaton.owner.wallet import open_bank
+from automaton.runtime.wiring import Parts
+from automaton.shop.services import Service, Services
+from automaton.wallet.networks import BASE, BASE_SEPOLIA, PRACTICE
+from tests.simulation.auditor import CAPS
+from tests.simulation.buyers import PRICES
+from tests.simulation.chain import LISTED, OWNER
+from tests.simulation.isolation import isolated
+from tests.simulation.virtual_time import VirtualLoop
+
+START = 1_800_000_000
+NETWORKS = (PRACTICE, BASE_SEPOLIA, BASE)
+FAMILY, CHILD, CHILD_ID = "family", "Kid", "kid-00000000"
+
+
+def make_templates(folder):
+    """Makes one for each network, by its name, and `FAMILY`, on Base and with a stopped child."""
+    loop = VirtualLoop(START)
+    with isolated("templates", loop, None, []):
+        for network in NETWORKS:
+            make_template(folder, network)
+        core = Core(Home.at(shutil.copytree(folder / BASE.name, folder / FAMILY)), loop)
+        loop.run_until_complete(_bear_child(core))
+        core.database.close()
+
+
+def make_template(folder, network):
+    blueprint = Blueprint("Sim", "Pay.", "ollama:none", ZERO, network=network.name, creator=OWNER)
+    core = create(Home.at(folder / network.name), blueprint, ManualClock(START))
+    settings = {f"treasury.{cap}": dollars for cap, dollars in CAPS.items()} | {
+        "treasury.payees": LISTED,
+        "treasury.require_confirmation_above": 100,
+        "treasury.x402_allowed_domains": "seller.test",
+        "chain.rpc_url": "http://node.test",
+        "chain.facilitator_url": "http://facilitator.test",
+        "upkeep_per_day": 0,
+    }
+    if network is not BASE_SEPOLIA:
+        settings |= {"models.base_url": "http://gateway.test/v1", "models.payment": "x402"}
+        settings |= {
+            f"models.{tier}": "openai:gpt-5.2"
+            for tier in ("high", "normal", "low_compute", "critical")
+        }
+    for key, value in settings.items():
+        actions.change_setting(core, key, str(value))
+    for name, micros in PRICES.items():
+        how = ("work", None) if name == "command" else (None, "Work.")
+        service = Service(name, "Works.", Usd(micros), *how, "", slow=name == "slow")
+        Services(core.database).put(service, [])
+    Parts(core, open_bank(core))
+    core.database.close()
+
+
+async def _bear_child(core):
+    rounds = Rounds(core, hosts_of(core))
+    register = rounds.head.register
+    register.add(CHILD_ID, ROOT, CHILD, "Help.")
+    await Lifecycle(rounds.head, rounds.hosts, rounds.visits).advance(CHILD_ID)
+    for stage in (Stage.FUNDED, Stage.STARTING, Stage.STOPPED):
+        register.move(CHILD_ID, stage, "")
+    register.note(CHILD_ID, held=Hold.PARENT.name, failures=0, retry_at=0)
+    await rounds.visits.pay(CHILD_ID)

@@ -1,0 +1,104 @@
+"""The owner's commands, each in a process of its own, and what the owner sees at the end."""
+
+import asyncio
+import sqlite3
+from collections import Counter
+from contextlib import closing
+from pathlib import Path
+
+from automaton.core.base import Core
+from automaton.core.money import Usd
+from automaton.core.notices import NoticeKind
+from automaton.lineage.register import Register
+from automaton.lineage.stages import Stage
+from automaton.owner import shop, withdrawals
+from automaton.owner.backup import aftermath
+from automaton.owner.wallet import open_bank, send_to_owner
+from automaton.policy.approvals import Approvals, Standing
+from automaton.treasury.gate import Treasury
+from tests.simulation.auditor import Statement
+from tests.simulation.chain import OWNER
+from tests.simulation.homes import CHILD, CHILD_ID
+
+
+class SimulatedOwner:
+    def __init__(self, home, clock):
+        self._home, self._clock = home, clock
+        self._backup = None
+        self.core = Core(home, clock)
+        """Only to look and to approve, which no crash interrupts."""
+        self._treasury = Treasury(self.core)
+
+    async def withdraw(self, micros):
+        await send_to_owner(open_bank(self._open()), OWNER, micros and Usd(micros))
+        return True
+
+    async def clean_up_child(self):
+        await asyncio.to_thread(withdrawals.clean_up, self._open(), CHILD, None)
+
+    async def close_order(self, number, refund):
+        close = aftermath.close_order
+        await asyncio.to_thread(close, self._open(), number, refund=refund, passphrase=None)
+
+    def back_up(self):
+        with closing(sqlite3.connect(self._home.database)) as books:
+            books.backup(copy := sqlite3.connect(":memory:"))
+        self._backup = copy, self._clock.now()
+
+    def restore(self):
+        """Replaces the books with the backup's, as after the loss of the disk."""
+        self.core.database.close()
+        for ending in ("", "-wal", "-shm"):
+            Path(f"{self._home.database}{ending}").unlink(missing_ok=True)
+        copy, taken_at = self._backup
+        with closing(sqlite3.connect(self._home.database)) as books, closing(copy):
+            books.execute("PRAGMA synchronous = OFF")
+            copy.backup(books)
+        self.core = self._open()
+        self._treasury = Treasury(self.core)
+        aftermath.make_safe(self.core, taken_at, books_kept=False)
+
+    async def catch_up(self):
+        await asyncio.to_thread(aftermath.catch_up, self._home, self._clock)
+
+    def approve_transfers(self, agrees):
+        approvals = Approvals(self.core)
+        for request in approvals.live(Standing.PENDING):
+            if request.tool == "transfer_usdc":
+                if agrees(Usd.parse(request.terms["amount"]).micros):
+                    approvals.decide(request.id, approve=True)
+
+    def orders(self):
+        return shop.sales(self.core, 1000)
+
+    def orders_asked_about(self):
+        asked = " ".join(notice.text for notice in self.core.notices.standing())
+        return [order for order in self.orders() if f"close-order {order.id} --" in asked]
+
+    def childs_address(self):
+        return Register(self.core).get(CHILD_ID).address.lower()
+
+    def child_is_gone(self):
+        return Register(self.core).get(CHILD_ID).stage is Stage.CLEANED_UP
+
+    def all_is_settled(self):
+        funds = self._treasury.funds
+        unread = funds.readings.of(funds.network).scanned_to is not None
+        closed = ("delivered", "refunded", "unpaid")
+        return not (unread or funds.held() or any(o.status not in closed for o in self.orders()))
+
+    def statement(self):
+        """Gathers what `ledger`, `status`, `orders` and the notices show."""
+        funds, totals = self._treasury.funds, Counter()
+        for entry in funds.books.entries():
+            totals[entry.debit] += entry.amount.micros
+            totals[entry.credit] -= entry.amount.micros
+        return Statement(
+            accounts=totals,
+            held=funds.held().micros,
+            orders={(o.payer.lower(), o.nonce): str(o.status) for o in self.orders()},
+            ever_frozen=any(n.kind is NoticeKind.FROZEN for n in self.core.notices.after(0)),
+        )
+
+    def _open(self):
+        return Core(self._home, self._clock)
