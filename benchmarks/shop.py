@@ -26,6 +26,7 @@ from tests.support.provider import Provider
 
 WORK = "tr a-z A-Z"
 BUYERS, ORDERS_EACH, ROUNDS = 50, 8, 3
+CONFIRMATION_SECONDS = 10
 
 
 def serve_official(facilitator_url, port):
@@ -58,16 +59,17 @@ async def rate(url, buyers):
     return len(buyers) * ORDERS_EACH / (time.perf_counter() - start)
 
 
-def compare():
+def compare(*flags):
     with tempfile.TemporaryDirectory() as folder:
         owner, port = Owner(Path(folder, "home"), Provider(), Clock()), free_port()
-        network = owner.start("practice", "serve", "--port", "0", "--json")
+        network = owner.start("practice", "serve", "--port", "0", "--json", *flags)
         urls = json.loads(network.stdout.readline())
         faucet = urls["rpc_url"].replace("/rpc", "/faucet")
         chain = SimpleNamespace(
             **urls,
             network=PRACTICE,
             faucet=lambda address, usd: HTTP.post(faucet, json={"address": address, "usd": usd}),
+            confirm=lambda: time.sleep(CONFIRMATION_SECONDS if flags else 0),
         )
         words = ("--description", "Shouts.", "--price", "0.01", "--command", WORK)
         owner.join(chain, "1").do("services", "publish", "shout", *words)
@@ -84,6 +86,7 @@ def compare():
                 for _ in range(ROUNDS):
                     for name, url in shops.items():
                         buyers = [Buyer(chain, Clock()) for _ in range(BUYERS)]
+                        chain.confirm()
                         rates[name].append(asyncio.run(rate(url, buyers)))
             finally:
                 other.kill()
@@ -95,5 +98,6 @@ if __name__ == "__main__":
     if sys.argv[1:]:
         serve_official(*sys.argv[1:])
     else:
-        for name, per_second in compare().items():
-            print(f"{name}: {per_second:.0f} paid requests a second")
+        for network, flags in {"instant": (), "like Base": ("--like-base",)}.items():
+            for name, per_second in compare(*flags).items():
+                print(f"{network}, {name}: {per_second:.0f} paid requests a second")
