@@ -100,13 +100,8 @@ def closing():
 
 @pytest.fixture
 def practice(owner, closing):
-    return closing(RunningNetwork(SharedClock(owner)))
-
-
-@pytest.fixture
-def like_base(owner, closing):
     """The practice network with Base's blocks, confirmations and limits."""
-    return closing(RunningNetwork(SharedClock(owner), like_base=True))
+    return closing(RunningNetwork(SharedClock(owner)))
 
 
 @pytest.fixture(params=["practice", pytest.param("anvil", marks=pytest.mark.peer)])

@@ -19,13 +19,13 @@ PRICE = Decimal("0.25")
 
 
 @pytest.fixture
-def buyer(owner, like_base):
-    return owner.join(like_base, "100")
+def buyer(owner, practice):
+    return owner.join(practice, "100")
 
 
 @pytest.fixture
-def seller(like_base, closing):
-    return closing(Seller(like_base))
+def seller(practice, closing):
+    return closing(Seller(practice))
 
 
 def buy(owner, seller, **more):
@@ -112,14 +112,14 @@ def test_a_child_that_follows_its_parent_to_conway_lists_no_more_than_the_parent
     assert (settings["models.payment"], settings["treasury.x402_allowed_domains"]) == ("conway", [])
 
 
-def test_an_agent_with_five_dollars_buys_with_half_and_its_owner_hears(owner, like_base, seller):
+def test_an_agent_with_five_dollars_buys_with_half_and_its_owner_hears(owner, practice, seller):
     def reserve():
         return Decimal(owner.json("config", "get", "treasury.minimum_reserve"))
 
     def told(words):
         return [text for text in owner.notices("money") if words in text]
 
-    owner.join(like_base, "5")
+    owner.join(practice, "5")
     assert reserve() == Decimal("2.50")
     assert buy(owner, seller) == buy(owner, seller) == "[paid $0.25]\ngoods"
     assert (len(told("first purchase from 127.0.0.1: $0.25")), told("a tenth")) == (1, [])
@@ -131,7 +131,7 @@ def test_an_agent_with_five_dollars_buys_with_half_and_its_owner_hears(owner, li
     assert "$1.50 in 24 hours, over a tenth of the wallet's $5.00" in notice
     assert len(told("first purchase")) == 1
 
-    like_base.faucet(owner.address, "50")
+    practice.faucet(owner.address, "50")
     owner.wait(2 * MINUTE)
     assert reserve() == 10
     owner.set(treasury__minimum_reserve="52")
@@ -182,8 +182,8 @@ def test_an_outage_does_not_use_up_an_approved_purchase(approved, seller, closin
 
 
 @pytest.mark.parametrize("then", ["recovers", "is denied", "expires"])
-def test_an_approved_transfer_outlasts_its_facilitator(buyer, like_base, closing, then):
-    relay, payee = closing(Relay(like_base.facilitator_url)), new_address()
+def test_an_approved_transfer_outlasts_its_facilitator(buyer, practice, closing, then):
+    relay, payee = closing(Relay(practice.facilitator_url)), new_address()
     buyer.set(chain__facilitator_url=relay.origin)
     buyer.use("transfer_usdc", to_address=payee, amount_usd="3")
     buyer.do("approve", 1)
@@ -202,5 +202,5 @@ def test_an_approved_transfer_outlasts_its_facilitator(buyer, like_base, closing
     relay.meddle = None
     for _ in range(3):
         buyer.wait(15 * MINUTE)
-    assert like_base.balance(payee) == (3 if then == "recovers" else 0)
+    assert practice.balance(payee) == (3 if then == "recovers" else 0)
     assert "Request 1" not in str(buyer.status["notices"])

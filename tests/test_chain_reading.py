@@ -31,9 +31,9 @@ OWNER = new_address()
 
 
 @pytest.fixture
-def agent(owner, heir, like_base):
-    heir.chain = like_base
-    owner.join(like_base, "100").set(treasury__payees=OWNER)
+def agent(owner, heir, practice):
+    heir.chain = practice
+    owner.join(practice, "100").set(treasury__payees=OWNER)
     return owner
 
 
@@ -126,32 +126,32 @@ def till(agent, closing):
 
 
 @pytest.mark.parametrize("limit", [{"logs_per_second": 0}, {"log_range": 10}, {"log_range": 5}])
-def test_after_two_hours_off_a_limited_node_holds_nothing_up(agent, like_base, limit):
-    vars(like_base.node).update(limit)
-    like_base.faucet(agent.address, "7")
+def test_after_two_hours_off_a_limited_node_holds_nothing_up(agent, practice, limit):
+    vars(practice.node).update(limit)
+    practice.faucet(agent.address, "7")
     agent.clock.advance(2 * HOUR)
     found = agent.json("reconcile")
     assert (found["books"], found["frozen"], deposits(agent)) == ("107.000000", False, 107)
     assert "$7.00" in agent.notices("money")[-1]
     assert agent.use("transfer_usdc", to_address=OWNER, amount_usd="1").startswith("Sent")
     agent.do("withdraw", "--to", OWNER, "--yes")
-    assert (like_base.balance(OWNER), agent.wallet) == (107, 0)
+    assert (practice.balance(OWNER), agent.wallet) == (107, 0)
 
-    vars(like_base.node).update(logs_per_second=5, log_range=2000)
+    vars(practice.node).update(logs_per_second=5, log_range=2000)
     agent.restart()
     beat(agent, 2)
     assert "A deposit of $7.00 arrived on practice." in agent.notices("money")
     assert (deposits(agent), agent.notices("frozen")) == (107, [])
 
 
-def test_after_a_week_off_on_a_free_plan_withdraw_takes_under_a_minute(agent, like_base):
-    vars(like_base.node).update(log_range=5, requests_per_second=5)
+def test_after_a_week_off_on_a_free_plan_withdraw_takes_under_a_minute(agent, practice):
+    vars(practice.node).update(log_range=5, requests_per_second=5)
     agent.clock.advance(3 * DAY)
-    like_base.faucet(agent.address, "7")
+    practice.faucet(agent.address, "7")
     agent.clock.advance(4 * DAY)
     back_at = agent.clock.now()
     agent.do("withdraw", "--to", OWNER, "--yes")
-    assert (like_base.balance(OWNER), agent.clock.now() - back_at < MINUTE) == (107, True)
+    assert (practice.balance(OWNER), agent.clock.now() - back_at < MINUTE) == (107, True)
     beat(agent, 1)
     assert "A deposit of $7.00 arrived on practice." in agent.notices("money")
     assert (agent.wallet, deposits(agent), agent.status["frozen"]) == (0, 107, False)
@@ -163,10 +163,10 @@ def test_equal_sums_in_and_out_are_found_in_the_end(blocks_of_state):
     assert (withdrawn < MINUTE, all_read < HOUR) == (True, True)
 
 
-def test_the_scan_goes_on_where_it_stopped(agent, like_base):
-    like_base.node.log_range = 5
+def test_the_scan_goes_on_where_it_stopped(agent, practice):
+    practice.node.log_range = 5
     agent.clock.advance(20 * MINUTE)
-    before = like_base.node.requests["eth_getLogs"]
+    before = practice.node.requests["eth_getLogs"]
     for _ in range(4):
         agent.restart()
         agent.do("reconcile")
@@ -174,13 +174,13 @@ def test_the_scan_goes_on_where_it_stopped(agent, like_base):
         open_bank(Core(Home.at(agent.home))).treasury.funds.readings.of("practice").scanned_to
         is None
     )
-    assert like_base.node.requests["eth_getLogs"] - before < 180
+    assert practice.node.requests["eth_getLogs"] - before < 180
 
 
-def test_a_theft_behind_a_larger_deposit_is_found(agent, like_base):
+def test_a_theft_behind_a_larger_deposit_is_found(agent, practice):
     agent.clock.advance(10_000)
     steal(agent, "20")
-    like_base.faucet(agent.address, "25")
+    practice.faucet(agent.address, "25")
     agent.wait(10_200)
     assert agent.notices("money")[-1] == "A deposit of $25.00 arrived on practice."
     assert "-$20.00" in "".join(agent.notices("frozen"))
@@ -191,9 +191,9 @@ def test_a_theft_behind_a_larger_deposit_is_found(agent, like_base):
 @pytest.mark.parametrize("accepted", [True, False])
 @pytest.mark.parametrize("fault", [{"logs_per_second": 0}, {"empty_logs": True}])
 def test_a_fall_is_not_spent_and_is_a_theft_only_once_logs_show_it(
-    agent, like_base, fault, accepted
+    agent, practice, fault, accepted
 ):
-    vars(like_base.node).update(fault)
+    vars(practice.node).update(fault)
     steal(agent, "88")
     beat(agent, 2)
     assert "holds $88.00 less than its books" in agent.notices("money")[-1]
@@ -202,14 +202,14 @@ def test_a_fall_is_not_spent_and_is_a_theft_only_once_logs_show_it(
     assert agent.use("transfer_usdc", to_address=OWNER, amount_usd="1").startswith("Sent")
     if accepted:
         assert agent.json("reconcile", "--accept")["books"] == "11.000000"
-    vars(like_base.node).update(logs_per_second=5, empty_logs=False)
+    vars(practice.node).update(logs_per_second=5, empty_logs=False)
     assert agent.json("reconcile")["frozen"] != accepted
     agent.do("reconcile", "--accept")
     assert (agent.wallet, agent.json("report")["by_category"]["losses"]) == (11, "88.000000")
 
 
-def test_a_node_that_stands_still_is_stale_and_its_sales_are_no_deposits(agent, like_base, till):
-    like_base.node.stuck_at = like_base.head
+def test_a_node_that_stands_still_is_stale_and_its_sales_are_no_deposits(agent, practice, till):
+    practice.node.stuck_at = practice.head
     till.sync()
     sales = [till.order() for _ in range(4)]
     for sale in sales:
@@ -218,43 +218,43 @@ def test_a_node_that_stands_still_is_stale_and_its_sales_are_no_deposits(agent, 
     assert "stale" in agent.attempt("reconcile").err
     assert "stale" in till.funds.wallet_problem()
     assert {till.state(sale) for sale in sales} == {State.OPEN}
-    like_base.node.stuck_at = None
+    practice.node.stuck_at = None
     till.tend(1)
     assert (till.owed, deposits(agent), till.funds.wallet_problem()) == (4, 100, None)
 
 
-def test_nodes_are_tried_in_order_past_a_dead_one_and_a_stale_one(agent, like_base, closing):
-    stuck, answers = closing(Relay(like_base.url)), {}
+def test_nodes_are_tried_in_order_past_a_dead_one_and_a_stale_one(agent, practice, closing):
+    stuck, answers = closing(Relay(practice.url)), {}
     stuck.meddle = lambda forward, body: answers.setdefault(body, forward())
     token = "t" * 20
-    urls = [f"http://127.0.0.1:{free_port()}/{token}", f"{stuck.origin}/rpc", like_base.rpc_url]
+    urls = [f"http://127.0.0.1:{free_port()}/{token}", f"{stuck.origin}/rpc", practice.rpc_url]
     agent.set(chain__rpc_url=", ".join(urls))
     assert agent.json("config", "get", "chain.rpc_url") == urls
     home = Home.at(agent.home)
     assert token in known_secrets(home, Core(home).settings)
     agent.do("reconcile")
     assert stuck.seen
-    like_base.faucet(agent.address, "7")
+    practice.faucet(agent.address, "7")
     agent.clock.advance(2 * MINUTE)
     assert agent.json("reconcile")["books"] == "107.000000"
     assert "not a URL" in agent.attempt("config", "set", "chain.rpc_url", "ftp://a").err
 
 
-def test_logs_come_from_the_node_that_gives_them(agent, like_base, closing):
-    first = closing(Relay(like_base.rpc_url))
+def test_logs_come_from_the_node_that_gives_them(agent, practice, closing):
+    first = closing(Relay(practice.rpc_url))
     first.meddle = lambda forward, body: Raw(429, b"") if b"getLogs" in body else forward()
-    agent.set(chain__rpc_url=f"{first.origin},{like_base.rpc_url}")
-    like_base.faucet(agent.address, "7")
+    agent.set(chain__rpc_url=f"{first.origin},{practice.rpc_url}")
+    practice.faucet(agent.address, "7")
     beat(agent, 1)
     assert agent.notices("money")[-1] == "A deposit of $7.00 arrived on practice."
 
 
-def test_empty_logs_while_a_refund_and_a_sale_cancel_out_lose_nothing(agent, like_base, till):
+def test_empty_logs_while_a_refund_and_a_sale_cancel_out_lose_nothing(agent, practice, till):
     first = till.order()
     till.payments.note_transaction(first, till.pay(first))
     till.sync()
     till.tend(1)
-    like_base.node.empty_logs = True
+    practice.node.empty_logs = True
     sale, debt = till.order(), accounts.owed_to_buyers("practice")
     till.pay(sale)
     till.run(till.bank.send(Spend(Kind.REFUND, debt, sale.amount, "", till.buyer.address, "r")))
@@ -262,14 +262,14 @@ def test_empty_logs_while_a_refund_and_a_sale_cancel_out_lose_nothing(agent, lik
     agent.do("reconcile", "--accept")
     assert (till.state(sale), till.owed, deposits(agent)) == (State.OPEN, 0, 100)
     assert agent.json("withdraw", "--to", OWNER, "--yes")["amount"] == "100.000000"
-    like_base.node.empty_logs = False
+    practice.node.empty_logs = False
     agent.do("reconcile")
     assert (till.state(sale), till.owed, agent.wallet) == (State.SETTLED, 1, 1)
     assert (deposits(agent), agent.notices("frozen")) == (100, [])
 
 
-def test_only_a_sales_own_transfer_proves_it(agent, like_base, till):
-    like_base.node.logs_per_second = 0
+def test_only_a_sales_own_transfer_proves_it(agent, practice, till):
+    practice.node.logs_per_second = 0
     honest, borrowed, garbled, unclaimed, diverted, unpaid = (till.order() for _ in range(6))
     transaction = till.pay(honest)
     till.spend_elsewhere(borrowed)
@@ -283,13 +283,13 @@ def test_only_a_sales_own_transfer_proves_it(agent, like_base, till):
     till.tend(7)
     assert " ".join(map(till.state, sales)) == "settled open open open void void"
     assert (till.owed, deposits(agent), till.funds.wallet_problem()) == (1, 100, None)
-    like_base.node.logs_per_second = 5
+    practice.node.logs_per_second = 5
     till.tend(10)
     assert " ".join(map(till.state, sales)) == "settled void settled settled void void"
     assert (till.owed, deposits(agent), agent.wallet) == (3, 100, 103)
 
 
-def test_dead_sales_cost_little_and_hold_up_neither_a_buyer_nor_a_deposit(agent, like_base, till):
+def test_dead_sales_cost_little_and_hold_up_neither_a_buyer_nor_a_deposit(agent, practice, till):
     for _ in range(150):
         till.order("5")
     till.sync()
@@ -297,18 +297,18 @@ def test_dead_sales_cost_little_and_hold_up_neither_a_buyer_nor_a_deposit(agent,
     honest = till.order()
     till.payments.note_transaction(honest, till.pay(honest))
     assert (till.sync(), till.state(honest)) == (4, State.SETTLED)
-    like_base.faucet(agent.address, "7")
+    practice.faucet(agent.address, "7")
     assert till.sync() < 35
     till.tend(1)
     assert till.funds.withdrawable() == Usd.parse("107")
 
 
-def test_a_nonce_spent_elsewhere_cannot_claim_a_later_deposit(agent, like_base, till):
-    like_base.node.logs_per_second = 0
+def test_a_nonce_spent_elsewhere_cannot_claim_a_later_deposit(agent, practice, till):
+    practice.node.logs_per_second = 0
     cheat = till.order("50")
     till.spend_elsewhere(cheat)
     till.tend(6)
-    like_base.faucet(agent.address, "7")
+    practice.faucet(agent.address, "7")
     till.sync()
     assert (till.funds.withdrawable(), till.state(cheat)) == (Usd.parse("107"), State.OPEN)
 
@@ -320,21 +320,21 @@ def test_a_reading_of_0_2_0_keeps_a_true_freeze_and_drops_a_doubt_about_logs(age
         assert till.funds.frozen == frozen
 
 
-def test_a_hundred_callers_share_two_readings(like_base, till):
+def test_a_hundred_callers_share_two_readings(practice, till):
     async def crowd():
         await asyncio.gather(*(till.bank.sync() for _ in range(100)))
 
     till.sync()
-    like_base.confirm()
-    before = like_base.node.requests.total()
+    practice.confirm()
+    before = practice.node.requests.total()
     till.run(crowd())
-    assert like_base.node.requests.total() - before == 5
+    assert practice.node.requests.total() - before == 5
 
 
-def test_a_sellers_refund_reverses_the_expense_up_to_what_was_paid(agent, like_base, closing):
-    seller, account = closing(Seller(like_base)), Account.create()
+def test_a_sellers_refund_reverses_the_expense_up_to_what_was_paid(agent, practice, closing):
+    seller, account = closing(Seller(practice)), Account.create()
     seller.asked["payTo"] = account.address
-    like_base.faucet(account.address, "1")
+    practice.faucet(account.address, "1")
     assert "goods" in agent.use("x402_fetch", url=seller.url)
     books = open_bank(Core(Home.at(agent.home))).treasury.funds.books
     for dollars, spent, deposited in (("0.10", "0.15", 100), ("0.20", "0", Decimal("100.05"))):
@@ -346,21 +346,21 @@ def test_a_sellers_refund_reverses_the_expense_up_to_what_was_paid(agent, like_b
         assert books.spent_on(job)["expenses:purchases:practice"] == Usd.parse(spent)
 
 
-def test_a_restore_finds_a_payment_from_any_time_since_the_backup(agent, heir, like_base, file):
+def test_a_restore_finds_a_payment_from_any_time_since_the_backup(agent, heir, practice, file):
     agent.do("backup", file)
     agent.clock.advance(5 * DAY)
     pay(agent, Account.from_key(secret_key(agent, "practice")), OWNER, "3")
     agent.clock.advance(2 * DAY)
-    like_base.node.logs_per_second = 0
+    practice.node.logs_per_second = 0
     heir.do("restore", file)
     heir.do("resume")
     heir.wait(11 * MINUTE)
     assert "still being searched" in heir.use("transfer_usdc", to_address=OWNER, amount_usd="3")
-    vars(like_base.node).update(logs_per_second=5, log_range=5)
+    vars(practice.node).update(logs_per_second=5, log_range=5)
     heir.restart()
     beat(heir, 1)
     assert "Nothing new was sent" in heir.use("transfer_usdc", to_address=OWNER, amount_usd="3")
-    assert (heir.wallet, like_base.balance(OWNER), heir.notices("frozen")) == (97, 3, [])
+    assert (heir.wallet, practice.balance(OWNER), heir.notices("frozen")) == (97, 3, [])
 
 
 def test_an_idle_agent_makes_under_2000_requests_a_day():

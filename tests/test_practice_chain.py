@@ -31,7 +31,7 @@ def clock():
 
 @pytest.fixture
 def chain(clock):
-    running = RunningNetwork(clock)
+    running = RunningNetwork(clock, instant=True)
     yield running
     running.close()
 
@@ -101,7 +101,7 @@ def test_the_committed_code_is_what_the_source_compiles_to(contract):
     ],
 )
 def test_it_stands_in_for_a_public_network(clock, network, separator):
-    chain = RunningNetwork(clock, network)
+    chain = RunningNetwork(clock, network, instant=True)
     assert call(chain, usdc.calldata("DOMAIN_SEPARATOR", [], [])).hex() == separator
     assert int(chain.rpc("eth_chainId"), 16) == int(chain.rpc("net_version")) == network.chain_id
     chain.close()

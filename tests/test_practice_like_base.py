@@ -19,9 +19,9 @@ from tests.test_practice_cli import CHAT, serve
 
 
 @pytest.fixture
-def alice(like_base):
+def alice(practice):
     account = Account.create()
-    like_base.faucet(account.address, "10", wei=10**18)
+    practice.faucet(account.address, "10", wei=10**18)
     return account
 
 
@@ -41,98 +41,99 @@ def post(chain, verb, body):
     return reply.status_code, reply.json()
 
 
-def test_an_agent_that_joins_has_its_deposit_confirmed(owner, like_base, practice):
-    owner.join(like_base, "100")
-    assert owner.wallet == like_base.balance(owner.address, hex(like_base.head - 3)) == 100
-    assert [each.rpc("practice_confirmations") for each in (like_base, practice)] == ["0x3", "0x0"]
+def test_an_agent_that_joins_has_its_deposit_confirmed(owner, practice, closing):
+    plain = closing(RunningNetwork(owner.clock, instant=True))
+    owner.join(practice, "100")
+    assert owner.wallet == practice.balance(owner.address, hex(practice.head - 3)) == 100
+    assert [each.rpc("practice_confirmations") for each in (practice, plain)] == ["0x3", "0x0"]
 
 
-def test_blocks_follow_the_clock_and_those_never_stored_read_right(owner, like_base, alice):
-    first, start = latest(like_base)
+def test_blocks_follow_the_clock_and_those_never_stored_read_right(owner, practice, alice):
+    first, start = latest(practice)
     owner.clock.advance(200 * DAY)
-    like_base.faucet(alice.address, "1")
+    practice.faucet(alice.address, "1")
     owner.clock.advance(200 * DAY)
     gift = first + 100 * DAY + 1
-    assert latest(like_base) == (gift + 100 * DAY, start + 400 * DAY + 2)
-    assert [like_base.balance(alice.address, hex(gift + n)) for n in (-1, 0, 9)] == [10, 11, 11]
-    before, block = (like_base.rpc("eth_getBlockByNumber", hex(first + n), False) for n in (6, 7))
+    assert latest(practice) == (gift + 100 * DAY, start + 400 * DAY + 2)
+    assert [practice.balance(alice.address, hex(gift + n)) for n in (-1, 0, 9)] == [10, 11, 11]
+    before, block = (practice.rpc("eth_getBlockByNumber", hex(first + n), False) for n in (6, 7))
     assert (int(block["timestamp"], 16), block["parentHash"]) == (start + 14, before["hash"])
-    assert like_base.rpc("eth_getBlockByHash", block["hash"], False) == block
-    _, (log,) = logs(like_base, gift - 1000, gift + 999)
+    assert practice.rpc("eth_getBlockByHash", block["hash"], False) == block
+    _, (log,) = logs(practice, gift - 1000, gift + 999)
     assert (log["blockNumber"], log["blockTimestamp"]) == (hex(gift), hex(start + 200 * DAY + 2))
 
 
-def test_transactions_wait_for_the_next_block_and_share_it(like_base, alice):
-    head, sent = like_base.head, []
+def test_transactions_wait_for_the_next_block_and_share_it(practice, alice):
+    head, sent = practice.head, []
     for _ in range(2):
-        raw = signed(like_base, alice, authorization(alice))
-        sent.append(like_base.rpc("eth_sendRawTransaction", raw))
+        raw = signed(practice, alice, authorization(alice))
+        sent.append(practice.rpc("eth_sendRawTransaction", raw))
     with pytest.raises(RpcError, match="already known"):
-        like_base.rpc("eth_sendRawTransaction", raw)
-    assert like_base.rpc("eth_getTransactionReceipt", sent[0]) is None
-    assert like_base.rpc("eth_getTransactionByHash", sent[0])["blockNumber"] is None
-    assert (like_base.balance(BOB), len(like_base.transfers())) == (0, 1)
-    like_base.mine()
-    assert like_base.rpc("eth_getBlockByNumber", hex(head + 1), False)["transactions"] == sent
-    receipts = [like_base.rpc("eth_getTransactionReceipt", each) for each in sent]
+        practice.rpc("eth_sendRawTransaction", raw)
+    assert practice.rpc("eth_getTransactionReceipt", sent[0]) is None
+    assert practice.rpc("eth_getTransactionByHash", sent[0])["blockNumber"] is None
+    assert (practice.balance(BOB), len(practice.transfers())) == (0, 1)
+    practice.mine()
+    assert practice.rpc("eth_getBlockByNumber", hex(head + 1), False)["transactions"] == sent
+    receipts = [practice.rpc("eth_getTransactionReceipt", each) for each in sent]
     places = [(log["transactionHash"], log["logIndex"]) for r in receipts for log in r["logs"]]
     assert places == [(sent[0], "0x0"), (sent[0], "0x1"), (sent[1], "0x2"), (sent[1], "0x3")]
-    assert like_base.balance(BOB) == 2
+    assert practice.balance(BOB) == 2
 
 
-def test_the_node_limits_ranges_and_rates_but_not_a_tests_own_reads(owner, like_base):
-    like_base.mine(3000)
-    assert logs(like_base, 1, 2000) == (200, [])
-    assert logs(like_base, 1, 2001) == (413, -32614)
-    assert logs(like_base, 2999, 3001) == (200, -32602)
-    assert [logs(like_base, 1, 2) for _ in range(3)] == [(200, []), (200, []), (429, -32016)]
-    assert [ask(like_base, "eth_chainId")[0] for _ in range(21)] == [200] * 20 + [429]
-    assert like_base.transfers() == []
-    assert like_base.node.requests == {"eth_getLogs": 6, "eth_chainId": 21}
+def test_the_node_limits_ranges_and_rates_but_not_a_tests_own_reads(owner, practice):
+    practice.mine(3000)
+    assert logs(practice, 1, 2000) == (200, [])
+    assert logs(practice, 1, 2001) == (413, -32614)
+    assert logs(practice, 2999, 3001) == (200, -32602)
+    assert [logs(practice, 1, 2) for _ in range(3)] == [(200, []), (200, []), (429, -32016)]
+    assert [ask(practice, "eth_chainId")[0] for _ in range(21)] == [200] * 20 + [429]
+    assert practice.transfers() == []
+    assert practice.node.requests == {"eth_getLogs": 6, "eth_chainId": 21}
     owner.clock.advance(1)
-    assert logs(like_base, 1, 2) == (200, [])
+    assert logs(practice, 1, 2) == (200, [])
 
 
-def test_the_node_can_lag_stand_still_and_lose_or_refuse_logs(like_base, alice):
-    node, gift = like_base.node, like_base.head
-    _, (log,) = logs(like_base, gift, gift)
+def test_the_node_can_lag_stand_still_and_lose_or_refuse_logs(practice, alice):
+    node, gift = practice.node, practice.head
+    _, (log,) = logs(practice, gift, gift)
     node.lag_blocks = 1
-    assert ask(like_base, "eth_getTransactionReceipt", log["transactionHash"]) == (200, None)
-    assert ask(like_base, "eth_getBalance", BOB, hex(gift)) == (200, -32000)
+    assert ask(practice, "eth_getTransactionReceipt", log["transactionHash"]) == (200, None)
+    assert ask(practice, "eth_getBalance", BOB, hex(gift)) == (200, -32000)
     node.stuck_at = gift
-    like_base.mine(50)
-    assert ask(like_base, "eth_blockNumber") == (200, hex(gift))
+    practice.mine(50)
+    assert ask(practice, "eth_blockNumber") == (200, hex(gift))
     node.empty_logs = True
-    assert logs(like_base, gift, gift) == (200, [])
+    assert logs(practice, gift, gift) == (200, [])
     node.logs_per_second = 0
-    assert logs(like_base, gift, gift) == (429, -32016)
+    assert logs(practice, gift, gift) == (429, -32016)
 
 
 def test_the_facilitator_and_the_gateway_answer_once_the_payment_is_in_a_block(
-    owner, like_base, alice
+    owner, practice, alice
 ):
-    head = like_base.head
-    _, said = post(like_base, "settle", payment(alice, offer(BOB, "1"), owner.clock.now()))
-    receipt = like_base.rpc("eth_getTransactionReceipt", said["transaction"])
-    assert (receipt["blockNumber"], like_base.head) == (hex(head + 1), head + 1)
-    url = f"{like_base.gateway_url}/chat/completions"
-    asked = like_base.http.post(url, json=CHAT).json()["accepts"][0]
+    head = practice.head
+    _, said = post(practice, "settle", payment(alice, offer(BOB, "1"), owner.clock.now()))
+    receipt = practice.rpc("eth_getTransactionReceipt", said["transaction"])
+    assert (receipt["blockNumber"], practice.head) == (hex(head + 1), head + 1)
+    url = f"{practice.gateway_url}/chat/completions"
+    asked = practice.http.post(url, json=CHAT).json()["accepts"][0]
     paid = x402.encode(payment(alice, asked, owner.clock.now())["paymentPayload"])
-    assert like_base.http.post(url, json=CHAT, headers={"PAYMENT-SIGNATURE": paid}).is_success
-    assert like_base.balance(like_base.gateway_address) == Decimal("0.001")
+    assert practice.http.post(url, json=CHAT, headers={"PAYMENT-SIGNATURE": paid}).is_success
+    assert practice.balance(practice.gateway_address) == Decimal("0.001")
 
 
-def test_the_facilitator_refuses_a_tiny_payment_and_a_long_description(owner, like_base, alice):
+def test_the_facilitator_refuses_a_tiny_payment_and_a_long_description(owner, practice, alice):
     tiny = payment(alice, offer(BOB, "0.000999"), owner.clock.now())
-    assert post(like_base, "verify", tiny)[1]["invalidReason"] == "amount_too_low"
-    assert post(like_base, "settle", tiny)[1]["errorReason"] == "amount_too_low"
+    assert post(practice, "verify", tiny)[1]["invalidReason"] == "amount_too_low"
+    assert post(practice, "settle", tiny)[1]["errorReason"] == "amount_too_low"
     least = payment(alice, offer(BOB, "0.001"), owner.clock.now())
     least["paymentPayload"]["resource"] = {"url": "http://127.0.0.1/", "description": "x" * 501}
-    status, said = post(like_base, "settle", least)
+    status, said = post(practice, "settle", least)
     assert (status, said["errorType"], "success" in said) == (400, "invalid_request", False)
     least["paymentPayload"]["resource"]["description"] = "x" * 500
-    assert post(like_base, "settle", least)[1]["success"]
-    assert like_base.balance(BOB) == Decimal("0.001")
+    assert post(practice, "settle", least)[1]["success"]
+    assert practice.balance(BOB) == Decimal("0.001")
 
 
 @pytest.mark.parametrize(
@@ -145,22 +146,22 @@ def test_the_facilitator_refuses_a_tiny_payment_and_a_long_description(owner, li
         (500, True, 500, "internal_server_error"),
     ],
 )
-def test_a_retry_after_a_mishap_pays_once(owner, like_base, alice, answer, submits, status, reason):
-    like_base.facilitator.answer_next(answer, submits=submits)
+def test_a_retry_after_a_mishap_pays_once(owner, practice, alice, answer, submits, status, reason):
+    practice.facilitator.answer_next(answer, submits=submits)
     paid = payment(alice, offer(BOB, "1"), owner.clock.now())
-    got, said = post(like_base, "settle", paid)
+    got, said = post(practice, "settle", paid)
     assert (got, said["errorReason" if got == 200 else "errorType"]) == (status, reason)
-    like_base.mine()
-    assert like_base.balance(BOB) == submits
-    assert post(like_base, "settle", paid)[1]["success"]
-    assert (like_base.balance(BOB), like_base.facilitator.requests) == (1, {"settle": 2})
+    practice.mine()
+    assert practice.balance(BOB) == submits
+    assert post(practice, "settle", paid)[1]["success"]
+    assert (practice.balance(BOB), practice.facilitator.requests) == (1, {"settle": 2})
 
 
 def test_one_saved_chain_runs_with_and_without_the_flag(tmp_path):
     clock, seen = ManualClock(int(time.time())), []
-    for like_base in (False, True, False, True):
+    for instant in (True, False, True, False):
         with closed_after(
-            RunningNetwork(clock, like_base=like_base, store=tmp_path / "n")
+            RunningNetwork(clock, instant=instant, store=tmp_path / "n")
         ) as chain:
             assert chain.transfers() == [(NOBODY, BOB, 1)] * len(seen)
             assert [chain.rpc("eth_getBlockByNumber", b["number"], True) for b in seen] == seen
@@ -171,7 +172,7 @@ def test_one_saved_chain_runs_with_and_without_the_flag(tmp_path):
 
 def test_a_chain_saved_with_one_transaction_a_block_opens_whole(tmp_path, closing):
     clock, new, old = ManualClock(int(time.time())), tmp_path / "new", tmp_path / "old"
-    with closed_after(RunningNetwork(clock, store=new)) as chain:
+    with closed_after(RunningNetwork(clock, instant=True, store=new)) as chain:
         chain.faucet(BOB, "1", wei=1)
         blocks = [chain.rpc("eth_getBlockByNumber", hex(n), True) for n in range(3)]
     with closed_after(sqlite3.connect(old, isolation_level=None)) as saved:
@@ -180,7 +181,7 @@ def test_a_chain_saved_with_one_transaction_a_block_opens_whole(tmp_path, closin
         for table in ("secrets", "trie_nodes", "blocks", "states", "transactions", "logs"):
             columns = ",".join(row[1] for row in saved.execute(f"PRAGMA main.table_info({table})"))
             saved.execute(f"INSERT INTO main.{table} SELECT {columns} FROM new.{table}")
-    chain = closing(RunningNetwork(clock, like_base=True, store=old))
+    chain = closing(RunningNetwork(clock, store=old))
     assert [chain.rpc("eth_getBlockByNumber", hex(n), True) for n in range(3)] == blocks
     assert chain.transfers() == [(NOBODY, BOB, 1)]
 

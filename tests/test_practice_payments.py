@@ -54,7 +54,7 @@ def model():
 @pytest.fixture
 def chain(request, clock, model):
     anvil = getattr(request, "param", None) == "anvil"
-    running = Anvil() if anvil else RunningNetwork(clock, answer=model)
+    running = Anvil() if anvil else RunningNetwork(clock, answer=model, instant=True)
     yield running
     running.close()
 

@@ -27,8 +27,8 @@ def surroundings(monkeypatch, tmp_path):
 
 
 @pytest.fixture
-def rich(owner, like_base):
-    return owner.join(like_base, "100")
+def rich(owner, practice):
+    return owner.join(practice, "100")
 
 
 def spoil_books(owner, content):

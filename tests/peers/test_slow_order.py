@@ -21,7 +21,7 @@ pytestmark = pytest.mark.peer
 
 def test_the_official_clients_get_the_result_of_a_minute_of_work(owner, provider, closing, peer):
     owner.clock = Clock()
-    chain = closing(RunningNetwork(Clock(), like_base=True))
+    chain = closing(RunningNetwork(Clock()))
     words = ("--description", "An ode.", "--price", "0.50", "--instructions", "Write an ode.")
     owner.join(chain, "0").do("services", "publish", "ode", *words)
     python, npm = (Buyer(chain, Clock()) for _ in range(2))

@@ -151,7 +151,7 @@ class Owner:
     @contextlib.contextmanager
     def mining(self):
         """While a command waits for confirmations, blocks come. Like Base, they always do."""
-        with mock.patch.object(self, "_mining", not getattr(self.chain, "like_base", False)):
+        with mock.patch.object(self, "_mining", getattr(self.chain, "instant", True)):
             yield
 
     @property

@@ -84,11 +84,11 @@ class RunningNetwork(Node):
     `node` and `facilitator` hold those, and count the requests: see `practice/conditions.py`.
     """
 
-    def __init__(self, clock, network=PRACTICE, answer=None, like_base=False, store=None):
+    def __init__(self, clock, network=PRACTICE, answer=None, instant=False, store=None):
         self._practice = PracticeNetwork(
-            clock, network, store, answer or stand_in, like_base=like_base
+            clock, network, store, answer or stand_in, like_base=not instant
         )
-        self._clock, self.like_base = clock, like_base
+        self._clock, self.instant = clock, instant
         self.node, self.facilitator = self._practice.node, self._practice.facilitator
         self._own_rpc = Rpc(self._practice.chain, clock, NodeConditions())
         self._server = ServerThread(self._practice.app)
@@ -106,19 +106,19 @@ class RunningNetwork(Node):
     def faucet(self, address, dollars, wei=0):
         """Gives money, which is in a block on return unless that would take real time."""
         self._practice.faucet(address, Usd.parse(dollars), wei)
-        if self.like_base and hasattr(self._clock, "advance"):
+        if not self.instant and hasattr(self._clock, "advance"):
             self.mine()
 
     def mine(self, blocks=1):
         """Like Base, this lets the time pass that the blocks take."""
-        if not self.like_base:
+        if self.instant:
             return self._practice.mine(blocks)
         due = self._practice.chain.head().later(blocks).timestamp
         getattr(self._clock, "advance", time.sleep)(max(0, due - self._clock.now()))
 
     def confirm(self):
         """Lets all that has been sent be mined and confirmed."""
-        self.mine(self.confirmations + self.like_base)
+        self.mine(self.confirmations + (not self.instant))
 
     def _ask(self, request):
         return self._own_rpc.respond(json.dumps(request).encode())[1]
