@@ -43,6 +43,7 @@ class PracticeNetwork:
         *,
         like_base: bool = False,
     ) -> None:
+        self._clock = clock
         self._store = Store(store)
         self.chain = chain = Chain(self._store, clock, network, like_base)
         self.node = NodeConditions.like_base() if like_base else NodeConditions()
@@ -63,15 +64,18 @@ class PracticeNetwork:
         ]
         self.app = Starlette(routes=routes, exception_handlers=ERROR_HANDLERS)
 
-    def faucet(self, address: str, usd: Usd, wei: int = 0) -> None:
+    def faucet(self, address: str, usd: Usd, wei: int = 0) -> str:
+        """Returns the hash of its last transaction, or "0x" if there was nothing to give."""
         recipient = bytes.fromhex(parse_address(address)[2:])
         if not any(recipient):
             raise InputError("Nobody owns the zero address. Give a wallet's address.")
+        last = b""
         with self._store.transaction():
             if usd:
-                self.chain.transact(self.chain.token, usdc.mint(recipient, usd))
+                last = self.chain.transact(self.chain.token, usdc.mint(recipient, usd)).hash
             if wei:
-                self.chain.transact(recipient, wei=wei)
+                last = self.chain.transact(recipient, wei=wei).hash
+        return f"0x{last.hex()}"
 
     def mine(self, blocks: int = 1) -> None:
         self.chain.mine(blocks)
@@ -88,5 +92,8 @@ class PracticeNetwork:
         address, usd = parse_address(wish.address), Usd.parse(wish.usd)
         if not (usd or wish.wei):
             raise InputError("The amount is zero. Ask for some `usd` or `wei`.")
-        self.faucet(address, usd, wish.wei)
+        transaction = self.faucet(address, usd, wish.wei)
+        # Whoever asked will look at the balance next.
+        while seconds := self.chain.seconds_until_mined(transaction):
+            await self._clock.sleep(seconds)
         return reply({"address": address, "usd": usd.decimal, "wei": str(wish.wei)})
