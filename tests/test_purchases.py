@@ -60,6 +60,15 @@ def test_paid_but_undelivered_is_never_signed_again_without_the_owner(rich, chai
     assert (len(seller.signatures), rich.wallet) == (2, 100 - 2 * PRICE)
 
 
+def test_the_owner_hears_of_a_seller_that_fails_and_settles_later(rich, seller):
+    seller.settles, seller.after_paying = False, Raw(500, b"oops")
+    assert "outcome is unknown" in buy(rich, seller)
+    assert seller.settle(seller.payments[0])
+    rich.live(10 * MINUTE, step=2 * MINUTE)
+    [notice] = [text for text in rich.notices("money") if "nothing was delivered" in text]
+    assert notice.startswith("$0.25 was paid") and "transaction 0x" in notice
+
+
 def test_a_repeat_collects_what_was_paid_for(rich, chain, seller):
     seller.after_paying = HANG_UP
     buy(rich, seller)

@@ -105,7 +105,7 @@ class Domains:
                 reply = await self._api.send(with_payment(request, payment))
                 self._payments.note_transaction(payment, x402.transaction_in(reply))
                 registered = succeeded(reply)
-            payment = await self._bank.confirm(payment, patient=False)
+            payment = await self._bank.confirm(payment, patient=not registered)
         with suppress(NoReplyError, NotSentError, RefusedError):
             registered = registered or domain in await self.owned()
         if registered:

@@ -111,7 +111,9 @@ async def holds_real_gas(bank: Bank) -> bool:
 
 
 async def _wind_up(core: Core, bank: Bank, to: Address) -> Sent | None:
-    await bank.sync()
+    connection = await bank.sync()
+    # A sale or purchase of the last seconds is still short of its confirmations.
+    await bank.confirm_all(bank.treasury.payments.open(connection.network.name))
     await Settlement(core, bank).close_orders()
     return await send_to_owner(bank, to, None)
 

@@ -1,6 +1,6 @@
 """Sends USDC: sign once, submit as often as it takes, and let the chain say what happened."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import TypeVar
@@ -14,6 +14,7 @@ from automaton.treasury.gas import Gas
 from automaton.treasury.gate import Treasury
 from automaton.treasury.payments import Kind, Payment, Spend, State
 from automaton.treasury.permits import PermitNeededError
+from automaton.treasury.purchase_notices import announce_undelivered
 from automaton.treasury.reconciliation import Reconciler
 from automaton.treasury.scan import Effort
 from automaton.wallet.connection import Connection, Wallet
@@ -26,6 +27,8 @@ _OWNERS_ROUND = Effort(seconds=20, requests=400, retries_at_once=True)
 _GLANCE = Effort(seconds=3, requests=12, quiet_gaps=False)
 # After this, a transaction that the facilitator has named is not waited for any longer.
 _PENDING_SECONDS = 2 * MINUTE
+# After this, no reply to a paid request is still on its way.
+_REPLY_SECONDS = 5 * MINUTE
 T = TypeVar("T")
 
 
@@ -149,15 +152,19 @@ class Bank:
 
     async def confirm(self, payment: Payment, *, patient: bool = True) -> Payment:
         """Wait as long as confirmation should take. It may still be open after that."""
+        await self.confirm_all([payment], patient=patient)
+        return self.treasury.payments.get(payment.id)
+
+    async def confirm_all(self, awaited: Sequence[Payment], *, patient: bool = True) -> None:
+        """Wait for them side by side."""
         confirmations = self.wallet.connect().chain.confirmations if patient else 0
         for waits_left in range(2 * confirmations, -1, -1):
             with suppress(ChainError):
                 await self.sync()
-            payment = self.treasury.payments.get(payment.id)
-            if payment.state is not State.OPEN or not waits_left:
+            states = (self.treasury.payments.get(payment.id).state for payment in awaited)
+            if State.OPEN not in states or not waits_left:
                 break
             await self._core.clock.sleep(BLOCK_SECONDS)
-        return payment
 
     async def tend(self) -> None:
         """The heartbeat's round: read the chain, resend what has not arrived, and scan."""
@@ -178,4 +185,12 @@ class Bank:
             await self.submit(connection, payment)
         if stale:
             await self.sync()
+        self._announce_undelivered()
         await reconciler.scan(_ROUND)
+
+    def _announce_undelivered(self) -> None:
+        """A seller may settle a payment long after it has failed to answer."""
+        before = self._core.clock.now() - _REPLY_SECONDS
+        for payment in self.treasury.payments.undelivered():
+            if payment.kind is Kind.PURCHASE and payment.at < before:
+                announce_undelivered(self._core, payment)

@@ -1,4 +1,4 @@
-"""Tells the owner of a new seller and of a costly day, since a listed host needs no approval."""
+"""Tells the owner of a new seller, a costly day, and a purchase that brought nothing."""
 
 from decimal import Decimal
 
@@ -7,7 +7,7 @@ from automaton.core.clock import DAY
 from automaton.core.notices import NoticeKind
 from automaton.ledger import accounts
 from automaton.treasury.funds import Funds
-from automaton.treasury.payments import Payments, Spend
+from automaton.treasury.payments import Payment, Payments, Spend
 
 _NOTABLE_SHARE = Decimal("0.1")
 
@@ -29,3 +29,13 @@ def announce_purchase(core: Core, funds: Funds, payments: Payments, spend: Spend
             f"Purchases have come to {spent} in 24 hours, over a tenth of the wallet's {wallet}. "
             "See `automaton ledger`; `treasury.max_daily_transfer` caps them.",
         )
+
+
+def announce_undelivered(core: Core, payment: Payment) -> None:
+    """Tells it once, however often it is called."""
+    core.notices.tell(
+        NoticeKind.MONEY,
+        f"{payment.amount} was paid for {payment.memo}, and nothing was delivered. "
+        f"To claim it back, show the seller: {payment.receipt}.",
+        standing=f"undelivered:{payment.id}",
+    )

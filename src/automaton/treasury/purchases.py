@@ -11,13 +11,13 @@ from automaton.core.base import Core
 from automaton.core.errors import AutomatonError, OutageError
 from automaton.core.http import NoReplyError, Request, Response
 from automaton.core.money import Usd
-from automaton.core.notices import NoticeKind
 from automaton.core.text import excerpt
 from automaton.ledger import accounts
 from automaton.policy.approvals import Approval, ApprovalNeededError
 from automaton.treasury.bank import Bank
 from automaton.treasury.goods import read_goods
 from automaton.treasury.payments import GoodsFile, Kind, Payment, Spend, State
+from automaton.treasury.purchase_notices import announce_undelivered
 from automaton.wallet import x402
 from automaton.wallet.errors import ChainError
 
@@ -127,7 +127,9 @@ class Purchases:
         else:
             text = self._take_in(payment, reply)
             refused, outage = reply.status == 402, _is_outage(reply)
-        payment = await self._bank.confirm(payment, patient=False)
+        # Goods go on at once. Without any, all depends on whether the money has left.
+        delivered = self._payments.get(payment.id).reply is not None
+        payment = await self._bank.confirm(payment, patient=not delivered)
         self._tell_if_undelivered(payment)
         if payment.reply is None:
             outage = outage and not (refused and payment.state is State.SETTLED)
@@ -150,12 +152,7 @@ class Purchases:
 
     def _tell_if_undelivered(self, payment: Payment) -> None:
         if payment.reply is None and payment.state is State.SETTLED:
-            self._core.notices.tell(
-                NoticeKind.MONEY,
-                f"{payment.amount} was paid for {payment.memo}, and nothing was delivered. "
-                f"To claim it back, show the seller: {payment.receipt}.",
-                standing=f"undelivered:{payment.id}",
-            )
+            announce_undelivered(self._core, payment)
         elif payment.reply is not None:
             self._core.notices.clear(f"undelivered:{payment.id}")
 
