@@ -203,4 +203,5 @@ def test_an_approved_transfer_outlasts_its_facilitator(buyer, practice, closing,
     for _ in range(3):
         buyer.wait(15 * MINUTE)
     assert practice.balance(payee) == (3 if then == "recovers" else 0)
+    assert buyer.status["held"] == "0.000000"
     assert "Request 1" not in str(buyer.status["notices"])

@@ -11,7 +11,6 @@ import psutil
 import pytest
 
 from automaton.core.clock import DAY
-from automaton.shop import front
 from tests.support.market import Buyer, new_address
 from tests.support.messages import Correspondent
 from tests.support.owner import SharedClock, wait_until
@@ -142,7 +141,6 @@ CHANNELS = [
 
 @pytest.fixture
 def agent(owner, practice, closing, monkeypatch, request):
-    monkeypatch.setattr(front, "PATIENCE_SECONDS", 30)
     monkeypatch.setenv("OPENAI_API_KEY", "sk-the-owners-key")
     owner.join(practice, "100").set(treasury__payees=FRIEND)
     owner.use("publish_service", name="help", description="x", price_usd="1", instructions="Help.")

@@ -38,9 +38,7 @@ def node(agent, practice, closing):
 @pytest.fixture
 def on_base(owner, closing):
     """With Base's addresses, confirmations and lack of a faucet."""
-    owner.join(closing(RunningNetwork(SharedClock(owner), BASE)), "20")
-    with owner.mining():
-        yield owner
+    return owner.join(closing(RunningNetwork(SharedClock(owner), BASE)), "20")
 
 
 def lose_sendings(forward, body):

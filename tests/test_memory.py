@@ -216,7 +216,7 @@ def test_turns_are_filed_unless_idle_and_archived_with_age(ada, provider):
         ("self", "error", "failure"),
         ("self", "communication", "neutral"),
     ]
-    ada.clock.advance(8 * DAY)
+    ada.live(8 * DAY, step=DAY)
     assert len(listed(ada, "episodic")) == 4
     ada.set(memory__episode_days=7)
     assert texts(ada, "episodic") == ["Go."]

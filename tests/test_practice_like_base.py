@@ -160,9 +160,7 @@ def test_a_retry_after_a_mishap_pays_once(owner, practice, alice, answer, submit
 def test_one_saved_chain_runs_with_and_without_the_flag(tmp_path):
     clock, seen = ManualClock(int(time.time())), []
     for instant in (True, False, True, False):
-        with closed_after(
-            RunningNetwork(clock, instant=instant, store=tmp_path / "n")
-        ) as chain:
+        with closed_after(RunningNetwork(clock, instant=instant, store=tmp_path / "n")) as chain:
             assert chain.transfers() == [(NOBODY, BOB, 1)] * len(seen)
             assert [chain.rpc("eth_getBlockByNumber", b["number"], True) for b in seen] == seen
             chain.faucet(BOB, "1")

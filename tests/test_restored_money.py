@@ -349,5 +349,5 @@ def test_a_long_rest_after_the_restore_casts_no_doubt(rich, heir, file):
     rich.chain.mine(30)
     rich.chain.node.log_range = 1
     heir.do("resume")
-    heir.wait(11 * MINUTE)
+    heir.live(12 * MINUTE, step=MINUTE)
     assert send(heir, "1").startswith("Sent")

@@ -53,7 +53,7 @@ def test_the_official_python_client_buys_with_no_model_call(seller, buyer, provi
     assert report["by_service"]["shout"] == {
         "revenue": "0.050000",
         "cost": "0.000000",
-        "margin": "0.050000",
+        "margin": "0.000000",
     }
     assert (report["deposits"], provider.requests) == ("5.000000", [])
     assert [order["status"] for order in seller.json("orders")] == ["delivered"]
@@ -105,7 +105,7 @@ def test_a_resent_payment_gets_the_stored_result_for_the_same_request_only(selle
     assert post(seller, "once", {"payment-signature": encoded(bare)}).status_code == 409
     assert post(seller, "once", signed(seller, buyer, "order-0123456789abc")).text == "ONCE"
     assert revenue(seller) == 10 - buyer.balance == PRICE
-    seller.wait(7 * DAY)
+    seller.live(7 * DAY, step=DAY / 2)
     assert post(seller, "once", header).status_code == 410
 
 
@@ -212,7 +212,7 @@ def test_a_facilitators_false_yes_is_never_revenue(seller, buyer, facilitator):
     assert (revenue(seller), seller.json("orders")[0]["status"]) == (0, "unpaid")
 
 
-def test_a_sale_that_the_node_hides_closes_the_shop_and_is_not_lost(seller, buyer, closing):
+def test_a_node_that_hides_logs_neither_closes_the_shop_nor_loses_a_sale(seller, buyer, closing):
     node = closing(Relay(seller.chain.rpc_url))
     node.meddle = lambda forward, body: (
         Raw(200, {"result": []}) if b"getLogs" in body else forward()
@@ -220,9 +220,8 @@ def test_a_sale_that_the_node_hides_closes_the_shop_and_is_not_lost(seller, buye
     seller.set(chain__rpc_url=node.origin)
     assert seller.during(buyer.buy, seller.url, "a").text == "A"
     seller.wait(20 * MINUTE)
-    assert seller.during(buyer.buy, seller.url, "b").status_code == 503
-    seller.during(seller.do, "reconcile", "--accept")
-    assert (revenue(seller), seller.json("report")["deposits"]) == (PRICE, "5.000000")
+    assert seller.during(buyer.buy, seller.url, "b").text == "B"
+    assert (revenue(seller), seller.json("report")["deposits"]) == (2 * PRICE, "5.000000")
 
 
 def test_a_client_that_never_reads_is_dropped(seller, monkeypatch):

@@ -141,8 +141,8 @@ def test_on_base_usdc_revives_buys_allowance_and_repays_the_owner(owner, provide
     base = closing(RunningNetwork(SharedClock(owner), BASE))
     owner.join(base, "0", budget="0").wait(2 * DAY)
     assert owner.status["state"] == "dead"
-    base.faucet(owner.address, "20")
-    owner.settle()
+    base.faucet(owner.address, "20", confirmed=False)
+    owner.run_once()
     assert owner.status["state"] == "dead"
 
     base.mine(BASE.confirmations)
@@ -152,9 +152,7 @@ def test_on_base_usdc_revives_buys_allowance_and_repays_the_owner(owner, provide
     assert owner.balance == 20 - Decimal("0.01") - Decimal("0.002450")
     assert (purses["liabilities:owner:base"], owner.wallet) == ("-1.000000", 20)
 
-    withdrawal = ("withdraw", "--to", OWNER, "--yes")
-    with owner.mining():
-        owner.do(*withdrawal)
+    owner.do("withdraw", "--to", OWNER, "--yes")
     assert base.balance(OWNER) == 20
     assert owner.json("report")["withdrawals"] == "19.000000"
     assert owner.balance == 1 - Decimal("0.01") - Decimal("0.002450")

@@ -7,7 +7,6 @@ import pytest
 
 from automaton.core.clock import DAY, MINUTE
 from automaton.mind import reception
-from automaton.shop import front
 from automaton.social.messages import intake
 from tests.support.market import Buyer, answers, new_address
 from tests.support.messages import (
@@ -96,8 +95,7 @@ def test_100_junk_messages_keep_to_the_budget_and_do_not_hold_up_the_owner(agent
     assert mail(agent, "status").count("waiting") > 80
 
 
-def test_messages_and_refunded_orders_share_one_budget(agent, stranger, provider, monkeypatch):
-    monkeypatch.setattr(front, "PATIENCE_SECONDS", 30)
+def test_messages_and_refunded_orders_share_one_budget(agent, stranger, provider):
     agent.use("publish_service", name="poem", description="x", price_usd="1", instructions="Go.")
     agent.set(pace__strangers_daily="0.04")
     provider.otherwise = say("DECLINE: no.", usage=DEAR)

@@ -37,7 +37,7 @@ class Family:
         async def start(host, child):
             home = home_of(host._root, child).root
             self.crashed.discard(home)
-            self.started.setdefault(home, Owner(home, root.provider, root.clock))
+            self.started.setdefault(home, Owner(home, root.provider, root.clock)).chain = root.chain
 
         def running(process):
             home = process.home

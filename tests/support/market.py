@@ -102,7 +102,7 @@ class Buyer:
     def __init__(self, chain, clock, dollars="10"):
         self.chain, self.clock, self.account = chain, clock, Account.create()
         self.address = self.account.address
-        chain.faucet(self.address, dollars)
+        chain.faucet(self.address, dollars, confirmed=False)
 
     @property
     def balance(self):

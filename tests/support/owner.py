@@ -41,13 +41,13 @@ def wait_until(condition, seconds=40):
 
 
 class SharedClock(Clock):
-    """Follows the owner's clock, also when that becomes the real one."""
+    """Follows the owner's clock, also when that becomes the real one. It never goes back."""
 
     def __init__(self, owner):
         self._owner = owner
 
     def now(self):
-        return self._owner.clock.now()
+        return self._owner.clock.now() + self._owner.lead
 
     async def sleep(self, seconds):
         await self._owner.clock.sleep(seconds)
@@ -88,14 +88,15 @@ class Owner:
         self.provider = provider
         self.clock = clock or ManualClock(time.time())
         self._loop = asyncio.new_event_loop()
+        self.lead = 0
+        """Seconds by which the fast clock was ahead of the real one, while that is in use."""
         self.chain = None
-        self._mining = False
         self._agent = None
         self._processes = []
         self._door = contextlib.AsyncExitStack()
 
     def attempt(self, *words, stdin=""):
-        self._reset_rates()
+        self._prepare()
         out, err = io.StringIO(), io.StringIO()
         with (
             mock.patch.object(
@@ -136,7 +137,6 @@ class Owner:
             shop__port=free_port(),
         )
         chain.faucet(self.address, dollars)
-        chain.confirm()
         self.settle()
         self.provider.requests.clear()
         return self
@@ -147,12 +147,6 @@ class Owner:
         if hasattr(self.chain, "advance"):
             self.chain.advance(seconds)
         self.settle()
-
-    @contextlib.contextmanager
-    def mining(self):
-        """While a command waits for confirmations, blocks come. Like Base, they always do."""
-        with mock.patch.object(self, "_mining", getattr(self.chain, "instant", True)):
-            yield
 
     @property
     def wallet(self):
@@ -177,8 +171,15 @@ class Owner:
         return [notice["text"] for notice in told if kind in (None, notice["kind"])]
 
     def settle(self):
-        """What `run --until-idle` does."""
-        self._reset_rates()
+        """Runs until idle, and again once the chain has confirmed what is on its way."""
+        self.run_once()
+        if self.chain and self.chain.unconfirmed:
+            self.chain.confirm()
+            self.run_once()
+
+    def run_once(self):
+        """Does what `run --until-idle` does."""
+        self._prepare()
         self._agent = self._agent or Agent(Core(Home.at(self.home), self.clock))
         self._loop.run_until_complete(self._agent.settle())
 
@@ -224,6 +225,8 @@ class Owner:
         return self.have_it(call(tool, **arguments))[-1]
 
     def start(self, *words, **options):
+        if isinstance(self.clock, ManualClock):
+            self.lead = max(0, self.clock.now() - time.time())
         self.clock = Clock()
         self.restart()
         options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True} | options
@@ -250,18 +253,21 @@ class Owner:
         self.restart()
         self._loop.close()
 
-    def _reset_rates(self):
-        """No person gives two commands in one second, though the fast clock would say so."""
-        if hasattr(self.chain, "node") and isinstance(self.clock, ManualClock):
+    def _prepare(self):
+        """Spares the next command the waits for blocks and rates that only a test would meet."""
+        if not hasattr(self.chain, "node"):
+            return
+        ended = self._processes and all(each.poll() is not None for each in self._processes)
+        if ended and not isinstance(self.clock, ManualClock):
+            self.clock, self.lead = ManualClock(time.time() + self.lead), 0
+            self.restart()
+        if isinstance(self.clock, ManualClock):
+            # No person gives two commands in one second, though the fast clock would say so.
             self.chain.node.reset_rates()
 
     def _on_own_clock(self):
         if not isinstance(self.clock, ManualClock):
             return contextlib.nullcontext()
-
-        async def sleep(_, seconds):
-            await self.clock.sleep(seconds)
-            if self._mining:
-                self.chain.mine()
-
-        return mock.patch.multiple(Clock, now=lambda _: self.clock.now(), sleep=sleep)
+        return mock.patch.multiple(
+            Clock, now=lambda _: self.clock.now(), sleep=lambda _, span: self.clock.sleep(span)
+        )

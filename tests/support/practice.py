@@ -45,6 +45,8 @@ class RpcError(Exception):
 class Node:
     """Reads a chain over JSON-RPC."""
 
+    unconfirmed = False
+
     def __init__(self, rpc_url, network=PRACTICE):
         self.rpc_url = rpc_url
         self.network = network
@@ -79,9 +81,10 @@ class Node:
 
 
 class RunningNetwork(Node):
-    """The practice network. A test's own reads meet none of its limits and faults.
+    """The practice network, with Base's blocks, confirmations and limits unless it is `instant`.
 
-    `node` and `facilitator` hold those, and count the requests: see `practice/conditions.py`.
+    `node` and `facilitator` hold the limits and faults, and count the requests: see
+    `practice/conditions.py`. A test's own reads meet none of them.
     """
 
     def __init__(self, clock, network=PRACTICE, answer=None, instant=False, store=None):
@@ -103,14 +106,22 @@ class RunningNetwork(Node):
     def head(self):
         return self._practice.chain.head().number
 
-    def faucet(self, address, dollars, wei=0):
-        """Gives money, which is in a block on return unless that would take real time."""
+    @property
+    def unconfirmed(self):
+        """Whether a transaction still waits for its block or its confirmations."""
+        head, history = self.head, self._practice.chain.history
+        return any(map(history.transactions_in, range(head + 1, head - self.confirmations, -1)))
+
+    def faucet(self, address, dollars, wei=0, *, confirmed=True):
+        """Gives money. It is in a block on return, and confirmed if that is wanted."""
         self._practice.faucet(address, Usd.parse(dollars), wei)
-        if not self.instant and hasattr(self._clock, "advance"):
+        if confirmed:
+            self.confirm()
+        elif not self.instant:
             self.mine()
 
     def mine(self, blocks=1):
-        """Like Base, this lets the time pass that the blocks take."""
+        """Lets the time pass that the blocks take."""
         if self.instant:
             return self._practice.mine(blocks)
         due = self._practice.chain.head().later(blocks).timestamp
@@ -118,7 +129,8 @@ class RunningNetwork(Node):
 
     def confirm(self):
         """Lets all that has been sent be mined and confirmed."""
-        self.mine(self.confirmations + (not self.instant))
+        while self.unconfirmed:
+            self.mine()
 
     def _ask(self, request):
         return self._own_rpc.respond(json.dumps(request).encode())[1]
@@ -161,11 +173,13 @@ class Anvil(Node):
         self.url = self._server.url
         self.facilitator_url = f"{self.url}/facilitator"
 
-    def faucet(self, address, dollars, wei=0):
+    def faucet(self, address, dollars, wei=0, *, confirmed=True):
         if amount := Usd.parse(dollars):
             self._send(self.network.usdc, usdc.mint(bytes.fromhex(address[2:]), amount))
         if wei:
             self._send(address, wei=wei)
+        if confirmed:
+            self.confirm()
 
     def mine(self, blocks=1):
         self.rpc("anvil_mine", hex(blocks))

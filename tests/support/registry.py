@@ -120,6 +120,8 @@ class Registrant:
         }
         raw = self.account.sign_transaction(transaction).raw_transaction.to_0x_hex()
         sent = self.chain.rpc("eth_sendRawTransaction", raw)
+        if self.chain.unconfirmed:
+            self.chain.confirm()
         receipt = wait_until(lambda: self.chain.rpc("eth_getTransactionReceipt", sent))
         assert receipt["status"] == "0x1"
         return receipt["logs"]
