@@ -41,7 +41,7 @@ MEASURES = {
 def after_the_job(*, watched):
     with (
         fresh_owner() as owner,
-        closing(RunningNetwork(SharedClock(owner))) as chain,
+        closing(RunningNetwork(SharedClock(owner), instant=True)) as chain,
         cost.at_the_script(owner),
     ):
         yield owner, cost.replay_job(owner, chain, watched=watched)

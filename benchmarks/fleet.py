@@ -61,7 +61,7 @@ def measure(count, seconds):
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         provider = stack.enter_context(closing(Provider()))
-        chain = stack.enter_context(closing(RunningNetwork(Clock())))
+        chain = stack.enter_context(closing(RunningNetwork(Clock(), instant=True)))
         supervisors = []
         for number in range(count):
             owner = stack.enter_context(closing(Owner(folder / str(number), provider, Clock())))

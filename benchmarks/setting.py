@@ -28,7 +28,10 @@ def fresh_owner(clock=None):
 @contextmanager
 def funded_owner(clock=None):
     """Its agent is on a practice network, so that it has every tool."""
-    with fresh_owner(clock) as owner, closing(RunningNetwork(SharedClock(owner))) as chain:
+    with (
+        fresh_owner(clock) as owner,
+        closing(RunningNetwork(SharedClock(owner), instant=True)) as chain,
+    ):
         yield owner.join(chain, "100", budget="1000")
 
 

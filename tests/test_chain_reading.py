@@ -102,7 +102,7 @@ class Till:
 
     def sync(self):
         """Returns the number of requests."""
-        self.chain.confirm()
+        self.chain.mine(self.chain.confirmations + 1)
         before = self.chain.node.requests.total()
         self.run(self.bank.sync())
         return self.chain.node.requests.total() - before
@@ -325,7 +325,7 @@ def test_a_hundred_callers_share_two_readings(practice, till):
         await asyncio.gather(*(till.bank.sync() for _ in range(100)))
 
     till.sync()
-    practice.confirm()
+    practice.mine()
     before = practice.node.requests.total()
     till.run(crowd())
     assert practice.node.requests.total() - before == 5

@@ -123,7 +123,7 @@ def test_an_order_cut_off_by_kill_9_is_refunded(seller, buyer, provider, afterwa
     wait_until(lambda: answers(seller.url))
     with pytest.raises(Exception, match=r"disconnected|reset"):
         buyer.buy(seller.url, "Autumn.")
-    process.wait()
+    seller.outlive(process)
     assert buyer.balance == 10 - PRICE
     if afterwards == "run":
         seller.settle()

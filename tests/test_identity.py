@@ -233,7 +233,7 @@ def test_kill_9_while_registering_registers_once(agent, node, practice, provider
     agent.do("say", "Register.")
     process = agent.start("run")
     wait_until(killed.is_set)
-    process.wait()
+    agent.outlive(process)
     node.meddle = None
     agent.settle()
     assert "as agent 0" in provider.results()[-1]

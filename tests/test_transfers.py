@@ -224,7 +224,7 @@ def test_kill_9_during_a_transfer_pays_once(rich, chain, facilitator, provider, 
     rich.do("say", "Pay.")
     process = rich.start("run")
     wait_until(killed.is_set)
-    process.wait()
+    rich.outlive(process)
     facilitator.meddle = None
     rich.settle()
     assert "Your earlier transfer" in provider.results()[-1]
@@ -258,7 +258,7 @@ def test_a_late_arrival_does_not_swallow_next_months_transfer(rich, chain, facil
     facilitator.meddle = lambda *_: HANG_UP
     send(rich, "5")
     facilitator.meddle = None
-    rich.wait(10)
+    rich.wait(MINUTE)
     assert "has arrived" in rich.provider.text_of()
     rich.wait(30 * DAY)
     assert send(rich, "5").startswith("Sent")

@@ -310,6 +310,7 @@ def test_a_node_that_searches_few_blocks_at_once_will_do(owner, practice, closin
 def test_a_clock_far_ahead_signs_nothing(owner, closing):
     owner.join(closing(RunningNetwork(ManualClock(owner.clock.now()))), "100")
     owner.clock.advance(30 * DAY)
+    owner.chain.mine()
     assert "30 days ahead" in owner.attempt("withdraw", "--to", OWNER, "--yes").err
     assert owner.status["held"] == "0.000000"
 

@@ -35,7 +35,7 @@ def await_child(space, status):
 
 
 def test_a_child_goes_through_its_whole_lifecycle(space, provider, scripts, owner, closing):
-    chain = closing(RunningNetwork(Clock()))
+    chain = closing(RunningNetwork(Clock(), instant=True))
     space.install(
         "ada",
         agent={"network": "practice", "budget": "20", "encrypt": True},

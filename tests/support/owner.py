@@ -96,7 +96,7 @@ class Owner:
         self._door = contextlib.AsyncExitStack()
 
     def attempt(self, *words, stdin=""):
-        self._prepare()
+        self._reset_rates()
         out, err = io.StringIO(), io.StringIO()
         with (
             mock.patch.object(
@@ -179,7 +179,7 @@ class Owner:
 
     def run_once(self):
         """Does what `run --until-idle` does."""
-        self._prepare()
+        self._reset_rates()
         self._agent = self._agent or Agent(Core(Home.at(self.home), self.clock))
         self._loop.run_until_complete(self._agent.settle())
 
@@ -234,6 +234,11 @@ class Owner:
         self._processes.append(process)
         return process
 
+    def outlive(self, process):
+        """Waits for its end, and goes back to the fast clock."""
+        process.wait()
+        self.clock, self.lead = ManualClock(time.time() + self.lead), 0
+
     def on_a_terminal(self, *words):
         ours, theirs = pty.openpty()
         environment = os.environ | {"TERM": "xterm", "COLUMNS": "100", "LINES": "40"}
@@ -253,16 +258,9 @@ class Owner:
         self.restart()
         self._loop.close()
 
-    def _prepare(self):
-        """Spares the next command the waits for blocks and rates that only a test would meet."""
-        if not hasattr(self.chain, "node"):
-            return
-        ended = self._processes and all(each.poll() is not None for each in self._processes)
-        if ended and not isinstance(self.clock, ManualClock):
-            self.clock, self.lead = ManualClock(time.time() + self.lead), 0
-            self.restart()
-        if isinstance(self.clock, ManualClock):
-            # No person gives two commands in one second, though the fast clock would say so.
+    def _reset_rates(self):
+        """No person gives two commands in one second, though the fast clock would say so."""
+        if hasattr(self.chain, "node") and isinstance(self.clock, ManualClock):
             self.chain.node.reset_rates()
 
     def _on_own_clock(self):
