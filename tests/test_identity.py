@@ -38,9 +38,7 @@ def node(agent, practice, closing):
 @pytest.fixture
 def on_base(owner, closing):
     """With Base's addresses, confirmations and lack of a faucet."""
-    owner.join(closing(RunningNetwork(SharedClock(owner), BASE)), "20")
-    with owner.mining():
-        yield owner
+    return owner.join(closing(RunningNetwork(SharedClock(owner), BASE)), "20")
 
 
 def lose_sendings(forward, body):
@@ -235,7 +233,7 @@ def test_kill_9_while_registering_registers_once(agent, node, practice, provider
     agent.do("say", "Register.")
     process = agent.start("run")
     wait_until(killed.is_set)
-    process.wait()
+    agent.outlive(process)
     node.meddle = None
     agent.settle()
     assert "as agent 0" in provider.results()[-1]
