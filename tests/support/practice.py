@@ -45,6 +45,8 @@ class RpcError(Exception):
 class Node:
     """Reads a chain over JSON-RPC."""
 
+    unconfirmed = False
+
     def __init__(self, rpc_url, network=PRACTICE):
         self.rpc_url = rpc_url
         self.network = network
@@ -79,16 +81,17 @@ class Node:
 
 
 class RunningNetwork(Node):
-    """The practice network. A test's own reads meet none of its limits and faults.
+    """The practice network, with Base's blocks, confirmations and limits unless it is `instant`.
 
-    `node` and `facilitator` hold those, and count the requests: see `practice/conditions.py`.
+    `node` and `facilitator` hold the limits and faults, and count the requests: see
+    `practice/conditions.py`. A test's own reads meet none of them.
     """
 
-    def __init__(self, clock, network=PRACTICE, answer=None, like_base=False, store=None):
+    def __init__(self, clock, network=PRACTICE, answer=None, instant=False, store=None):
         self._practice = PracticeNetwork(
-            clock, network, store, answer or stand_in, like_base=like_base
+            clock, network, store, answer or stand_in, like_base=not instant
         )
-        self._clock, self.like_base = clock, like_base
+        self._clock, self.instant = clock, instant
         self.node, self.facilitator = self._practice.node, self._practice.facilitator
         self._own_rpc = Rpc(self._practice.chain, clock, NodeConditions())
         self._server = ServerThread(self._practice.app)
@@ -103,22 +106,31 @@ class RunningNetwork(Node):
     def head(self):
         return self._practice.chain.head().number
 
-    def faucet(self, address, dollars, wei=0):
-        """Gives money, which is in a block on return unless that would take real time."""
+    @property
+    def unconfirmed(self):
+        """Whether a transaction still waits for its block or its confirmations."""
+        head, history = self.head, self._practice.chain.history
+        return any(map(history.transactions_in, range(head + 1, head - self.confirmations, -1)))
+
+    def faucet(self, address, dollars, wei=0, *, confirmed=True):
+        """Gives money. It is in a block on return, and confirmed if that is wanted."""
         self._practice.faucet(address, Usd.parse(dollars), wei)
-        if self.like_base and hasattr(self._clock, "advance"):
+        if confirmed:
+            self.confirm()
+        elif not self.instant:
             self.mine()
 
     def mine(self, blocks=1):
-        """Like Base, this lets the time pass that the blocks take."""
-        if not self.like_base:
+        """Lets the time pass that the blocks take."""
+        if self.instant:
             return self._practice.mine(blocks)
         due = self._practice.chain.head().later(blocks).timestamp
         getattr(self._clock, "advance", time.sleep)(max(0, due - self._clock.now()))
 
     def confirm(self):
         """Lets all that has been sent be mined and confirmed."""
-        self.mine(self.confirmations + self.like_base)
+        while self.unconfirmed:
+            self.mine()
 
     def _ask(self, request):
         return self._own_rpc.respond(json.dumps(request).encode())[1]
@@ -161,11 +173,13 @@ class Anvil(Node):
         self.url = self._server.url
         self.facilitator_url = f"{self.url}/facilitator"
 
-    def faucet(self, address, dollars, wei=0):
+    def faucet(self, address, dollars, wei=0, *, confirmed=True):
         if amount := Usd.parse(dollars):
             self._send(self.network.usdc, usdc.mint(bytes.fromhex(address[2:]), amount))
         if wei:
             self._send(address, wei=wei)
+        if confirmed:
+            self.confirm()
 
     def mine(self, blocks=1):
         self.rpc("anvil_mine", hex(blocks))
