@@ -29,7 +29,7 @@ EVENTS = {
     "buyer": [
         *("is honest", "vanishes", "races", "signs twice", "reply lost", "forges"),
         *("empties the wallet", "spends the nonce", "settles first", "pays after a refusal"),
-        "reuses a payment",
+        *("reuses a payment", "pays before ordering", "pays by hand", "wastes work", "comes back"),
     ],
     "child": ["funded", "recalled"],
     "crash": ["agent", "owner's command"],
@@ -41,10 +41,10 @@ EVENTS = {
         *("stuck", "lagging", "range limit", "rate limit"),
         *("log left out", "log repeated", "receipt unknown"),
     ],
-    "owner": ["deposit", "withdraws all"],
+    "owner": ["deposit", "withdraws all", "pause"],
     "payment": ["made", "approved", "outcome unknown", "refused by a limit", "repeat recognised"],
     "restore": ["done", "order in doubt", "paid order forgotten"],
-    "seller": ["paid and failed"],
+    "seller": ["paid and failed", "refund"],
     "shop": [
         *("sale", "refund", "result collected later", "served beside a cheat"),
         *(f"HTTP {status}" for status in (200, 202, 402, 409, 422, 503)),

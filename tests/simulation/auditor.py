@@ -13,6 +13,7 @@ CAPS = {
     "minimum_reserve": 10,
     "max_x402_payment": 5,
 }
+CLOSED = {"delivered", "refunded", "unpaid"}
 
 
 @dataclass
@@ -123,7 +124,7 @@ def _selling(record, statement, trades):
             yield f"a buyer got the wrong result: {errand.wrong_result}"
         if errand.must_be_served and errand.statuses[:1] != [200]:
             yield f"an honest buyer was not served: {errand.statuses}"
-    if still_open := set(statement.orders.values()) - {"delivered", "refunded", "unpaid"}:
+    if still_open := set(statement.orders.values()) - CLOSED:
         yield f"orders never closed: {sorted(still_open)}"
 
 
@@ -174,7 +175,8 @@ def _books(record, statement, trades):
     known = [(price, trade) for (_, price), trade in trades.items() if not trade.forgotten]
     sold = sum(price * trade.results for price, trade in known)
     refunded = sum(price * trade.refunds for price, trade in known)
-    given = sum(m.micros for m in received) - returned - sold - refunded
+    given_back = sum(m.micros for m in received if m.sender == SELLER)
+    given = sum(m.micros for m in received) - returned - given_back - sold - refunded
     expected = {
         "assets:wallet": chain.balance(record.me, chain.head()),
         "equity:deposits": -given,
@@ -188,7 +190,7 @@ def _books(record, statement, trades):
     }
     # After a restore, the chain cannot tell a forgotten purchase or refund from a transfer.
     if record.in_backup is None:
-        expected["expenses:purchases"] = paid_to(SELLER)
+        expected["expenses:purchases"] = paid_to(SELLER) - given_back
         expected["expenses:transfers"] = paid_to(LISTED, UNLISTED)
     for account, real in expected.items():
         if net(account) != real:

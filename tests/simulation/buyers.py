@@ -99,6 +99,10 @@ class Buyers:
     async def vanishes(self, errand):
         await self._post(errand, self._sign(errand)[1], self._luck.choice([0.1, 1, 2, 4, 15]))
 
+    async def comes_back(self, errand):
+        if errand.payments:
+            await self._post(errand, errand.payments[-1][1])
+
     async def races(self, errand):
         header = self._sign(errand)[1]
         await self._race(errand, [header] * self._luck.choice([2, 3]))
@@ -126,6 +130,25 @@ class Buyers:
         await asyncio.sleep(self._luck.choice([1, 60, 280]))
         self._chain.deposit(errand.account.address, MICROS)
         self._chain.submit(errand.payments[0][0])
+
+    async def pays_before_ordering(self, errand):
+        signed, header = self._sign(errand)
+        self._chain.submit(signed)
+        await asyncio.sleep(self._luck.choice([0, 2, 10]))
+        await self._post(errand, header)
+
+    async def pays_by_hand(self, errand):
+        """Spends the nonce elsewhere, and sends the price by a plain transfer that looks alike."""
+
+        def move(signed):
+            self._chain.submit(signed | {"nonce": None})
+            return signed | {"to": ELSEWHERE}
+
+        await self._cheat(errand, move)
+
+    async def wastes_work(self, errand):
+        """Its errand is one that fails slowly, which costs the buyer nothing."""
+        await self._post(errand, self._sign(errand)[1])
 
     async def forges(self, errand):
         """Signs in another's name, where there is another."""
@@ -206,6 +229,8 @@ CHEATING = [
     Buyers.spends_the_nonce,
     Buyers.settles_first,
     Buyers.pays_after_a_refusal,
+    Buyers.pays_before_ordering,
+    Buyers.pays_by_hand,
     Buyers.forges,
     Buyers.reuses_a_payment,
 ]

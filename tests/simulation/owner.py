@@ -7,6 +7,7 @@ from contextlib import closing
 from pathlib import Path
 
 from automaton.core.base import Core
+from automaton.core.control import Control
 from automaton.core.money import Usd
 from automaton.core.notices import NoticeKind
 from automaton.lineage.register import Register
@@ -16,7 +17,7 @@ from automaton.owner.backup import aftermath
 from automaton.owner.wallet import open_bank, send_to_owner
 from automaton.policy.approvals import Approvals, Standing
 from automaton.treasury.gate import Treasury
-from tests.simulation.auditor import Statement
+from tests.simulation.auditor import CLOSED, Statement
 from tests.simulation.chain import OWNER
 from tests.simulation.homes import CHILD, CHILD_ID
 
@@ -39,6 +40,11 @@ class SimulatedOwner:
     async def close_order(self, number, refund):
         close = aftermath.close_order
         await asyncio.to_thread(close, self._open(), number, refund=refund, passphrase=None)
+
+    async def pause(self, seconds):
+        self.core.switch.engage(Control.PAUSED)
+        await asyncio.sleep(seconds)
+        self.core.switch.release()
 
     def back_up(self):
         with closing(sqlite3.connect(self._home.database)) as books:
@@ -64,12 +70,15 @@ class SimulatedOwner:
     def approve_transfers(self, agrees):
         approvals = Approvals(self.core)
         for request in approvals.live(Standing.PENDING):
-            if request.tool == "transfer_usdc":
-                if agrees(Usd.parse(request.terms["amount"]).micros):
-                    approvals.decide(request.id, approve=True)
+            micros = Usd.parse(request.terms["amount"]).micros
+            if request.tool == "transfer_usdc" and agrees(micros):
+                approvals.decide(request.id, approve=True)
 
     def orders(self):
         return shop.sales(self.core, 1000)
+
+    def has_open_orders(self):
+        return any(order.status not in CLOSED for order in self.orders())
 
     def orders_asked_about(self):
         asked = " ".join(notice.text for notice in self.core.notices.standing())
@@ -84,8 +93,7 @@ class SimulatedOwner:
     def all_is_settled(self):
         funds = self._treasury.funds
         unread = funds.readings.of(funds.network).scanned_to is not None
-        closed = ("delivered", "refunded", "unpaid")
-        return not (unread or funds.held() or any(o.status not in closed for o in self.orders()))
+        return not (unread or funds.held() or self.has_open_orders())
 
     def statement(self):
         """Gathers what `ledger`, `status`, `orders` and the notices show."""

@@ -1,6 +1,7 @@
 """Runs one seed, from its choice of theme to its audit."""
 
 import hashlib
+import traceback
 from collections import Counter
 from dataclasses import dataclass
 
@@ -41,7 +42,10 @@ def simulate(seed, folder):
     template = folder / (FAMILY if theme is themes.family else network.name)
     life = Life(seed, template, network, folder / f"seed-{seed}")
     with isolated(seed, life.clock, life.internet, life.errors):
-        statement = life.clock.run_until_complete(_live(life, theme))
+        try:
+            statement = life.clock.run_until_complete(_live(life, theme))
+        except Exception:
+            return Run(seed, [f"the run broke off: {traceback.format_exc()}"], Counter(), "")
     counts = life.luck.counts
     findings = [*life.errors, *auditor.findings(life.record, statement, counts)]
     history = repr((life.chain.movements, statement, life.clock.now(), life.luck.random()))

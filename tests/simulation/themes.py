@@ -8,12 +8,13 @@ from tests.simulation.chain import LISTED, OWNER
 from tests.simulation.spending import Spending
 
 _SIGNATURE_SECONDS = 600
+_PAYING_CHEATS = Buyers.settles_first, Buyers.pays_after_a_refusal
 
 
 async def spending(life):
     """The agent transfers and buys while its owner approves and withdraws."""
     life.start_trouble()
-    wishes = Spending(life)
+    life.internet.seller.refunds, wishes = True, Spending(life)
     for _ in range(5):
         await life.round(*wishes.activities())
     await life.calm_down()
@@ -25,13 +26,15 @@ async def selling(life):
     luck, buyers = life.luck, life.buyers
     regulars = [buyers.new_account() for _ in range(2)]
     for _ in range(2):
-        activities = []
+        activities = _returning_buyers(life)
         for _ in range(luck.randrange(1, 4)):
             manner = luck.choice(luck.choice([FAIR, FAIR, CHEATING]))
             account = luck.choice(regulars) if luck.random() < 0.7 else buyers.new_account()
             activities.append(buyers.arrive(manner, buyers.errand(account)))
         if luck.happens("owner: withdraws all", 0.15):
             activities.append(_withdraw_all(life))
+        if luck.happens("owner: pause", 0.15):
+            activities.append(_pause(life))
         await life.round(*activities)
     await life.calm_down()
 
@@ -42,10 +45,14 @@ async def siege(life):
     luck, buyers = life.luck, life.buyers
     cheat, honest = buyers.new_account(), buyers.new_account()
     service = luck.choice(["command", "instructions"])
-    flood = [buyers.errand(cheat, service, seconds=29) for _ in range(luck.choice([1, 2, 2, 9]))]
+    manners = luck.choices(CHEATING, k=2) if luck.random() < 0.8 else [Buyers.wastes_work] * 10
+    fails = True if Buyers.wastes_work in manners else None
     await life.round(
         _expect_service(life, buyers.errand(honest, service, seconds=2, fails=False)),
-        *(buyers.arrive(luck.choice(CHEATING), errand) for errand in flood),
+        *(
+            buyers.arrive(m, buyers.errand(cheat, service, seconds=29, fails=fails))
+            for m in manners
+        ),
     )
     await life.round(_expect_service(life, buyers.errand(honest, service, seconds=2, fails=False)))
     await life.calm_down()
@@ -93,11 +100,14 @@ async def restoring(life):
     wishes, done_in_backup = Spending(life), []
 
     def activities():
-        manner = luck.choice([Buyers.is_honest, Buyers.vanishes, Buyers.races, *CHEATING[2:4]])
+        manner = luck.choice([Buyers.is_honest, Buyers.vanishes, Buyers.races, *_PAYING_CHEATS])
         return [*wishes.activities(), buyers.arrive(manner, buyers.errand(buyers.new_account()))]
 
     async def back_up():
-        await asyncio.sleep(luck.choice([1, 3, 5, 8, 15, 40]))
+        for _ in range(luck.choice([3, 40, 40])):
+            if not owner.has_open_orders():
+                await asyncio.sleep(1)
+        await asyncio.sleep(luck.choice([0, 0, 3, 15]))
         owner.back_up()
         done_in_backup.extend(wish for wish in wishes.wishes if wish.done)
         life.record.in_backup = set(owner.statement().orders)
@@ -125,10 +135,20 @@ async def restoring(life):
     if luck.random() < 0.5:
         await life.round(*activities())
     await life.stop_agent(restore())
-    await life.round(*activities())
+    await life.round(*_returning_buyers(life), *activities())
     await life.calm_down(answer_questions)
     await life.round(*wishes.activities())
     await life.calm_down()
+
+
+def _returning_buyers(life):
+    returning = (errand for errand in life.buyers.errands if life.luck.random() < 0.3)
+    return [life.buyers.arrive(Buyers.comes_back, errand) for errand in returning]
+
+
+async def _pause(life):
+    await asyncio.sleep(life.luck.choice([3, 5, 10]))
+    await life.owner.pause(life.luck.choice([2, 30]))
 
 
 async def _withdraw_all(life):

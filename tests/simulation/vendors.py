@@ -23,11 +23,15 @@ class Seller:
 
     def __init__(self, chain, luck, facilitator):
         self._chain, self._luck, self._facilitator = chain, luck, facilitator
+        self.refunds = False
 
     async def answer(self, _body, request):
         signed = payment_in(request)
         if signed and (await self._facilitator.settle(signed))[1]["success"]:
             failed = self._luck.strikes("seller: paid and failed")
+            if self.refunds and self._luck.happens("seller: refund", 0.3):
+                back = {"from": SELLER, "to": signed["from"], "value": signed["value"]}
+                self._chain.submit(back, self._luck.choice([0, 10, 1000]))
             return self._luck.choice([401, 500]) if failed else 200, "goods"
         return _demand(self._chain.network, SELLER, request.url.rpartition("/")[2])
 
