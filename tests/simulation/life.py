@@ -49,6 +49,7 @@ class Life:
             requests_per_second=luck.choice([None, None, 5]),
             blocks_of_state=luck.choice([None, 1000]),
             logs=luck.choice(["true"] * 4 + ["empty", "refused"]),
+            receipts=luck.random() < 0.8,
         )
 
     def start_trouble(self):

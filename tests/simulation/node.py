@@ -13,6 +13,7 @@ class NodeLimits:
     stuck_at: int | None = None
     logs: str = "true"
     """Or "empty", or "refused" with a 429."""
+    receipts: bool = True
 
 
 class Node:
@@ -67,7 +68,9 @@ class Node:
 
     def _receipt(self, block, head):
         logs = list(self._chain.events(block, block))
-        if block > head or not logs or self._luck.strikes("node: receipt unknown"):
+        if block > head or not logs:
+            return None
+        if not self.limits.receipts or self._luck.strikes("node: receipt unknown"):
             return None
         fee = {"gasUsed": "0x1", "effectiveGasPrice": "0x1"}
         return {"blockNumber": hex(block), "status": "0x1", "logs": logs, **fee}

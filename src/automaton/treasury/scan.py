@@ -217,8 +217,10 @@ class Scan:
                 # Nodes forget old transactions sooner than their logs.
                 signed, block = [sale.authorization for sale in alike], transfer.block
                 uses = await self._ask(partial(self._chain.uses, signed, block, block))
-                mine = [use for use, where in uses.items() if where == transfer.transaction]
-                moved, sure = dict.fromkeys(mine[:unclaimed], transfer), sure and bool(mine)
+                moved = {use: t for use, log in uses.items() for t in twins if log.caused(t)}
+                # A use that the node left out could be the cause of a transfer that has none.
+                all_found = uses.keys() >= set(map(use_of, signed))
+                sure = sure and (all_found or len(moved) >= unclaimed)
             with self._survival.reviewing():
                 for sale in alike:
                     if proof := moved.get(use_of(sale.authorization)):

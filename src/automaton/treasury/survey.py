@@ -128,7 +128,8 @@ class _Receipts:
             async with asyncio.timeout(_QUERY_SECONDS):
                 uses = await self._chain.uses([signed], unused_at + 1, self._block.number)
             self._queries_left = left
-            return uses.get(use_of(signed))
+            if where := uses.get(use_of(signed)):
+                return where.transaction
         return None
 
 

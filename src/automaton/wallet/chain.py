@@ -48,6 +48,18 @@ class Transfer:
 
 
 @dataclass(frozen=True)
+class UseLog:
+    """Says where an authorization was used."""
+
+    transaction: str
+    log_index: int
+
+    def caused(self, transfer: Transfer) -> bool:
+        """The token writes the Transfer right after the use."""
+        return (self.transaction, self.log_index + 1) == (transfer.transaction, transfer.log_index)
+
+
+@dataclass(frozen=True)
 class Receipt:
     block: int
     succeeded: bool
@@ -108,10 +120,10 @@ class Chain:
 
     async def uses(
         self, authorizations: Sequence[Authorization], first: int, last: int
-    ) -> dict[Use, str]:
-        """Finds the transaction that used each."""
+    ) -> dict[Use, UseLog]:
+        """Finds where each was used."""
         nonces = [authorization.nonce for authorization in authorizations]
-        found: dict[Use, str] = {}
+        found: dict[Use, UseLog] = {}
         for start in range(0, len(nonces), _NONCES_PER_QUERY):
             topics = [AUTHORIZATION_USED_TOPIC, None, nonces[start : start + _NONCES_PER_QUERY]]
             query = _log_query(_use, self._network.usdc, topics, first, last)
@@ -200,9 +212,10 @@ def _transfer(log: dict[str, Any]) -> Transfer:
     )
 
 
-def _use(log: dict[str, Any]) -> tuple[Use, str]:
+def _use(log: dict[str, Any]) -> tuple[Use, UseLog]:
     _, payer, nonce = log["topics"]
-    return (_party(payer), nonce.lower()), log["transactionHash"].lower()
+    where = UseLog(log["transactionHash"].lower(), quantity(log["logIndex"]))
+    return (_party(payer), nonce.lower()), where
 
 
 def _agent_id(log: dict[str, Any]) -> int:
