@@ -4,7 +4,6 @@ import asyncio
 import os
 import subprocess
 import sys
-from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -60,11 +59,14 @@ def homes(tmp_path_factory):
 
 
 def test_it_finds_nothing_although_every_kind_of_event_occurs(homes):
-    runs = [simulate(seed, homes) for seed in range(120)]
-    assert {run.seed: run.findings for run in runs if run.findings} == {}
-    counts = sum((run.counts for run in runs), Counter())
-    expected = {f"{party}: {event}" for party, events in EVENTS.items() for event in events}
-    assert expected - counts.keys() == set()
+    unseen = {f"{party}: {event}" for party, events in EVENTS.items() for event in events}
+    for seed in range(600):
+        run = simulate(seed, homes)
+        assert run.findings == [], f"python -m tests.simulation 1 {seed}"
+        unseen -= run.counts.keys()
+        if seed >= 120 and not unseen:
+            break
+    assert unseen == set()
 
 
 def test_a_seed_replays_exactly_in_another_process(homes):
@@ -133,17 +135,22 @@ def refunds_orders_in_doubt_after_a_restore(patch):
 
 PLANTED = [
     (forgets_unfinished_payments, themes.spending, 0, "double payment"),
-    (leaves_held_money_out_of_caps, themes.spending, 0, "exceeded"),
+    (leaves_held_money_out_of_caps, themes.spending, 151, "exceeded"),
     (keeps_a_refused_payment_that_lands, themes.selling, 0, "neither result nor refund"),
     (refunds_a_result_that_was_handed_over, themes.selling, 0, "more results and refunds"),
     (hands_over_before_payment, themes.selling, 0, "handed over unpaid"),
     (books_a_sale_as_a_deposit, themes.selling, 0, "equity:deposits"),
     (lets_one_payer_take_every_place, themes.siege, 0, "honest buyer was not served"),
     (takes_its_own_payment_for_a_theft, themes.selling, 0, "false freeze"),
-    (never_resends_a_gateways_payment, themes.thinking, 0, "never resent"),
-    (recalls_a_child_while_money_is_on_its_way, themes.family, 0, "left in the wallet of a child"),
-    (repeats_payments_after_a_restore, themes.restoring, 0, "double payment"),
-    (refunds_orders_in_doubt_after_a_restore, themes.restoring, 0, "more results and refunds"),
+    (never_resends_a_gateways_payment, themes.thinking, 535, "never resent"),
+    (
+        recalls_a_child_while_money_is_on_its_way,
+        themes.family,
+        179,
+        "left in the wallet of a child",
+    ),
+    (repeats_payments_after_a_restore, themes.restoring, 97, "double payment"),
+    (refunds_orders_in_doubt_after_a_restore, themes.restoring, 337, "more results and refunds"),
 ]
 
 

@@ -188,10 +188,14 @@ def _books(record, statement, trades):
         "expenses:children:returned": -returned,
         "expenses:losses": 0,
     }
-    # After a restore, the chain cannot tell a forgotten purchase or refund from a transfer.
+    bought, transferred = paid_to(SELLER) - given_back, paid_to(LISTED, UNLISTED)
     if record.in_backup is None:
-        expected["expenses:purchases"] = paid_to(SELLER) - given_back
-        expected["expenses:transfers"] = paid_to(LISTED, UNLISTED)
+        expected |= {"expenses:purchases": bought, "expenses:transfers": transferred}
+    else:
+        # The chain cannot tell a forgotten purchase or refund from a transfer.
+        all_refunded = sum(price * trade.refunds for (_, price), trade in trades.items())
+        either = "expenses:purchases", "expenses:transfers"
+        expected[either] = bought + transferred + all_refunded - refunded
     for account, real in expected.items():
         if net(account) != real:
             yield f"{account}: {net(account)} in the books, {real} in the world"
