@@ -346,6 +346,41 @@ def test_a_sellers_refund_reverses_the_expense_up_to_what_was_paid(agent, practi
         assert books.spent_on(job)["expenses:purchases:practice"] == Usd.parse(spent)
 
 
+def test_a_refund_ends_the_claim_for_goods_that_never_came(agent, practice, closing):
+    seller, account = closing(Seller(practice)), Account.create()
+    seller.asked["payTo"], seller.after_paying = account.address, Raw(500, {})
+    agent.use("x402_fetch", url=seller.url)
+    assert agent.json("reconcile")["undelivered"]
+    pay(agent, account, agent.address, "0.25")
+    beat(agent, 1)
+    assert (agent.json("reconcile")["undelivered"], agent.status["notices"]) == ([], [])
+    assert "The seller has refunded $0.25" in agent.notices("money")[-1]
+    seller.after_paying = None
+    assert "goods" in agent.use("x402_fetch", url=seller.url)
+
+
+def test_a_node_that_is_hours_behind_gives_way_to_the_next_at_once(agent, practice, closing):
+    agent.do("withdraw", "--to", OWNER, "--yes")
+    behind, block = closing(Relay(practice.url)), practice.head
+
+    def stuck(forward, _):
+        practice.node.stuck_at = block
+        try:
+            return forward()
+        finally:
+            practice.node.stuck_at = None
+
+    behind.meddle = stuck
+    agent.clock.advance(MINUTE / 2)
+    block = practice.head
+    practice.faucet(agent.address, "50")
+    agent.clock.advance(2 * HOUR)
+    agent.set(chain__rpc_url=f"{behind.origin}/rpc")
+    assert "`chain.rpc_url`" in agent.attempt("withdraw", "--to", OWNER, "--yes").err
+    agent.set(chain__rpc_url=f"{behind.origin}/rpc,{practice.rpc_url}")
+    assert agent.json("withdraw", "--to", OWNER, "--yes")["amount"] == "50.000000"
+
+
 def test_a_restore_finds_a_payment_from_any_time_since_the_backup(agent, heir, practice, file):
     agent.do("backup", file)
     agent.clock.advance(5 * DAY)

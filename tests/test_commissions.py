@@ -98,9 +98,10 @@ def test_orders_that_always_fail_stop_at_the_strangers_budget(seller, buyer, pro
     seller.set(pace__strangers_daily="0.03")
     dear = {"prompt_tokens": 1000, "completion_tokens": 500, "total_tokens": 1500}
     provider.otherwise = say("DECLINE: no.", usage=dear)
-    assert [order(seller, buyer).status_code for _ in range(5)] == [422, 422, 422, 503, 503]
+    buyers = [buyer, *(Buyer(seller.chain, buyer.clock) for _ in range(4))]
+    assert [order(seller, each).status_code for each in buyers] == [422, 422, 422, 503, 503]
     seller.settle()
-    assert buyer.balance == 10
+    assert {each.balance for each in buyers} == {10}
     seller.wait(DAY + MINUTE)
     assert order(seller, buyer).status_code == 422
 

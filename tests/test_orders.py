@@ -14,7 +14,7 @@ import pytest
 from automaton.core.clock import DAY, MINUTE
 from automaton.shop import order_intake, workshop
 from automaton.shop.orders import TRANSITIONS, Stage
-from tests.support.market import HTTP, Buyer, asked_in, decoded, encoded
+from tests.support.market import HTTP, Buyer, asked_in, decoded, encoded, new_address
 from tests.support.owner import SharedClock, wait_until
 from tests.support.provider import HANG_UP, Raw, say
 from tests.support.shop import PRICE, SHOUT, on_settle, post, revenue, signed
@@ -308,3 +308,95 @@ def test_an_order_stored_by_0_2_0_ends_with_its_result_or_its_money(
     reply = seller.during(HTTP.get, url)
     assert (statuses(seller), reply.text if reply.is_success else None) == ([status], result)
     assert revenue(seller) == 10 - buyer.balance == (Decimal(HAIKU["price_usd"]) if result else 0)
+
+
+def test_a_service_that_overruns_is_declined_before_payment_and_tried_again_later(
+    seller, haiku, provider, monkeypatch
+):
+    provider.otherwise = say("Never.", stalls=True)
+    monkeypatch.setattr(order_intake, "HOLD_SECONDS", 1)
+    monkeypatch.setattr(order_intake, "_SECONDS_TO_SETTLE", -100)
+    first, second, third = (Buyer(seller.chain, SharedClock(seller)) for _ in range(3))
+    replies = [seller.during(b.buy, haiku, "") for b in (first, first, second, third)]
+    assert [reply.status_code for reply in replies] == [422, 503, 422, 503]
+    provider.otherwise = say("Quick.")
+    seller.wait(16 * MINUTE)
+    assert seller.during(third.buy, haiku, "").text == "Quick."
+
+
+def test_one_payers_failed_orders_leave_the_budget_to_others(seller, buyer, haiku, provider):
+    provider.otherwise = say("DECLINE: no.")
+    seller.set(pace__strangers_daily="0.03")
+    codes = [seller.during(buyer.buy, haiku, "").status_code for _ in range(5)]
+    assert codes == [422, 422, 422, 503, 503]
+    provider.otherwise = say("Leaves.")
+    assert seller.during(Buyer(seller.chain, SharedClock(seller)).buy, haiku, "").text == "Leaves."
+
+
+def test_the_owner_hears_once_that_the_budget_has_closed_a_service(seller, buyer, haiku):
+    seller.set(pace__strangers_daily="0.001")
+    assert [post(seller, "", url=haiku).status_code for _ in range(2)] == [503, 503]
+    [notice] = seller.notices("brake")
+    assert "raise `pace.strangers_daily`" in notice
+
+
+def test_orders_side_by_side_each_get_room_for_a_whole_reply(seller, haiku, provider):
+    buyers = [Buyer(seller.chain, SharedClock(seller)) for _ in range(8)]
+    headers, held = [header_for(seller, buyer, haiku) for buyer in buyers], threading.Event()
+    provider.otherwise = say("Leaves.", wait=held)
+    lines = [connect_and_send(haiku, header) for header in headers]
+    seller.during(wait_until, lambda: len(seller.json("orders")) == 8 and provider.requests)
+    seller.during(wait_until, lambda: {o["status"] for o in seller.json("orders")} == {"working"})
+    held.set()
+    assert statuses(seller) == ["delivered"] * 8
+    assert min(request["max_completion_tokens"] for request in provider.requests) >= 4096
+    for line in lines:
+        line.close()
+
+
+def test_no_service_takes_every_waiting_place(seller, buyer, haiku, provider, monkeypatch):
+    monkeypatch.setattr(order_intake, "_MOST_FOR_ONE_SERVICE", 1)
+    provider.otherwise = say("At last.", wait=(held := threading.Event()))
+    with connect_and_send(haiku, header_for(seller, buyer, haiku)):
+        seller.during(wait_until, lambda: provider.requests)
+        assert seller.during(buyer.buy, haiku, "").status_code == 503
+        assert seller.during(buyer.buy, seller.url, "a").text == "A"
+        held.set()
+
+
+def test_a_buyer_who_waits_when_the_process_ends_is_told_and_refunded_by_withdraw(
+    seller, buyer, haiku, provider
+):
+    provider.otherwise = say("Never.", stalls=True)
+    with connect_and_send(haiku, header_for(seller, buyer, haiku)) as line:
+        seller.during(wait_until, lambda: provider.requests)
+        seller.restart()
+        reply = line.makefile().read()
+    assert reply.startswith("HTTP/1.1 422")
+    assert '"status":"refunding"' in reply
+    seller.chain.faucet(seller.address, "1")
+    seller.chain.confirm()
+    assert seller.json("withdraw", "--to", new_address(), "--yes")["amount"] == "1.000000"
+    assert buyer.balance == 10
+
+
+def test_retiring_refunds_a_result_that_never_left_and_names_those_that_wait(
+    seller, buyer, facilitator
+):
+    assert seller.during(buyer.buy, seller.url, "a").text == "A"
+    late, pending = [], Raw(200, {"success": False, "errorReason": "settlement_pending"})
+    facilitator.meddle = lambda forward, _: late.append(forward) or pending
+    assert seller.during(buyer.buy, seller.url, "b").status_code == 202
+    seller.restart()
+    facilitator.meddle = None
+    late[-1]()
+    ran = seller.attempt("retire", "--to", owner := new_address(), "--yes")
+    assert "still collect 1 paid result" in ran.err
+    assert (seller.chain.balance(owner), buyer.balance) == (PRICE, 10 - PRICE)
+
+
+def test_the_owner_hears_of_a_facilitator_that_checks_no_payment(seller, buyer, facilitator):
+    facilitator.meddle = lambda *_: Raw(500, {})
+    assert {seller.during(buyer.buy, seller.url, "").status_code for _ in range(4)} == {503}
+    [notice] = seller.notices("fault")
+    assert "Buyers are turned away" in notice

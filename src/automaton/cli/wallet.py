@@ -204,12 +204,18 @@ def retire(
       automaton retire --to 0x90F8bf6A479f320ead074411a4B0e7944Ea8c9C1
     """
     from automaton.owner import withdrawals
+    from automaton.shop.orders import RESULTS_KEPT_DAYS, Orders
 
     core = open_core(home)
     address = None if core.settings.network == "none" else _destination(core, to)
     where = f", and send all its USDC to {address}" if address else ""
     for remark in withdrawals.left_behind(core):
         show_error(remark)
+    if results := Orders(core.database, core.clock).count_results():
+        show_error(
+            f"Buyers can still collect {results:,} paid results, which retiring ends. To let them, "
+            f"withdraw the services and keep it running for {RESULTS_KEPT_DAYS} days."
+        )
     confirm(f"Retire {core.settings.name} for good{where}?", yes=yes)
     _show_taken(withdrawals.retire(core, address, passphrase_for(core)), as_json)
     if not as_json:

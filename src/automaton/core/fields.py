@@ -70,6 +70,8 @@ def _url(typed: str) -> str:
 
 
 def _urls(value: object) -> str | list[str]:
+    if isinstance(value, str) and value.lstrip().startswith("["):
+        raise InputError("Separate several URLs by commas, with no brackets or quotes.")
     # A comma may also be part of a URL.
     listed = re.split(r"[,\s]+(?=\w+://)", value.strip()) if isinstance(value, str) else value
     if not isinstance(listed, list) or not listed:

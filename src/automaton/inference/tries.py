@@ -19,7 +19,12 @@ from automaton.inference.models import Model
 from automaton.inference.prices import Tariff, tariff_of
 from automaton.inference.providers import Providers
 from automaton.inference.quirks import Quirks
-from automaton.inference.sizing import LEAST_OUTPUT_TOKENS, MOST_OUTPUT_TOKENS, Sizing
+from automaton.inference.sizing import (
+    LEAST_OUTPUT_TOKENS,
+    MODEST_OUTPUT_TOKENS,
+    MOST_OUTPUT_TOKENS,
+    Sizing,
+)
 from automaton.inference.transmission import Transmission
 from automaton.inference.windows import Windows
 from automaton.treasury.bank import Bank
@@ -94,6 +99,8 @@ class Tries:
     async def _get_through(self, plan: _Plan) -> Completion:
         """Send the request until the server takes it, for as long as its rejections teach how."""
         while True:
+            while plan.thought.tab.aside and await self.wait_for_holds(self._short_of_room(plan)):
+                pass
             try:
                 completion = await self._pay_and_send(plan)
             except ModelFaultError as error:
@@ -112,6 +119,14 @@ class Tries:
             counted = completion.response.usage.input_tokens
             self.windows.check(plan.model, plan.thought.request, counted)
             return completion
+
+    def _short_of_room(self, plan: _Plan) -> Usd:
+        """Give what shared limits lack for a reply of the usual length. Orders side by side would
+        otherwise each get less than the last."""
+        tab, tokens = plan.thought.tab, min(plan.ceiling, MODEST_OUTPUT_TOKENS)
+        usual = self.tariff(plan.model).worst(plan.thought.request.most_tokens, tokens)
+        room = min(self._treasury.room_for(tab.spend(ZERO)), tab.room)
+        return min(usual, tab.allowed - tab.spent) - room.left
 
     def _adapt(self, plan: _Plan, error: ModelFaultError) -> bool:
         """Change the plan so that the next try escapes this fault. False if none would."""

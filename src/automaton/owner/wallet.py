@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from automaton.core.address import Address
 from automaton.core.base import Core
+from automaton.core.clock import iso, span, utc
 from automaton.core.errors import AutomatonError, InputError
 from automaton.core.http import Http
 from automaton.core.money import ZERO, Usd
@@ -15,10 +16,12 @@ from automaton.inference.faults import Setbacks
 from automaton.ledger import accounts
 from automaton.owner.salvage import SalvagedSettings
 from automaton.owner.unbooked import enter_notes
+from automaton.shop.orders import Orders
 from automaton.shop.settlement import Settlement
 from automaton.treasury.bank import Bank, Sent
 from automaton.treasury.gate import Treasury
 from automaton.treasury.payments import Kind, Payment, Spend, State
+from automaton.treasury.survey import STALE_SECONDS
 from automaton.wallet.connection import Wallet
 from automaton.wallet.keys import Keyring
 
@@ -116,6 +119,30 @@ async def _wind_up(core: Core, bank: Bank, to: Address) -> Sent | None:
     await bank.confirm_all(bank.treasury.payments.open(connection.network.name))
     await Settlement(core, bank).close_orders()
     return await send_to_owner(bank, to, None)
+
+
+async def refund_and_withdraw(
+    core: Core, bank: Bank, to: Address, amount: Usd | None
+) -> Sent | None:
+    """While no process runs, nobody else would refund the orders that it left."""
+    if not core.process.running and Orders(core.database, core.clock).open():
+        await bank.sync()
+        await Settlement(core, bank).close_orders()
+    return await send_to_owner(bank, to, amount)
+
+
+def why_nothing_is_free(core: Core) -> str:
+    treasury, network = Treasury(core), core.settings.network
+    text = "The wallet holds nothing that can be withdrawn now."
+    for payment in treasury.payments.open(network):
+        if payment.kind is Kind.WITHDRAWAL:
+            until = iso(utc(payment.authorization.valid_before))
+            text += f" {payment.amount} is signed and open until {until}: {payment.memo}."
+    if (age := treasury.funds.readings.of(network).clock_lead) > STALE_SECONDS:
+        text += (
+            f" The node's newest block is {span(age)} old: check `chain.rpc_url`, and the clock."
+        )
+    return text
 
 
 async def send_to_owner(bank: Bank, to: Address, amount: Usd | None) -> Sent | None:

@@ -25,7 +25,13 @@ from automaton.owner.descendants import Reach, within
 from automaton.owner.family import named
 from automaton.owner.switching import halt_one
 from automaton.owner.unbooked import leave_note
-from automaton.owner.wallet import empty, open_bank, send_to_owner
+from automaton.owner.wallet import (
+    empty,
+    open_bank,
+    refund_and_withdraw,
+    send_to_owner,
+    why_nothing_is_free,
+)
 from automaton.treasury.bank import Bank, Sent
 from automaton.treasury.gate import Treasury
 from automaton.treasury.payments import Payment
@@ -92,9 +98,9 @@ def withdraw(core: Core, to: Address, amount: Usd | None, passphrase: str | None
         except SettingsError as error:
             taken.unreached = [str(error), *children_left(core.home)]
     with taken.own_part(core):
-        taken.own = asyncio.run(send_to_owner(open_bank(core, passphrase), to, amount))
+        taken.own = asyncio.run(refund_and_withdraw(core, open_bank(core, passphrase), to, amount))
     if not (taken.own or taken.family or taken.unreached):
-        raise AutomatonError("The wallet holds nothing that can be withdrawn now.")
+        raise AutomatonError(why_nothing_is_free(core))
     return taken
 
 
@@ -125,7 +131,7 @@ def withdraw_without_books(
         warn(problem)
     sent = asyncio.run(send_to_owner(bank, to, None))
     if sent is None:
-        raise AutomatonError("The wallet holds nothing that can be withdrawn now.")
+        raise AutomatonError(why_nothing_is_free(core))
     return Taken(own=sent)
 
 

@@ -6,6 +6,7 @@ from contextlib import suppress
 
 from automaton.core.base import Core
 from automaton.core.clock import MINUTE
+from automaton.core.notices import NoticeKind
 from automaton.shop.checkout import Tender
 from automaton.shop.endpoint import RefusedError
 from automaton.shop.listing import HOLD_SECONDS, Listing
@@ -22,6 +23,8 @@ _MOST_TRIES = 5
 _BLOCKS_BETWEEN_TRIES = 5
 _TRUSTED_SECONDS = MINUTE
 _MOST_TRUSTED = 10_000
+_UNANSWERED_BEFORE_NOTICE = 3
+_OUTAGE = "shop:outage"
 _UNAVAILABLE = "facilitator_unavailable"
 
 
@@ -34,6 +37,7 @@ class Collector:
         self._services = Services(core.database)
         self._verifying = asyncio.Semaphore(_MOST_BEING_VERIFIED)
         self._paid_at: dict[str, float] = {}
+        self._unanswered = 0
 
     def trusts(self, payer: str) -> bool:
         return self._core.clock.now() < self._paid_at.get(payer, 0) + _TRUSTED_SECONDS
@@ -48,6 +52,7 @@ class Collector:
                 return await facilitator.verify(tender.authorization, tender.signature)
 
         answer = await self._patiently(ask)
+        self._note_outage(answer)
         if answer.verdict is Verdict.NO:
             raise RefusedError(402, error_code(answer.reason))
         if answer.verdict is not Verdict.YES:
@@ -118,6 +123,19 @@ class Collector:
                 break
             answer = await ask()
         return answer
+
+    def _note_outage(self, answer: FacilitatorAnswer) -> None:
+        answered = answer.verdict in (Verdict.YES, Verdict.NO)
+        self._unanswered = 0 if answered else self._unanswered + 1
+        if answered:
+            self._core.notices.clear(_OUTAGE)
+        elif self._unanswered >= _UNANSWERED_BEFORE_NOTICE:
+            self._core.notices.tell(
+                NoticeKind.FAULT,
+                f"Buyers are turned away, because the facilitator checks no payment "
+                f"({answer.reason}). If that goes on, set `chain.facilitator_url` to another.",
+                standing=_OUTAGE,
+            )
 
     def _awaits_payment(self, order: Order) -> bool:
         """Look whether the chain has decided meanwhile."""

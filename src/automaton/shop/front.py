@@ -84,10 +84,13 @@ class Front:
 
     def _standing(self, order: Order, version: int) -> Response:
         payment, listing = self._payments.get(order.payment), self._intake.listing()
-        paid = not order.stage.awaits_payment and order.stage not in (Stage.REFUSED, Stage.UNPAID)
+        unpaid = order.stage in (Stage.REFUSED, Stage.UNPAID)
+        transaction = payment.transaction_hash or payment.claimed_transaction or ""
+        in_doubt = order.stage.awaits_payment or (order.stage is Stage.FAILED and not transaction)
+        paid = not (unpaid or in_doubt)
         receipt = {
             "success": True,
-            "transaction": payment.transaction_hash or payment.claimed_transaction or "",
+            "transaction": transaction,
             "network": listing.network.caip2 if version == 2 else listing.network.name,
             "payer": order.payer,
         }
@@ -103,7 +106,7 @@ class Front:
             standing = {"status": "working" if paid else "pending", "status_url": url}
             return JSONResponse(standing, 202, headers | {"location": url, "retry-after": "2"})
         status = {Stage.FAILED: "refunding", Stage.REFUSED: "failed"}.get(order.stage, order.stage)
-        error = order.remark if paid else "The payment was not settled, so nothing was charged."
+        error = "The payment was not settled, so nothing was charged." if unpaid else order.remark
         return JSONResponse({"status": status, "error": error, "status_url": url}, 422, headers)
 
     def _demand(self, name: str, request: bytes, error: str) -> Response:

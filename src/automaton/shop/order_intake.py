@@ -25,12 +25,13 @@ from automaton.shop.order_worker import BUYER_LEFT, OrderWorker
 from automaton.shop.orders import Event, Order, Orders, Stage
 from automaton.shop.places import Shares
 from automaton.shop.services import Service, Services
+from automaton.shop.settlement import STOPPED
 from automaton.shop.workshop import WorkFailedError
 from automaton.treasury.bank import Bank
 from automaton.treasury.payments import Kind, Spend
 from automaton.wallet.errors import ChainError
 
-MOST_IN_PROGRESS, MOST_IN_PROGRESS_FOR_ONE = 400, 200
+_MOST_IN_PROGRESS, _MOST_FOR_ONE_SERVICE, _MOST_FOR_ONE_PAYER = 400, 300, 200
 MOST_INSTRUCTION_BYTES = 32 * 1024
 _MOST_BEING_SETTLED_FOR_ONE = 4
 # With those that were refused, and must be watched until they expire.
@@ -86,7 +87,7 @@ class OrderIntake:
     def listing(self) -> Listing:
         return Listing.of(self._core, self._bank.wallet.connect(), Location(self._core).url)
 
-    def require_on_offer(self, name: str, request: bytes) -> Service:
+    def require_on_offer(self, name: str, request: bytes, payer: str | None = None) -> Service:
         """Raise why it cannot be bought now, so that nobody signs in vain."""
         service = self._services.get(name)
         if service is None or not service.on_sale:
@@ -94,11 +95,11 @@ class OrderIntake:
         if self._bank.wallet.connect().facilitator is None:
             raise RefusedError(503, "The seller has no facilitator, and cannot take payments.")
         if self._core.switch.position is not Control.ACTIVE:
-            raise RefusedError(503, "The seller is not working now. Nothing was charged.")
+            raise RefusedError(503, f"{STOPPED} Nothing was charged.")
         if service.instructions:
             if len(request) > MOST_INSTRUCTION_BYTES:
                 raise RefusedError(413, f"The limit here is {MOST_INSTRUCTION_BYTES:,} bytes.")
-            if reason := self._worker.refusal(service, request):
+            if reason := self._worker.refusal(service, request, payer):
                 raise RefusedError(503, f"{reason} Nothing was charged.")
         return service
 
@@ -115,8 +116,12 @@ class OrderIntake:
         loop, signed = asyncio.get_running_loop(), purchase.tender.authorization
         network = self._bank.wallet.connect().network
         payer = signed.payer if signed.signed_by_payer(network, purchase.tender.signature) else None
-        theirs = sum(ticket.proven_payer == payer for ticket in self._tickets.values())
-        if len(self._tickets) >= MOST_IN_PROGRESS or theirs >= MOST_IN_PROGRESS_FOR_ONE:
+        others = self._tickets.values()
+        if (
+            len(others) >= _MOST_IN_PROGRESS
+            or sum(t.purchase.service == purchase.service for t in others) >= _MOST_FOR_ONE_SERVICE
+            or sum(t.proven_payer == payer for t in others) >= _MOST_FOR_ONE_PAYER
+        ):
             raise RefusedError(503, _BUSY)
         ticket = _Ticket(purchase, payer, loop.time() + HOLD_SECONDS, loop.create_future())
         self._tickets[signed.payer, signed.nonce] = ticket
@@ -126,7 +131,7 @@ class OrderIntake:
     async def _attend(self, ticket: _Ticket) -> None:
         """Serve the ticket in a task of its own, which outlives the buyer's connection."""
         try:
-            order = await self._serve(ticket)
+            order = await self._serve_until_stopped(ticket)
         except Exception as error:
             if ticket.order_id.done():
                 raise
@@ -137,6 +142,19 @@ class OrderIntake:
             ticket.order_id.cancel()
             signed = ticket.purchase.tender.authorization
             del self._tickets[signed.payer, signed.nonce]
+
+    async def _serve_until_stopped(self, ticket: _Ticket) -> Order:
+        """A buyer who still waits when the process ends is refunded, since nobody will answer."""
+        try:
+            return await self._serve(ticket)
+        except asyncio.CancelledError:
+            if ticket.order_id.done():
+                raise
+        if (order := self._earlier(ticket.purchase)) is None:
+            raise RefusedError(503, f"{STOPPED} Nothing was charged.")
+        if not order.promised:
+            self._orders.apply(order, Event.FAILED, remark=STOPPED)
+        return order
 
     async def _serve(self, ticket: _Ticket) -> Order:
         if order := self._earlier(ticket.purchase):
@@ -180,7 +198,7 @@ class OrderIntake:
         """Do all that comes before payment. Returns the result too, if it was made on credit."""
         purchase, tender = ticket.purchase, ticket.purchase.tender
         service, payer = self._acceptable(purchase), tender.authorization.payer
-        needed_seconds = _SECONDS_TO_SETTLE + self._worker.seconds_after_payment(service)
+        needed_seconds = _SECONDS_TO_SETTLE + self._worker.durations.seconds_after_payment(service)
         async with _declining_at(ticket.deadline - needed_seconds):
             await self._require_books()
             # A buyer who has just paid is spared the check: at worst a few commands run in vain.
@@ -200,7 +218,8 @@ class OrderIntake:
             return service, await self._run_on_credit(service, purchase)
 
     def _acceptable(self, purchase: Purchase) -> Service:
-        service = self.require_on_offer(purchase.service, purchase.request)
+        payer = purchase.tender.authorization.payer
+        service = self.require_on_offer(purchase.service, purchase.request, payer)
         seller, now = self._bank.wallet.connect().address, self._core.clock.now()
         if reason := objection(purchase.tender, seller, service.price, now):
             raise RefusedError(402, reason)

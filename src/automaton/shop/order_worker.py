@@ -4,7 +4,7 @@ import asyncio
 import logging
 import os
 import time
-from collections import Counter, defaultdict, deque
+from collections import Counter
 from collections.abc import Coroutine, Iterator
 from contextlib import AbstractAsyncContextManager, contextmanager, nullcontext, suppress
 from typing import Any
@@ -18,6 +18,7 @@ from automaton.core.text import excerpt
 from automaton.sandbox.confinement import SandboxError
 from automaton.sandbox.shell import Shell
 from automaton.shop.collection import Collector
+from automaton.shop.durations import Durations
 from automaton.shop.figures import thinking_account
 from automaton.shop.listing import HOLD_SECONDS
 from automaton.shop.orders import Event, Order, Orders, Stage
@@ -39,8 +40,6 @@ SLOW_SECONDS = 30 * MINUTE
 BUYER_LEFT = "The buyer left before the work began."
 _FAILURES_BEFORE_WAKE = 3
 _FOLLOW_UP_ROUNDS = 15
-# What a service's work is expected to take: the longest of its last few, within these bounds.
-_TIMES_KEPT, _LEAST_EXPECTED_SECONDS, _MOST_EXPECTED_SECONDS = 5, 10, 65
 
 
 class OrderWorker:
@@ -61,16 +60,20 @@ class OrderWorker:
         self._command_places = Places(total=commands, per_service=commands * 3 // 4, per_payer=2)
         self._thinking_places = Places(total=32, per_service=24, per_payer=4)
         self._slow_places = Places(total=16, per_service=10, per_payer=4)
-        self._times: dict[str, deque[float]] = defaultdict(lambda: deque(maxlen=_TIMES_KEPT))
+        self.durations = Durations(core.clock)
         self._failures: Counter[str] = Counter()
         self._attended: set[int] = set()
         self._tasks: set[asyncio.Task[None]] = set()
         self._following: asyncio.Task[None] | None = None
         self._rounds_wanted = 0
 
-    def refusal(self, service: Service, request: bytes) -> str | None:
+    def refusal(self, service: Service, request: bytes, payer: str | None) -> str | None:
         """Say why the model cannot take this order, which is known before any payment."""
         assert service.instructions
+        if self.durations.is_too_slow(service, payer):
+            return "This service cannot finish in time now."
+        if payer and self._budget.is_spent_by(payer):
+            return "Too many of your orders have failed today."
         try:
             needed = self._worker.least_cost(service.instructions, request.decode(errors="replace"))
             self._bank.treasury.funds.living_tier()
@@ -86,15 +89,11 @@ class OrderWorker:
         thinking = (Stage.PENDING, Stage.QUEUED, Stage.WORKING)
         ahead = sum(o.stage in thinking and o.id in self._attended for o in self._orders.open())
         if needed.scaled(ahead + 1) > room + funds.holds.meant_for(Cause.ORDERS.account):
+            if not ahead:
+                self._budget.announce_shortage(needed)
             return "The seller cannot afford to take orders now."
+        self._budget.end_shortage()
         return None
-
-    def seconds_after_payment(self, service: Service) -> float:
-        """Estimate how long the buyer's connection must still be held once they have paid."""
-        if service.command or service.slow:
-            return 0
-        longest = max(self._times[service.name], default=_MOST_EXPECTED_SECONDS)
-        return min(max(longest, _LEAST_EXPECTED_SECONDS), _MOST_EXPECTED_SECONDS)
 
     def place_for(self, service: Service, payer: str) -> AbstractAsyncContextManager[None]:
         thinking = self._slow_places if service.slow else self._thinking_places
@@ -117,8 +116,11 @@ class OrderWorker:
                 if self._orders.apply(order, Event.STARTED):
                     result = await self._result_of(order, service, request)
                     self._orders.apply(order, Event.FINISHED, result=result)
+                    self.durations.note_success(service)
         except TimeoutError:
             self._orders.apply(order, Event.FAILED, remark="The work took too long.")
+            if service and deadline:
+                self.durations.note_overrun(service, order.payer)
             advice = f"Work that needs over {HOLD_SECONDS} seconds must be published as slow."
             self._note_failure(order.service, WorkFailedError("It took too long.", advice))
         except AutomatonError as error:
@@ -187,7 +189,7 @@ class OrderWorker:
                 commission = Commission(service.instructions, text, order.payer, folder)
                 return (await self._worker.work(commission, tab)).encode()
         finally:
-            self._times[service.name].append(time.monotonic() - began)
+            self.durations.note(service, time.monotonic() - began)
             self._orders.note_thinking(order, tab.spent)
 
     @contextmanager

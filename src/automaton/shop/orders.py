@@ -215,11 +215,16 @@ class Orders:
 
     def thinking_sold(self, since: float) -> Usd:
         """Add up what the model spent on orders that can no longer end in a refund."""
-        sql = (
-            "SELECT coalesce(sum(thinking_micros), 0) FROM orders WHERE at > ? "
-            "AND thinking_micros IS NOT NULL AND +stage IN ('ready', 'delivered')"
-        )
-        return Usd(self._database.value(sql, since))
+        return self._thinking(since, "+stage IN ('ready', 'delivered')")
+
+    def thinking_lost(self, payer: str, since: float) -> Usd:
+        failed = "+stage IN ('failed', 'refunded', 'unpaid') AND +payer = ?"
+        return self._thinking(since, failed, payer)
+
+    def count_results(self) -> int:
+        """Count those that buyers can still collect."""
+        sold = "(SELECT stage FROM orders WHERE id = order_texts.id) IN ('ready', 'delivered')"
+        return int(self._database.value(f"SELECT count(*) FROM order_texts WHERE {sold}"))
 
     def text(self, order: Order) -> bytes | None:
         sql = "SELECT text FROM order_texts WHERE id = ?"
@@ -230,6 +235,13 @@ class Orders:
         closed = f"id NOT IN (SELECT id FROM orders WHERE {_OPEN})"
         sql = f"DELETE FROM order_texts WHERE at < ? AND {closed}"
         self._database.run(sql, now - RESULTS_KEPT_DAYS * DAY)
+
+    def _thinking(self, since: float, condition: str, *values: object) -> Usd:
+        sql = (
+            "SELECT coalesce(sum(thinking_micros), 0) FROM orders "
+            f"WHERE at > ? AND thinking_micros IS NOT NULL AND {condition}"
+        )
+        return Usd(self._database.value(sql, since, *values))
 
     def _set_text(self, order: Order, text: bytes) -> None:
         sql = "INSERT OR REPLACE INTO order_texts VALUES (?, ?, ?)"

@@ -17,6 +17,7 @@ from automaton.treasury.payments import Kind, Payment, Spend, State, refund_inte
 
 log = logging.getLogger(__name__)
 
+STOPPED = "The seller is not working now."
 _MOST_REFUNDS_AT_ONCE = 4
 
 
@@ -54,6 +55,9 @@ class Settlement:
 
     def _advance(self, order: Order) -> None:
         payment = self._treasury.payments.get(order.payment)
+        if order.stage is Stage.UNSETTLED and self._core.switch.position is Control.RETIRED:
+            # Its result has not left, and now never can.
+            self._orders.apply(order, Event.FAILED, remark=STOPPED)
         if payment.state is not State.OPEN:
             self._orders.apply(
                 order, Event.PAID if payment.state is State.SETTLED else Event.EXPIRED
@@ -62,7 +66,7 @@ class Settlement:
             self._book(order, payment)
         halted = self._core.switch.position is not Control.ACTIVE
         if halted and self._orders.get(order.id).stage in (Stage.QUEUED, Stage.WORKING):
-            self._orders.apply(order, Event.FAILED, remark="The seller cannot work now.")
+            self._orders.apply(order, Event.FAILED, remark=STOPPED)
 
     def _book(self, order: Order, payment: Payment) -> None:
         books = self._treasury.funds.books

@@ -56,6 +56,7 @@ class Storefront:
             await self._check_public_url()
 
     async def close(self) -> None:
+        await self.office.close()  # First, so that waiting buyers get their answers.
         await self._door.aclose()
         await self.office.close()
         self._open_at = None

@@ -1,14 +1,19 @@
 """The thinking that may be lost on strangers: their messages, and orders that bring nothing."""
 
 from dataclasses import dataclass, field
+from decimal import Decimal
 
 from automaton.core.base import Core
 from automaton.core.clock import DAY
 from automaton.core.money import ZERO, Usd
+from automaton.core.notices import NoticeKind
 from automaton.shop.orders import Orders
 from automaton.treasury.funds import Funds
 from automaton.treasury.limits import Cause, Limit, Room
 from automaton.treasury.tab import Tab
+
+_ONE_PAYERS_SHARE = Decimal("0.2")
+_SHORTAGE = "shop:budget"
 
 
 class StrangersBudget:
@@ -23,6 +28,23 @@ class StrangersBudget:
         repaid = self._orders.thinking_sold(since) if funds.wallet_counts else ZERO
         spent = (funds.spent(cause.account, since) for cause in (Cause.ORDERS, Cause.STRANGERS))
         return self._core.settings.pace.strangers_daily + repaid - sum(spent, ZERO)
+
+    def is_spent_by(self, payer: str) -> bool:
+        """Whether their failed orders have had their share, which leaves the rest to others."""
+        lost = self._orders.thinking_lost(payer, self._core.clock.now() - DAY)
+        return lost > self._core.settings.pace.strangers_daily.scaled(_ONE_PAYERS_SHARE)
+
+    def announce_shortage(self, needed: Usd) -> None:
+        if self.left() < needed:
+            self._core.notices.tell(
+                NoticeKind.BRAKE,
+                "Orders that need the model are declined, because thinking that brought no real "
+                "money has used up its daily budget. To lift it, raise `pace.strangers_daily`.",
+                standing=_SHORTAGE,
+            )
+
+    def end_shortage(self) -> None:
+        self._core.notices.clear(_SHORTAGE)
 
     def tab(self, account: str, most: Usd) -> Tab:
         allowed = min(most, self._core.settings.pace.max_per_wake)

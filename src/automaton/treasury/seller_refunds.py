@@ -4,8 +4,10 @@ from automaton.core.address import parse_address
 from automaton.core.base import Core
 from automaton.core.clock import DAY
 from automaton.core.money import Usd
+from automaton.core.notices import NoticeKind
 from automaton.ledger.books import Entry
 from automaton.treasury.gate import Treasury
+from automaton.treasury.payments import Payment
 from automaton.wallet.chain import Transfer
 
 _MIGRATIONS = [
@@ -19,6 +21,7 @@ class SellerRefunds:
     def __init__(self, core: Core, treasury: Treasury) -> None:
         core.database.migrate("seller_refunds", _MIGRATIONS)
         self._database = core.database
+        self._notices = core.notices
         self._payments = treasury.payments
         self._books = treasury.funds.books
 
@@ -48,10 +51,20 @@ class SellerRefunds:
                 self._database.run(sql, purchase.id, refunded.micros)
                 shares.append((amount, expense))
                 rest -= amount
+                if refunded == purchase.amount:
+                    self._close(purchase)
         if shares:
             forgotten = "payment NOT IN (SELECT id FROM payments)"
             self._database.run(f"DELETE FROM seller_refunds WHERE {forgotten}")
         return shares
+
+    def _close(self, purchase: Payment) -> None:
+        """Ends the claim for a purchase that brought nothing, so that it can be bought anew."""
+        if purchase in self._payments.undelivered():
+            self._payments.conclude(purchase)
+            self._notices.clear(f"undelivered:{purchase.id}")
+            text = f"The seller has refunded {purchase.amount} for {purchase.memo}"
+            self._notices.tell(NoticeKind.MONEY, text)
 
     def _refunded(self, purchase: int) -> Usd:
         sql = "SELECT micros FROM seller_refunds WHERE payment = ?"

@@ -16,7 +16,7 @@ from automaton.wallet.connection import Connection
 from automaton.wallet.errors import ChainError, NodeRefusedError, StaleNodeError
 
 _LAG_PER_CONFIRMATION = 10
-_STALE_SECONDS = 1.5 * MINUTE
+STALE_SECONDS = 1.5 * MINUTE
 _HASH = re.compile(r"0x[0-9a-fA-F]{64}")
 _MOST_QUERIES, _QUERY_SECONDS = 3, 1
 # However many sales are open, one survey looks at no more than these.
@@ -61,9 +61,13 @@ async def newest_block(chain: Chain, reading: Reading, now: float) -> Block | No
     """Finds the confirmed block, from a node that follows the chain. None if it lags a little."""
     for _ in range(len(chain.nodes) - 1):
         try:
-            return _judged(await chain.confirmed_block(), chain, reading, now)
+            block = await chain.confirmed_block()
+            # The local clock may be wrong, so it only ever speaks for asking the next node.
+            if not chain.confirmations or now - block.timestamp <= STALE_SECONDS:
+                return _judged(block, chain, reading, now)
         except (StaleNodeError, ChainWentBackError):
-            chain.nodes.pass_over()
+            pass
+        chain.nodes.pass_over()
     return _judged(await chain.confirmed_block(), chain, reading, now)
 
 
@@ -75,7 +79,7 @@ def _judged(block: Block, chain: Chain, reading: Reading, now: float) -> Block |
         raise ChainWentBackError(block.number, reading.block)
     # A chain without confirmations makes blocks only when it is used.
     standing = now - (reading.advanced_at or reading.read_at or now)
-    if chain.confirmations and standing > _STALE_SECONDS:
+    if chain.confirmations and standing > STALE_SECONDS:
         raise StaleNodeError(
             f"The chain's node is stale: it has shown no new block for {span(standing)}. "
             "Add another to `chain.rpc_url`."
