@@ -5,7 +5,6 @@ import subprocess
 
 import pytest
 
-from automaton.core.clock import Clock
 from tests.support.owner import COMMAND
 
 _UNSHARE = ["unshare", "--user", "--map-root-user", "--mount"]
@@ -20,8 +19,7 @@ def on_disk(owner, disk, script):
     """In `script`, `automaton` is the command and `$H` its home. Returns the finished process."""
     if subprocess.run(["sh", "-c", f"{shlex.join(_UNSHARE)} true"], check=False).returncode:
         pytest.skip("this system gives a user no mount namespace")
-    owner.clock = Clock()
-    owner.restart()
+    owner.use_real_time()
     lines = (
         f"set -e; H={shlex.quote(str(owner.home))}",
         f'automaton() {{ {shlex.join(COMMAND)} "$@" --home "$H"; }}',

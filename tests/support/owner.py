@@ -224,11 +224,14 @@ class Owner:
     def use(self, tool, /, **arguments):
         return self.have_it(call(tool, **arguments))[-1]
 
-    def start(self, *words, **options):
+    def use_real_time(self):
         if isinstance(self.clock, ManualClock):
             self.lead = max(0, self.clock.now() - time.time())
         self.clock = Clock()
         self.restart()
+
+    def start(self, *words, **options):
+        self.use_real_time()
         options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True} | options
         process = subprocess.Popen([*COMMAND, *words, "--home", str(self.home)], **options)
         self._processes.append(process)
