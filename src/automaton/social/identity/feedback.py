@@ -38,6 +38,9 @@ class Feedback:
         await registries.require(agent_id)
         wallet = await registries.wallet_of(agent_id)
         payments = self._bank.treasury.payments
+        # A purchase of the last turn is still short of its confirmations.
+        if paying := [p for p in payments.open(network) if p.authorization.payee == wallet]:
+            await self._bank.confirm_all(paying)
         bought = payments.purchases_from(network, wallet, _RATABLE_PURCHASES) if wallet else []
         if not bought:
             raise AutomatonError(
