@@ -134,6 +134,7 @@ def test_a_cancelled_call_is_collected_with_its_own_payment(payer, provider):
     go_on.set()
     reply = caller.think()
     assert reply.response.text == "Late."
+    payer.settle()
     assert Decimal(reply.cost.decimal) == Decimal(caller.tab.spent.decimal) == 3 - payer.wallet > 0
 
 
