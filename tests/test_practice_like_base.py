@@ -21,7 +21,7 @@ from tests.test_practice_cli import CHAT, serve
 @pytest.fixture
 def alice(practice):
     account = Account.create()
-    practice.faucet(account.address, "10", wei=10**18)
+    practice.faucet(account.address, "10", wei=10**18, confirmed=False)
     return account
 
 
@@ -48,10 +48,15 @@ def test_an_agent_that_joins_has_its_deposit_confirmed(owner, practice, closing)
     assert [each.rpc("practice_confirmations") for each in (practice, plain)] == ["0x3", "0x0"]
 
 
+def test_the_faucet_answers_once_its_gift_is_in_a_block(practice):
+    practice.http.post(f"{practice.url}/faucet", json={"address": BOB, "usd": "2"})
+    assert (practice.balance(BOB), practice.unconfirmed) == (2, True)
+
+
 def test_blocks_follow_the_clock_and_those_never_stored_read_right(owner, practice, alice):
     first, start = latest(practice)
     owner.clock.advance(200 * DAY)
-    practice.faucet(alice.address, "1")
+    practice.faucet(alice.address, "1", confirmed=False)
     owner.clock.advance(200 * DAY)
     gift = first + 100 * DAY + 1
     assert latest(practice) == (gift + 100 * DAY, start + 400 * DAY + 2)
