@@ -211,7 +211,7 @@ class Tries:
             window=self.windows.of(model),
             paid_by_limit=self._core.settings.models.payment == "x402",
         )
-        rooms = [self._treasury.room_for(thought.tab.spend(ZERO)), thought.tab.room, *more_rooms]
+        rooms = [self._treasury.room_for(thought.tab.spend(ZERO)), *thought.tab.rooms, *more_rooms]
         limit = sizing.limit(rooms, plan.cut_at)
         flex = self._asks_for_flex(plan, tariff)
         plan.latest = Attempt(thought, model, tariff, plan.quirks, limit, flex, plan.lowered_effort)

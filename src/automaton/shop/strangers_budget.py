@@ -58,5 +58,5 @@ class _SharedTab(Tab):
     budget: StrangersBudget = field(kw_only=True)
 
     @property
-    def room(self) -> Room:
-        return min(super().room, Room(self.budget.left(), Limit.STRANGERS))
+    def rooms(self) -> list[Room]:
+        return [*super().rooms, Room(self.budget.left(), Limit.STRANGERS)]

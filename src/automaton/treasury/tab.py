@@ -24,8 +24,12 @@ class Tab:
     """The job whose cost and budget this thinking counts toward."""
 
     @property
+    def rooms(self) -> list[Room]:
+        return [Room(self.allowed - self.spent, Limit.WAKE)]
+
+    @property
     def room(self) -> Room:
-        return Room(self.allowed - self.spent, Limit.WAKE)
+        return min(self.rooms)
 
     def spend(self, amount: Usd, memo: str = "") -> Spend:
         return Spend(Kind.THOUGHT, self.account, amount, memo, job=self.job)
