@@ -232,10 +232,8 @@ def test_an_order_that_may_have_been_delivered_waits_for_the_owner(
     assert_level(heir)
 
 
-@pytest.mark.parametrize("first_arrives", [True, False])
-def test_a_refund_waits_until_an_earlier_one_can_no_longer_arrive(
-    rich, heir, buyer, file, facilitator, first_arrives
-):
+def restore_with_a_refund_in_flight(rich, heir, buyer, file, facilitator):
+    """Returns what lets the refund arrive."""
     late = []
 
     def decline(_):
@@ -249,11 +247,34 @@ def test_a_refund_waits_until_an_earlier_one_can_no_longer_arrive(
     rich.restart()
     facilitator.meddle = None
     heir.do("restore", file)
+    return late[0]
+
+
+@pytest.mark.parametrize("logs_per_second", [1000, 0])
+def test_the_owners_word_repeats_no_refund_that_is_in_unread_logs(
+    rich, heir, buyer, file, facilitator, logs_per_second
+):
+    restore_with_a_refund_in_flight(rich, heir, buyer, file, facilitator)()
+    heir.clock.advance(12 * MINUTE)
+    heir.chain.mine(heir.chain.confirmations + 1)
+    heir.chain.node.logs_per_second = logs_per_second
+    heir.attempt("close-order", "1", "--refund")
+    heir.chain.node.logs_per_second = 1000
+    heir.wait(15 * MINUTE)
+    assert ([o["status"] for o in heir.json("orders")], buyer.balance) == (["refunded"], 10)
+    assert_level(heir)
+
+
+@pytest.mark.parametrize("first_arrives", [True, False])
+def test_a_refund_waits_until_an_earlier_one_can_no_longer_arrive(
+    rich, heir, buyer, file, facilitator, first_arrives
+):
+    arrive = restore_with_a_refund_in_flight(rich, heir, buyer, file, facilitator)
     heir.do("close-order", "1", "--refund")
     heir.wait(MINUTE)
     assert buyer.balance == Decimal("9.5")
     if first_arrives:
-        late[0]()
+        arrive()
     heir.wait(10 * MINUTE)
     assert ([o["status"] for o in heir.json("orders")], buyer.balance) == (["refunded"], 10)
     assert_level(heir)

@@ -142,9 +142,14 @@ def _thinking(record):
 
 def _spending(record):
     own = record.sent_to(SELLER, LISTED, UNLISTED, record.child)
-    for micros, times in Counter(m.micros for m in own + record.sent_to(OWNER)).items():
-        if times > 1 and micros in record.wished:
-            yield f"double payment of {micros}"
+    paid = Counter()
+    for m in record.chain.movements:
+        if m.sender == SELLER:
+            paid[m.micros] -= 1  # What was refunded may be bought again.
+        elif m.sender == record.me and m.micros in record.wished:
+            paid[m.micros] += 1
+            if paid[m.micros] > 1:
+                yield f"double payment of {m.micros}"
     for movement in own:
         yield from _broken_caps(record.chain, record.me, movement, own)
         if movement.recipient == UNLISTED and movement.micros not in record.approved:

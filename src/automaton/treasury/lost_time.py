@@ -94,7 +94,9 @@ class LostTime:
 
     def decide(self, network: str, claim: Claim, *, refund: bool) -> None:
         others = [each for each in self.claims(network) if each.order != claim.order]
-        waits = refund and self.is_in_flight(network)
+        # The owner may have been asked before the blocks that hold a refund were known.
+        searching = self.repeats.is_unsearched(network) and not self._search_is_overdue(network)
+        waits = refund and (self.is_in_flight(network) or searching)
         self._keep(network, [*others, replace(claim, in_doubt=False)] if waits else others)
         self._core.notices.clear(f"claim:{claim.order}")
 
@@ -146,7 +148,7 @@ class LostTime:
             if not unsearched:
                 self._database.keep(f"lost:{network}", None)
                 self._keep(network, [claim for claim in self.claims(network) if claim.in_doubt])
-            elif self._core.clock.now() > ends_at + _LONGEST_SEARCH_SECONDS:
+            elif self._search_is_overdue(network):
                 self._doubt_all(network)
                 unsearched = False
         for claim in self.claims(network):
@@ -155,6 +157,10 @@ class LostTime:
                 self.decide(network, claim, refund=False)
             elif sale.state is State.SETTLED and claim.in_doubt and not unsearched:
                 self._ask_about(claim, sale)
+
+    def _search_is_overdue(self, network: str) -> bool:
+        ends_at = self._ends_at(network)
+        return ends_at is not None and self._core.clock.now() > ends_at + _LONGEST_SEARCH_SECONDS
 
     def _doubt_all(self, network: str) -> None:
         """A refund may be among the logs that were not read."""

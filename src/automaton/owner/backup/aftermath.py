@@ -102,7 +102,9 @@ def close_order(core: Core, number: int, *, refund: bool, passphrase: str | None
 
 
 async def _close(core: Core, bank: Bank, number: int, refund: bool) -> None:
-    network = (await bank.sync()).network.name
+    # A refund of it may be in blocks that nobody has read since the owner was asked.
+    await bank.reconcile()
+    network = core.settings.network
     lost, orders = bank.treasury.lost, Orders(core.database, core.clock)
     with core.database.transaction():
         claim = next((each for each in lost.in_doubt(network) if each.order == number), None)
