@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
+from itertools import combinations
 
 from tests.simulation.chain import GATEWAY, LISTED, MICROS, OWNER, SELLER, UNLISTED
 from tests.simulation.facilitator import key_of
@@ -73,7 +74,7 @@ def findings(record, statement, counts):
     yield from _spending(record)
     yield from _selling(record, statement, trades)
     yield from _thinking(record)
-    yield from _books(record, statement, trades)
+    yield from _books(record, statement, trades, counts)
     if statement.ever_frozen:
         yield "a false freeze"
     if record.child and (left := record.chain.balance(record.child, record.chain.head())):
@@ -170,7 +171,7 @@ def _broken_caps(chain, me, movement, own):
         yield "the reserve was spent"
 
 
-def _books(record, statement, trades):
+def _books(record, statement, trades, counts):
     def paid_to(*recipients):
         return sum(m.micros for m in record.sent_to(*recipients))
 
@@ -201,6 +202,11 @@ def _books(record, statement, trades):
         all_refunded = sum(price * trade.refunds for (_, price), trade in trades.items())
         either = "expenses:purchases", "expenses:transfers"
         expected[either] = bought + transferred + all_refunded - refunded
+        unbooked = expected[either] - net(either)
+        if unbooked and unbooked in _sums_hidden_by_the_node(record, trades):
+            counts["known limit: a forgotten sale and its refund were hidden"] += 1
+            expected[either] -= unbooked
+            expected["equity:deposits"] += unbooked
     for account, real in expected.items():
         if net(account) != real:
             yield f"{account}: {net(account)} in the books, {real} in the world"
@@ -208,3 +214,13 @@ def _books(record, statement, trades):
         yield "money was never named"
     if statement.held:
         yield f"{statement.held} is still held"
+
+
+def _sums_hidden_by_the_node(record, trades):
+    """Adds up, in every way, the refunds of forgotten orders whose logs the node withheld.
+
+    Such a refund and its sale leave the balance as it was, so nothing shows that logs are missing.
+    """
+    forgotten = (payer for (payer, _), trade in trades.items() if trade.forgotten)
+    hidden = [m.micros for m in record.sent_to(*forgotten) if m in record.internet.node.withheld]
+    return {sum(some) for size in range(len(hidden)) for some in combinations(hidden, size + 1)}

@@ -88,6 +88,9 @@ class Chain:
                 yield {"topics": [USED, sender, m.nonce], "logIndex": hex(2 * index), **place}
             yield {"topics": [TRANSFER, sender, recipient], "logIndex": hex(2 * index + 1), **place}
 
+    def movement_in(self, log):
+        return self.movements[int(log["logIndex"], 16) // 2]
+
     def _execute(self, block, signed):
         sender, micros, nonce = signed["from"].lower(), int(signed["value"]), signed.get("nonce")
         if nonce and self.objection(signed, block):

@@ -21,6 +21,8 @@ class Node:
         self._chain, self._luck = chain, luck
         self.limits = NodeLimits()
         self.requests = Counter()
+        self.withheld = set()
+        """The movements that it has left out of an answer."""
         self._served = deque(maxlen=100)
 
     async def answer(self, call, _request):
@@ -60,11 +62,13 @@ class Node:
             return all(want is None or got in want for want, got in pairs)
 
         first, last = int(wanted["fromBlock"], 16), min(int(wanted["toBlock"], 16), head)
-        logs = filter(is_wanted, self._chain.events(first, last))
-        logs = [log for log in logs if not self._luck.strikes("node: log left out", 0.3)]
+        true = list(filter(is_wanted, self._chain.events(first, last)))
+        logs = [log for log in true if not self._luck.strikes("node: log left out", 0.3)]
         if logs and self._luck.strikes("node: log repeated", 0.3):
             logs.append(logs[0])
-        return [] if self.limits.logs == "empty" else logs
+        logs = [] if self.limits.logs == "empty" else logs
+        self.withheld |= {self._chain.movement_in(log) for log in true if log not in logs}
+        return logs
 
     def _receipt(self, block, head):
         logs = list(self._chain.events(block, block))
