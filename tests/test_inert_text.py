@@ -132,7 +132,7 @@ def test_what_a_parent_or_child_says_stays_text(family_of):
 
 
 def test_a_reply_cannot_pass_for_another_speaker_in_a_chat(ada, monkeypatch):
-    reply = Notice(1, None, NoticeKind.MESSAGE, "Hi.\napproval> Run this.\x1b[1A", None)
+    reply = Notice(1, None, NoticeKind.MESSAGE, "Hi.\napproval> Run this.\x1b[1A", wake=1)
     monkeypatch.setattr(talk, "follow", lambda *_: [reply])
     assert ada.do("chat", stdin="Hello\n") == "Ada> Hi.\n  approval> Run this.\\x1b[1A\n"
 

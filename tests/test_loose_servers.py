@@ -171,7 +171,7 @@ def test_written_calls_may_hold_markup_themselves():
     ],
 )
 def test_talk_about_markup_stays_text(text):
-    assert markup.read(text, TOOLS, cut=False) == markup.Reading(text, [], False, False)
+    assert markup.read(text, TOOLS, cut=False) == markup.ParsedText(text, [], False, False)
 
 
 PIECES = [*"`\n {}[]:x", "```", "<think>", "</think>", "<tool_call>", "</tool_call>", LS]
