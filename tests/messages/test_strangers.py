@@ -99,11 +99,12 @@ def test_messages_and_refunded_orders_share_one_budget(agent, stranger, provider
     agent.use("publish_service", name="poem", description="x", price_usd="1", instructions="Go.")
     agent.set(pace__strangers_daily="0.04")
     provider.otherwise = say("DECLINE: no.", usage=DEAR)
-    buyer = Buyer(agent.chain, SharedClock(agent))
 
     def orders(number):
         url = f"{agent.url}/services/poem"
-        return [agent.during(buyer.buy, url, "Hi.").status_code for _ in range(number)]
+        # One payer's failures would stop at their own share.
+        buyers = [Buyer(agent.chain, SharedClock(agent)) for _ in range(number)]
+        return [agent.during(buyer.buy, url, "Hi.").status_code for buyer in buyers]
 
     stranger.write("One.")
     agent.settle()
