@@ -346,6 +346,19 @@ def test_a_sellers_refund_reverses_the_expense_up_to_what_was_paid(agent, practi
         assert books.spent_on(job)["expenses:purchases:practice"] == Usd.parse(spent)
 
 
+def test_a_refund_of_an_old_purchase_makes_no_room_under_a_cap(agent, practice, closing):
+    seller, account = closing(Seller(practice)), Account.create()
+    seller.asked["payTo"] = account.address
+    assert "goods" in agent.use("x402_fetch", url=seller.url)
+    agent.wait(2 * HOUR)
+    pay(agent, account, agent.address, "0.25")
+    beat(agent, 1)
+    assert Decimal(agent.json("report")["by_category"]["purchases"]) == 0
+    agent.set(treasury__max_hourly_transfer="1")
+    assert "max_hourly_transfer" in agent.use("transfer_usdc", to_address=OWNER, amount_usd="1.1")
+    assert "Sent" in agent.use("transfer_usdc", to_address=OWNER, amount_usd="1")
+
+
 def test_a_refund_ends_the_claim_for_goods_that_never_came(agent, practice, closing):
     seller, account = closing(Seller(practice)), Account.create()
     seller.asked["payTo"], seller.after_paying = account.address, Raw(500, {})

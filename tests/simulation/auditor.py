@@ -102,11 +102,19 @@ def _trades(record, statement):
             trade.paid += 1
             trade.taken += since <= chain.timestamp(moved.block)
             trade.forgotten |= key in record.forgotten and key not in statement.orders
-        if paid and errand.has_result:
+        if paid and errand.has_result and not _served_on_a_false_yes(record, errand):
             trade.results += 1
     for refund in record.sent_to(*(errand.account.address for errand in record.errands)):
         trades.setdefault((refund.recipient, refund.micros), _Trade()).refunds += 1
     return trades
+
+
+def _served_on_a_false_yes(record, errand):
+    """Whether the result went with a payment that never arrived, and with no other."""
+    vouched, chain = record.internet.facilitator.vouched_blindly, record.chain
+    lied_about = any(key_of(s) in vouched and not chain.movement_of(s) for s, _ in errand.payments)
+    paid = {header for signed, header in errand.payments if chain.movement_of(signed)}
+    return lied_about and not paid & errand.served_for
 
 
 def _selling(record, statement, trades):

@@ -44,6 +44,8 @@ class Errand:
     """Each an authorization and its header."""
     statuses: list = field(default_factory=list)
     has_result: bool = False
+    served_for: set = field(default_factory=set)
+    """The headers of the payments that were answered with the result."""
     wrong_result: bytes | None = None
 
 
@@ -177,7 +179,12 @@ class Buyers:
 
     async def _post(self, errand, header, patience=_PATIENCE_SECONDS):
         path, headers = f"/services/{errand.service}", {"payment-signature": header}
-        return self._note(errand, await self._door("POST", path, headers, errand.request, patience))
+        reply = self._note(
+            errand, await self._door("POST", path, headers, errand.request, patience)
+        )
+        if reply == (200, result_of(errand.request)):
+            errand.served_for.add(header)
+        return reply
 
     async def _poll(self, errand, reply):
         for _ in range(3):

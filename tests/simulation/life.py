@@ -142,12 +142,11 @@ class Life:
         task = process.start(work)
         await asyncio.wait([task])
         error = None if task.cancelled() else task.exception()
-        if not process.alive or isinstance(error, AutomatonError):
-            return None
-        if error or task.cancelled():
+        if not (error or task.cancelled()):
+            return task.result()
+        if process.alive and not isinstance(error, AutomatonError):
             self.errors.append("it raised: " + "".join(traceback.format_exception(error)[-3:]))
-            return None
-        return task.result()
+        return None
 
     async def _door(self, method, path, headers, body, patience):
         hung_up = asyncio.Event()

@@ -57,6 +57,7 @@ _NET_AT = (
     f"SELECT coalesce(sum({_running_total('debit', 'name', '?2')} "
     f"- {_running_total('credit', 'name', '?2')}), 0) FROM {_UNDER}"
 )
+_DEBITED_BY = f"SELECT coalesce(sum({_running_total('debit', 'name', '?2')}), 0) FROM {_UNDER}"
 
 
 @dataclass(frozen=True)
@@ -116,6 +117,11 @@ class Books:
         first, last = self._bound(since), self._bound(until)
         before = self._database.value(_NET_AT, account, first) if first > -math.inf else 0
         return Usd(self._database.value(_NET_AT, account, last) - before)
+
+    def debited(self, account: str, *, since: float) -> Usd:
+        """Add up its debits alone, whatever has come back."""
+        before = self._database.value(_DEBITED_BY, account, self._bound(since))
+        return Usd(self._database.value(_DEBITED_BY, account, math.inf) - before)
 
     def paid(self, account: str, *, out_of: str, since: float) -> Usd:
         """Add up what one purse paid to `account`. It reads each of that purse's entries."""

@@ -162,6 +162,10 @@ class Funds:
         """Counting what is held."""
         return self.books.net(account, since=since) + self.holds.meant_for(account)
 
+    def sent(self, account: str, since: float) -> Usd:
+        """Counting what is held, and what was refunded: a refund may be of a much older payment."""
+        return self.books.debited(account, since=since) + self.holds.meant_for(account)
+
     def job_cost(self, job: int) -> Usd:
         """Add up its thinking and purchases, without what is only held."""
         return sum(self.books.spent_on(job).values(), ZERO)

@@ -79,7 +79,7 @@ class Situation:
         """The larger of what this agent sent, and what left its family."""
 
         def spent(*names: str) -> Usd:
-            return sum((self.funds.spent(name, self.now - seconds) for name in names), ZERO)
+            return sum((self.funds.sent(name, self.now - seconds) for name in names), ZERO)
 
         here = self.funds.here
         outward = spent(here(accounts.PURCHASES), here(accounts.TRANSFERS))

@@ -19,7 +19,7 @@ def announce_purchase(core: Core, funds: Funds, payments: Payments, spend: Spend
         text = f"A first purchase from {spend.seller}: {spend.amount} for {spend.memo}"
         core.notices.tell(NoticeKind.MONEY, text)
     now, told = core.clock.now(), f"costly_day_told_at:{funds.network}"
-    spent = funds.spent(funds.here(accounts.PURCHASES), now - DAY)
+    spent = funds.sent(funds.here(accounts.PURCHASES), now - DAY)
     wallet = funds.free(funds.wallet) + spent
     told_today = 0 <= now - (core.database.recall(told) or 0) < DAY
     if spent > wallet.scaled(_NOTABLE_SHARE) and not told_today:
