@@ -130,6 +130,8 @@ def test_a_real_http_server_gets_its_token_and_suspect_text_makes_it_wait(ada):
     finally:
         server.kill()
         server.wait()
+    ada.do("say", "Start again.", "--new")  # The agent's own call holds the flagged text.
+    ada.settle()
     assert "The MCP server desk failed (ConnectError)" in ada.use("desk__get_label")
 
 

@@ -86,6 +86,7 @@ def test_a_child_sells_is_found_and_rated_and_all_money_returns_to_the_owner(
     assert "HELLO" in results[1] and not results[2].startswith("Error")
     assert bo.json("identity")["reputation"]["ratings"] == 1
     wait_until(lambda: bo.json("report")["revenue"] == "0.250000", seconds=90)
+    wait_until(lambda: "A deposit of $3.00" in (tmp_path / "printed").read_text(), seconds=150)
 
     ada.do("retire", "--to", OWNER, "--yes")
     assert root.wait(20) == 0

@@ -59,7 +59,7 @@ def test_a_child_goes_through_its_whole_lifecycle(space, provider, scripts, owne
     assert "crypto" in json.loads(key)
     seen = owner.json("fleet", "status", "--namespace", space.name)
     assert [each["name"] for each in seen["agents"]] == ["ada", "Bo"]
-    total = seen["totals"]["play"]
+    total = seen["totals"]["real"]
     assert abs(Decimal(total["balance"]) - Decimal(total["profit"]) - 20) < Decimal("0.01")
 
     space.do("ada", "pause")
