@@ -60,11 +60,13 @@ def homes(tmp_path_factory):
 
 def test_it_finds_nothing_although_every_kind_of_event_occurs(homes):
     unseen = {f"{party}: {event}" for party, events in EVENTS.items() for event in events}
-    for seed in range(600):
+    # A gateway's faults are the rarest, so their theme goes on until they have occurred.
+    more = (seed for seed in range(120, 2000) if theme_of(seed) is themes.thinking)
+    for seed in [*range(120), *more]:
         run = simulate(seed, homes)
         assert run.findings == [], f"python -m tests.simulation 1 {seed}"
         unseen -= run.counts.keys()
-        if seed >= 120 and not unseen:
+        if seed >= 119 and not unseen:
             break
     assert unseen == set()
 
