@@ -11,6 +11,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -68,7 +69,8 @@ def compare(*flags):
         chain = SimpleNamespace(
             **urls,
             network=PRACTICE,
-            faucet=lambda address, usd: HTTP.post(faucet, json={"address": address, "usd": usd}),
+            unconfirmed=False,
+            faucet=lambda to, usd, **_: HTTP.post(faucet, json={"address": to, "usd": usd}),
             confirm=lambda: time.sleep(CONFIRMATION_SECONDS if flags else 0),
         )
         words = ("--description", "Shouts.", "--price", "0.01", "--command", WORK)
@@ -85,8 +87,9 @@ def compare(*flags):
                 rates = {name: [] for name in shops}
                 for _ in range(ROUNDS):
                     for name, url in shops.items():
-                        buyers = [Buyer(chain, Clock()) for _ in range(BUYERS)]
-                        chain.confirm()
+                        # Side by side, since the faucet answers only once its gift is in a block.
+                        with ThreadPoolExecutor(10) as pool:
+                            buyers = list(pool.map(Buyer, [chain] * BUYERS, [Clock()] * BUYERS))
                         rates[name].append(asyncio.run(rate(url, buyers)))
             finally:
                 other.kill()
