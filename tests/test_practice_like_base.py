@@ -1,6 +1,5 @@
 """The practice network with Base's blocks, confirmations and limits."""
 
-import json
 import sqlite3
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -194,9 +193,10 @@ def test_a_hundred_buyers_pay_at_once_in_real_time_and_each_only_once(owner, clo
     _, ready = serve(owner, 0, "--like-base")
     chain, buyers = closing(Node(ready["rpc_url"])), [Account.create() for _ in range(100)]
     chain.facilitator_url = ready["facilitator_url"]
-    for buyer in buyers:
-        wish = json.dumps({"address": buyer.address, "usd": "2"})
-        chain.http.post(chain.rpc_url.replace("/rpc", "/faucet"), content=wish).raise_for_status()
+    faucet = chain.rpc_url.replace("/rpc", "/faucet")
+    wishes = [{"address": buyer.address, "usd": "2"} for buyer in buyers]
+    with ThreadPoolExecutor(50) as pool:  # Each gift waits for its block.
+        assert all(pool.map(lambda wish: chain.http.post(faucet, json=wish).is_success, wishes))
     payments = [payment(buyer, offer(BOB, "1"), time.time()) for buyer in buyers]
     with ThreadPoolExecutor(101) as pool:
         said = [s for _, s in pool.map(lambda p: post(chain, "settle", p), payments[:1] + payments)]
