@@ -3,23 +3,22 @@
 import secrets
 from dataclasses import replace
 
-from automaton.core.address import parse_address
+from automaton.agent.journal import Call, Journal, Turn
 from automaton.core.base import Core
 from automaton.core.clock import DAY, ManualClock, utc
+from automaton.core.fields import parse_address
 from automaton.core.home import Home
 from automaton.core.inbox import Reason
-from automaton.core.money import Usd
 from automaton.core.notices import NoticeKind
-from automaton.core.origin import Origin
-from automaton.ledger import accounts
-from automaton.ledger.books import Books
-from automaton.memory import kinds
-from automaton.memory.entry import Kind, Memory, imported_key
-from automaton.memory.store import Memories
-from automaton.mind.journal import Call, Journal, Turn
-from automaton.shop.orders import Orders, Stage
-from automaton.treasury import payments
-from automaton.wallet.authorization import Authorization
+from automaton.core.text import Origin
+from automaton.core.usd import Usd
+from automaton.features.memory import entry
+from automaton.features.memory.entry import Memory, MemoryKind, imported_key
+from automaton.features.memory.store import Memories
+from automaton.features.shop.orders import Orders, OrderStage
+from automaton.money import accounts, payments
+from automaton.money.books import Books
+from automaton.money.signing import Authorization
 from benchmarks.cost import JOB
 
 LARGE = 100_000
@@ -80,9 +79,9 @@ def _entries(core, count):
 def _orders(core, count):
     book, orders = payments.Payments(core.database, core.clock), Orders(core.database, core.clock)
     signed = Authorization(_BUYER, _BUYER, Usd(10_000), 0, 1, f"0x{secrets.token_hex(32)}")
-    sale = payments.Spend(payments.Kind.SALE, "", signed.amount, f"{_BUYER} paid for shout")
+    sale = payments.Spend(payments.PaymentKind.SALE, "", signed.amount, f"{_BUYER} paid for shout")
     payment = book.add("practice", sale, signed, f"0x{secrets.token_hex(65)}")
-    book.resolve(payment, payments.State.SETTLED, f"0x{secrets.token_hex(32)}")
+    book.resolve(payment, payments.PaymentState.SETTLED, f"0x{secrets.token_hex(32)}")
     orders.add(
         b"HELLO",
         service="shout",
@@ -90,7 +89,7 @@ def _orders(core, count):
         payer=_BUYER,
         request_hash=secrets.token_hex(32),
         token=secrets.token_urlsafe(24),
-        stage=Stage.DELIVERED,
+        stage=OrderStage.DELIVERED,
     )
     _copy(core.database, "payments", count, nonce="'0x' || lower(hex(randomblob(32)))")
     _copy(core.database, "orders", count, payment="payment + n", token="hex(randomblob(16))")
@@ -109,14 +108,14 @@ def _memories(core, count):
 
     def memory(n):
         if n % 2:
-            filed = kinds.episode(
-                _text(n), kinds.Activity.PRODUCTIVE, kinds.Outcome.SUCCESS, n // 9
+            filed = entry.episode(
+                _text(n), entry.Activity.PRODUCTIVE, entry.EpisodeOutcome.SUCCESS, n // 9
             )
             return replace(filed, key=f"turn:-{n}", at=at)
         if n % 4:
-            return replace(kinds.fact("past", str(n), _text(n)), at=at)
+            return replace(entry.fact("past", str(n), _text(n)), at=at)
         key, details = imported_key(n), {"id": str(n)}
-        return Memory(Kind.EPISODIC, _text(n), key=key, origin=Origin.OWNER, details=details)
+        return Memory(MemoryKind.EPISODIC, _text(n), key=key, origin=Origin.OWNER, details=details)
 
     for start in range(first, first + count, 2000):
         memories.keep_all(map(memory, range(start, min(start + 2000, first + count))))

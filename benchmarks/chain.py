@@ -7,9 +7,10 @@ from pathlib import Path
 from automaton.core.base import Core
 from automaton.core.clock import DAY, HOUR, MINUTE, ManualClock
 from automaton.core.home import Home
-from automaton.ledger import accounts
-from automaton.owner.wallet import open_bank, send_to_owner
-from automaton.wallet.networks import BASE_SEPOLIA
+from automaton.money import accounts
+from automaton.money.bank import open_bank
+from automaton.money.networks import BASE_SEPOLIA
+from automaton.runtime.withdrawals import send_to_owner
 from benchmarks.setting import heading, row
 from tests.simulation.chain import MICROS, OWNER, Chain
 from tests.simulation.homes import START, make_template
@@ -30,12 +31,12 @@ class Watched:
         self.core = Core(Home.at(folder / BASE_SEPOLIA.name), self.clock)
         self.core.database.run("PRAGMA synchronous = OFF")
         self.bank = open_bank(self.core, http=self.internet)
-        self.funds, self.me = self.bank.treasury.funds, self.bank.wallet.connect().address.lower()
+        self.funds, self.me = self.bank.gate.funds, self.bank.wallet.connect().address.lower()
         self.chain.deposit(self.me, 100 * MICROS)
 
     async def beat(self):
         await self.clock.sleep(MINUTE - self.clock.now() % MINUTE)
-        await self.bank.tend()
+        await self.bank.poll()
 
 
 async def idle_day(folder, limits):

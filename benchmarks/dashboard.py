@@ -16,7 +16,7 @@ from automaton.core.clock import Clock
 from automaton.core.home import Home
 from automaton.core.inbox import Reason
 from automaton.core.notices import NoticeKind
-from automaton.core.origin import Origin
+from automaton.core.text import Origin
 from benchmarks.ageing import LARGE, age
 from tests.support.dashboard import MENU
 from tests.support.market import HTTP

@@ -12,8 +12,8 @@ from pathlib import Path
 
 import psutil
 
+from automaton.agent.heartbeat import TICK_SECONDS
 from automaton.core.clock import Clock
-from automaton.heartbeat.beat import TICK_SECONDS
 from tests.support.owner import COMMAND, Owner, wait_until
 from tests.support.practice import RunningNetwork
 from tests.support.provider import Provider

@@ -15,15 +15,15 @@ import time
 from itertools import accumulate
 from pathlib import Path
 
+from automaton.agent.journal import Call, Turn, Wake
 from automaton.core.base import Core
 from automaton.core.clock import utc
 from automaton.core.home import Home
-from automaton.core.money import ZERO
-from automaton.memory.entry import Kind, Memory
-from automaton.memory.store import Memories
-from automaton.mind.filing import file_turn
-from automaton.mind.journal import Call, Turn, Wake
-from automaton.treasury.limits import Cause
+from automaton.core.usd import ZERO
+from automaton.features.memory.entry import Memory, MemoryKind
+from automaton.features.memory.episodes import file_turn
+from automaton.features.memory.store import Memories
+from automaton.money.limits import Cause
 
 MEMORIES = 100_000
 WORDS = [f"w{rank}x" for rank in range(30_000)]
@@ -106,7 +106,7 @@ def measure_speed(home):
 
     for start in range(0, MEMORIES, 2000):
         memories.keep_all(
-            Memory(Kind.EPISODIC, text(25), session=str(n // 20))
+            Memory(MemoryKind.EPISODIC, text(25), session=str(n // 20))
             for n in range(start, start + 2000)
         )
     shapes = {

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from automaton.core.errors import AutomatonError
 from automaton.core.json_lines import read_json_lines
-from automaton.policy.screen import screen
+from automaton.screen import screen
 
 
 def report(path):

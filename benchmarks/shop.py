@@ -20,7 +20,7 @@ from fastapi import Request, Response
 
 from automaton.core.clock import Clock
 from automaton.core.serving import free_port
-from automaton.wallet.networks import PRACTICE
+from automaton.money.networks import PRACTICE
 from tests.support.market import HTTP, Buyer, answers, asked_in, new_address, official_server
 from tests.support.owner import COMMAND, Owner, wait_until
 from tests.support.provider import Provider

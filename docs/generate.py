@@ -13,15 +13,15 @@ from rich.terminal_theme import MONOKAI
 from typer.main import get_command
 
 from automaton.cli.main import application
-from automaton.cli.settings import as_typed
-from automaton.cli.story import tell_the_story
+from automaton.commands.settings import as_typed
 from automaton.core.home import Home
-from automaton.core.money import ZERO
 from automaton.core.settings_file import setting_fields
-from automaton.owner.creation import Blueprint, create
-from automaton.owner.wallet import open_bank
-from automaton.runtime.wiring import Parts
-from automaton.treasury.limits import RULES
+from automaton.core.usd import ZERO
+from automaton.money.bank import open_bank
+from automaton.money.limits import RULES
+from automaton.plugins.practice.story import tell_the_story
+from automaton.runtime.app import App
+from automaton.runtime.creation import Blueprint, create
 
 FOLDER = Path(__file__).parent
 _SHARED_OPTIONS = ("home", "as_json")
@@ -97,7 +97,7 @@ def settings():
 def built_in_tools():
     with tempfile.TemporaryDirectory() as folder:
         core = create(Home.at(Path(folder)), Blueprint("Any", "Any.", "ollama:any", ZERO))
-        return Parts(core, open_bank(core)).catalogue.built_in
+        return App(core, open_bank(core)).catalogue.built_in
 
 
 def tools():

@@ -9,8 +9,8 @@ from importlib.metadata import entry_points
 import pytest
 from hypothesis import settings
 
+from automaton.agent import extensions
 from automaton.core import database
-from automaton.tools.extensions import source
 from tests.support.backups import file, heir  # noqa: F401
 from tests.support.conway import conway, conway_machine  # noqa: F401
 from tests.support.family import album, family_of  # noqa: F401
@@ -38,7 +38,9 @@ def without_waiting(monkeypatch, tmp_path):
     # Every HTTP client would read all of the system's certificates, and none is for loopback.
     monkeypatch.delenv("SSL_CERT_FILE", raising=False)
     monkeypatch.setenv("SSL_CERT_DIR", str(tmp_path / "no-certificates"))
-    monkeypatch.setattr(source, "entry_points", lambda group: _installed(group, tuple(sys.path)))
+    monkeypatch.setattr(
+        extensions, "entry_points", lambda group: _installed(group, tuple(sys.path))
+    )
 
 
 @cache

@@ -9,7 +9,7 @@ import sys
 
 from automaton.core.base import Core
 from automaton.core.home import Home
-from automaton.sandbox.ports import Exposure, Exposures
+from automaton.features.shop.ports import ExposedPort, ExposedPorts
 from benchmarks.effort import Effort
 from benchmarks.wide.tools import QUERY, use
 from docs.generate import every_command
@@ -83,7 +83,7 @@ def _prepare(owner):
     folder = owner.home.parent
     (folder / "lines.jsonl").write_text(json.dumps({"id": "tea-1", "text": "Tea is at four."}))
     (folder / "SKILL.md").write_text("---\nname: mate\ndescription: Brew mate.\n---\nSteep it.")
-    Exposures(Core(Home.at(owner.home))).add(Exposure(8001, "sleep 600", 0))
+    ExposedPorts(Core(Home.at(owner.home))).add(ExposedPort(8001, "sleep 600", 0))
     use(owner, "spawn_child", name="Cy", genesis="Wait.", amount_usd="1")
     use(owner, "stop_child", name="Cy")
 

@@ -4,6 +4,8 @@ import shlex
 import subprocess
 from contextlib import ExitStack, closing, contextmanager
 
+from tests.features.coding.test_git_tools import publish_tarball, publish_wheel
+from tests.features.mcp.test_mcp import rogue_command
 from tests.support.conway import FakeConway
 from tests.support.market import Seller
 from tests.support.messages import FakeRelay
@@ -11,8 +13,6 @@ from tests.support.original import OriginalHome
 from tests.support.registry import Registrant, file_of, inline
 from tests.support.sites import Site
 from tests.support.webhook import Webhook
-from tests.test_git_tools import publish_tarball, publish_wheel
-from tests.test_mcp import rogue_command
 
 PAYEE = "0x" + "11" * 20
 

@@ -3,7 +3,7 @@
 from unittest import mock
 
 from automaton.core.clock import Clock
-from automaton.shop.front import Front
+from automaton.features.shop.routes import ShopRoutes
 from benchmarks.effort import measured
 from benchmarks.setting import funded_owner
 from tests.support.market import HTTP, Buyer, asked_in
@@ -15,13 +15,13 @@ OTHERS = ("/services/{name}", "/orders/{token}", "/ports", "/v1/messages", "/v1/
 
 
 def left_out():
-    built, application = [], Front.application
+    built, application = [], ShopRoutes.application
 
     def watched(*given):
         built.append(application(*given))
         return built[-1]
 
-    with mock.patch.object(Front, "application", watched), funded_owner() as owner:
+    with mock.patch.object(ShopRoutes, "application", watched), funded_owner() as owner:
         owner.open_shop()
     return sorted({route.path for route in built[0].routes} - {*PAGES, *OTHERS})
 

@@ -2,14 +2,14 @@
 
 from unittest import mock
 
-from automaton.conway.tools import ConwayTools
-from automaton.tools.executor import Executor
+from automaton.agent.executor import Executor
+from automaton.plugins.conway.tools import ConwayTools
 from benchmarks.effort import measured
 from benchmarks.wide.peers import PAYEE
 from docs.generate import built_in_tools
+from tests.features.persona.test_self_modification import PATCH
 from tests.support.family import speaker
 from tests.support.provider import call, say
-from tests.test_self_modification import PATCH
 
 QUERY = "invoice request with status 402"
 HOURLY = "0 * * * *"

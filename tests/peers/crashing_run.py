@@ -6,12 +6,12 @@ import signal
 import sys
 from pathlib import Path
 
+from automaton.agent.constitution import Constitution
 from automaton.cli.main import main
-from automaton.lineage.kin import Kin
-from automaton.lineage.register import Register
-from automaton.persona.constitution import Constitution
-from automaton.treasury.bank import Bank
-from automaton.treasury.gate import Treasury
+from automaton.features.children.family_view import FamilyView
+from automaton.features.children.registry import FamilyRegistry
+from automaton.money.bank import Bank
+from automaton.money.gate import Gate
 
 GRAVES = Path(sys.argv.pop(1))
 
@@ -31,11 +31,11 @@ def die_before(kind, method, label=lambda *_: ""):
 
 
 # Each step has been done by now, and is not yet recorded.
-die_before(Register, "move", lambda _, stage, *more: stage)
-die_before(Register, "add")
+die_before(FamilyRegistry, "move", lambda _, stage, *more: stage)
+die_before(FamilyRegistry, "add")
 die_before(Constitution, "found")
-die_before(Treasury, "move_allowance")
-die_before(Kin, "open", lambda letter: f"{letter.body.kind} for {letter.recipient[:2]}")
+die_before(Gate, "move_allowance")
+die_before(FamilyView, "open", lambda letter: f"{letter.body.kind} for {letter.recipient[:2]}")
 die_before(Bank, "submit", lambda _, payment: payment.kind)
 die_before(Bank, "confirm", lambda payment: payment.kind)
 main()

@@ -6,7 +6,17 @@ import subprocess
 import jwt
 import pytest
 
-from tests.test_facilitators import CDP_URL, EDWARDS, KEY_ID, P256, PEM, SEED, Wire, store, verified
+from tests.money.test_facilitators import (
+    CDP_URL,
+    EDWARDS,
+    KEY_ID,
+    P256,
+    PEM,
+    SEED,
+    Wire,
+    store,
+    verified,
+)
 
 pytestmark = pytest.mark.peer
 # From before the fixtures take away the certificates and proxies that uv needs.

@@ -10,7 +10,7 @@ import pytest
 
 from automaton.core.base import Core
 from automaton.core.home import Home
-from automaton.owner.conway import open_conway
+from automaton.plugins.conway.admin import open_conway
 from tests.support.conway import at_conway
 from tests.support.market import new_address
 from tests.support.owner import wait_until
@@ -21,9 +21,9 @@ pytestmark = pytest.mark.peer
 @pytest.mark.parametrize(
     ("words", "sign"),
     [
-        (["run", "--until-idle"], "automaton.runtime.conway"),
-        (["doctor"], "automaton.owner.doctor.thinking"),
-        (["retire", "--yes"], "automaton.owner.withdrawals"),
+        (["run", "--until-idle"], "automaton.plugins.conway.service"),
+        (["doctor"], "automaton.features.ops.outside_checks"),
+        (["retire", "--yes"], "automaton.features.children.withdrawals"),
     ],
 )
 def test_an_agent_that_does_not_use_conway_loads_none_of_it(owner, words, sign):
@@ -31,7 +31,7 @@ def test_an_agent_that_does_not_use_conway_loads_none_of_it(owner, words, sign):
     command = [*python, *words, "--home", owner.init().home]
     loaded = subprocess.run(command, capture_output=True, text=True, check=False)
     assert sign in loaded.stderr
-    assert "automaton.conway" not in loaded.stderr
+    assert "automaton.plugins.conway" not in loaded.stderr
 
 
 @pytest.mark.parametrize("other_spellings", [False, True])

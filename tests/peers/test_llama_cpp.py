@@ -9,8 +9,8 @@ from urllib.request import Request, urlopen
 
 import pytest
 
-from automaton.inference.metered import ModelUnavailableError
-from automaton.treasury.tiers import Tier
+from automaton.models.metered import ModelUnavailableError
+from automaton.money.funds import Tier
 from tests.support.owner import wait_until
 from tests.support.provider import Server, Streamed
 from tests.support.thinking import Caller, request

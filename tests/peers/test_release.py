@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.test_demo import LIFE
+from tests.plugins.practice.test_demo import LIFE
 
 pytestmark = pytest.mark.peer
 CHECKOUT = Path(__file__).parents[2]

@@ -10,11 +10,11 @@ import pytest
 from x402.http.clients import x402HttpxClient
 
 from automaton.core.clock import Clock
+from tests.features.shop.test_shop import official_client
 from tests.support.market import Buyer, answers
 from tests.support.owner import wait_until
 from tests.support.practice import RunningNetwork
 from tests.support.provider import say
-from tests.test_shop import official_client
 
 pytestmark = pytest.mark.peer
 

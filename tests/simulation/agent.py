@@ -6,25 +6,25 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 
+from automaton.agent import heartbeat
+from automaton.agent.heartbeat import Heartbeat, Task
+from automaton.agent.tool import Context
 from automaton.core.base import Core
-from automaton.core.money import ZERO, Usd
-from automaton.core.origin import Origin
-from automaton.heartbeat import tasks
-from automaton.heartbeat.beat import Heartbeat, Task
-from automaton.heartbeat.schedules import Schedules
-from automaton.inference.metered import Inference
-from automaton.inference.request import Request
-from automaton.ledger import accounts
-from automaton.owner.wallet import open_bank
-from automaton.runtime.wiring import Parts
-from automaton.sandbox.command import Completed
-from automaton.shop.front import Front
-from automaton.shop.storefront import Storefront
-from automaton.shop.workshop import WorkFailedError
-from automaton.tools.tool import Context
-from automaton.treasury.tab import Tab
-from automaton.treasury.tiers import Tier
-from automaton.wallet.errors import ChainError
+from automaton.core.schedules import Schedules
+from automaton.core.text import Origin
+from automaton.core.usd import ZERO, Usd
+from automaton.features.shop.fulfilment import WorkFailedError
+from automaton.features.shop.routes import ShopRoutes
+from automaton.features.shop.server import ShopServer
+from automaton.models.metered import Inference
+from automaton.models.request import InferenceRequest
+from automaton.money import accounts
+from automaton.money.bank import open_bank
+from automaton.money.funds import Tier
+from automaton.money.limits import Budget
+from automaton.money.networks import ChainError
+from automaton.runtime.app import App
+from automaton.sandbox.confinement import Completed
 from tests.simulation.buyers import result_of
 from tests.simulation.virtual_time import step
 
@@ -41,7 +41,7 @@ class _Work:
     def least_cost(self, _instructions, _request):
         return Usd(100)
 
-    async def work(self, commission, _tab):
+    async def work(self, commission, _budget):
         if await self._fails(commission.request):
             raise WorkFailedError("The model gave up.")
         return result_of(commission.request.encode()).decode()
@@ -58,18 +58,18 @@ class SimulatedAgent:
     def __init__(self, home, clock):
         self.core = core = Core(home, clock)
         self._bank = open_bank(core)
-        self._bank.treasury.recover()
-        self._storefront = Storefront(core, self._bank, _Work(), _Work(), None)
+        self._bank.gate.recover()
+        self._storefront = ShopServer(core, self._bank, _Work(), _Work(), None)
         beats = [
-            tasks.chain(core, self._bank),
-            Task("orders", lambda _: self._storefront.office.tend()),
+            heartbeat.chain(core, self._bank),
+            Task("orders", lambda _: self._storefront.office.poll()),
         ]
         schedules = Schedules(core.database, clock)
-        self._heartbeat = Heartbeat(core, self._bank.treasury.survival, schedules, beats)
+        self._heartbeat = Heartbeat(core, self._bank.gate.survival, schedules, beats)
 
     @cached_property
     def _parts(self):
-        return Parts(self.core, self._bank)
+        return App(self.core, self._bank)
 
     @cached_property
     def _inference(self):
@@ -77,7 +77,7 @@ class SimulatedAgent:
 
     @cached_property
     def _application(self):
-        return Front(self.core, self._storefront.intake).application(None, [])
+        return ShopRoutes(self.core, self._storefront.intake).application(None, [])
 
     async def read_wallet(self):
         with suppress(ChainError):
@@ -91,7 +91,9 @@ class SimulatedAgent:
 
     async def use_tool(self, name, arguments, turn):
         facilities = vars(self._parts.facilities)
-        context = Context(**facilities, origin=Origin.SELF, tab=Tab("", ZERO), wake=1, turn=turn)
+        context = Context(
+            **facilities, origin=Origin.SELF, budget=Budget("", ZERO), wake=1, turn=turn
+        )
         outcome = await self._parts.executor.run(context, name, json.dumps(arguments), 0)
         assert f"{name} failed" not in outcome.text, outcome.text
         with self.core.database.transaction():
@@ -99,9 +101,9 @@ class SimulatedAgent:
         return outcome.text
 
     async def think(self, question):
-        request = replace(Request.asking("Answer.", question), question=question)
-        tab = Tab(f"{accounts.INFERENCE}:self", Usd.parse("5"))
-        return await self._inference.think(request, Tier.NORMAL, tab)
+        request = replace(InferenceRequest.asking("Answer.", question), question=question)
+        budget = Budget(f"{accounts.INFERENCE}:self", Usd.parse("5"))
+        return await self._inference.think(request, Tier.NORMAL, budget)
 
     async def serve(self, method, path, headers, body, hung_up):
         """Answers one request to the shop with a status and a body."""

@@ -5,19 +5,19 @@ import shutil
 from automaton.core.base import Core
 from automaton.core.clock import ManualClock
 from automaton.core.home import Home
-from automaton.core.money import ZERO, Usd
-from automaton.lineage.letters import ROOT
-from automaton.lineage.lifecycle import Lifecycle
-from automaton.lineage.register import Hold
-from automaton.lineage.rounds import Rounds
-from automaton.lineage.stages import Stage
-from automaton.owner import actions
-from automaton.owner.creation import Blueprint, create
-from automaton.owner.hosts import hosts_of
-from automaton.owner.wallet import open_bank
-from automaton.runtime.wiring import Parts
-from automaton.shop.services import Service, Services
-from automaton.wallet.networks import BASE, BASE_SEPOLIA, PRACTICE
+from automaton.core.usd import ZERO, Usd
+from automaton.features.children.host_choice import hosts_of
+from automaton.features.children.lifecycle import Lifecycle
+from automaton.features.children.messages import ROOT
+from automaton.features.children.reconciler import FamilyReconciler
+from automaton.features.children.registry import StopReason
+from automaton.features.children.stages import ChildStage
+from automaton.features.shop.services import Service, Services
+from automaton.money.bank import open_bank
+from automaton.money.networks import BASE, BASE_SEPOLIA, PRACTICE
+from automaton.runtime import admin
+from automaton.runtime.app import App
+from automaton.runtime.creation import Blueprint, create
 from tests.simulation.auditor import CAPS
 from tests.simulation.buyers import PRICES
 from tests.simulation.chain import LISTED, OWNER
@@ -58,21 +58,21 @@ def make_template(folder, network):
             for tier in ("high", "normal", "low_compute", "critical")
         }
     for key, value in settings.items():
-        actions.change_setting(core, key, str(value))
+        admin.change_setting(core, key, str(value))
     for name, micros in PRICES.items():
         how = ("work", None) if name == "command" else (None, "Work.")
         service = Service(name, "Works.", Usd(micros), *how, "", slow=name == "slow")
         Services(core.database).put(service, [])
-    Parts(core, open_bank(core))
+    App(core, open_bank(core))
     core.database.close()
 
 
 async def _bear_child(core):
-    rounds = Rounds(core, hosts_of(core))
+    rounds = FamilyReconciler(core, hosts_of(core))
     register = rounds.head.register
     register.add(CHILD_ID, ROOT, CHILD, "Help.")
     await Lifecycle(rounds.head, rounds.hosts, rounds.visits).advance(CHILD_ID)
-    for stage in (Stage.FUNDED, Stage.STARTING, Stage.STOPPED):
+    for stage in (ChildStage.FUNDED, ChildStage.STARTING, ChildStage.STOPPED):
         register.move(CHILD_ID, stage, "")
-    register.note(CHILD_ID, held=Hold.PARENT.name, failures=0, retry_at=0)
+    register.note(CHILD_ID, held=StopReason.PARENT.name, failures=0, retry_at=0)
     await rounds.visits.pay(CHILD_ID)

@@ -2,7 +2,7 @@
 
 import json
 
-from automaton.core.http import NoReplyError, Response
+from automaton.core.http import HttpResponse, NoReplyError
 from tests.simulation.facilitator import Facilitator, key_of
 from tests.simulation.node import Node
 from tests.simulation.vendors import ModelGateway, Seller
@@ -47,8 +47,10 @@ class Internet:
         if server is self.gateway:
             server.note_reply(request)
         if luck.strikes("network: reply garbled", weight / 2):
-            return Response(502, b"<html>")
-        return Response(status, json.dumps(value).encode(), {"content-type": "application/json"})
+            return HttpResponse(502, b"<html>")
+        return HttpResponse(
+            status, json.dumps(value).encode(), {"content-type": "application/json"}
+        )
 
     async def _give_up(self, request):
         await self._clock.sleep(self._luck.choice([0.1, min(request.timeout_seconds, 30)]))

@@ -10,12 +10,12 @@ from contextlib import ExitStack, contextmanager
 from types import SimpleNamespace
 from unittest.mock import patch
 
+from automaton.agent import extensions
 from automaton.core import database
 from automaton.core.http import Http
-from automaton.inference import transmission
-from automaton.owner import descendants
-from automaton.shop import order_worker
-from automaton.tools.extensions import source
+from automaton.features.children import control
+from automaton.features.shop import order_worker
+from automaton.models import transmission
 from tests.simulation.virtual_time import Crash, running
 
 
@@ -70,14 +70,14 @@ def isolated(seed, loop, internet, errors):
             (Http, "send", lambda _, request, guard=None: internet.send(request)),
             (database.Database, "__init__", open_in_process),
             (database.Database, "run", run_or_crash),
-            (descendants, "ThreadPoolExecutor", _SameThread),
+            (control, "ThreadPoolExecutor", _SameThread),
             (order_worker, "time", SimpleNamespace(monotonic=loop.time)),
             (log, "handlers", [_ErrorLog(errors)]),
             (log, "propagate", False),
             # These three only save time.
             (database, "_SYNCHRONOUS", "OFF"),
             (transmission, "_LOOK_SECONDS", 10),
-            (source, "entry_points", lambda **_: []),
+            (extensions, "entry_points", lambda **_: []),
         ]:
             patches.enter_context(patch.object(owner, name, value))
         yield

@@ -6,7 +6,7 @@ import traceback
 
 from automaton.core.errors import AutomatonError
 from automaton.core.home import Home
-from automaton.wallet.keys import Keyring
+from automaton.money.keys import Keyring
 from tests.simulation.agent import SimulatedAgent
 from tests.simulation.auditor import Record
 from tests.simulation.buyers import Buyers

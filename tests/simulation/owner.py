@@ -6,17 +6,19 @@ from collections import Counter
 from contextlib import closing
 from pathlib import Path
 
+from automaton.core.approvals import Approvals, ApprovalState
 from automaton.core.base import Core
-from automaton.core.control import Control
-from automaton.core.money import Usd
 from automaton.core.notices import NoticeKind
-from automaton.lineage.register import Register
-from automaton.lineage.stages import Stage
-from automaton.owner import shop, withdrawals
-from automaton.owner.backup import aftermath
-from automaton.owner.wallet import open_bank, send_to_owner
-from automaton.policy.approvals import Approvals, Standing
-from automaton.treasury.gate import Treasury
+from automaton.core.switch import Control
+from automaton.core.usd import Usd
+from automaton.features.backup import post_restore
+from automaton.features.children import withdrawals
+from automaton.features.children.registry import FamilyRegistry
+from automaton.features.children.stages import ChildStage
+from automaton.features.shop import admin
+from automaton.money.bank import open_bank
+from automaton.money.gate import Gate
+from automaton.runtime.withdrawals import send_to_owner
 from tests.simulation.auditor import CLOSED, Statement
 from tests.simulation.chain import OWNER
 from tests.simulation.homes import CHILD, CHILD_ID
@@ -28,7 +30,7 @@ class SimulatedOwner:
         self._backup = None
         self.core = Core(home, clock)
         """Only to look and to approve, which no crash interrupts."""
-        self._treasury = Treasury(self.core)
+        self._gate = Gate(self.core)
 
     async def withdraw(self, micros):
         await send_to_owner(open_bank(self._open()), OWNER, micros and Usd(micros))
@@ -38,7 +40,7 @@ class SimulatedOwner:
         await asyncio.to_thread(withdrawals.clean_up, self._open(), CHILD, None)
 
     async def close_order(self, number, refund):
-        close = aftermath.close_order
+        close = post_restore.close_order
         await asyncio.to_thread(close, self._open(), number, refund=refund, passphrase=None)
 
     async def pause(self, seconds):
@@ -61,21 +63,21 @@ class SimulatedOwner:
             books.execute("PRAGMA synchronous = OFF")
             copy.backup(books)
         self.core = self._open()
-        self._treasury = Treasury(self.core)
-        aftermath.make_safe(self.core, taken_at, books_kept=False)
+        self._gate = Gate(self.core)
+        post_restore.make_safe(self.core, taken_at, books_kept=False)
 
     async def catch_up(self):
-        await asyncio.to_thread(aftermath.catch_up, self._home, self._clock)
+        await asyncio.to_thread(post_restore.catch_up, self._home, self._clock)
 
     def approve_transfers(self, agrees):
         approvals = Approvals(self.core)
-        for request in approvals.live(Standing.PENDING):
+        for request in approvals.live(ApprovalState.PENDING):
             micros = Usd.parse(request.terms["amount"]).micros
             if request.tool == "transfer_usdc" and agrees(micros):
                 approvals.decide(request.id, approve=True)
 
     def orders(self):
-        return shop.sales(self.core, 1000)
+        return admin.sales(self.core, 1000)
 
     def has_open_orders(self):
         return any(order.status not in CLOSED for order in self.orders())
@@ -85,19 +87,19 @@ class SimulatedOwner:
         return [order for order in self.orders() if f"close-order {order.id} --" in asked]
 
     def childs_address(self):
-        return Register(self.core).get(CHILD_ID).address.lower()
+        return FamilyRegistry(self.core).get(CHILD_ID).address.lower()
 
     def child_is_gone(self):
-        return Register(self.core).get(CHILD_ID).stage is Stage.CLEANED_UP
+        return FamilyRegistry(self.core).get(CHILD_ID).stage is ChildStage.CLEANED_UP
 
     def all_is_settled(self):
-        funds = self._treasury.funds
+        funds = self._gate.funds
         unread = funds.readings.of(funds.network).scanned_to is not None
         return not (unread or funds.held() or self.has_open_orders())
 
     def statement(self):
         """Gathers what `ledger`, `status`, `orders` and the notices show."""
-        funds, totals = self._treasury.funds, Counter()
+        funds, totals = self._gate.funds, Counter()
         for entry in funds.books.entries():
             totals[entry.debit] += entry.amount.micros
             totals[entry.credit] -= entry.amount.micros

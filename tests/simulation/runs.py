@@ -5,7 +5,7 @@ import traceback
 from collections import Counter
 from dataclasses import dataclass
 
-from automaton.wallet.networks import BASE, PRACTICE
+from automaton.money.networks import BASE, PRACTICE
 from tests.simulation import auditor, themes
 from tests.simulation.homes import FAMILY, NETWORKS
 from tests.simulation.isolation import isolated

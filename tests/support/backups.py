@@ -2,7 +2,7 @@
 
 import pytest
 
-from automaton.owner.backup import age
+from automaton.features.backup import age
 from tests.support.owner import Owner
 
 PASSPHRASE = "correct horse"

@@ -10,13 +10,13 @@ import pytest
 
 from automaton.core.base import Core
 from automaton.core.clock import Clock, ManualClock
-from automaton.core.control import Switch
 from automaton.core.errors import AutomatonError
 from automaton.core.home import Home
 from automaton.core.process import AgentProcess
-from automaton.lineage.local import LocalHost, home_of
-from automaton.lineage.register import Register
-from automaton.owner.family import tree
+from automaton.core.switch import Switch
+from automaton.features.children.admin import tree
+from automaton.features.children.local_host import LocalHost, home_of
+from automaton.features.children.registry import FamilyRegistry
 from tests.support.owner import Owner
 from tests.support.provider import Provider, say
 
@@ -48,7 +48,7 @@ class Family:
         monkeypatch.setattr(AgentProcess, "running", property(running))
         # Its process is this one, which has answered as soon as it is started.
         monkeypatch.setattr(
-            "automaton.lineage.presence.Presence.answering", property(self._answering)
+            "automaton.features.children.liveness.Liveness.answering", property(self._answering)
         )
         self.stuck = set()
 
@@ -74,7 +74,7 @@ class Family:
 
     def stages(self, name):
         child = self.recorded(name).id
-        return [step.stage for step in self._read(lambda core: Register(core).history(child))]
+        return [step.stage for step in self._read(lambda core: FamilyRegistry(core).history(child))]
 
     def spawn(self, name, dollars="5", by=None):
         parent = self[by] if by else self.root

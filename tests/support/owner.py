@@ -19,7 +19,7 @@ from automaton.core.base import Core
 from automaton.core.clock import DAY, Clock, ManualClock
 from automaton.core.home import Home
 from automaton.core.serving import free_port
-from automaton.runtime.agent import Agent
+from automaton.runtime.scheduler import Scheduler
 from tests.support.provider import call, say
 
 COMMAND = [sys.executable, "-m", "automaton"]
@@ -180,7 +180,7 @@ class Owner:
     def run_once(self):
         """Does what `run --until-idle` does."""
         self._reset_rates()
-        self._agent = self._agent or Agent(Core(Home.at(self.home), self.clock))
+        self._agent = self._agent or Scheduler(Core(Home.at(self.home), self.clock))
         self._loop.run_until_complete(self._agent.settle())
 
     def open_shop(self):

@@ -16,19 +16,19 @@ from eth_hash.auto import keccak
 from starlette.applications import Starlette
 from x402.mechanisms.evm.signers import FacilitatorWeb3Signer
 
-from automaton.core.address import parse_address
 from automaton.core.clock import Clock
-from automaton.core.money import Usd
+from automaton.core.fields import parse_address
 from automaton.core.serving import listen, serving, url_of
-from automaton.practice import usdc
-from automaton.practice.answers import stand_in
-from automaton.practice.conditions import NodeConditions
-from automaton.practice.contracts import contracts
-from automaton.practice.facilitator import Facilitator
-from automaton.practice.http import ERROR_HANDLERS
-from automaton.practice.network import PracticeNetwork
-from automaton.practice.rpc import Rpc
-from automaton.wallet.networks import PRACTICE
+from automaton.core.usd import Usd
+from automaton.money.networks import PRACTICE
+from automaton.plugins.practice import contracts as practice_contracts
+from automaton.plugins.practice.answers import stand_in
+from automaton.plugins.practice.conditions import NodeConditions
+from automaton.plugins.practice.contracts import contracts
+from automaton.plugins.practice.facilitator import PracticeFacilitator
+from automaton.plugins.practice.http import ERROR_HANDLERS
+from automaton.plugins.practice.network import PracticeNetwork
+from automaton.plugins.practice.rpc import Rpc
 
 ANVIL = Path(__file__).parents[2] / ".peers" / "bin" / "anvil"
 TRANSFER = "0x" + keccak(b"Transfer(address,address,uint256)").hex()
@@ -65,7 +65,7 @@ class Node:
         return self.http.post(self.rpc_url, json=request).json()
 
     def balance(self, address, block="latest"):
-        data = "0x" + usdc.calldata("balanceOf", ["address"], [address]).hex()
+        data = "0x" + practice_contracts.calldata("balanceOf", ["address"], [address]).hex()
         return _dollars(self.rpc("eth_call", {"to": self.network.usdc, "data": data}, block))
 
     def transfers(self):
@@ -167,7 +167,9 @@ class Anvil(Node):
             self.rpc("anvil_setCode", contract.address, "0x" + contract.code.hex())
             if contract.setup:
                 self._send(contract.address, contract.setup)
-        facilitator = Facilitator(FacilitatorWeb3Signer(relayer, self.rpc_url), self.clock, network)
+        facilitator = PracticeFacilitator(
+            FacilitatorWeb3Signer(relayer, self.rpc_url), self.clock, network
+        )
         app = Starlette(routes=facilitator.routes, exception_handlers=ERROR_HANDLERS)
         self._server = ServerThread(app)
         self.url = self._server.url
@@ -175,7 +177,9 @@ class Anvil(Node):
 
     def faucet(self, address, dollars, wei=0, *, confirmed=True):
         if amount := Usd.parse(dollars):
-            self._send(self.network.usdc, usdc.mint(bytes.fromhex(address[2:]), amount))
+            self._send(
+                self.network.usdc, practice_contracts.mint(bytes.fromhex(address[2:]), amount)
+            )
         if wei:
             self._send(address, wei=wei)
         if confirmed:

@@ -6,8 +6,8 @@ from contextlib import contextmanager, suppress
 from hypothesis import settings
 from hypothesis import strategies as st
 
-from automaton.core.address import parse_address
 from automaton.core.errors import AutomatonError
+from automaton.core.fields import parse_address
 
 _THOROUGH = settings.default is settings.get_profile("thorough")
 few = settings() if _THOROUGH else settings(max_examples=20)

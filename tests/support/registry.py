@@ -9,9 +9,9 @@ from eth_account import Account
 
 from automaton.core.base import Core
 from automaton.core.home import Home
-from automaton.practice.usdc import calldata
-from automaton.wallet.erc8004 import REGISTERED_TOPIC
-from automaton.wallet.keys import Keyring
+from automaton.money.contracts import REGISTERED_TOPIC
+from automaton.money.keys import Keyring
+from automaton.plugins.practice.contracts import calldata
 from tests.support.owner import wait_until
 from tests.support.provider import call
 

@@ -10,13 +10,12 @@ from pydantic_ai.tools import ToolDefinition
 
 from automaton.core.base import Core
 from automaton.core.home import Home
-from automaton.core.money import Usd
-from automaton.inference.metered import Inference
-from automaton.inference.request import Request
-from automaton.owner.wallet import open_bank
-from automaton.treasury.limits import Cause
-from automaton.treasury.tab import Tab
-from automaton.treasury.tiers import Tier
+from automaton.core.usd import Usd
+from automaton.models.metered import Inference
+from automaton.models.request import InferenceRequest
+from automaton.money.bank import open_bank
+from automaton.money.funds import Tier
+from automaton.money.limits import Budget, Cause
 
 WIRES = ("chat", "responses", "anthropic")
 every_wire = pytest.mark.parametrize("wire", WIRES)
@@ -34,7 +33,7 @@ _TOOLS = [
 def request(text="Go.", *, history=(), tokens=1000, cache_key=None):
     addition = text if isinstance(text, ModelRequest) else ModelRequest([UserPromptPart(text)])
     messages = [*history, replace(addition, instructions="Be useful.")]
-    return Request(
+    return InferenceRequest(
         messages, _TOOLS, 2 * tokens, tokens, cache_key, bool(history), isinstance(text, str)
     )
 
@@ -71,12 +70,12 @@ class Caller:
         self.core = Core(Home.at(owner.home), owner.clock)
         self.inference = Inference(self.core, open_bank(self.core))
         self.hurried = True
-        self.tab = Tab(Cause.OWNER.account, Usd.parse("1"), hurried=lambda: self.hurried)
+        self.budget = Budget(Cause.OWNER.account, Usd.parse("1"), hurried=lambda: self.hurried)
         self.texts = []
         self.run = owner._loop.run_until_complete
 
     def thinking(self, asked=None, tier=Tier.NORMAL):
-        return self.inference.think(asked or request(), tier, self.tab, self.texts.append)
+        return self.inference.think(asked or request(), tier, self.budget, self.texts.append)
 
     def think(self, *answers, asked=None, tier=Tier.NORMAL):
         self.owner.provider.script += answers
@@ -96,7 +95,7 @@ class Caller:
         self.run(poll())
 
     def assert_books_match_the_tab(self):
-        assert sum(map(Decimal, costs(self.owner))) == Decimal(self.tab.spent.decimal)
+        assert sum(map(Decimal, costs(self.owner))) == Decimal(self.budget.spent.decimal)
         assert self.owner.status["held"] == "0.000000"
 
 

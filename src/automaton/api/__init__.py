@@ -1,22 +1,20 @@
 """The face for Python programs. `automaton` hands these names on."""
 
+from automaton.agent.extension_api import ExtensionTool, Identity, Store, ToolContext, tool
+from automaton.agent.journal import Turn
+from automaton.agent.policy import Risk
+from automaton.agent.tool import Effect, Result
 from automaton.api.agent import Agent
+from automaton.core.approvals import Approval
 from automaton.core.errors import AutomatonError
-from automaton.core.money import Usd
 from automaton.core.notices import Notice
 from automaton.core.settings import Settings
-from automaton.ledger.books import Entry
-from automaton.mind.journal import Turn
-from automaton.owner.family import Child
-from automaton.owner.views import Status
-from automaton.persona.skills import Skill
-from automaton.policy.approvals import Approval
-from automaton.policy.engine import Risk
-from automaton.sandbox.command import Completed
-from automaton.tools.extensions.context import Identity, ToolContext
-from automaton.tools.extensions.definition import ExtensionTool, tool
-from automaton.tools.extensions.store import Store
-from automaton.tools.tool import Effect, Result
+from automaton.core.usd import Usd
+from automaton.features.children.admin import Child
+from automaton.features.skills.library import Skill
+from automaton.money.books import Entry
+from automaton.runtime.views import Status
+from automaton.sandbox.confinement import Completed
 
 __all__ = [
     "Agent",

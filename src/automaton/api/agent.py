@@ -9,25 +9,26 @@ from pathlib import Path
 
 from pydantic import TypeAdapter, ValidationError
 
+from automaton.agent import jobs, talk
+from automaton.agent.extension_api import ExtensionTool, Store, query_store
+from automaton.agent.extensions import HOST_NAMESPACE
+from automaton.agent.jobs import JobReport
+from automaton.agent.journal import Journal, Turn
+from automaton.core.approvals import Approval, Approvals, ApprovalState
 from automaton.core.base import Core
-from automaton.core.control import Control
 from automaton.core.errors import InputError
 from automaton.core.fields import Dollars, first_problem
 from automaton.core.home import Home
-from automaton.core.money import Usd
 from automaton.core.notices import Notice, NoticeKind
-from automaton.ledger.books import Entry
-from automaton.mind.journal import Journal, Turn
-from automaton.owner import actions, control, creation, descendants, family, jobs, talk, views
-from automaton.owner.family import Child
-from automaton.owner.jobs import JobReport
-from automaton.persona.skills import Skill, Skills
-from automaton.policy.approvals import Approval, Approvals, Standing
-from automaton.runtime import agent as runtime
+from automaton.core.switch import Control
+from automaton.core.usd import Usd
+from automaton.features.children import admin as children_admin
+from automaton.features.children import control as children_control
+from automaton.features.children.admin import Child
+from automaton.features.skills.library import Skill, Skills
+from automaton.money.books import Entry
+from automaton.runtime import admin, control, creation, scheduler, views
 from automaton.runtime.launch import require_runnable
-from automaton.tools.extensions.definition import ExtensionTool
-from automaton.tools.extensions.source import HOST_NAMESPACE
-from automaton.tools.extensions.store import Store, query_store
 
 Amount = Usd | Decimal | str | int | float
 """In dollars."""
@@ -104,12 +105,12 @@ class Agent:
     async def run_async(self, *, until_idle: bool = False) -> None:
         """The same on your own event loop. Cancelling it ends all it started, with no stop."""
         core = self._core
-        with core.process.claim() as doorbell:
+        with core.process.claim() as wake_pipe:
             _running_here.add(self._home)
             try:
                 require_runnable(core)
-                agent = runtime.Agent(core, self._passphrase, self._tools)
-                await agent.obey(agent.settle() if until_idle else agent.live(), doorbell)
+                agent = scheduler.Scheduler(core, self._passphrase, self._tools)
+                await agent.obey(agent.settle() if until_idle else agent.live(), wake_pipe)
             finally:
                 _running_here.discard(self._home)
 
@@ -137,13 +138,13 @@ class Agent:
         return jobs.latest(self._core, most)
 
     def fund(self, amount: Amount) -> None:
-        actions.fund(self._core, _dollars(amount))
+        admin.fund(self._core, _dollars(amount))
 
     def configure(self, key: str, value: str) -> None:
         """What `automaton config set` does, for any key but `network`."""
         if key.strip().lower() == "network":
             raise InputError("A new network needs a new key. Use `automaton config set network`.")
-        actions.change_setting(self._core, key, value)
+        admin.change_setting(self._core, key, value)
 
     def pause(self) -> None:
         control.halt(self._home, Control.PAUSED)
@@ -160,15 +161,15 @@ class Agent:
         self._core.switch.engage(Control.STOPPED)
         self._core.process.nudge()
         self._core.audit.record("owner", Control.STOPPED)
-        unreached = descendants.halt(self._home, Control.STOPPED, None)
-        descendants.require_reached("The agent is stopped", unreached)
+        unreached = children_control.halt(self._home, Control.STOPPED, None)
+        children_control.require_reached("The agent is stopped", unreached)
 
     def approvals(self) -> list[Approval]:
         """Those that wait."""
-        return Approvals(self._core).live(Standing.PENDING)
+        return Approvals(self._core).live(ApprovalState.PENDING)
 
     def decide(self, approval_id: int, *, approve: bool) -> None:
-        actions.decide(self._core, approval_id, approve=approve)
+        admin.decide(self._core, approval_id, approve=approve)
 
     def status(self) -> views.Status:
         return views.status(self._core)
@@ -190,7 +191,7 @@ class Agent:
 
     def children(self) -> list[Child]:
         """Every descendant, depth first, as of the root's last visit."""
-        return family.tree(self._core)
+        return children_admin.tree(self._core)
 
     def store(self, extension: str = HOST_NAMESPACE) -> Store:
         """An installed extension's, by its entry point's name, or else that of your `tools`."""

@@ -4,12 +4,8 @@ import ipaddress
 import socket
 from collections.abc import Collection
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 from automaton.core.errors import AutomatonError, OutageError
-
-if TYPE_CHECKING:
-    from automaton.core.settings import Settings
 
 _NAT64 = ipaddress.ip_network("64:ff9b::/96")
 _GLOBAL_UNICAST = ipaddress.ip_network("2000::/3")
@@ -60,12 +56,8 @@ class Guard:
         named = {reach} if isinstance(reach, str) else set(reach)
         return cls(named - {"public", "none"}, public="public" in named)
 
-    @classmethod
-    def for_dealings(cls, settings: "Settings") -> "Guard":
-        """To buy from, look up or write to others: what a command may reach, and listed sellers."""
-        usual = cls.of(settings.sandbox.network)
-        sellers = set(settings.treasury.x402_allowed_domains) - {"public", "none"}
-        return replace(usual, listed={*usual.listed, *sellers})
+    def allowing(self, hosts: Collection[str]) -> "Guard":
+        return replace(self, listed={*self.listed, *set(hosts) - {"public", "none"}})
 
     @property
     def closed(self) -> bool:

@@ -2,7 +2,6 @@
 
 from automaton.core.audit import Audit
 from automaton.core.clock import Clock
-from automaton.core.control import Switch
 from automaton.core.database import Database
 from automaton.core.home import Home
 from automaton.core.inbox import Inbox
@@ -11,6 +10,7 @@ from automaton.core.notices import Notices
 from automaton.core.process import AgentProcess
 from automaton.core.settings import Settings
 from automaton.core.settings_file import SettingsFile
+from automaton.core.switch import Switch
 
 
 class Core:

@@ -1,10 +1,11 @@
-"""Values as people and models type them, for settings and tool arguments."""
+"""Reads values as people and models type them, for settings and tool arguments."""
 
 import ipaddress
 import re
 from contextlib import suppress
 from decimal import Decimal
-from typing import Annotated
+from functools import lru_cache
+from typing import Annotated, NewType
 from urllib.parse import urlsplit
 
 from pydantic import (
@@ -16,11 +17,13 @@ from pydantic import (
     WithJsonSchema,
 )
 
-from automaton.core.address import Address, parse_address
 from automaton.core.address_guard import canonical_host
 from automaton.core.clock import DAY, HOUR, MINUTE
 from automaton.core.errors import InputError
-from automaton.core.money import Usd
+from automaton.core.usd import Usd
+
+Address = NewType("Address", str)
+"""In the mixed-case form of EIP-55, so that equal addresses are equal strings."""
 
 _SECONDS_IN = {
     spelling: seconds
@@ -33,6 +36,34 @@ _SECONDS_IN = {
     )
     for spelling in spellings.split()
 }
+
+
+_AS_TEXT = WithJsonSchema({"type": "string"})
+
+
+def parse_address(typed: str) -> Address:
+    text = typed.strip()
+    shown = repr(text[:60])
+    if not re.fullmatch(r"0[xX][0-9a-fA-F]*", text):
+        raise InputError(f"{shown} is not an address. Give 0x and 40 hexadecimal digits.")
+    digits = text[2:]
+    if len(digits) != 40:
+        raise InputError(
+            f"{shown} has {len(digits)} digits after 0x, but an address has 40. Copy it again."
+        )
+    checksummed = _with_checksum(digits.lower())
+    # An address in one case carries no checksum.
+    if digits not in (checksummed, digits.lower(), digits.upper()):
+        raise InputError(f"{shown} fails its checksum, so it may hold a typo. Copy it again.")
+    return Address(f"0x{checksummed}")
+
+
+@lru_cache(maxsize=1024)
+def _with_checksum(digits: str) -> str:
+    from eth_hash.auto import keccak
+
+    marks = keccak(digits.encode()).hex()
+    return "".join(d.upper() if mark >= "8" else d for d, mark in zip(digits, marks, strict=False))
 
 
 def _typed_amount(value: object) -> str:
@@ -134,7 +165,6 @@ def is_local(url: str) -> bool:
         return "." not in host or host.endswith((".localhost", ".local", ".internal"))
 
 
-_AS_TEXT = WithJsonSchema({"type": "string"})
 Dollars = Annotated[Usd, PlainValidator(lambda value: Usd.parse(_typed_amount(value))), _AS_TEXT]
 AnyCase = BeforeValidator(_lowered)
 ModelName = Annotated[str, AfterValidator(model_name)]

@@ -29,7 +29,7 @@ class NotConnectedError(NoReplyError):
 
 
 @dataclass(frozen=True)
-class Request:
+class HttpRequest:
     method: str
     url: str
     body: bytes = b""
@@ -38,13 +38,13 @@ class Request:
     most_reply_bytes: int = 16 * 2**20
 
     @classmethod
-    def posting(cls, url: str, value: object, **more: Any) -> "Request":
+    def posting(cls, url: str, value: object, **more: Any) -> "HttpRequest":
         headers = {"content-type": "application/json", **more.pop("headers", {})}
         return cls("POST", url, to_json(value), headers, **more)
 
 
 @dataclass(frozen=True)
-class Response:
+class HttpResponse:
     status: int
     body: bytes = b""
     headers: Mapping[str, str] = field(default_factory=dict)
@@ -81,7 +81,7 @@ class Http:
         # Not clients, which would keep cookies.
         self._transports: dict[OwnersProxy | None, httpx2.AsyncBaseTransport] = {}
 
-    async def send(self, request: Request, guard: Guard | None = None) -> Response:
+    async def send(self, request: HttpRequest, guard: Guard | None = None) -> HttpResponse:
         """Without a `guard`, the URL must be one that the owner configured."""
         import httpx2
 
@@ -106,8 +106,8 @@ class Http:
             raise NoReplyError(f"No answer from {host} ({type(error).__name__}).") from None
 
     async def _exchange_guarded(
-        self, request: Request, url: "httpx2.URL", proxy: OwnersProxy | None, guard: Guard
-    ) -> Response:
+        self, request: HttpRequest, url: "httpx2.URL", proxy: OwnersProxy | None, guard: Guard
+    ) -> HttpResponse:
         import httpx2
 
         port = url.port or (443 if url.scheme == "https" else 80)
@@ -123,12 +123,12 @@ class Http:
 
     async def _exchange(
         self,
-        request: Request,
+        request: HttpRequest,
         url: "httpx2.URL",
         proxy: OwnersProxy | None,
         pinned: dict[str, str],
         address: str = "",
-    ) -> Response:
+    ) -> HttpResponse:
         import httpx2
 
         if proxy not in self._transports:
@@ -153,7 +153,7 @@ class Http:
                 if len(body) > (most := request.most_reply_bytes):
                     size = f"{most // 2**20} MB" if most >= 2**20 else f"{most // 2**10} KB"
                     raise NoReplyError(f"The reply is over {size}.")
-            return Response(reply.status_code, bytes(body), dict(reply.headers))
+            return HttpResponse(reply.status_code, bytes(body), dict(reply.headers))
 
 
 def _proxy_to(url: "httpx2.URL") -> OwnersProxy | None:

@@ -5,8 +5,7 @@ from enum import StrEnum
 
 from automaton.core.clock import Clock
 from automaton.core.database import Database, Row
-from automaton.core.origin import Exposure, Origin
-from automaton.core.text import storable
+from automaton.core.text import Exposure, Origin, storable
 
 _MIGRATIONS = [
     """

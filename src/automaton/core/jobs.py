@@ -6,10 +6,9 @@ from enum import StrEnum
 from automaton.core.clock import Clock
 from automaton.core.database import Database, Row
 from automaton.core.inbox import Inbox, Reason
-from automaton.core.money import ZERO, Usd
-from automaton.core.origin import Origin
 from automaton.core.settings import Pace
-from automaton.core.text import paragraphs, storable
+from automaton.core.text import Origin, paragraphs, storable
+from automaton.core.usd import ZERO, Usd
 
 _MIGRATIONS = [
     """

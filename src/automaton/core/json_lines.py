@@ -11,7 +11,7 @@ MOST_BYTES = 50_000_000
 
 
 @dataclass(frozen=True)
-class Record:
+class JsonLine:
     place: str
     """For messages: `Line 3 of notes.jsonl`."""
     fields: dict[str, object]
@@ -34,7 +34,7 @@ class Record:
         return value
 
 
-def read_json_lines(path: Path | None, most_bytes: int = MOST_BYTES) -> list[Record]:
+def read_json_lines(path: Path | None, most_bytes: int = MOST_BYTES) -> list[JsonLine]:
     """An object for each line that is not blank. With no path, reads standard input."""
     return [
         _parse(line, f"Line {number} of {_name(path)}")
@@ -71,7 +71,7 @@ def _read(path: Path | None, name: str, most_bytes: int) -> str:
         ) from None
 
 
-def _parse(line: str, place: str) -> Record:
+def _parse(line: str, place: str) -> JsonLine:
     from pydantic_core import from_json
 
     try:
@@ -81,4 +81,4 @@ def _parse(line: str, place: str) -> Record:
         raise AutomatonError(f"{place} is not JSON: {cause}. Write one object a line.") from None
     if not isinstance(value, dict):
         raise AutomatonError(f"{place} is not a JSON object. Write one object a line.")
-    return Record(place, value)
+    return JsonLine(place, value)

@@ -67,12 +67,12 @@ class Notices:
         """Called inside the teller's transaction, so it may only set off later work."""
 
     def tell(
-        self, kind: NoticeKind, text: str, *, standing: str | None = None, wake: int | None = None
+        self, kind: NoticeKind, text: str, *, dedupe_key: str | None = None, wake: int | None = None
     ) -> None:
-        """A `standing` condition is told once, and again only after it was cleared."""
+        """A condition with a `dedupe_key` is told once, and again only after it was cleared."""
         told = self._database.run(
             "INSERT OR IGNORE INTO notices VALUES (NULL, ?, ?, ?, ?, ?)",
-            *(self._clock.now(), kind, storable(text), standing, wake),
+            *(self._clock.now(), kind, storable(text), dedupe_key, wake),
         )
         if told.rowcount:
             self._log(told.lastrowid, kind, text)
@@ -87,12 +87,12 @@ class Notices:
             if notice.id not in self._logged:
                 self._log(notice.id, notice.kind, notice.text)
 
-    def clear(self, standing: str) -> None:
-        """Clears `standing` and its refinements, such as `model:quota` under `model`."""
+    def clear(self, dedupe_key: str) -> None:
+        """Clears that key and its refinements, such as `model:quota` under `model`."""
         self._database.run(
             "UPDATE notices SET standing = NULL WHERE standing IS NOT NULL "
             "AND (standing = ?1 OR substr(standing, 1, length(?1) + 1) = ?1 || ':')",
-            standing,
+            dedupe_key,
         )
 
     def standing(self) -> list[Notice]:

@@ -38,14 +38,14 @@ class AgentProcess:
                 ) from None
             lock.truncate(0)
             print(os.getpid(), file=lock, flush=True)
-            self._doorbell.unlink(missing_ok=True)
-            os.mkfifo(self._doorbell, 0o600)
+            self._wake_pipe.unlink(missing_ok=True)
+            os.mkfifo(self._wake_pipe, 0o600)
             # Open for writing too, or the pipe would read as closed between nudges.
-            doorbell = os.open(self._doorbell, os.O_RDWR | os.O_NONBLOCK)
+            wake_pipe = os.open(self._wake_pipe, os.O_RDWR | os.O_NONBLOCK)
             try:
-                yield doorbell
+                yield wake_pipe
             finally:
-                os.close(doorbell)
+                os.close(wake_pipe)
 
     @property
     def running(self) -> bool:
@@ -61,11 +61,11 @@ class AgentProcess:
     def nudge_unheard(self) -> bool:
         """Whether the process is there, but has not taken the last nudge."""
         try:
-            doorbell = os.open(self._doorbell, os.O_WRONLY | os.O_NONBLOCK)
+            wake_pipe = os.open(self._wake_pipe, os.O_WRONLY | os.O_NONBLOCK)
         except OSError:
             return False
-        with os.fdopen(doorbell, "wb"):
-            return any(fcntl.ioctl(doorbell, termios.FIONREAD, bytes(4)))
+        with os.fdopen(wake_pipe, "wb"):
+            return any(fcntl.ioctl(wake_pipe, termios.FIONREAD, bytes(4)))
 
     def signal(self, number: int) -> None:
         if self.running:
@@ -74,14 +74,14 @@ class AgentProcess:
 
     def _ring(self, sound: bytes) -> bool:
         try:
-            doorbell = os.open(self._doorbell, os.O_WRONLY | os.O_NONBLOCK)
+            wake_pipe = os.open(self._wake_pipe, os.O_WRONLY | os.O_NONBLOCK)
         except OSError as error:
             if error.errno in (errno.ENXIO, errno.ENOENT):
                 return False
             raise
         with suppress(BlockingIOError, BrokenPipeError):
-            os.write(doorbell, sound)
-        os.close(doorbell)
+            os.write(wake_pipe, sound)
+        os.close(wake_pipe)
         return True
 
     @property
@@ -89,5 +89,5 @@ class AgentProcess:
         return self.home.private / "lock"
 
     @property
-    def _doorbell(self) -> Path:
+    def _wake_pipe(self) -> Path:
         return self.home.private / "doorbell"

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator, model_validator
 
+from automaton.core.address_guard import Guard
 from automaton.core.errors import InputError
 from automaton.core.fields import (
     AnyCase,
@@ -19,7 +20,7 @@ from automaton.core.fields import (
     Urls,
     in_own_unit,
 )
-from automaton.core.money import Usd
+from automaton.core.usd import Usd
 
 MOST_GENESIS_CHARACTERS = 16_000
 MOST_MESSAGE_CHARACTERS = 32_000
@@ -365,3 +366,8 @@ class Settings(Section):
         if chosen and "x402_allowed_domains" not in limits.model_fields_set:
             return limits.model_copy(update={"x402_allowed_domains": ["conway.tech"]})
         return limits
+
+    @property
+    def guard_for_dealings(self) -> Guard:
+        """Allow what a command may reach and listed sellers, to buy, look up or write to others."""
+        return Guard.of(self.sandbox.network).allowing(self.treasury.x402_allowed_domains)

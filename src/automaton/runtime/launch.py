@@ -10,13 +10,13 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from automaton.core.base import Core
-from automaton.core.control import Control
 from automaton.core.errors import StoppedError
-from automaton.runtime.sdk_loading import load_sdks_on_demand
-from automaton.treasury.funds import Funds
+from automaton.core.switch import Control
+from automaton.models.sdk_loading import load_sdks_on_demand
+from automaton.money.funds import Funds
 
 if TYPE_CHECKING:
-    from automaton.runtime.agent import Agent
+    from automaton.runtime.scheduler import Scheduler
 
 log = logging.getLogger(__name__)
 
@@ -24,12 +24,12 @@ log = logging.getLogger(__name__)
 def run(core: Core, *, until_idle: bool, passphrase: str | None, watched: bool = False) -> None:
     """Returns at a stop, at Ctrl-C or SIGTERM, or with `until_idle` when nothing is due."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with suppress(KeyboardInterrupt), core.process.claim() as doorbell:
+    with suppress(KeyboardInterrupt), core.process.claim() as wake_pipe:
         control = require_runnable(core)
         logging.getLogger("automaton").setLevel(core.settings.log_level.upper())
         funds = Funds(core)
         log.info("%s is %s with %s", core.settings.name, control, funds.balance())
-        asyncio.run(_serve(_assemble(core, passphrase, watched), doorbell, until_idle))
+        asyncio.run(_serve(_assemble(core, passphrase, watched), wake_pipe, until_idle))
 
 
 def require_runnable(core: Core) -> Control:
@@ -41,27 +41,27 @@ def require_runnable(core: Core) -> Control:
     return control
 
 
-def _assemble(core: Core, passphrase: str | None, watched: bool) -> "Agent":
+def _assemble(core: Core, passphrase: str | None, watched: bool) -> "Scheduler":
     # The model libraries make a great many lasting objects; collecting among them only slows the
     # start, and every collection after it.
     gc.disable()
     load_sdks_on_demand()
-    from automaton.runtime.agent import Agent
+    from automaton.runtime.scheduler import Scheduler
 
-    agent = Agent(core, passphrase, watched=watched)
+    agent = Scheduler(core, passphrase, watched=watched)
     gc.freeze()
     gc.enable()
     return agent
 
 
-async def _serve(agent: "Agent", doorbell: int, until_idle: bool) -> None:
+async def _serve(agent: "Scheduler", wake_pipe: int, until_idle: bool) -> None:
     if sys.version_info < (3, 12) and hasattr(os, "pidfd_open"):
         # Later Pythons do this themselves. It saves a thread for each command.
         watcher = asyncio.PidfdChildWatcher()
         watcher.attach_loop(asyncio.get_running_loop())
         asyncio.set_child_watcher(watcher)
     serving = asyncio.ensure_future(
-        agent.obey(agent.settle() if until_idle else agent.live(), doorbell)
+        agent.obey(agent.settle() if until_idle else agent.live(), wake_pipe)
     )
 
     def leave() -> None:

@@ -3,17 +3,17 @@
 import asyncio
 from collections.abc import Callable
 
+from automaton.agent import retention as agent_retention
+from automaton.agent.heartbeat import Task
 from automaton.core.base import Core
 from automaton.core.clock import DAY
 from automaton.core.clock_jumps import safe_now
+from automaton.core.home import remove_abandoned_folders
 from automaton.core.retention import old_ids, remove
-from automaton.core.scratch import remove_abandoned_folders
-from automaton.heartbeat.beat import Task
-from automaton.heartbeat.schedules import Schedule
-from automaton.memory.retention import forget_memories
-from automaton.mind import retention as mind
-from automaton.shop.retention import forget_orders
-from automaton.treasury.retention import forget_purchases
+from automaton.core.schedules import Schedule
+from automaton.features.memory.retention import forget_memories
+from automaton.features.shop.orders import forget_orders
+from automaton.money.payments import forget_purchases
 
 Forget = Callable[[Core, float], int]
 """Removes one batch of what is older than a moment, and says how many."""
@@ -44,7 +44,12 @@ def retention(core: Core) -> Task:
 def _rules(core: Core) -> list[tuple[Forget, int]]:
     kept = core.settings.retention
     history = (
-        *(mind.forget_turns, mind.forget_wakes, mind.forget_messages, mind.forget_notices),
+        *(
+            agent_retention.forget_turns,
+            agent_retention.forget_wakes,
+            agent_retention.forget_messages,
+            agent_retention.forget_notices,
+        ),
         _plain("approvals", "state IN ('denied', 'expired', 'done')", dated="expires_at"),
         _plain("tiers"),
         _plain("jobs", "ending IS NOT NULL", dated="active_at"),

@@ -1,14 +1,19 @@
-"""What a command may see and use, the same on every back end."""
+"""Says what a command may see and use, and what comes of it, the same on every back end."""
 
+import asyncio
 import os
-from collections.abc import Mapping
+import secrets
+import socket
+import tempfile
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
 from automaton.core.address_guard import Guard
 from automaton.core.errors import AutomatonError
-from automaton.sandbox.link import Link
+from automaton.core.home import Home
+from automaton.core.switch import Control, Switch
 
 SEARCH_PATH = "/usr/local/bin:/usr/bin:/bin:/usr/local/sbin:/usr/sbin:/sbin"
 MOST_PROCESSES = 256
@@ -22,6 +27,59 @@ _ETC_PATTERNS = (
     *("ssl/certs", "ssl/openssl.cnf", "ssl/cert.pem", "ssl/ca-bundle.pem", "java-*"),
     *("ca-certificates/extracted", "pki/ca-trust", "pki/tls/certs", "pki/tls/cert.pem"),
 )
+
+MOST_OUTPUT_BYTES = 16 * 2**20
+
+# Other processes, devices and sockets are there, and read-only does not stop a connection.
+_LIVE = tuple(map(Path, ("/proc", "/sys", "/dev", "/run")))
+
+
+class Link(Protocol):
+    @property
+    def port(self) -> int:
+        """Where on 127.0.0.1 the command finds its proxy."""
+
+    @property
+    def password(self) -> str | None:
+        """For the proxy, if others than the command can connect to it."""
+
+    @property
+    def descriptors(self) -> tuple[int, ...]:
+        """For the back end's program to inherit."""
+
+    @property
+    def own_loopback(self) -> bool:
+        """Whether the command's 127.0.0.1 is another than the host's."""
+
+    async def listen(self) -> socket.socket:
+        """Call it once the back end's program has started."""
+
+    async def connect_inside(self, port: int) -> socket.socket:
+        """To the command's own server, and never to one of the host's."""
+
+    def close(self) -> None: ...
+
+
+class HostLink:
+    """For back ends that share the host's network, and allow a command one port of it."""
+
+    descriptors = ()
+    own_loopback = False
+
+    def __init__(self) -> None:
+        self._listener = socket.create_server(("127.0.0.1", 0))
+        self._listener.setblocking(False)
+        self.port: int = self._listener.getsockname()[1]
+        self.password = secrets.token_hex(16)
+
+    async def listen(self) -> socket.socket:
+        return self._listener
+
+    async def connect_inside(self, port: int) -> socket.socket:
+        raise ConnectionRefusedError("The command has no loopback of its own.")
+
+    def close(self) -> None:
+        self._listener.close()
 
 
 class SandboxError(AutomatonError):
@@ -66,3 +124,97 @@ class Backend(Protocol):
 def linux_system_paths() -> list[str]:
     etc = (str(path) for pattern in _ETC_PATTERNS for path in Path("/etc").glob(pattern))
     return [path for path in (*_PROGRAM_FOLDERS, *etc) if os.access(path, os.F_OK)]
+
+
+@dataclass(frozen=True)
+class Completed:
+    exit_status: int
+    output: bytes
+    """Standard output and, unless the command was given input, standard error, as written."""
+    errors: bytes
+    cut_short: str | None
+    """What ended the command early, if anything did: a limit, or the owner's switch."""
+    refusals: tuple[str, ...] = ()
+    """Why the proxy turned requests down, if it did."""
+    halted: bool = False
+    """Whether it was the owner's switch that cut it short."""
+
+    @property
+    def text(self) -> str:
+        return self.output.decode(errors="replace")
+
+    @property
+    def succeeded(self) -> bool:
+        return self.exit_status == 0 and not self.cut_short
+
+    @property
+    def report(self) -> str:
+        """The output, with all else that the model should know."""
+        notes = "".join(f"\n[network: {reason}]" for reason in self.refusals)
+        if self.cut_short:
+            return f"{self.text}{notes}\n[ended: {self.cut_short}]".lstrip()
+        status = f"[exit {self.exit_status}]\n" if self.exit_status else ""
+        return status + self.text + notes
+
+
+class Resident(Protocol):
+    """Looks after a command that runs for long, and takes its output as it comes."""
+
+    def linked(self, link: Link) -> None: ...
+
+    async def printed(self, output: bytes) -> None: ...
+
+
+class Peer(Protocol):
+    """Talks with a command over its standard input and output, for as long as that runs."""
+
+    def connected(self, stdin: asyncio.StreamWriter) -> None: ...
+
+    def heard(self, output: bytes) -> None: ...
+
+
+def checked_folders(home: Home, named: Iterable[str]) -> list[Path]:
+    """Each as named and as it really is. Check at every start, since a link can change."""
+    folders = []
+    for folder in map(Path, named):
+        if problem := _problem(home, folder):
+            raise SandboxError(f"{folder} cannot be shown to the sandbox: {problem}.")
+        folders += [folder.resolve(), folder]
+    return list(dict.fromkeys(folders))
+
+
+def _problem(home: Home, folder: Path) -> str | None:
+    if not folder.is_absolute() or not folder.is_dir():
+        return "it is not the full path of a folder"
+    real = folder.resolve()
+    on_the_way = (step.resolve() for step in (folder, *folder.parents, *real.parents))
+    if home.root.is_relative_to(real) or any(Home(s).database.exists() for s in on_the_way):
+        return "it holds an agent's home, or is part of one"
+    too_wide = (Path.home(), Path(tempfile.gettempdir()), Path("/etc"), *_LIVE)
+    if any(each.resolve().is_relative_to(real) for each in too_wide):
+        return "it holds your home folder or the system's own files. Name a narrower one"
+    if any(real.is_relative_to(each) for each in _LIVE):
+        return "it belongs to the running system"
+    if any(real.glob(f"*/{home.database.relative_to(home.root)}")):
+        return "it holds another agent's home"
+    return None
+
+
+class HaltedError(SandboxError):
+    """The owner's switch kept a command from its work. That is no failure of the command's."""
+
+
+@dataclass(frozen=True)
+class CommandHalt:
+    switch: Switch | None = None
+    """The owner's own commands have none, and are never halted."""
+
+    @property
+    def reason(self) -> str | None:
+        """Says why a command must end now, if it must."""
+        position = self.switch.position if self.switch else Control.ACTIVE
+        return None if position is Control.ACTIVE else f"the owner {position} the agent"
+
+    def require_active(self) -> None:
+        if reason := self.reason:
+            raise HaltedError(f"Nothing ran, because {reason}.")

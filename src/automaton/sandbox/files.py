@@ -14,8 +14,7 @@ from dataclasses import dataclass
 from itertools import accumulate
 from pathlib import Path
 
-from automaton.sandbox.command import MOST_OUTPUT_BYTES
-from automaton.sandbox.confinement import SandboxError
+from automaton.sandbox.confinement import MOST_OUTPUT_BYTES, SandboxError
 
 _FOLDER = os.O_RDONLY | os.O_DIRECTORY
 # Any saved output can be read back, even if every byte of it became a replacement character.

@@ -9,11 +9,12 @@ from pathlib import Path
 from automaton.sandbox.confinement import (
     MOST_PROCESSES,
     Confinement,
+    HostLink,
+    Link,
     SandboxError,
     Wrapped,
     linux_system_paths,
 )
-from automaton.sandbox.link import HostLink, Link
 
 _DEVICES = ("/dev/null", "/dev/zero", "/dev/random", "/dev/urandom")
 

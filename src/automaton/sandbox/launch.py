@@ -1,27 +1,40 @@
-"""Starts one confined command, with its scratch folder and its proxy."""
+"""Starts one confined command, and sees it out within its limits and the owner's switch."""
 
 import asyncio
 import os
 import shutil
 import signal
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
+from pathlib import Path
 from subprocess import PIPE, STDOUT
 
-from automaton.core.scratch import scratch_folder
-from automaton.sandbox.command import Completed, Peer, Resident
+from automaton.core.home import scratch_folder
 from automaton.sandbox.confinement import (
+    MOST_OUTPUT_BYTES,
+    MOST_PROCESSES,
     SEARCH_PATH,
     Backend,
+    CommandHalt,
+    Completed,
     Confinement,
+    Link,
+    Peer,
+    Resident,
     SandboxError,
     Wrapped,
 )
-from automaton.sandbox.disk import space_held_back
-from automaton.sandbox.environment import prepare_environment, prologue
-from automaton.sandbox.halting import CommandHalt
-from automaton.sandbox.link import Link
+from automaton.sandbox.environment import (
+    prepare_environment,
+    prologue,
+    space_held_back,
+    spare_bytes,
+)
 from automaton.sandbox.proxy import Proxy
-from automaton.sandbox.supervisor import Supervisor, signal_group
+
+_DISK_RESERVE_BYTES = 256 * 2**20
+_FULL = "the disk is nearly full, so delete what you do not need"
+_WATCH_SECONDS = 0.2
+_RESIDENT_WATCH_SECONDS = 1
 
 # The kernel takes no longer single argument.
 _MOST_COMMAND_BYTES = 120_000
@@ -29,6 +42,144 @@ _MOST_COMMAND_BYTES = 120_000
 # a line in answer: one that lost its runtime meanwhile runs nothing.
 _HANDSHAKE = r"printf '\0'; read -r _ || exit"
 _SHELL = shutil.which("bash", path=SEARCH_PATH) or "/bin/sh"
+
+
+def signal_group(process: asyncio.subprocess.Process, number: int) -> None:
+    if process.stdin:
+        process.stdin.close()
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(process.pid, number)
+
+
+class CommandSupervisor:
+    def __init__(
+        self,
+        process: asyncio.subprocess.Process,
+        confinement: Confinement,
+        scratch: Path,
+        proxy: Proxy | None,
+        resident: Resident | None,
+        peer: Peer | None,
+        halt: CommandHalt,
+    ) -> None:
+        self._process = process
+        self._proxy = proxy
+        self._resident = resident
+        self._peer = peer
+        self._halt = halt
+        self._workspace = confinement.workspace
+        self._memory_mb = confinement.memory_mb
+        self._free_at_start = {
+            folder: shutil.disk_usage(folder).free for folder in (confinement.workspace, scratch)
+        }
+        self._output, self._errors = bytearray(), bytearray()
+        self._cut_short: str | None = None
+        self._halted = False
+
+    async def see_out(self, given: bytes, timeout_seconds: float) -> Completed:
+        loop = asyncio.get_running_loop()
+        deadline = loop.time() + timeout_seconds
+        pause = _RESIDENT_WATCH_SECONDS if self._resident or self._peer else _WATCH_SECONDS
+        finished = asyncio.create_task(self._collect(given))
+        try:
+            while not self._cut_short:
+                await asyncio.wait([finished], timeout=pause)
+                if finished.done() or self._heed_halt():
+                    break
+                if loop.time() >= deadline:
+                    self._cut_short = f"it ran for its {timeout_seconds:g} seconds"
+                else:
+                    self._cut_short = self._cut_short or self._excess()
+        finally:
+            # Also on cancellation: a stop must not return while the command lives.
+            if not finished.done():
+                signal_group(self._process, signal.SIGTERM)
+                await asyncio.wait([finished], timeout=5)
+            signal_group(self._process, signal.SIGKILL)
+            finished.cancel()
+        status = self._process.returncode
+        if status and not self._cut_short and not spare_bytes(self._workspace):
+            self._cut_short = _FULL
+        output, errors = bytes(self._output), bytes(self._errors)
+        self._output.clear()
+        refusals = tuple(self._proxy.refusals) if self._proxy else ()
+        return Completed(
+            -1 if status is None else status,
+            output,
+            errors,
+            self._cut_short,
+            refusals,
+            self._halted,
+        )
+
+    def _heed_halt(self) -> bool:
+        """Marks the command as cut short if the owner's switch says so."""
+        if reason := self._halt.reason:
+            self._cut_short, self._halted = reason, True
+        return self._halted
+
+    async def _collect(self, given: bytes) -> None:
+        process = self._process
+        if self._proxy:
+            await self._proxy.start()
+        await self._release(given)
+        await asyncio.gather(
+            self._drain(process.stdout, self._output), self._drain(process.stderr, self._errors)
+        )
+        await process.wait()
+
+    async def _release(self, given: bytes) -> None:
+        stdin, stdout = self._process.stdin, self._process.stdout
+        assert stdin and stdout
+        try:
+            said = (await stdout.readuntil(b"\0"))[:-1]
+            # A pause may have come while the sandbox was set up. Without its line it runs nothing.
+            if self._heed_halt():
+                stdin.close()
+            elif not stdin.is_closing():
+                stdin.write(b"\n" + given)
+        except asyncio.IncompleteReadError as failure:
+            said = failure.partial
+        if self._peer:
+            self._peer.connected(stdin)
+        else:
+            stdin.close()
+        if self._resident:
+            await self._resident.printed(said)
+        else:
+            self._output += said
+
+    async def _drain(self, stream: asyncio.StreamReader | None, kept: bytearray) -> None:
+        while stream and (chunk := await stream.read(2**16)):
+            if self._resident:
+                await self._resident.printed(chunk)
+                continue
+            if self._peer and stream is self._process.stdout:
+                self._peer.heard(chunk)
+                continue
+            room = MOST_OUTPUT_BYTES - len(kept)
+            kept += chunk[:room]
+            if len(chunk) > room:
+                self._cut_short = f"it printed more than {MOST_OUTPUT_BYTES // 2**20} MB"
+
+    def _excess(self) -> str | None:
+        """What a limit on each single process cannot catch."""
+        import psutil
+
+        for folder, at_start in self._free_at_start.items():
+            if shutil.disk_usage(folder).free < min(_DISK_RESERVE_BYTES, at_start // 2):
+                return _FULL
+        in_memory = 0
+        with suppress(psutil.Error):
+            family = psutil.Process(self._process.pid).children(recursive=True)
+            if len(family) > MOST_PROCESSES:
+                return f"it started more than {MOST_PROCESSES} processes"
+            for member in family:
+                with suppress(psutil.Error):
+                    in_memory += member.memory_info().rss
+        return (
+            f"it used more than {self._memory_mb} MB" if in_memory > self._memory_mb << 20 else None
+        )
 
 
 async def run_confined(
@@ -67,7 +218,7 @@ async def run_confined(
                 resident.linked(link)
         wrapped = backend.wrap(program, confinement, scratch, link)
         process = await _start(wrapped, confinement, environment, link, filters=filters)
-        supervisor = Supervisor(process, confinement, scratch, proxy, resident, peer, halt)
+        supervisor = CommandSupervisor(process, confinement, scratch, proxy, resident, peer, halt)
         return await supervisor.see_out(given or b"", timeout_seconds)
 
 

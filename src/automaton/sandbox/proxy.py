@@ -2,23 +2,25 @@
 
 import asyncio
 import hmac
+import re
 import socket
 from asyncio import IncompleteReadError, LimitOverrunError, StreamReader, StreamWriter
 from base64 import b64encode
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from urllib.parse import urlsplit
 
-from automaton.core.address_guard import Guard, HostRefusedError
+from automaton.core.address_guard import Guard, HostRefusedError, canonical_host
+from automaton.core.errors import AutomatonError
 from automaton.core.proxies import OwnersProxy, ProxySettingError, proxy_for
-from automaton.sandbox.link import Link
-from automaton.sandbox.proxy_messages import (
-    REQUEST_LINE,
-    ProxyRefusedError,
-    ProxyRequest,
-    last_on_its_connection,
-    parse_request,
-)
-from automaton.sandbox.upstream import tunnel
+from automaton.core.text import excerpt
+from automaton.sandbox.confinement import Link
+
+REQUEST_LINE = re.compile(rb"([A-Z]{3,20}) ([!-~]+) (HTTP/1\.[01])")
+_FIELD = re.compile(rb"[\w!#$%&'*+.^`|~-]+:[^\r\n\0]*")
+_FOR_THE_PROXY = (b"connection:", b"keep-alive:", b"proxy-")
+_HTTP_ONLY = "Only HTTP and HTTPS go through this proxy."
 
 MOST_CONNECTIONS = 64
 MOST_HEAD_BYTES = 2**16
@@ -36,6 +38,107 @@ _TLS_HANDSHAKE = b"\x16"
 
 _all_connections: set[asyncio.Task[None]] = set()
 Streams = tuple[StreamReader, StreamWriter]
+
+
+class ProxyRefusedError(AutomatonError):
+    def __init__(self, status: int, reason: str = _HTTP_ONLY) -> None:
+        super().__init__(reason)
+        self.status = status
+
+    @property
+    def reply(self) -> bytes:
+        """The reason is also the status text, which is all that some clients show."""
+        reason = re.sub(r"[^ -~]", "?", str(self))
+        challenge = 'Proxy-Authenticate: Basic realm="sandbox"\r\n' if self.status == 407 else ""
+        return (
+            f"HTTP/1.1 {self.status} {reason}\r\n{challenge}Content-Type: text/plain\r\n"
+            f"Content-Length: {len(reason) + 1}\r\nConnection: close\r\n\r\n{reason}\n"
+        ).encode()
+
+
+@dataclass(frozen=True)
+class ProxyRequest:
+    host: str
+    port: int
+    credentials: bytes
+    onward: bytes | None
+    """The head to send to the server, or None for a tunnel."""
+
+
+def parse_request(head: bytes) -> ProxyRequest:
+    first, *fields = _lines(head)
+    line = REQUEST_LINE.fullmatch(first)
+    if not line or not all(map(_FIELD.fullmatch, fields)):
+        raise ProxyRefusedError(400)
+    method, target, version = (part.decode() for part in line.groups())
+    tunnel = method == "CONNECT"
+    try:
+        url = urlsplit(f"http://{target}" if tunnel else target)
+        host, port = canonical_host(url.hostname or ""), url.port or (443 if tunnel else 80)
+    except ValueError:
+        raise ProxyRefusedError(400) from None
+    if url.scheme != "http" or not 0 < len(host) <= 253:
+        raise ProxyRefusedError(400)
+    offered = (field for field in fields if field.lower().startswith(b"proxy-authorization:"))
+    credentials = next(offered, b"none").split()[-1]
+    if tunnel:
+        return ProxyRequest(host, port, credentials, None)
+    path = (url.path or "/") + (f"?{url.query}" if url.query else "")
+    # The host that was checked, or a shared server could be asked for another of its sites.
+    named = f"Host: {url.netloc.rpartition('@')[2]}".encode()
+    others = [field for field in fields if not field.lower().startswith(b"host:")]
+    onward = _closing(f"{method} {path} {version}".encode(), [named, *others])
+    return ProxyRequest(host, port, credentials, onward)
+
+
+def last_on_its_connection(head: bytes) -> bytes:
+    """Otherwise a client would send its next request, for any host, to this same server."""
+    first, *fields = _lines(head)
+    return _closing(first, fields)
+
+
+def _lines(head: bytes) -> list[bytes]:
+    return head.removesuffix(b"\r\n\r\n").split(b"\r\n")
+
+
+def _closing(first: bytes, fields: list[bytes]) -> bytes:
+    kept = (field for field in fields if not field.lower().startswith(_FOR_THE_PROXY))
+    return b"\r\n".join([first, *kept, b"Connection: close", b"", b""])
+
+
+async def tunnel(
+    proxy: OwnersProxy, host: str, port: int, timeout_seconds: float
+) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
+    """Connects to `host` in a tunnel, also for plain HTTP.
+
+    A command that spoke to the owner's proxy itself could ask it for hosts that the guard refuses.
+    """
+    # Here, so that an agent without a proxy does not hold them in memory.
+    import httpx2
+    from python_socks import ProxyError, ProxyType
+    from python_socks.async_.asyncio.v2 import Proxy
+
+    user, password = proxy.login or (None, None)
+    client = Proxy(
+        ProxyType.SOCKS5 if proxy.kind == "socks5h" else ProxyType.HTTP,
+        proxy.host,
+        proxy.port,
+        user,
+        password,
+        rdns=True,
+        proxy_ssl=httpx2.create_ssl_context() if proxy.kind == "https" else None,
+    )
+    try:
+        stream = await client.connect(host, port, timeout=timeout_seconds)
+    except (ProxyError, OSError, ValueError) as error:
+        # The library's other errors name the proxy's address, which is not a command's to know.
+        cause = excerpt(str(error), 120) if isinstance(error, ProxyError) else "no answer"
+        raise ProxyRefusedError(
+            502,
+            f"Could not connect to {host} on port {port} through the owner's proxy in "
+            f"{proxy.variable} ({cause}).",
+        ) from None
+    return stream.reader, stream.writer
 
 
 class Proxy:
@@ -195,16 +298,16 @@ async def _relay(request: ProxyRequest, client: Streams, server: Streams) -> Non
     loop = asyncio.get_running_loop()
     async with asyncio.timeout(IDLE_SECONDS) as idle:
 
-        def stirred() -> None:
+        def triggered() -> None:
             if not idle.expired():
                 idle.reschedule(loop.time() + IDLE_SECONDS)
 
         server[1].write(request.onward or await _open_tunnel(client))
-        sending = asyncio.create_task(_copy(client[0], server[1], stirred))
+        sending = asyncio.create_task(_copy(client[0], server[1], triggered))
         try:
             if request.onward:
                 await _pass_reply_head(server[0], client[1])
-            await _copy(server[0], client[1], stirred)
+            await _copy(server[0], client[1], triggered)
         finally:
             sending.cancel()
 
@@ -230,10 +333,10 @@ async def _pass_reply_head(server: StreamReader, client: StreamWriter) -> None:
     await client.drain()
 
 
-async def _copy(source: StreamReader, target: StreamWriter, stirred: Callable[[], None]) -> None:
+async def _copy(source: StreamReader, target: StreamWriter, triggered: Callable[[], None]) -> None:
     with suppress(OSError):
         while chunk := await source.read(2**16):
-            stirred()
+            triggered()
             target.write(chunk)
             await target.drain()
     with suppress(OSError):

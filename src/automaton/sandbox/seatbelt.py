@@ -3,8 +3,7 @@
 import shutil
 from pathlib import Path
 
-from automaton.sandbox.confinement import Confinement, SandboxError, Wrapped
-from automaton.sandbox.link import HostLink, Link
+from automaton.sandbox.confinement import Confinement, HostLink, Link, SandboxError, Wrapped
 
 _SYSTEM_FOLDERS = (
     *("/usr", "/bin", "/sbin", "/System/Library", "/System/Volumes/Preboot/Cryptexes"),

@@ -17,13 +17,19 @@ from automaton.core.base import Core
 from automaton.core.notices import NoticeKind
 from automaton.core.text import excerpt
 from automaton.sandbox.bubblewrap import Bubblewrap
-from automaton.sandbox.command import Completed, Peer, Resident
-from automaton.sandbox.confinement import Backend, Confinement, SandboxError
-from automaton.sandbox.halting import CommandHalt
+from automaton.sandbox.confinement import (
+    Backend,
+    CommandHalt,
+    Completed,
+    Confinement,
+    Peer,
+    Resident,
+    SandboxError,
+    checked_folders,
+)
 from automaton.sandbox.landlock import Sandlock
 from automaton.sandbox.launch import run_confined
 from automaton.sandbox.seatbelt import Seatbelt
-from automaton.sandbox.shown_folders import checked_folders
 from automaton.sandbox.vault import Secret, Vault, chosen_by_agent, common_hosts, masked
 
 _BACKENDS: dict[str, Callable[[], Backend]] = {
@@ -152,7 +158,7 @@ class Shell:
         self._core.notices.tell(
             NoticeKind.FAULT,
             f"{problem} Install bubblewrap, or change `sandbox.backend`.",
-            standing="sandbox",
+            dedupe_key="sandbox",
         )
         raise SandboxError(problem)
 

@@ -1,11 +1,26 @@
-"""Secrets that the owner lends to commands, by name, each for certain hosts."""
+"""Keeps the secrets that the owner lends to commands, by name, each for certain hosts."""
 
 import json
+import re
 from collections.abc import Collection, Iterable
 from dataclasses import asdict, dataclass, field
 
-from automaton.core.errors import AutomatonError
+from pydantic import TypeAdapter, ValidationError
+
+from automaton.core.address_guard import Guard
+from automaton.core.base import Core
+from automaton.core.errors import AutomatonError, InputError
+from automaton.core.fields import Host, first_problem
 from automaton.core.home import Home, write_atomically
+from automaton.core.text import pasted
+
+MOST_VALUE_CHARACTERS = 16_000
+# A shorter value would be masked in ordinary words too.
+_LEAST_VALUE_CHARACTERS = 6
+# These steer the sandbox, or the programs that set it up on the host.
+_RESERVED = re.compile(
+    r"PATH|HOME|TMPDIR|LANG|TERM|ENV|IFS|(LD|DYLD|BASH|GIT_CONFIG)_.*|(HTTPS?|ALL|NO)_PROXY"
+)
 
 
 @dataclass(frozen=True)
@@ -63,3 +78,70 @@ def masked(output: bytes, secrets: list[Secret]) -> bytes:
     for secret in sorted(secrets, key=lambda secret: -len(secret.value)):
         output = output.replace(secret.value.encode(), f"[secret {secret.name}]".encode())
     return output
+
+
+@dataclass(frozen=True)
+class SecretListing:
+    name: str
+    hosts: list[str]
+    service: str | None
+
+
+def describe_secret(name: str, hosts: str, service: str | None) -> SecretListing:
+    """Checks all but the value, so that nobody types one in vain."""
+    if not re.fullmatch(r"[A-Z][A-Z0-9_]{0,63}", name):
+        raise InputError("Name the secret as an environment variable, such as GITHUB_TOKEN.")
+    if _RESERVED.fullmatch(name):
+        raise InputError(f"The sandbox needs the variable {name} itself. Choose another name.")
+    if service is not None and not service.strip():
+        raise InputError("Give the service's name, or leave --service out.")
+    try:
+        checked = [TypeAdapter(Host).validate_python(h) for h in hosts.split(",") if h.strip()]
+    except ValidationError as error:
+        raise InputError(first_problem(error)) from None
+    if not checked or {"public", "none"} & set(checked):
+        raise InputError("Name the hosts that it may be sent to, as in --hosts api.example.com.")
+    return SecretListing(name, sorted(set(checked)), service and service.strip())
+
+
+def add_secret(core: Core, listing: SecretListing, typed: str) -> None:
+    """Replaces one of the same name."""
+    value = pasted(typed)
+    fits = len(value) >= _LEAST_VALUE_CHARACTERS and len(typed) <= MOST_VALUE_CHARACTERS
+    if not fits or re.search("[\0\ud800-\udfff]", value):
+        raise InputError(
+            f"A secret is text of {_LEAST_VALUE_CHARACTERS} to {MOST_VALUE_CHARACTERS:,} "
+            "characters. Type it at the prompt, or send it to standard input."
+        )
+    vault = Vault(core.home)
+    # The write lock keeps two changes at once from losing one of them.
+    with core.database.transaction():
+        others = [secret for secret in vault.read() if secret.name != listing.name]
+        vault.write([*others, Secret(listing.name, value, listing.hosts, listing.service)])
+        core.audit.record(
+            "owner",
+            f"lent the secret {listing.name} to {holder(listing)} for {', '.join(listing.hosts)}",
+        )
+
+
+def remove_secret(core: Core, name: str) -> None:
+    vault = Vault(core.home)
+    with core.database.transaction():
+        stored = vault.read()
+        if all(secret.name != name for secret in stored):
+            raise AutomatonError(f"There is no secret {name!r}. See `automaton secrets list`.")
+        vault.write(secret for secret in stored if secret.name != name)
+        core.audit.record("owner", f"removed the secret {name}")
+
+
+def list_secrets(core: Core) -> list[SecretListing]:
+    return [SecretListing(each.name, each.hosts, each.service) for each in Vault(core.home).read()]
+
+
+def holder(listing: SecretListing) -> str:
+    return f"the service {listing.service}" if listing.service else "the agent"
+
+
+def hosts_out_of_reach(core: Core, listing: SecretListing) -> list[str]:
+    guard = Guard.of(core.settings.sandbox.network)
+    return [host for host in listing.hosts if not guard.public and host not in guard.listed]

@@ -4,9 +4,9 @@ import math
 from dataclasses import dataclass
 from itertools import groupby, pairwise
 
-from automaton.core.money import ZERO, Usd
-from automaton.owner.history import Sample
-from automaton.treasury.tiers import FLOORS, Tier
+from automaton.core.usd import ZERO, Usd
+from automaton.money.funds import FLOORS, Tier
+from automaton.web.history import Sample
 
 _LEAST_TOP = Usd.parse("0.12")
 _HEADROOM = 1.08

@@ -6,25 +6,28 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from automaton.agent import talk
+from automaton.agent.journal import Journal
+from automaton.agent.wake_queue import WakeQueue
+from automaton.core.approvals import Approvals, ApprovalState
 from automaton.core.base import Core
 from automaton.core.database import NEWEST
 from automaton.core.home import Home
-from automaton.memory.entry import Kind
-from automaton.memory.store import EVERY_KIND, Memories
-from automaton.mind.agenda import Agenda
-from automaton.mind.journal import Journal
-from automaton.owner import history, oversight, requests, talk, views
-from automaton.owner.family import tree
-from automaton.owner.history import PAGE_SIZE, page_of
-from automaton.owner.shop import offers, sales
-from automaton.owner.soul import view_soul
-from automaton.persona.proposals import Proposals
-from automaton.persona.soul import SoulFile
-from automaton.persona.soul_format import Soul
-from automaton.policy.approvals import Approvals, Standing
-from automaton.treasury.funds import Funds
+from automaton.features.children.admin import tree
+from automaton.features.memory.entry import MemoryKind
+from automaton.features.memory.store import EVERY_KIND, Memories
+from automaton.features.persona import admin
+from automaton.features.persona.admin import view_soul
+from automaton.features.persona.proposals import Proposals
+from automaton.features.persona.soul import Soul, SoulFile
+from automaton.features.shop.admin import offers, sales
+from automaton.money.funds import Funds
+from automaton.runtime import approvals as runtime_approvals
+from automaton.runtime import views
+from automaton.web import history
 from automaton.web.chart import plot
 from automaton.web.handlers import Id, by_name, opened
+from automaton.web.history import PAGE_SIZE, page_of
 from automaton.web.rendering import render
 
 Shown = dict[str, object]
@@ -70,7 +73,7 @@ def turn(core: Core, /, id: Id) -> Shown:
 
 
 def chat(core: Core, /, said: Id = NEWEST, heard: Id = NEWEST) -> Shown:
-    obstacle = Agenda(core, Funds(core)).obstacle
+    obstacle = WakeQueue(core, Funds(core)).obstacle
     return {
         "conversation": history.conversation(core, said=said, heard=heard),
         "silence": talk.why_no_reply(core) or (obstacle and obstacle.text),
@@ -78,7 +81,7 @@ def chat(core: Core, /, said: Id = NEWEST, heard: Id = NEWEST) -> Shown:
 
 
 def approvals(core: Core, /) -> Shown:
-    return {"requests": requests.open_requests(core), "proposals": Proposals(core).open()}
+    return {"requests": runtime_approvals.open_requests(core), "proposals": Proposals(core).open()}
 
 
 def notices(core: Core, /, before: Id = NEWEST) -> Shown:
@@ -102,7 +105,7 @@ def family(core: Core, /) -> Shown:
     }
 
 
-def memory(core: Core, /, q: str = "", kind: Kind | Literal[""] = "") -> Shown:
+def memory(core: Core, /, q: str = "", kind: MemoryKind | Literal[""] = "") -> Shown:
     memories, kinds = Memories(core), [kind] if kind else EVERY_KIND
     if q.strip():
         found = [each.memory for each in memories.search(q, PAGE_SIZE, kinds)]
@@ -117,12 +120,12 @@ def soul(core: Core, /, before: Id = NEWEST) -> Shown:
         "soul": view,
         "parts": Soul.parse(view.text).parts,
         "genesis": core.settings.genesis,
-        "changes": page_of(partial(oversight.latest_changes, core, before=before)),
+        "changes": page_of(partial(admin.latest_changes, core, before=before)),
     }
 
 
 def change(core: Core, /, id: Id) -> Shown:
-    made, diff = oversight.change_with_diff(core, id)
+    made, diff = admin.change_with_diff(core, id)
     return {"change": made, "diff": diff}
 
 
@@ -134,6 +137,6 @@ PAGES = by_name(
 def show(home: Home, name: str, query: Mapping[str, str]) -> str:
     with opened(home) as core:
         status = views.status(core)
-        waiting = len(Approvals(core).live(Standing.PENDING)) + len(Proposals(core).open())
+        waiting = len(Approvals(core).live(ApprovalState.PENDING)) + len(Proposals(core).open())
         shown = PAGES[name](core, **query)
         return render(name, status=status, waiting=waiting, query=query, **shown)

@@ -8,14 +8,13 @@ from decimal import Decimal
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
+from automaton.agent.log_format import argument_values
 from automaton.core.clock import MINUTE, iso, span
-from automaton.core.money import Usd
-from automaton.core.origin import OUTSIDE_MARK
-from automaton.core.text import count, excerpt, json_object, printable, storable
-from automaton.mind.narration import argument_values
-from automaton.owner import wording
-from automaton.owner.views import Report
-from automaton.treasury.tiers import FLOORS
+from automaton.core.text import OUTSIDE_MARK, count, excerpt, json_object, printable, storable
+from automaton.core.usd import Usd
+from automaton.money.funds import FLOORS
+from automaton.runtime import views
+from automaton.runtime.views import Report
 
 _DIME, _CENT = Usd.parse("0.10"), Usd.parse("0.01")
 _THINKING = {"owner": "Your messages", "self": "Its own wakes", "orders": "Buyers' orders"}
@@ -89,8 +88,8 @@ _TEMPLATES.filters.update(
     excerpt=excerpt,
     iso=iso,
     json_object=json_object,
-    next_wake=wording.next_wake,
-    purse_label=wording.purse_label,
+    next_wake=views.next_wake,
+    purse_label=views.purse_label,
     relative=_relative,
-    runway=wording.runway,
+    runway=views.runway,
 )

@@ -21,7 +21,7 @@ from automaton.core.serving import listen, read_body, serving
 from automaton.core.settings_file import SettingsFile
 from automaton.core.text import json_object, storable
 from automaton.web import actions, pages
-from automaton.web.door import HEADERS, Door, shop_conflict
+from automaton.web.auth import HEADERS, DashboardAuth, shop_conflict
 from automaton.web.rendering import compile_templates, render
 
 log = logging.getLogger(__name__)
@@ -32,7 +32,7 @@ Handler = Callable[[Request], Awaitable[Response]]
 
 
 @asynccontextmanager
-async def dashboard(home: Home, port: int) -> AsyncIterator[Door]:
+async def dashboard(home: Home, port: int) -> AsyncIterator[DashboardAuth]:
     home.require_agent()
     settings_file = SettingsFile(home.settings)
     if problem := shop_conflict(settings_file, port):
@@ -41,14 +41,14 @@ async def dashboard(home: Home, port: int) -> AsyncIterator[Door]:
         listener = listen(port)
     except AutomatonError as error:
         raise AutomatonError(f"{error} Choose another with --port.") from None
-    door = Door(listener.getsockname()[1], settings_file)
+    door = DashboardAuth(listener.getsockname()[1], settings_file)
     with listener:
         compile_templates()
         async with serving(_application(home, door), listener, guarded=True):
             yield door
 
 
-def _application(home: Home, door: Door) -> Starlette:
+def _application(home: Home, door: DashboardAuth) -> Starlette:
     async def frame(request: Request) -> Response:
         return FileResponse(_STATIC["frame.html"])
 

@@ -1,0 +1,1 @@
+"""Holds the one loop, with its prompt, conversations, tools and policy."""

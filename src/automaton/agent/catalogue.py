@@ -1,0 +1,179 @@
+"""Every tool. A few carry schemas; the rest are reached through `use_tool`."""
+
+import difflib
+import math
+import re
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from automaton.agent import file_tools, money_tools, survival_tools
+from automaton.agent.policy import DISPATCHER, STRANGERS_CATEGORY, Risk
+from automaton.agent.tool import Context, Effect, Result, Tool, ToolOffer, ToolSource, tool
+from automaton.core.base import Core
+from automaton.core.errors import AutomatonError
+from automaton.core.text import excerpt
+from automaton.features.children import tools as children_tools
+from automaton.features.coding import tools as coding_tools
+from automaton.features.memory import tools as memory_tools
+from automaton.features.messages import tools as messages_tools
+from automaton.features.persona import schedules
+from automaton.features.persona import tools as persona_tools
+from automaton.features.persona.folder import SelfFolder
+from automaton.features.shop import tools as shop_tools
+from automaton.features.skills import tools as skills_tools
+from automaton.plugins.erc8004 import tools as erc8004_tools
+
+_PAGE = 10
+_NAME_WEIGHT = 3
+
+_DISPATCHER_SCHEMA = {
+    "name": DISPATCHER,
+    "description": "Call a tool from the catalogue. Leave out arguments to learn what it takes.",
+    "parameters": {
+        "type": "object",
+        "properties": {
+            "name": {"type": "string"},
+            "arguments": {"type": "object", "additionalProperties": True},
+        },
+        "required": ["name"],
+    },
+}
+BUILT_IN = (
+    *file_tools.TOOLS,
+    *memory_tools.TOOLS,
+    *survival_tools.TOOLS,
+    *schedules.TOOLS,
+    *money_tools.TOOLS,
+    *shop_tools.SELLING_TOOLS,
+    *erc8004_tools.TOOLS,
+    *persona_tools.SELF_EDITING_TOOLS,
+    *skills_tools.TOOLS,
+    *persona_tools.SOUL_TOOLS,
+    *persona_tools.PROPOSING_TOOLS,
+    *coding_tools._GIT_TOOLS,
+    *coding_tools.TOOLS,
+    *shop_tools.PORTS_TOOLS,
+    *children_tools.TOOLS,
+    *messages_tools.TOOLS,
+)
+
+
+_WALLET_TOOLS = (money_tools.transfer_usdc, money_tools.x402_fetch, money_tools.check_usdc_balance)
+_NEED_A_NETWORK = {
+    tool.name
+    for tool in (
+        *_WALLET_TOOLS,
+        *shop_tools.SELLING_TOOLS,
+        *erc8004_tools.TOOLS,
+        *messages_tools.TOOLS,
+    )
+}
+
+
+def finder(every_tool: Callable[[], list[Tool]], built_in: Callable[[], list[Tool]]) -> Tool:
+    @tool("catalogue", Risk.SAFE)
+    async def find_tools(
+        context: Context,
+        query: Annotated[str, Field(max_length=300)],
+        page: Annotated[int, Field(ge=1)] = 1,
+    ) -> Result:
+        """Search all tools, listed or not, by words in their names and descriptions."""
+        found = _ranked(every_tool(), query)
+        shown, later = found[(page - 1) * _PAGE : page * _PAGE], found[page * _PAGE :]
+        lines = [f"{each.name}: {excerpt(each.description, 160)}" for each in shown]
+        own = {each.name for each in built_in()}
+        added = [line for line, each in zip(lines, shown, strict=True) if each.name not in own]
+        if later:
+            lines.append(f"[{len(later)} more; continue with page={page + 1}]")
+        text = "\n".join(lines) or "No tool matches. Try other words."
+        return Result(text, Effect.OBSERVED, quoted="\n".join(added))
+
+    return find_tools
+
+
+def _ranked(tools: list[Tool], query: str) -> list[Tool]:
+    """A rare word counts for more. Parts of words match, so it works in scripts with no spaces."""
+    texts = [(each.name.casefold(), each.description.casefold()) for each in tools]
+    scores = [math.inf if name == query.strip().casefold() else 0.0 for name, _ in texts]
+    for word in sorted(set(re.findall(r"[^\W_]+", query.casefold()))):
+        stem = re.sub(r"(?<=\w{3})(ing|ed|es|s)$", "", word)
+        hits = [_NAME_WEIGHT * (stem in name) + (stem in text) for name, text in texts]
+        rarity = math.log(1 + len(tools) / (1 + sum(map(bool, hits))))
+        scores = [score + hit * rarity for score, hit in zip(scores, hits, strict=True)]
+    best_first = sorted(zip(scores, tools, strict=True), key=lambda pair: -pair[0])
+    return [each for score, each in best_first if score]
+
+
+class Catalogue:
+    """A name belongs to the built-in tool that has it, else to the first source that offers it."""
+
+    def __init__(
+        self, core: Core, tools: Iterable[Tool], sources: Sequence[ToolSource] = ()
+    ) -> None:
+        self._core = core
+        self._sources = sources
+        managers = (t for s in sources for t in s.managers(partial(self._holder, before=s)))
+        find_tools = finder(self._everything, lambda: self.built_in)
+        self._tools = {tool.name: tool for tool in (*tools, *managers, find_tools)}
+
+    @property
+    def built_in(self) -> list[Tool]:
+        return list(self._tools.values())
+
+    def schemas(self) -> list[dict[str, Any]]:
+        """Of built-in tools alone, so that they are the same in every request."""
+        everyday = [tool.schema for tool in self._tools.values() if tool.everyday]
+        return [*everyday, _DISPATCHER_SCHEMA]
+
+    def schemas_for_strangers(self) -> list[dict[str, Any]]:
+        allowed = (tool for tool in self._tools.values() if tool.category == STRANGERS_CATEGORY)
+        return [tool.schema for tool in allowed if tool.everyday]
+
+    def other_names(self) -> list[str]:
+        """What the prompt lists."""
+        useless = _NEED_A_NETWORK if self._core.settings.network == "none" else ()
+        names = [n for n, tool in self._tools.items() if not tool.everyday and n not in useless]
+        return names + [entry for s in self._sources for entry in s.entries(self._usable(s))]
+
+    def find(self, name: str) -> Tool:
+        if name in self._tools:
+            return self._tools[name]
+        known = list(self._tools)
+        for source in self._sources:
+            if name in (offers := source.offers()):
+                return self._load(source, name, offers[name])
+            known += offers
+        close = difflib.get_close_matches(name[:100], known, n=3)
+        hint = f" Did you mean {' or '.join(close)}?" if close else ""
+        raise AutomatonError(f"There is no tool {name[:100]!r}.{hint}")
+
+    def _everything(self) -> list[Tool]:
+        return [*self._tools.values(), *(t for s in self._sources for t in self._usable(s))]
+
+    def _usable(self, source: ToolSource) -> list[Tool]:
+        """Tells the owner of the others."""
+        tools, problems = [], source.problems()
+        for name, offer in source.offers().items():
+            try:
+                tools.append(self._load(source, name, offer))
+            except AutomatonError as error:
+                problems.append(str(error))
+        SelfFolder(self._core).report_skipped(source.kind, problems)
+        return tools
+
+    def _load(self, source: ToolSource, name: str, offer: ToolOffer) -> Tool:
+        try:
+            if holder := self._holder(name, before=source):
+                raise AutomatonError(f"{holder[0].upper()}{holder[1:]} has that name.")
+            return offer.load()
+        except AutomatonError as error:
+            raise AutomatonError(f"{offer.label} cannot be used. {error}") from None
+
+    def _holder(self, name: str, *, before: ToolSource) -> str | None:
+        if name == DISPATCHER or name in self._tools:
+            return "a built-in tool"
+        earlier = self._sources[: self._sources.index(before)]
+        return next((offers[name].label for s in earlier if name in (offers := s.offers())), None)

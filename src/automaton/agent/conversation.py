@@ -1,0 +1,242 @@
+"""Stores what a model has read and answered, and turns it into the next request.
+
+A conversation grows only at its end, so that providers can cache all that came before, until
+`shortening` rewrites its old exchanges.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass, replace
+from enum import IntEnum
+from typing import Any
+
+from pydantic_ai.messages import (
+    ModelMessage,
+    ModelMessagesTypeAdapter,
+    ModelRequest,
+    ModelResponse,
+    ToolReturnPart,
+    UserPromptPart,
+)
+
+from automaton.agent.journal import OWNERS_CONVERSATION, Journal, Turn, Wake
+from automaton.agent.stubs import result_stub
+from automaton.core.base import Core
+from automaton.core.database import Row
+from automaton.core.text import Exposure, paragraphs
+from automaton.models.request import InferenceRequest
+
+
+@dataclass(frozen=True)
+class Prompt:
+    """What the model reads before a turn, in parts by how long they stay."""
+
+    background: str = ""
+    """The briefing and recalled memories, which can be given anew."""
+    news: str = ""
+    """Timers, outcomes, and all other messages that are not the owner's."""
+    said: str = ""
+    """The owner's words, or the request of a subtask or a stranger."""
+    status: str = ""
+    flagged: bool = False
+    """Whether the screen flagged any of it."""
+
+
+class Form(IntEnum):
+    """How much of an exchange is still sent."""
+
+    WHOLE = 0
+    STUBS = 1  # Long results and arguments are replaced by the names of files.
+    WORDS = 2  # Only what the owner said and was told.
+
+
+@dataclass
+class Exchange:
+    """One turn with its prompt. It needs no other, so a conversation can be cut between any two."""
+
+    turn: Turn
+    prompt: Prompt
+    response: ModelResponse
+    form: Form = Form.WHOLE
+    told: bool = False
+    """Whether the turn's text went to the owner."""
+
+    @property
+    def flagged(self) -> bool:
+        calls = self.turn.calls if self.form is Form.WHOLE else ()
+        return self.prompt.flagged or any(call.flagged for call in calls)
+
+    @property
+    def replies(self) -> str:
+        """All that the turn said to the owner."""
+        turn = self.turn
+        text = turn.text if self.told or not turn.calls else ""
+        return paragraphs(text, *(call.told_to_owner for call in turn.calls))
+
+    def results(self) -> list[ToolReturnPart]:
+        whole = self.form is Form.WHOLE
+        return [
+            ToolReturnPart(
+                call.name,
+                (call.result or "") if whole else result_stub(self.turn, position),
+                call.call_id,
+            )
+            for position, call in enumerate(self.turn.calls if self.form < Form.WORDS else ())
+        ]
+
+
+class Conversation:
+    def __init__(
+        self, core: Core, journal: Journal, wake: Wake, tools: Sequence[dict[str, Any]]
+    ) -> None:
+        """Load the one that `wake` belongs to. It is empty if nothing of it was saved."""
+        self._database = core.database
+        self._journal = journal
+        self._wake = wake
+        self._tools = tools
+        self._cache_key = f"{core.database.recall('born_at')}"
+        self.instructions = ""
+        self.summary = ""
+        """Stands for the exchanges that have left."""
+        self.exposure = Exposure.NONE
+        self.counted_tokens: int | None = None
+        """The provider's count up to the last answer. None once anything before that changed."""
+        self.exchanges: list[Exchange] = []
+        self._load()
+
+    @property
+    def is_owners(self) -> bool:
+        return self._wake.conversation == OWNERS_CONVERSATION
+
+    def request(self, prompt: Prompt, *, can_shrink: bool = False) -> InferenceRequest:
+        messages = _merged(self._messages(prompt))
+        request = InferenceRequest.of(self.instructions, self._tools, messages, self.counted_tokens)
+        cache_key = f"automaton-{self._cache_key}-{'owner' if self.is_owners else 'other'}"
+        needs_reply = not self._wake.turns or bool(prompt.said or prompt.news)
+        question = (self._wake.id, len(self._wake.turns), prompt.news, prompt.said)
+        request = replace(request, question=repr(question))
+        return replace(request, cache_key=cache_key, can_shrink=can_shrink, needs_reply=needs_reply)
+
+    def text(self) -> str:
+        """Join all that the model can read in it."""
+        texts = [self.summary]
+        for each in self.exchanges:
+            texts += (each.prompt.background, each.prompt.news, each.prompt.said, each.replies)
+            texts += (str(result.content) for result in each.results())
+        return "\n".join(texts)
+
+    def add(self, turn: Turn, prompt: Prompt, response: ModelResponse) -> None:
+        self.exchanges.append(Exchange(turn, prompt, response))
+        self.counted_tokens = response.usage.total_tokens if response.usage.input_tokens else None
+        self.save(self.exchanges[-1])
+
+    def expose(self, exposure: Exposure) -> None:
+        self.exposure = max(self.exposure, exposure)
+
+    def instruct(self, instructions: str) -> None:
+        if instructions != self.instructions:
+            self.instructions, self.counted_tokens = instructions, None
+
+    def join_job(self, job: int) -> None:
+        """Make the wake part of the job, and move its exchanges to the owner's conversation."""
+        own, summary, exposure = self._wake.conversation, self.summary, self.exposure
+        instructions, self._wake.job = self.instructions, job
+        with self._database.transaction():
+            move = "UPDATE exchanges SET conversation = ? WHERE conversation = ?"
+            self._database.run(move, OWNERS_CONVERSATION, own)
+            self._database.run("DELETE FROM conversations WHERE id = ?", own)
+            self._journal.save_wake(self._wake)
+            self.summary = ""
+            self._load()
+            self.instruct(instructions)
+            self.expose(exposure)
+            if self._wake.turns:
+                self.summary, self.counted_tokens = paragraphs(self.summary, summary), None
+            self.save()
+
+    def rewrite(self, changed: Sequence[Exchange], gone: Sequence[Exchange] = ()) -> None:
+        """Save exchanges that were shortened, and remove others."""
+        removed = {each.turn.id for each in gone}
+        self.exchanges = [each for each in self.exchanges if each.turn.id not in removed]
+        self.counted_tokens = None
+        with self._database.transaction():
+            self.save(*changed)
+            for turn in removed:
+                self._database.run("DELETE FROM exchanges WHERE turn = ?", turn)
+
+    def save(self, *exchanges: Exchange) -> None:
+        """Save its summary and exposure, and these of its exchanges."""
+        number = self._wake.conversation
+        with self._database.transaction():
+            self._database.run(
+                "INSERT OR REPLACE INTO conversations VALUES (?, ?, ?, ?, ?)",
+                *(number, self.instructions, self.summary, self.exposure, self.counted_tokens),
+            )
+            for each in exchanges:
+                self._database.run("DELETE FROM exchanges WHERE turn = ?", each.turn.id)
+                self._database.insert(
+                    "exchanges",
+                    turn=each.turn.id,
+                    conversation=number,
+                    **asdict(each.prompt),
+                    response=ModelMessagesTypeAdapter.dump_json([each.response]),
+                    form=each.form,
+                    told=each.told,
+                )
+
+    def _load(self) -> None:
+        number = self._wake.conversation
+        if row := self._database.row("SELECT * FROM conversations WHERE id = ?", number):
+            self.instructions, self.summary = row["instructions"], row["summary"]
+            self.exposure, self.counted_tokens = Exposure(row["exposure"]), row["counted_tokens"]
+        # The wake's own turns are shared with it, so that their results appear here as they come.
+        turns = {t.id: t for t in (*self._journal.turns_in(number), *self._wake.turns)}
+        sql = "SELECT * FROM exchanges WHERE conversation = ? ORDER BY turn"
+        self.exchanges = [_exchange(r, turns[r["turn"]]) for r in self._database.rows(sql, number)]
+
+    def _messages(self, prompt: Prompt) -> Iterator[ModelMessage]:
+        yield _request([], Prompt(background=self.summary))
+        results: list[ToolReturnPart] = []
+        for each in self.exchanges:
+            yield _request(results, each.prompt)
+            yield each.response
+            results = each.results()
+        yield _request(results, prompt)
+
+
+def _request(results: list[ToolReturnPart], prompt: Prompt) -> ModelRequest:
+    text = paragraphs(prompt.background, prompt.news, prompt.said)
+    if results and not text:
+        # On the last result, not in a user message, which would make providers drop the reasoning.
+        *first, last = results
+        status = f"\n{prompt.status}" if prompt.status else ""
+        return ModelRequest([*first, replace(last, content=f"{last.content}{status}")])
+    text = paragraphs(text, prompt.status)
+    return ModelRequest([*results, UserPromptPart(text)] if text else [])
+
+
+def _merged(messages: Iterator[ModelMessage]) -> list[ModelMessage]:
+    """Make the two sides alternate, as many chat templates demand."""
+    merged: list[ModelMessage] = []
+    for message in messages:
+        if not message.parts:
+            continue
+        match merged[-1:], message:
+            case (
+                [ModelRequest(parts=[*first, UserPromptPart(content=str(earlier))])],
+                ModelRequest(parts=[UserPromptPart(content=str(later))]),
+            ):
+                merged[-1] = ModelRequest([*first, UserPromptPart(paragraphs(earlier, later))])
+            case [ModelRequest() as before], ModelRequest():
+                merged[-1] = ModelRequest([*before.parts, *message.parts])
+            case [ModelResponse() as before], ModelResponse():
+                merged[-1] = replace(message, parts=[*before.parts, *message.parts])
+            case _:
+                merged.append(message)
+    return merged
+
+
+def _exchange(row: Row, turn: Turn) -> Exchange:
+    prompt = Prompt(row["background"], row["news"], row["said"], row["status"], row["flagged"])
+    [response] = ModelMessagesTypeAdapter.validate_json(row["response"])
+    assert isinstance(response, ModelResponse)
+    return Exchange(turn, prompt, response, Form(row["form"]), bool(row["told"]))

@@ -1,0 +1,192 @@
+"""Defines a tool: an annotated function, whose docstring is all that the model knows of it."""
+
+import inspect
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass
+from enum import StrEnum
+from functools import cached_property
+from typing import Any, Concatenate
+
+from pydantic import BaseModel, ConfigDict, create_model
+from pydantic.json_schema import SkipJsonSchema
+
+from automaton.agent.policy import Risk
+from automaton.core.approvals import Approval, Approvals
+from automaton.core.base import Core
+from automaton.core.schedules import Schedules
+from automaton.core.text import Exposure, Origin
+from automaton.features.children.service import Family
+from automaton.features.memory.store import Memories
+from automaton.features.shop.fulfilment import ModelWorker
+from automaton.money.bank import Bank
+from automaton.money.gate import Gate
+from automaton.money.limits import Budget
+from automaton.sandbox.files import Folder
+from automaton.sandbox.shell import Shell
+
+Unlisted = SkipJsonSchema()  # type: ignore[type-arg]
+"""Marks an argument that is accepted, but not worth its tokens in the schema."""
+ARGUMENT_RULES = ConfigDict(extra="forbid", coerce_numbers_to_str=True, allow_inf_nan=False)
+
+HolderOf = Callable[[str], str | None]
+"""Says what already has a name, if anything does."""
+
+
+class Effect(StrEnum):
+    """The evidence that the brakes go by."""
+
+    NONE = "none"  # It told the agent about itself, or only spoke.
+    OBSERVED = "observed"
+    CHANGED = "changed"
+    SLEEP = "sleep"
+    REFUSED = "refused"
+
+
+@dataclass(frozen=True)
+class Result:
+    text: str
+    effect: Effect = Effect.NONE
+    sender: str = ""
+    """Whose text it is, where that is known."""
+    once_saved: Callable[[], None] = lambda: None
+    """Runs in the transaction that saves this result, so only if the model will see it."""
+    exposure: Exposure = Exposure.NONE
+    """What a conversation behind this result has read."""
+    quoted: str | None = None
+    """The part of the text that is neither ours nor the owner's. None: any of it may be."""
+    failed: bool = False
+    """For a command that ran, and did not succeed."""
+
+
+@dataclass(frozen=True)
+class Facilities:
+    """What tools work with."""
+
+    core: Core
+    gate: Gate
+    bank: Bank
+    approvals: Approvals
+    shell: Shell
+    workspace: Folder
+    memories: Memories
+    schedules: Schedules
+    worker: ModelWorker
+    family: Family
+
+
+@dataclass(frozen=True)
+class Context(Facilities):
+    """The facilities, and the turn that is using them."""
+
+    origin: Origin
+    budget: Budget
+    """What the calling conversation may spend on thinking."""
+    wake: int = 0
+    turn: int = 0
+    """Both are zero outside a conversation."""
+    exposure: Exposure = Exposure.NONE
+    delegated: bool = False
+    approval: Approval | None = None
+    """Set when the runtime carries out a call that the owner approved."""
+
+    @property
+    def job(self) -> int | None:
+        return self.budget.job
+
+    @property
+    def tainted(self) -> bool:
+        """Whether what this conversation stores may have been put in its mouth."""
+        return self.exposure is not Exposure.NONE
+
+
+Function = Callable[Concatenate[Context, ...], Awaitable[Result]]
+
+
+@dataclass(frozen=True)
+class Tool:
+    function: Function
+    category: str
+    risk: Risk
+    everyday: bool
+    """Whether its schema is in every request. Other tools are names in the catalogue."""
+
+    @property
+    def name(self) -> str:
+        return self.function.__name__
+
+    @property
+    def description(self) -> str:
+        return " ".join((self.function.__doc__ or "").split())
+
+    @cached_property
+    def arguments(self) -> type[BaseModel]:
+        _, *parameters = inspect.signature(self.function).parameters.values()
+        fields: dict[str, Any] = {
+            p.name: (p.annotation, ... if p.default is p.empty else p.default) for p in parameters
+        }
+        return create_model(self.name, __config__=ARGUMENT_RULES, **fields)
+
+    @cached_property
+    def schema(self) -> dict[str, Any]:
+        """Every word here is paid for at every turn, so bounds are left to the validator."""
+        full = self.arguments.model_json_schema()
+        properties = {name: _bare(field) for name, field in full["properties"].items()}
+        required = {"required": full["required"]} if "required" in full else {}
+        parameters = {"type": "object", "properties": properties, **required}
+        return {"name": self.name, "description": self.description, "parameters": parameters}
+
+    @property
+    def usage(self) -> str:
+        parameters = self.schema["parameters"]
+        listed = ", ".join(
+            f"{name}{'' if name in parameters.get('required', ()) else '?'}: "
+            + "|".join(map(str, field.get("enum") or [field.get("type", "any")]))
+            for name, field in parameters["properties"].items()
+        )
+        return f"{self.name}({listed}): {self.description}"
+
+
+def tool(category: str, risk: Risk, *, everyday: bool = False) -> Callable[[Function], Tool]:
+    return lambda function: Tool(function, category, risk, everyday)
+
+
+def _bare(field: dict[str, Any]) -> dict[str, Any]:
+    chosen = field.get("anyOf", [field])[0]
+    kept = ("type", "enum", "items", "additionalProperties")
+    return {key: chosen[key] for key in kept if key in chosen}
+
+
+@dataclass(frozen=True)
+class ToolOffer:
+    label: str
+    """How an error names it."""
+    load: Callable[[], Tool]
+    """Raises an AutomatonError if the tool is broken."""
+
+
+class ToolSource(ABC):
+    kind: str
+
+    @abstractmethod
+    def offers(self) -> Mapping[str, ToolOffer]:
+        """By the tool's name. Starts nothing."""
+
+    def managers(self, holder_of: HolderOf) -> list[Tool]:
+        """The built-in tools that change what it offers."""
+        return []
+
+    def entries(self, tools: list[Tool]) -> list[str]:
+        """How the prompt lists these tools of its own."""
+        return [tool.name for tool in tools]
+
+    def problems(self) -> list[str]:
+        """What could not even be offered, for the owner."""
+        return []
+
+
+def usage_with_schema(tool: Tool, schema: Mapping[str, Any]) -> str:
+    """For arguments that may be nested, which a one-line signature would hide."""
+    compact = json.dumps(schema, ensure_ascii=False, separators=(",", ":"))
+    return f"{tool.name}: {tool.description}\nArguments: {compact}"

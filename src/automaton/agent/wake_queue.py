@@ -1,0 +1,117 @@
+"""When the agent next has a reason to think. Asking costs nothing."""
+
+from dataclasses import asdict, dataclass
+
+from automaton.agent.journal import Wake
+from automaton.core.base import Core
+from automaton.core.clock import DAY, backoff, span
+from automaton.core.inbox import Message
+from automaton.core.notices import NoticeKind
+from automaton.core.text import Origin
+from automaton.money.funds import Funds
+
+_MOST_MESSAGES = 10
+_MOST_CHARACTERS = 48_000
+
+
+@dataclass(frozen=True)
+class Rest:
+    fruitless_wakes: int
+    since: float
+    received_micros: int
+    """Deposits and sales so far. New money ends the rest."""
+
+
+@dataclass(frozen=True)
+class BlockedReason:
+    """Why the agent cannot think, although it has a reason to."""
+
+    text: str
+    retry_at: float
+    newest_message: int
+
+
+class WakeQueue:
+    def __init__(self, core: Core, funds: Funds) -> None:
+        self._core = core
+        self._funds = funds
+
+    def due(self, wake: Wake | None) -> list[Message]:
+        """Choose as many as the wake's next turn should read, the owner's before any other."""
+        now = self._core.clock.now()
+        due = self._for(wake, [message for message, at in self._waiting() if at <= now])
+        if due and all(message.rejections for message in due):
+            # One at a time, to find the one that the provider will not take.
+            return [min(due, key=lambda message: message.rejections)]
+        due = [message for message in due if not message.rejections]
+        taken: list[Message] = []
+        for message in sorted(due, key=lambda message: message.origin is not Origin.OWNER):
+            size = sum(len(each.text) for each in (*taken, message))
+            if taken and (len(taken) == _MOST_MESSAGES or size > _MOST_CHARACTERS):
+                break
+            taken.append(message)
+        return taken
+
+    def next_at(self) -> float | None:
+        return min((at for _, at in self._waiting()), default=None)
+
+    @property
+    def rest(self) -> Rest | None:
+        stored = self._core.database.recall("rest")
+        rest = Rest(**stored) if stored else None
+        return rest if rest and rest.received_micros == self._funds.received().micros else None
+
+    def end_rest(self) -> None:
+        self._core.database.keep("rest", None)
+        self._core.notices.clear("rest")
+
+    def rest_longer(self) -> None:
+        """After a wake that learned and changed nothing."""
+        before, now = self.rest, self._core.clock.now()
+        wakes = before.fruitless_wakes + 1 if before else 1
+        rest = Rest(wakes, now, self._funds.received().micros)
+        self._core.database.keep("rest", asdict(rest))
+        if any(at > max(message.due_at, now) for message, at in self._waiting()):
+            self._core.notices.tell(
+                NoticeKind.BRAKE,
+                "A wake achieved nothing, so the agent's own timers and schedules wait "
+                f"{span(self._length(rest))}, and longer if that repeats. "
+                "Write to it, or lower `pace.rest_seconds`.",
+                dedupe_key="rest",
+            )
+
+    @property
+    def obstacle(self) -> BlockedReason | None:
+        stored = self._core.database.recall("obstacle")
+        return BlockedReason(**stored) if stored else None
+
+    def set_obstacle(self, obstacle: BlockedReason | None) -> None:
+        self._core.database.keep("obstacle", asdict(obstacle) if obstacle else None)
+
+    def _for(self, wake: Wake | None, due: list[Message]) -> list[Message]:
+        """Keep the job's wakes and the agent's own apart, unless the owner writes into one."""
+        if (job := self._core.jobs.current()) is None:
+            return due
+        of_job = [message for message in due if message.belongs_to(job.id)]
+        own_is_running = wake and wake.turns and wake.job is None
+        if own_is_running and not any(message.origin is Origin.OWNER for message in of_job):
+            return [message for message in due if message not in of_job]
+        if of_job or (wake and wake.job):
+            # News may be about the job. Schedules and watchers never are.
+            return [m for m in due if m in of_job or not m.reason.self_chosen]
+        return due
+
+    def _waiting(self) -> list[tuple[Message, float]]:
+        """Each waiting message, with the moment from which it may wake the agent."""
+        rest = self.rest
+        rested_at = rest.since + self._length(rest) if rest else 0
+        now = self._core.clock.now()
+        return [
+            # What was not timed is due at once, even if the clock has been set back since.
+            (m, max(m.due_at, rested_at) if m.reason.self_chosen else min(m.due_at, now))
+            for m in self._core.inbox.waiting()
+        ]
+
+    def _length(self, rest: Rest) -> float:
+        first = self._core.settings.pace.rest_seconds
+        return backoff(rest.fruitless_wakes, first=first, longest=DAY)

@@ -1,0 +1,150 @@
+"""`init` and `demo`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from automaton.commands.output import (
+    HomeOption,
+    JsonOption,
+    YesOption,
+    interactive,
+    show,
+    show_error,
+    show_json,
+)
+from automaton.commands.prompts import passphrase_to_encrypt
+from automaton.commands.wallet import export_to, show_funding
+from automaton.core.base import Core
+from automaton.core.errors import AutomatonError, InputError
+from automaton.core.fields import model_name
+from automaton.core.home import Home, read_owners_file
+from automaton.core.settings import MOST_GENESIS_CHARACTERS
+from automaton.core.usd import Usd
+from automaton.models.selection import Model
+from automaton.runtime import views
+
+app = typer.Typer()
+
+
+@app.command()
+def init(
+    name: Annotated[str | None, typer.Option(metavar="N", help="The agent's name.")] = None,
+    genesis: Annotated[str | None, typer.Option(metavar="TEXT", help="Its purpose or job.")] = None,
+    genesis_file: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Read the genesis from a file.")
+    ] = None,
+    model: Annotated[
+        str | None, typer.Option(metavar="M", help="provider:name, such as openai:gpt-5.2.")
+    ] = None,
+    cheap_model: Annotated[
+        str | None, typer.Option(metavar="M", help="The model from $0.50 down.")
+    ] = None,
+    cheapest_model: Annotated[
+        str | None, typer.Option(metavar="M", help="The model from $0.10 down.")
+    ] = None,
+    base_url: Annotated[
+        str | None, typer.Option(metavar="URL", help="An OpenAI-compatible server.")
+    ] = None,
+    budget: Annotated[str, typer.Option(metavar="USD", help="The first allowance.")] = "5",
+    network: Annotated[
+        str, typer.Option(metavar="NET", help="none, practice, base-sepolia, or base: real money.")
+    ] = "none",
+    creator: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Your address.")] = None,
+    encrypt: Annotated[
+        bool, typer.Option("--encrypt", help="Encrypt the wallet's key with a passphrase.")
+    ] = False,
+    message: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="Your first message to it.")
+    ] = None,
+    yes: YesOption = False,
+    home: HomeOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Create an agent.
+
+    \b
+    Example:
+      automaton init --name Ada --genesis "Sell summaries." --model openai:gpt-5.2
+    """
+    from automaton.runtime import creation
+
+    folder, allowance = Home.at(home), Usd.parse(budget)
+    creation.require_vacant(folder)
+    if genesis_file:
+        if genesis:
+            raise InputError("Give --genesis or --genesis-file, not both.")
+        genesis = read_owners_file(genesis_file, 4 * MOST_GENESIS_CHARACTERS).strip()
+    asking = interactive() and not yes and not as_json
+    name = _given(name, "--name", "Its name", asking)
+    genesis = _given(genesis, "--genesis", "Its purpose or job", asking)
+    model = _given(model, "--model", "Its model, as provider:name", asking, "openai:gpt-5.2")
+    blueprint = creation.Blueprint(
+        name=name,
+        genesis=genesis,
+        model=model,
+        budget=allowance,
+        cheap_model=cheap_model,
+        cheapest_model=cheapest_model,
+        base_url=base_url,
+        message=message,
+        network=network,
+        creator=creator,
+        passphrase=passphrase_to_encrypt() if encrypt else None,
+        keys=_ask_for_key(folder, Model(model_name(model), base_url)) if asking else {},
+    )
+    core = creation.create(folder, blueprint)
+    needs = creation.unmet_needs(core)
+    for need in needs:
+        show_error(need)
+    if as_json:
+        return show_json(views.status(core))
+    show(f"Created {core.settings.name} in {folder.root}, with an allowance of {allowance}.")
+    if asking and views.funding(core).real_money:
+        _offer_backup(core)
+    if core.settings.network != "none":
+        show_funding(core)
+    if asking and not needs and allowance:
+        _offer_test_call(core)
+    show(f"Start it with `automaton run{f' --home {home}' if home else ''}`.")
+
+
+def _given(
+    value: str | None, option: str, question: str, asking: bool, default: str | None = None
+) -> str:
+    if value is not None:
+        return value
+    if not asking:
+        raise InputError(f"{option} is missing. See `automaton init --help`.")
+    return str(typer.prompt(question, default=default))
+
+
+def _ask_for_key(home: Home, model: Model) -> dict[str, str]:
+    if model.local or model.unknown_provider or home.secret(model.key_variable):
+        return {}
+    question = f"{model.key_variable} (not shown; empty to skip)"
+    key = typer.prompt(question, default="", hide_input=True, show_default=False)
+    return {model.key_variable: key.strip()}
+
+
+def _offer_backup(core: Core) -> None:
+    question = "This wallet is for real money. Back up its key to which file? (empty to skip)"
+    while file := typer.prompt(question, default="", show_default=False):
+        try:
+            return export_to(core, Path(file))
+        except (AutomatonError, OSError) as error:
+            show_error(str(error))
+
+
+def _offer_test_call(core: Core) -> None:
+    if not typer.confirm("Make one small test call?", default=True):
+        return
+    from automaton.models.metered import test_call
+
+    try:
+        reply = test_call(core)
+    except AutomatonError as error:
+        show_error(f"The test call failed. {error}")
+    else:
+        show(f"{reply.model} answered, for {reply.cost}.")

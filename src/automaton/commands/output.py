@@ -1,0 +1,122 @@
+"""Shares options and output among the commands."""
+
+import dataclasses
+import json
+import os
+import sys
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+from decimal import Decimal
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from automaton.core.base import Core
+from automaton.core.clock import iso
+from automaton.core.errors import AutomatonError
+from automaton.core.home import Home
+from automaton.core.notices import Notice
+from automaton.core.text import printable, storable
+from automaton.core.usd import Usd
+from automaton.money.funds import Tier
+
+HomeOption = Annotated[
+    Path | None,
+    typer.Option(
+        "--home", metavar="DIR", help="The agent's folder; else AUTOMATON_HOME, else ~/.automaton."
+    ),
+]
+JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
+YesOption = Annotated[bool, typer.Option("--yes", "-y", help="Answer yes, and ask nothing.")]
+# For commands that ask nothing, so that a script may pass `--yes` to them too.
+IgnoredYesOption = Annotated[bool, typer.Option("--yes", hidden=True)]
+TailOption = Annotated[
+    int, typer.Option("--tail", "-n", min=0, max=10**9, metavar="N", help="How many to show.")
+]
+# Lets `-5` arrive as a value, to be refused for what it is and not as an unknown option.
+DASHED_VALUES = {"ignore_unknown_options": True}
+
+STYLES = {
+    Tier.HIGH: "bold green",
+    Tier.NORMAL: "green",
+    Tier.LOW_COMPUTE: "yellow",
+    Tier.CRITICAL: "red",
+    Tier.DEAD: "bold red",
+}
+
+
+def open_core(home: Path | None) -> Core:
+    return Core(Home.at(home))
+
+
+def hand_on(home: Path | None) -> None:
+    """For a `--home` that stands before the command that is to use it."""
+    if home:
+        os.environ["AUTOMATON_HOME"] = str(home)
+
+
+def interactive() -> bool:
+    return sys.stdin is not None and sys.stdin.isatty() and sys.stdout.isatty()
+
+
+def confirm(question: str, *, yes: bool) -> None:
+    if yes:
+        return
+    if not interactive():
+        raise AutomatonError(f"{question} Add --yes to confirm.")
+    if not typer.confirm(printable(question)):
+        raise AutomatonError("Nothing was changed.")
+
+
+def show(text: str = "") -> None:
+    print(printable(storable(text)))
+
+
+def show_error(text: str) -> None:
+    print(printable(storable(indented(text))), file=sys.stderr)
+
+
+def indented(text: str) -> str:
+    """So that no line of someone else's text can pass for one of ours."""
+    return text.replace("\n", "\n  ")
+
+
+def show_fields(fields: Iterable[tuple[str, object]]) -> None:
+    present = [(label, value) for label, value in fields if value is not None]
+    width = max(len(label) for label, _ in present)
+    for label, value in present:
+        show(f"{label:<{width}}  {value}".replace("\n", "\n" + " " * (width + 2)).rstrip())
+
+
+def show_table(headings: Sequence[str], rows: Iterable[Sequence[object]], *, empty: str) -> None:
+    cells = [[" ".join(str(cell).split()) for cell in row] for row in rows]
+    if not cells:
+        return show(empty)
+    widths = [max(map(len, column)) for column in zip(headings, *cells, strict=True)]
+    for row in (headings, *cells):
+        show("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
+
+
+def to_json(value: object, indent: int | None = None) -> str:
+    return json.dumps(value, default=_json_form, indent=indent)
+
+
+def show_json(value: object) -> None:
+    print(to_json(value, indent=2))
+
+
+def _json_form(value: object) -> Any:
+    if isinstance(value, Usd):
+        return value.decimal
+    if isinstance(value, datetime):
+        return iso(value)
+    if isinstance(value, Decimal):
+        return float(value)
+    if dataclasses.is_dataclass(value):
+        return vars(value)
+    return str(value)
+
+
+def notice_line(notice: Notice) -> str:
+    return f"{notice.at:%Y-%m-%d %H:%M:%S} {notice.kind}: " + notice.text.replace("\n", "\n    ")

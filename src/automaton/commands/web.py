@@ -1,0 +1,55 @@
+"""`web`."""
+
+import asyncio
+import signal
+import sys
+import threading
+import webbrowser
+from typing import Annotated
+
+import typer
+
+from automaton.commands.output import HomeOption, JsonOption, interactive, show, to_json
+from automaton.core.home import Home
+
+app = typer.Typer()
+
+
+@app.command()
+def web(
+    port: Annotated[
+        int, typer.Option(min=0, max=65535, metavar="P", help="On 127.0.0.1; 0 picks a free one.")
+    ] = 8403,
+    no_browser: Annotated[
+        bool, typer.Option("--no-browser", help="Only print the address.")
+    ] = False,
+    home: HomeOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Watch and steer the agent in a browser, until Ctrl-C.
+
+    \b
+    Example:
+      automaton web --port 8500
+    """
+    browser = interactive() and not (no_browser or as_json)
+    asyncio.run(_serve(Home.at(home), port, browser=browser, as_json=as_json))
+
+
+async def _serve(home: Home, port: int, *, browser: bool, as_json: bool) -> None:
+    from automaton.web.server import dashboard
+
+    stop = asyncio.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        asyncio.get_running_loop().add_signal_handler(number, stop.set)
+    async with dashboard(home, port) as door:
+        if as_json:
+            print(to_json({"url": door.link, "token": door.token, "origin": door.origin}))
+        else:
+            show(f"The dashboard is at {door.link}")
+            show("Keep that link to yourself: it can approve payments. Ctrl-C ends it.")
+        sys.stdout.flush()
+        if browser:
+            # Some browsers do not return until they are closed.
+            threading.Thread(target=webbrowser.open, args=[door.one_time_link], daemon=True).start()
+        await stop.wait()

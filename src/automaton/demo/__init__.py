@@ -1,1 +1,0 @@
-"""A whole life, offline, in a temporary home."""

@@ -1,0 +1,1 @@
+"""Holds the built-in features, each in one folder."""

@@ -1,0 +1,146 @@
+"""A restored agent lived on after its backup. Nothing that it may have done then is done again."""
+
+import asyncio
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+
+from automaton.agent.journal import Journal
+from automaton.core.approvals import Approvals
+from automaton.core.base import Core
+from automaton.core.clock import Clock, minute
+from automaton.core.errors import AutomatonError
+from automaton.core.home import Home
+from automaton.core.inbox import Reason
+from automaton.core.switch import Control
+from automaton.core.text import Exposure
+from automaton.core.usd import Usd
+from automaton.features.children.registry import FamilyRegistry
+from automaton.features.messages.mail import Mail
+from automaton.features.shop.orders import Event, Order, Orders, OrderStage
+from automaton.features.shop.settlement import Settlement
+from automaton.money.bank import Bank, open_bank
+from automaton.money.gate import Gate
+from automaton.money.keys import Keyring
+from automaton.money.networks import ChainError
+from automaton.money.restore_recovery import RefundClaim
+
+_VOID = "It is void, since you were restored from a backup. It may have been carried out before."
+
+
+@dataclass(frozen=True)
+class RestoredAgent:
+    name: str
+    home: Path
+    address: str | None
+    control: Control
+    wallet: Usd | None
+    """None unless the books have been compared with a chain."""
+    held: Usd
+    problem: str | None
+    """Why the wallet spends nothing yet."""
+    notices: list[str]
+
+
+def make_safe(core: Core, taken_at: float, *, books_kept: bool) -> None:
+    """Guard against doing twice what was done since. With `books_kept`, all of that is known.
+
+    Needs no chain, so it is done before the home can be used.
+    """
+    gate, keyring = Gate(core), Keyring(core)
+    with core.database.transaction():
+        gate.recover()
+        Approvals(core).void_all(_VOID)
+        _doubt_calls(core)
+        for network in keyring.addresses():
+            keyring.mark_backed_up(network)
+        if books_kept:
+            news = f"Your files and memories were put back to how they were at {minute(taken_at)}."
+            core.inbox.post(Reason.NEWS, news, slot="restore", exposure=Exposure.NONE)
+        else:
+            Mail(core.database, core.clock).note_gap()
+            FamilyRegistry(core).doubt_births()
+            claims = _suspend_orders(core, gate)
+            for network in keyring.addresses().keys() - {"none"}:
+                gate.lost.begin(network, claims.get(network, []))
+        core.audit.record("owner", f"restored from a backup of {minute(taken_at)}")
+
+
+def catch_up(home: Home, clock: Clock) -> RestoredAgent:
+    """If the chain cannot be read now, its next reading does the same, and precedes any payment."""
+    core = Core(home, clock)
+    with closing(core.database):
+        bank, network = open_bank(core), core.settings.network
+        funds, wallet, problem = bank.gate.funds, None, None
+        told = max((notice.id for notice in core.notices.latest(1)), default=0)
+        if network != "none":
+            try:
+                asyncio.run(bank.reconcile())
+                wallet, problem = funds.books.net(funds.wallet), funds.wallet_problem()
+            except ChainError as error:
+                problem = str(error)
+        return RestoredAgent(
+            name=core.settings.name,
+            home=home.root,
+            address=bank.wallet.keyring.addresses().get(network),
+            control=core.switch.position,
+            wallet=wallet,
+            held=funds.held(),
+            problem=problem,
+            notices=[notice.text for notice in core.notices.after(told)],
+        )
+
+
+def close_order(core: Core, number: int, *, refund: bool, passphrase: str | None) -> Order:
+    """The owner's word on an order that a restore left in doubt."""
+    try:
+        asyncio.run(_close(core, open_bank(core, passphrase), number, refund))
+    finally:
+        core.process.nudge()
+    return Orders(core.database, core.clock).get(number)
+
+
+async def _close(core: Core, bank: Bank, number: int, refund: bool) -> None:
+    # A refund of it may be in blocks that nobody has read since the owner was asked.
+    await bank.reconcile()
+    network = core.settings.network
+    lost, orders = bank.gate.lost, Orders(core.database, core.clock)
+    with core.database.transaction():
+        claim = next((each for each in lost.in_doubt(network) if each.order == number), None)
+        if claim is None:
+            raise AutomatonError(
+                f"Order {number} does not wait for your word. `automaton status` shows any that do."
+            )
+        lost.decide(network, claim, refund=refund)
+        core.notices.clear("refund")
+        if not refund:
+            gone = b"The result was delivered earlier, and is no longer stored."
+            orders.apply(orders.get(number), Event.DELIVERED_BEFORE_RESTORE, remark="", result=gone)
+        core.audit.record(
+            "owner", f"order {number} is {'owed a refund' if refund else 'delivered'}"
+        )
+    await Settlement(core, bank).close_orders()
+
+
+def _doubt_calls(core: Core) -> None:
+    """A call that has started is reported to the model as interrupted, and is not run."""
+    journal = Journal(core.database, core.clock)
+    wake = journal.open_wake()
+    for call in wake.turns[-1].calls if wake and wake.turns else []:
+        call.started = True
+        journal.save_call(call)
+
+
+def _suspend_orders(core: Core, gate: Gate) -> dict[str, list[RefundClaim]]:
+    """By network. None is worked on or handed over again, since it may have been refunded."""
+    orders, claims = Orders(core.database, core.clock), dict[str, list[RefundClaim]]()
+    for order in orders.open():
+        if order.stage is OrderStage.READY:
+            continue
+        network = gate.payments.get(order.payment).network
+        # The backup may itself be of a restored agent.
+        doubted = any(c.order == order.id and c.in_doubt for c in gate.lost.claims(network))
+        in_doubt = doubted or order.stage not in (OrderStage.FAILED, OrderStage.REFUSED)
+        claims.setdefault(network, []).append(RefundClaim(order.id, order.payment, in_doubt))
+        orders.apply(order, Event.FAILED, remark="The seller was restored from a backup.")
+    return claims

@@ -1,0 +1,31 @@
+"""The hosts that `lineage.host` can name."""
+
+from functools import cache, partial
+
+from automaton.core.base import Core
+from automaton.core.errors import AutomatonError
+from automaton.features.children import rpc_server
+from automaton.features.children.hosts import Host, Hosts
+from automaton.features.children.local_host import LOCAL, LocalHost
+
+
+def hosts_of(core: Core, passphrase: str | None = None) -> Hosts:
+    """`core` is the root's. A host's libraries load only when a child lives there."""
+
+    @cache
+    def host(name: str) -> Host:
+        if name == LOCAL:
+            answer = partial(rpc_server.answer, passphrase=passphrase, clock=core.clock)
+            return LocalHost(core.home, answer, passphrase)
+        if name == "kubernetes":
+            from automaton.plugins.fleet.kubernetes.host import KubernetesHost
+
+            return KubernetesHost(core.clock)
+        if name == "conway":
+            from automaton.plugins.conway.admin import open_conway
+            from automaton.plugins.conway.host import ConwayHost
+
+            return ConwayHost(open_conway(core))
+        raise AutomatonError(f"This installation cannot reach the host {name}.")
+
+    return host

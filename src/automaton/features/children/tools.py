@@ -1,0 +1,211 @@
+"""Children and the parent."""
+
+from functools import partial
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from automaton.agent.money_tools import transfer_result
+from automaton.agent.policy import Risk
+from automaton.agent.tool import Context, Effect, Result, tool
+from automaton.core.clock import HOUR
+from automaton.core.errors import AutomatonError
+from automaton.core.fields import PositiveDollars
+from automaton.core.usd import Usd
+from automaton.features.children.family_view import news_slot
+from automaton.features.children.messages import ROOT, SwitchRequest, Words
+from automaton.features.children.protocol import Descendant
+from automaton.features.children.spawn import Gift
+from automaton.features.children.stages import ChildStage
+from automaton.money.report import profit_in_words
+
+_CATEGORY = "replication"
+_PATIENCE_SECONDS = 30
+_MOST_MESSAGES_AN_HOUR = 20
+ChildName = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9 _-]{0,63}$")]
+Content = Annotated[str, Field(min_length=1, max_length=4000)]
+
+
+@tool(_CATEGORY, Risk.DANGEROUS)
+async def spawn_child(
+    context: Context, name: ChildName, genesis: Content, amount_usd: PositiveDollars
+) -> Result:
+    """Start a child: a whole agent with this genesis and only the money that you give it. It
+    knows nothing that you do not write. By default this waits for your owner's approval."""
+    family, name = context.family, name.strip()
+    allowance = family.parenthood.pays_in_allowance(amount_usd)
+    if context.approval and "purse" in (terms := context.approval.terms):
+        allowance = terms["purse"] == "allowance"
+        if terms["host"] != context.core.settings.lineage.host:
+            raise AutomatonError("The host has changed since the approval. Nothing was started.")
+    gift = _gift(context, amount_usd, allowance=allowance)
+    child = await family.parenthood.wish_for(name, genesis, gift)
+    return await _outcome(context, child, ChildStage.HEALTHY, f"{name} is being born")
+
+
+@tool(_CATEGORY, Risk.DANGEROUS)
+async def fund_child(
+    context: Context,
+    name: ChildName,
+    amount_usd: PositiveDollars,
+    purse: Literal["allowance", "usdc"] | None = None,
+) -> Result:
+    """Give a child more, from the purse that pays for thinking unless you name one."""
+    child, parenthood = _child(context, name), context.family.parenthood
+    if child.stage not in (
+        ChildStage.STARTING,
+        ChildStage.HEALTHY,
+        ChildStage.UNHEALTHY,
+        ChildStage.STOPPED,
+    ):
+        raise AutomatonError(f"{child.name} is {child.stage}, so it takes no money now.")
+    allowance = purse == "allowance" if purse else parenthood.pays_in_allowance(amount_usd)
+    if context.approval and "payee" in (terms := context.approval.terms):
+        allowance = terms["network"] == "allowance"
+        if terms["payee"] != child.address:
+            raise AutomatonError("That is not the child that was approved. Nothing was sent.")
+    gift, idempotency_key = (
+        _gift(context, amount_usd, allowance=allowance),
+        f"fund {child.id} {amount_usd}",
+    )
+    what = f"{amount_usd} to {child.name}"
+    if not allowance:
+        return transfer_result(
+            context, await parenthood.give_usdc(child, gift, idempotency_key), what
+        )
+    new = parenthood.give_allowance(child, gift, idempotency_key)
+    await context.family.poll()
+    text = f"Sent {what}." if new else f"You had already sent {what}. Nothing new was sent."
+    return Result(
+        text, Effect.CHANGED, once_saved=partial(context.gate.moves.acknowledge, idempotency_key)
+    )
+
+
+@tool(_CATEGORY, Risk.SAFE)
+async def list_children(context: Context) -> Result:
+    """Your descendants, with status, balance, tier, profit and drift from their genesis."""
+    await context.family.poll()
+    kin = context.family.kin
+    names = {each.id: each.name for each in kin.descendants()}
+    lines = [
+        _described(each) + ("" if each.parent == kin.id else f" (a child of {names[each.parent]})")
+        for each in kin.descendants()
+    ]
+    return Result("\n".join(lines) or "You have no children.")
+
+
+@tool(_CATEGORY, Risk.SAFE)
+async def check_child_status(context: Context, name: ChildName) -> Result:
+    """One child. Its health and its constitution are checked every minute, at no cost."""
+    await context.family.poll()
+    return Result(_described(_child(context, name)))
+
+
+@tool(_CATEGORY, Risk.CAUTION)
+async def message_child(context: Context, name: ChildName, content: Content) -> Result:
+    """Write to a child. It pays to read this, and an answer will wake you."""
+    return await _write(context, _child(context, name).id, content)
+
+
+@tool(_CATEGORY, Risk.CAUTION)
+async def message_parent(context: Context, content: Content) -> Result:
+    """Write to your parent, if you have one. An answer will wake you."""
+    if (descent := context.family.kin.descent) is None:
+        raise AutomatonError("You have no parent. Use message_owner.")
+    return await _write(context, descent.parent, content)
+
+
+@tool(_CATEGORY, Risk.CAUTION)
+async def stop_child(context: Context, name: ChildName) -> Result:
+    """Stop a child and all below it. It keeps its money, and counts until it is cleaned up."""
+    child = _child(context, name)
+    if child.stage.being_born:
+        raise AutomatonError(f"{child.name} does not run yet. clean_up_child gives it up.")
+    context.family.kin.write(ROOT, SwitchRequest(child=child.id, what="stop"))
+    return await _outcome(context, child.id, ChildStage.STOPPED, f"{child.name} is being stopped")
+
+
+@tool(_CATEGORY, Risk.CAUTION)
+async def start_child(context: Context, name: ChildName) -> Result:
+    """Start again a child that you stopped. You cannot undo your owner's stop."""
+    child = _child(context, name)
+    by_owner = child.figures and child.figures.halted_by_owner
+    if by_owner or (child.stage is ChildStage.STOPPED and not child.stopped_by_parent):
+        raise AutomatonError(f"{child.name} is halted, and only your owner can start it.")
+    context.family.kin.write(ROOT, SwitchRequest(child=child.id, what="start"))
+    return await _outcome(context, child.id, ChildStage.HEALTHY, f"{child.name} is starting")
+
+
+@tool(_CATEGORY, Risk.DANGEROUS)
+async def clean_up_child(context: Context, name: ChildName) -> Result:
+    """End a child and all below it for good. Its files are lost, and its money returns to you."""
+    child = _child(context, name)
+    context.family.kin.write(ROOT, SwitchRequest(child=child.id, what="clean_up"))
+    return await _outcome(
+        context, child.id, ChildStage.CLEANED_UP, f"{child.name} is being cleaned up"
+    )
+
+
+def _gift(context: Context, amount: Usd, *, allowance: bool) -> Gift:
+    approval = context.approval
+    turn, number = (None, approval.id) if approval else (context.turn, None)
+    return Gift(micros=amount.micros, allowance=allowance, turn=turn, approval=number)
+
+
+def _child(context: Context, name: str) -> Descendant:
+    children = context.family.kin.children()
+    for child in children:
+        if name.strip().lower() in (child.name.lower(), child.id):
+            return child
+    names = ", ".join(child.name for child in children) or "none"
+    raise AutomatonError(f"You have no child called {name}. Your children: {names}.")
+
+
+async def _outcome(context: Context, child: str, hoped: ChildStage, meanwhile: str) -> Result:
+    family, inbox, slot = context.family, context.core.inbox, news_slot(child)
+
+    def current() -> Descendant | None:
+        return next((each for each in family.kin.descendants() if each.id == child), None)
+
+    def arrived() -> bool:
+        return (now := current()) is not None and now.stage is hoped
+
+    inbox.withdraw(slot)
+    if not await family.until(lambda: arrived() or inbox.waits(slot), _PATIENCE_SECONDS):
+        return Result(f"{meanwhile}; that goes on by itself. Do not repeat it.", Effect.CHANGED)
+    news, now = inbox.waits(slot), current()
+    text = news.text if news else _described(now) if now else ""
+    effect = Effect.CHANGED if arrived() else Effect.REFUSED
+    return Result(
+        text if arrived() else f"Error: {text}", effect, once_saved=partial(inbox.withdraw, slot)
+    )
+
+
+async def _write(context: Context, recipient: str, content: str) -> Result:
+    core = context.core
+    with core.database.transaction():
+        now = core.clock.now()
+        recent = [at for at in core.database.recall("wrote_to_kin") or [] if now - HOUR < at <= now]
+        if len(recent) >= _MOST_MESSAGES_AN_HOUR or context.family.kin.postbox.full(recipient):
+            raise AutomatonError("You have written to your family too often. Wait for an answer.")
+        core.database.keep("wrote_to_kin", [*recent, now])
+        context.family.kin.write(recipient, Words(text=content))
+    await context.family.poll()
+    return Result("Sent.")
+
+
+def _described(child: Descendant) -> str:
+    text = f"{child.name}: {child.stage}, at {child.address or 'no address yet'}"
+    if (figures := child.figures) and child.stage is not ChildStage.CLEANED_UP:
+        text += (
+            f"; {figures.control}, balance {Usd(figures.balance_micros)}, tier {figures.tier}, "
+            f"profit {profit_in_words(figures.profit, figures.play_profit)}, "
+            f"drift {figures.drift:.0%}"
+        )
+    return f"{text}. {child.problem or ''}".strip()
+
+
+TOOLS = (
+    *(spawn_child, fund_child, list_children, check_child_status, message_child, message_parent),
+    *(stop_child, start_child, clean_up_child),
+)

@@ -1,0 +1,1 @@
+"""Gives the agent git and package installers for its own projects."""

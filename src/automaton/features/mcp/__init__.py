@@ -1,0 +1,1 @@
+"""Offers the tools of MCP servers. Only `connection` imports the SDK, which is slow."""

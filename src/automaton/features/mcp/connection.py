@@ -1,0 +1,310 @@
+"""One life of one server: from its start until it fails or is ended. It is never reused."""
+
+import asyncio
+import json
+import logging
+import math
+from collections.abc import AsyncIterator, Callable, Coroutine
+from contextlib import asynccontextmanager, suppress
+from typing import Any, TypeVar
+from urllib.parse import urlsplit
+
+import anyio
+import httpx2
+from anyio.abc import ObjectReceiveStream
+from mcp import Client, MCPError, types
+from mcp.client import Transport
+from mcp.client._transport import TransportStreams
+from mcp.client.streamable_http import streamable_http_client
+from mcp.shared.message import SessionMessage
+from mcp.types import jsonrpc_message_adapter
+from pydantic import ValidationError
+
+from automaton.agent.tool import Effect, Result
+from automaton.core.address_guard import canonical_host
+from automaton.core.base import Core
+from automaton.core.errors import AutomatonError
+from automaton.core.fields import first_problem, is_local
+from automaton.core.http import transport_for
+from automaton.core.settings import McpServer
+from automaton.core.text import excerpt, json_object
+from automaton.features.mcp import registry
+from automaton.features.mcp.registry import MOST_BYTES, Listed, Quota
+from automaton.sandbox.shell import Shell
+from automaton.sandbox.vault import Secret, Vault, chosen_by_agent, masked
+
+T = TypeVar("T")
+
+
+@asynccontextmanager
+async def http_transport(
+    url: str, token: Secret | None, quota: Quota, fail: Callable[[str], None]
+) -> AsyncIterator[TransportStreams]:
+    """Only the owner names a URL, so it may be a private one. The SDK stays on its origin."""
+
+    async def inspect(response: httpx2.Response) -> None:
+        if response.status_code in (401, 403) and response.request.method == "POST":
+            fail(f"refused access (HTTP {response.status_code}); the owner should check its secret")
+        if response.headers.get("content-encoding", "identity") != "identity":
+            # The quota could not tell how large it becomes.
+            fail("sent a compressed reply, which was not asked for")
+            raise httpx2.ReadError("The reply is compressed.")
+        assert isinstance(response.stream, httpx2.AsyncByteStream)
+        response.stream = _Counted(response.stream, quota)
+
+    headers = {"accept-encoding": "identity"} | (_authorization(url, token) if token else {})
+    async with (
+        httpx2.AsyncClient(
+            headers=headers,
+            timeout=None,
+            transport=transport_for(url),
+            event_hooks={"response": [inspect]},
+        ) as client,
+        streamable_http_client(url, http_client=client, max_sse_event_size=MOST_BYTES) as streams,
+    ):
+        yield streams
+
+
+def _authorization(url: str, token: Secret) -> dict[str, str]:
+    parts = urlsplit(url)
+    if (host := canonical_host(parts.hostname or "")) not in token.hosts:
+        raise AutomatonError(f"{token.name} is a secret for {', '.join(token.hosts)}, not {host}.")
+    if parts.scheme != "https" and not is_local(url):
+        raise AutomatonError(f"{token.name} would travel unencrypted. Use an https:// URL.")
+    if not (token.value.isascii() and token.value.isprintable()):
+        raise AutomatonError(f"{token.name} is not one line of ASCII, as a bearer token must be.")
+    return {"authorization": f"Bearer {token.value}"}
+
+
+class _Counted(httpx2.AsyncByteStream):
+    def __init__(self, stream: httpx2.AsyncByteStream, quota: Quota) -> None:
+        self._stream = stream
+        self._quota = quota
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        async for chunk in self._stream:
+            if not self._quota.admits(len(chunk)):
+                raise httpx2.ReadError("The reply is too large.")
+            yield chunk
+
+    async def aclose(self) -> None:
+        await self._stream.aclose()
+
+
+class Pipes:
+    def __init__(self, quota: Quota, fail: Callable[[str], None]) -> None:
+        self._quota = quota
+        self._fail = fail
+        self._stdin: asyncio.Future[asyncio.StreamWriter] = asyncio.Future()
+        self._unfinished = bytearray()
+        # Bounded by the quota. A full buffer would keep the command from being seen out.
+        self._arriving, self._arrived = anyio.create_memory_object_stream[
+            SessionMessage | Exception
+        ](math.inf)
+
+    def connected(self, stdin: asyncio.StreamWriter) -> None:
+        if not self._stdin.done():
+            self._stdin.set_result(stdin)
+
+    def heard(self, output: bytes) -> None:
+        if not self._quota.admits(len(output), output.count(b"\n")):
+            return
+        *endings, rest = output.split(b"\n")
+        for ending in endings:
+            self._deliver(bytes(self._unfinished + ending))
+            self._unfinished.clear()
+        self._unfinished += rest
+
+    @asynccontextmanager
+    async def transport(self) -> AsyncIterator[TransportStreams]:
+        sending, sent = anyio.create_memory_object_stream[SessionMessage]()
+        with self._arriving, self._arrived, sending, sent:
+            stdin = await self._stdin
+            async with anyio.create_task_group() as group:
+                group.start_soon(_forward, sent, stdin)
+                yield self._arrived, sending
+                group.cancel_scope.cancel()
+
+    def _deliver(self, line: bytes) -> None:
+        try:
+            message = jsonrpc_message_adapter.validate_json(line, by_name=False)
+        except ValueError:
+            # Many servers print a banner or a log here, which does no harm.
+            if "jsonrpc" in json_object(line):
+                self._fail("sent a message that is not valid MCP")
+            return
+        with suppress(anyio.ClosedResourceError, anyio.BrokenResourceError):
+            self._arriving.send_nowait(SessionMessage(message))
+
+
+async def _forward(sent: ObjectReceiveStream[SessionMessage], stdin: asyncio.StreamWriter) -> None:
+    async for each in sent:
+        line = each.message.model_dump_json(by_alias=True, exclude_unset=True)
+        # A command that has ended is reported with its exit status, which says more.
+        with suppress(ConnectionError):
+            if not stdin.is_closing():
+                stdin.write(f"{line}\n".encode())
+                await stdin.drain()
+
+
+# Otherwise Python prints the SDK's warnings, and a server's text in them, on the owner's terminal.
+for _logger in ("mcp", "client"):
+    logging.getLogger(_logger).addHandler(logging.NullHandler())
+
+
+class McpConnection:
+    def __init__(self, core: Core, shell: Shell, name: str, server: McpServer) -> None:
+        self._name = name
+        self._server = server
+        self._secrets = Vault(core.home).read()
+        self._quota = registry.Quota(self.end)
+        self._ending: asyncio.Future[str] = asyncio.Future()
+        self._client: asyncio.Future[Client] = asyncio.Future()
+        self._tasks: set[asyncio.Task[Any]] = set()
+        if server.url:
+            token = next(iter(chosen_by_agent(self._secrets, server.secrets)), None)
+            transport = http_transport(server.url, token, self._quota, self.end)
+        else:
+            pipes = Pipes(self._quota, self.end)
+            self._spawn(self._run_command(shell, pipes))
+            transport = pipes.transport()
+        self._spawn(self._hold_session(transport))
+
+    @property
+    def ended(self) -> bool:
+        return self._ending.done()
+
+    async def tools(self) -> list[Listed]:
+        return await self._within(registry.START_SECONDS, "start", self._list_tools())
+
+    async def call(self, tool: str, arguments: dict[str, Any]) -> Result:
+        self._quota.renew()
+        seconds = self._server.timeout_seconds
+        return await self._within(seconds, "answer", self._call(tool, arguments))
+
+    def end(self, reason: str = "was ended") -> None:
+        """The first reason stands. A second cancellation would cut the cleaning up short."""
+        if not self.ended:
+            self._ending.set_result(reason)
+            for task in self._tasks:
+                task.cancel()
+
+    async def aclose(self) -> None:
+        """Returns once nothing of the server is left."""
+        self.end()
+        if self._tasks:
+            await asyncio.wait(self._tasks)
+
+    async def _within(self, seconds: float, verb: str, work: Coroutine[Any, Any, T]) -> T:
+        task = self._spawn(work)
+        either: list[asyncio.Future[Any]] = [task, self._ending]
+        try:
+            await asyncio.wait(either, timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
+            if task.done() and not task.cancelled() and task.exception() is None:
+                return task.result()
+            self.end(f"did not {verb} in {seconds:g} s")
+        except asyncio.CancelledError:
+            await self.aclose()
+            raise
+        await self.aclose()
+        reason = excerpt(self._masked(self._ending.result()), 900).rstrip(".")
+        raise AutomatonError(f"The MCP server {self._name} {reason}.")
+
+    def _spawn(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+        def finished(task: asyncio.Task[T]) -> None:
+            self._tasks.discard(task)
+            if not task.cancelled() and (error := task.exception()):
+                self.end(_explained(error))
+
+        task = asyncio.create_task(work)
+        task.add_done_callback(finished)
+        self._tasks.add(task)
+        return task
+
+    async def _run_command(self, shell: Shell, pipes: Pipes) -> None:
+        server = self._server
+        assert server.command
+        done = await shell.converse(
+            server.command, pipes, secrets=server.secrets, shown=server.read_only
+        )
+        last_words = (done.output + done.errors)[-600:].decode(errors="replace").strip()
+        how = done.cut_short or f"exit {done.exit_status}"
+        self.end(" ".join([f"ended ({how}).", *done.refusals[-1:], last_words]))
+
+    async def _hold_session(self, transport: Transport) -> None:
+        """The SDK must be entered and left in one task.
+
+        With no callbacks, a server gets no model call, no question to the owner and no folder.
+        Its output schemas are not run either: a pattern in one could stall the runtime.
+        """
+        async with Client(transport, cache=None, validate_tool_results=False) as client:
+            self._client.set_result(client)
+            await asyncio.Event().wait()
+
+    async def _list_tools(self) -> list[Listed]:
+        client, cursor = await asyncio.shield(self._client), None
+        tools: dict[str, Listed] = {}
+        for _ in range(registry.MOST_TOOLS):
+            page = await client.list_tools(cursor=cursor)
+            tools |= {each.name: self._listed(each) for each in page.tools}
+            if len(tools) > registry.MOST_TOOLS:
+                break
+            if not (cursor := page.next_cursor):
+                return list(tools.values())
+        raise AutomatonError(f"Its list of tools is endless, or longer than {registry.MOST_TOOLS}.")
+
+    def _listed(self, tool: types.Tool) -> Listed:
+        text = self._masked(tool.description or tool.title or "")
+        description = excerpt(text, registry.MOST_DESCRIPTION_CHARACTERS)
+        return Listed(self._masked(tool.name), description, self._masked_json(tool.input_schema))
+
+    async def _call(self, tool: str, arguments: dict[str, Any]) -> Result:
+        try:
+            reply = await self._client.result().call_tool(tool, arguments)
+        except MCPError as error:
+            if error.code != types.INVALID_PARAMS:
+                raise
+            return Result(f"Error: {self._masked(error.message)}", Effect.REFUSED)
+        parts = [_as_text(block) for block in reply.content]
+        if reply.structured_content is not None and not any(
+            isinstance(block, types.TextContent) for block in reply.content
+        ):
+            structured = self._masked_json(reply.structured_content)
+            parts.append(json.dumps(structured, ensure_ascii=False))
+        text = self._masked("\n".join(parts)) or "[no output]"
+        if reply.is_error:
+            return Result(f"Error: {text}", Effect.REFUSED)
+        return Result(text, Effect.OBSERVED)
+
+    def _masked(self, text: str) -> str:
+        return masked(text.encode(errors="replace"), self._secrets).decode(errors="replace")
+
+    def _masked_json(self, value: Any) -> Any:
+        if isinstance(value, dict):
+            return {self._masked(key): self._masked_json(each) for key, each in value.items()}
+        if isinstance(value, list):
+            return [self._masked_json(each) for each in value]
+        return self._masked(value) if isinstance(value, str) else value
+
+
+def _as_text(block: types.ContentBlock) -> str:
+    match block:
+        case types.TextContent(text=text):
+            return text
+        case types.EmbeddedResource(resource=types.TextResourceContents(text=text)):
+            return text
+        case types.ResourceLink(uri=uri):
+            return f"[link: {uri}]"
+        case _:
+            return f"[{block.type} left out: only text is read]"
+
+
+def _explained(error: BaseException) -> str:
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    if isinstance(error, ValidationError):
+        return f"sent a reply that is not valid MCP: {first_problem(error)}"
+    if isinstance(error, AutomatonError | MCPError):
+        return f"failed: {error}"
+    # The text of an HTTP error may hold the URL, and that a key.
+    return f"failed ({type(error).__name__})"

@@ -1,0 +1,145 @@
+"""Knows the servers in the settings, what each offered when last asked, and what one may cost."""
+
+import re
+from collections.abc import Callable, MutableMapping
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from automaton.core.base import Core
+from automaton.core.errors import AutomatonError
+from automaton.core.settings import MOST_MCP_SERVERS, McpServer
+
+START_SECONDS = 60.0
+IDLE_SECONDS = 300.0
+MOST_TOOLS = 500
+MOST_DESCRIPTION_CHARACTERS = 4000
+MOST_BYTES = 8 * 2**20
+MOST_LINES = 5000
+
+SEPARATOR = "__"
+# Providers refuse a conversation in which a call has a longer name, or other characters.
+_MOST_NAME_CHARACTERS = 64
+
+
+class Quota:
+    """What a server may send from the start of one call to the start of the next."""
+
+    def __init__(self, exceeded: Callable[[str], None]) -> None:
+        self._exceeded = exceeded
+        self.renew()
+
+    def renew(self) -> None:
+        self._bytes = self._lines = 0
+
+    def admits(self, size: int, lines: int = 0) -> bool:
+        self._bytes += size
+        self._lines += lines
+        if self._bytes > MOST_BYTES:
+            self._exceeded(f"sent more than {MOST_BYTES // 2**20} MB")
+        elif self._lines > MOST_LINES:
+            self._exceeded(f"sent more than {MOST_LINES:,} lines")
+        else:
+            return True
+        return False
+
+
+@dataclass(frozen=True)
+class Listed:
+    """A tool as its server describes it. All of this is outside text."""
+
+    name: str
+    description: str
+    schema: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class ToolListing:
+    tools: dict[str, Listed]
+    """By their names in the catalogue."""
+    shown_to_owner: list[str]
+
+
+class McpRegistry:
+    def __init__(self, core: Core) -> None:
+        self._core = core
+
+    def require(self, name: str) -> McpServer:
+        if (server := self._core.settings.mcp.get(name)) is None:
+            raise AutomatonError(f"There is no MCP server {name!r}. See `automaton mcp list`.")
+        return server
+
+    def require_room(self, name: str) -> None:
+        if len(self._core.settings.mcp.keys() - {name}) >= MOST_MCP_SERVERS:
+            raise AutomatonError(
+                f"There are {MOST_MCP_SERVERS} MCP servers, the most. "
+                "`automaton mcp remove` makes room."
+            )
+
+    def listing(self, name: str) -> ToolListing | None:
+        """None if the server in the settings was never asked, as after an edit by hand."""
+        stored = self._core.database.recall(_key(name))
+        if not stored or stored["address"] != _address(self.require(name)):
+            return None
+        tools = _by_catalogue_name(name, [Listed(**each) for each in stored["tools"]])
+        return ToolListing(tools, stored["shown_to_owner"])
+
+    def note_tools(self, name: str, tools: list[Listed], *, by_owner: bool = False) -> None:
+        earlier = self.listing(name)
+        shown = earlier.shown_to_owner if earlier else []
+        stored = {
+            "address": _address(self.require(name)),
+            "tools": [asdict(each) for each in tools],
+            "shown_to_owner": list(_by_catalogue_name(name, tools)) if by_owner else shown,
+        }
+        self._core.database.keep(_key(name), stored)
+
+    def add(self, name: str, server: McpServer, tools: list[Listed], *, by_owner: bool) -> None:
+        # The write lock keeps two changes at once from losing one of them.
+        with self._core.database.transaction():
+            self._write(name, server)
+            self.note_tools(name, tools, by_owner=by_owner)
+            who = "owner" if by_owner else "self"
+            self._core.audit.record(who, f"added the MCP server {name}: {shown_address(server)}")
+
+    def remove(self, name: str) -> None:
+        with self._core.database.transaction():
+            self.require(name)
+            self._write(name, None)
+            self._core.database.keep(_key(name), None)
+            self._core.audit.record("owner", f"removed the MCP server {name}")
+
+    def _write(self, name: str, server: McpServer | None) -> None:
+        file = self._core.settings_file
+        document = file.document()
+        servers: MutableMapping[str, Any] = document.setdefault("mcp", {})
+        servers.pop(name, None)
+        if server:
+            servers[name] = server.model_dump(exclude_defaults=True)
+        if not servers:
+            del document["mcp"]
+        file.save(document)
+
+
+def shown_address(server: McpServer) -> str:
+    """Without a URL's query, which may hold a key."""
+    return server.command or str(server.url).partition("?")[0]
+
+
+def _address(server: McpServer) -> list[str | None]:
+    return [server.command, server.url]
+
+
+def _key(name: str) -> str:
+    return f"mcp:{name}"
+
+
+def _by_catalogue_name(server: str, tools: list[Listed]) -> dict[str, Listed]:
+    named: dict[str, Listed] = {}
+    for each in tools:
+        plain = server + SEPARATOR + re.sub(r"[^A-Za-z0-9_-]", "_", each.name)
+        name, number = plain[:_MOST_NAME_CHARACTERS], 1
+        while name in named:
+            number += 1
+            name = f"{plain[: _MOST_NAME_CHARACTERS - 4]}_{number}"
+        named[name] = each
+    return named

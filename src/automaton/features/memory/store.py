@@ -1,0 +1,212 @@
+"""Every memory, in one table, within the owner's limits. What falls out of them is archived."""
+
+import json
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from automaton.core.base import Core
+from automaton.core.clock import DAY
+from automaton.core.clock_jumps import safe_now
+from automaton.core.database import Row
+from automaton.core.errors import AutomatonError
+from automaton.core.text import Origin, excerpt
+from automaton.features.memory.entry import OWN_ID_PREFIX, Memory, MemoryKind, imported_key
+from automaton.features.memory.search import Index, Indexed, Search
+from automaton.features.memory.terms import terms
+
+_EVICTABLE = "archived = 0 AND origin != 'owner'"
+_MIGRATIONS = [
+    f"""
+    CREATE TABLE memories (
+        id INTEGER PRIMARY KEY AUTOINCREMENT,
+        kind TEXT NOT NULL,
+        key TEXT,
+        session TEXT,
+        position INTEGER NOT NULL,
+        archived INTEGER NOT NULL,
+        origin TEXT NOT NULL,
+        tainted INTEGER NOT NULL,
+        weight REAL NOT NULL,
+        at REAL,
+        used_at REAL NOT NULL,
+        expires_at REAL,
+        wake INTEGER,
+        terms TEXT NOT NULL,
+        title TEXT NOT NULL,
+        text TEXT NOT NULL,
+        time_text TEXT NOT NULL,
+        details TEXT NOT NULL
+    );
+    CREATE UNIQUE INDEX memories_by_key ON memories (kind, key) WHERE key IS NOT NULL;
+    CREATE INDEX memories_in_session ON memories (session, position) WHERE session IS NOT NULL;
+    CREATE INDEX memories_by_kind ON memories (archived, kind);
+    CREATE INDEX memories_evictable ON memories (kind, used_at) WHERE {_EVICTABLE};
+    """
+]
+EVERY_KIND = tuple(MemoryKind)
+
+
+class Match(NamedTuple):
+    memory: Memory
+    score: float
+
+
+class Memories:
+    def __init__(self, core: Core) -> None:
+        core.database.migrate("memories", _MIGRATIONS)
+        self._core = core
+        self._database = core.database
+        self._index = Index(core.database)
+        self._search = Search(core.database, self._index)
+
+    def keep(self, memory: Memory) -> Memory:
+        """Dates it now."""
+        with self._database.transaction():
+            [kept] = self.keep_all([replace(memory, at=self._core.clock.now())])
+            # Episodes age by the day, so a turn need not pay for that: each briefing sees to it.
+            if memory.kind is not MemoryKind.EPISODIC:
+                self._enforce_limit(memory.kind)
+        return kept
+
+    def keep_all(self, memories: Iterable[Memory]) -> list[Memory]:
+        """As they are dated. No two of them may share a key."""
+        with self._database.transaction():
+            written = [self._write(memory) for memory in memories]
+            self._index.add([entry for _, entry in written])
+        return [memory for memory, _ in written]
+
+    def forget(self, memory: Memory, *, by: Origin) -> None:
+        _check_authority(memory, by)
+        with self._database.transaction():
+            self._unindex(memory)
+            self._database.run("DELETE FROM memories WHERE id = ?", memory.id)
+
+    def named(self, public_id: str) -> Memory:
+        found = self.by_key(MemoryKind.EPISODIC, imported_key(public_id))
+        own = re.fullmatch(rf"(?:{OWN_ID_PREFIX})?([0-9]{{1,18}})", public_id.strip())
+        if own and not found:
+            found = next(iter(self._select("id = ?", int(own[1]))), None)
+        if not found:
+            raise AutomatonError(
+                f"There is no memory {excerpt(public_id, 60)!r}. A search shows each one's id."
+            )
+        return found
+
+    def by_key(self, kind: MemoryKind, key: str) -> Memory | None:
+        return next(iter(self._select("kind = ? AND key = ?", kind, key)), None)
+
+    def by_ids(self, ids: list[int]) -> list[Memory]:
+        return self._select("id IN (SELECT value FROM json_each(?))", json.dumps(ids))
+
+    def latest(
+        self, most: int, kinds: Sequence[MemoryKind] = EVERY_KIND, *, archived: bool = False
+    ) -> list[Memory]:
+        """Newest first."""
+        found: list[Memory] = []
+        for kind in MemoryKind:
+            self._enforce_limit(kind)
+        for kind in kinds:
+            condition = "archived = ? AND kind = ? ORDER BY id DESC LIMIT ?"
+            found += self._select(condition, archived, kind, most)
+        return sorted(found, key=lambda memory: -memory.id)[:most]
+
+    def working(self) -> list[Memory]:
+        """Goals, plans and notes, the most pressing first."""
+        current = self.latest(self._core.settings.memory.working_entries, [MemoryKind.WORKING])
+        return sorted(current, key=lambda memory: (-memory.weight, memory.id))
+
+    def search(
+        self,
+        query: str,
+        most: int,
+        kinds: Sequence[MemoryKind] = EVERY_KIND,
+        *,
+        varied: bool = False,
+    ) -> list[Match]:
+        """Best first, the archive included."""
+        scores = dict(self._search.best(query, most, kinds, varied=varied))
+        by_id = {memory.id: memory for memory in self.by_ids(list(scores))}
+        return [Match(by_id[id_], score) for id_, score in scores.items() if id_ in by_id]
+
+    def mark_used(self, memories: Iterable[Memory]) -> None:
+        """A fact that is used again is the last to go, and returns from the archive."""
+        if facts := [memory for memory in memories if memory.kind is MemoryKind.SEMANTIC]:
+            now = self._core.clock.now()
+            with self._database.transaction():
+                for fact in facts:
+                    self._database.update("memories", fact.id, used_at=now, archived=False)
+                self._enforce_limit(MemoryKind.SEMANTIC)
+
+    def _write(self, memory: Memory) -> tuple[Memory, Indexed]:
+        dated = memory.when if memory.kind is MemoryKind.EPISODIC else ""
+        words = " ".join(terms(f"{memory.content} {dated}"))
+        columns = vars(memory) | {
+            "id": None,
+            "details": json.dumps(memory.details),
+            "terms": words,
+            "used_at": self._core.clock.now(),
+        }
+        earlier = self.by_key(memory.kind, memory.key) if memory.key else None
+        if earlier is None or earlier.session != memory.session:
+            sql = "SELECT max(position) FROM memories WHERE session = ?"
+            columns["position"] = (self._database.value(sql, memory.session) or 0) + 1
+        if earlier:
+            _check_authority(earlier, memory.origin)
+            self._unindex(earlier)
+            id_ = columns["id"] = earlier.id
+            self._database.update("memories", id_, **columns)
+        else:
+            id_ = self._database.insert("memories", **columns)
+        return replace(memory, id=id_), Indexed(id_, memory.kind, words)
+
+    def _unindex(self, memory: Memory) -> None:
+        words = self._database.value("SELECT terms FROM memories WHERE id = ?", memory.id)
+        if words is not None:
+            self._index.remove(Indexed(memory.id, memory.kind, words))
+
+    def _enforce_limit(self, kind: MemoryKind) -> None:
+        limits, now = self._core.settings.memory, self._core.clock.now()
+        beyond = "DESC, id DESC LIMIT -1 OFFSET ?"
+        match kind:
+            case MemoryKind.WORKING:
+                self._archive(kind, "AND expires_at <= ?", now)
+                self._archive(kind, f"ORDER BY weight {beyond}", limits.working_entries)
+            case MemoryKind.EPISODIC:
+                before = safe_now(self._core.database, self._core.clock) - limits.episode_days * DAY
+                self._archive(kind, "AND used_at < ?", before)
+            case MemoryKind.SEMANTIC:
+                self._archive(kind, f"ORDER BY used_at {beyond}", limits.facts)
+
+    def _archive(self, kind: MemoryKind, choice: str, value: float) -> None:
+        self._database.run(
+            "UPDATE memories SET archived = 1 WHERE id IN (SELECT id FROM memories "
+            f"INDEXED BY memories_evictable WHERE {_EVICTABLE} AND kind = ? {choice})",
+            kind,
+            value,
+        )
+
+    def _select(self, condition: str, *values: object) -> list[Memory]:
+        rows = self._database.rows(f"SELECT * FROM memories WHERE {condition}", *values)
+        return [_memory(row) for row in rows]
+
+
+def _check_authority(memory: Memory, by: Origin) -> None:
+    if memory.origin is Origin.OWNER and by is not Origin.OWNER:
+        raise AutomatonError(
+            "That memory is your owner's, and only they can change or forget it. "
+            "Tell them if it is wrong."
+        )
+
+
+def _memory(row: Row) -> Memory:
+    columns = {name: row[name] for name in Memory.__dataclass_fields__}
+    columns.update(
+        kind=MemoryKind(row["kind"]),
+        origin=Origin(row["origin"]),
+        tainted=bool(row["tainted"]),
+        archived=bool(row["archived"]),
+        details=json.loads(row["details"]),
+    )
+    return Memory(**columns)

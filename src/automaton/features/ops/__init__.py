@@ -1,0 +1,1 @@
+"""Helps an owner operate an agent: notifications, alerts, metrics, `doctor` and autostart."""

@@ -1,0 +1,113 @@
+"""Warns the owner of a short runway or many errors, and sums up each day."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import takewhile
+
+from automaton.agent.heartbeat import Task
+from automaton.agent.journal import Journal
+from automaton.core.base import Core
+from automaton.core.clock import DAY, HOUR, utc
+from automaton.core.errors import AutomatonError
+from automaton.core.notices import NoticeKind
+from automaton.core.schedules import Schedule
+from automaton.core.switch import Control
+from automaton.core.text import count
+from automaton.features.ops.channels import ChannelFile
+from automaton.money.funds import Funds
+from automaton.money.report import profit_in_words
+from automaton.runtime import views
+
+_MOST_COUNTED = 5000
+# An alert passes only well clear of its threshold, or a figure near it would raise one each minute.
+_MARGIN = 1.5
+
+_KEY = "digest_at"
+
+
+@dataclass(frozen=True)
+class ErrorCounts:
+    errors: int
+    denials: int
+
+
+def mishaps_in_the_last_hour(core: Core) -> ErrorCounts:
+    since = core.clock.now() - HOUR
+    records = takewhile(lambda r: r.at > utc(since), core.audit.backwards(_MOST_COUNTED))
+    denials = sum(r.kind == "policy" and r.detail.startswith("deny") for r in records)
+    effects = Journal(core.database, core.clock).effects_since(since, _MOST_COUNTED)
+    # A denied call counts as refused too.
+    return ErrorCounts(max(0, effects.count("refused") - denials), denials)
+
+
+def alerts(core: Core, funds: Funds) -> Task:
+    async def run(_: Schedule) -> None:
+        limits, found = core.settings.alerts, mishaps_in_the_last_hour(core)
+        _watch_runway(core, funds)
+        text = f"{found.errors} tool calls failed within an hour. See `automaton logs`."
+        _watch_count(core, "errors", found.errors, limits.errors_per_hour, text)
+        text = f"{found.denials} tool calls were denied within an hour. See `automaton audit`."
+        _watch_count(core, "denials", found.denials, limits.denials_per_hour, text)
+
+    return Task("alerts", run)
+
+
+def _watch_count(core: Core, name: str, found: int, threshold: int, text: str) -> None:
+    if not threshold or found * _MARGIN < threshold:
+        core.notices.clear(f"alert:{name}")
+    elif found >= threshold:
+        core.notices.tell(NoticeKind.ALERT, text, dedupe_key=f"alert:{name}")
+
+
+def _watch_runway(core: Core, funds: Funds) -> None:
+    days, least = funds.runway_days(), core.settings.alerts.runway_days
+    # Distress has its own notice, which says more.
+    if days is None or days >= least * _MARGIN or funds.tier().in_distress:
+        core.notices.clear("alert:runway")
+    elif days < least:
+        core.notices.tell(
+            NoticeKind.ALERT,
+            f"The runway fell to {days:g} days: {funds.balance()}, at {funds.burn_per_day()} a "
+            f"day. To fund it: {funds.how_to_fund}.",
+            dedupe_key="alert:runway",
+        )
+
+
+def daily_digest(core: Core) -> Task:
+    """Days on which the process was down are not made up."""
+
+    async def run(_: Schedule) -> None:
+        now = core.clock.now()
+        due_at = now - (now - core.settings.alerts.digest_hour * HOUR) % DAY
+        if due_at > (core.database.recall(_KEY) or 0) and _is_wanted(core, due_at):
+            with core.database.transaction():
+                core.database.keep(_KEY, now)
+                core.notices.tell(NoticeKind.DIGEST, _digest(core))
+
+    return Task("digest", run)
+
+
+def _is_wanted(core: Core, due_at: float) -> bool:
+    # The notifier reports a damaged file.
+    with suppress(AutomatonError, OSError):
+        channels = ChannelFile(core.home).read()
+        return any(c.takes(NoticeKind.DIGEST) and c.added_at < due_at for c in channels)
+    return False
+
+
+def _digest(core: Core) -> str:
+    now, day = views.status(core), views.report(core, days=1)
+    state = now.state if now.control is Control.ACTIVE else now.control
+    runway = "is not falling" if now.runway_days is None else f"lasts {now.runway_days:,.1f} days"
+    play = " of play money" if day.play_money and day.revenue else ""
+    approvals = sum(notice.kind is NoticeKind.APPROVAL for notice in now.notices)
+    others = len(now.notices) - approvals
+    sentences = [
+        f"State: {state}. The balance is {now.balance} ({now.tier}), and {runway}.",
+        f"In 24 hours it earned {day.revenue}{play} and spent {day.expenses}, "
+        f"{day.by_category['inference']} of that on thinking.",
+        f"Its profit was {profit_in_words(day.profit, day.play_profit)}.",
+        f"Waiting for your decision: {count(approvals, 'request')}." * bool(approvals),
+        f"`automaton status` shows {count(others, 'open notice')}." * bool(others),
+    ]
+    return " ".join(filter(None, sentences))

@@ -1,0 +1,261 @@
+"""Checks what lies outside the home: the chain, the facilitator and the models."""
+
+import asyncio
+import re
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+
+from starlette.responses import JSONResponse
+
+from automaton.core.base import Core
+from automaton.core.clock import HOUR, MINUTE, span
+from automaton.core.errors import AutomatonError
+from automaton.core.http import HttpRequest, NoReplyError
+from automaton.core.serving import listen, serving, url_of
+from automaton.features.shop.location import Location
+from automaton.features.shop.services import Services
+from automaton.models.attempts import Reseller
+from automaton.models.faults import Fault, ModelFaultError
+from automaton.models.metered import Inference, one_word_request, owners_budget
+from automaton.models.prices import Succession, UnpricedError, succession
+from automaton.models.selection import Model
+from automaton.money.bank import Bank
+from automaton.money.facilitator import RefusalCause, Refusals
+from automaton.money.facilitator_keys import UnusableKeyError
+from automaton.money.gate import NotActiveError
+from automaton.money.limits import OverLimitError
+from automaton.money.networks import ChainError, NodeRefusedError, StaleNodeError
+from automaton.runtime.findings import (
+    CheckResult,
+    Verdict,
+    failed,
+    ok,
+    publishable,
+    skipped,
+    warning,
+)
+from automaton.sandbox.confinement import SandboxError
+
+_TOLERATED_SECONDS = 2 * MINUTE
+_COMMAND_SECONDS = 30
+_SET_THE_CLOCK = "Set the clock, and turn on network time."
+_ADD_A_NODE = "Add another node to `chain.rpc_url`."
+_NO_NETWORK = skipped("The wallet is on no network.")
+
+_MEND = "Set `chain.facilitator_url`"
+
+_PATIENCE_SECONDS = 90
+_ROLES = ("high", "normal", "low_compute", "critical", "fallback")
+_MENDS = {
+    Fault.KEY: ("has no valid API key", "Store one with `automaton key {variable}`."),
+    Fault.QUOTA: ("is out of quota", "Pay the provider, not the agent."),
+    Fault.RESELLER_KEY: ("has no valid Conway key", "Run `automaton conway login`."),
+    Fault.RESELLER_QUOTA: ("is out of quota at Conway", "Wait, or change `models.{role}`."),
+    Fault.RATE_LIMIT: ("is rate-limited", "Try again later, or ask the provider for more."),
+    Fault.UNKNOWN_MODEL: ("is unknown to the provider", "Set `models.{role}` to another."),
+    Fault.OUTAGE: ("cannot be reached", "Check the connection, and `models.base_url`."),
+    Fault.EMPTY: ("sent an empty reply", "Try again, or set `models.{role}` to another."),
+    Fault.ALL_REASONING: (
+        "reasoned, and gave no answer",
+        "Fund the agent, or unset `models.max_output_tokens`.",
+    ),
+    Fault.NO_API: ("is not served at that address", "Check `models.base_url`."),
+    Fault.BAD_QUOTE: ("was quoted on bad terms", "Check `models.prices`, or change the gateway."),
+}
+_OTHERWISE = ("gave no answer", "Check that `models.{role}` and `models.base_url` belong together.")
+
+
+async def chain(core: Core, bank: Bank) -> CheckResult:
+    if (network := core.settings.network) == "none":
+        return _NO_NETWORK
+    try:
+        no_logs = await bank.reconcile()
+    except StaleNodeError:
+        return failed("The node is stale: it shows no new blocks.", _ADD_A_NODE)
+    except NodeRefusedError:
+        return failed("The node answers, but with errors.", "Set `chain.rpc_url` to another node.")
+    except ChainError as error:
+        if other := re.search(r"serves chain (\d{1,12})\b", str(error)):
+            return failed(
+                f"The node serves chain {other[1]}, not {network}.", "Mend `chain.rpc_url`."
+            )
+        start = "Start `automaton practice serve`" if network == "practice" else "Go online"
+        return failed(
+            "The wallet cannot be read from the node.", f"{start}, or mend `chain.rpc_url`."
+        )
+    if no_logs:
+        return warning("The node gives no logs, so deposits and losses go unnamed.", _ADD_A_NODE)
+    return ok(f"The wallet was read on {network}.")
+
+
+def clock(core: Core, bank: Bank) -> CheckResult:
+    """After `chain`, whose newest block is the best witness."""
+    now = core.clock.now()
+    newest = max((record.at.timestamp() for record in core.audit.latest(1)), default=now)
+    block_at = core.settings.network != "none" and bank.wallet.connect().chain.latest_timestamp
+    if not block_at:
+        if newest > now + _TOLERATED_SECONDS:
+            return failed(f"It is {span(newest - now)} behind the audit log.", _SET_THE_CLOCK)
+        return ok("It is not behind the audit log. There is no chain to compare it with.")
+    if abs(lead := now - block_at) <= _TOLERATED_SECONDS:
+        return ok("It agrees with the chain's newest block.")
+    # Behind, it signs payments that have all but expired. Far ahead, it signs none.
+    verdict = warning if 0 < lead <= HOUR else failed
+    side = "ahead of" if lead > 0 else "behind"
+    mend = f"{_SET_THE_CLOCK} If it is right, change `chain.rpc_url`."
+    return verdict(f"It is {span(abs(lead))} {side} the chain's newest block.", mend)
+
+
+async def conway_sandbox(core: Core, bank: Bank) -> CheckResult:
+    """Without the workspace, which a running agent may be copying there."""
+    from automaton.plugins.conway.cloud import Conway
+
+    cloud, sandbox = Conway(core, bank), core.settings.conway.sandbox_id or ""
+    try:
+        cloud.shell.describe()
+    except SandboxError:
+        mend = "It needs `conway.sandbox_id`, and `sandbox.network` set to public."
+        return failed("The settings let no command run at Conway.", mend)
+    with suppress(AutomatonError):
+        ran = await cloud.client.exec(sandbox, "python3 -c 'print(6 * 7)'", _COMMAND_SECONDS)
+        if ran.stdout.strip() == "42":
+            return ok("Conway's sandbox ran a command.")
+    return failed("Conway's sandbox ran no command.", "See `automaton conway sandbox list`.")
+
+
+async def shop(core: Core, bank: Bank, *, running: bool) -> CheckResult:
+    if core.settings.network == "none":
+        return _NO_NETWORK
+    async with AsyncExitStack() as door:
+        try:
+            url = Location(core).local_url
+            if not running:
+                url = await door.enter_async_context(_stand_in(core, bank))
+        except AutomatonError:
+            return failed(
+                "Its port is taken, or its host is not this machine.",
+                "Change `shop.port` or `shop.host`.",
+            )
+        if problem := await _not_this_shop(url, bank):
+            return failed(f"Its own port {problem}.", "Change `shop.port`.")
+        if not (public_url := core.settings.shop.public_url):
+            return ok("Its port answers. With no `shop.public_url`, it is advertised only locally.")
+        if problem := await _not_this_shop(public_url, bank):
+            return failed(f"`shop.public_url` {problem}.", "Point your proxy at `shop.port`.")
+    return ok("`shop.public_url` leads to its port.")
+
+
+@asynccontextmanager
+async def _stand_in(core: Core, bank: Bank) -> AsyncIterator[str]:
+    """Answers for a moment in the agent's place, so that a proxy can be tried before it runs."""
+    location = Location(core)
+    # A shop that is not pinned takes any port.
+    listener = listen(location.port if location.is_pinned else 0, core.settings.shop.host)
+    closed = JSONResponse({"address": bank.wallet.connect().address}, 503)
+    async with serving(closed, listener, guarded=True):
+        yield location.local_url if location.is_pinned else url_of(listener)
+
+
+async def _not_this_shop(url: str, bank: Bank) -> str | None:
+    try:
+        reply = await bank.wallet.http.send(
+            HttpRequest("GET", f"{url}/services", timeout_seconds=10)
+        )
+    except NoReplyError:
+        return "does not answer"
+    ours = reply.json_object().get("address") == bank.wallet.connect().address
+    return None if ours else f"answers HTTP {reply.status}, but not with this shop"
+
+
+async def settles(core: Core, bank: Bank) -> CheckResult:
+    if (network := core.settings.network) == "none":
+        return skipped("The wallet is on no network.")
+    if (chosen := bank.wallet.connect().facilitator) is None:
+        verdict = failed if Services(core.database).on_sale() else warning
+        return verdict("There is none: nothing can be sold, and sending needs ETH.", f"{_MEND}.")
+    store_a_key = RefusalCause.KEY.next_step(chosen.access)
+    try:
+        reply = await chosen.supported()
+    except UnusableKeyError as error:
+        return failed(f"It needs a key, and {error}.", store_a_key)
+    except NoReplyError:
+        return failed("It does not answer.", f"{_MEND} to one that is up.")
+    if reply.status in (401, 403):
+        return failed(f"It refuses access (HTTP {reply.status}).", store_a_key)
+    if not isinstance(kinds := reply.json_object().get("kinds"), list):
+        detail = f"It answers HTTP {reply.status}, but not as a facilitator."
+        return failed(detail, f"{_MEND} to the URL before /supported.")
+    needed = {"x402Version": 2, "scheme": "exact", "network": chosen.network.caip2}
+    if not any(isinstance(kind, dict) and needed.items() <= kind.items() for kind in kinds):
+        return failed(f"It settles no payments on {network}.", f"{_MEND} to one that does.")
+    # Only a real payment meets these, so the last one is the evidence.
+    if cause := Refusals(core, chosen.access).standing():
+        detail = f"It refused a payment, because {cause.meaning}, and has settled none since."
+        return failed(detail, cause.next_step(chosen.access))
+    return ok(f"It answers, and offers exact payments on {network}.")
+
+
+def models_by_roles(core: Core) -> dict[tuple[str, ...], Model]:
+    """A model that serves several tiers is paid for once."""
+    settings = core.settings.models
+    named = {role: name for role in _ROLES if (name := getattr(settings, role))}
+    return {
+        tuple(role for role in named if named[role] == name): Model(name, settings.base_url)
+        for name in named.values()
+    }
+
+
+def _reseller(core: Core, bank: Bank) -> Reseller:
+    from automaton.plugins.conway.cloud import Conway
+
+    return Conway(core, bank).thinking
+
+
+async def answers(core: Core, bank: Bank, model: Model, role: str) -> CheckResult:
+    name = publishable(core, model.name)
+    inference = Inference(core, bank, lambda: _reseller(core, bank))
+    try:
+        bank.gate.require_active()
+        async with asyncio.timeout(_PATIENCE_SECONDS):
+            reply = await inference.try_out(model, one_word_request(), owners_budget(core))
+    except NotActiveError as error:
+        return skipped(str(error))
+    except OverLimitError as error:
+        mend = f"Fund it ({bank.gate.funds.how_to_fund}), or raise that limit."
+        return warning(f"{name} was not tried: {error.room.limit} allows too little.", mend)
+    except UnpricedError:
+        mend = f"Run `automaton config set models.prices.{name} input=1,output=4` with its prices."
+        return failed(f"{name} has no known price, so it is not called.", mend)
+    except ModelFaultError as error:
+        if error.fault is Fault.UNKNOWN_MODEL and (
+            line := succession(model, core.settings.models, core.clock.now())
+        ):
+            return await _retired(core, bank, name, role, line)
+        what, mend = _MENDS.get(error.fault, _OTHERWISE)
+        # The rest is the provider's own words, which may quote a key or an account.
+        status = re.match(r"HTTP \d{3}", str(error))
+        detail = f"{name} {what}{f' ({status[0]})' if status else ''}."
+        return failed(detail, mend.format(variable=model.key_variable, role=role))
+    except TimeoutError:
+        return failed(f"{name} took over {_PATIENCE_SECONDS} seconds.", _MENDS[Fault.OUTAGE][1])
+    except AutomatonError:
+        mend = (
+            "Mend the key and the chain first; then see `models.base_url` and `automaton status`."
+        )
+        return failed(f"{name} could not be paid for.", mend)
+    return ok(f"{name} answered, for {reply.cost}.")
+
+
+async def _retired(core: Core, bank: Bank, name: str, role: str, line: Succession) -> CheckResult:
+    """Try the model that stands in, and name the one to put in the settings."""
+    for heir in line.heirs:
+        if (await answers(core, bank, heir, role)).verdict is Verdict.OK:
+            shown = publishable(core, heir.name)
+            return warning(
+                f"{name} is retired. {shown}, which costs no more, answers in its place.",
+                f"Make that lasting: `automaton config set models.{role} {shown}`.",
+            )
+    mend = f"Set `models.{role}` to another."
+    if line.dearer:
+        mend += f" Its successor {publishable(core, line.dearer.name)} costs more."
+    return failed(f"{name} is retired, and no model at its price or less answers.", mend)

@@ -1,0 +1,245 @@
+"""The one way in which `self/` changes.
+
+A change is stored, in git's objects and then in the database, before any file is touched. Whoever
+comes next after a crash finishes it, so it keeps its author, its mark and its place in the limit.
+"""
+
+import fcntl
+import os
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from automaton.core.base import Core
+from automaton.core.errors import AutomatonError
+from automaton.core.text import excerpt, storable, unified
+from automaton.features.persona.change_log import Author, Change, ChangeLog, Edit, mark
+from automaton.features.persona.folder import MOST_TEXT_BYTES, File, SelfFolder, folded, is_hidden
+
+if TYPE_CHECKING:
+    from automaton.features.persona.repository import Repository
+
+MOST_FILES = 10_000
+_MOST_FILES_BY_HAND = 20_000
+_MOST_AUDITED_CHARACTERS = 20_000
+_SETTLED_SECONDS = 2
+_last_read: dict[tuple[Path, str], tuple[tuple[int, ...], str]] = {}
+
+Plan = Callable[["Repository", Mapping[str, str]], list[Edit]]
+"""Says what to change, given the version of every file."""
+
+
+class Changes:
+    def __init__(self, core: Core, author: Author, *, tainted: bool = False) -> None:
+        self.log = ChangeLog(core)
+        self._core = core
+        self._folder = SelfFolder(core)
+        self._author = author
+        self._tainted = tainted
+
+    def write(
+        self, summary: str, texts: Mapping[str, str | None], *, keeps_old_text: bool = False
+    ) -> Change | None:
+        """None removes a file. Returns None if all is already so."""
+        wanted: dict[str, File | None] = dict.fromkeys(texts)
+        for path, text in texts.items():
+            if text is None:
+                continue
+            if is_hidden(path):
+                raise AutomatonError(f"{path} is a hidden file. Choose a name with no dot.")
+            content = storable(text).encode()
+            if len(content) > MOST_TEXT_BYTES:
+                raise AutomatonError(f"{path} would be over {MOST_TEXT_BYTES:,} bytes.")
+            wanted[path] = File(content)
+        return self.put(summary, wanted, keeps_old_text=keeps_old_text)
+
+    def put(
+        self, summary: str, wanted: Mapping[str, File | None], *, keeps_old_text: bool = False
+    ) -> Change | None:
+        """As `write`, for files of any kind whose names and sizes the caller has checked."""
+
+        def plan(repository: "Repository", files: Mapping[str, str]) -> list[Edit]:
+            edits = []
+            for path, file in wanted.items():
+                self._folder.locate(path)
+                new = None if file is None else repository.store(*file)
+                tainted = self._tainted or (keeps_old_text and self.log.is_tainted(path))
+                edits.append(Edit(path, files.get(path), new, tainted))
+            return edits
+
+        return self._make(summary, plan)
+
+    def revert(self, number: int, *, force: bool = False) -> Change:
+        """`force` also undoes what later changes did to the same files."""
+        change = self.log.get(number)
+        if self._author is Author.AGENT and change.author is not Author.AGENT:
+            raise AutomatonError(
+                f"Change {number} is not yours. To revert it is your owner's right."
+            )
+
+        def plan(repository: "Repository", files: Mapping[str, str]) -> list[Edit]:
+            edits = []
+            for edit in self.log.edits(change):
+                if not force and files.get(edit.path) not in (edit.new, edit.old):
+                    raise self._changed_since(change, edit.path)
+                if edit.old:
+                    repository.load(edit.old)
+                tainted = self._tainted or self.log.is_tainted(edit.path, before=number)
+                edits.append(Edit(edit.path, files.get(edit.path), edit.old, tainted))
+            return edits
+
+        if made := self._make(f"Revert change {number}: {change.summary}", plan, reverts=number):
+            return made
+        raise AutomatonError(f"The files are already as they were before change {number}.")
+
+    def diff(self, change: Change) -> str:
+        with self._alone() as repository:
+            return self._diff(repository, change)
+
+    def begin_history(self, texts: Mapping[str, str]) -> None:
+        """A file that the owner put there beforehand is kept."""
+        with self._alone() as repository:
+            files = repository.files()
+            for path, text in texts.items():
+                if not self._folder.locate(path).exists():
+                    self._folder.write(path, text.encode(), executable=False)
+                    files[path] = repository.store(text.encode())
+            repository.commit(files, self._author, "Birth", self._core.clock.now())
+
+    def catch_up(self) -> None:
+        """Finish what a crash cut off, and commit what the owner edited by hand."""
+        with self._alone() as repository:
+            self._catch_up(repository)
+
+    def recover(self) -> None:
+        """At start. Costs one query unless a crash cut a change off."""
+        problems = []
+        if self.log.unfinished():
+            try:
+                self.catch_up()
+            except (AutomatonError, OSError) as error:
+                problems.append(f"a change to self/ that was cut off. {error}")
+        self._folder.report_skipped("change", problems)
+
+    def _make(self, summary: str, plan: Plan, reverts: int | None = None) -> Change | None:
+        with self._alone() as repository:
+            if self._author is Author.AGENT and (reason := self.log.why_agent_must_wait()):
+                raise AutomatonError(reason)
+            files = self._catch_up(repository)
+            edits = [edit for edit in plan(repository, files) if edit.old != edit.new]
+            if not edits:
+                return None
+            self._check(edits, files)
+            change = self.log.begin(self._author, excerpt(summary, 200), edits, reverts)
+            self._finish(repository, change)
+            return self.log.get(change.id)
+
+    def _check(self, edits: list[Edit], files: Mapping[str, str]) -> None:
+        spellings = {folded(path): path for path in files}
+        for edit in edits:
+            self._folder.check_writable(edit.path)
+            twin = None if edit.old else spellings.get(folded(edit.path))
+            if twin and self._author is Author.AGENT:
+                raise AutomatonError(f"{edit.path} is too like {twin}. Use that spelling.")
+        added = sum(bool(edit.new) - bool(edit.old) for edit in edits)
+        if added > 0 and len(files) + added > MOST_FILES:
+            raise AutomatonError(f"self/ is limited to {MOST_FILES:,} files. Remove some first.")
+
+    def _catch_up(self, repository: "Repository") -> dict[str, str]:
+        for change in self.log.unfinished():
+            self._finish(repository, change)
+        found = dict(islice(self._folder.survey(), _MOST_FILES_BY_HAND + 1))
+        if len(found) > _MOST_FILES_BY_HAND:
+            raise AutomatonError(
+                f"{self._folder.root} holds over {_MOST_FILES_BY_HAND:,} files. Move some out."
+            )
+        committed = repository.files()
+        files = {
+            path: self._version(repository, path, facts, committed.get(path))
+            for path, facts in found.items()
+        }
+        edits = [
+            # Saving a file in an editor does not vouch for the rest of its text.
+            Edit(path, committed.get(path), files.get(path), self.log.is_tainted(path))
+            for path in sorted(committed | files)
+            if committed.get(path) != files.get(path)
+        ]
+        if edits:
+            summary = excerpt("Edit " + ", ".join(edit.path for edit in edits), 200)
+            self._finish(repository, self.log.begin(Author.HAND, summary, edits))
+        return files
+
+    def _version(
+        self, repository: "Repository", path: str, facts: os.stat_result, committed: str | None
+    ) -> str:
+        """Skills bring thousands of files, so one that has not been touched is not read again."""
+        key, stamp = (self._folder.root, path), (facts.st_ino, facts.st_size, facts.st_ctime_ns)
+        if committed and _last_read.get(key) == (stamp, committed):
+            return committed
+        # A file that was just written may be written again within the same tick of its clock.
+        settled = facts.st_ctime < time.time() - _SETTLED_SECONDS
+        version = repository.store(*self._folder.read(path))
+        if settled:
+            _last_read[key] = (stamp, version)
+        return version
+
+    def _finish(self, repository: "Repository", change: Change) -> None:
+        """Safe to repeat from any point."""
+        files = repository.files()
+        for edit in self.log.edits(change):
+            if change.author is not Author.HAND:
+                self._apply(repository, edit)
+            if edit.new:
+                files[edit.path] = edit.new
+            else:
+                files.pop(edit.path, None)
+        label = f"{change.id} by the {change.author}{mark(change.tainted)}"
+        message = f"{change.summary}\n\nChange {label}."
+        commit = repository.commit(files, change.author, message, change.at.timestamp())
+        diff = self._diff(repository, change)
+        if len(diff) > _MOST_AUDITED_CHARACTERS:
+            diff = f"{diff[:_MOST_AUDITED_CHARACTERS]}\n[see `automaton changes {change.id}`]"
+        with self._core.database.transaction():
+            self._core.audit.record("self", f"change {label}, {commit}: {change.summary}\n{diff}")
+            self.log.finish(change, commit)
+
+    def _apply(self, repository: "Repository", edit: Edit) -> None:
+        """Leaves alone a file that the owner edited between a crash and now."""
+        folder = self._folder
+        present = repository.store(*folder.read(edit.path)) if folder.holds(edit.path) else None
+        if present != edit.old:
+            return
+        folder.check_writable(edit.path)
+        if edit.new:
+            content, executable = repository.load(edit.new)
+            folder.write(edit.path, content, executable=executable)
+        else:
+            folder.remove(edit.path)
+
+    def _diff(self, repository: "Repository", change: Change) -> str:
+        def content(version: str | None) -> bytes | None:
+            return repository.load(version)[0] if version else None
+
+        edits = self.log.edits(change)
+        return "".join(unified(edit.path, content(edit.old), content(edit.new)) for edit in edits)
+
+    def _changed_since(self, change: Change, path: str) -> AutomatonError:
+        later = self.log.last_to_touch(path)
+        cause = f"change {later}" if later > change.id else "a commit made with git"
+        way = "Write it anew" if self._author is Author.AGENT else "Add --force to undo both"
+        return AutomatonError(
+            f"{path} was changed again by {cause}, so nothing was reverted. "
+            f"{way}, or revert that first."
+        )
+
+    @contextmanager
+    def _alone(self) -> Iterator["Repository"]:
+        from automaton.features.persona.repository import opened
+
+        with self._core.home.self_lock.open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            with opened(self._core.home) as repository:
+                yield repository

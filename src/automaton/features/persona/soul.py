@@ -1,0 +1,233 @@
+"""Reads the agent's account of itself in `self/SOUL.md`, and its notes to its next wake."""
+
+import re
+from dataclasses import dataclass, replace
+
+from automaton.core.base import Core
+from automaton.core.errors import AutomatonError
+from automaton.features.persona.change_log import Change, ChangeLog, mark
+from automaton.features.persona.folder import SelfFolder
+from automaton.features.persona.text import alignment, split_front_matter
+
+_MOST_ITEM_CHARACTERS = 500
+_MOST_FREE_CHARACTERS = 4000
+_HEADING = re.compile(r" {0,3}(#{1,6})\s*(.*)")
+_BULLET = re.compile(r"\s*(?:[-*+\u2022\u2013]|\d{1,3}[.)])\s+")
+
+SOUL = "SOUL.md"
+# Not a copy of the genesis, which would go stale when the owner changes that.
+FOLLOWS_GENESIS = "What my genesis says."
+_LAST_SOUND = "soul"
+
+WORKLOG = "WORKLOG.md"
+MOST_WORKLOG_CHARACTERS = 8000
+MOST_SHOWN_CHARACTERS = 1500
+_MOST_SHOWN_LINES = 60
+
+
+@dataclass(frozen=True)
+class SoulSection:
+    title: str
+    aliases: tuple[str, ...] = ()
+    most_characters: int | None = None
+    most_items: int | None = None
+
+    def check(self, text: str) -> None:
+        if self.most_characters and len(text) > self.most_characters:
+            raise AutomatonError(
+                f"{self.title} has {len(text):,} characters; the limit is {self.most_characters:,}."
+            )
+        if self.most_items is None:
+            return
+        items = items_of(text)
+        if len(items) > self.most_items:
+            raise AutomatonError(
+                f"{self.title} has {len(items)} items; the limit is {self.most_items}."
+            )
+        if any(len(item) > _MOST_ITEM_CHARACTERS for item in items):
+            raise AutomatonError(
+                f"An item of {self.title} is over {_MOST_ITEM_CHARACTERS} characters."
+            )
+
+
+PURPOSE = SoulSection("Core Purpose", ("Mission", "Purpose"), most_characters=2000)
+STRATEGY = SoulSection("Strategy", most_characters=3000)
+WRITTEN = (
+    PURPOSE,
+    SoulSection("Values", most_items=20),
+    SoulSection("Behavioral Guidelines", ("Behavioural Guidelines", "Guidelines"), most_items=30),
+    SoulSection("Personality", most_characters=1000),
+    SoulSection("Boundaries", most_items=20),
+    STRATEGY,
+)
+CAPABILITIES = SoulSection("Capabilities")
+RELATIONSHIPS = SoulSection("Relationships", ("Children",))
+FINANCES = SoulSection("Financial Character", ("Financial History",))
+_ALL = (*WRITTEN, CAPABILITIES, RELATIONSHIPS, FINANCES, SoulSection("Genesis Prompt"))
+
+
+def section_named(name: str) -> SoulSection | None:
+    """`corePurpose`, `core_purpose` and `Core purpose:` are one name."""
+
+    def letters(text: str) -> str:
+        return "".join(filter(str.isalpha, text)).lower()
+
+    return next((s for s in _ALL if letters(name) in map(letters, (s.title, *s.aliases))), None)
+
+
+def items_of(text: str) -> list[str]:
+    """A line is an item, unless it is indented and has no bullet: then it goes on with the last."""
+    items: list[str] = []
+    for line in filter(str.strip, text.splitlines()):
+        if bullet := _BULLET.match(line):
+            items.append(line[bullet.end() :].strip())
+        elif items and line[0].isspace():
+            items[-1] += f" {line.strip()}"
+        else:
+            items.append(line.strip())
+    return items
+
+
+@dataclass(frozen=True)
+class Part:
+    section: SoulSection | None
+    """None for the opening text, and for a section of the owner's own."""
+    heading: str
+    text: str
+
+    def __str__(self) -> str:
+        return f"{self.heading}\n{self.text}".strip()
+
+
+@dataclass(frozen=True)
+class Soul:
+    front_matter: str = ""
+    parts: tuple[Part, ...] = ()
+
+    @classmethod
+    def parse(cls, text: str) -> "Soul":
+        front_matter, body = split_front_matter(text)
+        blocks: list[tuple[SoulSection | None, str, list[str]]] = [(None, "", [])]
+        for line in body.splitlines():
+            heading = _HEADING.fullmatch(line)
+            # The first `#` line is the agent's name, even if that is Mission.
+            is_title = heading and heading[1] == "#" and len(blocks) == 1
+            section = section_named(heading[2]) if heading and not is_title else None
+            if heading and (section or len(heading[1]) <= 2):
+                blocks.append((section, line.strip(), []))
+            else:
+                blocks[-1][2].append(line.rstrip())
+        parts = (Part(section, head, "\n".join(lines).strip()) for section, head, lines in blocks)
+        return cls(front_matter, tuple(part for part in parts if str(part)))._checked()
+
+    def text_of(self, section: SoulSection) -> str:
+        return "\n".join(part.text for part in self.parts if part.section == section).strip()
+
+    def with_text(self, section: SoulSection, text: str) -> "Soul":
+        """A new section takes its place in the usual order. Empty text removes one."""
+        sections = [part.section for part in self.parts]
+        later = _ALL[_ALL.index(section) + 1 :]
+        usual = next((at for at, each in enumerate(sections) if each in later), len(sections))
+        at = sections.index(section) if section in sections else usual
+        parts = [part for part in self.parts if part.section != section]
+        if text:
+            parts.insert(at, Part(section, f"## {section.title}", text))
+        return replace(self, parts=tuple(parts))._checked()
+
+    def __str__(self) -> str:
+        body = "\n\n".join(map(str, self.parts)) + "\n"
+        # A rule on the first line would open a front matter.
+        fenced = self.front_matter or body.startswith("---")
+        return f"---\n{self.front_matter}---\n\n{body}" if fenced else body
+
+    def _checked(self) -> "Soul":
+        for section in WRITTEN:
+            section.check(self.text_of(section))
+        if sum(len(str(part)) for part in self.parts if not part.section) > _MOST_FREE_CHARACTERS:
+            raise AutomatonError(
+                f"The text outside its known sections is over {_MOST_FREE_CHARACTERS:,} characters."
+            )
+        return self
+
+
+def newborn_soul(name: str) -> str:
+    return f"# {name}\n\n## {PURPOSE.title}\n{FOLLOWS_GENESIS}\n"
+
+
+class SoulFile:
+    """As it is now. While the file is broken, `soul` is the last version that was not."""
+
+    def __init__(self, core: Core) -> None:
+        self._core = core
+        self._log = ChangeLog(core)
+        self.problem: str | None = None
+        folder, last = SelfFolder(core), core.database.recall(_LAST_SOUND)
+        newborn = newborn_soul(core.settings.name)
+        try:
+            text, self.tainted = folder.text(SOUL) or newborn, self._log.is_tainted(SOUL)
+            self.soul = _parsed(text)
+        except AutomatonError as error:
+            self.problem = str(error)
+            text, self.tainted = last or (newborn, False)
+            self.soul = Soul.parse(text)
+        if last != [text, self.tainted]:
+            core.database.keep(_LAST_SOUND, [text, self.tainted])
+        folder.report_skipped("soul", [self.problem] if self.problem else [])
+
+    def editable(self) -> Soul:
+        """Writing over a broken file would lose what the owner was in the middle of."""
+        if self.problem:
+            raise AutomatonError(f"{self.problem} Only the owner can mend it.")
+        return self.soul
+
+    @property
+    def own_purpose(self) -> str:
+        """Empty while it says no more than the genesis."""
+        purpose = self.soul.text_of(PURPOSE)
+        usual = (FOLLOWS_GENESIS.split(), self._core.settings.genesis.split())
+        return "" if purpose.split() in usual else purpose
+
+    @property
+    def alignment(self) -> float:
+        purpose = self.own_purpose
+        return round(alignment(purpose, self._core.settings.genesis), 4) if purpose else 1.0
+
+    def history(self) -> list[tuple[int, Change]]:
+        """Each change with the version that it made. Version 1 is the one from birth."""
+        return list(enumerate(self._log.touching(SOUL), start=2))
+
+
+def soul_section(core: Core) -> str:
+    """For the prompt: only what was written, and is not said elsewhere."""
+    file = SoulFile(core)
+    shown = [
+        str(part)
+        for part in file.soul.parts
+        if part.text
+        and (part.section is None or part.section in WRITTEN)
+        and (part.section != PURPOSE or file.own_purpose)
+    ]
+    return "\n".join([f"# Your soul{mark(file.tainted)}", *shown]) if shown else ""
+
+
+def _parsed(text: str) -> Soul:
+    try:
+        return Soul.parse(text)
+    except AutomatonError as error:
+        raise AutomatonError(f"self/{SOUL} cannot be used. {error}") from None
+
+
+def worklog_section(core: Core) -> str:
+    """For the briefing. Quoted, so that no line of it can pass for a heading."""
+    folder = SelfFolder(core)
+    try:
+        text, problems = (folder.text(WORKLOG) or "").strip(), []
+    except AutomatonError as error:
+        text, problems = "", [str(error)]
+    folder.report_skipped("worklog", problems)
+    if not text:
+        return ""
+    shown = text[:MOST_SHOWN_CHARACTERS].splitlines()[:_MOST_SHOWN_LINES]
+    rest = [] if shown == text.splitlines() else [f"[the rest is in ../self/{WORKLOG}]"]
+    heading = f"# Your work log{mark(ChangeLog(core).is_tainted(WORKLOG))}"
+    return "\n".join([heading, *(f"> {line}" for line in shown), *rest])

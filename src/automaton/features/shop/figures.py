@@ -1,0 +1,43 @@
+"""Revenue, cost and margin by service."""
+
+import math
+from dataclasses import dataclass
+
+from automaton.core.usd import Usd
+from automaton.features.shop.services import Service, Services
+from automaton.money import accounts
+from automaton.money.funds import Funds
+from automaton.money.limits import Cause
+
+
+@dataclass(frozen=True)
+class Margin:
+    revenue: Usd
+    cost: Usd
+    margin: Usd
+    """Without revenue in play money, unless that pays for thinking."""
+
+
+def sales_account(network: str, service: str) -> str:
+    return f"{accounts.on(network, accounts.INCOME)}:{service}"
+
+
+def thinking_account(service: str) -> str:
+    return f"{Cause.ORDERS.account}:{service}"
+
+
+def margin_of(funds: Funds, service: Service, since: float = -math.inf) -> Margin:
+    revenue = -funds.books.net(sales_account(funds.network, service.name), since=since)
+    cost = funds.books.net(thinking_account(service.name), since=since)
+    return Margin(revenue, cost, revenue - cost if funds.wallet_counts else -cost)
+
+
+def in_brief(funds: Funds, services: Services) -> list[str]:
+    """A line for each service on sale."""
+    margins = ((service, margin_of(funds, service)) for service in services.on_sale())
+    play = "" if funds.wallet_counts else " in play money"
+    return [
+        f"{service.name} at {service.price}: {service.delivered} sold, "
+        f"{service.refunded} refunded, revenue {margin.revenue}{play}, margin {margin.margin}"
+        for service, margin in margins
+    ]

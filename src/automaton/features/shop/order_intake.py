@@ -1,0 +1,323 @@
+"""Takes an order from its payment to its answer, while the buyer's connection is held.
+
+The same payment never buys twice, and nothing unpaid is handed over.
+"""
+
+import asyncio
+import hashlib
+import secrets
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from automaton.core.base import Core
+from automaton.core.clock import MINUTE
+from automaton.core.routes import RequestRefusedError
+from automaton.core.switch import Control
+from automaton.features.shop.collection import Collector, PaymentPayload, objection
+from automaton.features.shop.fulfilment import WorkFailedError
+from automaton.features.shop.listing import HOLD_SECONDS, Listing
+from automaton.features.shop.location import Location
+from automaton.features.shop.order_worker import BUYER_LEFT, OrderWorker, Shares
+from automaton.features.shop.orders import Event, Order, Orders, OrderStage
+from automaton.features.shop.services import Service, Services
+from automaton.features.shop.settlement import STOPPED
+from automaton.money import accounts
+from automaton.money.bank import Bank
+from automaton.money.networks import ChainError
+from automaton.money.payments import PaymentKind, Spend
+from automaton.sandbox.confinement import SandboxError
+
+_MOST_IN_PROGRESS, _MOST_FOR_ONE_SERVICE, _MOST_FOR_ONE_PAYER = 400, 300, 200
+MOST_INSTRUCTION_BYTES = 32 * 1024
+_MOST_BEING_SETTLED_FOR_ONE = 4
+# With those that were refused, and must be watched until they expire.
+_MOST_UNSETTLED_FOR_ONE = 8
+_SECONDS_TO_SETTLE = 10
+_FRESH_SECONDS = 5 * MINUTE
+_BUSY = "The seller is too busy to finish it in time. Nothing was charged."
+
+HungUp = Callable[[], Awaitable[bool]]
+
+
+@dataclass(frozen=True)
+class OrderRequest:
+    service: str
+    request: bytes
+    tender: PaymentPayload
+
+    @cached_property
+    def request_hash(self) -> str:
+        return hashlib.sha256(f"{self.service} ".encode() + self.request).hexdigest()
+
+
+@dataclass
+class _Ticket:
+    """Follows one purchase, for all the connections that sent a copy of it."""
+
+    purchase: OrderRequest
+    proven_payer: str | None
+    """None for a contract wallet, whose signature only the facilitator can check."""
+    deadline: float
+    """By the event loop's time."""
+    order_id: asyncio.Future[int]
+    """Set when the buyer is to be answered."""
+    connections: list[HungUp] = field(default_factory=list)
+
+    async def is_abandoned(self) -> bool:
+        return all([await hung_up() for hung_up in self.connections])
+
+
+class OrderIntake:
+    def __init__(self, core: Core, bank: Bank, collector: Collector, worker: OrderWorker) -> None:
+        self._core = core
+        self._bank = bank
+        self._collector = collector
+        self._worker = worker
+        self._payments = bank.gate.payments
+        self._orders = Orders(core.database, core.clock)
+        self._services = Services(core.database)
+        self._tickets: dict[tuple[str, str], _Ticket] = {}
+        self._tickets_by_order: dict[int, _Ticket] = {}
+        self._settling = Shares(_MOST_BEING_SETTLED_FOR_ONE)
+
+    def listing(self) -> Listing:
+        return Listing.of(self._core, self._bank.wallet.connect(), Location(self._core).url)
+
+    def require_on_offer(self, name: str, request: bytes, payer: str | None = None) -> Service:
+        """Raise why it cannot be bought now, so that nobody signs in vain."""
+        service = self._services.get(name)
+        if service is None or not service.on_sale:
+            raise RequestRefusedError(404, "There is no such service. The catalogue is at /.")
+        if self._bank.wallet.connect().facilitator is None:
+            raise RequestRefusedError(
+                503, "The seller has no facilitator, and cannot take payments."
+            )
+        if self._core.switch.position is not Control.ACTIVE:
+            raise RequestRefusedError(503, f"{STOPPED} Nothing was charged.")
+        if service.instructions:
+            if len(request) > MOST_INSTRUCTION_BYTES:
+                raise RequestRefusedError(
+                    413, f"The limit here is {MOST_INSTRUCTION_BYTES:,} bytes."
+                )
+            if reason := self._worker.refusal(service, request, payer):
+                raise RequestRefusedError(503, f"{reason} Nothing was charged.")
+        return service
+
+    async def take(self, purchase: OrderRequest, hung_up: HungUp) -> Order:
+        """Return the order once it has ended, or has been promised. Copies share one ticket."""
+        signed = purchase.tender.authorization
+        ticket = self._tickets.get((signed.payer, signed.nonce)) or self._open_ticket(purchase)
+        if ticket.purchase != purchase:
+            raise RequestRefusedError(409, "This payment belongs to another request.")
+        ticket.connections.append(hung_up)
+        return self._orders.get(await asyncio.shield(ticket.order_id))
+
+    def _open_ticket(self, purchase: OrderRequest) -> _Ticket:
+        loop, signed = asyncio.get_running_loop(), purchase.tender.authorization
+        network = self._bank.wallet.connect().network
+        payer = signed.payer if signed.signed_by_payer(network, purchase.tender.signature) else None
+        others = self._tickets.values()
+        if (
+            len(others) >= _MOST_IN_PROGRESS
+            or sum(t.purchase.service == purchase.service for t in others) >= _MOST_FOR_ONE_SERVICE
+            or sum(t.proven_payer == payer for t in others) >= _MOST_FOR_ONE_PAYER
+        ):
+            raise RequestRefusedError(503, _BUSY)
+        ticket = _Ticket(purchase, payer, loop.time() + HOLD_SECONDS, loop.create_future())
+        self._tickets[signed.payer, signed.nonce] = ticket
+        self._worker.start(self._attend(ticket))
+        return ticket
+
+    async def _attend(self, ticket: _Ticket) -> None:
+        """Serve the ticket in a task of its own, which outlives the buyer's connection."""
+        try:
+            order = await self._serve_until_stopped(ticket)
+        except Exception as error:
+            if ticket.order_id.done():
+                raise
+            ticket.order_id.set_exception(error)
+        else:
+            _answer(ticket, order)
+        finally:
+            ticket.order_id.cancel()
+            signed = ticket.purchase.tender.authorization
+            del self._tickets[signed.payer, signed.nonce]
+
+    async def _serve_until_stopped(self, ticket: _Ticket) -> Order:
+        """A buyer who still waits when the process ends is refunded, since nobody will answer."""
+        try:
+            return await self._serve(ticket)
+        except asyncio.CancelledError:
+            if ticket.order_id.done():
+                raise
+        if (order := self._earlier(ticket.purchase)) is None:
+            raise RequestRefusedError(503, f"{STOPPED} Nothing was charged.")
+        if not order.promised:
+            self._orders.apply(order, Event.FAILED, remark=STOPPED)
+        return order
+
+    async def _serve(self, ticket: _Ticket) -> Order:
+        if order := self._earlier(ticket.purchase):
+            return await self._serve_again(order, ticket)
+        async with AsyncExitStack() as until_done, AsyncExitStack() as until_settled:
+            service, result = await self._prepare(ticket, until_settled, until_done)
+            if await ticket.is_abandoned():
+                raise RequestRefusedError(408, "The buyer hung up. Nothing was charged.")
+            if (order := self._place(ticket.purchase, service, result)) is None:
+                # A copy with another signature got there first.
+                await until_settled.aclose()
+                await until_done.aclose()
+                return await self._serve(ticket)
+            until_done.enter_context(self._worker.attending(order))
+            self._tickets_by_order[order.id] = ticket
+            until_done.callback(self._tickets_by_order.pop, order.id)
+            await self._collector.collect(order, ticket.deadline, ticket.is_abandoned, first=True)
+            await until_settled.aclose()
+            return await self._see_through(order, ticket, has_place=bool(service.instructions))
+
+    async def _serve_again(self, order: Order, ticket: _Ticket) -> Order:
+        """Answer a buyer who has sent an earlier order again."""
+        tender = ticket.purchase.tender
+        by_identifier = self._payments.get(order.payment).authorization != tender.authorization
+        if by_identifier and ticket.proven_payer is None:
+            # The new signature only proves the buyer, and is never settled.
+            await self._collector.verify(tender)
+        if first := self._tickets_by_order.get(order.id):
+            first.connections += ticket.connections
+            await asyncio.shield(first.order_id)
+        elif not self._worker.attends(order):
+            with self._worker.attending(order):
+                if self._orders.get(order.id).stage.awaits_payment:
+                    await self._collector.collect(order, ticket.deadline, ticket.is_abandoned)
+                await self._see_through(order, ticket, has_place=False)
+        return order
+
+    async def _prepare(
+        self, ticket: _Ticket, until_settled: AsyncExitStack, until_done: AsyncExitStack
+    ) -> tuple[Service, bytes | None]:
+        """Do all that comes before payment. Returns the result too, if it was made on credit."""
+        purchase, tender = ticket.purchase, ticket.purchase.tender
+        service, payer = self._acceptable(purchase), tender.authorization.payer
+        needed_seconds = _SECONDS_TO_SETTLE + self._worker.durations.seconds_after_payment(service)
+        async with _declining_at(ticket.deadline - needed_seconds):
+            await self._require_books()
+            # A buyer who has just paid is spared the check: at worst a few commands run in vain.
+            trusted = service.command and ticket.proven_payer and self._collector.trusts(payer)
+            if not trusted:
+                await self._collector.verify(tender)
+            if service.instructions:
+                await until_done.enter_async_context(self._worker.place_for(service, payer))
+            await until_settled.enter_async_context(self._settling.of(payer))
+            on_credit = service.command and self._orders.has_credit(payer)
+            if trusted and not on_credit:
+                await self._collector.verify(tender)
+            if self._orders.count_unsettled(payer) >= _MOST_UNSETTLED_FOR_ONE:
+                raise RequestRefusedError(
+                    429, "Too many of your payments are unsettled. Try again later."
+                )
+            if not on_credit or await ticket.is_abandoned():
+                return service, None
+            return service, await self._run_on_credit(service, purchase)
+
+    def _acceptable(self, purchase: OrderRequest) -> Service:
+        payer = purchase.tender.authorization.payer
+        service = self.require_on_offer(purchase.service, purchase.request, payer)
+        seller, now = self._bank.wallet.connect().address, self._core.clock.now()
+        if reason := objection(purchase.tender, seller, service.price, now):
+            raise RequestRefusedError(402, reason)
+        return service
+
+    async def _require_books(self) -> None:
+        """Decline while a payment could be neither booked nor refunded."""
+        with suppress(ChainError):
+            await self._bank.sync(unless_fresher_than=_FRESH_SECONDS)
+        if self._bank.gate.funds.wallet_problem():
+            raise RequestRefusedError(503, "The seller cannot read the chain. Nothing was charged.")
+
+    async def _run_on_credit(self, service: Service, purchase: OrderRequest) -> bytes:
+        payer = purchase.tender.authorization.payer
+        try:
+            async with self._worker.place_for(service, payer):
+                return await self._worker.run_command(service, purchase.request)
+        except WorkFailedError as error:
+            raise RequestRefusedError(422, f"{error.cause} Nothing was charged.") from None
+        except SandboxError:
+            raise RequestRefusedError(
+                503, "The seller cannot run it now. Nothing was charged."
+            ) from None
+
+    def _place(
+        self, purchase: OrderRequest, service: Service, result: bytes | None
+    ) -> Order | None:
+        """Store the order with its payment. None if the same purchase is stored already."""
+        tender, signed = purchase.tender, purchase.tender.authorization
+        with self._core.database.transaction():
+            if self._earlier(purchase):
+                return None
+            if result is None:
+                # Time has passed, and other orders may have taken what this one needs.
+                self._acceptable(purchase)
+            network = self._bank.wallet.connect().network.name
+            memo = f"{signed.payer} paid for {service.name}"
+            sale = Spend(PaymentKind.SALE, accounts.wallet(network), signed.amount, memo)
+            return self._orders.add(
+                purchase.request if result is None else result,
+                service=service.name,
+                payment=self._payments.add(network, sale, signed, tender.signature).id,
+                payer=signed.payer,
+                identifier=tender.identifier,
+                request_hash=purchase.request_hash,
+                token=secrets.token_urlsafe(24),
+                stage=OrderStage.PENDING if result is None else OrderStage.UNSETTLED,
+            )
+
+    async def _see_through(self, order: Order, ticket: _Ticket, *, has_place: bool) -> Order:
+        """Do the work of an order that is paid, or promise one that cannot be answered yet."""
+        order, service = self._orders.get(order.id), self._services.get(order.service)
+        present = not await ticket.is_abandoned()
+        slow = order.stage is OrderStage.QUEUED and service and service.slow
+        if present and (slow or order.stage.awaits_payment):
+            self._orders.promise(order)
+        if (order := self._orders.get(order.id)).stage is not OrderStage.QUEUED:
+            return order
+        if order.promised:
+            _answer(ticket, order)
+            await self._worker.work(order, None, has_place=has_place)
+        elif present:
+            await self._worker.work(order, ticket.deadline, has_place=has_place)
+        else:
+            self._orders.apply(order, Event.FAILED, remark=BUYER_LEFT)
+        return order
+
+    def _earlier(self, purchase: OrderRequest) -> Order | None:
+        tender, signed = purchase.tender, purchase.tender.authorization
+        if payment := self._payments.by_nonce(self._bank.wallet.connect().network.name, signed):
+            order = self._orders.by_payment(payment.id)
+            same = (payment.authorization, payment.signature) == (signed, tender.signature)
+            # The chain shows all of a payment but its identifier, which guards the result.
+            same = same and order is not None and order.identifier in (None, tender.identifier)
+        elif order := self._orders.by_identifier(signed.payer, tender.identifier):
+            same = True
+        else:
+            return None
+        if not (same and order and order.request_hash == purchase.request_hash):
+            raise RequestRefusedError(
+                409, "This payment or its identifier belongs to another request."
+            )
+        return order
+
+
+def _answer(ticket: _Ticket, order: Order) -> None:
+    if not ticket.order_id.done():
+        ticket.order_id.set_result(order.id)
+
+
+@asynccontextmanager
+async def _declining_at(deadline: float) -> AsyncIterator[None]:
+    try:
+        async with asyncio.timeout_at(deadline):
+            yield
+    except TimeoutError:
+        raise RequestRefusedError(503, _BUSY) from None

@@ -1,0 +1,268 @@
+"""Keeps orders, and holds the one table by which their stage changes.
+
+An order exists before its payment is sent to be settled. It is final once its result is stored and
+paid for: a refund is for work that failed, never for a result that was not fetched.
+"""
+
+from dataclasses import dataclass, fields, replace
+from enum import Enum, StrEnum, auto
+
+from automaton.core.base import Core
+from automaton.core.clock import DAY, Clock
+from automaton.core.database import NEWEST, Database
+from automaton.core.retention import old_ids, remove
+from automaton.core.usd import Usd
+from automaton.money.gate import Gate
+from automaton.money.networks import NETWORKS
+from automaton.money.payments import Payments, forget_sale
+
+_OPEN = "stage IN ('unsettled', 'pending', 'refused', 'queued', 'working', 'ready', 'failed')"
+_NEVER_PAID = "stage IN ('refused', 'unpaid')"
+_MIGRATIONS = [
+    """
+    CREATE TABLE orders (
+        id INTEGER PRIMARY KEY AUTOINCREMENT,
+        at REAL NOT NULL,
+        service TEXT NOT NULL,
+        payment INTEGER NOT NULL UNIQUE,
+        payer TEXT NOT NULL,
+        identifier TEXT,
+        request_hash TEXT NOT NULL,
+        token TEXT NOT NULL UNIQUE,
+        stage TEXT NOT NULL,
+        cleared INTEGER NOT NULL DEFAULT 0,
+        claimed_transaction TEXT NOT NULL DEFAULT '',
+        told INTEGER NOT NULL DEFAULT 0,
+        thinking_micros INTEGER,
+        remark TEXT NOT NULL DEFAULT '',
+        UNIQUE (payer, identifier)
+    );
+    CREATE INDEX orders_open ON orders (id) WHERE stage IN ('working', 'ready', 'failed');
+    CREATE INDEX orders_thought ON orders (at) WHERE thinking_micros IS NOT NULL;
+    CREATE TABLE order_texts (id INTEGER PRIMARY KEY, at REAL NOT NULL, text BLOB NOT NULL);
+    CREATE INDEX order_texts_by_age ON order_texts (at);
+    """,
+    # From here on the stage says what `cleared` did, and the payment holds the claim.
+    """
+    ALTER TABLE orders RENAME COLUMN told TO promised;
+    UPDATE payments SET claimed_transaction = (
+        SELECT nullif(claimed_transaction, '') FROM orders WHERE payment = payments.id
+    ) WHERE state = 'open' AND kind = 'sale';
+    UPDATE orders SET stage = CASE
+        WHEN stage = 'working' AND thinking_micros IS NULL THEN iif(cleared, 'queued', 'pending')
+        WHEN stage = 'ready' AND NOT cleared AND thinking_micros IS NULL THEN 'unsettled'
+        WHEN stage = 'failed' AND remark = 'insufficient_funds' THEN 'refused'
+        ELSE stage
+    END WHERE stage IN ('working', 'ready', 'failed');
+    DELETE FROM order_texts WHERE (SELECT stage FROM orders WHERE id = order_texts.id)
+        IN ('refused', 'unpaid', 'failed', 'refunded');
+    DROP INDEX orders_open;
+    CREATE INDEX orders_open ON orders (id)
+        WHERE stage IN ('unsettled', 'pending', 'refused', 'queued', 'working', 'ready', 'failed');
+    CREATE INDEX orders_never_paid ON orders (payer, at) WHERE stage IN ('refused', 'unpaid');
+    """,
+]
+RESULTS_KEPT_DAYS = 7
+
+
+class OrderStage(StrEnum):
+    UNSETTLED = "unsettled"  # The work was done on credit, and its result waits for the payment.
+    PENDING = "pending"  # The work waits for the payment.
+    REFUSED = "refused"  # The facilitator said no. The chain is watched until the payment expires.
+    QUEUED = "queued"
+    WORKING = "working"
+    READY = "ready"  # The buyer may have the result. It is revenue once the chain proves the sale.
+    FAILED = "failed"  # To be refunded, once the chain proves that it was paid.
+    DELIVERED = "delivered"
+    REFUNDED = "refunded"
+    UNPAID = "unpaid"
+
+    @property
+    def awaits_payment(self) -> bool:
+        return self in (OrderStage.UNSETTLED, OrderStage.PENDING)
+
+
+class Event(Enum):
+    PAID = auto()  # By the facilitator's word, or by the chain.
+    REFUSED = auto()
+    EXPIRED = auto()  # The chain proves that the payment will never arrive.
+    STARTED = auto()
+    FINISHED = auto()
+    FAILED = auto()
+    BOOKED = auto()
+    REFUNDED = auto()
+    DELIVERED_BEFORE_RESTORE = auto()  # By the owner's word.
+
+
+TRANSITIONS: dict[OrderStage, dict[Event, OrderStage]] = {
+    OrderStage.UNSETTLED: {
+        Event.PAID: OrderStage.READY,
+        Event.REFUSED: OrderStage.REFUSED,
+        Event.FAILED: OrderStage.FAILED,
+        Event.EXPIRED: OrderStage.UNPAID,
+    },
+    OrderStage.PENDING: {
+        Event.PAID: OrderStage.QUEUED,
+        Event.REFUSED: OrderStage.REFUSED,
+        Event.FAILED: OrderStage.FAILED,
+        Event.EXPIRED: OrderStage.UNPAID,
+    },
+    OrderStage.REFUSED: {Event.PAID: OrderStage.FAILED, Event.EXPIRED: OrderStage.UNPAID},
+    OrderStage.QUEUED: {
+        Event.STARTED: OrderStage.WORKING,
+        Event.FAILED: OrderStage.FAILED,
+        Event.EXPIRED: OrderStage.UNPAID,
+    },
+    OrderStage.WORKING: {
+        Event.FINISHED: OrderStage.READY,
+        Event.FAILED: OrderStage.FAILED,
+        Event.EXPIRED: OrderStage.UNPAID,
+    },
+    OrderStage.READY: {Event.BOOKED: OrderStage.DELIVERED, Event.EXPIRED: OrderStage.UNPAID},
+    OrderStage.FAILED: {
+        Event.REFUNDED: OrderStage.REFUNDED,
+        Event.DELIVERED_BEFORE_RESTORE: OrderStage.READY,
+        Event.EXPIRED: OrderStage.UNPAID,
+    },
+    OrderStage.DELIVERED: {},
+    OrderStage.REFUNDED: {},
+    OrderStage.UNPAID: {},
+}
+_UNPAID = (OrderStage.REFUSED, OrderStage.UNPAID)
+
+
+@dataclass(frozen=True)
+class Order:
+    id: int
+    at: float
+    service: str
+    payment: int
+    payer: str
+    identifier: str | None
+    request_hash: str
+    token: str
+    """In its status URL, which only the buyer knows."""
+    stage: OrderStage
+    promised: bool
+    """The buyer was given that URL, so the order goes on without their connection."""
+    remark: str
+
+
+_COLUMNS = ", ".join(field.name for field in fields(Order))
+
+
+class Orders:
+    def __init__(self, database: Database, clock: Clock) -> None:
+        Payments(database, clock)  # Its table must be there for the migration.
+        database.migrate("orders", _MIGRATIONS)
+        self._database = database
+        self._clock = clock
+
+    def add(self, text: bytes, **columns: object) -> Order:
+        """`text` is the request until the work is done, and then the result."""
+        order = self.get(self._database.insert("orders", at=self._clock.now(), **columns))
+        self._set_text(order, text)
+        return order
+
+    def apply(
+        self, order: Order, event: Event, *, remark: str | None = None, result: bytes | None = None
+    ) -> bool:
+        """Move the order on from the stage that it is in now. False if the event comes too late."""
+        with self._database.transaction():
+            if (stage := TRANSITIONS[self.get(order.id).stage].get(event)) is None:
+                return False
+            self._database.update("orders", order.id, stage=stage)
+            if remark is not None:
+                self._database.update("orders", order.id, remark=remark)
+            if result is not None:
+                self._set_text(order, result)
+            if stage in (*_UNPAID, OrderStage.FAILED):
+                self._database.run("DELETE FROM order_texts WHERE id = ?", order.id)
+            if stage in _UNPAID:
+                # The purchase never happened, so the buyer may try it again under the same name.
+                self._database.update("orders", order.id, identifier=None)
+            return True
+
+    def promise(self, order: Order) -> None:
+        self._database.update("orders", order.id, promised=True)
+
+    def note_thinking(self, order: Order, cost: Usd) -> None:
+        self._database.update("orders", order.id, thinking_micros=cost.micros)
+
+    def get(self, order_id: int) -> Order:
+        return self._select("id = ?", order_id)[0]
+
+    def by_payment(self, payment_id: int) -> Order | None:
+        return next(iter(self._select("payment = ?", payment_id)), None)
+
+    def by_identifier(self, payer: str, identifier: str | None) -> Order | None:
+        return next(iter(self._select("payer = ? AND identifier = ?", payer, identifier)), None)
+
+    def by_token(self, token: str) -> Order | None:
+        return next(iter(self._select("token = ?", token)), None)
+
+    def open(self) -> list[Order]:
+        return self._select(f"{_OPEN} ORDER BY id")
+
+    def latest(self, most: int, *, before: int = NEWEST) -> list[Order]:
+        return self._select("id < ? ORDER BY id DESC LIMIT ?", before, most)[::-1]
+
+    def has_credit(self, payer: str) -> bool:
+        """Whether every payment of theirs in the last day has gone through."""
+        since = self._clock.now() - DAY
+        return not self._select(f"{_NEVER_PAID} AND payer = ? AND at > ? LIMIT 1", payer, since)
+
+    def count_unsettled(self, payer: str) -> int:
+        unsettled = "+stage IN ('unsettled', 'pending', 'refused') AND +payer = ?"
+        sql = f"SELECT count(*) FROM orders WHERE {_OPEN} AND {unsettled}"
+        return int(self._database.value(sql, payer))
+
+    def thinking_sold(self, since: float) -> Usd:
+        """Add up what the model spent on orders that can no longer end in a refund."""
+        return self._thinking(since, "+stage IN ('ready', 'delivered')")
+
+    def thinking_lost(self, payer: str, since: float) -> Usd:
+        failed = "+stage IN ('failed', 'refunded', 'unpaid') AND +payer = ?"
+        return self._thinking(since, failed, payer)
+
+    def count_results(self) -> int:
+        """Count those that buyers can still collect."""
+        sold = "(SELECT stage FROM orders WHERE id = order_texts.id) IN ('ready', 'delivered')"
+        return int(self._database.value(f"SELECT count(*) FROM order_texts WHERE {sold}"))
+
+    def text(self, order: Order) -> bytes | None:
+        sql = "SELECT text FROM order_texts WHERE id = ?"
+        text: bytes | None = self._database.value(sql, order.id)
+        return text
+
+    def forget_results(self, now: float) -> None:
+        closed = f"id NOT IN (SELECT id FROM orders WHERE {_OPEN})"
+        sql = f"DELETE FROM order_texts WHERE at < ? AND {closed}"
+        self._database.run(sql, now - RESULTS_KEPT_DAYS * DAY)
+
+    def _thinking(self, since: float, condition: str, *values: object) -> Usd:
+        sql = (
+            "SELECT coalesce(sum(thinking_micros), 0) FROM orders "
+            f"WHERE at > ? AND thinking_micros IS NOT NULL AND {condition}"
+        )
+        return Usd(self._database.value(sql, since, *values))
+
+    def _set_text(self, order: Order, text: bytes) -> None:
+        sql = "INSERT OR REPLACE INTO order_texts VALUES (?, ?, ?)"
+        self._database.run(sql, order.id, self._clock.now(), text)
+
+    def _select(self, condition: str, *values: object) -> list[Order]:
+        rows = self._database.rows(f"SELECT {_COLUMNS} FROM orders WHERE {condition}", *values)
+        return [replace(Order(**row), stage=OrderStage(row["stage"])) for row in rows]
+
+
+def forget_orders(core: Core, before: float) -> int:
+    """None can be bought again with the same payment, which was valid for an hour at most."""
+    database, orders, lost = core.database, Orders(core.database, core.clock), Gate(core).lost
+    # After a restore, each reading of the chain looks these up.
+    claimed = ", ".join(str(claim.order) for network in NETWORKS for claim in lost.claims(network))
+    closed = f"stage IN ('delivered', 'refunded', 'unpaid') AND id NOT IN ({claimed})"
+    old = old_ids(database, "orders", before, finished=closed)
+    for order in map(orders.get, old):
+        forget_sale(core, order.payment, order.id)
+    return remove(database, "orders", old)

@@ -1,0 +1,116 @@
+"""Ends every paid order in one of two ways: delivered and booked as revenue, or refunded."""
+
+import asyncio
+import logging
+
+from automaton.core.base import Core
+from automaton.core.errors import AutomatonError
+from automaton.core.notices import NoticeKind
+from automaton.core.switch import Control
+from automaton.features.memory.contacts import Dealing, Relationships
+from automaton.features.shop.figures import sales_account
+from automaton.features.shop.orders import Event, Order, Orders, OrderStage
+from automaton.features.shop.services import Services
+from automaton.money import accounts
+from automaton.money.bank import Bank
+from automaton.money.payments import Payment, PaymentKind, PaymentState, Spend, refund_key
+
+log = logging.getLogger(__name__)
+
+STOPPED = "The seller is not working now."
+_MOST_REFUNDS_AT_ONCE = 4
+
+
+class Settlement:
+    def __init__(self, core: Core, bank: Bank) -> None:
+        self._core = core
+        self._bank = bank
+        self._gate = bank.gate
+        self._orders = Orders(core.database, core.clock)
+        self._services = Services(core.database)
+        self._relationships = Relationships(core)
+        self._one_at_a_time = asyncio.Lock()
+
+    async def close_orders(self) -> None:
+        """Book and refund what can be. Call it after the chain has been read; safe to repeat."""
+        self.follow_the_books()
+        await self.refund_failures()
+
+    def follow_the_books(self) -> None:
+        """Apply to each open order what the chain has proven about its payment."""
+        with self._gate.survival.reviewing():
+            for order in self._orders.open():
+                self._advance(order)
+
+    async def refund_failures(self) -> None:
+        async with self._one_at_a_time:
+            failed = (order for order in self._orders.open() if order.stage is OrderStage.FAILED)
+            paid = ((order, self._gate.payments.get(order.payment)) for order in failed)
+            owed = [
+                (order, payment) for order, payment in paid if payment.state is PaymentState.SETTLED
+            ]
+            # Each waits for its confirmations.
+            for start in range(0, len(owed), _MOST_REFUNDS_AT_ONCE):
+                async with asyncio.TaskGroup() as refunds:
+                    for order, payment in owed[start : start + _MOST_REFUNDS_AT_ONCE]:
+                        refunds.create_task(self._refund(order, payment))
+
+    def _advance(self, order: Order) -> None:
+        payment = self._gate.payments.get(order.payment)
+        if order.stage is OrderStage.UNSETTLED and self._core.switch.position is Control.RETIRED:
+            # Its result has not left, and now never can.
+            self._orders.apply(order, Event.FAILED, remark=STOPPED)
+        if payment.state is not PaymentState.OPEN:
+            self._orders.apply(
+                order, Event.PAID if payment.state is PaymentState.SETTLED else Event.EXPIRED
+            )
+        if payment.state is PaymentState.SETTLED and self._orders.apply(order, Event.BOOKED):
+            self._book(order, payment)
+        halted = self._core.switch.position is not Control.ACTIVE
+        if halted and self._orders.get(order.id).stage in (OrderStage.QUEUED, OrderStage.WORKING):
+            self._orders.apply(order, Event.FAILED, remark=STOPPED)
+
+    def _book(self, order: Order, payment: Payment) -> None:
+        books = self._gate.funds.books
+        if not books.accounts(accounts.on(payment.network, accounts.INCOME)):
+            text = f"A first sale: {order.service}, for {payment.amount}."
+            self._core.notices.tell(NoticeKind.MONEY, text)
+        books.enter(
+            payment.amount,
+            debit=accounts.owed_to_buyers(payment.network),
+            credit=sales_account(payment.network, order.service),
+            memo=f"Order {order.id} delivered",
+            reference=f"order:{order.id}",
+        )
+        self._services.count(order.service, delivered=1)
+        self._relationships.record(order.payer, Dealing.ORDER_DELIVERED)
+        log.debug("order %s: sold %s for %s", order.id, order.service, payment.amount)
+
+    async def _refund(self, order: Order, paid: Payment) -> None:
+        if paid.network != self._gate.funds.network:
+            return None
+        # Its intent is never concluded, so a second refund finds the first.
+        refund = Spend(
+            kind=PaymentKind.REFUND,
+            account=accounts.owed_to_buyers(paid.network),
+            amount=paid.amount,
+            memo=f"Refund of order {order.id}",
+            payee=paid.authorization.payer,
+            idempotency_key=refund_key(order.id),
+        )
+        try:
+            sent = await self._bank.send(refund)
+            arrived, trouble = sent.payment.state is PaymentState.SETTLED, sent.trouble
+        except AutomatonError as error:
+            arrived, trouble = False, str(error)
+        if not arrived:
+            if not trouble:
+                return None  # It waits for its confirmations.
+            text = f"A refund has not arrived yet, and is tried again. {trouble}"
+            return self._core.notices.tell(NoticeKind.FAULT, text, dedupe_key="refund")
+        with self._core.database.transaction():
+            if self._orders.apply(order, Event.REFUNDED):
+                self._services.count(order.service, refunded=1)
+                self._relationships.record(order.payer, Dealing.ORDER_REFUNDED)
+            self._core.notices.clear("refund")
+        log.info("order %s: refunded %s. %s", order.id, paid.amount, order.remark)

@@ -1,0 +1,1 @@
+"""Keeps the agent's skills, in the Agent Skills format."""

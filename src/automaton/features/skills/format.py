@@ -1,0 +1,188 @@
+"""SKILL.md: the Agent Skills format as people write it, with `auto-activate` and `requires`.
+
+YAML is only composed into nodes. Nothing is constructed, so no tag runs and no alias is expanded.
+"""
+
+import json
+import re
+import textwrap
+import unicodedata
+from dataclasses import dataclass
+from itertools import accumulate
+from typing import TYPE_CHECKING
+
+from automaton.core.errors import AutomatonError
+from automaton.core.text import excerpt, printable, saved_text, storable
+from automaton.features.persona.text import split_front_matter
+
+if TYPE_CHECKING:
+    from yaml import Node
+
+SKILL_FILE = "SKILL.md"
+MOST_SKILL_BYTES = 512_000
+MOST_NAME_CHARACTERS = 64
+_MOST_FRONT_MATTER_CHARACTERS = 32_000
+_MOST_DESCRIPTION_CHARACTERS = 4000
+_MOST_REQUIREMENTS = 50
+_MOST_NESTING = 50
+_TOO_DEEP = "Its front matter is nested too deeply."
+_KEY = re.compile(r"([\w-]+)[ \t]*:(.*)", re.DOTALL)
+_PAIRS = {"[": "]", "{": "}", '"': '"', "'": "'"}
+
+
+@dataclass(frozen=True)
+class Header:
+    name: str
+    description: str
+    auto_activate: bool
+    bins: tuple[str, ...]
+    env: tuple[str, ...]
+
+
+def is_skill_file(name: str) -> bool:
+    return name.lower() == SKILL_FILE.lower()
+
+
+def slug(name: str) -> str:
+    """Safe as a folder's name and as a word in the prompt, in any script."""
+    letters = unicodedata.normalize("NFKC", name[:200]).lower()
+    kept = (c if c == "_" or unicodedata.category(c)[0] in "LMN" else " " for c in letters)
+    cut = "-".join("".join(kept).split())[:MOST_NAME_CHARACTERS]
+    return cut.encode()[:180].decode(errors="ignore").strip("-")
+
+
+def parse_skill(content: bytes, folder_name: str) -> tuple[Header, str]:
+    """The header and the instructions."""
+    front, body = split_front_matter(_decoded(content))
+    fields, body = _fields(front), body.strip()
+    name = slug(_text(fields, "name")) or slug(folder_name)
+    description = _text(fields, "description") or _first_words(body)
+    if not name:
+        raise AutomatonError("It has no name. Add `name:` to its front matter.")
+    if not description and not body:
+        raise AutomatonError("It is empty.")
+    requires = _mapping(fields.get("requires"))
+    header = Header(
+        name=name,
+        description=printable(storable(excerpt(description, _MOST_DESCRIPTION_CHARACTERS))),
+        auto_activate=_switch(fields, "auto-activate"),
+        bins=_names(requires.get("bins"), "requires.bins"),
+        env=_names(requires.get("env"), "requires.env"),
+    )
+    return header, body
+
+
+def skill_text(name: str, description: str, instructions: str) -> str:
+    # A JSON string is a YAML string, so no description can add a key or end the front matter.
+    quoted = json.dumps(printable(" ".join(description.split())), ensure_ascii=False)
+    return f'---\nname: "{name}"\ndescription: {quoted}\n---\n\n{instructions.strip()}\n'
+
+
+def _decoded(content: bytes) -> str:
+    if len(content) > MOST_SKILL_BYTES:
+        raise AutomatonError(f"It is larger than the limit of {MOST_SKILL_BYTES:,} bytes.")
+    try:
+        return saved_text(content)
+    except UnicodeDecodeError:
+        raise AutomatonError("It is not UTF-8 text. Save it again as UTF-8.") from None
+
+
+def _fields(front: str) -> dict[str, "Node"]:
+    import yaml
+
+    if len(front) > _MOST_FRONT_MATTER_CHARACTERS:
+        raise AutomatonError(
+            f"Its front matter is over {_MOST_FRONT_MATTER_CHARACTERS:,} characters."
+        )
+    # The scanner takes seconds over a long run of brackets.
+    depths = accumulate((each in "[{") - (each in "]}") for each in re.findall(r"[][{}]", front))
+    if max(depths, default=0) > _MOST_NESTING:
+        raise AutomatonError(_TOO_DEEP)
+    try:
+        try:
+            root = yaml.compose(front, yaml.BaseLoader)
+        except yaml.YAMLError:
+            root = None
+        return _mapping(root) or _entry_by_entry(front)
+    except RecursionError:
+        raise AutomatonError(_TOO_DEEP) from None
+    except (ValueError, OverflowError):
+        raise AutomatonError("Its front matter has an escape that is no character.") from None
+
+
+def _entry_by_entry(front: str) -> dict[str, "Node"]:
+    """For what is nearly YAML, such as a description with a colon in it and no quotes."""
+    import yaml
+
+    fields: dict[str, Node] = {}
+    front = textwrap.dedent(front.replace("\xa0", " ").expandtabs(2))
+    for entry in re.split(r"^(?=[\w-]+ *:)", front, flags=re.MULTILINE):
+        if not (found := _KEY.match(entry)):
+            if re.sub(r"#.*", "", entry).strip():
+                raise AutomatonError(f"Its front matter is not `key: value`: {excerpt(entry, 60)}")
+            continue
+        key, value = _key(found[1]), found[2].strip()
+        try:
+            fields |= _mapping(yaml.compose(f"{key}: {found[2]}", yaml.BaseLoader))
+        except yaml.YAMLError as error:
+            unclosed = value[:1] in _PAIRS and _PAIRS[value[0]] not in value[1:]
+            # A second line after a name is another entry that has gone wrong.
+            is_prose = key == "description" or (key == "name" and "\n" not in value)
+            if is_prose and not unclosed:
+                fields[key] = yaml.ScalarNode("", re.sub(r"^[|>][+-]?\s", "", value))
+            elif key in ("name", "description", "requires", "auto-activate"):
+                cause = getattr(error, "problem", None) or "it holds a control character"
+                raise AutomatonError(f"Its `{key}` is not valid YAML: {cause}.") from None
+    return fields
+
+
+def _key(spelling: str) -> str:
+    return spelling.strip().lower().replace("_", "-")
+
+
+def _mapping(node: "Node | None") -> dict[str, "Node"]:
+    import yaml
+
+    pairs = node.value if isinstance(node, yaml.MappingNode) else []
+    return {_key(key.value): value for key, value in pairs if isinstance(key.value, str)}
+
+
+def _scalars(node: "Node | None", key: str) -> list[str]:
+    import yaml
+
+    nodes = node.value if isinstance(node, yaml.SequenceNode) else [node] if node else []
+    if not all(isinstance(each.value, str) for each in nodes):
+        raise AutomatonError(f"Its `{key}` must be text. Put it in quotes.")
+    # Cut, because a list can repeat one long alias thousands of times.
+    return [each.value for each in nodes[: _MOST_REQUIREMENTS + 1]]
+
+
+def _text(fields: dict[str, "Node"], key: str) -> str:
+    import yaml
+
+    node = fields.get(key)
+    if isinstance(node, yaml.MappingNode) and node.start_mark.buffer:
+        # Prose that starts on the next line and holds a colon reads as a mapping.
+        return node.start_mark.buffer[node.start_mark.pointer : node.end_mark.pointer].strip()
+    return " ".join(_scalars(node, key)).strip()
+
+
+def _switch(fields: dict[str, "Node"], key: str) -> bool:
+    word = _text(fields, key).lower()
+    if word not in ("", "true", "yes", "on", "1", "false", "no", "off", "0"):
+        raise AutomatonError(f"Its `{key}` must be true or false, not {excerpt(word, 40)!r}.")
+    return word not in ("false", "no", "off", "0")
+
+
+def _names(node: "Node | None", key: str) -> tuple[str, ...]:
+    names = " ".join(_scalars(node, key)).replace(",", " ").split()
+    if len(names) > _MOST_REQUIREMENTS:
+        raise AutomatonError(f"Its `{key}` names more than {_MOST_REQUIREMENTS} things.")
+    return tuple(printable(storable(name[:100])) for name in names)
+
+
+def _first_words(body: str) -> str:
+    """Stands in for a description: the first line of prose, or else the title."""
+    lines = [line.strip() for line in body[:4000].splitlines() if line.strip("-#` \t")]
+    prose = (line for line in lines if not line.startswith("#"))
+    return excerpt(next(prose, lines[0].lstrip("#") if lines else ""), 200)

@@ -1,1 +1,0 @@
-"""Work on a schedule. Nothing here calls a model."""

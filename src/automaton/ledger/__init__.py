@@ -1,1 +1,0 @@
-"""The books: accounts, entries, holds and reports."""

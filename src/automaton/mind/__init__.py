@@ -1,1 +1,0 @@
-"""The prompt, the turn and the brakes."""

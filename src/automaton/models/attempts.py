@@ -1,0 +1,109 @@
+"""What the ways of paying for a model call have in common. Importing it loads no SDK."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import TYPE_CHECKING, Literal, Protocol
+
+from automaton.core.usd import ZERO, Usd
+
+if TYPE_CHECKING:
+    from pydantic_ai.messages import ModelResponse
+
+    from automaton.core.settings import Effort
+    from automaton.models.prices import Tariff
+    from automaton.models.quirks import Quirks
+    from automaton.models.request import InferenceRequest
+    from automaton.models.selection import Model
+    from automaton.money.limits import Budget
+
+
+class Stop(StrEnum):
+    """Says why the model stopped writing."""
+
+    DONE = "done"
+    CUT = "cut"
+    """At the output limit, with no more room to be had. Its last call may be incomplete."""
+    REFUSED = "refused"
+
+
+@dataclass(frozen=True)
+class Reply:
+    model: str
+    response: ModelResponse
+    cost: Usd
+    """Of every try that it took."""
+    stop: Stop = Stop.DONE
+    service_tier: Literal["flex", "standard"] = "standard"
+
+
+@dataclass
+class Thought:
+    """Follows one request through all of its tries, and adds up what they cost."""
+
+    request: InferenceRequest
+    budget: Budget
+    effort: Effort
+    on_text: Callable[[str], None] | None = None
+    cost: Usd = ZERO
+    shown: str = ""
+    flex_failed: bool = False
+
+    def charge(self, cost: Usd) -> None:
+        self.cost += cost
+        self.budget.spent += cost
+
+    def show(self, text: str) -> None:
+        """Pass on the reply so far. What does not continue the last text first withdraws it."""
+        if self.on_text is None or text == self.shown:
+            return
+        if text and not text.startswith(self.shown):
+            self.on_text("")
+        self.shown = text
+        self.on_text(text)
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """Describes one try, sized to the money that there is."""
+
+    thought: Thought
+    model: Model
+    tariff: Tariff
+    quirks: Quirks
+    max_tokens: int
+    flex: bool = False
+    lowered_effort: Effort | None = None
+
+    @property
+    def worst_cost(self) -> Usd:
+        """At the standard tier, which may serve a request for flex too."""
+        return self.tariff.worst(self.thought.request.most_tokens, self.max_tokens)
+
+
+@dataclass(frozen=True)
+class Completion:
+    """Holds what one try brought back."""
+
+    response: ModelResponse
+    stop: Stop | None
+    """None if it holds nothing that can be used."""
+    reasoned: bool = False
+    lower_effort: Effort | None = None
+    """The next effort down, if the model has one."""
+
+    @property
+    def named_tier(self) -> str:
+        return str((self.response.provider_details or {}).get("service_tier"))
+
+
+class Reseller(Protocol):
+    """Serves other makers' models for prepaid credits."""
+
+    def tariff(self, model: Model) -> Tariff:
+        """With its markup and rounding."""
+
+    async def call(self, sized: Callable[..., Attempt]) -> Completion:
+        """`sized(*rooms)` fits the call to every limit and to these, or raises OverLimitError."""

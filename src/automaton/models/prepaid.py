@@ -1,0 +1,108 @@
+"""A model call on allowance or credits: hold the worst case, call, post the real cost."""
+
+from collections.abc import Callable
+from decimal import Decimal
+
+from pydantic_ai.messages import ModelResponse
+from pydantic_ai.usage import RequestUsage
+
+from automaton.core.base import Core
+from automaton.core.usd import Usd
+from automaton.models.attempts import Attempt, Completion
+from automaton.models.faults import Fault, ModelFaultError
+from automaton.models.prices import Tariff
+from automaton.models.request import likely_tokens
+from automaton.models.sizing import LEAST_OUTPUT_TOKENS
+from automaton.models.transmission import FlexAbandonedError, Transmission
+from automaton.money.books import Hold, Holds
+
+_REMAINDER = "thinking remainder"
+
+
+async def call_prepaid(
+    core: Core, transmission: Transmission, holds: Holds, place_hold: Callable[..., Hold]
+) -> Completion:
+    attempt = transmission.attempt
+    thought = attempt.thought
+    asked = attempt.tariff.at("flex") if attempt.flex else attempt.tariff
+    unseen_output = min(attempt.max_tokens, LEAST_OUTPUT_TOKENS)
+    blind_estimate = asked.estimate(thought.request.likely_tokens, unseen_output)
+    spend = thought.budget.spend(attempt.worst_cost, attempt.model.name)
+    hold = place_hold(spend, estimate=blind_estimate)
+    try:
+        completion = await transmission.run()
+    except BaseException as error:
+        if _was_free(transmission, error):
+            holds.void(hold)
+            raise
+        seen = transmission.traffic.started or isinstance(error, FlexAbandonedError)
+        cost = _cost_so_far(attempt, asked, transmission.so_far()) if seen else blind_estimate
+        holds.post(hold, cost, note=f"estimated, {_mishap(transmission, error)}")
+        thought.charge(cost)
+        raise
+    dollars, note = _cost(attempt, completion)
+    with core.database.transaction():
+        cost = _rounded(core, dollars)
+        holds.post(hold, cost, note=note)
+    thought.charge(cost)
+    return completion
+
+
+def _was_free(transmission: Transmission, error: BaseException) -> bool:
+    """Tell whether the model surely did no work. An unknown outcome is never free."""
+    if transmission.traffic.started:
+        return False
+    if isinstance(error, ModelFaultError):
+        return error.fault not in (Fault.LOST, Fault.EMPTY)
+    return not transmission.traffic.sent
+
+
+def _mishap(transmission: Transmission, error: BaseException) -> str:
+    if isinstance(error, FlexAbandonedError):
+        return "flex was given up before its first token"
+    if not isinstance(error, ModelFaultError):
+        return "the call was interrupted"
+    if transmission.traffic.finished:
+        return "the answer could not be used"
+    return "the stream broke off" if transmission.traffic.started else "no answer arrived"
+
+
+def _cost_so_far(attempt: Attempt, tariff: Tariff, partial: ModelResponse) -> Usd:
+    """Price the input, as the stream counted it if it did, and the output that arrived."""
+    usage = partial.usage
+    written = max(likely_tokens(partial), usage.output_tokens)
+    if not usage.input_tokens:
+        return tariff.estimate(attempt.thought.request.likely_tokens, written)
+    counted = RequestUsage(
+        input_tokens=usage.input_tokens,
+        cache_read_tokens=usage.cache_read_tokens,
+        cache_write_tokens=usage.cache_write_tokens,
+        output_tokens=written,
+    )
+    return tariff.cost(counted)
+
+
+def _cost(attempt: Attempt, completion: Completion) -> tuple[Decimal, str]:
+    usage, tariff = completion.response.usage, attempt.tariff.at(completion.named_tier)
+    tier = "" if tariff is attempt.tariff else f", {completion.named_tier}"
+    note = f"{usage.input_tokens} in ({usage.cache_read_tokens} cached), {usage.output_tokens} out"
+    if usage.cost is not None and usage.cost > 0 and not tariff.set_by_owner:
+        return usage.cost, f"{note}, as charged"
+    if usage.input_tokens > 0:
+        try:
+            return tariff.dollars(usage), note + tier
+        except ValueError:
+            pass  # Counts that contradict each other are as good as none.
+    written = max(likely_tokens(completion.response), usage.output_tokens)
+    estimate = tariff.estimate(attempt.thought.request.likely_tokens, written)
+    return Decimal(estimate.decimal), f"estimated, no usage reported{tier}"
+
+
+def _rounded(core: Core, dollars: Decimal) -> Usd:
+    """Round to a micro-dollar and carry the rest, so that the sum matches the provider's bill."""
+    if dollars == Decimal((cost := Usd.nearest(dollars)).decimal):
+        return cost
+    owed = dollars + Decimal(core.database.recall(_REMAINDER) or 0)
+    cost = Usd.nearest(owed)
+    core.database.keep(_REMAINDER, str(owed - Decimal(cost.decimal)))
+    return cost

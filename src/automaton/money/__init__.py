@@ -1,0 +1,1 @@
+"""Keeps the books, the limits, the gate, the payments, the chain and the keys."""

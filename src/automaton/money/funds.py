@@ -1,0 +1,318 @@
+"""Says what the agent has, which tier that gives it, and how long it will last."""
+
+import math
+from dataclasses import asdict, dataclass, replace
+from enum import StrEnum
+from typing import Any
+
+from automaton.core.base import Core
+from automaton.core.clock import DAY
+from automaton.core.database import Database
+from automaton.core.errors import AutomatonError
+from automaton.core.fields import is_local
+from automaton.core.usd import ZERO, Usd
+from automaton.money import accounts
+from automaton.money.books import Books, Holds
+from automaton.money.networks import NETWORKS
+from automaton.money.report import ChildProfits, ProfitAndLoss, profit_and_loss
+
+_BURN_WINDOW_SECONDS = 7 * DAY
+
+
+class Tier(StrEnum):
+    """Richest first."""
+
+    HIGH = "high"
+    NORMAL = "normal"
+    LOW_COMPUTE = "low_compute"
+    CRITICAL = "critical"
+    DEAD = "dead"
+
+    @classmethod
+    def of(cls, balance: Usd) -> "Tier":
+        for tier, floor in FLOORS:
+            if balance > floor:
+                return tier
+        return cls.CRITICAL if balance >= ZERO else cls.DEAD
+
+    @property
+    def in_distress(self) -> bool:
+        return self in (Tier.CRITICAL, Tier.DEAD)
+
+    def at_most(self, ceiling: "Tier") -> "Tier":
+        return max(self, ceiling, key=list(Tier).index)
+
+    def and_poorer(self) -> list["Tier"]:
+        """The living tiers from this one down."""
+        return list(Tier)[list(Tier).index(self) : -1]
+
+
+FLOORS = (
+    (Tier.HIGH, Usd.parse("5.00")),
+    (Tier.NORMAL, Usd.parse("0.50")),
+    (Tier.LOW_COMPUTE, Usd.parse("0.10")),
+)
+
+
+@dataclass(frozen=True)
+class SyncCursor:
+    block: int | None = None
+    """The newest confirmed block that was read."""
+    block_micros: int = 0
+    """The wallet's USDC at `block`."""
+    read_at: float = 0
+    advanced_at: float = 0
+    """When `block` was first seen."""
+    clock_lead: float = 0
+    """Seconds by which the local clock was ahead of the newest block."""
+    unreadable: str | None = None
+    scanned_to: int | None = None
+    """The block after which logs are still to be read. None if all have been."""
+    moved_at_block: int = 0
+    """The last block by which the balance had moved in a way that nothing explained at once."""
+    missing_micros: int | None = None
+    """What the logs show to have left by no payment of the books'. None in a reading of 0.2.0."""
+    written_off_micros: int = 0
+    """What the owner accepted as lost, and the logs have not shown yet."""
+    announced_micros: int = 0
+    """As much of the unnamed money as the owner has been told of."""
+
+    def missing(self, booked_micros: int) -> int:
+        """0.2.0 booked nothing until it had read the logs, so all that it lacked is missing."""
+        if self.missing_micros is None:
+            return max(booked_micros - self.block_micros, 0)
+        return self.missing_micros
+
+
+class SyncCursors:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def of(self, network: str) -> SyncCursor:
+        stored = self._database.recall(f"reading:{network}") or {}
+        stored.pop("unexplained_micros", None)  # 0.2.0 read those blocks again, and so do we.
+        return SyncCursor(**stored)
+
+    def keep(self, network: str, reading: SyncCursor) -> None:
+        self._database.keep(f"reading:{network}", asdict(reading))
+
+    def note(self, network: str, **changes: Any) -> None:
+        with self._database.transaction():
+            reading = self.of(network)
+            if (changed := replace(reading, **changes)) != reading:
+                self.keep(network, changed)
+
+
+class Funds:
+    def __init__(self, core: Core) -> None:
+        self._core = core
+        self.books = Books(core.database, core.clock)
+        self.holds = Holds(core.database, self.books)
+        self.child_profits = ChildProfits(core.database, core.clock)
+        self.readings = SyncCursors(core.database)
+
+    @property
+    def network(self) -> str:
+        return self._core.settings.network
+
+    @property
+    def wallet(self) -> str:
+        return accounts.wallet(self.network)
+
+    @property
+    def wallet_counts(self) -> bool:
+        """Play money counts only where thinking is paid in play money."""
+        if self.credits_count:
+            return self.wallet_buys_credits
+        network = NETWORKS.get(self.network)
+        return network is not None and (network.real_money or not self.allowance_counts)
+
+    @property
+    def thinks_on_play_money(self) -> bool:
+        if self.credits_count:
+            return self._credits_are_play
+        return self.wallet_counts and not NETWORKS[self.network].real_money
+
+    @property
+    def credits(self) -> str:
+        return accounts.credits_at_vendor(play=self._credits_are_play)
+
+    @property
+    def credits_count(self) -> bool:
+        return self._core.settings.models.payment == "conway"
+
+    @property
+    def wallet_buys_credits(self) -> bool:
+        network = NETWORKS.get(self.network)
+        return network is not None and (network.real_money or self._credits_are_play)
+
+    @property
+    def _credits_are_play(self) -> bool:
+        return is_local(self._core.settings.conway.api_url)
+
+    @property
+    def allowance_counts(self) -> bool:
+        return self._core.settings.models.payment == "allowance"
+
+    @property
+    def how_to_fund(self) -> str:
+        return "`automaton fund 5`" if self.allowance_counts else "see `automaton wallet show`"
+
+    def here(self, account: str) -> str:
+        return accounts.on(self.network, account)
+
+    def purses(self) -> list[str]:
+        """The accounts that make up the balance: what can pay for thinking, and what is owed."""
+        prepaid = [accounts.ALLOWANCE] if self.allowance_counts else []
+        if self.credits_count:
+            prepaid = [self.credits] + [accounts.top_ups(self.network)] * self.wallet_counts
+        wallet = self._wallet_and_debts() if self.wallet_counts else []
+        return [*prepaid, *wallet, accounts.UPKEEP_OWED]
+
+    def every_purse(self) -> dict[str, Usd]:
+        """Those too that do not count now, such as the wallets of earlier networks."""
+        names = [*self.books.accounts("assets"), *self.books.accounts("liabilities")]
+        return {name: self.books.net(name) for name in dict.fromkeys([*self.purses(), *names])}
+
+    def balance(self, at: float = math.inf) -> Usd:
+        return sum((self.books.net(purse, until=at) for purse in self.purses()), ZERO)
+
+    def tier(self) -> Tier:
+        return Tier.of(self.balance())
+
+    def living_tier(self) -> Tier:
+        if (tier := self.tier()) is Tier.DEAD:
+            raise AutomatonError("The agent is dead.")
+        return tier
+
+    def held(self) -> Usd:
+        return self.holds.taken_from("assets")
+
+    def free(self, *purses: str) -> Usd:
+        """What they hold, less what is set aside. A refund on its way is already a debt."""
+        held = sum((self.holds.taken_from(p) - self.holds.meant_for(p) for p in purses), ZERO)
+        gone = min(self.difference(), ZERO) if self.wallet in purses else ZERO
+        return sum(map(self.books.net, purses), ZERO) - held + gone
+
+    def for_thinking(self) -> Usd:
+        everything = self.free(*self.purses())
+        if self.wallet_counts and self.allowance_counts and self.wallet_problem():
+            return min(everything, self.free(accounts.ALLOWANCE))
+        return everything
+
+    def unspent_allowance(self) -> Usd:
+        free = self.free(accounts.ALLOWANCE)
+        return max(min(free, self.free(*self.purses())) if self.allowance_counts else free, ZERO)
+
+    def free_usdc(self) -> Usd:
+        """The wallet, less its debts and holds."""
+        return self.free(*self._wallet_and_debts())
+
+    def sendable(self) -> Usd:
+        """What can leave without taking the balance below zero."""
+        free = self.free_usdc()
+        return min(free, self.free(*self.purses())) if self.wallet_counts else free
+
+    def withdrawable(self) -> Usd:
+        return self.free(self.wallet, accounts.owed_to_buyers(self.network))
+
+    def repay_owner(self, network: str, withdrawn: Usd) -> None:
+        """A withdrawal first pays for the allowance that the wallet bought."""
+        debt, taken = accounts.owed_to_owner(network), accounts.on(network, accounts.WITHDRAWALS)
+        repaid = min(withdrawn, -self.books.net(debt))
+        self.books.enter(repaid, debit=debt, credit=taken, memo="Allowance paid for")
+
+    def refundable(self) -> Usd:
+        return -self.free(accounts.owed_to_buyers(self.network))
+
+    def difference(self) -> Usd:
+        """What the chain shows in the wallet, less what the books do."""
+        return Usd(self.readings.of(self.network).block_micros) - self.books.net(self.wallet)
+
+    @property
+    def frozen(self) -> bool:
+        """Whether the logs show money leaving that the books know nothing of."""
+        return bool(self.readings.of(self.network).missing(self.books.net(self.wallet).micros))
+
+    def wallet_problem(self) -> str | None:
+        """Why the wallet's balance cannot be relied on."""
+        reading = self.readings.of(self.network)
+        if self.frozen:
+            return "It is frozen: its books and the chain differ. See `automaton reconcile`."
+        if self.difference() < ZERO and self.withdrawable() < ZERO:
+            return "It holds less than it has promised. See `automaton reconcile`."
+        return reading.unreadable or ("It was never read." if reading.block is None else None)
+
+    def spent(self, account: str, since: float) -> Usd:
+        """Counting what is held."""
+        return self.books.net(account, since=since) + self.holds.meant_for(account)
+
+    def sent(self, account: str, since: float) -> Usd:
+        """Counting what is held, and what was refunded: a refund may be of a much older payment."""
+        return self.books.debited(account, since=since) + self.holds.meant_for(account)
+
+    def job_cost(self, job: int) -> Usd:
+        """Add up its thinking and purchases, without what is only held."""
+        return sum(self.books.spent_on(job).values(), ZERO)
+
+    def job_room(self, job_id: int | None) -> Usd | None:
+        """What is left of its budget, after holds. None where there is no job."""
+        if (job := self._core.jobs.get(job_id)) is None:
+            return None
+        return job.left(self._core.settings.pace, self.job_cost(job.id) + self.held_for_job(job.id))
+
+    def held_for_job(self, job: int) -> Usd:
+        return sum((hold.amount for hold in self.holds.open() if hold.job == job), ZERO)
+
+    def deposited(self, since: float) -> Usd:
+        """Into the purses that count."""
+        sources = [accounts.GRANTS] if self.allowance_counts else []
+        sources += [accounts.CREDIT_DEPOSITS] if self.credits_count else []
+        sources += [self.here(accounts.DEPOSITS)] if self.wallet_counts else []
+        return -sum((self.books.net(source, since=since) for source in sources), ZERO)
+
+    def received(self) -> Usd:
+        """All deposits and sales so far."""
+        return self.given() - self.books.net(accounts.INCOME)
+
+    def profit_and_loss(self, since: float = -math.inf) -> ProfitAndLoss:
+        real = [accounts.ALLOWANCE, accounts.credits_at_vendor(play=False)]
+        real += [accounts.wallet(name) for name, each in NETWORKS.items() if each.real_money]
+        play = [accounts.credits_at_vendor(play=True)]
+        play += [accounts.wallet(name) for name, each in NETWORKS.items() if not each.real_money]
+        return profit_and_loss(
+            self.books,
+            self.child_profits,
+            self.network,
+            wallet_apart=self.network in NETWORKS and not self.wallet_counts,
+            purses_apart=real if self.thinks_on_play_money else play,
+            since=since,
+        )
+
+    def burn_per_day(self) -> Usd:
+        """Upkeep, plus the past week's other expenses less its revenue. Negative is a profit."""
+        now = self._core.clock.now()
+        since = now - _BURN_WINDOW_SECONDS
+        age = now - (self.books.opened_at() or now)
+        flows = [accounts.INFERENCE]
+        if self.wallet_counts:
+            flows += map(self.here, (accounts.PURCHASES, accounts.TRANSFERS, accounts.INCOME))
+        loss = sum((self.books.net(flow, since=since) for flow in flows), ZERO)
+        # A first busy minute says little about a whole day.
+        days = min(max(age, DAY), _BURN_WINDOW_SECONDS) / DAY
+        return Usd(round(loss.micros / days)) + self._core.settings.upkeep_per_day
+
+    def runway_days(self) -> float | None:
+        """None when the balance is not falling."""
+        balance, burn = self.balance(), self.burn_per_day()
+        if balance < ZERO:
+            return 0.0
+        return round(balance.micros / burn.micros, 1) if burn > ZERO else None
+
+    def given(self) -> Usd:
+        """All deposits so far, into any purse."""
+        return -self.books.net(accounts.DEPOSITS)
+
+    def _wallet_and_debts(self) -> list[str]:
+        network = self.network
+        return [self.wallet, accounts.owed_to_owner(network), accounts.owed_to_buyers(network)]

@@ -1,0 +1,279 @@
+"""The one gate: limits are checked and money is held in a single transaction."""
+
+import secrets
+from dataclasses import replace
+from typing import Any
+
+from automaton.core.approvals import ApprovalNeededError, Approvals
+from automaton.core.base import Core
+from automaton.core.clock import HOUR, span
+from automaton.core.errors import AutomatonError
+from automaton.core.switch import Control
+from automaton.core.usd import ZERO, Usd
+from automaton.money import accounts
+from automaton.money.allowance_moves import AllowanceMoves
+from automaton.money.books import Hold
+from automaton.money.funds import Funds
+from automaton.money.keys import LONGEST_VALIDITY_SECONDS, Signer
+from automaton.money.limits import Headroom, Limit, LimitContext, OverLimitError, tightest
+from automaton.money.payments import MOST_UNANSWERED, Payment, PaymentKind, Payments, Spend
+from automaton.money.purchase_notices import announce_purchase
+from automaton.money.relatives import Permits, Relatives
+from automaton.money.restore_recovery import RestoreRecovery
+from automaton.money.signing import USUAL_VALIDITY_SECONDS, Authorization
+from automaton.money.survival import Survival
+
+# These give money back, so neither a pause nor a freeze holds them up.
+_RETURNS = (PaymentKind.REFUND, PaymentKind.WITHDRAWAL)
+_NOBODY = f"0x{0:040}"
+_ALLOWANCE_STEP = Usd.parse("1")
+
+
+class NotActiveError(AutomatonError):
+    def __init__(self, control: Control) -> None:
+        super().__init__(f"The agent is {control}, so it spends nothing.")
+
+
+class Gate:
+    def __init__(self, core: Core) -> None:
+        self._core = core
+        self.funds = Funds(core)
+        self.survival = Survival(core, self.funds)
+        self.payments = Payments(core.database, core.clock)
+        self.lost = RestoreRecovery(core, self.funds, self.payments)
+        self.moves = AllowanceMoves(core.database, core.clock)
+        self.permits = Permits(core.database, core.clock)
+
+    def room_for(self, spend: Spend) -> Headroom:
+        """The tightest of the limits on it."""
+        settings, now = self._core.settings, self._core.clock.now()
+        return tightest(
+            LimitContext(spend, settings, self.funds, self.payments, self.moves, self.permits, now)
+        )
+
+    def room_to_think(self, account: str) -> Headroom:
+        return self.room_for(Spend(PaymentKind.THOUGHT, account, ZERO))
+
+    def hold_allowance(self, spend: Spend, *, estimate: Usd) -> Hold:
+        """For a model call that the owner's provider account pays for."""
+        with self._core.database.transaction():
+            self.check(spend)
+            self._buy_allowance(spend.amount)
+            return self.funds.holds.place(
+                spend.amount,
+                debit=spend.account,
+                credit=accounts.ALLOWANCE,
+                memo=spend.memo,
+                estimate=estimate,
+                job=spend.job,
+            )
+
+    def hold_credits(self, spend: Spend, *, estimate: Usd | None = None) -> Hold:
+        """For a model call or a purchase that prepaid credits pay for."""
+        funds = self.funds
+        with self._core.database.transaction():
+            self.check(spend)
+            if spend.amount > (free := funds.free(funds.credits)):
+                raise OverLimitError(spend.amount, Headroom(free, Limit.BALANCE))
+            self._require_approval(spend)
+            self._count(spend)
+            if spend.kind is PaymentKind.CLOUD:
+                self._core.audit.record("credits", f"{spend.amount} held for {spend.memo}")
+            return funds.holds.place(
+                spend.amount,
+                debit=spend.account,
+                credit=funds.credits,
+                memo=spend.memo,
+                estimate=estimate,
+                job=spend.job,
+            )
+
+    def authorize(
+        self,
+        spend: Spend,
+        signer: Signer,
+        *,
+        seconds: int = USUAL_VALIDITY_SECONDS,
+        envelope: dict[str, Any] | None = None,
+    ) -> Payment:
+        """The only place where a payment is signed. It is on disk before anyone can see it."""
+        assert spend.payee and spend.amount > ZERO
+        core, network, now = self._core, signer.network.name, int(self._core.clock.now())
+        with core.database.transaction():
+            if network != self.funds.network:
+                raise AutomatonError("The network was changed meanwhile. Nothing was signed.")
+            if spend.payee.lower() in (
+                signer.address.lower(),
+                signer.network.usdc.lower(),
+                _NOBODY,
+            ):
+                raise AutomatonError(f"{spend.payee} is this wallet, the token itself or nobody.")
+            if spend.kind not in _RETURNS and (problem := self.funds.wallet_problem()):
+                raise AutomatonError(f"The wallet spends nothing now. {problem}")
+            # The expiry goes by the local clock, and the money stays held until then.
+            if (lead := self.funds.readings.of(network).clock_lead) > HOUR:
+                raise AutomatonError(
+                    f"This machine's clock is {span(lead)} ahead of the chain's newest block, so "
+                    "nothing is signed. Set the clock, or change `chain.rpc_url`."
+                )
+            self.lost.require_none_in_flight(network, spend)
+            self.check(spend)
+            self._require_approval(spend)
+            self._count(spend)
+            authorization = Authorization(
+                payer=signer.address,
+                payee=spend.payee,
+                amount=spend.amount,
+                valid_after=0,
+                valid_before=now + min(seconds, LONGEST_VALIDITY_SECONDS),
+                nonce=f"0x{secrets.token_hex(32)}",
+            )
+            hold = self.funds.holds.place(
+                spend.amount,
+                debit=spend.account,
+                credit=self.funds.wallet,
+                memo=spend.memo,
+                job=spend.job,
+            )
+            signature = signer.sign_authorization(authorization)
+            payment = self.payments.add(
+                network, spend, authorization, signature, hold=hold.id, envelope=envelope
+            )
+            detail = f"{spend.kind} of {spend.amount} to {spend.payee} on {network}"
+            core.audit.record("signature", f"{detail}, {payment.receipt}")
+            if spend.kind is PaymentKind.PURCHASE:
+                announce_purchase(core, self.funds, self.payments, spend)
+            return payment
+
+    def move_allowance(self, spend: Spend) -> None:
+        """The debit. Call it in the transaction that posts the child its credit."""
+        assert spend.from_allowance
+        with self.survival.reviewing():
+            self.check(spend)
+            self._require_approval(spend)
+            self.funds.books.enter(
+                spend.amount, debit=spend.account, credit=accounts.ALLOWANCE, memo=spend.memo
+            )
+            self.moves.add(spend)
+
+    def issue_permit(self, amount: Usd) -> None:
+        """At the root, for money that a descendant is about to send out of the family."""
+        with self._core.database.transaction():
+            self.check(Spend(PaymentKind.PURCHASE, accounts.PURCHASES, amount, by_descendant=True))
+            self.permits.issue(amount)
+
+    def book_lost_thought(self, hold: Hold, why: str) -> Usd:
+        """The provider may have charged for it, so it never counts as free."""
+        assert hold.estimate is not None
+        self.funds.holds.post(hold, hold.estimate, note=f"estimated, {why}")
+        return hold.estimate
+
+    def recover(self) -> None:
+        """At start: book the model calls that a crash cut off."""
+        for hold in self.funds.holds.open():
+            if hold.estimate is not None:
+                self.book_lost_thought(hold, "the process ended during the call")
+
+    def grant(self, amount: Usd) -> None:
+        with self.survival.reviewing():
+            self.funds.books.enter(
+                amount, debit=accounts.ALLOWANCE, credit=accounts.GRANTS, memo="Allowance granted"
+            )
+
+    def take_back(self, amount: Usd) -> None:
+        with self.survival.reviewing():
+            if amount > (free := self.funds.unspent_allowance()):
+                raise AutomatonError(f"Only {free} of the allowance is unspent. Take that or less.")
+            self.funds.books.enter(
+                amount,
+                debit=accounts.TAKEN_BACK,
+                credit=accounts.ALLOWANCE,
+                memo="Allowance taken back",
+            )
+
+    def require_active(self) -> None:
+        if (control := self._core.switch.position) is not Control.ACTIVE:
+            raise NotActiveError(control)
+
+    def check(self, spend: Spend) -> None:
+        """Holds nothing, so it is only a forecast outside the transaction that does."""
+        if spend.kind not in _RETURNS:
+            self.require_active()
+        funding = spend.payee and accounts.is_under(spend.account, accounts.TO_CHILDREN)
+        if funding and spend.payee not in Relatives.known_to(self._core.database).children:
+            raise AutomatonError("That child is being cleaned up, so it takes no money.")
+        room = self.room_for(spend)
+        if spend.amount > room.left:
+            # A larger budget is no use while another limit stands in the way too.
+            other = self.room_for(replace(spend, job=None))
+            raise OverLimitError(spend.amount, other if spend.amount > other.left else room)
+
+    def _count(self, spend: Spend) -> None:
+        """Against the limits that the books do not show."""
+        if spend.leaves_the_family and Relatives.known_to(self._core.database).parent:
+            self.permits.use(spend.amount)
+        if spend.kind is PaymentKind.CLOUD:
+            self.payments.note_cloud_spend(spend)
+
+    def _require_approval(self, spend: Spend) -> None:
+        """After the limits, so that the owner is not asked about what cannot happen anyway."""
+        if spend.approval is not None:
+            if self.payments.by_approval(spend.approval):
+                raise AutomatonError("That approval has been used, and its payment did not arrive.")
+            if spend.leaves_the_family:
+                self.lost.repeats.allow(self.funds.network, spend)
+            return
+        network = "allowance" if spend.from_allowance else self.funds.network
+        terms = {"amount": spend.amount.decimal, "payee": str(spend.payee), "network": network}
+        if reason := self._reason_to_ask(spend):
+            way = "in credits" if spend.from_credits else f"to {spend.payee} on {network}"
+            action = f"Pay {spend.amount} {way}: {spend.memo}"
+            if spend.kind is PaymentKind.CLOUD:
+                terms["for"] = str(spend.idempotency_key)
+            raise ApprovalNeededError(action, reason, terms)
+        if spend.kind in (PaymentKind.TRANSFER, PaymentKind.PURCHASE):
+            # It may have been asked for before the owner listed the payee.
+            Approvals(self._core).drop_requests_for(terms, spend.memo)
+
+    def _reason_to_ask(self, spend: Spend) -> str | None:
+        limits = self._core.settings.treasury
+        if reason := self.lost.repeats.reason_to_ask(self.funds.network, spend):
+            return reason
+        if spend.kind is PaymentKind.TRANSFER or (
+            spend.kind is PaymentKind.CLOUD and not spend.ordered
+        ):
+            if spend.payee is None:
+                return "it is rented, and bills until it is deleted"
+            # Credits would not come back from a child that has no account at the vendor.
+            children = (
+                () if spend.from_credits else Relatives.known_to(self._core.database).children
+            )
+            equal = spend.idempotency_key and self.payments.unfinished(
+                self.funds.network, spend.idempotency_key
+            )
+            if equal and spend.kind is PaymentKind.TRANSFER:
+                return f"this may repeat an equal one, whose outcome it has not seen ({equal.memo})"
+            if spend.payee not in (*limits.payees, *children):
+                return "the payee is not in treasury.payees"
+            if spend.amount > limits.require_confirmation_above:
+                return "it is above treasury.require_confirmation_above"
+        if spend.kind is PaymentKind.PURCHASE:
+            assert spend.idempotency_key and spend.seller
+            if earlier := self.payments.unfinished(self.funds.network, spend.idempotency_key):
+                return f"this request was paid for before and not delivered ({earlier.receipt})"
+            if spend.seller not in limits.x402_allowed_domains:
+                return f"{spend.seller} is not in treasury.x402_allowed_domains"
+            if self.payments.distrusted(spend.seller):
+                return f"{MOST_UNANSWERED} recent payments to {spend.seller} brought nothing back"
+        return None
+
+    def _buy_allowance(self, needed: Usd) -> None:
+        """Real USDC pays the owner back for allowance. The limits have made sure that it can."""
+        short = needed - self.funds.free(accounts.ALLOWANCE)
+        if short > ZERO and self.funds.wallet_counts:
+            self.funds.books.enter(
+                max(short, min(_ALLOWANCE_STEP, self.funds.sendable())),
+                debit=accounts.ALLOWANCE,
+                credit=accounts.owed_to_owner(self.funds.network),
+                memo="Allowance bought with the wallet's USDC",
+            )

@@ -1,0 +1,295 @@
+"""Holds every limit on money in one table, against which `docs/money.md` is checked."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from decimal import Decimal
+from enum import StrEnum
+
+from automaton.core.clock import DAY, HOUR
+from automaton.core.errors import AutomatonError
+from automaton.core.settings import FULL_RESERVE, Settings
+from automaton.core.usd import ZERO, Usd
+from automaton.money import accounts
+from automaton.money.allowance_moves import AllowanceMoves
+from automaton.money.funds import Funds
+from automaton.money.payments import PaymentKind, Payments, Spend
+from automaton.money.relatives import Permits
+
+_LEAST_PACE = Usd.parse("0.02")
+
+
+_THOUGHT, _PURCHASE, _TRANSFER = (
+    (PaymentKind.THOUGHT,),
+    (PaymentKind.PURCHASE,),
+    (PaymentKind.TRANSFER, PaymentKind.CLOUD),
+)
+
+
+class Cause(StrEnum):
+    """On whose behalf the agent thinks."""
+
+    OWNER = "owner"
+    SELF = "self"
+    ORDERS = "orders"
+    STRANGERS = "strangers"
+
+    @property
+    def account(self) -> str:
+        return f"{accounts.INFERENCE}:{self}"
+
+
+class Limit(StrEnum):
+    """By the setting that lifts it, where one does."""
+
+    BALANCE = "balance"
+    WAKE = "pace.max_per_wake"
+    JOB = "the job's budget"
+    PACE = "pace.daily_share"
+    STRANGERS = "pace.strangers_daily"
+    INFERENCE_DAILY = "treasury.max_inference_daily"
+    FREE = "free USDC"
+    X402_PAYMENT = "treasury.max_x402_payment"
+    SINGLE = "treasury.max_single_transfer"
+    HOURLY = "treasury.max_hourly_transfer"
+    DAILY = "treasury.max_daily_transfer"
+    RESERVE = "treasury.minimum_reserve"
+    HALF = "half of the purse"
+    PER_TURN = "treasury.max_transfers_per_turn"
+    COOLDOWN = "treasury.transfer_cooldown_seconds"
+    UNCOMMITTED = "uncommitted USDC"
+    OWED = "owed to buyers"
+
+
+OWN_LIMITS = (Limit.WAKE, Limit.JOB)
+"""Those that one piece of work has to itself."""
+
+
+@dataclass(frozen=True, order=True)
+class Headroom:
+    """What one limit still allows."""
+
+    left: Usd
+    limit: Limit
+
+
+@dataclass(frozen=True)
+class LimitContext:
+    spend: Spend
+    settings: Settings
+    funds: Funds
+    payments: Payments
+    moves: AllowanceMoves
+    permits: Permits
+    now: float
+
+    def sent_within(self, seconds: float) -> Usd:
+        """The larger of what this agent sent, and what left its family."""
+
+        def spent(*names: str) -> Usd:
+            return sum((self.funds.sent(name, self.now - seconds) for name in names), ZERO)
+
+        here = self.funds.here
+        outward = spent(here(accounts.PURCHASES), here(accounts.TRANSFERS))
+        outward += self.payments.chosen_top_ups(self.funds.network, self.now - seconds)
+        funding = spent(here(accounts.TO_CHILDREN), accounts.in_allowance(accounts.TO_CHILDREN))
+        descendants = self.permits.issued_within(seconds) if self.spend.leaves_the_family else ZERO
+        return outward + max(ZERO if self.spend.by_descendant else funding, descendants)
+
+    def purse(self) -> Usd:
+        """The one that the money is sent from, less its debts and holds."""
+        funds = self.funds
+        if self.spend.from_credits:
+            return funds.free(funds.credits)
+        return funds.unspent_allowance() if self.spend.from_allowance else funds.sendable()
+
+
+@dataclass(frozen=True)
+class LimitRule:
+    limit: Limit
+    kinds: tuple[PaymentKind, ...]
+    meaning: str
+    left: Callable[[LimitContext], Usd | None]
+    """None where the rule has nothing to say."""
+
+
+def daily_pace(funds: Funds, settings: Settings, now: float) -> Usd:
+    deposited = funds.deposited(since=now - DAY)
+    share = (funds.balance(at=now - DAY) + deposited).scaled(settings.pace.daily_share)
+    return min(max(share, _LEAST_PACE), settings.pace.max_daily)
+
+
+def reserve(settings: Settings, funds: Funds, spend: Spend | None = None) -> Usd:
+    """Give what must stay in the purse that pays for `spend`, or else in the agent's main one."""
+    if (chosen := settings.treasury.minimum_reserve) is not None:
+        return chosen
+    from_allowance = spend.from_allowance if spend else funds.network == "none"
+    sources = [accounts.GRANTS if from_allowance else funds.here(accounts.DEPOSITS)]
+    if spend and spend.from_credits:
+        sources.append(accounts.CREDIT_DEPOSITS)
+    put_in = -sum(map(funds.books.net, sources), ZERO)
+    return min(FULL_RESERVE, max(put_in, ZERO).scaled(Decimal("0.5")))
+
+
+def with_reserve_in_force(settings: Settings, funds: Funds) -> Settings:
+    """Fill in the one default that depends on the books, to show it."""
+    limits = settings.treasury.model_copy(update={"minimum_reserve": reserve(settings, funds)})
+    return settings.model_copy(update={"treasury": limits})
+
+
+def _pace(s: LimitContext) -> Usd | None:
+    if s.spend.account != Cause.SELF.account:
+        return None
+    return daily_pace(s.funds, s.settings, s.now) - s.funds.spent(s.spend.account, s.now - DAY)
+
+
+def _strangers_messages(s: LimitContext) -> Usd | None:
+    """Messages are free to send, so they must not use up what paid orders need."""
+    if s.spend.account != Cause.STRANGERS.account:
+        return None
+    half = s.settings.pace.strangers_daily.scaled(Decimal("0.5"))
+    return half - s.funds.spent(s.spend.account, s.now - DAY)
+
+
+def _inference_daily(s: LimitContext) -> Usd:
+    return s.settings.treasury.max_inference_daily - s.funds.spent(accounts.INFERENCE, s.now - DAY)
+
+
+def _per_turn(s: LimitContext) -> Usd | None:
+    if (turn := s.spend.turn) is None:
+        made = 0
+    else:
+        in_the_cloud = sum(each == turn for _, each in s.payments.cloud_spends())
+        made = s.payments.transfers_in(turn) + s.moves.made_in(turn) + in_the_cloud
+    return ZERO if made >= s.settings.treasury.max_transfers_per_turn else None
+
+
+def _cooldown(s: LimitContext) -> Usd | None:
+    moments = (s.payments.last_transfer_at(), s.moves.last_at(), *dict(s.payments.cloud_spends()))
+    last = max(filter(None, moments), default=None)
+    cooldown = s.settings.treasury.transfer_cooldown_seconds
+    return ZERO if cooldown and last is not None and s.now < last + cooldown else None
+
+
+RULES = (
+    LimitRule(Limit.BALANCE, _THOUGHT, "the balance, less holds", lambda s: s.funds.for_thinking()),
+    LimitRule(Limit.INFERENCE_DAILY, _THOUGHT, "all thinking in 24 hours", _inference_daily),
+    LimitRule(Limit.PACE, _THOUGHT, "unasked thinking in 24 hours", _pace),
+    LimitRule(
+        Limit.JOB,
+        _THOUGHT + _PURCHASE,
+        "one job's thinking and purchases; the owner sets it with `say --budget`",
+        lambda s: s.funds.job_room(s.spend.job),
+    ),
+    LimitRule(
+        Limit.FREE,
+        (PaymentKind.TOP_UP,),
+        "the wallet, less its debts and holds",
+        lambda s: s.funds.free_usdc(),
+    ),
+    LimitRule(
+        Limit.STRANGERS,
+        _THOUGHT,
+        "strangers' messages get at most half of it in 24 hours",
+        _strangers_messages,
+    ),
+    LimitRule(
+        Limit.X402_PAYMENT,
+        _PURCHASE,
+        "one purchase",
+        lambda s: s.settings.treasury.max_x402_payment,
+    ),
+    LimitRule(
+        Limit.SINGLE, _TRANSFER, "one transfer", lambda s: s.settings.treasury.max_single_transfer
+    ),
+    LimitRule(
+        Limit.HOURLY,
+        _PURCHASE + _TRANSFER,
+        "purchases and transfers in any hour",
+        lambda s: s.settings.treasury.max_hourly_transfer - s.sent_within(HOUR),
+    ),
+    LimitRule(
+        Limit.DAILY,
+        _PURCHASE + _TRANSFER,
+        "purchases and transfers in 24 hours",
+        lambda s: s.settings.treasury.max_daily_transfer - s.sent_within(DAY),
+    ),
+    LimitRule(
+        Limit.RESERVE,
+        _PURCHASE + _TRANSFER,
+        "the reserve must stay in the purse",
+        lambda s: s.purse() - reserve(s.settings, s.funds, s.spend),
+    ),
+    LimitRule(
+        Limit.HALF,
+        _TRANSFER,
+        "no transfer takes more than half of what is free",
+        lambda s: s.purse().scaled(Decimal("0.5")),
+    ),
+    LimitRule(Limit.PER_TURN, _TRANSFER, "the number of transfers in one turn", _per_turn),
+    LimitRule(Limit.COOLDOWN, _TRANSFER, "the wait between two transfers", _cooldown),
+    LimitRule(
+        Limit.UNCOMMITTED,
+        (PaymentKind.WITHDRAWAL,),
+        "undelivered orders and open payments stay covered",
+        lambda s: s.purse() if s.spend.from_credits else s.funds.withdrawable(),
+    ),
+    LimitRule(
+        Limit.OWED,
+        (PaymentKind.REFUND,),
+        "a refund returns only what a buyer paid",
+        lambda s: s.funds.refundable(),
+    ),
+)
+
+
+class OverLimitError(AutomatonError):
+    def __init__(self, amount: Usd, room: Headroom) -> None:
+        meaning = next((f" ({rule.meaning})" for rule in RULES if rule.limit is room.limit), "")
+        left = max(room.left, ZERO)
+        super().__init__(f"{amount} is refused: {room.limit} allows {left} now{meaning}.")
+        self.room = room
+
+
+def tightest(situation: LimitContext) -> Headroom:
+    rules = (rule for rule in RULES if situation.spend.kind in rule.kinds)
+    if situation.spend.by_descendant:
+        rules = (rule for rule in rules if rule.limit in (Limit.HOURLY, Limit.DAILY))
+    rooms = ((rule.left(situation), rule.limit) for rule in rules)
+    return min(Headroom(left, limit) for left, limit in rooms if left is not None)
+
+
+@dataclass
+class Budget:
+    account: str
+    allowed: Usd
+    spent: Usd = ZERO
+    """Failed calls included."""
+    aside: bool = False
+    """For an order or a subtask: a cheaper model may take over when `allowed` is too little, and
+    a fault that its text caused holds up no other conversation."""
+    hurried: Callable[[], bool] = lambda: True
+    """Whether a person or a buyer waits for the answer. That can change during a call."""
+    job: int | None = None
+    """The job whose cost and budget this thinking counts toward."""
+
+    @property
+    def rooms(self) -> list[Headroom]:
+        return [Headroom(self.allowed - self.spent, Limit.WAKE)]
+
+    @property
+    def room(self) -> Headroom:
+        return min(self.rooms)
+
+    def spend(self, amount: Usd, memo: str = "") -> Spend:
+        return Spend(PaymentKind.THOUGHT, self.account, amount, memo, job=self.job)
+
+    @contextmanager
+    def share(self, most: Usd) -> Iterator["Budget"]:
+        """Open a tab for a conversation aside, and add what that spends to this one."""
+        allowed = min(most, self.room.left)
+        shared = Budget(self.account, allowed, aside=True, hurried=self.hurried, job=self.job)
+        try:
+            yield shared
+        finally:
+            self.spent += shared.spent

@@ -1,0 +1,119 @@
+"""Upkeep, death and revival."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from automaton.core.base import Core
+from automaton.core.clock import DAY
+from automaton.core.clock_jumps import notice_jump
+from automaton.core.inbox import Reason
+from automaton.core.notices import NoticeKind
+from automaton.core.switch import Control
+from automaton.core.text import Exposure
+from automaton.core.usd import ZERO, Usd
+from automaton.money import accounts
+from automaton.money.funds import Funds, Tier
+
+log = logging.getLogger(__name__)
+
+_MIGRATIONS = ["CREATE TABLE tiers (id INTEGER PRIMARY KEY, at REAL NOT NULL, tier TEXT NOT NULL);"]
+_CENT = Usd.parse("0.01")
+
+
+class Survival:
+    def __init__(self, core: Core, funds: Funds) -> None:
+        core.database.migrate("survival", _MIGRATIONS)
+        self._core = core
+        self._funds = funds
+
+    def review(self) -> Tier:
+        """Book the upkeep that is due and act on a change of tier. Writes only on a change."""
+        with self._core.database.transaction():
+            self._follow_clock()
+            self._charge_upkeep()
+            tier = self._funds.tier()
+            before = self._core.database.value("SELECT tier FROM tiers ORDER BY id DESC LIMIT 1")
+            if tier != before:
+                self._core.database.insert("tiers", at=self._core.clock.now(), tier=tier)
+                if before:
+                    self._announce(Tier(before), tier)
+            return tier
+
+    @contextmanager
+    def reviewing(self) -> Iterator[None]:
+        """Around a change of balance: the time before it is charged by the old balance."""
+        with self._core.database.transaction():
+            if self._core.database.recall("upkeep"):
+                self.review()
+            yield
+            self.review()
+
+    def tiers_lived(self) -> list[Tier]:
+        rows = self._core.database.rows("SELECT tier FROM tiers ORDER BY id")
+        return [Tier(row["tier"]) for row in rows]
+
+    def _follow_clock(self) -> None:
+        """Give back the upkeep of time that never passed, and set the meter back to before it."""
+        books, meter = self._funds.books, self._core.database.recall("upkeep")
+        charged = books.net(accounts.UPKEEP)
+        bookmark = {"meter": meter, "charged": charged.micros}
+        if gap := notice_jump(self._core, bookmark, last_known=meter and meter["read_at"]):
+            books.close_gap(gap.end)
+            books.enter(
+                max(charged - Usd(gap.bookmark["charged"]), ZERO),
+                debit=accounts.UPKEEP_OWED,
+                credit=accounts.UPKEEP,
+                memo="Upkeep taken back, since the clock was wrong",
+            )
+            self._core.database.keep("upkeep", gap.bookmark["meter"])
+
+    def _charge_upkeep(self) -> None:
+        """The meter holds the rate in force since its last reading, and a part not yet booked."""
+        core, now = self._core, self._core.clock.now()
+        stored = core.database.recall("upkeep")
+        meter = stored or {"read_at": now, "rate": 0, "carried": 0}
+        seconds = max(0, min(now, core.switch.inactive_since or now) - meter["read_at"])
+        owed = meter["carried"] + meter["rate"] * seconds / DAY
+        step = min(_CENT.micros, meter["rate"])
+        steps = int(owed // step) if step else 0
+        if steps:
+            # However long nobody looked, the dead owe nothing after the step that killed them.
+            until_death = max(0, self._funds.balance().micros // step + 1)
+            self._funds.books.enter(
+                Usd(step * min(steps, until_death)),
+                debit=accounts.UPKEEP,
+                credit=accounts.UPKEEP_OWED,
+                memo="Upkeep",
+            )
+            owed = owed - steps * step if steps < until_death else 0
+        accruing = core.switch.position is Control.ACTIVE and self._funds.balance() >= ZERO
+        rate = core.settings.upkeep_per_day.micros if accruing else 0
+        if steps or rate != meter["rate"] or not stored:
+            # Never backwards, or a clock that was set back would have those days charged twice.
+            read_at = max(now, meter["read_at"])
+            core.database.keep("upkeep", {"read_at": read_at, "rate": rate, "carried": owed})
+
+    def _announce(self, before: Tier, tier: Tier) -> None:
+        core, balance = self._core, self._funds.balance()
+        facts = {"event": "tier", "tier": tier, "before": before, "balance": balance.decimal}
+        told = f"tier: {tier}, was {before}; the balance is {balance}"
+        log.info("%s", told, extra={"facts": facts})
+        if not tier.in_distress:
+            core.notices.clear("distress")
+        if tier is Tier.DEAD:
+            core.notices.tell(
+                NoticeKind.DEATH,
+                f"{core.settings.name} died with a balance of {balance}. "
+                f"It revives when funded: {self._funds.how_to_fund}.",
+                dedupe_key="death",
+            )
+        elif before is Tier.DEAD:
+            core.notices.clear("death")
+            core.notices.tell(NoticeKind.REVIVAL, f"{core.settings.name} revived with {balance}.")
+            core.inbox.post(
+                Reason.NEWS,
+                "You died in debt. New money revived you.",
+                slot="revival",
+                exposure=Exposure.NONE,
+            )

@@ -1,1 +1,0 @@
-"""What an owner can do and see, written once for every face."""

@@ -1,0 +1,220 @@
+"""Brings the books level with Conway's balance. Only that balance finishes what was unknown."""
+
+from dataclasses import asdict, dataclass, replace
+
+from automaton.core.base import Core
+from automaton.core.clock import DAY
+from automaton.core.errors import AutomatonError
+from automaton.core.notices import NoticeKind
+from automaton.core.usd import ZERO, Usd
+from automaton.money import accounts
+from automaton.money.gate import Gate
+from automaton.money.payments import TOP_UP, Payment, PaymentState
+from automaton.plugins.conway.client import Client
+from automaton.plugins.conway.leases import Leases
+from automaton.plugins.conway.spending import CreditPurchases
+
+FLOOR = Usd.parse("0.10")
+"""Conway answers no model call with less than this in the account."""
+LOW_WATER = Usd.parse("0.50")
+_CREDITED = "credited"
+_CORRECTIONS = f"{accounts.INFERENCE}:corrections"
+_MOST_CORRECTION = _MOST_UNEXPLAINED = Usd.parse("1")
+# Calls that end while the balance is read lower it a little.
+_SLACK = Usd.parse("0.50")
+
+
+@dataclass(frozen=True)
+class CreditReading:
+    account: str = ""
+    read_at: float | None = None
+    unreadable: str | None = None
+    unexplained_micros: int = 0
+    """What has vanished since the owner last accepted it."""
+
+    @property
+    def frozen(self) -> bool:
+        return Usd(self.unexplained_micros) > _MOST_UNEXPLAINED
+
+
+class Credits:
+    def __init__(
+        self,
+        core: Core,
+        gate: Gate,
+        client: Client,
+        purchases: CreditPurchases,
+        leases: Leases,
+    ) -> None:
+        self._core = core
+        self._gate = gate
+        self._funds = gate.funds
+        self._client = client
+        self._purchases = purchases
+        self._leases = leases
+
+    @property
+    def reading(self) -> CreditReading:
+        stored = CreditReading(**self._core.database.recall("conway:credits") or {})
+        return (
+            stored if stored.account == self._funds.credits else CreditReading(self._funds.credits)
+        )
+
+    @property
+    def booked(self) -> Usd:
+        return self._funds.books.net(self._funds.credits)
+
+    @property
+    def free(self) -> Usd:
+        return self._funds.free(self._funds.credits)
+
+    @property
+    def unfinished_top_up(self) -> Payment | None:
+        return self._gate.payments.unfinished(self._funds.network, TOP_UP)
+
+    async def sync(self, *, unless_fresher_than: float = 0) -> None:
+        """If it fails, the last known balance stands."""
+        reading, now = self.reading, self._core.clock.now()
+        if not reading.unreadable and 0 <= now - (reading.read_at or 0) < unless_fresher_than:
+            return
+        before = self._state()
+        try:
+            seen = await self._client.balance()
+        except AutomatonError as error:
+            self._note(unreadable=str(error))
+            self._core.notices.tell(
+                NoticeKind.FAULT,
+                f"Conway's balance cannot be read, so the last known {self.booked} is stale and "
+                f"nothing is bought. {error}",
+                dedupe_key="conway:stale",
+            )
+            raise
+        with self._gate.survival.reviewing():
+            self._take_in(seen, before)
+            self._note(read_at=now, unreadable=None)
+            self._core.notices.clear("conway:stale")
+            self._leases.warn_if_short(seen)
+            if seen >= LOW_WATER:
+                self._core.notices.clear("conway:refill")
+
+    def require_explained(self) -> None:
+        """Someone else may have the key, or a restored agent may be repeating itself."""
+        if (reading := self.reading).frozen:
+            raise AutomatonError(
+                f"{Usd(reading.unexplained_micros)} of credits are missing, so nothing is bought "
+                "until the owner has run `automaton conway reconcile --accept`."
+            )
+
+    def accept(self) -> None:
+        """The owner's word: what is missing is gone, and top-ups may go on."""
+        payment = self.unfinished_top_up
+        if payment and payment.state is PaymentState.OPEN:
+            raise AutomatonError("A top-up may still be paid. Try again in ten minutes.")
+        with self._gate.survival.reviewing():
+            if payment:
+                self._gate.payments.acknowledge(payment)
+            self._finish_top_up()
+            self._note(unexplained_micros=0)
+            self._core.notices.clear("conway:missing")
+            self._core.notices.clear("conway:refused")
+            self._core.audit.record("owner", "accepted Conway's balance")
+
+    def _state(self) -> tuple[str, Usd, list[int]]:
+        """The purse, its balance, and the model calls that are drawing on it."""
+        purse, holds = self._funds.credits, self._funds.holds.open()
+        return purse, self.booked, [h.id for h in holds if h.credit == purse and h.estimate]
+
+    def _take_in(self, seen: Usd, before: tuple[str, Usd, list[int]]) -> None:
+        purse, booked, calls = before
+        quiet = not calls and self._state() == before
+        if purse == self._funds.credits:
+            self._notice_arrival(seen - max(booked, self.booked))
+        self._finish_top_up()
+        # Anything under way may or may not be in the figure that Conway gave.
+        if quiet and self._purchases.resolve(missing=self.booked - seen):
+            self._book_rent(seen)
+            self._book(seen - self.booked)
+
+    def _notice_arrival(self, surplus: Usd) -> None:
+        payment, funds = self.unfinished_top_up, self._funds
+        awaited = payment and payment.reply is None and funds.wallet_buys_credits
+        if payment and awaited and surplus >= payment.amount - _SLACK:
+            funds.books.enter(
+                payment.amount,
+                debit=funds.credits,
+                credit=accounts.top_ups(funds.network),
+                memo="Conway credits arrived",
+                reference=f"credited:{payment.id}",
+            )
+            self._gate.payments.keep_reply(payment, _CREDITED)
+            self._core.notices.clear("conway:refused")
+
+    def _finish_top_up(self) -> None:
+        """It takes both the chain and the credits."""
+        payment, funds = self.unfinished_top_up, self._funds
+        if payment and (payment.reply is None or payment.state is PaymentState.OPEN):
+            return
+        if payment:
+            self._gate.payments.acknowledge(payment)
+        self._core.notices.clear("undelivered:top-up")
+        transit = accounts.top_ups(funds.network)
+        left = funds.books.net(transit)
+        if left > ZERO:
+            memo = "A top-up that never arrived, written off by the owner"
+            funds.books.enter(left, debit=funds.here(accounts.LOSSES), credit=transit, memo=memo)
+        else:
+            memo = "A top-up that Conway never collected"
+            funds.books.enter(-left, debit=transit, credit=accounts.CREDIT_DEPOSITS, memo=memo)
+
+    def _book_rent(self, seen: Usd) -> None:
+        """No reply tells of it. A fall by about a month's rent, or to nothing, when it is due."""
+        funds = self._funds
+        for lease in sorted(self._leases.due(), key=lambda lease: lease.monthly, reverse=True):
+            missing = self.booked - seen
+            if missing > _SLACK and (missing >= lease.monthly - _SLACK or seen <= ZERO):
+                funds.books.enter(
+                    min(missing, lease.monthly),
+                    debit=funds.here(accounts.PURCHASES),
+                    credit=funds.credits,
+                    memo=f"A month's rent for the Conway sandbox {lease.name}",
+                )
+                self._leases.renew(lease)
+
+    def _book(self, gap: Usd) -> None:
+        funds, size = self._funds, max(gap, -gap)
+        if not gap:
+            return
+        if self._is_billing_drift(gap):
+            other, memo = _CORRECTIONS, "Conway's bill for thinking, as its balance shows it"
+        elif gap > ZERO:
+            other, memo = accounts.CREDIT_DEPOSITS, "Credits found at Conway"
+            self._core.notices.tell(NoticeKind.MONEY, f"{gap} of credits arrived at Conway.")
+        else:
+            other, memo = funds.here(accounts.LOSSES), "Credits missing at Conway"
+            self._note(unexplained_micros=self.reading.unexplained_micros + size.micros)
+            self._announce_missing()
+        debit, credit = (funds.credits, other) if gap > ZERO else (other, funds.credits)
+        funds.books.enter(size, debit=debit, credit=credit, memo=memo)
+
+    def _is_billing_drift(self, gap: Usd) -> bool:
+        """No reply says what a call cost, so the books can be off by part of a day's thinking."""
+        since, books = self._core.clock.now() - DAY, self._funds.books
+        corrected = books.net(_CORRECTIONS, since=since)
+        thought = books.net(accounts.INFERENCE, since=since) - corrected
+        within = -thought <= corrected - gap <= thought and max(gap, -gap) <= _MOST_CORRECTION
+        return self._funds.credits_count and within
+
+    def _announce_missing(self) -> None:
+        if (reading := self.reading).frozen:
+            self._core.notices.tell(
+                NoticeKind.FROZEN,
+                f"{Usd(reading.unexplained_micros)} of Conway credits went in a way that the agent "
+                "does not know of: before a restore, on another sandbox, or by another user of the "
+                "key. Nothing is bought at Conway until `automaton conway reconcile --accept`.",
+                dedupe_key="conway:missing",
+            )
+
+    def _note(self, **changes: object) -> None:
+        with self._core.database.transaction():
+            changed = replace(self.reading, **changes)  # type: ignore[arg-type]
+            self._core.database.keep("conway:credits", asdict(changed))

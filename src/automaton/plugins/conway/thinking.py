@@ -1,0 +1,124 @@
+"""Model calls that Conway's credits pay for."""
+
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from decimal import ROUND_UP, Decimal
+from functools import lru_cache
+
+import httpx2
+from genai_prices.types import AbstractUsage
+from pydantic_ai import models
+
+from automaton.core.base import Core
+from automaton.core.clock import MINUTE
+from automaton.core.errors import AutomatonError
+from automaton.core.usd import ZERO, Usd
+from automaton.models.attempts import Attempt, Completion
+from automaton.models.faults import Fault, ModelFaultError
+from automaton.models.prepaid import call_prepaid
+from automaton.models.prices import Tariff, tariff_of
+from automaton.models.providers import compatible_client, http_client
+from automaton.models.selection import Model
+from automaton.models.sizing import MODEST_OUTPUT_TOKENS
+from automaton.models.transmission import Transmission
+from automaton.money.bank import Bank
+from automaton.money.limits import Headroom, Limit, OverLimitError
+from automaton.plugins.conway import sign_in
+from automaton.plugins.conway.api import CENT
+from automaton.plugins.conway.client import Client
+from automaton.plugins.conway.credits import FLOOR, LOW_WATER, Credits
+from automaton.plugins.conway.sign_in import ConwayIdentity
+from automaton.plugins.conway.top_ups import TopUps
+
+_MARKUP, _CENT = Decimal("1.3"), Decimal("0.01")
+
+
+@dataclass(frozen=True)
+class ResoldTariff(Tariff):
+    """The maker's price and 30%, rounded up to a cent for each call."""
+
+    def affordable_output(self, input_tokens: int, wanted: int, money: Usd) -> int:
+        whole_cents = Usd(money.micros - money.micros % CENT.micros)
+        makers = Tariff(self.prices)
+        return makers.affordable_output(input_tokens, wanted, whole_cents.scaled(1 / _MARKUP))
+
+    def dollars(self, usage: AbstractUsage) -> Decimal:
+        return max((super().dollars(usage) * _MARKUP).quantize(_CENT, ROUND_UP), _CENT)
+
+
+class Thinking:
+    def __init__(
+        self, core: Core, bank: Bank, client: Client, credits: Credits, top_ups: TopUps
+    ) -> None:
+        self._core = core
+        self._bank = bank
+        self._client = client
+        self._credits = credits
+        self._top_ups = top_ups
+        self._chat_client = lru_cache(maxsize=8)(_chat_client)
+
+    def tariff(self, model: Model) -> Tariff:
+        listed = tariff_of(Model(model.name), self._core.settings.models, self._core.clock.now())
+        # As the owner's, so that no cost that a reply passes on from the maker is believed.
+        return ResoldTariff(listed.prices, True, listed.context_tokens)
+
+    async def call(self, sized: Callable[..., Attempt]) -> Completion:
+        key = await self._key()
+        with suppress(AutomatonError):
+            await self._credits.sync(unless_fresher_than=MINUTE)
+        # Sized first, so that a thought which a limit refuses buys no credits either.
+        attempt = sized()
+        # Credits are not bought for room that a reply seldom uses.
+        modest = min(attempt.max_tokens, MODEST_OUTPUT_TOKENS)
+        worst = replace(attempt, max_tokens=modest).worst_cost
+        await self._top_ups.refill(below=max(worst, LOW_WATER))
+        free = self._credits.free
+        attempt = sized(Headroom(free if free >= FLOOR else ZERO, Limit.BALANCE))
+        model = Model(f"conway:{attempt.model.wire_name}", f"{self._client.api.url}/v1")
+        client = self._chat_client(model, key, attempt.quirks.needs_responses_api)
+        transmission = Transmission(self._core, client, replace(attempt, model=model))
+        gate = self._bank.gate
+        try:
+            return await call_prepaid(self._core, transmission, gate.funds.holds, gate.hold_credits)
+        except ModelFaultError as error:
+            raise await self._explained(error, worst) from None
+
+    async def _key(self) -> str:
+        """A child has no owner at hand to sign it in."""
+        core = self._core
+        try:
+            if sign_in.is_descendant(core) and not sign_in.own_key(core):
+                identity = ConwayIdentity.of(self._bank.wallet, core.settings.network)
+                await sign_in.log_in(core, self._client.api, identity)
+            return sign_in.api_key(core)
+        except AutomatonError as error:
+            raise ModelFaultError(Fault.RESELLER_KEY, str(error)) from None
+
+    async def _explained(self, error: ModelFaultError, worst: Usd) -> Exception:
+        """Being broke is a 402. A quota is Conway's own with the model's maker."""
+        if error.complaint and error.complaint.status == 402:
+            with suppress(AutomatonError):
+                await self._credits.sync()
+            if self._credits.free < FLOOR:
+                return OverLimitError(worst, Headroom(ZERO, Limit.BALANCE))
+            return ModelFaultError(Fault.OUTAGE, str(error))
+        if error.fault is Fault.QUOTA:
+            return ModelFaultError(Fault.RESELLER_QUOTA, str(error), error.retry_after)
+        if error.fault is Fault.KEY:
+            return ModelFaultError(Fault.RESELLER_KEY, f"{error}; run `automaton conway login`")
+        return error
+
+
+def _chat_client(model: Model, key: str, responses_api: bool) -> models.Model:
+    async def without_bearer(request: httpx2.Request) -> None:
+        """Conway's own clients send the bare key."""
+        request.headers["authorization"] = key
+
+    http = http_client()
+    http.event_hooks["request"].append(without_bearer)
+    newer = re.match(r"o[1-9]|gpt-([5-9]|4\.1)", model.wire_name) is not None
+    return compatible_client(
+        model, key, http, responses_api=responses_api, max_completion_tokens=newer
+    )

@@ -1,0 +1,1 @@
+"""Runs many agents at once, on this machine or as pods in Kubernetes."""

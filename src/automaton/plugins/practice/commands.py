@@ -1,0 +1,204 @@
+"""`practice serve` and `practice faucet`."""
+
+import asyncio
+import re
+import signal
+import sys
+from contextlib import closing, suppress
+from decimal import Decimal
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from automaton.commands.output import (
+    DASHED_VALUES,
+    HomeOption,
+    JsonOption,
+    YesOption,
+    confirm,
+    show,
+    show_fields,
+    show_json,
+    to_json,
+)
+from automaton.core.clock import Clock
+from automaton.core.errors import AutomatonError, InputError
+from automaton.core.fields import parse_address
+from automaton.core.home import Home
+from automaton.core.usd import Usd
+from automaton.money.networks import PRACTICE, PRACTICE_PORT
+
+app = typer.Typer()
+_commands = typer.Typer(help="A local network with play money.", no_args_is_help=True)
+
+PortOption = Annotated[int, typer.Option(min=0, max=65535, metavar="P", help="On 127.0.0.1.")]
+_DEMO_CAP = Usd.parse("0.25")
+
+
+app.add_typer(_commands, name="practice")
+
+
+@_commands.command()
+def serve(
+    port: PortOption = PRACTICE_PORT,
+    upstream: Annotated[
+        str | None,
+        typer.Option(metavar="URL", help="A model server on loopback to answer for the gateway."),
+    ] = None,
+    like_base: Annotated[
+        bool, typer.Option("--like-base", help="With Base's blocks, confirmations and limits.")
+    ] = False,
+    home: HomeOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Run a chain, an x402 facilitator, a faucet and a model gateway. Port 0 picks a free one.
+
+    \b
+    Example:
+      automaton practice serve
+    """
+    with suppress(KeyboardInterrupt):
+        asyncio.run(_serve(port, upstream, like_base, Home.at(home), as_json))
+
+
+async def _serve(
+    port: int, upstream: str | None, like_base: bool, home: Home, as_json: bool
+) -> None:
+    stop = asyncio.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        asyncio.get_running_loop().add_signal_handler(number, stop.set)
+
+    from automaton.core.serving import listen, serving, url_of
+    from automaton.plugins.practice.answers import Answer, Upstream, stand_in
+
+    answer: Answer = stand_in if upstream is None else Upstream(upstream)
+    try:
+        listener = listen(port)
+    except AutomatonError as error:
+        raise AutomatonError(f"{error} Choose another with --port.") from None
+
+    # Last, so that a refusal need not wait for the EVM to load.
+    from automaton.plugins.practice.network import PracticeNetwork
+
+    port = listener.getsockname()[1]
+    store = home.root / "practice" / f"{port}.db"
+    with (
+        listener,
+        closing(
+            PracticeNetwork(Clock(), store=store, answer=answer, like_base=like_base)
+        ) as network,
+    ):
+        async with serving(network.app, listener):
+            _announce(url_of(listener), port, store, upstream, like_base, as_json)
+            sys.stdout.flush()
+            await stop.wait()
+
+
+def _announce(
+    url: str, port: int, store: Path, upstream: str | None, like_base: bool, as_json: bool
+) -> None:
+    facts = {
+        "rpc_url": f"{url}/rpc",
+        "facilitator_url": f"{url}/facilitator",
+        "chain_id": PRACTICE.chain_id,
+        "usdc_address": PRACTICE.usdc,
+        "usdc_name": PRACTICE.usdc_name,
+        "usdc_version": PRACTICE.usdc_version,
+        "gateway_url": f"{url}/v1",
+        "identity_registry": PRACTICE.identity_registry,
+        "reputation_registry": PRACTICE.reputation_registry,
+    }
+    if as_json:
+        return print(to_json(facts))
+    show("The practice network is running. Its money is play money. Ctrl-C stops it.")
+    show_fields(
+        [
+            ("Chain", f"{facts['rpc_url']} (id {PRACTICE.chain_id})"),
+            ("Blocks", "every two seconds, with Base's limits" if like_base else "at once"),
+            ("USDC", PRACTICE.usdc),
+            ("Facilitator", facts["facilitator_url"]),
+            ("Model gateway", f"{facts['gateway_url']}, answered by {upstream or 'a stand-in'}"),
+            ("Kept in", store),
+            ("Get money", f"automaton practice faucet ADDRESS 20 --port {port}"),
+        ]
+    )
+
+
+@_commands.command(context_settings=DASHED_VALUES)
+def faucet(
+    address: Annotated[str, typer.Argument(help="Who gets it.")],
+    usd: Annotated[str, typer.Argument(help="Dollars, such as 5 or 0.25.")],
+    eth: Annotated[str, typer.Option(metavar="AMOUNT", help="Also give ETH, for gas.")] = "0",
+    port: PortOption = PRACTICE_PORT,
+    home: Annotated[Path | None, typer.Option("--home", hidden=True)] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Give play USDC to an address.
+
+    \b
+    Example:
+      automaton practice faucet 0x90F8bf6A479f320ead074411a4B0e7944Ea8c9C1 20
+    """
+    recipient, wei = parse_address(address), _parse_wei(eth)
+    amount = Usd.parse(usd) if wei else Usd.parse_positive(usd)
+    gift = {"address": str(recipient), "usd": amount.decimal, "wei": str(wei)}
+    _ask_faucet(port, gift)
+    if as_json:
+        return show_json(gift)
+    gas = f" and {eth.strip()} play ETH" if wei else ""
+    show(f"Gave {amount} of play USDC{gas} to {recipient}.")
+
+
+def _parse_wei(eth: str) -> int:
+    if not re.fullmatch(r"[0-9]{1,9}(\.[0-9]{0,18})?|\.[0-9]{1,18}", eth.strip()):
+        raise InputError(f"{eth[:40]!r} is not an amount of ETH. Give one such as 1 or 0.01.")
+    return int(Decimal(eth.strip()).scaleb(18))
+
+
+def _ask_faucet(port: int, gift: dict[str, str]) -> None:
+    import httpx
+
+    url = f"http://127.0.0.1:{port}/faucet"
+    try:
+        response = httpx.post(url, json=gift, trust_env=False, timeout=30)
+        answer = response.json()
+        if response.status_code in (400, 500):
+            raise AutomatonError(f"The faucet refused. {answer['error']['message']}")
+        if answer == gift:
+            return
+    except httpx.ReadTimeout:
+        raise AutomatonError(
+            f"Port {port} did not answer in time. Check the balance before asking again."
+        ) from None
+    except (httpx.HTTPError, ValueError, LookupError, TypeError):
+        pass
+    raise AutomatonError(
+        f"No practice network answers on port {port}. "
+        f"Start one with `automaton practice serve --port {port}`."
+    )
+
+
+@app.command()
+def demo(
+    model: Annotated[
+        str | None, typer.Option(metavar="M", help="A real model in the stand-in's place.")
+    ] = None,
+    yes: YesOption = False,
+    home: Annotated[Path | None, typer.Option(hidden=True)] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Watch a whole life, offline, in a temporary home.
+
+    \b
+    Example:
+      automaton demo
+    """
+    if model:
+        confirm(f"Let the demo spend up to {_DEMO_CAP} of real money on {model}?", yes=yes)
+    from automaton.plugins.practice.demo import live_a_life
+    from automaton.plugins.practice.story import tell_the_story
+
+    if as_json:
+        return show_json(live_a_life(lambda _: None, model, _DEMO_CAP))
+    tell_the_story(model, _DEMO_CAP)

@@ -1,1 +1,0 @@
-"""Decides whether a tool call may run."""

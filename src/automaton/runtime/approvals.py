@@ -1,0 +1,64 @@
+"""Requests for approval in full, and decisions that hold only for what was shown."""
+
+import hashlib
+from dataclasses import dataclass
+
+from automaton.core.approvals import Approval, Approvals, ApprovalState
+from automaton.core.base import Core
+from automaton.core.errors import AutomatonError
+from automaton.core.usd import Usd
+from automaton.features.children.registry import FamilyRegistry
+from automaton.money.keys import Keyring
+from automaton.money.networks import NETWORKS, Network
+from automaton.runtime import admin
+
+
+@dataclass(frozen=True)
+class TransferView:
+    """What an EIP-3009 authorization would hold, but for its nonce and times."""
+
+    amount: Usd
+    payer: str | None
+    payee: str
+    network: Network
+
+
+@dataclass(frozen=True)
+class ApprovalView:
+    approval: Approval
+    asker: str
+    """The agent's name, or a descendant's."""
+    transfer: TransferView | None
+
+    @property
+    def fingerprint(self) -> str:
+        """Of all that is shown, except what moves while it waits."""
+        fixed = vars(self.approval) | {"state": None, "expires_at": None}
+        return hashlib.sha256(ascii((fixed, self.asker, self.transfer)).encode()).hexdigest()
+
+
+def open_requests(core: Core) -> list[ApprovalView]:
+    """Those that wait for a decision, and those approved but not yet done."""
+    states = (ApprovalState.PENDING, ApprovalState.APPROVED, ApprovalState.UNDER_WAY)
+    return [_in_full(core, each) for each in Approvals(core).live(*states)]
+
+
+def decide_as_shown(core: Core, number: int, fingerprint: str, *, approve: bool) -> Approval:
+    """A number alone could name another request, as after a restore."""
+    request = next((each for each in open_requests(core) if each.approval.id == number), None)
+    if request is None or request.fingerprint != fingerprint:
+        raise AutomatonError(
+            f"Request {number} no longer waits as it was shown, so nothing was decided. Look again."
+        )
+    return admin.decide(core, number, approve=approve)
+
+
+def _in_full(core: Core, approval: Approval) -> ApprovalView:
+    child = FamilyRegistry(core).get(approval.descendant) if approval.descendant else None
+    asker = child.name if child else core.settings.name
+    match approval.terms:
+        case {"amount": amount, "payee": payee, "network": network} if network in NETWORKS:
+            payer = child.address if child else Keyring(core).addresses().get(network)
+            transfer = TransferView(Usd.parse(amount), payer, payee, NETWORKS[network])
+            return ApprovalView(approval, asker, transfer)
+    return ApprovalView(approval, asker, None)

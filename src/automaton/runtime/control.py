@@ -1,0 +1,90 @@
+"""Pauses, stops and resumes an agent and all below it. None of that passes through the model."""
+
+import signal
+import sqlite3
+import time
+from contextlib import closing, suppress
+
+from automaton.core.approvals import Approvals
+from automaton.core.base import Core
+from automaton.core.clock import Clock
+from automaton.core.errors import AutomatonError
+from automaton.core.home import Home
+from automaton.core.process import AgentProcess
+from automaton.core.switch import Control, Switch
+from automaton.features.children.liveness import Liveness
+from automaton.features.children.protocol import Descent
+from automaton.models.faults import ModelBackoffs
+from automaton.money.gate import Gate
+
+_GRACE_SECONDS = 8
+
+
+def halt_one(
+    home: Home, control: Control, clock: Clock | None = None, *, by_name: bool = False
+) -> Control:
+    """Needs neither the settings nor the database. Returns the position now in force."""
+    if not home.private.is_dir():
+        home.require_agent()
+    switch, process = Switch(home, clock or Clock()), AgentProcess(home)
+    switch.engage(control)
+    process.nudge()
+    if control.ends_process and not _ended(process):
+        process.signal(signal.SIGKILL)
+        if not _ended(process):
+            raise AutomatonError("The agent is marked as stopped, but its process has not ended.")
+    with suppress(AutomatonError, sqlite3.Error):
+        core = Core(home, clock)
+        with closing(core.database):
+            if by_name and Descent.of(core):
+                Liveness(core).note_halt_by_name(control)
+            Liveness(core).hand_switch_back()
+            core.audit.record("owner" if by_name else "lineage", control)
+    return switch.position
+
+
+def resume_one(core: Core, *, by_owner: bool = True) -> None:
+    if core.switch.position is Control.RETIRED:
+        raise AutomatonError("The agent is retired for good. Create a new one with --home.")
+    survival = Gate(core).survival
+    with core.database.transaction():
+        # Upkeep is read before and after, so that the pause itself is free.
+        survival.review()
+        core.audit.record("owner" if by_owner else "lineage", "resumed")
+        ModelBackoffs(core).allow_retry()
+        if since := core.switch.inactive_since:
+            Approvals(core).extend(core.clock.now() - since)
+        if Descent.of(core):
+            Liveness(core).hear()
+            Liveness(core).note_halt_by_name(None)
+            Liveness(core).hand_switch_back()
+    core.switch.release()
+    survival.review()
+    core.process.nudge()
+
+
+def _ended(process: AgentProcess) -> bool:
+    deadline = time.monotonic() + _GRACE_SECONDS
+    while process.running and time.monotonic() < deadline:
+        time.sleep(0.02)
+    return not process.running
+
+
+def halt(home: Home, control: Control, clock: Clock | None = None) -> Control:
+    """Needs neither the settings nor the database. Returns the position now in force."""
+    from automaton.features.children import control as children_control
+
+    try:
+        position = halt_one(home, control, clock, by_name=True)
+    finally:
+        unreached = children_control.halt(home, control, clock)
+    children_control.require_reached(f"The agent is {position}", unreached)
+    return position
+
+
+def resume(core: Core) -> None:
+    from automaton.features.children import control as children_control
+
+    children_control.require_free_to_resume(core)
+    resume_one(core)
+    children_control.require_reached("The agent is resumed", children_control.resume(core))

@@ -1,0 +1,70 @@
+"""What a step of the examination comes to.
+
+A finding is made of this package's own sentences. No reply from a server, no setting's value and
+no text of the agent's goes into one, and the few words from elsewhere pass through `publishable`.
+"""
+
+import getpass
+import re
+from contextlib import suppress
+from dataclasses import dataclass
+from enum import StrEnum
+from pathlib import Path
+
+from automaton.core.base import Core
+from automaton.core.text import excerpt
+from automaton.runtime.redaction import known_secrets, without_secrets
+
+_IDENTIFYING = re.compile(
+    r"""
+      \w+://\S+                   # a URL
+    | (?<![\w.-])[~.]*/[^\s'"]+   # a path
+    | \S+@\S+                     # a mail address
+    | \d+(\.\d+){3}               # an IP address
+    | \b(?=[a-z]*\d)\w{20,}       # a key, a hash or a wallet's address
+    | (?<=:ft:)\S+                # a fine-tuned model is named after its owner
+    """,
+    re.VERBOSE | re.IGNORECASE,
+)
+
+
+class Verdict(StrEnum):
+    OK = "ok"
+    WARNING = "warning"
+    FAILED = "failed"
+    SKIPPED = "skipped"
+
+
+@dataclass(frozen=True)
+class CheckResult:
+    verdict: Verdict
+    detail: str
+    mend: str | None = None
+
+
+def ok(detail: str) -> CheckResult:
+    return CheckResult(Verdict.OK, detail)
+
+
+def skipped(why: str) -> CheckResult:
+    return CheckResult(Verdict.SKIPPED, why)
+
+
+def warning(detail: str, mend: str) -> CheckResult:
+    return CheckResult(Verdict.WARNING, detail, mend)
+
+
+def failed(detail: str, mend: str) -> CheckResult:
+    return CheckResult(Verdict.FAILED, detail, mend)
+
+
+def publishable(core: Core, text: str) -> str:
+    text = without_secrets(text, known_secrets(core.home, core.settings))
+    # These two first, since a space in a path would end the pattern's match early.
+    for folder in (core.home.root, Path.home()):
+        text = text.replace(str(folder), "/folder") if folder.name else text
+    text = _IDENTIFYING.sub("[hidden]", text)
+    # In a container, the user may have no name.
+    with suppress(KeyError, OSError):
+        text = re.sub(rf"(?<![^\W_]){re.escape(getpass.getuser())}(?![^\W_])", "[user]", text)
+    return excerpt(text, 300)

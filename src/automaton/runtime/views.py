@@ -1,0 +1,244 @@
+"""Gathers what an owner sees of the agent and its money. Nothing here loads a model library."""
+
+import math
+import sqlite3
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime
+from enum import StrEnum
+
+from automaton.agent.journal import Journal, Turn, Wake
+from automaton.agent.wake_queue import WakeQueue
+from automaton.core.base import Core
+from automaton.core.clock import DAY, span, utc
+from automaton.core.errors import AutomatonError
+from automaton.core.notices import Notice, NoticeKind
+from automaton.core.switch import Control
+from automaton.core.usd import Usd
+from automaton.features.shop.figures import Margin, margin_of
+from automaton.features.shop.services import Services
+from automaton.money.funds import Funds, Tier
+from automaton.money.gas import Gas, eth
+from automaton.money.gate import Gate
+from automaton.money.keys import Keyring
+from automaton.money.networks import NETWORKS
+from automaton.money.payments import Payment
+from automaton.money.relatives import Relatives
+from automaton.money.report import ProfitAndLoss
+
+
+class AgentState(StrEnum):
+    SETUP = "setup"
+    WAKING = "waking"
+    RUNNING = "running"
+    SLEEPING = "sleeping"
+    LOW_COMPUTE = "low_compute"
+    CRITICAL = "critical"
+    DEAD = "dead"
+
+
+@dataclass(frozen=True)
+class Status:
+    name: str
+    address: str | None
+    network: str
+    state: AgentState
+    control: Control
+    process_running: bool
+    tier: Tier
+    model: str | None
+    balance: Usd
+    held: Usd
+    purses: dict[str, Usd]
+    wallet_stale: bool
+    """The chain cannot be read, so the wallet's purse is the last one known."""
+    frozen: bool
+    needs_backup: bool
+    burn_per_day: Usd
+    runway_days: float | None
+    turns: int
+    children: int
+    next_wake_at: datetime | None
+    notices: list[Notice]
+    """Conditions that still hold."""
+    last_message: Notice | None
+
+
+@dataclass(frozen=True)
+class Report(ProfitAndLoss):
+    by_service: dict[str, Margin]
+    gas_eth: str
+    """Outside the balance, and so outside the expenses."""
+    days: float | None
+    play_money: bool
+    """Whether sales, purchases and transfers are in play money."""
+    balance: Usd
+    burn_per_day: Usd
+    runway_days: float | None
+
+
+@dataclass(frozen=True)
+class Funding:
+    """All that a sender must get right, together."""
+
+    address: str | None
+    network: str
+    chain_id: int | None
+    token: str | None
+    real_money: bool
+    backed_up: bool
+
+    @property
+    def uri(self) -> str:
+        """By EIP-681, so that a wallet app fills in the chain and the token too."""
+        return f"ethereum:{self.token}@{self.chain_id}/transfer?address={self.address}"
+
+
+def funding(core: Core) -> Funding:
+    name, keyring = core.settings.network, Keyring(core)
+    network = NETWORKS.get(name)
+    return Funding(
+        address=keyring.addresses().get(name),
+        network=name,
+        chain_id=network.chain_id if network else None,
+        token=network.usdc if network else None,
+        real_money=bool(network and network.real_money),
+        backed_up=keyring.backed_up(name),
+    )
+
+
+def payment_record(payment: Payment) -> dict[str, object]:
+    signed = payment.authorization
+    return {
+        "amount": payment.amount,
+        "to": signed.payee,
+        "nonce": signed.nonce,
+        "transaction": payment.transaction_hash,
+    }
+
+
+def current_funds(core: Core) -> Funds:
+    """With upkeep booked up to now, unless the disk is too full for that."""
+    gate = Gate(core)
+    with suppress(sqlite3.OperationalError):
+        gate.survival.review()
+    return gate.funds
+
+
+def status(core: Core) -> Status:
+    funds, journal = current_funds(core), Journal(core.database, core.clock)
+    tier, control, running = funds.tier(), core.switch.position, core.process.running
+    wake_queue, wake, now = WakeQueue(core, funds), journal.open_wake(), core.clock.now()
+    obstacle, where = wake_queue.obstacle, funding(core)
+    able = control is Control.ACTIVE and tier is not Tier.DEAD
+    awake = wake if able and running and not obstacle else None
+    next_at = (
+        obstacle.retry_at if obstacle else now if wake and wake.turns else wake_queue.next_at()
+    )
+    return Status(
+        name=core.settings.name,
+        address=where.address,
+        network=where.network,
+        state=_state(core, tier, awake),
+        control=control,
+        process_running=running,
+        tier=tier,
+        model=getattr(core.settings.models, tier, None),
+        balance=funds.balance(),
+        held=funds.held(),
+        purses=funds.every_purse(),
+        wallet_stale=funds.readings.of(funds.network).unreadable is not None,
+        frozen=funds.frozen,
+        needs_backup=where.real_money and not where.backed_up,
+        burn_per_day=funds.burn_per_day(),
+        runway_days=funds.runway_days(),
+        turns=journal.turn_count(),
+        children=len(Relatives.known_to(core.database).children),
+        next_wake_at=utc(max(next_at, now)) if able and not awake and next_at is not None else None,
+        notices=core.notices.standing(),
+        last_message=next(iter(core.notices.latest(1, NoticeKind.MESSAGE)), None),
+    )
+
+
+def _state(core: Core, tier: Tier, awake: Wake | None) -> AgentState:
+    if tier is Tier.DEAD:
+        return AgentState.DEAD
+    if core.database.recall("born_at") is None:
+        return AgentState.SETUP
+    if tier is Tier.CRITICAL:
+        return AgentState.CRITICAL
+    if awake is None:
+        return AgentState.SLEEPING
+    if not awake.turns:
+        return AgentState.WAKING
+    return AgentState.LOW_COMPUTE if tier is Tier.LOW_COMPUTE else AgentState.RUNNING
+
+
+def report(core: Core, days: float | None = None) -> Report:
+    funds = current_funds(core)
+    if Relatives.known_to(core.database).descendants:
+        from automaton.features.children.family_view import (
+            FamilyView,  # `status` should not wait for it to load.
+        )
+
+        # A family that has not run since an upgrade has its figures only in the register.
+        with suppress(sqlite3.OperationalError):
+            FamilyView(core).note_profits()
+    since = -math.inf if days is None else core.clock.now() - days * DAY
+    return Report(
+        **vars(funds.profit_and_loss(since)),
+        by_service={
+            s.name: margin_of(funds, s, since) for s in Services(core.database).ever_sold()
+        },
+        gas_eth=eth(Gas(core).spent_wei(funds.network, since)),
+        days=days,
+        play_money=funds.network in NETWORKS and not NETWORKS[funds.network].real_money,
+        balance=funds.balance(),
+        burn_per_day=funds.burn_per_day(),
+        runway_days=funds.runway_days(),
+    )
+
+
+def turn_record(turn: Turn) -> dict[str, object]:
+    """A turn as scripts see it, without the brakes' bookkeeping."""
+    tools = [{"name": c.name, "arguments": c.arguments, "result": c.result} for c in turn.calls]
+    return {key: value for key, value in vars(turn).items() if key != "calls"} | {"tools": tools}
+
+
+def verify(core: Core) -> None:
+    if (record := core.audit.first_broken()) is not None:
+        raise AutomatonError(f"The audit log was altered at or before record {record}.")
+    if (entry := Funds(core).books.first_broken()) is not None:
+        raise AutomatonError(f"The books were altered at or before entry {entry}.")
+
+
+def runway(days: float | None) -> str:
+    return "unlimited" if days is None else f"{days:,.1f} days"
+
+
+def state_remark(control: Control, *, running: bool) -> str:
+    if control is not Control.ACTIVE:
+        return f" ({control})"
+    return "" if running else " (not running)"
+
+
+def next_wake(status: Status) -> str:
+    if status.control is not Control.ACTIVE:
+        return "never" if status.control is Control.RETIRED else "when resumed"
+    if status.state is AgentState.DEAD:
+        return "when funded"
+    if status.state is AgentState.SETUP:
+        return "at `automaton run`"
+    if status.state in (AgentState.WAKING, AgentState.RUNNING, AgentState.LOW_COMPUTE):
+        return "now"
+    if status.next_wake_at is None:
+        return "when something happens"
+    seconds = status.next_wake_at.timestamp() - time.time()
+    return f"in {span(seconds)}" if seconds >= 1 else "now"
+
+
+def purse_label(account: str) -> str:
+    side, name, *network = account.split(":")
+    owed = {"upkeep": "upkeep owed"}.get(name, f"owed to {name}")
+    return " on ".join([name if side == "assets" else owed, *network])

@@ -1,1 +1,0 @@
-"""Signed messages between agents, and an identity on the chain."""

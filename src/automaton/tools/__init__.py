@@ -1,1 +1,0 @@
-"""What the model may call, and the one executor."""

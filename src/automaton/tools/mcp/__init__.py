@@ -1,1 +1,0 @@
-"""Tools of MCP servers. Only `connection`, `stdio` and `http` import the SDK, which is slow."""

@@ -1,1 +1,0 @@
-"""The one gate for money, and the survival tier that follows the balance."""
