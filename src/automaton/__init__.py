@@ -30,7 +30,7 @@ __all__ = [
 # Every command imports this file, so it loads neither the API nor even `typing`.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from automaton.api import (
+    from automaton.exports import (
         Agent,
         Approval,
         AutomatonError,
@@ -57,9 +57,9 @@ else:
     def __getattr__(name: str) -> object:
         if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        from automaton import api
+        from automaton import exports
 
-        return getattr(api, name)
+        return getattr(exports, name)
 
     def __dir__() -> list[str]:
         return sorted({*globals(), *__all__})

@@ -16,8 +16,10 @@ from automaton.agent.policy import (
     AskOwner,
     Concern,
     Denial,
+    OpenTo,
     Risk,
     Rule,
+    Traits,
     decide,
 )
 from automaton.core.address_guard import Guard
@@ -26,7 +28,7 @@ from automaton.core.base import Core
 from automaton.core.clock import DAY, HOUR, ManualClock
 from automaton.core.errors import AutomatonError
 from automaton.core.home import Home
-from automaton.core.settings import Settings
+from automaton.core.settings import settings_model
 from automaton.core.settings_file import SettingsFile
 from automaton.core.text import Exposure, Origin
 from automaton.core.usd import Usd
@@ -42,7 +44,7 @@ waits = st.sampled_from([0, 0, 1, HOUR - 1, HOUR, DAY - HOUR, DAY])
 actions = st.builds(
     Action,
     tool=st.just("tool"),
-    category=st.sampled_from(["computer", "financial", "memory"]),
+    traits=st.sampled_from([*map(Traits, OpenTo), Traits(pays=True)]),
     risk=st.sampled_from(Risk),
     arguments=st.dictionaries(
         st.sampled_from(["path", "command", "content"]), made_of("../", "self", "rm -rf ", "/")
@@ -73,7 +75,7 @@ def settings_with(values):
     """From dotted keys."""
     lines = "".join(f"{key} = {tomlkit.item(value).as_string()}\n" for key, value in values.items())
     text = f'name = "Ada"\ngenesis = "g"\n{lines}'
-    return text, Settings.model_validate(tomllib.loads(text))
+    return text, settings_model().model_validate(tomllib.loads(text))
 
 
 @given(st.lists(st.tuples(st.sampled_from(Concern), st.sampled_from([None, Denial, AskOwner]))))
@@ -94,10 +96,12 @@ def test_the_first_denial_wins_and_the_owner_is_asked_only_without_one(verdicts)
 def test_no_arguments_lift_a_rule_of_authority(action):
     _, verdict = decide(action, BASIC_RULES) or (None, None)
     dangerous = action.risk is Risk.DANGEROUS
-    beyond_a_stranger = dangerous or action.category != "computer"
-    if action.risk is Risk.FORBIDDEN or (action.origin is Origin.STRANGER and beyond_a_stranger):
+    beyond_a_stranger = dangerous or action.traits.open_to is not OpenTo.STRANGERS
+    beyond_a_subtask = action.delegated and action.traits.open_to is OpenTo.AGENT
+    stranger = action.origin is Origin.STRANGER
+    if action.risk is Risk.FORBIDDEN or (stranger and beyond_a_stranger) or beyond_a_subtask:
         assert isinstance(verdict, Denial)
-    elif dangerous and action.exposure is Exposure.SUSPECT and action.category != "financial":
+    elif dangerous and action.exposure is Exposure.SUSPECT and not action.traits.pays:
         assert verdict is not None
     elif not action.arguments and action.position < 10:
         assert verdict is None

@@ -52,7 +52,7 @@ def execute(owner, tools, name, arguments, origin=Origin.OWNER, **more):
     core = Core(Home.at(owner.home))
     parts = App(core, open_bank(core), tools)
     more = {"budget": Budget(Cause.SELF.account, core.settings.pace.max_per_wake)} | more
-    context = Context(**vars(parts.facilities), origin=origin, wake=1, turn=1, **more)
+    context = Context(**vars(parts.resources), origin=origin, wake=1, turn=1, **more)
     return asyncio.run(parts.executor.run(context, name, json.dumps(arguments), 0)).text
 
 
@@ -88,7 +88,7 @@ def test_importing_the_package_loads_nothing_and_every_export_exists():
     code += "; import automaton.features.mcp.tools; print('mcp' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[]\nFalse\n"
     assert all(getattr(automaton, name) for name in automaton.__all__)
-    assert sorted(automaton.__all__) == sorted(automaton.api.__all__)
+    assert sorted(automaton.__all__) == sorted(automaton.exports.__all__)
     assert not hasattr(automaton, "Facilities")
 
 

@@ -21,7 +21,7 @@ pytestmark = pytest.mark.peer
 @pytest.mark.parametrize(
     ("words", "sign"),
     [
-        (["run", "--until-idle"], "automaton.plugins.conway.service"),
+        (["run", "--until-idle"], "automaton.plugins.conway.component"),
         (["doctor"], "automaton.features.ops.outside_checks"),
         (["retire", "--yes"], "automaton.features.children.withdrawals"),
     ],

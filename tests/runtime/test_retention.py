@@ -266,8 +266,8 @@ def test_scratch_folders_that_a_crash_left_are_cleared_away(ada, tmp_path, monke
 
 def test_every_table_has_a_stated_retention():
     package, stated = Path(automaton.__file__).parent, read("retention.md")
-    sources = (path for path in package.rglob("*.py") if path.parent.name != "practice")
+    code = "".join(p.read_text() for p in package.rglob("*.py") if p.parent.name != "practice")
     created = r"CREATE (?:VIRTUAL )?TABLE (?:IF NOT EXISTS )?(\w+)"
-    tables = {name for path in sources for name in re.findall(created, path.read_text())}
+    tables = {*re.findall(created, code)} - {*re.findall(r"DROP TABLE (\w+)", code)}
     assert len(tables) > 25
     assert {name for name in tables if f"`{name}`" not in stated} == set(), "see docs/retention.md"

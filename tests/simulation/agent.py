@@ -59,7 +59,7 @@ class SimulatedAgent:
         self.core = core = Core(home, clock)
         self._bank = open_bank(core)
         self._bank.gate.recover()
-        self._storefront = ShopServer(core, self._bank, _Work(), _Work(), None)
+        self._storefront = ShopServer(core, self._bank, _Work(), _Work(), None, list)
         beats = [
             heartbeat.chain(core, self._bank),
             Task("orders", lambda _: self._storefront.office.poll()),
@@ -90,9 +90,9 @@ class SimulatedAgent:
         await self._parts.approved.carry_out()
 
     async def use_tool(self, name, arguments, turn):
-        facilities = vars(self._parts.facilities)
+        resources = vars(self._parts.resources)
         context = Context(
-            **facilities, origin=Origin.SELF, budget=Budget("", ZERO), wake=1, turn=turn
+            **resources, origin=Origin.SELF, budget=Budget("", ZERO), wake=1, turn=turn
         )
         outcome = await self._parts.executor.run(context, name, json.dumps(arguments), 0)
         assert f"{name} failed" not in outcome.text, outcome.text

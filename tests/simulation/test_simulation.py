@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from automaton.core.usd import Usd
+from automaton.features.backup.recovery import DuplicateGuard, RestoreRecovery
 from automaton.features.children.teardown import Teardown
 from automaton.features.shop import orders
 from automaton.features.shop.order_worker import Shares
@@ -18,7 +19,6 @@ from automaton.money.backlog import Backlog
 from automaton.money.books import Holds
 from automaton.money.payments import Payments
 from automaton.money.postings import Postings
-from automaton.money.restore_recovery import DuplicateGuard, RestoreRecovery
 from tests.simulation import themes
 from tests.simulation.homes import make_templates
 from tests.simulation.runs import simulate, theme_of

@@ -5,7 +5,7 @@ import json
 import logging
 
 from automaton.agent.executor import Executor, ToolOutcome
-from automaton.agent.tool import Context, Facilities
+from automaton.agent.tool import Context, Resources
 from automaton.core.approvals import Approval
 from automaton.core.errors import AutomatonError
 from automaton.core.notices import NoticeKind
@@ -19,8 +19,8 @@ log = logging.getLogger(__name__)
 
 
 class ApprovedActions:
-    def __init__(self, facilities: Facilities, executor: Executor) -> None:
-        self._facilities = facilities
+    def __init__(self, resources: Resources, executor: Executor) -> None:
+        self._resources = resources
         self._executor = executor
         self._one_at_a_time = asyncio.Lock()
 
@@ -30,7 +30,7 @@ class ApprovedActions:
         One that a crash or an outage cuts off runs again, and finds the payment that it made.
         """
         done = False
-        core, approvals = self._facilities.core, self._facilities.approvals
+        core, approvals = self._resources.core, self._resources.approvals
         async with self._one_at_a_time:
             approvals.expire()
             self._review_postponed()
@@ -50,24 +50,24 @@ class ApprovedActions:
         return done
 
     async def _run(self, approval: Approval) -> ToolOutcome:
-        most = self._facilities.core.settings.pace.max_per_wake
+        most = self._resources.core.settings.pace.max_per_wake
         budget = Budget(Cause.SELF.account, most, hurried=lambda: False, job=approval.job)
         context = Context(
-            **vars(self._facilities), origin=Origin.SELF, budget=budget, approval=approval
+            **vars(self._resources), origin=Origin.SELF, budget=budget, approval=approval
         )
         return await self._executor.run(context, approval.tool, json.dumps(approval.arguments), 0)
 
     def _finish(self, approval: Approval, outcome: ToolOutcome) -> None:
-        core = self._facilities.core
+        core = self._resources.core
         with core.database.transaction():
-            self._facilities.approvals.finish(approval, outcome.text, outcome.exposure)
+            self._resources.approvals.finish(approval, outcome.text, outcome.exposure)
             outcome.once_saved()
             if outcome.refused:
                 text = f"Request {approval.id} was approved, and then failed. {outcome.text}"
                 core.notices.tell(NoticeKind.FAULT, excerpt(text, 600))
 
     def _review_postponed(self) -> None:
-        approvals, payments = self._facilities.approvals, self._facilities.gate.payments
+        approvals, payments = self._resources.approvals, self._resources.gate.payments
         for approval in approvals.postponed():
             if (payment := payments.by_approval(approval.id)) is None:
                 approvals.allow_denial(approval)

@@ -3,28 +3,18 @@
 import difflib
 import math
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Annotated, Any
 
 from pydantic import Field
 
-from automaton.agent import file_tools, money_tools, survival_tools
-from automaton.agent.policy import DISPATCHER, STRANGERS_CATEGORY, Risk
+from automaton.agent.policy import DISPATCHER, OpenTo, Risk
 from automaton.agent.tool import Context, Effect, Result, Tool, ToolOffer, ToolSource, tool
 from automaton.core.base import Core
 from automaton.core.errors import AutomatonError
+from automaton.core.features import Hook
 from automaton.core.text import excerpt
-from automaton.features.children import tools as children_tools
-from automaton.features.coding import tools as coding_tools
-from automaton.features.memory import tools as memory_tools
-from automaton.features.messages import tools as messages_tools
-from automaton.features.persona import schedules
-from automaton.features.persona import tools as persona_tools
-from automaton.features.persona.folder import SelfFolder
-from automaton.features.shop import tools as shop_tools
-from automaton.features.skills import tools as skills_tools
-from automaton.plugins.erc8004 import tools as erc8004_tools
 
 _PAGE = 10
 _NAME_WEIGHT = 3
@@ -41,40 +31,11 @@ _DISPATCHER_SCHEMA = {
         "required": ["name"],
     },
 }
-BUILT_IN = (
-    *file_tools.TOOLS,
-    *memory_tools.TOOLS,
-    *survival_tools.TOOLS,
-    *schedules.TOOLS,
-    *money_tools.TOOLS,
-    *shop_tools.SELLING_TOOLS,
-    *erc8004_tools.TOOLS,
-    *persona_tools.SELF_EDITING_TOOLS,
-    *skills_tools.TOOLS,
-    *persona_tools.SOUL_TOOLS,
-    *persona_tools.PROPOSING_TOOLS,
-    *coding_tools._GIT_TOOLS,
-    *coding_tools.TOOLS,
-    *shop_tools.PORTS_TOOLS,
-    *children_tools.TOOLS,
-    *messages_tools.TOOLS,
-)
-
-
-_WALLET_TOOLS = (money_tools.transfer_usdc, money_tools.x402_fetch, money_tools.check_usdc_balance)
-_NEED_A_NETWORK = {
-    tool.name
-    for tool in (
-        *_WALLET_TOOLS,
-        *shop_tools.SELLING_TOOLS,
-        *erc8004_tools.TOOLS,
-        *messages_tools.TOOLS,
-    )
-}
+TOOLS = Hook[Sequence[Tool]]("tools")
 
 
 def finder(every_tool: Callable[[], list[Tool]], built_in: Callable[[], list[Tool]]) -> Tool:
-    @tool("catalogue", Risk.SAFE)
+    @tool("catalogue", Risk.SAFE, OpenTo.SUBTASKS)
     async def find_tools(
         context: Context,
         query: Annotated[str, Field(max_length=300)],
@@ -110,14 +71,20 @@ def _ranked(tools: list[Tool], query: str) -> list[Tool]:
 class Catalogue:
     """A name belongs to the built-in tool that has it, else to the first source that offers it."""
 
-    def __init__(
-        self, core: Core, tools: Iterable[Tool], sources: Sequence[ToolSource] = ()
-    ) -> None:
+    def __init__(self, core: Core) -> None:
         self._core = core
-        self._sources = sources
-        managers = (t for s in sources for t in s.managers(partial(self._holder, before=s)))
-        find_tools = finder(self._everything, lambda: self.built_in)
-        self._tools = {tool.name: tool for tool in (*tools, *managers, find_tools)}
+        self._sources: list[ToolSource] = []
+        self._tools: dict[str, Tool] = {}
+        self.add(finder(self._everything, lambda: self.built_in))
+
+    def add(self, *tools: Tool) -> None:
+        for each in tools:
+            assert each.name not in self._tools, f"two tools are called {each.name}"
+            self._tools[each.name] = each
+
+    def add_source(self, source: ToolSource) -> None:
+        self._sources.append(source)
+        self.add(*source.managers(partial(self._holder, before=source)))
 
     @property
     def built_in(self) -> list[Tool]:
@@ -129,13 +96,14 @@ class Catalogue:
         return [*everyday, _DISPATCHER_SCHEMA]
 
     def schemas_for_strangers(self) -> list[dict[str, Any]]:
-        allowed = (tool for tool in self._tools.values() if tool.category == STRANGERS_CATEGORY)
+        allowed = (tool for tool in self._tools.values() if tool.traits.open_to is OpenTo.STRANGERS)
         return [tool.schema for tool in allowed if tool.everyday]
 
     def other_names(self) -> list[str]:
         """What the prompt lists."""
-        useless = _NEED_A_NETWORK if self._core.settings.network == "none" else ()
-        names = [n for n, tool in self._tools.items() if not tool.everyday and n not in useless]
+        no_wallet = self._core.settings.network == "none"
+        useful = (t for t in self._tools.values() if not (no_wallet and t.traits.needs_wallet))
+        names = [tool.name for tool in useful if not tool.everyday]
         return names + [entry for s in self._sources for entry in s.entries(self._usable(s))]
 
     def find(self, name: str) -> Tool:
@@ -161,7 +129,7 @@ class Catalogue:
                 tools.append(self._load(source, name, offer))
             except AutomatonError as error:
                 problems.append(str(error))
-        SelfFolder(self._core).report_skipped(source.kind, problems)
+        self._core.notices.tell_of_skipped(source.kind, problems)
         return tools
 
     def _load(self, source: ToolSource, name: str, offer: ToolOffer) -> Tool:

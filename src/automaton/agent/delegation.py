@@ -1,6 +1,6 @@
 """`delegate`: a subtask whose details never enter the caller's conversation."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Annotated
 
@@ -9,9 +9,9 @@ from pydantic import Field
 from automaton.agent import prompt
 from automaton.agent.brakes import Ending
 from automaton.agent.catalogue import Catalogue
-from automaton.agent.policy import Action, Concern, Denial, Risk, Rule
+from automaton.agent.component import Component
+from automaton.agent.policy import Risk
 from automaton.agent.side_work import Brief, Subconversations
-from automaton.agent.survival_tools import sleep
 from automaton.agent.tool import Context, Effect, Result, Tool, tool
 from automaton.core.errors import AutomatonError
 from automaton.core.fields import PositiveDollars
@@ -26,17 +26,11 @@ Do only this. Your reply with no tool call goes back to the conversation that as
 owner: make it a short result.
 
 {task}"""
-# Beside the tools that only look. A payment's outcome must reach a conversation that outlives a
-# crash, or it could be made again; and what a subtask has read must not speak to other agents.
-_FOR_SUBTASKS = (
-    *("computer", "git", "ports", "memory", "self_mod", "shop", "survival"),
-    *("own", "mcp", "extension", "conway"),
-)
 
 
-def delegate_tool(parts: Callable[[], tuple[Subconversations, Catalogue]]) -> Tool:
-    """The parts come later, since the catalogue includes this tool."""
-
+def delegate_tool(
+    subconversations: Subconversations, catalogue: Catalogue, components: Sequence[Component]
+) -> Tool:
     @tool("delegation", Risk.CAUTION)
     async def delegate(
         context: Context,
@@ -46,17 +40,18 @@ def delegate_tool(parts: Callable[[], tuple[Subconversations, Catalogue]]) -> To
     ) -> Result:
         """Have a subtask done in a fresh conversation, which shares your workspace but knows only
         the task, and get a short result. Saves money when much must be read. It cannot pay."""
-        aside, catalogue = parts()
         brief = Brief(
             cause="delegate",
-            instructions=await prompt.instructions(context, catalogue.other_names()),
+            instructions=await prompt.instructions(context, components, catalogue.other_names()),
             tools=catalogue.schemas(),
             opening=_OPENING.format(task=task),
             best_tier=Tier.LOW_COMPUTE if cheap_model else Tier.HIGH,
         )
         with context.budget.share(budget_usd) as budget:
             try:
-                done = await aside.converse(brief, replace(context, budget=budget, delegated=True))
+                done = await subconversations.converse(
+                    brief, replace(context, budget=budget, delegated=True)
+                )
             except AutomatonError as error:
                 raise AutomatonError(f"The subtask stopped after {budget.spent}. {error}") from None
         how = "" if done.ending is Ending.REPLIED else f", and {done.ending}"
@@ -64,13 +59,3 @@ def delegate_tool(parts: Callable[[], tuple[Subconversations, Catalogue]]) -> To
         return Result(text, Effect.OBSERVED, exposure=done.exposure)
 
     return delegate
-
-
-def _judge(action: Action) -> Denial | None:
-    listed = action.risk is Risk.SAFE or action.category.partition(":")[0] in _FOR_SUBTASKS
-    if action.delegated and (action.tool == sleep.name or not listed):
-        return Denial(f"A subtask may not use {action.tool}. Say in your result what is needed.")
-    return None
-
-
-DELEGATION_RULE = Rule(Concern.AUTHORITY, _judge)

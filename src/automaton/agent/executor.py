@@ -138,8 +138,8 @@ class Executor:
         arguments = dict(iter(checked))  # Or a parameter named `keys` makes it pass for a mapping.
         action = Action(
             tool.name,
-            tool.category,
             tool.risk,
+            tool.traits,
             arguments,
             context.origin,
             context.exposure,

@@ -9,13 +9,12 @@ from collections.abc import Awaitable, Callable, Coroutine, Iterator, MutableMap
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from automaton.agent.policy import Risk
+from automaton.agent.policy import TOOL_NAME, Risk
 from automaton.agent.tool import Context, Result
 from automaton.core.database import Database, Row
 from automaton.core.errors import AutomatonError, InputError
 from automaton.core.notices import NoticeKind
 from automaton.core.settings import MOST_MESSAGE_CHARACTERS, Settings
-from automaton.features.persona.definitions import TOOL_NAME
 from automaton.models.faults import ModelBackoffs
 from automaton.money.funds import Tier
 from automaton.money.keys import Keyring

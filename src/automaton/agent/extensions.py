@@ -15,6 +15,7 @@ from typing import Any
 from pydantic import PydanticUserError
 
 from automaton.agent.extension_api import ExtensionCall, ExtensionTool, ToolContext
+from automaton.agent.policy import OpenTo, Traits
 from automaton.agent.tool import (
     Context,
     Effect,
@@ -55,7 +56,9 @@ def runnable(defined: ExtensionTool, namespace: str, inference: Inference) -> To
     run.__name__, run.__doc__ = defined.name, defined.function.__doc__
     vars(run)["__signature__"] = inspect.Signature([context, *defined.parameters])
     # Policy gives rights by category: `computer` would admit strangers, `financial` skip a check.
-    tool = _Runnable(run, f"extension:{defined.category}", defined.risk, everyday=False)
+    tool = _Runnable(
+        run, f"extension:{defined.category}", defined.risk, Traits(OpenTo.SUBTASKS), everyday=False
+    )
     try:
         _ = tool.usage
     except (PydanticUserError, TypeError, ValueError, NameError) as error:

@@ -6,7 +6,7 @@ from typing import Annotated
 from pydantic import Field
 
 from automaton.agent.output import CONVERSATION_FILE, MOST_RESULT_CHARACTERS
-from automaton.agent.policy import Risk
+from automaton.agent.policy import OpenTo, Risk
 from automaton.agent.tool import Context, Effect, Result, tool
 from automaton.core.errors import AutomatonError
 from automaton.core.text import Origin, count
@@ -16,7 +16,7 @@ _PAGE_CHARACTERS = MOST_RESULT_CHARACTERS - 200
 FilePath = Annotated[str, Field(min_length=1, max_length=4096)]
 
 
-@tool("computer", Risk.CAUTION, everyday=True)
+@tool("computer", Risk.CAUTION, OpenTo.STRANGERS, everyday=True)
 async def exec(
     context: Context,
     command: str,
@@ -29,7 +29,7 @@ async def exec(
     return Result(done.report or "[no output]", Effect.OBSERVED, failed=not done.succeeded)
 
 
-@tool("computer", Risk.SAFE, everyday=True)
+@tool("computer", Risk.SAFE, OpenTo.STRANGERS, everyday=True)
 async def read_file(
     context: Context, path: FilePath, from_line: Annotated[int, Field(ge=1)] = 1
 ) -> Result:
@@ -49,14 +49,14 @@ async def read_file(
     return Result(page, Effect.OBSERVED)
 
 
-@tool("computer", Risk.CAUTION, everyday=True)
+@tool("computer", Risk.CAUTION, OpenTo.STRANGERS, everyday=True)
 async def write_file(context: Context, path: FilePath, content: str) -> Result:
     """Create or replace a file, making its folders."""
     context.workspace.write(path, content.encode())
     return Result("Written.", Effect.CHANGED)
 
 
-@tool("computer", Risk.CAUTION, everyday=True)
+@tool("computer", Risk.CAUTION, OpenTo.STRANGERS, everyday=True)
 async def edit_file(
     context: Context, path: FilePath, old_text: Annotated[str, Field(min_length=1)], new_text: str
 ) -> Result:

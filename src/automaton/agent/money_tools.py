@@ -6,15 +6,15 @@ from typing import Annotated, Literal
 from pydantic import BeforeValidator, Field
 from pydantic_core import to_json
 
-from automaton.agent.policy import Action, Concern, Denial, Risk, Rule
+from automaton.agent.policy import Action, Concern, Denial, OpenTo, Risk, Rule
 from automaton.agent.tool import Context, Effect, Result, tool
 from automaton.core.clock import DAY, HOUR
+from automaton.core.contacts import Dealing, record_dealing
 from automaton.core.errors import AutomatonError, OutageError
 from automaton.core.fields import EthereumAddress, FetchedUrl, PositiveDollars
 from automaton.core.http import HttpRequest
 from automaton.core.notices import NoticeKind
 from automaton.core.text import excerpt
-from automaton.features.memory.contacts import Dealing, Relationships
 from automaton.money import accounts
 from automaton.money.bank import Sent
 from automaton.money.gate import Gate
@@ -33,7 +33,7 @@ Body = Annotated[
 ]
 
 
-@tool("financial", Risk.DANGEROUS)
+@tool("financial", Risk.DANGEROUS, pays=True, needs_wallet=True)
 async def transfer_usdc(
     context: Context,
     to_address: EthereumAddress,
@@ -77,7 +77,7 @@ def transfer_result(context: Context, sent: Sent, what: str) -> Result:
     return Result(text, Effect.CHANGED, once_saved=partial(_acknowledge, context, payment))
 
 
-@tool("financial", Risk.DANGEROUS)
+@tool("financial", Risk.DANGEROUS, pays=True, needs_wallet=True)
 async def x402_fetch(
     context: Context, url: FetchedUrl, method: Method = "GET", body: Body = ""
 ) -> Result:
@@ -101,7 +101,7 @@ async def x402_fetch(
         return Result(fetched.text or "[empty reply]", Effect.OBSERVED, seller_of(request))
     if not fetched.unfinished and (fetched.delivered or payment.state is PaymentState.SETTLED):
         dealing = Dealing.PURCHASE_DELIVERED if fetched.delivered else Dealing.PURCHASE_UNDELIVERED
-        Relationships(context.core).record(seller_of(request), dealing, payment.id)
+        record_dealing(context.core, seller_of(request), dealing, payment.id)
     if fetched.delivered:
         text = f"[paid {payment.amount}]\n{fetched.text}"
         if fetched.unfinished:
@@ -123,7 +123,7 @@ async def x402_fetch(
     )
 
 
-@tool("financial", Risk.SAFE)
+@tool("financial", Risk.SAFE, OpenTo.SUBTASKS, needs_wallet=True)
 async def check_usdc_balance(context: Context) -> Result:
     """Your wallet's address and USDC, and what you may send."""
     bank, funds = context.bank, context.gate.funds
@@ -142,7 +142,7 @@ async def check_usdc_balance(context: Context) -> Result:
     )
 
 
-@tool("financial", Risk.SAFE)
+@tool("financial", Risk.SAFE, OpenTo.SUBTASKS)
 async def check_inference_spending(
     context: Context, days: Annotated[float, Field(gt=0, le=36_500)] = 1
 ) -> Result:
@@ -156,7 +156,7 @@ async def check_inference_spending(
     )
 
 
-@tool("survival", Risk.CAUTION)
+@tool("survival", Risk.CAUTION, OpenTo.SUBTASKS)
 async def distress_signal(
     context: Context, message: Annotated[str, Field(max_length=1000)] = ""
 ) -> Result:
@@ -171,7 +171,7 @@ async def distress_signal(
     return Result("Your owner has been asked.")
 
 
-def treasury_rule(gate: Gate) -> Rule:
+def frozen_wallet_rule(gate: Gate) -> Rule:
     """Holds no limit itself. The gate checks every limit again as it holds the money."""
 
     def judge(action: Action) -> Denial | None:

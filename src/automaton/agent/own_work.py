@@ -1,14 +1,16 @@
 """The work of the agent's own wakes and of its owner's jobs: with its memories and every tool."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import takewhile
 
 from automaton.agent import brakes, jobs, shortening
 from automaton.agent.briefing import Briefing
+from automaton.agent.component import Component
 from automaton.agent.conversation import Conversation, Exchange, Prompt
 from automaton.agent.draft import DraftWriter
 from automaton.agent.journal import Journal, Wake
-from automaton.agent.tool import Context, Effect, Facilities
+from automaton.agent.tool import Context, Effect, Resources
 from automaton.agent.wake_queue import WakeQueue
 from automaton.core.base import Core
 from automaton.core.errors import AutomatonError
@@ -18,7 +20,6 @@ from automaton.core.notices import NoticeKind
 from automaton.core.switch import Control
 from automaton.core.text import Exposure, Origin
 from automaton.core.usd import ZERO
-from automaton.features.memory.episodes import file_messages, file_turn
 from automaton.models.attempts import Stop
 from automaton.money.funds import Tier
 from automaton.money.gate import NotActiveError
@@ -82,7 +83,8 @@ class CannotThinkError(AutomatonError):
 
 @dataclass
 class OwnWork:
-    facilities: Facilities
+    resources: Resources
+    components: Sequence[Component]
     journal: Journal
     wake_queue: WakeQueue
     wake: Wake
@@ -95,10 +97,10 @@ class OwnWork:
 
     @property
     def _core(self) -> Core:
-        return self.facilities.core
+        return self.resources.core
 
     def begin_turn(self) -> tuple[str, Tier]:
-        core, wake, tier = self._core, self.wake, self.facilities.gate.survival.review()
+        core, wake, tier = self._core, self.wake, self.resources.gate.survival.review()
         if (control := core.switch.position) is not Control.ACTIVE:
             raise NotActiveError(control)
         if tier is Tier.DEAD or jobs.is_cancelled(core, self.journal):
@@ -116,13 +118,14 @@ class OwnWork:
         return wake.turns[0].cause if wake.turns else read[0].reason, tier
 
     def prompt(self) -> Prompt:
-        facilities, wake, conversation = self.facilities, self.wake, self.conversation
-        briefing = Briefing(facilities, self.journal, wake, conversation)
-        unseen = [] if conversation.exchanges else self._core.inbox.claimed_by(wake.id)
-        return briefing.prompt([*unseen, *self.messages], self._advice())
+        unseen = [] if self.conversation.exchanges else self._core.inbox.claimed_by(self.wake.id)
+        briefing = Briefing(
+            self.resources, self.journal, self.wake, self.conversation, [*unseen, *self.messages]
+        )
+        return briefing.prompt(self.components, self._advice())
 
     def context(self) -> Context:
-        wake, funds = self.wake, self.facilities.gate.funds
+        wake, funds = self.wake, self.resources.gate.funds
         allowed = self._core.settings.pace.max_per_wake
         if wake.cause is Cause.OWNER and (left := funds.job_room(wake.job)) is not None:
             allowed = wake.spent + left
@@ -130,7 +133,7 @@ class OwnWork:
             wake.cause.account, allowed, wake.spent, hurried=self._hurried, job=wake.job
         )
         origin = Origin.OWNER if wake.cause is Cause.OWNER else Origin.SELF
-        return Context(**vars(self.facilities), origin=origin, budget=budget, wake=wake.id)
+        return Context(**vars(self.resources), origin=origin, budget=budget, wake=wake.id)
 
     def interruption(self) -> str | None:
         return jobs.interruption(self._core, self.journal)
@@ -148,7 +151,8 @@ class OwnWork:
             self.draft.finish(wake.reply_so_far().strip())
         core.inbox.claim(self.messages, wake.id)
         if turn.stop is not Stop.REFUSED:  # Or recall would bring back what was refused.
-            file_messages(self.facilities.memories, wake, self.messages)
+            for component in self.components:
+                component.on_messages_read(wake, self.messages)
         if wake.job is not None:
             core.jobs.note_turn(wake.job)
             if self._began_afresh:
@@ -163,7 +167,8 @@ class OwnWork:
 
     def on_results(self) -> None:
         tainted = self.conversation.exposure is not Exposure.NONE
-        file_turn(self.facilities.memories, self.wake, tainted=tainted)
+        for component in self.components:
+            component.on_turn_done(self.wake, tainted=tainted)
 
     def _take_up(self, job: Job) -> None:
         """Make this wake the job's, since it is about to read one of the job's messages."""
@@ -183,7 +188,7 @@ class OwnWork:
 
     def _leave_earlier_jobs(self, job: Job) -> None:
         """Put their exchanges aside if the owner asked for that, or else their flagged text."""
-        conversation, workspace = self.conversation, self.facilities.workspace
+        conversation, workspace = self.conversation, self.resources.workspace
         earlier = [
             e
             for e in conversation.exchanges
@@ -217,7 +222,7 @@ class OwnWork:
             return advice
         if job := core.jobs.get(wake.job):
             budget = job.budget(pace)
-            left = budget - self.facilities.gate.funds.job_cost(job.id)
+            left = budget - self.resources.gate.funds.job_cost(job.id)
             if job.cap is not None or left.scaled(3) < budget:
                 return f"this job has {left} left of its {budget}"
         nearly_spent = wake.cause is Cause.SELF and wake.spent.scaled(3) > pace.max_per_wake.scaled(

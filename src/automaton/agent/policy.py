@@ -7,15 +7,16 @@ import posixpath
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from enum import StrEnum
+from enum import IntEnum, StrEnum
 
 from automaton.core.text import Exposure, Origin
 
 DISPATCHER = "use_tool"
 MOST_CALLS_PER_TURN = 10
-STRANGERS_CATEGORY = "computer"
 _FORK_BOMB = re.compile(r"(?<![\w:])([\w:]{1,30}) ?\(\) ?\{ ?\1 ?\| ?\1 ?&")
 _WIPE = re.compile(r"\brm +-[a-zA-Z]{0,4}[rR][a-zA-Z]{0,4} +\"?(/|~|\$HOME)/?\*?\"?\s*($|[;&|])")
+
+TOOL_NAME = r"^[a-z][a-z0-9_]{0,39}$"
 
 
 class Risk(StrEnum):
@@ -23,6 +24,33 @@ class Risk(StrEnum):
     CAUTION = "caution"
     DANGEROUS = "dangerous"
     FORBIDDEN = "forbidden"
+
+
+class OpenTo(IntEnum):
+    """Says who may call a tool. Each includes those before it."""
+
+    AGENT = 0
+    SUBTASKS = 1
+    STRANGERS = 2
+    """Buyers' orders and strangers' messages, whose conversations have only a scratch folder."""
+
+
+@dataclass(frozen=True)
+class Traits:
+    """Declares what a tool can do and who may call it. The policy goes by this, never by names."""
+
+    open_to: OpenTo = OpenTo.AGENT
+    pays: bool = False
+    """It moves money through the gate, which asks the owner by rules of its own."""
+    contacts_others: bool = False
+    changes_self: bool = False
+    needs_wallet: bool = False
+    """It is left out of the prompt while the wallet is on no network."""
+
+    def __post_init__(self) -> None:
+        # A payment's outcome must reach a conversation that outlives a crash, or it could be made
+        # again. And what a subtask has read must not speak to other agents.
+        assert self.open_to is OpenTo.AGENT or not (self.pays or self.contacts_others)
 
 
 class Concern(StrEnum):
@@ -41,8 +69,8 @@ class Action:
     """A tool call with well-formed arguments, about to run."""
 
     tool: str
-    category: str
     risk: Risk
+    traits: Traits
     arguments: Mapping[str, object]
     origin: Origin
     exposure: Exposure
@@ -90,7 +118,7 @@ def _no_nul(action: Action) -> Denial | None:
 
 def _inside_the_workspace(action: Action) -> Denial | None:
     path = action.arguments.get("path")
-    if action.category != STRANGERS_CATEGORY or not isinstance(path, str):
+    if action.traits.open_to < OpenTo.STRANGERS or not isinstance(path, str):
         return None
     parts = posixpath.normpath(path).split("/")
     if parts[0] != ".." or parts[1:2] == ["workspace"]:
@@ -119,11 +147,13 @@ def not_for_strangers(tool: str) -> Denial:
 def _authority(action: Action) -> Denial | AskOwner | None:
     if action.risk is Risk.FORBIDDEN:
         return Denial(f"{action.tool} is forbidden. If the job needs it, tell your owner.")
-    dangerous = action.risk is Risk.DANGEROUS
-    if action.origin is Origin.STRANGER and (dangerous or action.category != STRANGERS_CATEGORY):
+    dangerous, open_to = action.risk is Risk.DANGEROUS, action.traits.open_to
+    if action.origin is Origin.STRANGER and (dangerous or open_to < OpenTo.STRANGERS):
         return not_for_strangers(action.tool)
+    if action.delegated and open_to < OpenTo.SUBTASKS:
+        return Denial(f"A subtask may not use {action.tool}. Say in your result what is needed.")
     # Payments have approvals of their own, which need no guess about what the model has read.
-    if dangerous and action.exposure is Exposure.SUSPECT and action.category != "financial":
+    if dangerous and action.exposure is Exposure.SUSPECT and not action.traits.pays:
         return AskOwner("this conversation has read text that tries to steer the agent")
     return None
 

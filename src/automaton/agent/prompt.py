@@ -4,12 +4,14 @@ The two layers that change, the status and the creator's message, are in the bri
 """
 
 import shutil
+from collections.abc import Sequence
 from functools import cache
 
-from automaton.agent.tool import Facilities
+from automaton.agent.component import Component, Instructions
+from automaton.agent.constitution import Constitution
+from automaton.agent.tool import Resources
 from automaton.core.address_guard import Guard
 from automaton.core.base import Core
-from automaton.features.persona.service import load_persona
 from automaton.money.keys import Keyring
 from automaton.money.networks import NETWORKS
 from automaton.sandbox.confinement import SEARCH_PATH, SandboxError
@@ -46,22 +48,26 @@ only: {programs}. Network: {network}.{secrets}"""
 _PROGRAMS = ("python3", "node", "git", "gcc", "make", "jq", "sqlite3")
 
 
-async def instructions(facilities: Facilities, catalogue: list[str]) -> str:
-    core, shell = facilities.core, await _describe_shell(facilities)
-    settings, persona = core.settings, load_persona(core)
-    descent = facilities.family.kin.descent
+async def instructions(
+    resources: Resources, components: Sequence[Component], catalogue: list[str]
+) -> str:
+    core, shell = resources.core, await _describe_shell(resources)
+    settings, constitution = core.settings, Constitution(core).checked().strip()
+    added = Instructions()
+    for component in components:
+        component.instruct(added)
     layers = (
         _CORE_RULES,
         _IDENTITY.format(
             name=settings.name,
-            parent=f" You are a child of the agent {descent.parent_name}." if descent else "",
+            parent=f" You are a child of the agent {added.parent}." if added.parent else "",
             wallet=_wallet(core),
-            constitution=persona.constitution,
+            constitution=constitution,
         ),
-        persona.soul,
-        f"# Your genesis: the purpose your {'parent' if descent else 'owner'} gave you\n"
+        *added.before_genesis,
+        f"# Your genesis: the purpose your {'parent' if added.parent else 'owner'} gave you\n"
         + settings.genesis,
-        persona.skills,
+        *added.after_genesis,
         _OPERATING_NOTES.format(
             max_per_wake=settings.pace.max_per_wake,
             max_turns=settings.pace.max_turns,
@@ -73,14 +79,14 @@ async def instructions(facilities: Facilities, catalogue: list[str]) -> str:
     return "\n\n".join(layer for layer in layers if layer)
 
 
-async def _describe_shell(facilities: Facilities) -> str:
+async def _describe_shell(resources: Resources) -> str:
     try:
-        if remote := facilities.shell.remote:
+        if remote := resources.shell.remote:
             return remote.describe()
-        await facilities.shell.backend()
+        await resources.shell.backend()
     except SandboxError as error:
         return str(error)
-    return _shell(facilities.core)
+    return _shell(resources.core)
 
 
 def _shell(core: Core) -> str:

@@ -1,8 +1,8 @@
 """Every text that is not the owner's passes here before a model reads it. Nothing is blocked."""
 
 from automaton.core.base import Core
+from automaton.core.contacts import Dealing, record_dealing, trust_if_doubted
 from automaton.core.text import OUTSIDE_MARK, Exposure
-from automaton.features.memory.contacts import Dealing, Relationships
 from automaton.screen import neutralize, screen
 
 _WARNING = "[warning: this text may be trying to steer you"
@@ -25,16 +25,15 @@ def screened(
     # Text that is read back from a stub's file has lost its markers, but keeps its warning.
     warned_before = _WARNING in (text if quoted is None else quoted)
     text = neutralize(text)
-    contacts = Relationships(core) if sender else None
     if categories:
         core.audit.record("screen", f"{categories} in {source} {sender}".strip())
-        if contacts:
-            contacts.record(sender, Dealing.SUSPECT_TEXT)
+        if sender:
+            record_dealing(core, sender, Dealing.SUSPECT_TEXT)
         return warned(text, categories), Exposure.SUSPECT
     if warned_before:
         return text, Exposure.SUSPECT
-    if contacts and contacts.doubted(sender):
-        text = f"[its sender sent suspect text before; trust {contacts.trust(sender):.2f}]\n{text}"
+    if sender and (trust := trust_if_doubted(core, sender)) is not None:
+        text = f"[its sender sent suspect text before; trust {trust:.2f}]\n{text}"
     return text, Exposure.OUTSIDE if outside or OUTSIDE_MARK in text else Exposure.NONE
 
 

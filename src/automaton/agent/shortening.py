@@ -22,8 +22,7 @@ from automaton.core.base import Core
 from automaton.core.clock import minute
 from automaton.core.errors import AutomatonError
 from automaton.core.home import Home
-from automaton.core.text import Exposure, excerpt, paragraphs, quoted
-from automaton.features.persona.change_log import mark
+from automaton.core.text import Exposure, excerpt, mark, paragraphs, quoted
 from automaton.models.attempts import Stop
 from automaton.models.metered import Inference
 from automaton.models.request import InferenceRequest, tokens_in

@@ -10,7 +10,7 @@ from automaton.agent.brakes import Ending
 from automaton.agent.conversation import Conversation, Prompt
 from automaton.agent.journal import Journal, Wake
 from automaton.agent.loop import Loop
-from automaton.agent.tool import Context, Facilities
+from automaton.agent.tool import Context, Resources
 from automaton.core.base import Core
 from automaton.core.errors import AutomatonError
 from automaton.core.text import Exposure, Origin, excerpt
@@ -52,7 +52,7 @@ class Conclusion:
 
 
 def for_a_stranger(
-    own: Facilities, budget: Budget, folder: Path, exposure: Exposure, *, offline: bool = False
+    own: Resources, budget: Budget, folder: Path, exposure: Exposure, *, offline: bool = False
 ) -> Context:
     """Give a shell and files in `folder`. The policy denies its origin every other tool."""
     apart = replace(own, shell=own.shell.apart(folder, offline=offline), workspace=Folder(folder))

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from automaton.agent.policy import Risk
+from automaton.agent.policy import OpenTo, Risk
 from automaton.agent.tool import Context, Effect, Result, tool
 from automaton.core.clock import DAY, minute
 from automaton.core.notices import NoticeKind
@@ -29,7 +29,7 @@ async def sleep(
     return Result("Asleep.", Effect.SLEEP)
 
 
-@tool("survival", Risk.SAFE, everyday=True)
+@tool("survival", Risk.SAFE, OpenTo.SUBTASKS, everyday=True)
 async def message_owner(
     context: Context, text: Annotated[str, Field(min_length=1, max_length=MOST_MESSAGE_CHARACTERS)]
 ) -> Result:
@@ -38,7 +38,7 @@ async def message_owner(
     return Result("Sent.")
 
 
-@tool("survival", Risk.SAFE)
+@tool("survival", Risk.SAFE, OpenTo.SUBTASKS)
 async def check_credits(context: Context) -> Result:
     """Your balance, burn rate and spending limits."""
     gate, settings = context.gate, context.core.settings
@@ -52,7 +52,7 @@ async def check_credits(context: Context) -> Result:
     )
 
 
-@tool("survival", Risk.SAFE)
+@tool("survival", Risk.SAFE, OpenTo.SUBTASKS)
 async def system_synopsis(context: Context) -> Result:
     """The time, your models, and your profit and loss."""
     core, funds = context.core, context.gate.funds

@@ -3,23 +3,20 @@
 import inspect
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
-from typing import Any, Concatenate
+from typing import Any, Concatenate, TypeVar
 
 from pydantic import BaseModel, ConfigDict, create_model
 from pydantic.json_schema import SkipJsonSchema
 
-from automaton.agent.policy import Risk
+from automaton.agent.policy import OpenTo, Risk, Traits
 from automaton.core.approvals import Approval, Approvals
 from automaton.core.base import Core
 from automaton.core.schedules import Schedules
 from automaton.core.text import Exposure, Origin
-from automaton.features.children.service import Family
-from automaton.features.memory.store import Memories
-from automaton.features.shop.fulfilment import ModelWorker
 from automaton.money.bank import Bank
 from automaton.money.gate import Gate
 from automaton.money.limits import Budget
@@ -28,6 +25,7 @@ from automaton.sandbox.shell import Shell
 
 Unlisted = SkipJsonSchema()  # type: ignore[type-arg]
 """Marks an argument that is accepted, but not worth its tokens in the schema."""
+T = TypeVar("T")
 ARGUMENT_RULES = ConfigDict(extra="forbid", coerce_numbers_to_str=True, allow_inf_nan=False)
 
 HolderOf = Callable[[str], str | None]
@@ -61,8 +59,8 @@ class Result:
 
 
 @dataclass(frozen=True)
-class Facilities:
-    """What tools work with."""
+class Resources:
+    """Holds what tools and components work with."""
 
     core: Core
     gate: Gate
@@ -70,15 +68,17 @@ class Facilities:
     approvals: Approvals
     shell: Shell
     workspace: Folder
-    memories: Memories
     schedules: Schedules
-    worker: ModelWorker
-    family: Family
+    components: Sequence[object]
+
+    def component(self, kind: type[T]) -> T:
+        """Find a feature's part in this agent, for that feature's own tools."""
+        return next(each for each in self.components if isinstance(each, kind))
 
 
 @dataclass(frozen=True)
-class Context(Facilities):
-    """The facilities, and the turn that is using them."""
+class Context(Resources):
+    """Adds the turn that is using the resources."""
 
     origin: Origin
     budget: Budget
@@ -109,6 +109,7 @@ class Tool:
     function: Function
     category: str
     risk: Risk
+    traits: Traits
     everyday: bool
     """Whether its schema is in every request. Other tools are names in the catalogue."""
 
@@ -148,8 +149,20 @@ class Tool:
         return f"{self.name}({listed}): {self.description}"
 
 
-def tool(category: str, risk: Risk, *, everyday: bool = False) -> Callable[[Function], Tool]:
-    return lambda function: Tool(function, category, risk, everyday)
+def tool(
+    category: str,
+    risk: Risk,
+    open_to: OpenTo = OpenTo.AGENT,
+    *,
+    everyday: bool = False,
+    pays: bool = False,
+    contacts_others: bool = False,
+    changes_self: bool = False,
+    needs_wallet: bool = False,
+) -> Callable[[Function], Tool]:
+    """Declare a tool, with its `Traits`. The category only groups it, and grants nothing."""
+    traits = Traits(open_to, pays, contacts_others, changes_self, needs_wallet)
+    return lambda function: Tool(function, category, risk, traits, everyday)
 
 
 def _bare(field: dict[str, Any]) -> dict[str, Any]:

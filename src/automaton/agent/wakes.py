@@ -1,17 +1,19 @@
 """Starts one wake after another for as long as there is a reason, and reports how each ended."""
 
 import logging
+from collections.abc import Sequence
 
 from automaton.agent import jobs, own_work, prompt, shortening
 from automaton.agent.brakes import Ending
 from automaton.agent.catalogue import Catalogue
+from automaton.agent.component import Component
 from automaton.agent.constitution import Constitution, ConstitutionError
 from automaton.agent.conversation import Conversation
 from automaton.agent.draft import DraftWriter
 from automaton.agent.journal import Journal, Wake
 from automaton.agent.loop import Loop
 from automaton.agent.own_work import CannotThinkError, OwnWork
-from automaton.agent.tool import Facilities
+from automaton.agent.tool import Resources
 from automaton.agent.wake_queue import BlockedReason, WakeQueue
 from automaton.core.base import Core
 from automaton.core.clock import HOUR, MINUTE
@@ -101,15 +103,17 @@ def _tell(core: Core, wake: Wake, ending: Ending, text: str, *, asked: bool) -> 
 class Wakes:
     def __init__(
         self,
-        facilities: Facilities,
+        resources: Resources,
         journal: Journal,
         wake_queue: WakeQueue,
         catalogue: Catalogue,
         loop: Loop,
+        components: Sequence[Component],
     ) -> None:
-        self._facilities = facilities
-        self._core = facilities.core
-        self._funds = facilities.gate.funds
+        self._components = components
+        self._resources = resources
+        self._core = resources.core
+        self._funds = resources.gate.funds
         self._journal = journal
         self._wake_queue = wake_queue
         self._catalogue = catalogue
@@ -121,7 +125,7 @@ class Wakes:
         core = self._core
         while True:
             wake = self._wake_to_resume()
-            tier = self._facilities.gate.survival.review()
+            tier = self._resources.gate.survival.review()
             if core.switch.position is not Control.ACTIVE or tier is Tier.DEAD:
                 return core.clock.now() + _RETRY_SECONDS
             if not (wake and wake.turns) and not self._wake_queue.due(wake):
@@ -153,7 +157,9 @@ class Wakes:
         core, journal = self._core, self._journal
         conversation = Conversation(core, journal, wake, self._catalogue.schemas())
         draft = DraftWriter(core.home)
-        return OwnWork(self._facilities, journal, self._wake_queue, wake, conversation, draft)
+        return OwnWork(
+            self._resources, self._components, journal, self._wake_queue, wake, conversation, draft
+        )
 
     async def _run(self, work: OwnWork) -> None:
         """Run a wake to its end. A pause, death or an obstacle leaves it open."""
@@ -162,7 +168,9 @@ class Wakes:
         # A wake keeps its instructions for the cache's sake, unless the owner sealed another text.
         if not work.wake.turns or constitution not in conversation.instructions:
             names = self._catalogue.other_names()
-            conversation.instruct(await prompt.instructions(self._facilities, names))
+            conversation.instruct(
+                await prompt.instructions(self._resources, self._components, names)
+            )
         try:
             async with unless(lambda: jobs.is_cancelled(core, self._journal)):
                 ending = await self._loop.run(work)
@@ -222,7 +230,7 @@ class Wakes:
         """Remove all since the owner last wrote, or the model may refuse later messages too."""
         conversation, counted = work.conversation, {turn.id for turn in work.wake.counted_turns}
         refused = [each for each in conversation.exchanges if each.turn.id in counted]
-        shortening.put_aside(conversation, refused, self._core.home, self._facilities.workspace)
+        shortening.put_aside(conversation, refused, self._core.home, self._resources.workspace)
 
     def _suspect_messages(self, work: OwnWork, error: ModelUnavailableError) -> None:
         """Set aside a message that fails alone while others get through, or it would block all."""

@@ -6,6 +6,7 @@ import threading
 from collections.abc import Iterable
 from decimal import Decimal
 from pathlib import Path
+from typing import Self
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -22,10 +23,6 @@ from automaton.core.home import Home
 from automaton.core.notices import Notice, NoticeKind
 from automaton.core.switch import Control
 from automaton.core.usd import Usd
-from automaton.features.children import admin as children_admin
-from automaton.features.children import control as children_control
-from automaton.features.children.admin import Child
-from automaton.features.skills.library import Skill, Skills
 from automaton.money.books import Entry
 from automaton.runtime import admin, control, creation, scheduler, views
 from automaton.runtime.launch import require_runnable
@@ -64,7 +61,7 @@ class Agent:
         message: str | None = None,
         passphrase: str | None = None,
         tools: Iterable[ExtensionTool] = (),
-    ) -> "Agent":
+    ) -> Self:
         """What `automaton init` does. It calls no model."""
         where, checked = Home.at(Path(home)), _checked(tools)
         blueprint = creation.Blueprint(
@@ -90,7 +87,7 @@ class Agent:
         *,
         tools: Iterable[ExtensionTool] = (),
         passphrase: str | None = None,
-    ) -> "Agent":
+    ) -> Self:
         """Without `home`, the one that the command line would use."""
         return cls(Home.at(None if home is None else Path(home)), tools, passphrase)
 
@@ -161,8 +158,8 @@ class Agent:
         self._core.switch.engage(Control.STOPPED)
         self._core.process.nudge()
         self._core.audit.record("owner", Control.STOPPED)
-        unreached = children_control.halt(self._home, Control.STOPPED, None)
-        children_control.require_reached("The agent is stopped", unreached)
+        unreached = control.halt_descendants(self._home, Control.STOPPED, None)
+        control.require_reached("The agent is stopped", unreached)
 
     def approvals(self) -> list[Approval]:
         """Those that wait."""
@@ -185,13 +182,6 @@ class Agent:
     def transactions(self, *, after: int = 0) -> list[Entry]:
         """The ledger's entries with an id above `after`, oldest first."""
         return list(views.current_funds(self._core).books.entries(after=after))
-
-    def skills(self) -> list[Skill]:
-        return Skills(self._core).all()
-
-    def children(self) -> list[Child]:
-        """Every descendant, depth first, as of the root's last visit."""
-        return children_admin.tree(self._core)
 
     def store(self, extension: str = HOST_NAMESPACE) -> Store:
         """An installed extension's, by its entry point's name, or else that of your `tools`."""

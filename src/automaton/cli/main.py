@@ -1,149 +1,35 @@
-"""The `automaton` command."""
+"""Runs the `automaton` command: parses the words, runs the declared command, prints its answer."""
 
 import atexit
 import gc
+import inspect
 import os
 import sys
+from collections.abc import Callable
 from importlib import import_module
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 from typer.core import TyperGroup
 
-from automaton.commands.output import HomeOption, hand_on, show, show_error
+from automaton.commands.declare import Command, Group, Shown, contents, declared
+from automaton.commands.output import show, show_error, show_json
 from automaton.core.errors import AutomatonError, explain
+from automaton.core.home import Home
 
-_HIDDEN = {"kin": "features.children.commands"}
-
-
-SECTIONS = {
-    "Start": {
-        "demo": "plugins.practice.commands",
-        "init": "commands.create",
-        "run": "commands.life",
-    },
-    "Watch and talk": {
-        "status": "commands.watch",
-        "web": "commands.web",
-        "say": "commands.talk",
-        "chat": "commands.talk",
-        "jobs": "commands.talk",
-        "logs": "commands.watch",
-        "notices": "commands.watch",
-        "audit": "commands.watch",
-    },
-    "Decide and halt": {
-        "approvals": "commands.oversight",
-        "approve": "commands.oversight",
-        "deny": "commands.oversight",
-        "cancel": "commands.talk",
-        "pause": "commands.life",
-        "resume": "commands.life",
-        "stop": "commands.life",
-    },
-    "Money": {
-        "fund": "commands.money",
-        "report": "commands.money",
-        "ledger": "commands.money",
-        "wallet": "commands.wallet",
-        "reconcile": "commands.wallet",
-        "withdraw": "commands.wallet",
-        "retire": "commands.wallet",
-        "practice": "plugins.practice.commands",
-    },
-    "Selling": {
-        "services": "features.shop.commands",
-        "orders": "features.shop.commands",
-        "ports": "features.shop.commands",
-    },
-    "What it knows and is": {
-        "memory": "features.memory.commands",
-        "skills": "features.skills.commands",
-        "soul": "features.persona.commands",
-        "constitution": "commands.oversight",
-        "changes": "features.persona.commands",
-        "revert": "features.persona.commands",
-        "proposals": "features.persona.commands",
-    },
-    "Other agents": {
-        "children": "features.children.commands",
-        "messages": "features.messages.commands",
-        "identity": "plugins.erc8004.commands",
-        "screen": "commands.oversight",
-    },
-    "Set up": {
-        "config": "commands.settings",
-        "key": "commands.settings",
-        "secrets": "commands.settings",
-        "mcp": "features.mcp.commands",
-        "conway": "plugins.conway.commands",
-    },
-    "Operate": {
-        "doctor": "features.ops.commands",
-        "autostart": "features.ops.commands",
-        "notify": "features.ops.commands",
-        "metrics": "features.ops.commands",
-        "supervise": "plugins.fleet.commands",
-        "fleet": "plugins.fleet.commands",
-    },
-    "Back up and move": {
-        "backup": "features.backup.commands",
-        "restore": "features.backup.commands",
-        "close-order": "features.backup.commands",
-        "import": "plugins.importer.commands",
-    },
+HomeOption = Annotated[
+    Path | None,
+    typer.Option(
+        "--home", metavar="DIR", help="The agent's folder; else AUTOMATON_HOME, else ~/.automaton."
+    ),
+]
+_SHARED_OPTIONS: dict[str, tuple[Any, object]] = {
+    # A script may pass `--yes` also to a command that asks nothing.
+    "yes": (Annotated[bool, typer.Option("--yes", hidden=True)], False),
+    "home": (HomeOption, None),
+    "as_json": (Annotated[bool, typer.Option("--json", help="Print one JSON document.")], False),
 }
-MODULES = {name: module for each in (*SECTIONS.values(), _HIDDEN) for name, module in each.items()}
-
-
-class InSections(TyperGroup):
-    def list_commands(self, ctx: Any) -> list[str]:
-        return [name for name in MODULES if name in self.commands]
-
-    def format_commands(self, ctx: Any, formatter: Any) -> None:
-        width = max(map(len, MODULES))
-        room = formatter.width - width - len("    ")
-        for heading, names in SECTIONS.items():
-            with formatter.section(heading):
-                formatter.write_dl(
-                    [(n.ljust(width), self.commands[n].get_short_help_str(room)) for n in names]
-                )
-
-
-def application(command: str = "") -> typer.Typer:
-    """With the module that has `command`, or else with every one."""
-    app = typer.Typer(
-        cls=InSections,
-        help="An AI agent that pays its own way, within your limits.",
-        epilog="`automaton COMMAND --help` shows a command's options, and an example.",
-        no_args_is_help=True,
-        # A shell that asks for completions names no command.
-        add_completion=not command.isalpha(),
-        rich_markup_mode=None,
-        pretty_exceptions_enable=False,
-        context_settings={"help_option_names": ["-h", "--help"]},
-    )
-    app.callback()(_options)
-    for module in [MODULES[command]] if command in MODULES else dict.fromkeys(MODULES.values()):
-        app.add_typer(import_module(f"automaton.{module}").app)
-    return app
-
-
-def _show_version(asked: bool) -> None:
-    if asked:
-        from importlib.metadata import version
-
-        show(f"automaton {version('automaton-runtime')}")
-        raise typer.Exit
-
-
-def _options(
-    home: HomeOption = None,
-    version: Annotated[
-        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
-    ] = False,
-) -> None:
-    hand_on(home)
 
 
 def main() -> None:
@@ -161,3 +47,111 @@ def main() -> None:
             raise
         show_error(explain(cause))
         sys.exit(cause.exit_status if isinstance(cause, AutomatonError) else 1)
+
+
+def application(first_word: str = "") -> typer.Typer:
+    """Build the parser for the commands that begin with this word, or else for all."""
+    app = typer.Typer(
+        cls=_UnderHeadings,
+        help="An AI agent that pays its own way, within your limits.",
+        epilog="`automaton COMMAND --help` shows a command's options, and an example.",
+        no_args_is_help=True,
+        # A shell that asks for completions names no command.
+        add_completion=not first_word.isalpha(),
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    app.callback()(_options_before_the_command)
+    # LEGACY
+    modules = {w: m for words in contents().values() for w, m in words.items()}
+    for m in [modules[first_word]] if first_word in modules else dict.fromkeys(modules.values()):
+        if hasattr(import_module(m), "app"):
+            app.add_typer(import_module(m).app)
+    # END LEGACY
+    commands, groups, hidden = declared(first_word), {"": app}, contents().get("", {})
+    for each in sorted(commands, key=lambda each: each.name.count(" ")):
+        above, _, word = each.name.rpartition(" ")
+        if isinstance(each, Group):
+            groups[each.name] = typer.Typer(help=each.help, no_args_is_help=True)
+            groups[above].add_typer(groups[each.name], name=word)
+        elif any(other.name.startswith(f"{each.name} ") for other in commands):
+            groups[each.name] = typer.Typer()
+            groups[each.name].callback(invoke_without_command=True)(_for_typer(each))
+            groups[above].add_typer(groups[each.name], name=word)
+        else:
+            settings = {"ignore_unknown_options": each.dashed}
+            add = groups[above].command(word, context_settings=settings, hidden=each.name in hidden)
+            add(_for_typer(each))
+    return app
+
+
+class _UnderHeadings(TyperGroup):
+    def list_commands(self, ctx: Any) -> list[str]:
+        return [word for words in contents().values() for word in words if word in self.commands]
+
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        width = max(map(len, self.commands))
+        room = formatter.width - width - len("    ")
+        for heading, words in contents().items():
+            if heading:
+                rows = [(w.ljust(width), self.commands[w].get_short_help_str(room)) for w in words]
+                with formatter.section(heading):
+                    formatter.write_dl(rows)
+
+
+def _for_typer(command: Command[Any]) -> Callable[..., None]:
+    """Wrap a command in a function whose signature also has the options that all share."""
+    own = {each.name: each for each in command.parameters}
+
+    def run(context: typer.Context, home: Path | None, **arguments: Any) -> None:
+        if context.invoked_subcommand:
+            return _hand_on(home)
+        given = {name: value for name, value in arguments.items() if name in own}
+        _print(command.run(Home.at(home), **given), as_json=arguments.get("as_json", False))
+
+    keyword = inspect.Parameter.KEYWORD_ONLY
+    parameters = {name: each.replace(kind=keyword) for name, each in own.items()}
+    takes_json = parameters.pop("as_json", None) or command.answers_with_data
+    for name, (annotation, default) in _SHARED_OPTIONS.items():
+        if name not in parameters and (name != "as_json" or takes_json):
+            shared = inspect.Parameter(name, keyword, annotation=annotation, default=default)
+            parameters[name] = shared
+    parameters["context"] = inspect.Parameter("context", keyword, annotation=typer.Context)
+    vars(run)["__signature__"] = inspect.Signature(list(parameters.values()))
+    run.__annotations__ = {name: each.annotation for name, each in parameters.items()}
+    run.__doc__ = command.function.__doc__
+    return run
+
+
+def _print(answer: Shown[Any] | str | None, *, as_json: bool) -> None:
+    shown = answer if isinstance(answer, Shown) else Shown(None, answer or "")
+    if as_json and answer is shown:
+        show_json(shown.data)
+    elif shown.text:
+        show(shown.text)
+    if shown.problem:
+        raise AutomatonError(shown.problem)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        show(f"automaton {version('automaton-runtime')}")
+        raise typer.Exit
+
+
+def _options_before_the_command(
+    home: HomeOption = None,
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
+) -> None:
+    _hand_on(home)
+
+
+def _hand_on(home: Path | None) -> None:
+    """Keep a `--home` that stands before the command that is to use it."""
+    if home:
+        os.environ["AUTOMATON_HOME"] = str(home)

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from automaton.commands.declare import command
 from automaton.commands.output import HomeOption, open_core, show
 from automaton.commands.prompts import passphrase_for
 from automaton.core.errors import StoppedError
@@ -40,16 +41,16 @@ def run(
         launch.run(core, until_idle=until_idle, passphrase=passphrase, watched=is_live(core))
 
 
-@app.command()
-def pause(home: HomeOption = None) -> None:
+@command("pause", button=[])
+def pause(home: Home) -> str:
     """No thinking and no spending until you resume.
 
     \b
     Example:
       automaton pause
     """
-    position = control.halt(Home.at(home), Control.PAUSED)
-    show(f"The agent is {position}. It thinks and spends nothing until `automaton resume`.")
+    position = control.halt(home, Control.PAUSED)
+    return f"The agent is {position}. It thinks and spends nothing until `automaton resume`."
 
 
 @app.command()

@@ -14,8 +14,8 @@ from automaton.commands.output import STYLES
 from automaton.core.base import Core
 from automaton.core.clock import iso, utc
 from automaton.core.errors import AutomatonError
+from automaton.core.process import in_a_childs_home
 from automaton.core.text import printable, storable
-from automaton.features.children.local_host import in_a_childs_home
 from automaton.runtime import views
 from automaton.runtime.redaction import known_secrets, without_secrets
 from automaton.runtime.views import next_wake, runway

@@ -82,20 +82,31 @@ def indented(text: str) -> str:
     return text.replace("\n", "\n  ")
 
 
-def show_fields(fields: Iterable[tuple[str, object]]) -> None:
-    present = [(label, value) for label, value in fields if value is not None]
+def fields(pairs: Iterable[tuple[str, object]]) -> str:
+    """Align labels with their values, and leave out those whose value is None."""
+    present = [(label, value) for label, value in pairs if value is not None]
     width = max(len(label) for label, _ in present)
-    for label, value in present:
-        show(f"{label:<{width}}  {value}".replace("\n", "\n" + " " * (width + 2)).rstrip())
+    lines = (f"{label:<{width}}  {value}" for label, value in present)
+    return "\n".join(line.replace("\n", "\n" + " " * (width + 2)).rstrip() for line in lines)
+
+
+def table(headings: Sequence[str], rows: Iterable[Sequence[object]], *, empty: str) -> str:
+    cells = [[" ".join(str(cell).split()) for cell in row] for row in rows]
+    if not cells:
+        return empty
+    widths = [max(map(len, column)) for column in zip(headings, *cells, strict=True)]
+    return "\n".join(
+        "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip()
+        for row in (headings, *cells)
+    )
+
+
+def show_fields(pairs: Iterable[tuple[str, object]]) -> None:  # LEGACY
+    show(fields(pairs))
 
 
 def show_table(headings: Sequence[str], rows: Iterable[Sequence[object]], *, empty: str) -> None:
-    cells = [[" ".join(str(cell).split()) for cell in row] for row in rows]
-    if not cells:
-        return show(empty)
-    widths = [max(map(len, column)) for column in zip(headings, *cells, strict=True)]
-    for row in (headings, *cells):
-        show("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
+    show(table(headings, rows, empty=empty))
 
 
 def to_json(value: object, indent: int | None = None) -> str:

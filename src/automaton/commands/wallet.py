@@ -29,9 +29,10 @@ from automaton.core.fields import Address, parse_address
 from automaton.core.home import Home, expanded, write_atomically
 from automaton.core.usd import Usd
 from automaton.runtime import views
+from automaton.runtime.hooks import FAMILY_MONEY
 
 if TYPE_CHECKING:
-    from automaton.features.children.withdrawals import Withdrawn
+    from automaton.runtime.withdrawals import Withdrawn
 
 app = typer.Typer()
 wallet = typer.Typer(help="The wallet's address and key.", no_args_is_help=True)
@@ -145,8 +146,8 @@ def withdraw(
       automaton withdraw --to 0x90F8bf6A479f320ead074411a4B0e7944Ea8c9C1
       automaton withdraw --amount 20
     """
-    from automaton.features.children import withdrawals
     from automaton.money import salvage
+    from automaton.runtime import withdrawals
 
     folder, dollars = Home.at(home), None if amount is None else Usd.parse_positive(amount)
     if not folder.private.is_dir():
@@ -160,7 +161,7 @@ def withdraw(
         core = salvage.with_books(folder, settings)
         address = _destination(core, to)
         try:
-            for remark in withdrawals.left_behind(core):
+            for remark in withdrawals.remarks(core, retiring=False):
                 show_error(remark)
             what = dollars or "all free USDC"
             confirm(f"Send {what} to {address} on {core.settings.network}?", yes=yes)
@@ -178,13 +179,13 @@ def withdraw(
 
 
 def _take_everything(core: Core, to: str | None, yes: bool) -> "Withdrawn":
-    from automaton.features.children import withdrawals
+    from automaton.runtime import withdrawals
 
     address = _destination(core, to)
     show_error(
         "Open orders cannot be known. Buyers' money is taken too, so any refund is yours to make."
     )
-    for remark in withdrawals.children_left(core.home):
+    for remark in (each for family in FAMILY_MONEY for each in family.out_of_reach(core.home)):
         show_error(remark)
     where = f"{address} on {core.settings.network}"
     confirm(f"Stop the agent, and send its whole wallet to {where}?", yes=yes)
@@ -204,19 +205,13 @@ def retire(
     Example:
       automaton retire --to 0x90F8bf6A479f320ead074411a4B0e7944Ea8c9C1
     """
-    from automaton.features.children import withdrawals
-    from automaton.features.shop.orders import RESULTS_KEPT_DAYS, Orders
+    from automaton.runtime import withdrawals
 
     core = open_core(home)
     address = None if core.settings.network == "none" else _destination(core, to)
     where = f", and send all its USDC to {address}" if address else ""
-    for remark in withdrawals.left_behind(core):
+    for remark in withdrawals.remarks(core, retiring=True):
         show_error(remark)
-    if results := Orders(core.database, core.clock).count_results():
-        show_error(
-            f"Buyers can still collect {results:,} paid results, which retiring ends. To let them, "
-            f"withdraw the services and keep it running for {RESULTS_KEPT_DAYS} days."
-        )
     confirm(f"Retire {core.settings.name} for good{where}?", yes=yes)
     _show_taken(withdrawals.retire(core, address, passphrase_for(core)), as_json)
     if not as_json:
@@ -238,9 +233,9 @@ def reconcile(
     Example:
       automaton reconcile
     """
-    from automaton.runtime import withdrawals as runtime_withdrawals
+    from automaton.runtime import withdrawals
 
-    found = runtime_withdrawals.reconcile(open_core(home), accept=accept)
+    found = withdrawals.reconcile(open_core(home), accept=accept)
     if as_json:
         return show_json(found)
     show_fields(
@@ -264,14 +259,14 @@ def _destination(core: Core, typed: str | None) -> Address:
 
 
 def _show_taken(taken: "Withdrawn", as_json: bool) -> None:
-    from automaton.features.children.control import require_reached
+    from automaton.runtime.control import require_reached
 
     sent = taken.own
     if as_json:
         record = views.payment_record(sent.payment) | {"earlier": sent.repeat} if sent else {}
-        show_json(record | ({"family": taken.family} if taken.family else {}) or None)
+        show_json(record | ({"family": taken.paid} if taken.paid else {}) or None)
     else:
-        for each in taken.family:
+        for each in taken.paid:
             show(f"{each.name} sent {each.amount} ({each.receipt}).")
         if sent:
             what = f"{sent.payment.amount} to {sent.payment.authorization.payee}"

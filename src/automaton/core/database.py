@@ -3,13 +3,19 @@
 import json
 import sqlite3
 import weakref
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from datetime import datetime
+from enum import Enum
+from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar, cast, get_args, get_type_hints
 
+from automaton.core.clock import utc
 from automaton.core.errors import AutomatonError
+from automaton.core.usd import Usd
 
+T = TypeVar("T")
 Row = sqlite3.Row
 # Above every id, so that the page of rows before it is the newest.
 NEWEST = 2**62
@@ -25,6 +31,7 @@ class Database:
     def __init__(self, path: Path | str) -> None:
         self._connection = sqlite3.connect(path, timeout=_BUSY_SECONDS, isolation_level=None)
         self._connection.row_factory = Row
+        self._up_to_date: set[str] = set()
         # Closing folds the log into the file, and must not wait for a garbage collection.
         weakref.finalize(self, _close_if_ours, self._connection)
         self.run("PRAGMA journal_mode = WAL")
@@ -53,6 +60,17 @@ class Database:
 
     def row(self, sql: str, *values: object) -> Row | None:
         return next(iter(self.rows(sql, *values)), None)
+
+    def records(self, kind: type[T], sql: str, *values: object) -> list[T]:
+        """Read rows into a dataclass, whose fields are the columns' names.
+
+        A field that is an enum, a bool, `Usd` or a `datetime` gets its column in that form.
+        """
+        readers = _readers(cast(Hashable, kind))
+        return [
+            kind(**{k: readers[k](v) if k in readers and v is not None else v for k, v in row})
+            for row in (dict(row).items() for row in self.rows(sql, *values))
+        ]
 
     def value(self, sql: str, *values: object) -> Any:
         row = self.row(sql, *values)
@@ -102,7 +120,12 @@ class Database:
 
     def migrate(self, feature: str, steps: Sequence[str]) -> None:
         """Apply the steps that this file has not seen. `steps` only ever grows at its end."""
+        if feature in self._up_to_date:
+            return
         if self._version(feature) == len(steps):
+            # An open transaction could still take its migration back.
+            if not self._connection.in_transaction:
+                self._up_to_date.add(feature)
             return
         with self.transaction():
             version = self._version(feature)
@@ -117,6 +140,16 @@ class Database:
 
     def _version(self, feature: str) -> int:
         return self.value("SELECT version FROM versions WHERE feature = ?", feature) or 0
+
+
+@cache
+def _readers(kind: Any) -> dict[str, Callable[[Any], object]]:
+    return {
+        name: utc if form is datetime else form
+        for name, hint in get_type_hints(kind).items()
+        for form in (hint, *get_args(hint))
+        if form in (bool, Usd, datetime) or (isinstance(form, type) and issubclass(form, Enum))
+    }
 
 
 def _close_if_ours(connection: sqlite3.Connection) -> None:

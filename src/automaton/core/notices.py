@@ -9,7 +9,7 @@ from enum import StrEnum
 
 from automaton.core.clock import Clock, utc
 from automaton.core.database import NEWEST, Database
-from automaton.core.text import storable
+from automaton.core.text import excerpt, storable
 
 log = logging.getLogger(__name__)
 
@@ -86,6 +86,18 @@ class Notices:
             self._caught_up_to = notice.id
             if notice.id not in self._logged:
                 self._log(notice.id, notice.kind, notice.text)
+
+    def tell_of_skipped(self, what: str, problems: list[str]) -> None:
+        """Tell the owner once what cannot be loaded, and again only when the problems differ."""
+        key = f"skipped:{what}"
+        if problems == (self._database.recall(key) or []):
+            return
+        with self._database.transaction():
+            self._database.keep(key, problems or None)
+            self.clear(key)
+            if problems:
+                text = f"Skipped until it is mended: {excerpt(' '.join(problems), 1500)}"
+                self.tell(NoticeKind.FAULT, text, dedupe_key=key)
 
     def clear(self, dedupe_key: str) -> None:
         """Clears that key and its refinements, such as `model:quota` under `model`."""

@@ -7,11 +7,15 @@ import sys
 import termios
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from automaton.core.errors import AutomatonError
 from automaton.core.home import Home
+
+in_a_childs_home = ContextVar("in_a_childs_home", default=False)
+"""What is logged meanwhile is not about this process's agent."""
 
 
 def own_command(*words: str) -> list[str]:

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Endpoint:
+class Route:
     """`answer` may raise `RefusedError` or `InputError`, which the door explains as JSON."""
 
     method: Literal["GET", "POST"]

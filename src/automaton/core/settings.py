@@ -1,17 +1,28 @@
 """The contents of `automaton.toml`. The descriptions are the settings reference."""
 
+from collections.abc import Mapping, Sequence
 from decimal import Decimal
-from typing import Annotated, Literal
+from functools import cache
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator, model_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    PlainValidator,
+    ValidationInfo,
+    create_model,
+    field_validator,
+    model_validator,
+)
 
 from automaton.core.address_guard import Guard
 from automaton.core.errors import InputError
+from automaton.core.features import Hook, added_options, installed
 from automaton.core.fields import (
     AnyCase,
     Dollars,
     EthereumAddress,
-    FetchedUrl,
     Host,
     ModelName,
     Reach,
@@ -24,10 +35,24 @@ from automaton.core.usd import Usd
 
 MOST_GENESIS_CHARACTERS = 16_000
 MOST_MESSAGE_CHARACTERS = 32_000
-MOST_MCP_SERVERS = 16
 FULL_RESERVE = Usd.parse("10")
-# No `_`, which parts a server's name from its tool's.
-McpName = Annotated[str, Field(pattern=r"^[a-z][a-z0-9-]{0,19}$")]
+
+
+USUAL_SELLERS = Hook[Mapping[str | None, Sequence[str]]]("usual_sellers")
+"""Gives the default of `treasury.x402_allowed_domains`, by the value of `models.payment`."""
+
+
+def one_of(key: str, *built_in: str) -> PlainValidator:
+    """Accept these words in any case, and those that features add to the `Choice` called `key`."""
+
+    def check(value: object) -> str:
+        *others, last = options = [*built_in, *added_options(key)]
+        if (word := str(value).lower()) not in options:
+            listed = " or ".join(filter(None, (", ".join(map(repr, others)), repr(last))))
+            raise InputError(f"Input should be {listed}")
+        return word
+
+    return PlainValidator(check)
 
 
 class Section(BaseModel):
@@ -75,10 +100,10 @@ class Models(Section):
     fallback: ModelName | None = Field(
         None, description="Called while the tier's model fails, and when it refuses."
     )
-    payment: Annotated[Literal["allowance", "x402", "conway"], AnyCase] = Field(
+    payment: Annotated[str, one_of("models.payment", "allowance", "x402")] = Field(
         "allowance",
         description="`allowance`: your provider account. `x402`: the wallet, per call. "
-        "`conway`: Conway Cloud credits, topped up from the wallet.",
+        "A plug-in's name: credits at its vendor, topped up from the wallet.",
     )
     base_url: Url | None = Field(
         None, description="An OpenAI-compatible server that serves every model named here."
@@ -167,7 +192,7 @@ class TreasuryLimits(Section):
     x402_allowed_domains: list[Host] = Field(
         [],
         description="Exact hosts. A purchase from any other waits for you. If unset, none, or "
-        "`conway.tech` where `models.payment` is `conway`.",
+        "the vendor that `models.payment` names.",
     )
     max_transfers_per_turn: int = Field(2, ge=0, le=10, description="0 forbids transfers.")
     transfer_cooldown_seconds: int = Field(
@@ -200,86 +225,15 @@ class ChainSettings(Section):
         return [self.rpc_url] if isinstance(self.rpc_url, str) else self.rpc_url or []
 
 
-class ShopSettings(Section):
-    host: Host = Field("127.0.0.1", description="The address that the shop listens on.")
-    port: int = Field(
-        8402, ge=1, le=65_535, description="Its port. If this is unset and taken, a free one."
-    )
-    public_url: Url | None = Field(None, description="Where buyers reach it, as through a proxy.")
-
-
-class MessageSettings(Section):
-    relay_url: Url | None = Field(
-        None, description="A relay to collect messages from, and to send through."
-    )
-
-
 class SandboxSettings(Section):
     network: Reach = Field(
         "public", description="What it may reach: `none`, `public`, hosts, or `public` and hosts."
     )
-    backend: Annotated[Literal["auto", "bubblewrap", "sandlock", "seatbelt", "conway"], AnyCase] = (
-        Field("auto", description="`auto` takes the first local back end that passes its probe.")
-    )
+    backend: Annotated[
+        str, one_of("sandbox.backend", "auto", "bubblewrap", "sandlock", "seatbelt")
+    ] = Field("auto", description="`auto` takes the first local back end that passes its probe.")
     memory_mb: int = Field(
         2048, ge=64, le=1_048_576, description="Memory for a command and all that it starts."
-    )
-
-
-class LineageSettings(Section):
-    max_children: int = Field(
-        3, ge=0, le=3, description="Children of one agent, counted until they are cleaned up."
-    )
-    max_depth: int = Field(2, ge=0, le=5, description="Generations below the root.")
-    max_family: int = Field(
-        12, ge=1, le=100, description="Agents in the family, the root included; also births a day."
-    )
-    require_approval: bool = Field(True, description="Whether each birth waits for you.")
-    host: Annotated[Literal["local", "kubernetes", "conway"], AnyCase] = Field(
-        "local", description="Where new children run."
-    )
-
-
-class ConwaySettings(Section):
-    api_url: Url = Field("https://api.conway.tech", description="Conway Cloud's control plane.")
-    domains_url: Url | None = Field(
-        None, description="Its domains service: api.conway.domains, or an `api_url` of your own."
-    )
-    sandbox_id: str | None = Field(
-        None,
-        pattern=r"^[\w-]{1,64}$",
-        description="Where `sandbox.backend = conway` runs commands.",
-    )
-
-
-class McpServer(Section):
-    command: str | None = Field(
-        None, min_length=1, max_length=4000, description="Starts it in the sandbox, on stdio."
-    )
-    url: FetchedUrl | None = Field(None, description="Its streamable HTTP endpoint.")
-    secrets: list[str] = Field([], description="A command's variables, or a URL's bearer token.")
-    read_only: list[str] = Field([], description="More folders that the command may read.")
-    timeout_seconds: float = Field(60, gt=0, le=3600, description="The wait for one call.")
-
-    @model_validator(mode="after")
-    def _one_way(self) -> "McpServer":
-        if (self.command is None) == (self.url is None):
-            raise InputError("Give either a command or a URL.")
-        if self.url and (self.read_only or len(self.secrets) > 1):
-            raise InputError("A URL takes no folders, and one secret at most.")
-        return self
-
-
-class MemorySettings(Section):
-    working_entries: int = Field(
-        20, ge=1, le=1000, description="Goals and notes; the lowest priority is archived first."
-    )
-    episode_days: int = Field(30, ge=1, le=36_500, description="Older turns are archived.")
-    facts: int = Field(
-        500, ge=1, le=100_000, description="Its own facts; the longest unused is archived first."
-    )
-    recall_tokens: int = Field(
-        600, ge=0, le=100_000, description="Memories put beside a message of yours; 0 for none."
     )
 
 
@@ -296,25 +250,9 @@ class Retention(Section):
     audit_days: int = Field(365, ge=30, le=36_500, description="Records in the audit log.")
 
 
-class AlertSettings(Section):
-    runway_days: float = Field(
-        3, ge=0, le=36_500, description="A shorter runway raises an alert; 0 for none."
-    )
-    errors_per_hour: int = Field(
-        10, ge=0, le=1000, description="So many failed tool calls raise one; 0 for none."
-    )
-    denials_per_hour: int = Field(
-        10, ge=0, le=1000, description="So many calls denied by policy raise one; 0 for none."
-    )
-    digest_hour: int = Field(8, ge=0, le=23, description="The daily digest's hour, in UTC.")
-
-
-class MetricsSettings(Section):
-    port: int | None = Field(None, ge=1, le=65_535, description="Serves /metrics to Prometheus.")
-    host: Host = Field("127.0.0.1", description="The address that it listens on.")
-
-
 class Settings(Section):
+    """Holds the kernel's settings. What is read from the file has every feature's too."""
+
     name: str = Field(
         min_length=1, max_length=64, pattern=r"^[^\p{Cc}]*$", description="The agent's name."
     )
@@ -337,37 +275,40 @@ class Settings(Section):
         "text", description="`json` makes `run` print a JSON object a line."
     )
     upkeep_per_day: Dollars = Field(Usd.parse("0.01"), description="Rent for its host.")
-    updates_url: FetchedUrl | None = Field(
-        None, description="A JSON document that names the newest release, read once a day."
-    )
     models: Models = Field(default_factory=Models)
     pace: Pace = Field(default_factory=Pace)
     treasury: TreasuryLimits = Field(default_factory=TreasuryLimits, validate_default=True)
     chain: ChainSettings = Field(default_factory=ChainSettings)
-    memory: MemorySettings = Field(default_factory=MemorySettings)
     retention: Retention = Field(default_factory=Retention)
-    shop: ShopSettings = Field(default_factory=ShopSettings)
-    messages: MessageSettings = Field(default_factory=MessageSettings)
     sandbox: SandboxSettings = Field(default_factory=SandboxSettings)
-    lineage: LineageSettings = Field(default_factory=LineageSettings)
-    alerts: AlertSettings = Field(default_factory=AlertSettings)
-    metrics: MetricsSettings = Field(default_factory=MetricsSettings)
-    conway: ConwaySettings = Field(default_factory=ConwaySettings)
-    mcp: dict[McpName, McpServer] = Field(
-        {}, max_length=MOST_MCP_SERVERS, description="MCP servers by name: see `automaton mcp`."
-    )
 
     @field_validator("treasury")
     @classmethod
     def _list_the_chosen_vendor(
         cls, limits: TreasuryLimits, info: ValidationInfo
     ) -> TreasuryLimits:
-        chosen = "models" in info.data and info.data["models"].payment == "conway"
-        if chosen and "x402_allowed_domains" not in limits.model_fields_set:
-            return limits.model_copy(update={"x402_allowed_domains": ["conway.tech"]})
+        payment = info.data["models"].payment if "models" in info.data else None
+        sellers = [host for by_method in USUAL_SELLERS for host in by_method.get(payment, ())]
+        if sellers and "x402_allowed_domains" not in limits.model_fields_set:
+            return limits.model_copy(update={"x402_allowed_domains": sellers})
         return limits
 
     @property
     def guard_for_dealings(self) -> Guard:
         """Allow what a command may reach and listed sellers, to buy, look up or write to others."""
         return Guard.of(self.sandbox.network).allowing(self.treasury.x402_allowed_domains)
+
+
+def settings_model() -> type[Settings]:
+    """Give the model of the whole file: the kernel's settings, and each feature's."""
+    return _with_those_of(*(feature.package for feature in installed()))
+
+
+@cache
+def _with_those_of(*_packages: str) -> type[Settings]:
+    added: dict[str, Any] = {
+        setting.key: (setting.kind, setting.field_info or Field(default_factory=setting.kind))
+        for feature in installed()
+        for setting in feature.settings
+    }
+    return create_model("Settings", __base__=Settings, __module__=__name__, **added)

@@ -14,7 +14,7 @@ from pydantic.fields import FieldInfo
 from automaton.core.errors import AutomatonError, InputError, SettingsError, explain
 from automaton.core.fields import first_problem, model_name
 from automaton.core.home import read_owners_file, write_atomically
-from automaton.core.settings import Section, Settings
+from automaton.core.settings import Section, Settings, settings_model
 from automaton.core.text import storable
 from automaton.core.usd import Usd
 
@@ -98,7 +98,7 @@ def parse_settings(text: str) -> Settings:
     if len(text.encode()) > _MOST_BYTES:
         raise InputError(f"The settings would pass their limit of {_MOST_BYTES:,} bytes.")
     try:
-        return Settings.model_validate(parse_toml(text))
+        return settings_model().model_validate(parse_toml(text))
     except ValidationError as error:
         for problem in error.errors():
             if problem["type"] == "extra_forbidden" and "prices" not in problem["loc"][:-1]:
@@ -107,10 +107,10 @@ def parse_settings(text: str) -> Settings:
 
 
 def setting_fields(
-    section: type[Section] = Settings, prefix: str = ""
+    section: type[Section] | None = None, prefix: str = ""
 ) -> Iterator[tuple[str, FieldInfo]]:
     """Every setting, by its dotted key."""
-    for name, field in section.model_fields.items():
+    for name, field in (section or settings_model()).model_fields.items():
         if isinstance(field.annotation, type) and issubclass(field.annotation, Section):
             yield from setting_fields(field.annotation, f"{prefix}{name}.")
         else:

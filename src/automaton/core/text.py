@@ -104,3 +104,8 @@ def unified(path: str, before: bytes | None, after: bytes | None) -> str:
 
 def _lines(content: bytes | None) -> list[str]:
     return re.findall(r".*\n|.+", (content or b"").decode(errors="replace"))
+
+
+def mark(tainted: bool) -> str:
+    """Follows a name or a heading."""
+    return f" ({OUTSIDE_MARK})" if tainted else ""

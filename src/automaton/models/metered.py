@@ -11,7 +11,7 @@ from automaton.core.clock import MINUTE
 from automaton.core.errors import AutomatonError
 from automaton.core.settings import Effort
 from automaton.core.usd import Usd
-from automaton.models.attempts import Completion, Reply, Reseller, Stop, Thought
+from automaton.models.attempts import Completion, Reply, Stop, Thought
 from automaton.models.faults import Fault, ModelBackoff, ModelBackoffs, ModelFaultError
 from automaton.models.prices import Succession, UnpricedError, succession
 from automaton.models.request import InferenceRequest
@@ -45,12 +45,9 @@ class HistoryRejectedError(AutomatonError):
 
 
 class Inference:
-    def __init__(
-        self, core: Core, bank: Bank, reseller: Callable[[], Reseller] | None = None
-    ) -> None:
-        """The reseller is asked for only while the settings name it."""
+    def __init__(self, core: Core, bank: Bank) -> None:
         self._core = core
-        self._tries = Tries(core, bank, reseller)
+        self._tries = Tries(core, bank)
         self._setbacks = ModelBackoffs(core)
         # A new process may have a new environment.
         self._setbacks.allow_retry(only=Fault.KEY)

@@ -8,6 +8,7 @@ from functools import partial
 
 from automaton.core.base import Core
 from automaton.core.clock import DAY
+from automaton.core.features import Choice
 from automaton.core.settings import Effort
 from automaton.core.text import json_object
 from automaton.core.usd import ZERO, Usd
@@ -29,7 +30,10 @@ from automaton.models.sizing import (
 from automaton.models.transmission import Transmission
 from automaton.money.bank import Bank
 from automaton.money.limits import Headroom, OverLimitError
+from automaton.money.payment_methods import is_resold
 
+RESELLERS = Choice[Callable[[Core, Bank], Reseller]]("reseller")
+"""Serves the models, for each value of `models.payment` that a plug-in adds."""
 _MOST_REJECTIONS = 6
 # A try with little more room than the last would most likely be cut too.
 _WORTHWHILE_GROWTH = 1.5
@@ -53,11 +57,11 @@ class _Plan:
 
 
 class Tries:
-    def __init__(self, core: Core, bank: Bank, reseller: Callable[[], Reseller] | None) -> None:
+    def __init__(self, core: Core, bank: Bank) -> None:
         self.windows = Windows(core)
         self._core = core
         self._gate = bank.gate
-        self._reseller_on_demand = reseller
+        self._bank = bank
         self._providers = Providers(core.home)
         self._gateway = Gateway(core, bank)
         self._quirks: dict[tuple[Model, str], Quirks] = {}
@@ -247,10 +251,8 @@ class Tries:
         return quirks
 
     def _reseller(self) -> Reseller | None:
-        if not self._gate.funds.credits_count:
-            return None
-        assert self._reseller_on_demand
-        return self._reseller_on_demand()
+        payment = self._core.settings.models.payment
+        return RESELLERS.get(payment)(self._core, self._bank) if is_resold(payment) else None
 
 
 def _limit_overflowed(attempt: Attempt, named: list[int], window: int) -> bool:

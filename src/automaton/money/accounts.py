@@ -1,6 +1,9 @@
 """The chart of accounts. A name also stands for every account beneath it."""
 
 ALLOWANCE = "assets:allowance"
+CREDITS = "assets:credits"
+"""Prepaid at a vendor, whose name follows."""
+PLAY_CREDITS = f"{CREDITS}:practice"
 UPKEEP_OWED = "liabilities:upkeep"
 DEPOSITS = "equity:deposits"
 GRANTS = "equity:deposits:allowance"
@@ -8,6 +11,7 @@ CREDIT_DEPOSITS = "equity:deposits:credits"
 TAKEN_BACK = "equity:withdrawals:allowance"
 WITHDRAWALS = "equity:withdrawals"
 INCOME = "income"
+EXPENSES = "expenses"
 INFERENCE = "expenses:inference"
 UPKEEP = "expenses:upkeep"
 PURCHASES = "expenses:purchases"
@@ -25,10 +29,6 @@ def is_under(account: str, parent: str) -> bool:
 
 def wallet(network: str) -> str:
     return f"assets:wallet:{network}"
-
-
-def credits_at_vendor(*, play: bool) -> str:
-    return f"assets:credits:{'practice' if play else 'conway'}"
 
 
 def top_ups(network: str) -> str:

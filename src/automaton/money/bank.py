@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from automaton.core.base import Core
 from automaton.core.clock import DAY, MINUTE
@@ -14,13 +14,13 @@ from automaton.core.usd import Usd
 from automaton.money.facilitator import FacilitatorVerdict
 from automaton.money.gas import Gas
 from automaton.money.gate import Gate
+from automaton.money.guards import PermitNeededError
 from automaton.money.keys import Keyring
 from automaton.money.log_scan import ScanBudget
 from automaton.money.networks import ChainError
 from automaton.money.payments import Payment, PaymentKind, PaymentState, Spend
 from automaton.money.purchase_notices import announce_undelivered
 from automaton.money.reconciliation import Reconciler
-from automaton.money.relatives import PermitNeededError
 from automaton.money.salvage import enter_notes
 from automaton.money.wallet import Connection, Wallet
 
@@ -49,8 +49,16 @@ class Bank:
         self.gate = gate
         self.wallet = wallet
         self.gas = Gas(core)
+        self._vendors: dict[object, Any] = {}
         self._latest: Reconciler | None = None
         self.ask_for_permit: Callable[[Usd], Awaitable[None]] | None = None
+
+    def vendor(self, kind: Callable[[Core, "Bank"], T]) -> T:
+        """Give a plug-in's account, built once, so that all who use it share its state."""
+        if kind not in self._vendors:
+            self._vendors[kind] = kind(self._core, self)
+        account: T = self._vendors[kind]
+        return account
 
     async def permitted(self, authorize: Callable[[], T]) -> T:
         """The root is asked only for what has passed this agent's own limits."""
@@ -112,7 +120,7 @@ class Bank:
         memo = spend.memo if spend.kind is PaymentKind.TRANSFER else None
         earlier = self.gate.payments.unfinished(network, spend.idempotency_key, memo)
         if earlier is None and spend.kind is PaymentKind.TRANSFER:
-            return self.gate.lost.repeats.twin(network, spend)
+            return next(filter(None, (g.earlier_payment(spend) for g in self.gate.guards)), None)
         return earlier
 
     def _let_lapse(self, earlier: Payment | None) -> None:

@@ -9,11 +9,11 @@ from automaton.core.base import Core
 from automaton.core.clock import DAY
 from automaton.core.database import Database
 from automaton.core.errors import AutomatonError
-from automaton.core.fields import is_local
 from automaton.core.usd import ZERO, Usd
 from automaton.money import accounts
 from automaton.money.books import Books, Holds
 from automaton.money.networks import NETWORKS
+from automaton.money.payment_methods import payment_method
 from automaton.money.report import ChildProfits, ProfitAndLoss, profit_and_loss
 
 _BURN_WINDOW_SECONDS = 7 * DAY
@@ -121,34 +121,14 @@ class Funds:
 
     @property
     def wallet_counts(self) -> bool:
-        """Play money counts only where thinking is paid in play money."""
-        if self.credits_count:
-            return self.wallet_buys_credits
-        network = NETWORKS.get(self.network)
-        return network is not None and (network.real_money or not self.allowance_counts)
+        """Say whether the wallet is part of the balance. Play money is only if it pays to think."""
+        settings = self._core.settings
+        return payment_method(settings).wallet_counts(settings)
 
     @property
     def thinks_on_play_money(self) -> bool:
-        if self.credits_count:
-            return self._credits_are_play
-        return self.wallet_counts and not NETWORKS[self.network].real_money
-
-    @property
-    def credits(self) -> str:
-        return accounts.credits_at_vendor(play=self._credits_are_play)
-
-    @property
-    def credits_count(self) -> bool:
-        return self._core.settings.models.payment == "conway"
-
-    @property
-    def wallet_buys_credits(self) -> bool:
-        network = NETWORKS.get(self.network)
-        return network is not None and (network.real_money or self._credits_are_play)
-
-    @property
-    def _credits_are_play(self) -> bool:
-        return is_local(self._core.settings.conway.api_url)
+        settings = self._core.settings
+        return payment_method(settings).is_play(settings)
 
     @property
     def allowance_counts(self) -> bool:
@@ -163,9 +143,8 @@ class Funds:
 
     def purses(self) -> list[str]:
         """The accounts that make up the balance: what can pay for thinking, and what is owed."""
-        prepaid = [accounts.ALLOWANCE] if self.allowance_counts else []
-        if self.credits_count:
-            prepaid = [self.credits] + [accounts.top_ups(self.network)] * self.wallet_counts
+        settings = self._core.settings
+        prepaid = payment_method(settings).prepaid(settings)
         wallet = self._wallet_and_debts() if self.wallet_counts else []
         return [*prepaid, *wallet, accounts.UPKEEP_OWED]
 
@@ -266,8 +245,7 @@ class Funds:
 
     def deposited(self, since: float) -> Usd:
         """Into the purses that count."""
-        sources = [accounts.GRANTS] if self.allowance_counts else []
-        sources += [accounts.CREDIT_DEPOSITS] if self.credits_count else []
+        sources = [*payment_method(self._core.settings).deposits]
         sources += [self.here(accounts.DEPOSITS)] if self.wallet_counts else []
         return -sum((self.books.net(source, since=since) for source in sources), ZERO)
 
@@ -276,9 +254,14 @@ class Funds:
         return self.given() - self.books.net(accounts.INCOME)
 
     def profit_and_loss(self, since: float = -math.inf) -> ProfitAndLoss:
-        real = [accounts.ALLOWANCE, accounts.credits_at_vendor(play=False)]
+        credits = (
+            name
+            for name in self.books.accounts("assets")
+            if accounts.is_under(name, accounts.CREDITS)
+        )
+        real = [accounts.ALLOWANCE, *(name for name in credits if name != accounts.PLAY_CREDITS)]
         real += [accounts.wallet(name) for name, each in NETWORKS.items() if each.real_money]
-        play = [accounts.credits_at_vendor(play=True)]
+        play = [accounts.PLAY_CREDITS]
         play += [accounts.wallet(name) for name, each in NETWORKS.items() if not each.real_money]
         return profit_and_loss(
             self.books,

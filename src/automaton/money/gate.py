@@ -11,20 +11,17 @@ from automaton.core.errors import AutomatonError
 from automaton.core.switch import Control
 from automaton.core.usd import ZERO, Usd
 from automaton.money import accounts
-from automaton.money.allowance_moves import AllowanceMoves
 from automaton.money.books import Hold
 from automaton.money.funds import Funds
+from automaton.money.guards import CHAIN_OBSERVERS, SPEND_GUARDS
 from automaton.money.keys import LONGEST_VALIDITY_SECONDS, Signer
 from automaton.money.limits import Headroom, Limit, LimitContext, OverLimitError, tightest
 from automaton.money.payments import MOST_UNANSWERED, Payment, PaymentKind, Payments, Spend
 from automaton.money.purchase_notices import announce_purchase
-from automaton.money.relatives import Permits, Relatives
-from automaton.money.restore_recovery import RestoreRecovery
 from automaton.money.signing import USUAL_VALIDITY_SECONDS, Authorization
+from automaton.money.spends import Spends
 from automaton.money.survival import Survival
 
-# These give money back, so neither a pause nor a freeze holds them up.
-_RETURNS = (PaymentKind.REFUND, PaymentKind.WITHDRAWAL)
 _NOBODY = f"0x{0:040}"
 _ALLOWANCE_STEP = Usd.parse("1")
 
@@ -40,16 +37,14 @@ class Gate:
         self.funds = Funds(core)
         self.survival = Survival(core, self.funds)
         self.payments = Payments(core.database, core.clock)
-        self.lost = RestoreRecovery(core, self.funds, self.payments)
-        self.moves = AllowanceMoves(core.database, core.clock)
-        self.permits = Permits(core.database, core.clock)
+        self.spends = Spends(core.database, core.clock)
+        self.guards = [guard(core, self.funds, self.payments) for guard in SPEND_GUARDS]
+        self.observers = [each(core, self.funds, self.payments) for each in CHAIN_OBSERVERS]
 
     def room_for(self, spend: Spend) -> Headroom:
         """The tightest of the limits on it."""
         settings, now = self._core.settings, self._core.clock.now()
-        return tightest(
-            LimitContext(spend, settings, self.funds, self.payments, self.moves, self.permits, now)
-        )
+        return tightest(LimitContext(spend, settings, self.funds, self.spends, now))
 
     def room_to_think(self, account: str) -> Headroom:
         return self.room_for(Spend(PaymentKind.THOUGHT, account, ZERO))
@@ -57,7 +52,7 @@ class Gate:
     def hold_allowance(self, spend: Spend, *, estimate: Usd) -> Hold:
         """For a model call that the owner's provider account pays for."""
         with self._core.database.transaction():
-            self.check(spend)
+            self._admit(spend)
             self._buy_allowance(spend.amount)
             return self.funds.holds.place(
                 spend.amount,
@@ -68,21 +63,18 @@ class Gate:
                 job=spend.job,
             )
 
-    def hold_credits(self, spend: Spend, *, estimate: Usd | None = None) -> Hold:
+    def hold_credits(self, credits: str, spend: Spend, *, estimate: Usd | None = None) -> Hold:
         """For a model call or a purchase that prepaid credits pay for."""
         funds = self.funds
         with self._core.database.transaction():
-            self.check(spend)
-            if spend.amount > (free := funds.free(funds.credits)):
-                raise OverLimitError(spend.amount, Headroom(free, Limit.BALANCE))
-            self._require_approval(spend)
-            self._count(spend)
+            self._admit(spend, Headroom(funds.free(credits), Limit.BALANCE))
+            self.spends.add(spend)
             if spend.kind is PaymentKind.CLOUD:
                 self._core.audit.record("credits", f"{spend.amount} held for {spend.memo}")
             return funds.holds.place(
                 spend.amount,
                 debit=spend.account,
-                credit=funds.credits,
+                credit=credits,
                 memo=spend.memo,
                 estimate=estimate,
                 job=spend.job,
@@ -108,7 +100,7 @@ class Gate:
                 _NOBODY,
             ):
                 raise AutomatonError(f"{spend.payee} is this wallet, the token itself or nobody.")
-            if spend.kind not in _RETURNS and (problem := self.funds.wallet_problem()):
+            if not spend.kind.gives_back and (problem := self.funds.wallet_problem()):
                 raise AutomatonError(f"The wallet spends nothing now. {problem}")
             # The expiry goes by the local clock, and the money stays held until then.
             if (lead := self.funds.readings.of(network).clock_lead) > HOUR:
@@ -116,10 +108,9 @@ class Gate:
                     f"This machine's clock is {span(lead)} ahead of the chain's newest block, so "
                     "nothing is signed. Set the clock, or change `chain.rpc_url`."
                 )
-            self.lost.require_none_in_flight(network, spend)
-            self.check(spend)
-            self._require_approval(spend)
-            self._count(spend)
+            for guard in self.guards:
+                guard.before_signing(spend)
+            self._admit(spend)
             authorization = Authorization(
                 payer=signer.address,
                 payee=spend.payee,
@@ -139,6 +130,7 @@ class Gate:
             payment = self.payments.add(
                 network, spend, authorization, signature, hold=hold.id, envelope=envelope
             )
+            self.spends.add(spend, payment=payment.id)
             detail = f"{spend.kind} of {spend.amount} to {spend.payee} on {network}"
             core.audit.record("signature", f"{detail}, {payment.receipt}")
             if spend.kind is PaymentKind.PURCHASE:
@@ -149,18 +141,18 @@ class Gate:
         """The debit. Call it in the transaction that posts the child its credit."""
         assert spend.from_allowance
         with self.survival.reviewing():
-            self.check(spend)
-            self._require_approval(spend)
+            self._admit(spend)
             self.funds.books.enter(
                 spend.amount, debit=spend.account, credit=accounts.ALLOWANCE, memo=spend.memo
             )
-            self.moves.add(spend)
+            self.spends.add(spend)
 
-    def issue_permit(self, amount: Usd) -> None:
-        """At the root, for money that a descendant is about to send out of the family."""
+    def admit_for_descendant(self, amount: Usd, *, within_seconds: float) -> None:
+        """Count money that a descendant is about to send out of the family against the caps."""
+        spend = Spend(PaymentKind.PURCHASE, accounts.PURCHASES, amount, by_descendant=True)
         with self._core.database.transaction():
-            self.check(Spend(PaymentKind.PURCHASE, accounts.PURCHASES, amount, by_descendant=True))
-            self.permits.issue(amount)
+            self.check(spend)
+            self.spends.add(spend, delay=within_seconds)
 
     def book_lost_thought(self, hold: Hold, why: str) -> Usd:
         """The provider may have charged for it, so it never counts as free."""
@@ -197,36 +189,36 @@ class Gate:
 
     def check(self, spend: Spend) -> None:
         """Holds nothing, so it is only a forecast outside the transaction that does."""
-        if spend.kind not in _RETURNS:
+        if not spend.kind.gives_back:
             self.require_active()
-        funding = spend.payee and accounts.is_under(spend.account, accounts.TO_CHILDREN)
-        if funding and spend.payee not in Relatives.known_to(self._core.database).children:
-            raise AutomatonError("That child is being cleaned up, so it takes no money.")
+        for guard in self.guards:
+            guard.check(spend)
         room = self.room_for(spend)
         if spend.amount > room.left:
             # A larger budget is no use while another limit stands in the way too.
             other = self.room_for(replace(spend, job=None))
             raise OverLimitError(spend.amount, other if spend.amount > other.left else room)
 
-    def _count(self, spend: Spend) -> None:
-        """Against the limits that the books do not show."""
-        if spend.leaves_the_family and Relatives.known_to(self._core.database).parent:
-            self.permits.use(spend.amount)
-        if spend.kind is PaymentKind.CLOUD:
-            self.payments.note_cloud_spend(spend)
+    def _admit(self, spend: Spend, also: Headroom | None = None) -> None:
+        """Raise unless the limits, the owner and every guard allow it. Call it in a transaction."""
+        self.check(spend)
+        if also and spend.amount > also.left:
+            raise OverLimitError(spend.amount, also)
+        # After the limits, so that the owner is not asked about what cannot happen anyway.
+        self._require_approval(spend)
+        for guard in self.guards:
+            guard.on_admitted(spend)
 
     def _require_approval(self, spend: Spend) -> None:
-        """After the limits, so that the owner is not asked about what cannot happen anyway."""
+        """Raise ApprovalNeededError if the owner must be asked, and has not approved it."""
         if spend.approval is not None:
             if self.payments.by_approval(spend.approval):
                 raise AutomatonError("That approval has been used, and its payment did not arrive.")
-            if spend.leaves_the_family:
-                self.lost.repeats.allow(self.funds.network, spend)
             return
         network = "allowance" if spend.from_allowance else self.funds.network
         terms = {"amount": spend.amount.decimal, "payee": str(spend.payee), "network": network}
         if reason := self._reason_to_ask(spend):
-            way = "in credits" if spend.from_credits else f"to {spend.payee} on {network}"
+            way = "in credits" if spend.credits else f"to {spend.payee} on {network}"
             action = f"Pay {spend.amount} {way}: {spend.memo}"
             if spend.kind is PaymentKind.CLOUD:
                 terms["for"] = str(spend.idempotency_key)
@@ -237,23 +229,21 @@ class Gate:
 
     def _reason_to_ask(self, spend: Spend) -> str | None:
         limits = self._core.settings.treasury
-        if reason := self.lost.repeats.reason_to_ask(self.funds.network, spend):
+        if reason := next(
+            filter(None, (guard.reason_to_ask(spend) for guard in self.guards)), None
+        ):
             return reason
         if spend.kind is PaymentKind.TRANSFER or (
             spend.kind is PaymentKind.CLOUD and not spend.ordered
         ):
             if spend.payee is None:
                 return "it is rented, and bills until it is deleted"
-            # Credits would not come back from a child that has no account at the vendor.
-            children = (
-                () if spend.from_credits else Relatives.known_to(self._core.database).children
-            )
             equal = spend.idempotency_key and self.payments.unfinished(
                 self.funds.network, spend.idempotency_key
             )
             if equal and spend.kind is PaymentKind.TRANSFER:
                 return f"this may repeat an equal one, whose outcome it has not seen ({equal.memo})"
-            if spend.payee not in (*limits.payees, *children):
+            if spend.payee not in limits.payees and not any(g.vouches(spend) for g in self.guards):
                 return "the payee is not in treasury.payees"
             if spend.amount > limits.require_confirmation_above:
                 return "it is above treasury.require_confirmation_above"

@@ -11,10 +11,9 @@ from automaton.core.errors import AutomatonError
 from automaton.core.settings import FULL_RESERVE, Settings
 from automaton.core.usd import ZERO, Usd
 from automaton.money import accounts
-from automaton.money.allowance_moves import AllowanceMoves
 from automaton.money.funds import Funds
-from automaton.money.payments import PaymentKind, Payments, Spend
-from automaton.money.relatives import Permits
+from automaton.money.payments import PaymentKind, Spend
+from automaton.money.spends import Spends
 
 _LEAST_PACE = Usd.parse("0.02")
 
@@ -78,29 +77,31 @@ class LimitContext:
     spend: Spend
     settings: Settings
     funds: Funds
-    payments: Payments
-    moves: AllowanceMoves
-    permits: Permits
+    spends: Spends
     now: float
 
     def sent_within(self, seconds: float) -> Usd:
-        """The larger of what this agent sent, and what left its family."""
+        """Give the larger of what this agent sent, and what left its family."""
+        funds, since = self.funds, self.now - seconds
 
-        def spent(*names: str) -> Usd:
-            return sum((self.funds.sent(name, self.now - seconds) for name in names), ZERO)
+        def booked(*names: str) -> Usd:
+            return sum((funds.sent(name, since) for name in names), ZERO)
 
-        here = self.funds.here
-        outward = spent(here(accounts.PURCHASES), here(accounts.TRANSFERS))
-        outward += self.payments.chosen_top_ups(self.funds.network, self.now - seconds)
-        funding = spent(here(accounts.TO_CHILDREN), accounts.in_allowance(accounts.TO_CHILDREN))
-        descendants = self.permits.issued_within(seconds) if self.spend.leaves_the_family else ZERO
-        return outward + max(ZERO if self.spend.by_descendant else funding, descendants)
+        outward = booked(funds.here(accounts.PURCHASES), funds.here(accounts.TRANSFERS))
+        outward += self.spends.unbooked(funds.network, since, by_descendant=False)
+        funding = descendants = ZERO
+        if not self.spend.by_descendant:
+            to_children = accounts.TO_CHILDREN
+            funding = booked(funds.here(to_children), accounts.in_allowance(to_children))
+        if self.spend.leaves_the_family:
+            descendants = self.spends.unbooked(funds.network, since, by_descendant=True)
+        return outward + max(funding, descendants)
 
     def purse(self) -> Usd:
         """The one that the money is sent from, less its debts and holds."""
         funds = self.funds
-        if self.spend.from_credits:
-            return funds.free(funds.credits)
+        if self.spend.credits:
+            return funds.free(self.spend.credits)
         return funds.unspent_allowance() if self.spend.from_allowance else funds.sendable()
 
 
@@ -125,7 +126,7 @@ def reserve(settings: Settings, funds: Funds, spend: Spend | None = None) -> Usd
         return chosen
     from_allowance = spend.from_allowance if spend else funds.network == "none"
     sources = [accounts.GRANTS if from_allowance else funds.here(accounts.DEPOSITS)]
-    if spend and spend.from_credits:
+    if spend and spend.credits:
         sources.append(accounts.CREDIT_DEPOSITS)
     put_in = -sum(map(funds.books.net, sources), ZERO)
     return min(FULL_RESERVE, max(put_in, ZERO).scaled(Decimal("0.5")))
@@ -156,17 +157,12 @@ def _inference_daily(s: LimitContext) -> Usd:
 
 
 def _per_turn(s: LimitContext) -> Usd | None:
-    if (turn := s.spend.turn) is None:
-        made = 0
-    else:
-        in_the_cloud = sum(each == turn for _, each in s.payments.cloud_spends())
-        made = s.payments.transfers_in(turn) + s.moves.made_in(turn) + in_the_cloud
+    made = 0 if s.spend.turn is None else s.spends.transfers_in(s.spend.turn)
     return ZERO if made >= s.settings.treasury.max_transfers_per_turn else None
 
 
 def _cooldown(s: LimitContext) -> Usd | None:
-    moments = (s.payments.last_transfer_at(), s.moves.last_at(), *dict(s.payments.cloud_spends()))
-    last = max(filter(None, moments), default=None)
+    last = s.spends.last_transfer_at()
     cooldown = s.settings.treasury.transfer_cooldown_seconds
     return ZERO if cooldown and last is not None and s.now < last + cooldown else None
 
@@ -232,7 +228,7 @@ RULES = (
         Limit.UNCOMMITTED,
         (PaymentKind.WITHDRAWAL,),
         "undelivered orders and open payments stay covered",
-        lambda s: s.purse() if s.spend.from_credits else s.funds.withdrawable(),
+        lambda s: s.purse() if s.spend.credits else s.funds.withdrawable(),
     ),
     LimitRule(
         Limit.OWED,

@@ -3,7 +3,7 @@
 import json
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import Any
+from typing import Any, NamedTuple
 
 from automaton.core.base import Core
 from automaton.core.clock import Clock
@@ -60,8 +60,6 @@ _MIGRATIONS = [
 ]
 MOST_UNANSWERED = 3
 RECENT_PAYMENTS = 10
-TOP_UP = "conway top-up"
-"""The intent of every top-up, so that only one can be unfinished."""
 
 # An unconcluded payment is what keeps a repeat from paying twice, and a seller is judged by its
 # most recent ones.
@@ -84,6 +82,36 @@ class PaymentKind(StrEnum):
     REFUND = "refund"
     WITHDRAWAL = "withdrawal"
     SALE = "sale"  # The only incoming kind.
+
+    @property
+    def is_transfer(self) -> bool:
+        """Say whether the limits on the number of transfers count it."""
+        return _KINDS[self].transfer
+
+    @property
+    def gives_back(self) -> bool:
+        """Say whether it returns money, so that neither a pause nor a freeze holds it up."""
+        return _KINDS[self].gives_back
+
+
+class _Rules(NamedTuple):
+    chosen: bool = False
+    """The agent chose to send it away, so the caps over its family cover it."""
+    transfer: bool = False
+    gives_back: bool = False
+
+
+# A new kind needs a row here and at least one in `limits.RULES`. The gate fails without either.
+_KINDS = {
+    PaymentKind.THOUGHT: _Rules(),
+    PaymentKind.PURCHASE: _Rules(chosen=True),
+    PaymentKind.TRANSFER: _Rules(chosen=True, transfer=True),
+    PaymentKind.TOP_UP: _Rules(),
+    PaymentKind.CLOUD: _Rules(chosen=True, transfer=True),
+    PaymentKind.REFUND: _Rules(gives_back=True),
+    PaymentKind.WITHDRAWAL: _Rules(gives_back=True),
+    PaymentKind.SALE: _Rules(),
+}
 
 
 class PaymentState(StrEnum):
@@ -109,8 +137,8 @@ class Spend:
     approval: int | None = None
     from_allowance: bool = False
     """A transfer to a child that moves allowance, not USDC."""
-    from_credits: bool = False
-    """Paid out of prepaid credits, and not out of the wallet."""
+    credits: str | None = None
+    """The account of prepaid credits that pays, if the wallet does not."""
     ordered: bool = False
     """By the owner, who need not be asked again."""
     by_descendant: bool = False
@@ -120,11 +148,7 @@ class Spend:
 
     @property
     def leaves_the_family(self) -> bool:
-        funding = is_under(self.account, TO_CHILDREN)
-        return (
-            self.kind in (PaymentKind.PURCHASE, PaymentKind.TRANSFER, PaymentKind.CLOUD)
-            and not funding
-        )
+        return _KINDS[self.kind].chosen and not is_under(self.account, TO_CHILDREN)
 
 
 @dataclass(frozen=True)
@@ -292,30 +316,6 @@ class Payments:
         """The settled ones, newest first."""
         condition = "kind = 'purchase' AND payee = ? AND network = ? AND state = 'settled'"
         return self._select(f"{condition} ORDER BY id DESC LIMIT ?", payee, network, most)
-
-    def transfers_in(self, turn: int) -> int:
-        # The turn under way can only own the newest ones.
-        newest = "SELECT turn FROM payments WHERE kind = 'transfer' ORDER BY id DESC LIMIT 100"
-        return int(self._database.value(f"SELECT count(*) FROM ({newest}) WHERE turn = ?", turn))
-
-    def last_transfer_at(self) -> float | None:
-        sql = "SELECT at FROM payments WHERE kind = 'transfer' ORDER BY id DESC LIMIT 1"
-        at: float | None = self._database.value(sql)
-        return at
-
-    def chosen_top_ups(self, network: str, since: float) -> Usd:
-        """Those that the model asked for. The books show no expense, since credits are an asset."""
-        recent = "kind = 'cloud' AND at > ? AND +intent = ? AND state != 'void'"
-        sql = f"SELECT coalesce(sum(micros), 0) FROM payments WHERE {recent}"
-        return Usd(self._database.value(sql, since, f"{network} {TOP_UP}"))
-
-    def cloud_spends(self) -> list[tuple[float, int | None]]:
-        """When, and in which turn. Kept apart, since those paid in credits sign nothing."""
-        return list(map(tuple, self._database.recall("cloud_spends") or []))
-
-    def note_cloud_spend(self, spend: Spend) -> None:
-        recent = [*self.cloud_spends(), (self._clock.now(), spend.turn)]
-        self._database.keep("cloud_spends", recent[-RECENT_PAYMENTS:])
 
     def resolve(
         self, payment: Payment, state: PaymentState, transaction_hash: str | None = None

@@ -140,7 +140,8 @@ class Postings:
                 self._void(payment)
         for sale, transfer in found.proven:
             self.prove(sale, transfer)
-        self._gate.lost.note_reading(self._network, found.block, first=before.block is None)
+        for observer in self._gate.observers:
+            observer.on_reading(self._network, found.block, first=before.block is None)
         self.level()
 
     def prove(self, sale: Payment, moved: Transfer) -> None:
@@ -262,7 +263,8 @@ class Postings:
                 "may have the key, withdraw now.",
                 dedupe_key="fall",
             )
-        self._gate.lost.review(self._network)
+        for observer in self._gate.observers:
+            observer.review(self._network)
 
     def _missing(self) -> Usd:
         return Usd(self.reading.missing(self._books.net(self._wallet).micros))
@@ -339,7 +341,9 @@ class Postings:
 
     def _depart(self, transfers: list[Transfer]) -> None:
         """Accounts for money that left by no payment of the books'."""
-        adopted = self._gate.lost.adopt(self._network, transfers)
+        adopted: list[Transfer] = []
+        for observer in self._gate.observers:
+            adopted += observer.adopt(self._network, [t for t in transfers if t not in adopted])
         for transfer in transfers:
             written_off = min(transfer.amount, Usd(self.reading.written_off_micros))
             self._note(written_off_micros=self.reading.written_off_micros - written_off.micros)

@@ -52,7 +52,9 @@ class Reconciler:
     async def is_idle(self) -> bool:
         """Whether a reading can be spared, which takes one request to tell instead of four."""
         gate, network = self._gate, self._network
-        busy = gate.payments.open(network) or gate.lost.is_in_flight(network)
+        busy = gate.payments.open(network) or any(
+            each.is_waiting(network) for each in gate.observers
+        )
         if busy or not self._is_fresher_than(_IDLE_READING_SECONDS):
             return False
         with suppress(ChainError):

@@ -138,3 +138,11 @@ def profit_and_loss(
 
 def profit_in_words(profit: Usd, play_profit: Usd | None) -> str:
     return f"{profit} (beside {play_profit} in play money)" if play_profit else str(profit)
+
+
+@dataclass(frozen=True)
+class Margin:
+    revenue: Usd
+    cost: Usd
+    margin: Usd
+    """Without revenue in play money, unless that pays for thinking."""

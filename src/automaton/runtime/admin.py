@@ -8,14 +8,12 @@ from automaton.core.errors import AutomatonError, InputError
 from automaton.core.settings_file import set_setting
 from automaton.core.text import excerpt, pasted
 from automaton.core.usd import Usd
-from automaton.features.children.protocol import Descent
-from automaton.features.children.registry import FamilyRegistry
-from automaton.features.shop.orders import Orders
 from automaton.models.faults import ModelBackoffs
 from automaton.money.facilitator_keys import SIGNING_VARIABLES, checked_signing_key
 from automaton.money.gate import Gate
 from automaton.money.keys import Keyring
 from automaton.money.networks import NETWORKS
+from automaton.runtime.hooks import BEFORE_NETWORK_CHANGE, FAMILY_CONTROL
 
 
 def fund(core: Core, amount: Usd) -> None:
@@ -31,11 +29,8 @@ def take_back(core: Core, amount: Usd) -> None:
 def decide(core: Core, number: int, *, approve: bool) -> Approval:
     approval = Approvals(core).decide(number, approve=approve)
     if approval.descendant:
-        from automaton.features.children.control import (
-            deliver_decision,  # Its steward uses this module.
-        )
-
-        deliver_decision(core, approval.descendant)
+        for family in FAMILY_CONTROL:
+            family.deliver_decision(core, approval.descendant)
     core.process.nudge()
     return approval
 
@@ -43,12 +38,12 @@ def decide(core: Core, number: int, *, approve: bool) -> Approval:
 def change_network(core: Core, typed: str, passphrase: str | None) -> None:
     """Makes a key for the new network. The old key and its account stay."""
     old, keyring = core.settings.network, Keyring(core, passphrase)
-    if Gate(core).payments.open(old) or Orders(core.database, core.clock).open():
+    if Gate(core).payments.open(old):
         raise AutomatonError(
             f"Payments or orders on {old} are still open. Let the agent run until they are not."
         )
-    if Descent.of(core) or FamilyRegistry(core).living():
-        raise AutomatonError("A family lives on one network. Clean up the children first.")
+    for check in BEFORE_NETWORK_CHANGE:
+        check(core)
     if typed.strip().lower() in (*NETWORKS, "none"):
         keyring.ensure(typed.strip().lower())
     change_setting(core, "network", typed)

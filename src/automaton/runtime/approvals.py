@@ -7,10 +7,10 @@ from automaton.core.approvals import Approval, Approvals, ApprovalState
 from automaton.core.base import Core
 from automaton.core.errors import AutomatonError
 from automaton.core.usd import Usd
-from automaton.features.children.registry import FamilyRegistry
 from automaton.money.keys import Keyring
 from automaton.money.networks import NETWORKS, Network
 from automaton.runtime import admin
+from automaton.runtime.hooks import FAMILY_CONTROL
 
 
 @dataclass(frozen=True)
@@ -54,11 +54,14 @@ def decide_as_shown(core: Core, number: int, fingerprint: str, *, approve: bool)
 
 
 def _in_full(core: Core, approval: Approval) -> ApprovalView:
-    child = FamilyRegistry(core).get(approval.descendant) if approval.descendant else None
-    asker = child.name if child else core.settings.name
+    asker, payer = core.settings.name, None
+    if approval.descendant:
+        [family] = FAMILY_CONTROL
+        asker, payer = family.identify(core, approval.descendant)
     match approval.terms:
         case {"amount": amount, "payee": payee, "network": network} if network in NETWORKS:
-            payer = child.address if child else Keyring(core).addresses().get(network)
+            if not approval.descendant:
+                payer = Keyring(core).addresses().get(network)
             transfer = TransferView(Usd.parse(amount), payer, payee, NETWORKS[network])
             return ApprovalView(approval, asker, transfer)
     return ApprovalView(approval, asker, None)

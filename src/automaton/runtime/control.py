@@ -4,6 +4,7 @@ import signal
 import sqlite3
 import time
 from contextlib import closing, suppress
+from typing import TYPE_CHECKING
 
 from automaton.core.approvals import Approvals
 from automaton.core.base import Core
@@ -12,10 +13,13 @@ from automaton.core.errors import AutomatonError
 from automaton.core.home import Home
 from automaton.core.process import AgentProcess
 from automaton.core.switch import Control, Switch
-from automaton.features.children.liveness import Liveness
-from automaton.features.children.protocol import Descent
 from automaton.models.faults import ModelBackoffs
 from automaton.money.gate import Gate
+from automaton.runtime.hooks import FAMILY_CONTROL
+
+if TYPE_CHECKING:
+    pass
+
 
 _GRACE_SECONDS = 8
 
@@ -36,9 +40,8 @@ def halt_one(
     with suppress(AutomatonError, sqlite3.Error):
         core = Core(home, clock)
         with closing(core.database):
-            if by_name and Descent.of(core):
-                Liveness(core).note_halt_by_name(control)
-            Liveness(core).hand_switch_back()
+            for family in FAMILY_CONTROL:
+                family.note_halt(core, control, by_owner=by_name)
             core.audit.record("owner" if by_name else "lineage", control)
     return switch.position
 
@@ -54,10 +57,8 @@ def resume_one(core: Core, *, by_owner: bool = True) -> None:
         ModelBackoffs(core).allow_retry()
         if since := core.switch.inactive_since:
             Approvals(core).extend(core.clock.now() - since)
-        if Descent.of(core):
-            Liveness(core).hear()
-            Liveness(core).note_halt_by_name(None)
-            Liveness(core).hand_switch_back()
+        for family in FAMILY_CONTROL:
+            family.note_resume(core)
     core.switch.release()
     survival.review()
     core.process.nudge()
@@ -72,19 +73,32 @@ def _ended(process: AgentProcess) -> bool:
 
 def halt(home: Home, control: Control, clock: Clock | None = None) -> Control:
     """Needs neither the settings nor the database. Returns the position now in force."""
-    from automaton.features.children import control as children_control
-
     try:
         position = halt_one(home, control, clock, by_name=True)
     finally:
-        unreached = children_control.halt(home, control, clock)
-    children_control.require_reached(f"The agent is {position}", unreached)
+        unreached = halt_descendants(home, control, clock)
+    require_reached(f"The agent is {position}", unreached)
     return position
 
 
-def resume(core: Core) -> None:
-    from automaton.features.children import control as children_control
+def halt_descendants(home: Home, control: Control, clock: Clock | None) -> list[str]:
+    """Halt all below this agent, and say who could not be reached."""
+    return [each for family in FAMILY_CONTROL for each in family.halt(home, control, clock)]
 
-    children_control.require_free_to_resume(core)
+
+def resume(core: Core) -> None:
+    for family in FAMILY_CONTROL:
+        family.require_free_to_resume(core)
     resume_one(core)
-    children_control.require_reached("The agent is resumed", children_control.resume(core))
+    require_reached(
+        "The agent is resumed", [each for family in FAMILY_CONTROL for each in family.resume(core)]
+    )
+
+
+def require_reached(done: str, unreached: list[str]) -> None:
+    if unreached:
+        lines = "".join(f"\n  {problem}" for problem in unreached)
+        raise AutomatonError(
+            f"{done}, but not all of its family was reached. Run the command again once you have "
+            f"mended this:{lines}"
+        )

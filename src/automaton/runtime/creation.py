@@ -17,13 +17,11 @@ from automaton.core.settings import Models
 from automaton.core.settings_file import parse_settings
 from automaton.core.text import storable
 from automaton.core.usd import Usd
-from automaton.features.persona.change_log import Author
-from automaton.features.persona.changes import Changes
-from automaton.features.persona.soul import SOUL, newborn_soul
 from automaton.models.prices import UnpricedError, tariff_of
 from automaton.models.selection import PROVIDERS, Model
 from automaton.money.gate import Gate
 from automaton.money.keys import Keyring
+from automaton.runtime.hooks import ON_CREATE
 
 
 @dataclass(frozen=True)
@@ -78,7 +76,8 @@ def create(home: Home, blueprint: Blueprint, clock: Clock | None = None) -> Core
         write_atomically(home.settings, text)
         core = Core(home, clock)
         Constitution(core).found(founding_constitution())
-        Changes(core, Author.OWNER).begin_history({SOUL: newborn_soul(core.settings.name)})
+        for set_up in ON_CREATE:
+            set_up(core)
         keyring = Keyring(core, blueprint.passphrase)
         encrypt = blueprint.passphrase is not None
         keyring.ensure(core.settings.network, encrypt=encrypt, key=blueprint.wallet_key)

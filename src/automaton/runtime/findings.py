@@ -6,13 +6,16 @@ no text of the agent's goes into one, and the few words from elsewhere pass thro
 
 import getpass
 import re
+from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
 
 from automaton.core.base import Core
+from automaton.core.features import Hook
 from automaton.core.text import excerpt
+from automaton.money.bank import Bank
 from automaton.runtime.redaction import known_secrets, without_secrets
 
 _IDENTIFYING = re.compile(
@@ -68,3 +71,22 @@ def publishable(core: Core, text: str) -> str:
     with suppress(KeyError, OSError):
         text = re.sub(rf"(?<![^\W_]){re.escape(getpass.getuser())}(?![^\W_])", "[user]", text)
     return excerpt(text, 300)
+
+
+NO_NETWORK = skipped("The wallet is on no network.")
+
+Check = Callable[[], CheckResult | Awaitable[CheckResult]]
+
+
+@dataclass(frozen=True)
+class Examination:
+    """Holds what a feature's checks are given."""
+
+    core: Core
+    bank: Bank
+    running: bool
+    """Whether the agent's process runs. If not, `doctor` holds the home's lock."""
+
+
+CHECKS = Hook[Callable[[Examination], Iterable[tuple[str, Check]]]]("checks")
+"""Adds steps to `doctor`, each with its name."""

@@ -2,14 +2,16 @@
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from urllib.parse import urlsplit
+
+from pydantic import BaseModel
 
 from automaton.core.errors import AutomatonError
 from automaton.core.home import Home
 from automaton.core.settings import Settings
-from automaton.features.ops.channels import ChannelFile
+from automaton.runtime.hooks import SECRETS
 from automaton.sandbox.vault import Vault
 
 _SECRET_VARIABLES = ("_API_KEY", "_API_KEY_ID", "_API_KEY_SECRET", "_TOKEN", "_PASSPHRASE")
@@ -23,16 +25,14 @@ _MASK = "[secret]"
 def known_secrets(home: Home, settings: Settings) -> list[str]:
     """Longest first, since one may contain another. A damaged file hides only its own."""
     found = {os.environ[name].strip() for name in os.environ if name.endswith(_SECRET_VARIABLES)}
-    urls = [*settings.chain.rpc_urls, settings.chain.facilitator_url, settings.models.base_url]
-    urls += [settings.messages.relay_url, settings.conway.api_url, settings.conway.domains_url]
-    urls += [settings.updates_url, *(server.url for server in settings.mcp.values())]
     with suppress(AutomatonError, OSError):
         found |= set(home.stored_secrets().values())
     with suppress(AutomatonError, OSError):
         found |= {secret.value for secret in Vault(home).read()}
-    with suppress(AutomatonError, OSError):
-        found |= {channel.url for channel in ChannelFile(home).read()}
-    found |= {token for url in urls if url for token in _tokens_in(url)}
+    for stored_in in SECRETS:
+        with suppress(AutomatonError, OSError):
+            found |= set(stored_in(home))
+    found |= {token for url in _private_urls(settings) for token in _tokens_in(url)}
     return sorted((each for each in found if len(each) >= _LEAST_CHARACTERS), key=len, reverse=True)
 
 
@@ -44,6 +44,15 @@ def without_secrets(text: str, secrets: Iterable[str]) -> str:
             for length in range(len(secret) - 1, len(start) - 1, -1):
                 text = text.replace(f"{secret[:length]}…", f"{_MASK}…")
     return _LOGIN.sub(f"{_MASK}@", text)
+
+
+def _private_urls(value: object, key: str = "") -> Iterator[str]:
+    """Find the value of every setting whose name ends in `url`, unless it is meant to be public."""
+    if isinstance(value, BaseModel | dict):
+        for name, inner in dict(value).items():
+            yield from _private_urls(inner, name)
+    elif key.endswith("url") and key != "public_url" and value:
+        yield from value if isinstance(value, list) else [str(value)]
 
 
 def _tokens_in(url: str) -> list[str]:

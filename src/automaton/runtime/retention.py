@@ -1,7 +1,6 @@
 """Once a day, removes what has outlived the owner's `retention` settings."""
 
 import asyncio
-from collections.abc import Callable
 
 from automaton.agent import retention as agent_retention
 from automaton.agent.heartbeat import Task
@@ -9,17 +8,26 @@ from automaton.core.base import Core
 from automaton.core.clock import DAY
 from automaton.core.clock_jumps import safe_now
 from automaton.core.home import remove_abandoned_folders
-from automaton.core.retention import old_ids, remove
 from automaton.core.schedules import Schedule
-from automaton.features.memory.retention import forget_memories
-from automaton.features.shop.orders import forget_orders
 from automaton.money.payments import forget_purchases
-
-Forget = Callable[[Core, float], int]
-"""Removes one batch of what is older than a moment, and says how many."""
+from automaton.runtime.hooks import RETENTION, Forget, RetentionRule, old_rows
 
 # What is left over waits for the next tick.
 _MOST_BATCHES = 25
+_HISTORY = (
+    agent_retention.forget_turns,
+    agent_retention.forget_wakes,
+    agent_retention.forget_messages,
+    agent_retention.forget_notices,
+    old_rows("approvals", "state IN ('denied', 'expired', 'done')", dated="expires_at"),
+    old_rows("tiers"),
+    old_rows("jobs", "ending IS NOT NULL", dated="active_at"),
+)
+_KERNEL_RULES = (
+    *(RetentionRule(forget, lambda s: s.retention.history_days) for forget in _HISTORY),
+    RetentionRule(forget_purchases, lambda s: s.retention.order_days),
+    RetentionRule(lambda core, before: core.audit.forget(before), lambda s: s.retention.audit_days),
+)
 
 
 def retention(core: Core) -> Task:
@@ -34,41 +42,12 @@ def retention(core: Core) -> Task:
             return today
         remove_abandoned_folders()
         since = core.database.recall("retention_since")
-        due = [(forget, now - days * DAY) for forget, days in _rules(core)]
+        rules = [*_KERNEL_RULES, *(rule for rules in RETENTION for rule in rules)]
+        due = [(rule.forget, now - rule.days(core.settings) * DAY) for rule in rules]
         done = [await _sweep(core, forget, before) for forget, before in due if before > since]
         return today if all(done) else None
 
     return Task("retention", run)
-
-
-def _rules(core: Core) -> list[tuple[Forget, int]]:
-    kept = core.settings.retention
-    history = (
-        *(
-            agent_retention.forget_turns,
-            agent_retention.forget_wakes,
-            agent_retention.forget_messages,
-            agent_retention.forget_notices,
-        ),
-        _plain("approvals", "state IN ('denied', 'expired', 'done')", dated="expires_at"),
-        _plain("tiers"),
-        _plain("jobs", "ending IS NOT NULL", dated="active_at"),
-    )
-    return [
-        *((forget, kept.history_days) for forget in history),
-        (forget_memories, kept.archive_days),
-        (forget_orders, kept.order_days),
-        (forget_purchases, kept.order_days),
-        (lambda _, before: core.audit.forget(before), kept.audit_days),
-    ]
-
-
-def _plain(table: str, finished: str = "true", dated: str = "at") -> Forget:
-    def forget(core: Core, before: float) -> int:
-        old = old_ids(core.database, table, before, finished=finished, dated=dated)
-        return remove(core.database, table, old)
-
-    return forget
 
 
 async def _sweep(core: Core, forget: Forget, before: float) -> bool:

@@ -5,7 +5,7 @@ import logging
 import os
 import threading
 from collections.abc import AsyncIterator, Coroutine, Iterator, Sequence
-from contextlib import aclosing, asynccontextmanager, contextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
 from typing import Any
 
 from automaton.agent.constitution import Constitution
@@ -15,9 +15,6 @@ from automaton.core.base import Core
 from automaton.core.notices import NoticeKind
 from automaton.core.text import Origin
 from automaton.core.workers import Routine, Workers
-from automaton.features.persona.change_log import Author
-from automaton.features.persona.changes import Changes
-from automaton.features.persona.schedules import follow_schedule_files
 from automaton.money.bank import open_bank
 from automaton.money.networks import ChainError
 from automaton.runtime.app import App
@@ -44,35 +41,29 @@ class Scheduler:
         bank = open_bank(core, passphrase)
         bank.gate.recover()
         Constitution(core).review()
-        Changes(core, Author.OWNER).recover()
         if core.settings.network != "none":
             # A missing key or a wrong passphrase should show now, not at the first payment.
             bank.wallet.keyring.check(core.settings.network)
-        self._parts = App(core, bank, tools)
+        self._app = App(core, bank, tools)
+        for component in self._app.components:
+            component.start()
         self._beat, self._mind = Routine(self._tick), Routine(self._think)
         self._triggered_together: list[Routine] = []
         self._in_business = self._acting_on_approval = False
         self._be_born(watched)
 
     async def live(self) -> None:
-        """Works until it is cancelled."""
-        parts = self._parts
+        """Work, with the ports open, until cancelled."""
         await self._read_wallet()
-        ports = Routine(parts.servers.trigger), Routine(parts.metrics.follow_settings)
-        async with (
-            aclosing(parts.mcp),
-            aclosing(parts.family),
-            aclosing(parts.metrics),
-            self.open_for_business(),
-            self._working(*ports),
-        ):
-            await parts.servers.poll()
+        async with self._closing(), self.open_for_business(), self._working() as workers:
+            for component in self._app.components:
+                workers.once(component.serve())
+            await asyncio.Future()
 
     async def settle(self) -> None:
-        """Works as `live` does, but opens no port, and returns when nothing is due."""
-        parts = self._parts
+        """Work as `live` does, but open no port, and return when nothing is due."""
         await self._read_wallet()
-        async with aclosing(parts.mcp), aclosing(parts.family), self._working() as workers:
+        async with self._closing(), self._working() as workers:
             await self._until_idle(workers)
             # No later tick will come to book and report what has just been done.
             self._beat.triggered.set()
@@ -80,13 +71,16 @@ class Scheduler:
 
     @asynccontextmanager
     async def open_for_business(self) -> AsyncIterator[None]:
-        try:
-            await self._parts.storefront.follow_settings()
+        """Keep the components' ports open for as long as the block lasts."""
+        async with AsyncExitStack() as ports:
+            for component in self._app.components:
+                ports.push_async_callback(component.stop_listening)
+                await component.listen()
             self._in_business = True
-            yield
-        finally:
-            self._in_business = False
-            await self._parts.storefront.close()
+            try:
+                yield
+            finally:
+                self._in_business = False
 
     async def obey(self, work: Coroutine[Any, Any, None], wake_pipe: int) -> None:
         """Run `work`, listening for the owner, and cut it off at a stop."""
@@ -113,25 +107,21 @@ class Scheduler:
                 await working
 
     @asynccontextmanager
-    async def _working(self, *more: Routine) -> AsyncIterator[Workers]:
-        """Runs all of the agent's work, side by side, for as long as the block lasts."""
-        parts = self._parts
+    async def _closing(self) -> AsyncIterator[None]:
+        async with AsyncExitStack() as components:
+            for component in self._app.components:
+                components.push_async_callback(component.aclose)
+            yield
+
+    @asynccontextmanager
+    async def _working(self) -> AsyncIterator[Workers]:
+        """Run all of the agent's work, side by side, for as long as the block lasts."""
         async with Workers.running(self._core.clock) as workers:
-
-            async def notify() -> None:
-                parts.notifier.send_what_is_due(workers.once)
-
-            self._triggered_together = [
-                Routine(notify, parts.notifier.triggered),
-                self._mind,
-                Routine(self._carry_out_approvals),
-                Routine(parts.family.settle),
-                Routine(parts.reception.work),
-                Routine(parts.post.courier.deliver),
-                *more,
-            ]
-            if self._in_business:
-                self._triggered_together.append(Routine(parts.storefront.follow_settings))
+            self._triggered_together = [self._mind, Routine(self._carry_out_approvals)]
+            for component in self._app.components:
+                self._triggered_together += component.routines(workers)
+                if self._in_business:
+                    self._triggered_together.append(Routine(component.listen))
             for routine in (self._beat, *self._triggered_together):
                 workers.repeat(routine)
             with self._hearing_own_nudges():
@@ -156,16 +146,17 @@ class Scheduler:
         clock = self._core.clock
         while True:
             await workers.until_idle()
-            await self._parts.storefront.office.finish()
+            for component in self._app.components:
+                await component.finish()
             await workers.until_idle()
-            retry_at = self._mind.next_at if self._parts.wake_queue.obstacle else None
+            retry_at = self._mind.next_at if self._app.wake_queue.obstacle else None
             if retry_at is None or retry_at - clock.now() > _PATIENCE_SECONDS:
                 return
             await clock.sleep(max(0, retry_at - clock.now()))
 
     async def _read_wallet(self) -> None:
         """Reads the chain, or the first thought would take its tier from before a new deposit."""
-        bank = self._parts.facilities.bank
+        bank = self._app.resources.bank
         if bank.gate.funds.wallet_counts:
             with suppress(ChainError):
                 await bank.sync()
@@ -176,12 +167,14 @@ class Scheduler:
 
     async def _think(self) -> float | None:
         self._follow_settings()
+        for component in self._app.components:
+            component.before_thinking()
         if self._acting_on_approval and not self._owner_waits():
             # News of the action's payment comes before its outcome, and would cost a second wake.
             return None
-        turns = self._parts.journal.turn_count()
-        next_at = await self._parts.mind.work()
-        if self._parts.journal.turn_count() != turns:
+        turns = self._app.journal.turn_count()
+        next_at = await self._app.wakes.work()
+        if self._app.journal.turn_count() != turns:
             # The wake may have left news for others to carry.
             self._trigger()
         return next_at
@@ -192,21 +185,21 @@ class Scheduler:
     async def _carry_out_approvals(self) -> None:
         self._acting_on_approval = True
         try:
-            if await self._parts.approved.carry_out():
+            if await self._app.approved.carry_out():
                 self._trigger()
         finally:
             self._acting_on_approval = False
 
     async def _tick(self) -> float:
         self._follow_settings()
-        follow_schedule_files(self._core, self._parts.facilities.schedules)
-        await self._parts.heartbeat.tick()
+        for component in self._app.components:
+            component.before_tick()
+        await self._app.heartbeat.tick()
         self._trigger()
         return (self._core.clock.now() // TICK_SECONDS + 1) * TICK_SECONDS
 
     def _follow_settings(self) -> None:
         core = self._core
-        self._parts.family.mind_the_silence()
         logging.getLogger("automaton").setLevel(core.settings.log_level.upper())
         if problem := core.settings_file.problem:
             text = f"{problem} Until then the agent keeps its last good settings."

@@ -16,8 +16,6 @@ from automaton.core.errors import AutomatonError
 from automaton.core.notices import Notice, NoticeKind
 from automaton.core.switch import Control
 from automaton.core.usd import Usd
-from automaton.features.shop.figures import Margin, margin_of
-from automaton.features.shop.services import Services
 from automaton.money.funds import Funds, Tier
 from automaton.money.gas import Gas, eth
 from automaton.money.gate import Gate
@@ -25,7 +23,8 @@ from automaton.money.keys import Keyring
 from automaton.money.networks import NETWORKS
 from automaton.money.payments import Payment
 from automaton.money.relatives import Relatives
-from automaton.money.report import ProfitAndLoss
+from automaton.money.report import Margin, ProfitAndLoss
+from automaton.runtime.hooks import BEFORE_REPORT, MARGINS
 
 
 class AgentState(StrEnum):
@@ -177,20 +176,12 @@ def _state(core: Core, tier: Tier, awake: Wake | None) -> AgentState:
 
 def report(core: Core, days: float | None = None) -> Report:
     funds = current_funds(core)
-    if Relatives.known_to(core.database).descendants:
-        from automaton.features.children.family_view import (
-            FamilyView,  # `status` should not wait for it to load.
-        )
-
-        # A family that has not run since an upgrade has its figures only in the register.
-        with suppress(sqlite3.OperationalError):
-            FamilyView(core).note_profits()
+    for catch_up in BEFORE_REPORT:
+        catch_up(core)
     since = -math.inf if days is None else core.clock.now() - days * DAY
     return Report(
         **vars(funds.profit_and_loss(since)),
-        by_service={
-            s.name: margin_of(funds, s, since) for s in Services(core.database).ever_sold()
-        },
+        by_service={name: sold for of in MARGINS for name, sold in of(core, funds, since).items()},
         gas_eth=eth(Gas(core).spent_wei(funds.network, since)),
         days=days,
         play_money=funds.network in NETWORKS and not NETWORKS[funds.network].real_money,

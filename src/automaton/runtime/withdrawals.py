@@ -1,18 +1,19 @@
 """The owner's hand in the wallet. All of it works while the agent is dead, stopped or modelless."""
 
 import asyncio
+import signal
 import sqlite3
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
 from automaton.core.base import Core
 from automaton.core.clock import iso, span, utc
 from automaton.core.errors import AutomatonError, InputError
 from automaton.core.fields import Address
+from automaton.core.http import Http
+from automaton.core.switch import Control
 from automaton.core.usd import ZERO, Usd
-from automaton.features.shop.orders import Orders
-from automaton.features.shop.settlement import Settlement
 from automaton.models.faults import ModelBackoffs
 from automaton.money import accounts
 from automaton.money.balance_check import STALE_SECONDS
@@ -20,7 +21,15 @@ from automaton.money.bank import Bank, Sent, open_bank
 from automaton.money.gate import Gate
 from automaton.money.keys import Keyring
 from automaton.money.payments import Payment, PaymentKind, PaymentState, Spend
-from automaton.money.salvage import SalvagedSettings
+from automaton.money.salvage import SalvagedSettings, leave_note
+from automaton.money.wallet import Connection, Wallet
+from automaton.runtime.control import halt_descendants, halt_one
+from automaton.runtime.hooks import (
+    BEFORE_WITHDRAWAL,
+    FAMILY_MONEY,
+    WITHDRAWAL_REMARKS,
+    FamilyPayouts,
+)
 
 
 @dataclass(frozen=True)
@@ -107,7 +116,8 @@ async def _wind_up(core: Core, bank: Bank, to: Address) -> Sent | None:
     connection = await bank.sync()
     # A sale or purchase of the last seconds is still short of its confirmations.
     await bank.confirm_all(bank.gate.payments.open(connection.network.name))
-    await Settlement(core, bank).close_orders()
+    for pay_debts in BEFORE_WITHDRAWAL:
+        await pay_debts(core, bank)
     return await send_to_owner(bank, to, None)
 
 
@@ -115,9 +125,9 @@ async def refund_and_withdraw(
     core: Core, bank: Bank, to: Address, amount: Usd | None
 ) -> Sent | None:
     """While no process runs, nobody else would refund the orders that it left."""
-    if not core.process.running and Orders(core.database, core.clock).open():
-        await bank.sync()
-        await Settlement(core, bank).close_orders()
+    if not core.process.running:
+        for pay_debts in BEFORE_WITHDRAWAL:
+            await pay_debts(core, bank)
     return await send_to_owner(bank, to, amount)
 
 
@@ -160,3 +170,105 @@ async def send_to_owner(bank: Bank, to: Address, amount: Usd | None) -> Sent | N
 
 def _described(payment: Payment) -> str:
     return f"{payment.amount} {payment.kind}, {payment.memo}, {payment.receipt}"
+
+
+@dataclass
+class Withdrawn(FamilyPayouts):
+    own: Sent | None = None
+
+    def add(self, payouts: FamilyPayouts) -> None:
+        self.paid += payouts.paid
+        self.unreached += payouts.unreached
+
+    @contextmanager
+    def own_part(self, core: Core) -> Iterator[None]:
+        """A failure here must not hide what became of the rest of the family."""
+        try:
+            yield
+        except AutomatonError as error:
+            if not (self.paid or self.unreached):
+                raise
+            self.unreached.insert(0, f"{core.settings.name} itself: {error}")
+        finally:
+            core.process.nudge()
+
+
+def withdraw(core: Core, to: Address, amount: Usd | None, passphrase: str | None) -> Withdrawn:
+    """An amount comes from this agent's wallet. Without one, all that is free in every wallet."""
+    taken = Withdrawn()
+    if amount is None:
+        for family in FAMILY_MONEY:
+            taken.add(family.withdraw(core, to, passphrase))
+    with taken.own_part(core):
+        taken.own = asyncio.run(refund_and_withdraw(core, open_bank(core, passphrase), to, amount))
+    if not (taken.own or taken.paid or taken.unreached):
+        raise AutomatonError(why_nothing_is_free(core))
+    return taken
+
+
+def withdraw_without_books(
+    core: Core, to: Address, passphrase: str | None, warn: Callable[[str], None]
+) -> Withdrawn:
+    """Stop the agent and take its whole wallet. `core` has its books in memory.
+
+    Whatever an earlier run signed, the two together cannot take more than everything.
+    """
+
+    class NotingBank(Bank):
+        async def submit(self, connection: Connection, payment: Payment) -> str | None:
+            if not leave_note(core.home, payment):
+                warn(
+                    "This withdrawal cannot be noted anywhere. If the books come back, they will "
+                    "call it unexplained until `automaton reconcile --accept`."
+                )
+            return await super().submit(connection, payment)
+
+    keyring, network = Keyring(core, passphrase), core.settings.network
+    if network != "none":
+        # Or empty books would take a missing key for a new network, and make one.
+        keyring.require_key(network)
+    bank = NotingBank(core, Gate(core), Wallet(core, keyring, Http()))
+    bank.wallet.connect()
+    for problem in _stop_family(core):
+        warn(problem)
+    sent = asyncio.run(send_to_owner(bank, to, None))
+    if sent is None:
+        raise AutomatonError(why_nothing_is_free(core))
+    return Withdrawn(own=sent)
+
+
+def _stop_family(core: Core) -> list[str]:
+    problems = []
+    try:
+        halt_one(core.home, Control.STOPPED, core.clock, by_name=True)
+    except (AutomatonError, OSError) as error:
+        with suppress(OSError):
+            core.process.signal(signal.SIGKILL)
+        problems.append(
+            f"The stop could not be recorded ({error}), so keep the agent from being started again."
+        )
+    try:
+        return problems + halt_descendants(core.home, Control.STOPPED, core.clock)
+    except (AutomatonError, OSError) as error:
+        return [*problems, f"Its descendants could not be stopped: {error}"]
+
+
+def retire(core: Core, to: Address | None, passphrase: str | None) -> Withdrawn:
+    """Stop all for good and take it all. Safe to run again, for whatever was left."""
+    for family in FAMILY_MONEY:
+        family.before_retiring(core, to)
+    try:
+        halt_one(core.home, Control.RETIRED, core.clock, by_name=True)
+    finally:
+        halt_descendants(core.home, Control.RETIRED, core.clock)
+    taken = Withdrawn()
+    for family in FAMILY_MONEY:
+        taken.add(family.retire(core, to, passphrase))
+    with taken.own_part(core):
+        taken.own = empty(core, to, passphrase)
+    return taken
+
+
+def remarks(core: Core, *, retiring: bool) -> list[str]:
+    """List what the owner should know before confirming, such as what stays behind."""
+    return [remark for of in WITHDRAWAL_REMARKS for remark in of(core, retiring=retiring)]

@@ -38,8 +38,11 @@ _BACKENDS: dict[str, Callable[[], Backend]] = {
     "seatbelt": Seatbelt,
 }
 _AUTOMATIC = ["seatbelt"] if sys.platform == "darwin" else ["bubblewrap", "sandlock"]
-_REMOTE = "conway"
 _PROBE_SECONDS = 20
+
+
+def is_remote(backend: str) -> bool:
+    return backend != "auto" and backend not in _BACKENDS
 
 
 class RemoteShell(Protocol):
@@ -56,7 +59,7 @@ class RemoteShell(Protocol):
 
 class Shell:
     def __init__(
-        self, core: Core, remote: Callable[[], RemoteShell] | None = None, *, halts: bool = False
+        self, core: Core, remote: Callable[[str], RemoteShell] | None = None, *, halts: bool = False
     ) -> None:
         """Makes the agent's shell if it `halts` at a pause, and otherwise one for the owner.
 
@@ -71,8 +74,8 @@ class Shell:
 
     @property
     def remote(self) -> RemoteShell | None:
-        chosen = self._core.settings.sandbox.backend == _REMOTE
-        return self._remote_on_demand() if chosen and self._remote_on_demand else None
+        name = self._core.settings.sandbox.backend
+        return self._remote_on_demand(name) if is_remote(name) and self._remote_on_demand else None
 
     def apart(self, folder: Path, *, offline: bool = False) -> "Shell":
         """A shell for a stranger's work, which sees `folder` and nothing else of the agent's."""
@@ -134,7 +137,7 @@ class Shell:
 
     async def backend(self) -> Backend:
         choice = self._core.settings.sandbox.backend
-        if choice == _REMOTE:
+        if is_remote(choice):
             raise SandboxError(
                 "Secrets, servers and work for strangers need a local sandbox, and sandbox.backend "
                 f"is {choice}. Nothing ran."

@@ -14,6 +14,7 @@ from starlette.requests import Request
 
 from automaton.core.errors import AutomatonError
 from automaton.core.settings_file import SettingsFile
+from automaton.runtime.hooks import PUBLIC_PORTS
 
 _LOOPBACK_NAMES = ("127.0.0.1", "localhost")
 HEADERS = {
@@ -71,7 +72,7 @@ class DashboardAuth:
 def shop_conflict(settings_file: SettingsFile, port: int) -> str | None:
     # With damaged settings no shop opens, and the owner must still be able to press Stop.
     with suppress(AutomatonError):
-        if settings_file.current.shop.port == port:
+        if any(port in ports(settings_file.current) for ports in PUBLIC_PORTS):
             return f"Port {port} is the shop's, which strangers reach. Choose another with --port."
     return None
 

@@ -1,10 +1,12 @@
 """What each page shows. A page has the name of its function and of its template."""
 
-from collections.abc import Mapping
-from functools import partial
-from typing import Annotated, Literal
+from collections.abc import Callable, Mapping
+from contextlib import closing
+from functools import cache, partial
+from typing import Annotated, TypeVar
 
-from pydantic import Field
+from markupsafe import Markup
+from pydantic import ConfigDict, Field, validate_call
 
 from automaton.agent import talk
 from automaton.agent.journal import Journal
@@ -13,44 +15,33 @@ from automaton.core.approvals import Approvals, ApprovalState
 from automaton.core.base import Core
 from automaton.core.database import NEWEST
 from automaton.core.home import Home
-from automaton.features.children.admin import tree
-from automaton.features.memory.entry import MemoryKind
-from automaton.features.memory.store import EVERY_KIND, Memories
-from automaton.features.persona import admin
-from automaton.features.persona.admin import view_soul
-from automaton.features.persona.proposals import Proposals
-from automaton.features.persona.soul import Soul, SoulFile
-from automaton.features.shop.admin import offers, sales
 from automaton.money.funds import Funds
 from automaton.runtime import approvals as runtime_approvals
 from automaton.runtime import views
 from automaton.web import history
 from automaton.web.chart import plot
-from automaton.web.handlers import Id, by_name, opened
-from automaton.web.history import PAGE_SIZE, page_of
+from automaton.web.history import page_of
+from automaton.web.page import PAGES, PANELS, Id, Page, PageValues
 from automaton.web.rendering import render
 
-Shown = dict[str, object]
+T = TypeVar("T")
 Days = Annotated[int, Field(ge=0, le=36_500)]
 """Zero is since birth."""
 _OVERVIEW_DAYS = 30
 _OVERVIEW_TURNS = 5
-_OVERVIEW_NOTES = 3
 
 
-def overview(core: Core, /) -> Shown:
+def overview(core: Core, /) -> PageValues:
     return {
         "chart": plot(history.balances(core, _OVERVIEW_DAYS)),
         "today": views.report(core, 1),
         "report": views.report(core, _OVERVIEW_DAYS),
         "turns": Journal(core.database, core.clock).latest_turns(_OVERVIEW_TURNS)[::-1],
         "brake": history.unanswered_brake(core),
-        "notes": Memories(core).working()[:_OVERVIEW_NOTES],
-        "genesis": core.settings.genesis,
     }
 
 
-def money(core: Core, /, days: Days = 30, before: Id = NEWEST) -> Shown:
+def money(core: Core, /, days: Days = 30, before: Id = NEWEST) -> PageValues:
     funds = Funds(core)
     return {
         "days": days,
@@ -63,16 +54,16 @@ def money(core: Core, /, days: Days = 30, before: Id = NEWEST) -> Shown:
     }
 
 
-def turns(core: Core, /, before: Id = NEWEST) -> Shown:
+def turns(core: Core, /, before: Id = NEWEST) -> PageValues:
     journal = Journal(core.database, core.clock)
     return {"turns": page_of(partial(journal.latest_turns, before=before))}
 
 
-def turn(core: Core, /, id: Id) -> Shown:
+def turn(core: Core, /, id: Id) -> PageValues:
     return {"turn": history.turn(core, id)}
 
 
-def chat(core: Core, /, said: Id = NEWEST, heard: Id = NEWEST) -> Shown:
+def chat(core: Core, /, said: Id = NEWEST, heard: Id = NEWEST) -> PageValues:
     obstacle = WakeQueue(core, Funds(core)).obstacle
     return {
         "conversation": history.conversation(core, said=said, heard=heard),
@@ -80,63 +71,38 @@ def chat(core: Core, /, said: Id = NEWEST, heard: Id = NEWEST) -> Shown:
     }
 
 
-def approvals(core: Core, /) -> Shown:
-    return {"requests": runtime_approvals.open_requests(core), "proposals": Proposals(core).open()}
+def approvals(core: Core, /) -> PageValues:
+    return {"requests": runtime_approvals.open_requests(core)}
 
 
-def notices(core: Core, /, before: Id = NEWEST) -> Shown:
+def notices(core: Core, /, before: Id = NEWEST) -> PageValues:
     return {"notices": page_of(partial(core.notices.latest, before=before))}
 
 
-def shop(core: Core, /, before: Id = NEWEST) -> Shown:
-    return {
-        "offers": offers(core),
-        "report": views.report(core),
-        "orders": page_of(partial(sales, core, before=before)),
-    }
-
-
-def family(core: Core, /) -> Shown:
-    return {
-        "children": tree(core),
-        "report": views.report(core),
-        "genesis": core.settings.genesis,
-        "drift": 1 - SoulFile(core).alignment,
-    }
-
-
-def memory(core: Core, /, q: str = "", kind: MemoryKind | Literal[""] = "") -> Shown:
-    memories, kinds = Memories(core), [kind] if kind else EVERY_KIND
-    if q.strip():
-        found = [each.memory for each in memories.search(q, PAGE_SIZE, kinds)]
-    else:
-        found = memories.latest(PAGE_SIZE, kinds)
-    return {"q": q, "kind": kind, "kinds": EVERY_KIND, "memories": found}
-
-
-def soul(core: Core, /, before: Id = NEWEST) -> Shown:
-    view = view_soul(core)
-    return {
-        "soul": view,
-        "parts": Soul.parse(view.text).parts,
-        "genesis": core.settings.genesis,
-        "changes": page_of(partial(admin.latest_changes, core, before=before)),
-    }
-
-
-def change(core: Core, /, id: Id) -> Shown:
-    made, diff = admin.change_with_diff(core, id)
-    return {"change": made, "diff": diff}
-
-
-PAGES = by_name(
-    overview, money, turns, turn, chat, approvals, notices, shop, family, memory, soul, change
-)
+def every_page() -> dict[str, Page]:
+    """Give the pages by name, in the menu's order."""
+    first = (Page(overview), Page(chat), Page(approvals), Page(turns), Page(turn, under="turns"))
+    added = (page for pages in PAGES for page in pages)
+    return {page.name: page for page in (*first, Page(money), *added, Page(notices))}
 
 
 def show(home: Home, name: str, query: Mapping[str, str]) -> str:
-    with opened(home) as core:
-        status = views.status(core)
-        waiting = len(Approvals(core).live(ApprovalState.PENDING)) + len(Proposals(core).open())
-        shown = PAGES[name](core, **query)
-        return render(name, status=status, waiting=waiting, query=query, **shown)
+    pages, panels = every_page(), [panel for panels in PANELS for panel in panels]
+    core = Core(home)  # A connection belongs to one thread, so each request has its own.
+    with closing(core.database):
+        waiting = len(Approvals(core).live(ApprovalState.PENDING))
+        return render(
+            name,
+            status=views.status(core),
+            waiting=waiting + sum(panel.waiting(core) for panel in panels),
+            query=query,
+            section=pages[name].under or name,
+            sections=[page.name for page in pages.values() if not page.under],
+            **checking_arguments(pages[name].values)(core, **query),
+            panels=[Markup(render(p.template, **p.values(core))) for p in panels if p.page == name],
+        )
+
+
+@cache
+def checking_arguments(function: Callable[..., T]) -> Callable[..., T]:
+    return validate_call(config=ConfigDict(arbitrary_types_allowed=True))(function)

@@ -4,10 +4,13 @@ import json
 import time
 from datetime import datetime
 from decimal import Decimal
+from functools import cache
+from importlib.resources import files
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
+from automaton import manifest
 from automaton.agent.log_format import argument_values
 from automaton.core.clock import MINUTE, iso, span
 from automaton.core.text import OUTSIDE_MARK, count, excerpt, json_object, printable, storable
@@ -15,19 +18,21 @@ from automaton.core.usd import Usd
 from automaton.money.funds import FLOORS
 from automaton.runtime import views
 from automaton.runtime.views import Report
+from automaton.web.page import PAGES
 
 _DIME, _CENT = Usd.parse("0.10"), Usd.parse("0.01")
 _THINKING = {"owner": "Your messages", "self": "Its own wakes", "orders": "Buyers' orders"}
 
 
 def render(page: str, **values: object) -> str:
-    return _TEMPLATES.get_template(f"{page}.html").render(page=page, **values)
+    return _templates(*manifest.FEATURES).get_template(f"{page}.html").render(page=page, **values)
 
 
 def compile_templates() -> None:
     """So that the first page is as quick as the rest."""
-    for name in _TEMPLATES.list_templates():
-        _TEMPLATES.get_template(name)
+    templates = _templates(*manifest.FEATURES)
+    for name in templates.list_templates():
+        templates.get_template(name)
 
 
 def _as_text(value: object) -> object:
@@ -69,27 +74,32 @@ def _causes(report: Report) -> list[tuple[str, Usd, float]]:
     return [(c, amount, 100 * max(amount.micros, 0) / total) for c, amount in spent if amount]
 
 
-_TEMPLATES = Environment(
-    loader=PackageLoader(__package__),
-    autoescape=True,
-    undefined=StrictUndefined,
-    finalize=_as_text,
-    trim_blocks=True,
-    lstrip_blocks=True,
-    auto_reload=False,
-)
-_TEMPLATES.globals.update(OUTSIDE_MARK=OUTSIDE_MARK, FLOORS=FLOORS)
-_TEMPLATES.filters.update(
-    argument_values=argument_values,
-    causes=_causes,
-    counted=count,
-    dollars=_dollars,
-    exact=_exact,
-    excerpt=excerpt,
-    iso=iso,
-    json_object=json_object,
-    next_wake=views.next_wake,
-    purse_label=views.purse_label,
-    relative=_relative,
-    runway=views.runway,
-)
+@cache
+def _templates(*features: str) -> Environment:
+    folders = (files(package) / "templates" for package in (__package__, *features))
+    icons = {page.name: page.icon for pages in PAGES for page in pages if page.icon}
+    templates = Environment(
+        loader=FileSystemLoader(list(map(str, folders))),
+        autoescape=True,
+        undefined=StrictUndefined,
+        finalize=_as_text,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    templates.globals.update(OUTSIDE_MARK=OUTSIDE_MARK, FLOORS=FLOORS, ICONS=icons)
+    templates.filters.update(
+        argument_values=argument_values,
+        causes=_causes,
+        counted=count,
+        dollars=_dollars,
+        exact=_exact,
+        excerpt=excerpt,
+        iso=iso,
+        json_object=json_object,
+        next_wake=views.next_wake,
+        purse_label=views.purse_label,
+        relative=_relative,
+        runway=views.runway,
+    )
+    return templates

@@ -5,8 +5,9 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from functools import partial
 from pathlib import Path
+from typing import Any
 
-from pydantic import ValidationError
+from pydantic import BaseModel, ConfigDict, ValidationError, create_model
 from starlette.applications import Starlette
 from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
@@ -14,6 +15,7 @@ from starlette.requests import Request
 from starlette.responses import FileResponse, HTMLResponse, PlainTextResponse, Response
 from starlette.routing import Route
 
+from automaton.commands.declare import Command, Shown, buttons
 from automaton.core.errors import AutomatonError, InputError, explain
 from automaton.core.fields import first_problem
 from automaton.core.home import Home
@@ -49,6 +51,9 @@ async def dashboard(home: Home, port: int) -> AsyncIterator[DashboardAuth]:
 
 
 def _application(home: Home, door: DashboardAuth) -> Starlette:
+    presses: dict[str, Callable[..., str]] = actions.ACTIONS  # LEGACY
+    presses = presses | {name: partial(_press, command) for name, command in buttons().items()}
+
     async def frame(request: Request) -> Response:
         return FileResponse(_STATIC["frame.html"])
 
@@ -63,7 +68,7 @@ def _application(home: Home, door: DashboardAuth) -> Starlette:
     async def view(request: Request) -> Response:
         door.check_token(request)
         name = request.path_params["name"] or "overview"
-        if name not in pages.PAGES:
+        if name not in pages.every_page():
             return _trouble(404, "There is no such page.")
         try:
             html = await run_in_threadpool(pages.show, home, name, dict(request.query_params))
@@ -73,7 +78,7 @@ def _application(home: Home, door: DashboardAuth) -> Starlette:
 
     async def act(request: Request) -> Response:
         door.check_token(request)
-        if (action := actions.ACTIONS.get(request.path_params["name"])) is None:
+        if (action := presses.get(request.path_params["name"])) is None:
             raise HTTPException(404)
         fields = json_object(await read_body(request, _MOST_BODY_BYTES))
         try:
@@ -103,6 +108,25 @@ def _application(home: Home, door: DashboardAuth) -> Starlette:
             route("/{page:path}", frame),
         ]
     )
+
+
+def _press(command: Command[Any], home: Home, /, **fields: object) -> str:
+    """Run a command with the arguments that its button may send, and give its sentence."""
+    arguments = _button_fields(command).model_validate(fields)
+    answer = command.run(home, **{name: getattr(arguments, name) for name in fields})
+    shown = answer if isinstance(answer, Shown) else Shown(None, answer or "")
+    if shown.problem:
+        raise AutomatonError(shown.problem)
+    return shown.text if command.on_page is None else command.on_page.format_map(fields)
+
+
+def _button_fields(command: Command[Any]) -> type[BaseModel]:
+    fields: dict[str, Any] = {
+        each.name: (each.annotation, ... if each.default is each.empty else each.default)
+        for each in command.parameters
+        if each.name in (command.button or ())
+    }
+    return create_model(command.name, __config__=ConfigDict(extra="forbid"), **fields)
 
 
 def _refusal(error: Exception) -> tuple[int, str]:

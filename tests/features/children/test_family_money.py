@@ -52,7 +52,7 @@ def test_the_roots_caps_cover_what_leaves_the_whole_family(family, practice):
 
 def test_a_child_that_cannot_ask_the_root_sends_nothing(family, practice, monkeypatch):
     bo = family["Bo"]
-    monkeypatch.setattr("automaton.features.children.service.root_of", lambda _: None)
+    monkeypatch.setattr("automaton.features.children.component.root_of", lambda _: None)
     assert "did not answer. Nothing was signed." in pay(bo, "1")
     assert practice.balance(PAYEE) == 0
 

@@ -11,10 +11,11 @@ from pathlib import Path
 import psutil
 import pytest
 
-from automaton.agent.catalogue import BUILT_IN, Catalogue
 from automaton.core.base import Core
 from automaton.core.home import Home
 from automaton.core.text import OUTSIDE_MARK
+from automaton.money.bank import open_bank
+from automaton.runtime.app import App
 from benchmarks.counting import request_tokens
 from tests.sandbox.test_sandbox import needs, require_backend
 from tests.support.provider import Answer, call
@@ -237,7 +238,7 @@ def test_a_server_written_into_the_settings_by_hand_is_pointed_out(ada):
 @pytest.mark.parametrize("network", ["none", "practice"])
 def test_payment_and_shop_tools_are_listed_only_with_a_network(owner, network):
     owner.init("--network", network)
-    tools = Catalogue(Core(Home.at(owner.home)), BUILT_IN)
+    tools = App(core := Core(Home.at(owner.home)), open_bank(core)).catalogue
     for name in ("transfer_usdc", "x402_fetch", "publish_service"):
         assert (name in tools.other_names()) == (network != "none")
         assert tools.find(name).name == name

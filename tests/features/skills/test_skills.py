@@ -7,7 +7,6 @@ from unittest import mock
 
 import pytest
 
-from automaton.agent.catalogue import BUILT_IN
 from automaton.core.base import Core
 from automaton.core.home import Home
 from automaton.core.text import OUTSIDE_MARK
@@ -15,6 +14,7 @@ from automaton.features.skills import library
 from automaton.features.skills.library import skills_section
 from automaton.screen import screen
 from benchmarks.counting import request_tokens, tokens
+from docs.generate import built_in_tools
 from tests.sandbox.test_sandbox import needs
 from tests.sandbox.test_secrets import add
 from tests.support.provider import Answer, call
@@ -148,7 +148,9 @@ def test_the_built_in_skills_name_real_tools_and_suit_the_network(ada):
     ada.set(network="practice")
     loaded = library.Skills(Core(Home.at(ada.home)))
     assert [skill.name for skill in loaded.all()] == ["paying", "selling", "staying-solvent"]
-    known = {word for tool in BUILT_IN for word in (tool.name, *tool.arguments.model_fields)}
+    known = {
+        word for tool in built_in_tools() for word in (tool.name, *tool.arguments.model_fields)
+    }
     for body in map(loaded.instructions, loaded.all()):
         assert set(re.findall("`(.+?)`", body)) <= known | {"create_tool"}
         assert not screen(body)

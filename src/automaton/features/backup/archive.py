@@ -22,7 +22,7 @@ from automaton.core.errors import AutomatonError
 from automaton.core.home import Home, atomic_file
 from automaton.core.text import json_object
 from automaton.features.backup.age import Opening, Sealing
-from automaton.features.children.hosts import is_born
+from automaton.features.children.public import is_born
 from automaton.money.keys import Keyring
 
 MANIFEST = "backup.json"

@@ -133,7 +133,7 @@ def close_order(
       automaton close-order 7 --refund
     """
     from automaton.features.backup import post_restore
-    from automaton.features.shop.orders import OrderStage
+    from automaton.features.shop.public import OrderStage
 
     if delivered == refund:
         raise InputError("Give either --delivered or --refund.")

@@ -15,15 +15,13 @@ from automaton.core.inbox import Reason
 from automaton.core.switch import Control
 from automaton.core.text import Exposure
 from automaton.core.usd import Usd
-from automaton.features.children.registry import FamilyRegistry
-from automaton.features.messages.mail import Mail
-from automaton.features.shop.orders import Event, Order, Orders, OrderStage
-from automaton.features.shop.settlement import Settlement
+from automaton.features.backup.recovery import RefundClaim, RestoreRecovery
+from automaton.features.shop.public import Event, Order, Orders, OrderStage, Settlement
 from automaton.money.bank import Bank, open_bank
 from automaton.money.gate import Gate
 from automaton.money.keys import Keyring
 from automaton.money.networks import ChainError
-from automaton.money.restore_recovery import RefundClaim
+from automaton.runtime.hooks import AFTER_RESTORE
 
 _VOID = "It is void, since you were restored from a backup. It may have been carried out before."
 
@@ -58,11 +56,11 @@ def make_safe(core: Core, taken_at: float, *, books_kept: bool) -> None:
             news = f"Your files and memories were put back to how they were at {minute(taken_at)}."
             core.inbox.post(Reason.NEWS, news, slot="restore", exposure=Exposure.NONE)
         else:
-            Mail(core.database, core.clock).note_gap()
-            FamilyRegistry(core).doubt_births()
+            for guard_against_repeats in AFTER_RESTORE:
+                guard_against_repeats(core)
             claims = _suspend_orders(core, gate)
             for network in keyring.addresses().keys() - {"none"}:
-                gate.lost.begin(network, claims.get(network, []))
+                _recovery(core, gate).begin(network, claims.get(network, []))
         core.audit.record("owner", f"restored from a backup of {minute(taken_at)}")
 
 
@@ -104,7 +102,7 @@ async def _close(core: Core, bank: Bank, number: int, refund: bool) -> None:
     # A refund of it may be in blocks that nobody has read since the owner was asked.
     await bank.reconcile()
     network = core.settings.network
-    lost, orders = bank.gate.lost, Orders(core.database, core.clock)
+    lost, orders = _recovery(core, bank.gate), Orders(core.database, core.clock)
     with core.database.transaction():
         claim = next((each for each in lost.in_doubt(network) if each.order == number), None)
         if claim is None:
@@ -139,8 +137,14 @@ def _suspend_orders(core: Core, gate: Gate) -> dict[str, list[RefundClaim]]:
             continue
         network = gate.payments.get(order.payment).network
         # The backup may itself be of a restored agent.
-        doubted = any(c.order == order.id and c.in_doubt for c in gate.lost.claims(network))
+        doubted = any(
+            c.order == order.id and c.in_doubt for c in _recovery(core, gate).claims(network)
+        )
         in_doubt = doubted or order.stage not in (OrderStage.FAILED, OrderStage.REFUSED)
         claims.setdefault(network, []).append(RefundClaim(order.id, order.payment, in_doubt))
         orders.apply(order, Event.FAILED, remark="The seller was restored from a backup.")
     return claims
+
+
+def _recovery(core: Core, gate: Gate) -> RestoreRecovery:
+    return RestoreRecovery(core, gate.funds, gate.payments)

@@ -27,7 +27,7 @@ from automaton.core.text import json_object
 from automaton.features.backup.age import Opening
 from automaton.features.backup.archive import agents_in, unpack
 from automaton.features.backup.post_restore import RestoredAgent, catch_up, make_safe
-from automaton.features.children.inheritance import tighten
+from automaton.features.children.public import tighten
 from automaton.money import salvage
 from automaton.money.salvage import is_sound
 from automaton.runtime.staging import move, parts_of, staged

@@ -94,12 +94,13 @@ def clean_up(name: Name, yes: YesOption = False, home: HomeOption = None) -> Non
     Example:
       automaton children clean-up Bo --yes
     """
-    from automaton.features.children import control, withdrawals
+    from automaton.features.children import withdrawals
+    from automaton.runtime import control
 
     core = open_core(home)
     confirm(f"End {name} and its descendants for good, and delete their workspaces?", yes=yes)
     taken = withdrawals.clean_up(core, name, passphrase_for(core))
-    for each in taken.family:
+    for each in taken.paid:
         show(f"{each.name} returned {each.amount} of USDC ({each.receipt}).")
     control.require_reached(f"{name} is being cleaned up", taken.unreached)
     show(f"{name} is cleaned up, and what it had left is back with its parent.")

@@ -12,17 +12,22 @@ from typing import TYPE_CHECKING, TypeVar
 from automaton.core.base import Core
 from automaton.core.clock import Clock
 from automaton.core.errors import AutomatonError
+from automaton.core.fields import Address
 from automaton.core.home import Home
 from automaton.core.switch import Control
 from automaton.features.children.hosts import ever_attended, for_each, is_born
+from automaton.features.children.liveness import Liveness
 from automaton.features.children.local_host import home_of, local_children, root_of
 from automaton.features.children.messages import ROOT
+from automaton.features.children.protocol import Descent
 from automaton.features.children.registry import FamilyRegistry, Member, StopReason
 from automaton.features.children.stages import ChildStage
 from automaton.runtime.control import halt_one
+from automaton.runtime.hooks import BEFORE_NETWORK_CHANGE, FamilyControl
 
 if TYPE_CHECKING:
     from automaton.features.children.reconciler import FamilyReconciler
+
 
 T = TypeVar("T")
 
@@ -149,15 +154,6 @@ def resume(core: Core) -> list[str]:
     return within(core, resume_all, [])
 
 
-def require_reached(done: str, unreached: list[str]) -> None:
-    if unreached:
-        lines = "".join(f"\n  {problem}" for problem in unreached)
-        raise AutomatonError(
-            f"{done}, but not all of its family was reached. Run the command again once you have "
-            f"mended this:{lines}"
-        )
-
-
 def within(
     core: Core,
     act: Callable[[Reach], Awaitable[T]],
@@ -211,3 +207,37 @@ def _halt_without_register(
             unreached.append(f"{child}: {problem}")
     elsewhere = (child for child in ever_attended(home) if child not in local)
     return unreached + [f"{child}: the register cannot be read. {error}" for child in elsewhere]
+
+
+class Descendants:
+    """Carries the owner's switch and decisions to an agent's descendants, for the kernel."""
+
+    halt = staticmethod(halt)
+    require_free_to_resume = staticmethod(require_free_to_resume)
+    resume = staticmethod(resume)
+    deliver_decision = staticmethod(deliver_decision)
+
+    def note_halt(self, core: Core, control: Control, *, by_owner: bool) -> None:
+        if by_owner and Descent.of(core):
+            Liveness(core).note_halt_by_name(control)
+        Liveness(core).hand_switch_back()
+
+    def note_resume(self, core: Core) -> None:
+        if Descent.of(core):
+            liveness = Liveness(core)
+            liveness.hear()
+            liveness.note_halt_by_name(None)
+            liveness.hand_switch_back()
+
+    def identify(self, core: Core, descendant: str) -> tuple[str, Address | None]:
+        member = FamilyRegistry(core).get(descendant)
+        return member.name, member.address
+
+
+DESCENDANTS: FamilyControl = Descendants()
+
+
+@BEFORE_NETWORK_CHANGE
+def require_no_family(core: Core) -> None:
+    if Descent.of(core) or FamilyRegistry(core).living():
+        raise AutomatonError("A family lives on one network. Clean up the children first.")

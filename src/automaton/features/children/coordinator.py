@@ -4,9 +4,9 @@ from automaton.core.base import Core
 from automaton.core.clock import DAY
 from automaton.core.errors import AutomatonError
 from automaton.core.fields import Address
-from automaton.core.settings import LineageSettings
 from automaton.core.switch import Control
 from automaton.core.usd import Usd
+from automaton.features.children import LINEAGE, LineageSettings
 from automaton.features.children.family_view import FamilyView
 from automaton.features.children.messages import (
     ROOT,
@@ -17,9 +17,9 @@ from automaton.features.children.messages import (
     Spawn,
     SwitchRequest,
 )
+from automaton.features.children.permits import issue_permit
 from automaton.features.children.registry import FamilyRegistry, Member, StopReason, require_id
 from automaton.features.children.stages import ChildStage
-from automaton.money.gate import Gate
 
 
 def require_room_for_child(
@@ -115,7 +115,7 @@ class RootCoordinator:
 
     def _admit(self, parent: str, spawn: Spawn) -> None:
         """In one transaction with the record, so that the limits hold whoever asks at once."""
-        limits, living = self.core.settings.lineage, self.register.living()
+        limits, living = LINEAGE.of(self.core.settings), self.register.living()
         siblings = [member.name for member in living if member.parent == parent]
         depth = 1 if parent == ROOT else len(self.register.ancestors(parent)) + 2
         try:
@@ -164,7 +164,7 @@ class RootCoordinator:
     def _judge(self, letter: FamilyMessage, permit: Permit) -> None:
         refusal = None
         try:
-            Gate(self.core).issue_permit(Usd(permit.micros))
+            issue_permit(self.core, Usd(permit.micros))
         except AutomatonError as error:
             refusal = f"For the whole family: {error}"
         answer = permit.model_copy(update={"answers": letter.id, "refusal": refusal})

@@ -1,5 +1,8 @@
 """What any agent knows of its family, and what a letter to it does."""
 
+import sqlite3
+from contextlib import suppress
+
 from automaton.core.base import Core
 from automaton.core.inbox import Reason
 from automaton.core.switch import Control
@@ -16,15 +19,17 @@ from automaton.features.children.messages import (
     Permit,
     Words,
 )
+from automaton.features.children.permits import Permits
 from automaton.features.children.protocol import Descendant, Descent, Figures
 from automaton.features.children.registry import ADOPTED, FamilyRegistry
 from automaton.features.children.stages import ChildStage
-from automaton.features.persona.soul import SoulFile
+from automaton.features.persona.public import SoulFile
 from automaton.money import accounts
 from automaton.money.funds import Funds
 from automaton.money.gate import Gate
 from automaton.money.relatives import Relatives
 from automaton.money.report import ChildProfits
+from automaton.runtime.hooks import BEFORE_REPORT
 
 _PERMIT_ANSWERS = "permit_answers"
 _MOST_PERMIT_ANSWERS = 10
@@ -70,11 +75,6 @@ class FamilyView:
         """Those that count against the limit."""
         return [each for each in self.living() if each.parent == self.id]
 
-    def knows(self, address: str) -> bool:
-        """Whether it is the parent's or a child's."""
-        relatives = Relatives.known_to(self._core.database)
-        return address.lower() in (a.lower() for a in (relatives.parent, *relatives.children) if a)
-
     def write(self, recipient: str, body: Body) -> str:
         return self.postbox.post(self.id, recipient, body)
 
@@ -111,7 +111,7 @@ class FamilyView:
                 self._credit(letter, allowance)
             case Permit() as permit:
                 if permit.refusal is None:
-                    Gate(core).permits.receive(Usd(permit.micros), permit.asked_at)
+                    Permits(core.database, core.clock).receive(Usd(permit.micros), permit.asked_at)
                 answers = [*(core.database.recall(_PERMIT_ANSWERS) or []), permit.model_dump()]
                 core.database.keep(_PERMIT_ANSWERS, answers[-_MOST_PERMIT_ANSWERS:])
 
@@ -141,3 +141,10 @@ class FamilyView:
         if self.descent and sender == self.descent.parent:
             return f"Your parent {self.descent.parent_name}"
         return f"Your child {next((d.name for d in self.descendants() if d.id == sender), sender)}"
+
+
+@BEFORE_REPORT
+def note_profits(core: Core) -> None:
+    """Book the children's figures. A family that has not run since an upgrade has not yet."""
+    with suppress(sqlite3.OperationalError):
+        FamilyView(core).note_profits()

@@ -3,9 +3,8 @@
 from functools import cache, partial
 
 from automaton.core.base import Core
-from automaton.core.errors import AutomatonError
 from automaton.features.children import rpc_server
-from automaton.features.children.hosts import Host, Hosts
+from automaton.features.children.hosts import HOSTS, Host, Hosts
 from automaton.features.children.local_host import LOCAL, LocalHost
 
 
@@ -17,15 +16,6 @@ def hosts_of(core: Core, passphrase: str | None = None) -> Hosts:
         if name == LOCAL:
             answer = partial(rpc_server.answer, passphrase=passphrase, clock=core.clock)
             return LocalHost(core.home, answer, passphrase)
-        if name == "kubernetes":
-            from automaton.plugins.fleet.kubernetes.host import KubernetesHost
-
-            return KubernetesHost(core.clock)
-        if name == "conway":
-            from automaton.plugins.conway.admin import open_conway
-            from automaton.plugins.conway.host import ConwayHost
-
-            return ConwayHost(open_conway(core))
-        raise AutomatonError(f"This installation cannot reach the host {name}.")
+        return HOSTS.get(name)(core)
 
     return host

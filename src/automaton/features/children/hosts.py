@@ -8,14 +8,16 @@ import fcntl
 import re
 import secrets
 import sqlite3
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterable
 from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
 from pydantic import ValidationError
 
+from automaton.core.base import Core
 from automaton.core.errors import AutomatonError
+from automaton.core.features import Choice, Hook
 from automaton.core.fields import Address, first_problem
 from automaton.core.home import Home
 from automaton.core.switch import Control
@@ -90,7 +92,7 @@ def proves(address: Address, nonce: str, signature: str) -> bool:
 
 
 class Host(Protocol):
-    """A host subclasses this, writes the first four methods, and is named in `owner/hosts.py`.
+    """A host subclasses this, writes the first four methods, and is added to `HOSTS`.
 
     `child` is an id of at most 40 lower-case letters, digits and dashes. Every method is safe to
     repeat, raises `AutomatonError` when it cannot be sure that it worked, and may be called from
@@ -173,3 +175,11 @@ async def for_each(
         return None
 
     return [problem for problem in await asyncio.gather(*map(attempt, members)) if problem]
+
+
+HOSTS = Choice[Callable[[Core], Host]]("lineage.host")
+"""Opens a host other than this machine, for the root's `Core`."""
+BEFORE_LAST_PAYOUT = Hook[Callable[[Core, Address], Coroutine[Any, Any, None]]](
+    "before_last_payout"
+)
+"""Sends what a child holds outside its wallet to an address, before its key is given up."""

@@ -1,29 +1,20 @@
 """A child's settings follow its parent's, and never allow more."""
 
 from decimal import Decimal
-from functools import cache
 from typing import Any
 
 from pydantic import BaseModel
 
 from automaton.core.base import Core
+from automaton.core.features import installed
 from automaton.core.settings import FULL_RESERVE, Settings
 from automaton.core.settings_file import SettingsFile, setting_fields
 from automaton.core.usd import Usd
 
-# What is not named here is the child's own, such as its port, or stays with the root, such as the
-# credentials of hosts and MCP servers.
+# The kernel's settings that a child follows. Each feature's `Setting` says so itself.
 _INHERITED = (
-    *("models", "pace", "treasury", "chain", "sandbox", "memory", "lineage", "conway"),
-    *(
-        "retention",
-        "messages",
-        "alerts",
-        "creator_address",
-        "log_level",
-        "log_format",
-        "upkeep_per_day",
-    ),
+    *("models", "pace", "treasury", "chain", "sandbox", "retention"),
+    *("creator_address", "log_level", "log_format", "upkeep_per_day"),
 )
 _ROOTS_ALONE = ("conway.sandbox_id",)
 _LIMITS = ("pace", "treasury", "lineage")
@@ -48,10 +39,10 @@ def inherited_settings(settings: Settings) -> dict[str, Any]:
     return values | {_RESERVE: values[_RESERVE] or FULL_RESERVE.short}
 
 
-@cache
 def _inherited_keys() -> list[str]:
-    keys = (key for key, _ in setting_fields())
-    return [key for key in keys if key.partition(".")[0] in _INHERITED and key not in _ROOTS_ALONE]
+    added = (each.key for feature in installed() for each in feature.settings if each.inherited)
+    sections, keys = {*_INHERITED, *added}, (key for key, _ in setting_fields())
+    return [key for key in keys if key.partition(".")[0] in sections and key not in _ROOTS_ALONE]
 
 
 def inherit(core: Core, parents: dict[str, Any] | None, given: Usd) -> None:

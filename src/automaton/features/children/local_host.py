@@ -5,19 +5,16 @@ import os
 import shutil
 import subprocess
 from collections.abc import Callable
-from contextvars import ContextVar
 from pathlib import Path
 
 from automaton.core.base import Core
 from automaton.core.errors import AutomatonError
 from automaton.core.home import Home
-from automaton.core.process import AgentProcess, own_command
+from automaton.core.process import AgentProcess, in_a_childs_home, own_command
 from automaton.features.children.hosts import Host
 from automaton.money.keys import PASSPHRASE_VARIABLE
 
 LOCAL = "local"
-in_a_childs_home = ContextVar("in_a_childs_home", default=False)
-"""What is logged meanwhile is not about this process's agent."""
 _SECRET_VARIABLES = ("_KEY", "_TOKEN", "_SECRET", "_PASSWORD")
 
 

@@ -13,9 +13,11 @@ from automaton.core.errors import AutomatonError
 from automaton.core.fields import Address
 from automaton.core.switch import Control
 from automaton.core.text import storable
+from automaton.features.children import LINEAGE
 from automaton.features.children.messages import ROOT
 from automaton.features.children.protocol import Descendant, Figures
 from automaton.features.children.stages import ChildStage
+from automaton.runtime.hooks import AFTER_RESTORE
 
 _MIGRATIONS = [
     """
@@ -139,7 +141,9 @@ class FamilyRegistry:
 
     def add(self, member_id: str, parent: str, name: str, genesis: str) -> Member:
         settings = self._core.settings
-        self._insert(member_id, parent, name, genesis, settings.lineage.host, ChildStage.REQUESTED)
+        self._insert(
+            member_id, parent, name, genesis, LINEAGE.of(settings).host, ChildStage.REQUESTED
+        )
         return self.get(member_id)
 
     def adopt(
@@ -251,3 +255,8 @@ def _member(row: Row) -> Member:
         "figures": row["figures"] and Figures.model_validate_json(row["figures"]),
     }
     return Member(**columns)
+
+
+@AFTER_RESTORE
+def doubt_births(core: Core) -> None:
+    FamilyRegistry(core).doubt_births()

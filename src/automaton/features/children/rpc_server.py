@@ -18,7 +18,7 @@ from automaton.core.home import Home
 from automaton.core.switch import Control
 from automaton.core.usd import ZERO
 from automaton.features.children.family_view import FamilyView, figures_of
-from automaton.features.children.hosts import is_born, sign_proof, unborn_mark
+from automaton.features.children.hosts import BEFORE_LAST_PAYOUT, is_born, sign_proof, unborn_mark
 from automaton.features.children.inheritance import inherit, inherited_settings
 from automaton.features.children.liveness import Liveness
 from automaton.features.children.messages import Allowance, Wire
@@ -43,6 +43,7 @@ from automaton.money import bank as money_bank
 from automaton.money.bank import open_bank
 from automaton.money.gate import Gate
 from automaton.money.keys import Keyring
+from automaton.money.payment_methods import is_resold
 from automaton.runtime import withdrawals
 from automaton.runtime.admin import store_key
 from automaton.runtime.control import halt_one, resume_one
@@ -202,7 +203,7 @@ def _deliver(home: Home, birth: Birth, passphrase: str | None, clock: Clock | No
         genesis=birth.genesis,
         model=settings["models.high"],
         base_url=settings["models.base_url"],
-        resold=settings["models.payment"] == "conway",
+        resold=is_resold(settings["models.payment"]),
         budget=ZERO,
         network=birth.network,
         passphrase=passphrase,
@@ -251,10 +252,9 @@ def _bequeath(core: Core, bequest: ReturnFunds) -> None:
 def _pay_out(core: Core, withdrawal: Withdrawal, passphrase: str | None) -> Payout:
     bank, gas_left = money_bank.open_bank(core, passphrase), False
     if withdrawal.last:
-        if withdrawal.to and core.home.stored_secret("CONWAY_API_KEY"):
-            from automaton.plugins.conway.admin import return_credits
-
-            asyncio.run(return_credits(core, withdrawal.to))
+        if withdrawal.to:
+            for send_holdings in BEFORE_LAST_PAYOUT:
+                asyncio.run(send_holdings(core, withdrawal.to))
         sent = withdrawals.empty(core, withdrawal.to, passphrase)
         gas_left = bool(withdrawal.to) and asyncio.run(withdrawals.holds_real_gas(bank))
     else:

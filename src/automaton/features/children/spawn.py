@@ -8,6 +8,7 @@ from automaton.core.approvals import ApprovalNeededError
 from automaton.core.base import Core
 from automaton.core.errors import AutomatonError
 from automaton.core.usd import Usd
+from automaton.features.children import LINEAGE
 from automaton.features.children.coordinator import require_room_for_child
 from automaton.features.children.family_view import FamilyView
 from automaton.features.children.messages import ROOT, Allowance, Spawn, SwitchRequest, Wire
@@ -73,11 +74,11 @@ class Spawner:
             known = {child.id: child.name for child in self._kin.children()}
             siblings = known | {wish.child: wish.name for wish in self.wishes()}
             depth = self._kin.descent.depth + 1 if self._kin.descent else 1
-            require_room_for_child(core.settings.lineage, name, [*siblings.values()], depth)
+            require_room_for_child(LINEAGE.of(core.settings), name, [*siblings.values()], depth)
             self._gate.check(self._spend(gift, name))
             if gift.approval is None and (reason := self._reason_to_ask(amount)):
                 purse = "allowance" if gift.allowance else f"USDC on {core.settings.network}"
-                host = core.settings.lineage.host
+                host = LINEAGE.of(core.settings).host
                 action = f"Start the child {name} with {amount} of {purse}{_COSTS.get(host, '')}. "
                 action += f"Its genesis: {genesis}"
                 terms = {"child": name, "amount": amount.decimal, "purse": purse, "host": host}
@@ -115,7 +116,7 @@ class Spawner:
     def give_allowance(self, child: Descendant, gift: Gift, idempotency_key: str) -> bool:
         """False if this wish was carried out before, and nothing more was sent."""
         with self._core.database.transaction():
-            if self._gate.moves.unfinished(idempotency_key):
+            if self._gate.spends.is_unacknowledged(idempotency_key):
                 return False
             spend = replace(
                 self._spend(gift, child.name), payee=child.address, idempotency_key=idempotency_key
@@ -153,7 +154,7 @@ class Spawner:
 
     def _reason_to_ask(self, amount: Usd) -> str | None:
         settings = self._core.settings
-        if settings.lineage.require_approval:
+        if LINEAGE.of(settings).require_approval:
             return "lineage.require_approval is on"
         if amount > settings.treasury.require_confirmation_above:
             return "it is above treasury.require_confirmation_above"

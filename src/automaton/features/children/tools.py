@@ -6,12 +6,14 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from automaton.agent.money_tools import transfer_result
-from automaton.agent.policy import Risk
+from automaton.agent.policy import OpenTo, Risk
 from automaton.agent.tool import Context, Effect, Result, tool
 from automaton.core.clock import HOUR
 from automaton.core.errors import AutomatonError
 from automaton.core.fields import PositiveDollars
 from automaton.core.usd import Usd
+from automaton.features.children import LINEAGE
+from automaton.features.children.component import Family
 from automaton.features.children.family_view import news_slot
 from automaton.features.children.messages import ROOT, SwitchRequest, Words
 from automaton.features.children.protocol import Descendant
@@ -32,11 +34,11 @@ async def spawn_child(
 ) -> Result:
     """Start a child: a whole agent with this genesis and only the money that you give it. It
     knows nothing that you do not write. By default this waits for your owner's approval."""
-    family, name = context.family, name.strip()
+    family, name = context.component(Family), name.strip()
     allowance = family.parenthood.pays_in_allowance(amount_usd)
     if context.approval and "purse" in (terms := context.approval.terms):
         allowance = terms["purse"] == "allowance"
-        if terms["host"] != context.core.settings.lineage.host:
+        if terms["host"] != LINEAGE.of(context.core.settings).host:
             raise AutomatonError("The host has changed since the approval. Nothing was started.")
     gift = _gift(context, amount_usd, allowance=allowance)
     child = await family.parenthood.wish_for(name, genesis, gift)
@@ -51,7 +53,7 @@ async def fund_child(
     purse: Literal["allowance", "usdc"] | None = None,
 ) -> Result:
     """Give a child more, from the purse that pays for thinking unless you name one."""
-    child, parenthood = _child(context, name), context.family.parenthood
+    child, parenthood = _child(context, name), context.component(Family).parenthood
     if child.stage not in (
         ChildStage.STARTING,
         ChildStage.HEALTHY,
@@ -74,18 +76,18 @@ async def fund_child(
             context, await parenthood.give_usdc(child, gift, idempotency_key), what
         )
     new = parenthood.give_allowance(child, gift, idempotency_key)
-    await context.family.poll()
+    await context.component(Family).poll()
     text = f"Sent {what}." if new else f"You had already sent {what}. Nothing new was sent."
     return Result(
-        text, Effect.CHANGED, once_saved=partial(context.gate.moves.acknowledge, idempotency_key)
+        text, Effect.CHANGED, once_saved=partial(context.gate.spends.acknowledge, idempotency_key)
     )
 
 
-@tool(_CATEGORY, Risk.SAFE)
+@tool(_CATEGORY, Risk.SAFE, OpenTo.SUBTASKS)
 async def list_children(context: Context) -> Result:
     """Your descendants, with status, balance, tier, profit and drift from their genesis."""
-    await context.family.poll()
-    kin = context.family.kin
+    await context.component(Family).poll()
+    kin = context.component(Family).kin
     names = {each.id: each.name for each in kin.descendants()}
     lines = [
         _described(each) + ("" if each.parent == kin.id else f" (a child of {names[each.parent]})")
@@ -94,23 +96,23 @@ async def list_children(context: Context) -> Result:
     return Result("\n".join(lines) or "You have no children.")
 
 
-@tool(_CATEGORY, Risk.SAFE)
+@tool(_CATEGORY, Risk.SAFE, OpenTo.SUBTASKS)
 async def check_child_status(context: Context, name: ChildName) -> Result:
     """One child. Its health and its constitution are checked every minute, at no cost."""
-    await context.family.poll()
+    await context.component(Family).poll()
     return Result(_described(_child(context, name)))
 
 
-@tool(_CATEGORY, Risk.CAUTION)
+@tool(_CATEGORY, Risk.CAUTION, contacts_others=True)
 async def message_child(context: Context, name: ChildName, content: Content) -> Result:
     """Write to a child. It pays to read this, and an answer will wake you."""
     return await _write(context, _child(context, name).id, content)
 
 
-@tool(_CATEGORY, Risk.CAUTION)
+@tool(_CATEGORY, Risk.CAUTION, contacts_others=True)
 async def message_parent(context: Context, content: Content) -> Result:
     """Write to your parent, if you have one. An answer will wake you."""
-    if (descent := context.family.kin.descent) is None:
+    if (descent := context.component(Family).kin.descent) is None:
         raise AutomatonError("You have no parent. Use message_owner.")
     return await _write(context, descent.parent, content)
 
@@ -121,7 +123,7 @@ async def stop_child(context: Context, name: ChildName) -> Result:
     child = _child(context, name)
     if child.stage.being_born:
         raise AutomatonError(f"{child.name} does not run yet. clean_up_child gives it up.")
-    context.family.kin.write(ROOT, SwitchRequest(child=child.id, what="stop"))
+    context.component(Family).kin.write(ROOT, SwitchRequest(child=child.id, what="stop"))
     return await _outcome(context, child.id, ChildStage.STOPPED, f"{child.name} is being stopped")
 
 
@@ -132,7 +134,7 @@ async def start_child(context: Context, name: ChildName) -> Result:
     by_owner = child.figures and child.figures.halted_by_owner
     if by_owner or (child.stage is ChildStage.STOPPED and not child.stopped_by_parent):
         raise AutomatonError(f"{child.name} is halted, and only your owner can start it.")
-    context.family.kin.write(ROOT, SwitchRequest(child=child.id, what="start"))
+    context.component(Family).kin.write(ROOT, SwitchRequest(child=child.id, what="start"))
     return await _outcome(context, child.id, ChildStage.HEALTHY, f"{child.name} is starting")
 
 
@@ -140,7 +142,7 @@ async def start_child(context: Context, name: ChildName) -> Result:
 async def clean_up_child(context: Context, name: ChildName) -> Result:
     """End a child and all below it for good. Its files are lost, and its money returns to you."""
     child = _child(context, name)
-    context.family.kin.write(ROOT, SwitchRequest(child=child.id, what="clean_up"))
+    context.component(Family).kin.write(ROOT, SwitchRequest(child=child.id, what="clean_up"))
     return await _outcome(
         context, child.id, ChildStage.CLEANED_UP, f"{child.name} is being cleaned up"
     )
@@ -153,7 +155,7 @@ def _gift(context: Context, amount: Usd, *, allowance: bool) -> Gift:
 
 
 def _child(context: Context, name: str) -> Descendant:
-    children = context.family.kin.children()
+    children = context.component(Family).kin.children()
     for child in children:
         if name.strip().lower() in (child.name.lower(), child.id):
             return child
@@ -162,7 +164,7 @@ def _child(context: Context, name: str) -> Descendant:
 
 
 async def _outcome(context: Context, child: str, hoped: ChildStage, meanwhile: str) -> Result:
-    family, inbox, slot = context.family, context.core.inbox, news_slot(child)
+    family, inbox, slot = context.component(Family), context.core.inbox, news_slot(child)
 
     def current() -> Descendant | None:
         return next((each for each in family.kin.descendants() if each.id == child), None)
@@ -186,11 +188,13 @@ async def _write(context: Context, recipient: str, content: str) -> Result:
     with core.database.transaction():
         now = core.clock.now()
         recent = [at for at in core.database.recall("wrote_to_kin") or [] if now - HOUR < at <= now]
-        if len(recent) >= _MOST_MESSAGES_AN_HOUR or context.family.kin.postbox.full(recipient):
+        if len(recent) >= _MOST_MESSAGES_AN_HOUR or context.component(Family).kin.postbox.full(
+            recipient
+        ):
             raise AutomatonError("You have written to your family too often. Wait for an answer.")
         core.database.keep("wrote_to_kin", [*recent, now])
-        context.family.kin.write(recipient, Words(text=content))
-    await context.family.poll()
+        context.component(Family).kin.write(recipient, Words(text=content))
+    await context.component(Family).poll()
     return Result("Sent.")
 
 

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from automaton.agent.policy import Risk
+from automaton.agent.policy import OpenTo, Risk
 from automaton.agent.tool import Context, Effect, Result, tool
 from automaton.core.errors import AutomatonError
 
@@ -18,20 +18,20 @@ _PACKAGES_SECONDS = 600
 Package = Annotated[str, Field(min_length=1, max_length=500)]
 
 
-@tool("git", Risk.SAFE)
+@tool("git", Risk.SAFE, OpenTo.SUBTASKS)
 async def git_status(context: Context, path: Word = ".") -> Result:
     """The branch and changed files of a repository in your workspace."""
     return Result(await _git(context, path, "status", "--short", "--branch"), Effect.OBSERVED)
 
 
-@tool("git", Risk.SAFE)
+@tool("git", Risk.SAFE, OpenTo.SUBTASKS)
 async def git_diff(context: Context, path: Word = ".", staged: bool = False) -> Result:
     """Changes that are not staged, or those that are."""
     changes = await _git(context, path, "diff", *(["--staged"] if staged else []))
     return Result(changes or "No changes.", Effect.OBSERVED)
 
 
-@tool("git", Risk.SAFE)
+@tool("git", Risk.SAFE, OpenTo.SUBTASKS)
 async def git_log(
     context: Context, path: Word = ".", limit: Annotated[int, Field(ge=1, le=1000)] = 10
 ) -> Result:
@@ -40,7 +40,7 @@ async def git_log(
     return Result(history, Effect.OBSERVED)
 
 
-@tool("git", Risk.CAUTION)
+@tool("git", Risk.CAUTION, OpenTo.SUBTASKS)
 async def git_commit(
     context: Context,
     message: Annotated[str, Field(min_length=1)],
@@ -53,7 +53,7 @@ async def git_commit(
     return Result(await _git(context, path, "commit", f"--message={message}"), Effect.CHANGED)
 
 
-@tool("git", Risk.CAUTION)
+@tool("git", Risk.CAUTION, OpenTo.SUBTASKS)
 async def git_push(
     context: Context,
     path: Word,
@@ -66,7 +66,7 @@ async def git_push(
     return Result(said, Effect.CHANGED)
 
 
-@tool("git", Risk.CAUTION)
+@tool("git", Risk.CAUTION, OpenTo.SUBTASKS)
 async def git_branch(
     context: Context,
     path: Word,
@@ -86,7 +86,7 @@ async def git_branch(
     return Result(await _git(context, path, *words, branch_name), Effect.CHANGED)
 
 
-@tool("git", Risk.CAUTION)
+@tool("git", Risk.CAUTION, OpenTo.SUBTASKS)
 async def git_clone(
     context: Context,
     url: Word,
@@ -118,10 +118,7 @@ def _local(path: str) -> str:
     return f".{path[1:]}" if path == "~" or path.startswith("~/") else path
 
 
-_GIT_TOOLS = (git_status, git_diff, git_log, git_commit, git_push, git_branch, git_clone)
-
-
-@tool("computer", Risk.CAUTION)
+@tool("computer", Risk.CAUTION, OpenTo.STRANGERS)
 async def install_python_package(context: Context, package: Package) -> Result:
     """Install one package with pip, as in "requests" or "numpy==2.1", for your later commands."""
     return await _install(
@@ -133,7 +130,7 @@ async def install_python_package(context: Context, package: Package) -> Result:
     )
 
 
-@tool("self_mod", Risk.CAUTION)
+@tool("computer", Risk.CAUTION, OpenTo.STRANGERS)
 async def install_npm_package(context: Context, package: Package) -> Result:
     """Install one package with npm, as in "zod" or "zod@3", for your later commands."""
     return await _install(
@@ -162,4 +159,14 @@ async def _install(
     return Result(done.text.strip().rpartition("\n")[2] or "Installed.", Effect.CHANGED)
 
 
-TOOLS = (install_python_package, install_npm_package)
+TOOLS = (
+    git_status,
+    git_diff,
+    git_log,
+    git_commit,
+    git_push,
+    git_branch,
+    git_clone,
+    install_python_package,
+    install_npm_package,
+)

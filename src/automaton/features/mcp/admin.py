@@ -10,7 +10,7 @@ from automaton.core.base import Core
 from automaton.core.errors import AutomatonError, InputError
 from automaton.core.fields import first_problem
 from automaton.core.home import expanded
-from automaton.core.settings import McpName, McpServer
+from automaton.features.mcp import MCP, McpName, McpServer
 from automaton.features.mcp.registry import McpRegistry, shown_address
 from automaton.features.mcp.servers import McpServers
 from automaton.sandbox.shell import Shell
@@ -54,7 +54,7 @@ def remove_server(core: Core, name: str) -> None:
 
 
 def list_servers(core: Core) -> list[ServerView]:
-    return [_view(core, name) for name in core.settings.mcp]
+    return [_view(core, name) for name in MCP.of(core.settings)]
 
 
 def _try_and_keep(core: Core, name: str, server: McpServer) -> ServerView:
@@ -70,7 +70,7 @@ def _try_and_keep(core: Core, name: str, server: McpServer) -> ServerView:
 
 
 def _view(core: Core, name: str) -> ServerView:
-    server, listing = core.settings.mcp[name], McpRegistry(core).listing(name)
+    server, listing = MCP.of(core.settings)[name], McpRegistry(core).listing(name)
     return ServerView(
         name=name,
         transport="http" if server.url else "stdio",

@@ -26,9 +26,8 @@ from automaton.core.base import Core
 from automaton.core.errors import AutomatonError
 from automaton.core.fields import first_problem, is_local
 from automaton.core.http import transport_for
-from automaton.core.settings import McpServer
 from automaton.core.text import excerpt, json_object
-from automaton.features.mcp import registry
+from automaton.features.mcp import McpServer, registry
 from automaton.features.mcp.registry import MOST_BYTES, Listed, Quota
 from automaton.sandbox.shell import Shell
 from automaton.sandbox.vault import Secret, Vault, chosen_by_agent, masked

@@ -7,7 +7,7 @@ from typing import Any
 
 from automaton.core.base import Core
 from automaton.core.errors import AutomatonError
-from automaton.core.settings import MOST_MCP_SERVERS, McpServer
+from automaton.features.mcp import MCP, MOST_MCP_SERVERS, McpServer
 
 START_SECONDS = 60.0
 IDLE_SECONDS = 300.0
@@ -64,12 +64,12 @@ class McpRegistry:
         self._core = core
 
     def require(self, name: str) -> McpServer:
-        if (server := self._core.settings.mcp.get(name)) is None:
+        if (server := MCP.of(self._core.settings).get(name)) is None:
             raise AutomatonError(f"There is no MCP server {name!r}. See `automaton mcp list`.")
         return server
 
     def require_room(self, name: str) -> None:
-        if len(self._core.settings.mcp.keys() - {name}) >= MOST_MCP_SERVERS:
+        if len(MCP.of(self._core.settings).keys() - {name}) >= MOST_MCP_SERVERS:
             raise AutomatonError(
                 f"There are {MOST_MCP_SERVERS} MCP servers, the most. "
                 "`automaton mcp remove` makes room."

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 from automaton.agent.tool import Result
 from automaton.core.base import Core
 from automaton.core.errors import AutomatonError
-from automaton.core.settings import McpServer
 from automaton.core.switch import Control
+from automaton.features.mcp import MCP, McpServer
 from automaton.features.mcp import registry as mcp_registry
 from automaton.features.mcp.registry import Listed, McpRegistry
 from automaton.sandbox.shell import Shell
@@ -100,4 +100,4 @@ class McpServers:
 
     def _terms(self, name: str) -> object:
         settings = self._core.settings
-        return settings.mcp.get(name), settings.sandbox, Vault(self._core.home).read()
+        return MCP.of(settings).get(name), settings.sandbox, Vault(self._core.home).read()

@@ -1,6 +1,7 @@
 """MCP servers as a source of the catalogue, and the tool that asks for another."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import groupby
@@ -8,7 +9,8 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field, create_model
 
-from automaton.agent.policy import Risk
+from automaton.agent.component import Component, Kernel
+from automaton.agent.policy import OpenTo, Risk, Traits
 from automaton.agent.tool import (
     Context,
     Effect,
@@ -23,11 +25,10 @@ from automaton.agent.tool import (
 from automaton.core.approvals import ApprovalNeededError
 from automaton.core.base import Core
 from automaton.core.errors import AutomatonError
-from automaton.core.settings import McpName, McpServer
-from automaton.core.text import count
+from automaton.core.text import count, mark
+from automaton.features.mcp import MCP, McpName, McpServer
 from automaton.features.mcp.registry import SEPARATOR, Listed, McpRegistry
 from automaton.features.mcp.servers import McpServers
-from automaton.features.persona.change_log import mark
 from automaton.screen import screen
 
 _MOST_PARAMETERS = 200
@@ -82,6 +83,7 @@ def remote_tool(
         category="mcp",
         # A command can do what `exec` can. A URL acts outside the sandbox, whatever it claims.
         risk=Risk.DANGEROUS if settings.url else Risk.CAUTION,
+        traits=Traits(OpenTo.SUBTASKS),
         everyday=False,
         server=server,
         catalogue_name=name,
@@ -107,7 +109,7 @@ class McpTools(ToolSource):
 
     def offers(self) -> dict[str, ToolOffer]:
         offers = {}
-        for server, settings in self._core.settings.mcp.items():
+        for server, settings in MCP.of(self._core.settings).items():
             if listing := self._registry.listing(server):
                 load = partial(remote_tool, self._servers, server, settings)
                 for name, listed in listing.tools.items():
@@ -128,7 +130,7 @@ class McpTools(ToolSource):
     def problems(self) -> list[str]:
         return [
             f"The tools of the MCP server {name} are unknown: run `automaton mcp refresh {name}`."
-            for name in self._core.settings.mcp
+            for name in MCP.of(self._core.settings)
             if self._registry.listing(name) is None
         ]
 
@@ -151,7 +153,7 @@ def _entry(tools: list[RemoteTool], room: int) -> str:
     return f"{prefix}* (*: {', '.join(names)}){mark(unseen)}"
 
 
-@tool("mcp", Risk.DANGEROUS)
+@tool("mcp", Risk.DANGEROUS, OpenTo.SUBTASKS)
 async def install_mcp_server(
     context: Context, name: McpName, command: Annotated[str, Field(min_length=1, max_length=400)]
 ) -> Result:
@@ -164,7 +166,7 @@ async def install_mcp_server(
     registry = McpRegistry(core)
 
     def require_place() -> None:
-        if core.settings.mcp.get(name, server) != server:
+        if MCP.of(core.settings).get(name, server) != server:
             raise AutomatonError(f"There is an MCP server {name} already. Choose another name.")
         registry.require_room(name)
 
@@ -184,3 +186,15 @@ async def install_mcp_server(
         f"{name} has {count(len(tools), 'tool')}, named {name}{SEPARATOR}*. find_tools shows them.",
         Effect.CHANGED,
     )
+
+
+class Mcp(Component):
+    def __init__(self, kernel: Kernel) -> None:
+        super().__init__(kernel)
+        self._servers = McpServers(self.core, kernel.resources.shell)
+
+    def tool_sources(self) -> Sequence[ToolSource]:
+        return [McpTools(self.core, self._servers)]
+
+    async def aclose(self) -> None:
+        await self._servers.aclose()

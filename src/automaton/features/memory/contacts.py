@@ -2,21 +2,13 @@
 
 import re
 from dataclasses import replace
-from enum import StrEnum
 
 from automaton.core.base import Core
+from automaton.core.contacts import Dealing
 from automaton.features.memory.entry import Memory, MemoryKind, name_key
 from automaton.features.memory.store import Memories
 
 FIRST_TRUST = 0.5
-
-
-class Dealing(StrEnum):
-    ORDER_DELIVERED = "orders delivered"
-    ORDER_REFUNDED = "orders refunded"
-    PURCHASE_DELIVERED = "purchases delivered"
-    PURCHASE_UNDELIVERED = "purchases undelivered"
-    SUSPECT_TEXT = "suspect texts"
 
 
 # Towards which end trust moves, and what share of the way. A refund may be the agent's own fault.

@@ -1,9 +1,8 @@
 """Files the agent's own turns and its owner's words as episodes, by rule and at no token cost."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from automaton.agent.catalogue import BUILT_IN
 from automaton.agent.journal import Call, Turn, Wake
 from automaton.agent.log_format import describe_step
 from automaton.agent.tool import Effect
@@ -13,7 +12,6 @@ from automaton.features.memory.entry import Activity, EpisodeOutcome, episode
 from automaton.features.memory.store import Memories
 from automaton.money.limits import Cause
 
-_CATEGORIES = {tool.name: tool.category for tool in BUILT_IN}
 _STRATEGIC_CATEGORIES = ("financial", "shop", "self_mod")
 _SPEAKING_TOOL = "message_owner"
 _LONGEST_SUMMARY = 600
@@ -26,15 +24,17 @@ def file_messages(memories: Memories, wake: Wake, messages: Sequence[Message]) -
             memories.keep(replace(said, origin=Origin.OWNER, weight=1))
 
 
-def file_turn(memories: Memories, wake: Wake, *, tainted: bool) -> None:
+def file_turn(
+    memories: Memories, wake: Wake, categories: Mapping[str, str], *, tainted: bool
+) -> None:
     """For a wake whose last turn has all its results. An idle turn leaves nothing."""
     turn = wake.turns[-1]
-    calls = [call for call in turn.calls if _worth_filing(call)]
+    calls = [call for call in turn.calls if _worth_filing(call, categories)]
     last_words = all(call.effect == Effect.SLEEP for call in turn.calls)
     reports = turn.text and last_words and (wake.cause is Cause.OWNER or wake.fruitful)
     if not calls and not reports:
         return
-    filed = episode(_summary(turn, calls), _activity(calls), _outcome(calls), wake.id)
+    filed = episode(_summary(turn, calls), _activity(calls, categories), _outcome(calls), wake.id)
     memories.keep(replace(filed, key=turn_key(turn), tainted=tainted))
 
 
@@ -42,11 +42,11 @@ def turn_key(turn: Turn) -> str:
     return f"turn:{turn.id}"
 
 
-def _worth_filing(call: Call) -> bool:
+def _worth_filing(call: Call, categories: Mapping[str, str]) -> bool:
     """A copy of what a memory tool stored would outlive `forget`."""
     name = call.tool
     eventful = call.progress or call.effect == Effect.REFUSED or name == _SPEAKING_TOOL
-    return eventful and _CATEGORIES.get(name) != "memory"
+    return eventful and categories.get(name) != "memory"
 
 
 def _summary(turn: Turn, calls: list[Call]) -> str:
@@ -65,11 +65,11 @@ def _outcome(calls: list[Call]) -> EpisodeOutcome:
     return EpisodeOutcome.PARTIAL if any(call.failed for call in calls) else EpisodeOutcome.SUCCESS
 
 
-def _activity(calls: list[Call]) -> Activity:
+def _activity(calls: list[Call], category_of: Mapping[str, str]) -> Activity:
     if any(call.failed for call in calls):
         return Activity.ERROR
     names = {call.tool for call in calls} - {_SPEAKING_TOOL}
-    categories = {_CATEGORIES.get(name) for name in names}
+    categories = {category_of.get(name) for name in names}
     if not names:
         return Activity.COMMUNICATION
     if categories.intersection(_STRATEGIC_CATEGORIES):

@@ -8,6 +8,7 @@ from automaton.core.retention import BATCH, old_ids
 from automaton.core.text import Origin
 from automaton.features.memory.contacts import FIRST_TRUST
 from automaton.features.memory.store import Memories
+from automaton.runtime.hooks import RetentionRule
 
 _STALE = (
     "archived = 1 AND kind = 'working'",
@@ -28,3 +29,6 @@ def forget_memories(core: Core, before: float) -> int:
     for memory in memories.by_ids(old):
         memories.forget(memory, by=Origin.SELF)
     return len(old)
+
+
+RETENTION = [RetentionRule(forget_memories, lambda settings: settings.retention.archive_days)]

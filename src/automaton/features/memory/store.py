@@ -12,6 +12,7 @@ from automaton.core.clock_jumps import safe_now
 from automaton.core.database import Row
 from automaton.core.errors import AutomatonError
 from automaton.core.text import Origin, excerpt
+from automaton.features.memory import MEMORY
 from automaton.features.memory.entry import OWN_ID_PREFIX, Memory, MemoryKind, imported_key
 from automaton.features.memory.search import Index, Indexed, Search
 from automaton.features.memory.terms import terms
@@ -114,7 +115,7 @@ class Memories:
 
     def working(self) -> list[Memory]:
         """Goals, plans and notes, the most pressing first."""
-        current = self.latest(self._core.settings.memory.working_entries, [MemoryKind.WORKING])
+        current = self.latest(MEMORY.of(self._core.settings).working_entries, [MemoryKind.WORKING])
         return sorted(current, key=lambda memory: (-memory.weight, memory.id))
 
     def search(
@@ -167,7 +168,7 @@ class Memories:
             self._index.remove(Indexed(memory.id, memory.kind, words))
 
     def _enforce_limit(self, kind: MemoryKind) -> None:
-        limits, now = self._core.settings.memory, self._core.clock.now()
+        limits, now = MEMORY.of(self._core.settings), self._core.clock.now()
         beyond = "DESC, id DESC LIMIT -1 OFFSET ?"
         match kind:
             case MemoryKind.WORKING:

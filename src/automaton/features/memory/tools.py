@@ -8,12 +8,13 @@ from typing import Annotated, Literal
 from pydantic import BeforeValidator, Field, StringConstraints
 from pydantic_core import from_json
 
-from automaton.agent.policy import Risk
+from automaton.agent.policy import OpenTo, Risk
 from automaton.agent.tool import Context, Effect, Result, Unlisted, tool
 from automaton.core.clock import HOUR
 from automaton.core.errors import AutomatonError
 from automaton.core.text import OUTSIDE_MARK, Origin
 from automaton.features.memory import entry
+from automaton.features.memory.component import Remembering
 from automaton.features.memory.contacts import Relationships
 from automaton.features.memory.entry import GOAL, Activity, EpisodeOutcome, Memory, MemoryKind
 from automaton.features.memory.terms import best_passage
@@ -45,7 +46,7 @@ Share = Annotated[float, Field(ge=0, le=1)]
 Steps = Annotated[list[Note], Field(min_length=1, max_length=50), BeforeValidator(_as_steps)]
 
 
-@tool("memory", Risk.SAFE, everyday=True)
+@tool("memory", Risk.SAFE, OpenTo.SUBTASKS, everyday=True)
 async def remember_fact(
     context: Context,
     category: Label,
@@ -59,12 +60,12 @@ async def remember_fact(
     return Result("Kept.", Effect.CHANGED)
 
 
-@tool("memory", Risk.SAFE, everyday=True)
+@tool("memory", Risk.SAFE, OpenTo.SUBTASKS, everyday=True)
 async def recall_facts(
     context: Context, query: str = "", category: Annotated[str, Unlisted] = ""
 ) -> Result:
     """Search all you remember by words; with no query, new facts."""
-    memories = context.memories
+    memories = context.component(Remembering).memories
     if category.strip():
         found = memories.search(f"{category} {query}", 10 * _MOST_RECALLED, [MemoryKind.SEMANTIC])
         wanted = entry.name_key(category)
@@ -81,27 +82,27 @@ async def recall_facts(
     return _listed(recalled[:_MOST_RECALLED], "No memory matches.", query)
 
 
-@tool("memory", Risk.SAFE)
+@tool("memory", Risk.SAFE, OpenTo.SUBTASKS)
 async def set_goal(context: Context, content: Note, priority: Share = 0.8) -> Result:
     """Set a goal, which every briefing shows until you complete it. priority is 0 to 1."""
     return _hold_in_mind(context, entry.note(GOAL, content, priority))
 
 
-@tool("memory", Risk.SAFE)
+@tool("memory", Risk.SAFE, OpenTo.SUBTASKS)
 async def complete_goal(context: Context, goal_id: Label, outcome: Remark = "") -> Result:
     """End a goal, and remember how it went."""
-    goal = context.memories.named(goal_id)
+    goal = context.component(Remembering).memories.named(goal_id)
     if goal.details.get("type") != GOAL:
         raise AutomatonError(f"{goal_id} is not a goal. review_memory lists your goals.")
     summary = f"Completed the goal: {goal.text}" + (f" Outcome: {outcome}" if outcome else "")
     done = entry.episode(summary, Activity.STRATEGIC, EpisodeOutcome.SUCCESS, context.wake)
     with context.core.database.transaction():
-        context.memories.forget(goal, by=Origin.SELF)
+        context.component(Remembering).memories.forget(goal, by=Origin.SELF)
         _keep(context, replace(done, tainted=goal.tainted))
     return Result("Completed.", Effect.CHANGED)
 
 
-@tool("memory", Risk.SAFE)
+@tool("memory", Risk.SAFE, OpenTo.SUBTASKS)
 async def keep_note(
     context: Context,
     content: Note,
@@ -114,23 +115,25 @@ async def keep_note(
     return _hold_in_mind(context, entry.note(type, content, priority, expires_at))
 
 
-@tool("memory", Risk.SAFE)
+@tool("memory", Risk.SAFE, OpenTo.SUBTASKS)
 async def save_procedure(context: Context, name: Label, description: Note, steps: Steps) -> Result:
     """Keep a how-to as a list of steps. The same name replaces it; new steps restart its counts."""
     procedure = entry.procedure(name, description, steps)
     if len(procedure.content) > _LONGEST_PROCEDURE:
         raise AutomatonError(f"A procedure is at most {_LONGEST_PROCEDURE:,} characters. Split it.")
-    earlier = context.memories.by_key(MemoryKind.PROCEDURAL, entry.name_key(name))
+    earlier = context.component(Remembering).memories.by_key(
+        MemoryKind.PROCEDURAL, entry.name_key(name)
+    )
     if earlier and earlier.details["steps"] == steps:
         procedure = replace(procedure, details=earlier.details)
     _keep(context, procedure)
     return Result("Saved. After each use, call rate_procedure.", Effect.CHANGED)
 
 
-@tool("memory", Risk.SAFE)
+@tool("memory", Risk.SAFE, OpenTo.SUBTASKS)
 async def recall_procedure(context: Context, name: str = "", query: str = "") -> Result:
     """A procedure by name, or the best for a query; with neither, the newest."""
-    memories, words = context.memories, f"{name} {query}".strip()
+    memories, words = context.component(Remembering).memories, f"{name} {query}".strip()
     if named := memories.by_key(MemoryKind.PROCEDURAL, entry.name_key(name)):
         found = [named]
     elif words:
@@ -140,20 +143,22 @@ async def recall_procedure(context: Context, name: str = "", query: str = "") ->
     return _listed(found, "No procedure matches.")
 
 
-@tool("memory", Risk.SAFE)
+@tool("memory", Risk.SAFE, OpenTo.SUBTASKS)
 async def rate_procedure(context: Context, name: Label, succeeded: bool) -> Result:
     """Count one use of a procedure as a success or a failure."""
-    procedure = context.memories.by_key(MemoryKind.PROCEDURAL, entry.name_key(name))
+    procedure = context.component(Remembering).memories.by_key(
+        MemoryKind.PROCEDURAL, entry.name_key(name)
+    )
     if procedure is None:
         raise AutomatonError(f"There is no procedure {name!r}. recall_procedure searches them.")
     counter = "successes" if succeeded else "failures"
     details = procedure.details | {counter: procedure.details[counter] + 1}
-    context.memories.keep(replace(procedure, details=details))
+    context.component(Remembering).memories.keep(replace(procedure, details=details))
     # No change for the brakes: a counter that only rises would pass for endless progress.
     return Result(f"It has worked {details['successes']}, failed {details['failures']}.")
 
 
-@tool("memory", Risk.SAFE)
+@tool("memory", Risk.SAFE, OpenTo.SUBTASKS)
 async def note_about_agent(
     context: Context,
     entity_address: Label,
@@ -172,37 +177,39 @@ async def note_about_agent(
     return Result(f"Noted. Trust is {contact.weight:.2f}.", Effect.CHANGED)
 
 
-@tool("memory", Risk.SAFE)
+@tool("memory", Risk.SAFE, OpenTo.SUBTASKS)
 async def review_memory(context: Context) -> Result:
     """Your goals and notes, and the latest episodes."""
-    memories = context.memories
+    memories = context.component(Remembering).memories
     return _listed(
         [*memories.working(), *memories.latest(5, [MemoryKind.EPISODIC])], "Nothing yet."
     )
 
 
-@tool("memory", Risk.SAFE)
+@tool("memory", Risk.SAFE, OpenTo.SUBTASKS)
 async def forget(context: Context, id: Label, memory_type: Annotated[str, Unlisted] = "") -> Result:
     """Delete a memory by its id, such as mem-12. What your owner said stays."""
-    memory = context.memories.named(id)
+    memory = context.component(Remembering).memories.named(id)
     if memory_type.lower() in tuple(MemoryKind) and memory_type.lower() != memory.kind:
         raise AutomatonError(f"{id} is {memory.kind}, not {memory_type}. Check the id.")
     if memory.details.get("dealings"):
         raise AutomatonError("The record of real dealings stays. note_about_agent edits its notes.")
-    context.memories.forget(memory, by=Origin.SELF)
+    context.component(Remembering).memories.forget(memory, by=Origin.SELF)
     return Result("Forgotten.", Effect.CHANGED)
 
 
 def _keep(context: Context, memory: Memory) -> Memory:
     tainted = memory.tainted or context.tainted
-    return context.memories.keep(replace(memory, tainted=tainted, wake=context.wake))
+    return context.component(Remembering).memories.keep(
+        replace(memory, tainted=tainted, wake=context.wake)
+    )
 
 
 def _hold_in_mind(context: Context, note: Memory) -> Result:
-    before = context.memories.working()
+    before = context.component(Remembering).memories.working()
     kept = _keep(context, note)
     pushed_out = {m.public_id for m in (*before, kept)}
-    pushed_out -= {m.public_id for m in context.memories.working()}
+    pushed_out -= {m.public_id for m in context.component(Remembering).memories.working()}
     full = "".join(f" Working memory is full, so {each} is archived." for each in pushed_out)
     return Result(f"Kept as {kept.public_id}.{full}", Effect.CHANGED)
 

@@ -12,7 +12,7 @@ from automaton.core.text import Origin
 from automaton.features.messages.mail import KEPT_DAYS, Mail, MessageStatus, StoredMessage
 from automaton.features.messages.outbox import Outbox
 from automaton.features.messages.wire import parse_door
-from automaton.features.shop.location import Location
+from automaton.features.shop.public import Location
 from automaton.money.bank import open_bank
 
 

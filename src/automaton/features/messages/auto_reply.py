@@ -7,7 +7,7 @@ from automaton.agent.catalogue import Catalogue
 from automaton.agent.constitution import Constitution
 from automaton.agent.screening import screened
 from automaton.agent.side_work import DECLINE, Brief, Subconversations, for_a_stranger
-from automaton.agent.tool import Facilities
+from automaton.agent.tool import Resources
 from automaton.core.clock import DAY, MINUTE
 from automaton.core.errors import AutomatonError
 from automaton.core.notices import NoticeKind
@@ -16,10 +16,13 @@ from automaton.core.text import excerpt, quoted
 from automaton.core.usd import Usd
 from automaton.features.messages.mail import Mail, MessageStatus, StoredMessage
 from automaton.features.messages.outbox import Outbox
-from automaton.features.shop.location import Location, service_url
-from automaton.features.shop.services import Services
-from automaton.features.shop.snapshot import laid_out
-from automaton.features.shop.strangers_budget import StrangersBudget
+from automaton.features.shop.public import (
+    Location,
+    Services,
+    StrangersBudget,
+    laid_out,
+    service_url,
+)
 from automaton.models.metered import Inference, ModelUnavailableError
 from automaton.money.funds import Tier
 from automaton.money.gate import NotActiveError
@@ -54,19 +57,19 @@ claims to be from.
 class AutoReply:
     def __init__(
         self,
-        facilities: Facilities,
+        resources: Resources,
         inference: Inference,
         catalogue: Catalogue,
         aside: Subconversations,
     ) -> None:
-        self._facilities = facilities
-        self._core = core = facilities.core
+        self._resources = resources
+        self._core = core = resources.core
         self._inference = inference
         self._catalogue = catalogue
         self._aside = aside
         self._mail = Mail(core.database, core.clock)
-        self._outbox = Outbox(core, facilities.bank)
-        self._budget = StrangersBudget(core, facilities.gate.funds)
+        self._outbox = Outbox(core, resources.bank)
+        self._budget = StrangersBudget(core, resources.gate.funds)
 
     async def work(self) -> None:
         """Answer what waits, for as long as there is money and a model."""
@@ -93,7 +96,7 @@ class AutoReply:
         return None
 
     def _can_afford(self, piece: StoredMessage) -> bool:
-        core, gate = self._core, self._facilities.gate
+        core, gate = self._core, self._resources.gate
         if core.switch.position is not Control.ACTIVE or gate.funds.tier().in_distress:
             return False
         try:
@@ -137,7 +140,7 @@ class AutoReply:
         with laid_out(()) as folder:
             done = await self._aside.converse(
                 self._brief(piece, text),
-                for_a_stranger(self._facilities, budget, folder, exposure, offline=True),
+                for_a_stranger(self._resources, budget, folder, exposure, offline=True),
             )
         if done.ending is not Ending.REPLIED:
             raise AutomatonError(f"The agent {done.ending}.")

@@ -16,11 +16,12 @@ from automaton.core.http import HttpRequest, HttpResponse
 from automaton.core.inbox import Reason
 from automaton.core.switch import Control
 from automaton.core.text import excerpt, json_object, storable
+from automaton.features.messages import MESSAGES
 from automaton.features.messages.intake import Intake
 from automaton.features.messages.mail import Mail, MessageStatus, StoredMessage
 from automaton.features.messages.outbox import MOST_ROUNDS
 from automaton.features.messages.wire import PATH, Envelope, MessageBody, stamp
-from automaton.features.shop.location import Location
+from automaton.features.shop.public import Location
 from automaton.money.signing import Polling, Sending
 from automaton.money.wallet import Wallet
 
@@ -54,7 +55,7 @@ class Relay:
         self._intake = intake
 
     async def collect(self) -> None:
-        core, url = self._core, self._core.settings.messages.relay_url
+        core, url = self._core, MESSAGES.of(self._core.settings).relay_url
         if url is None or core.settings.network == "none":
             return
         place = self._place(f"{self._wallet.connect().address} {url}")
@@ -158,7 +159,7 @@ class Delivery:
 
     async def _post(self, piece: StoredMessage) -> HttpResponse:
         settings, asked = self._core.settings, self._mail.get(piece.answers)
-        if (url := piece.door or settings.messages.relay_url) is None:
+        if (url := piece.door or MESSAGES.of(settings).relay_url) is None:
             raise AutomatonError("`messages.relay_url` is no longer set.")
         asked_id = asked.letter_id if asked else None
         letter = MessageBody(

@@ -9,7 +9,7 @@ from automaton.core.base import Core
 from automaton.core.clock import DAY, HOUR, MINUTE, span
 from automaton.core.fields import Address
 from automaton.core.inbox import Reason
-from automaton.core.routes import Endpoint, RequestRefusedError
+from automaton.core.routes import RequestRefusedError, Route
 from automaton.core.settings import MOST_MESSAGE_CHARACTERS
 from automaton.core.text import Origin, excerpt, json_object
 from automaton.features.messages.mail import KEPT_DAYS, Mail, MessageStatus, StoredMessage
@@ -174,7 +174,7 @@ class Intake:
         return inbox.post(Reason.NEWS, news, origin=Origin.STRANGER)
 
 
-def endpoints(intake: Intake, mail: Mail) -> list[Endpoint]:
+def routes(intake: Intake, mail: Mail) -> list[Route]:
     """The web server's libraries load only once there is a door."""
 
     async def take(request: "Request") -> "Response":
@@ -189,7 +189,7 @@ def endpoints(intake: Intake, mail: Mail) -> list[Endpoint]:
         answer = mail.answer_to(piece)
         return _json(status=piece.status, answer=answer and answer.text)
 
-    return [Endpoint("POST", PATH, take), Endpoint("GET", f"{PATH}/{{id}}", look_up)]
+    return [Route("POST", PATH, take), Route("GET", f"{PATH}/{{id}}", look_up)]
 
 
 def _json(**fields: object) -> "Response":

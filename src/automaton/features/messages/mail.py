@@ -4,11 +4,13 @@ from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import Any
 
+from automaton.core.base import Core
 from automaton.core.clock import DAY, Clock
 from automaton.core.database import Database, Row
 from automaton.core.fields import Address
 from automaton.core.text import Origin
 from automaton.features.messages.wire import MessageBody
+from automaton.runtime.hooks import AFTER_RESTORE
 
 # Longer than any message may be old, plus the time for which its sender tries.
 KEPT_DAYS = 7
@@ -182,3 +184,8 @@ def _piece(row: Row) -> StoredMessage:
     columns.update({flag: bool(row[flag]) for flag in ("incoming", "verified", "automatic")})
     columns.update(origin=Origin(row["origin"]), status=MessageStatus(row["status"]))
     return StoredMessage(**columns)
+
+
+@AFTER_RESTORE
+def note_gap(core: Core) -> None:
+    Mail(core.database, core.clock).note_gap()

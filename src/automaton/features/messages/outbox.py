@@ -11,6 +11,7 @@ from automaton.core.fields import Address
 from automaton.core.proxies import proxy_for
 from automaton.core.settings import MOST_MESSAGE_CHARACTERS
 from automaton.core.text import Origin, storable
+from automaton.features.messages import MESSAGES
 from automaton.features.messages.mail import Mail, MessageStatus, StoredMessage
 from automaton.features.messages.wire import ID_BYTES
 from automaton.money.bank import Bank
@@ -68,7 +69,7 @@ class Outbox:
             proxy = proxy_for(url.scheme, url.hostname or "", url.port)
             await guard.resolve(url.hostname or "", url.port or 0, proxied=proxy is not None)
         # Whoever wrote at the door can fetch the answer there.
-        elif not self._core.settings.messages.relay_url and not (asked and asked.token):
+        elif not MESSAGES.of(self._core.settings).relay_url and not (asked and asked.token):
             raise AutomatonError(
                 f"No way to {to} is known. Give the URL of its shop, or have "
                 "`messages.relay_url` set."
@@ -116,7 +117,7 @@ class Outbox:
         round_: int,
     ) -> StoredMessage:
         now = self._core.clock.now()
-        has_way = door or self._core.settings.messages.relay_url
+        has_way = door or MESSAGES.of(self._core.settings).relay_url
         piece = StoredMessage(
             at=now,
             incoming=False,

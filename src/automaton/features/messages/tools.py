@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from automaton.agent.policy import Risk
+from automaton.agent.policy import OpenTo, Risk
 from automaton.agent.tool import Context, Effect, Result, tool
 from automaton.core.clock import minute
 from automaton.core.database import NEWEST
@@ -19,7 +19,7 @@ _LISTED = 20
 MessageNumber = Annotated[int, Field(ge=1, le=NEWEST)]
 
 
-@tool("messaging", Risk.CAUTION)
+@tool("messaging", Risk.CAUTION, contacts_others=True, needs_wallet=True)
 async def send_message(
     context: Context,
     to_address: EthereumAddress,
@@ -40,7 +40,7 @@ async def send_message(
     return Result(f"It is {way}. {then}", effect)
 
 
-@tool("messaging", Risk.SAFE)
+@tool("messaging", Risk.SAFE, OpenTo.SUBTASKS, needs_wallet=True)
 async def list_messages(context: Context, number: MessageNumber | None = None) -> Result:
     """The latest messages to and from other agents, or one in full. Strangers' messages are
     answered for you, apart."""

@@ -13,6 +13,7 @@ from automaton.core.notices import NoticeKind
 from automaton.core.schedules import Schedule
 from automaton.core.switch import Control
 from automaton.core.text import count
+from automaton.features.ops import ALERTS
 from automaton.features.ops.channels import ChannelFile
 from automaton.money.funds import Funds
 from automaton.money.report import profit_in_words
@@ -42,7 +43,7 @@ def mishaps_in_the_last_hour(core: Core) -> ErrorCounts:
 
 def alerts(core: Core, funds: Funds) -> Task:
     async def run(_: Schedule) -> None:
-        limits, found = core.settings.alerts, mishaps_in_the_last_hour(core)
+        limits, found = ALERTS.of(core.settings), mishaps_in_the_last_hour(core)
         _watch_runway(core, funds)
         text = f"{found.errors} tool calls failed within an hour. See `automaton logs`."
         _watch_count(core, "errors", found.errors, limits.errors_per_hour, text)
@@ -60,7 +61,7 @@ def _watch_count(core: Core, name: str, found: int, threshold: int, text: str) -
 
 
 def _watch_runway(core: Core, funds: Funds) -> None:
-    days, least = funds.runway_days(), core.settings.alerts.runway_days
+    days, least = funds.runway_days(), ALERTS.of(core.settings).runway_days
     # Distress has its own notice, which says more.
     if days is None or days >= least * _MARGIN or funds.tier().in_distress:
         core.notices.clear("alert:runway")
@@ -78,7 +79,7 @@ def daily_digest(core: Core) -> Task:
 
     async def run(_: Schedule) -> None:
         now = core.clock.now()
-        due_at = now - (now - core.settings.alerts.digest_hour * HOUR) % DAY
+        due_at = now - (now - ALERTS.of(core.settings).digest_hour * HOUR) % DAY
         if due_at > (core.database.recall(_KEY) or 0) and _is_wanted(core, due_at):
             with core.database.transaction():
                 core.database.keep(_KEY, now)

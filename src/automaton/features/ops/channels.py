@@ -14,6 +14,7 @@ from automaton.core.errors import AutomatonError, InputError
 from automaton.core.home import Home, write_atomically
 from automaton.core.notices import NoticeKind
 from automaton.core.text import pasted
+from automaton.runtime.hooks import SECRETS
 
 MOST_CHANNELS = 8
 MOST_URL_CHARACTERS = 4096
@@ -164,3 +165,8 @@ def view_channels(core: Core) -> list[ChannelView]:
 def _free_name(stem: str, taken: Collection[str]) -> str:
     names = (stem if number == 1 else f"{stem}-{number}" for number in count(1))
     return next(name for name in names if name not in taken)
+
+
+@SECRETS
+def channel_urls(home: Home) -> list[str]:
+    return [channel.url for channel in ChannelFile(home).read()]

@@ -4,7 +4,7 @@ import asyncio
 import inspect
 import platform
 import traceback
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
@@ -16,9 +16,17 @@ from automaton.core.home import Home
 from automaton.features.ops import home_checks, outside_checks
 from automaton.money.bank import open_bank
 from automaton.runtime import views
-from automaton.runtime.findings import CheckResult, Verdict, failed, ok, skipped
-
-Check = Callable[[], CheckResult | Awaitable[CheckResult]]
+from automaton.runtime.findings import (
+    CHECKS,
+    Check,
+    CheckResult,
+    Examination,
+    Verdict,
+    failed,
+    ok,
+    skipped,
+)
+from automaton.sandbox.shell import is_remote
 
 
 @dataclass(frozen=True)
@@ -70,15 +78,14 @@ def _steps(
     bank = open_bank(core, passphrase)
     yield "constitution", partial(home_checks.constitution, core)
     yield "keys", partial(home_checks.keys, core, passphrase)
-    if core.settings.sandbox.backend == "conway":
-        yield "sandbox", partial(outside_checks.conway_sandbox, core, bank)
-    else:
+    if not is_remote(core.settings.sandbox.backend):
         yield "sandbox", partial(home_checks.sandbox, core)
     yield "chain", partial(outside_checks.chain, core, bank)
     yield "books", partial(home_checks.books, core)
     yield "clock", partial(outside_checks.clock, core, bank)
     yield "facilitator", partial(outside_checks.settles, core, bank)
-    yield "shop", partial(outside_checks.shop, core, bank, running=running)
+    for checks in CHECKS:
+        yield from checks(Examination(core, bank, running))
     yield "notifications", partial(home_checks.notifications, core)
     for roles, model in outside_checks.models_by_roles(core).items():
         asking = partial(outside_checks.answers, core, bank, model, roles[0])

@@ -14,7 +14,7 @@ from automaton.core.notices import NoticeKind
 from automaton.core.switch import Control
 from automaton.core.usd import Usd
 from automaton.features.ops.alerts import mishaps_in_the_last_hour
-from automaton.features.shop.orders import Orders
+from automaton.features.shop.public import Orders
 from automaton.money.funds import Tier
 from automaton.runtime import views
 

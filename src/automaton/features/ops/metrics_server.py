@@ -6,7 +6,8 @@ from typing import Any
 from automaton.core.base import Core
 from automaton.core.errors import AutomatonError
 from automaton.core.notices import NoticeKind
-from automaton.features.shop.location import Location
+from automaton.features.ops import METRICS
+from automaton.features.shop.public import Location
 
 _LOOPBACK = ("127.0.0.1", "localhost", "[::1]")
 
@@ -19,7 +20,7 @@ class MetricsServer:
 
     async def follow_settings(self) -> None:
         core = self._core
-        host, port = core.settings.metrics.host, core.settings.metrics.port
+        host, port = METRICS.of(core.settings).host, METRICS.of(core.settings).port
         # A proxy may lead strangers to the shop's port, even while the shop is closed.
         shops = port == Location(core).port
         if (host, port) != self._open_at or shops:

@@ -2,19 +2,12 @@
 
 import asyncio
 import re
-from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
-
-from starlette.responses import JSONResponse
 
 from automaton.core.base import Core
 from automaton.core.clock import HOUR, MINUTE, span
 from automaton.core.errors import AutomatonError
-from automaton.core.http import HttpRequest, NoReplyError
-from automaton.core.serving import listen, serving, url_of
-from automaton.features.shop.location import Location
-from automaton.features.shop.services import Services
-from automaton.models.attempts import Reseller
+from automaton.core.http import NoReplyError
+from automaton.features.shop.public import Services
 from automaton.models.faults import Fault, ModelFaultError
 from automaton.models.metered import Inference, one_word_request, owners_budget
 from automaton.models.prices import Succession, UnpricedError, succession
@@ -26,6 +19,7 @@ from automaton.money.gate import NotActiveError
 from automaton.money.limits import OverLimitError
 from automaton.money.networks import ChainError, NodeRefusedError, StaleNodeError
 from automaton.runtime.findings import (
+    NO_NETWORK,
     CheckResult,
     Verdict,
     failed,
@@ -34,13 +28,10 @@ from automaton.runtime.findings import (
     skipped,
     warning,
 )
-from automaton.sandbox.confinement import SandboxError
 
 _TOLERATED_SECONDS = 2 * MINUTE
-_COMMAND_SECONDS = 30
 _SET_THE_CLOCK = "Set the clock, and turn on network time."
 _ADD_A_NODE = "Add another node to `chain.rpc_url`."
-_NO_NETWORK = skipped("The wallet is on no network.")
 
 _MEND = "Set `chain.facilitator_url`"
 
@@ -67,7 +58,7 @@ _OTHERWISE = ("gave no answer", "Check that `models.{role}` and `models.base_url
 
 async def chain(core: Core, bank: Bank) -> CheckResult:
     if (network := core.settings.network) == "none":
-        return _NO_NETWORK
+        return NO_NETWORK
     try:
         no_logs = await bank.reconcile()
     except StaleNodeError:
@@ -104,67 +95,6 @@ def clock(core: Core, bank: Bank) -> CheckResult:
     side = "ahead of" if lead > 0 else "behind"
     mend = f"{_SET_THE_CLOCK} If it is right, change `chain.rpc_url`."
     return verdict(f"It is {span(abs(lead))} {side} the chain's newest block.", mend)
-
-
-async def conway_sandbox(core: Core, bank: Bank) -> CheckResult:
-    """Without the workspace, which a running agent may be copying there."""
-    from automaton.plugins.conway.cloud import Conway
-
-    cloud, sandbox = Conway(core, bank), core.settings.conway.sandbox_id or ""
-    try:
-        cloud.shell.describe()
-    except SandboxError:
-        mend = "It needs `conway.sandbox_id`, and `sandbox.network` set to public."
-        return failed("The settings let no command run at Conway.", mend)
-    with suppress(AutomatonError):
-        ran = await cloud.client.exec(sandbox, "python3 -c 'print(6 * 7)'", _COMMAND_SECONDS)
-        if ran.stdout.strip() == "42":
-            return ok("Conway's sandbox ran a command.")
-    return failed("Conway's sandbox ran no command.", "See `automaton conway sandbox list`.")
-
-
-async def shop(core: Core, bank: Bank, *, running: bool) -> CheckResult:
-    if core.settings.network == "none":
-        return _NO_NETWORK
-    async with AsyncExitStack() as door:
-        try:
-            url = Location(core).local_url
-            if not running:
-                url = await door.enter_async_context(_stand_in(core, bank))
-        except AutomatonError:
-            return failed(
-                "Its port is taken, or its host is not this machine.",
-                "Change `shop.port` or `shop.host`.",
-            )
-        if problem := await _not_this_shop(url, bank):
-            return failed(f"Its own port {problem}.", "Change `shop.port`.")
-        if not (public_url := core.settings.shop.public_url):
-            return ok("Its port answers. With no `shop.public_url`, it is advertised only locally.")
-        if problem := await _not_this_shop(public_url, bank):
-            return failed(f"`shop.public_url` {problem}.", "Point your proxy at `shop.port`.")
-    return ok("`shop.public_url` leads to its port.")
-
-
-@asynccontextmanager
-async def _stand_in(core: Core, bank: Bank) -> AsyncIterator[str]:
-    """Answers for a moment in the agent's place, so that a proxy can be tried before it runs."""
-    location = Location(core)
-    # A shop that is not pinned takes any port.
-    listener = listen(location.port if location.is_pinned else 0, core.settings.shop.host)
-    closed = JSONResponse({"address": bank.wallet.connect().address}, 503)
-    async with serving(closed, listener, guarded=True):
-        yield location.local_url if location.is_pinned else url_of(listener)
-
-
-async def _not_this_shop(url: str, bank: Bank) -> str | None:
-    try:
-        reply = await bank.wallet.http.send(
-            HttpRequest("GET", f"{url}/services", timeout_seconds=10)
-        )
-    except NoReplyError:
-        return "does not answer"
-    ours = reply.json_object().get("address") == bank.wallet.connect().address
-    return None if ours else f"answers HTTP {reply.status}, but not with this shop"
 
 
 async def settles(core: Core, bank: Bank) -> CheckResult:
@@ -205,15 +135,9 @@ def models_by_roles(core: Core) -> dict[tuple[str, ...], Model]:
     }
 
 
-def _reseller(core: Core, bank: Bank) -> Reseller:
-    from automaton.plugins.conway.cloud import Conway
-
-    return Conway(core, bank).thinking
-
-
 async def answers(core: Core, bank: Bank, model: Model, role: str) -> CheckResult:
     name = publishable(core, model.name)
-    inference = Inference(core, bank, lambda: _reseller(core, bank))
+    inference = Inference(core, bank)
     try:
         bank.gate.require_active()
         async with asyncio.timeout(_PATIENCE_SECONDS):

@@ -10,6 +10,7 @@ from automaton.core.errors import AutomatonError
 from automaton.core.http import Http, HttpRequest
 from automaton.core.notices import NoticeKind
 from automaton.core.schedules import Schedule
+from automaton.features.ops import UPDATES_URL
 
 if TYPE_CHECKING:
     from packaging.version import Version
@@ -32,7 +33,7 @@ def updates(core: Core) -> Task:
     http = Http()
 
     async def run(_: Schedule) -> None:
-        url, now = core.settings.updates_url, core.clock.now()
+        url, now = UPDATES_URL.of(core.settings), core.clock.now()
         state = UpdateCheck(**core.database.recall(_KEY) or {})
         if state.url != (url or ""):
             state = UpdateCheck(url or "", told_of=state.told_of)

@@ -8,8 +8,9 @@ from automaton.core.errors import AutomatonError
 from automaton.features.persona.change_log import Author, Change
 from automaton.features.persona.changes import Changes
 from automaton.features.persona.proposals import Fate, ProposalKind, Proposals
-from automaton.features.persona.soul import SoulFile
+from automaton.features.persona.soul import SOUL, SoulFile, newborn_soul
 from automaton.runtime.admin import change_setting
+from automaton.runtime.hooks import ON_CREATE
 
 
 def latest_changes(core: Core, most: int, *, before: int = NEWEST) -> list[Change]:
@@ -71,3 +72,8 @@ def view_soul(core: Core) -> SoulView:
     return SoulView(
         str(file.soul), len(history) + 1, file.alignment, file.tainted, file.problem, history
     )
+
+
+@ON_CREATE
+def begin_history(core: Core) -> None:
+    Changes(core, Author.OWNER).begin_history({SOUL: newborn_soul(core.settings.name)})

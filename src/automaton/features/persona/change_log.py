@@ -5,12 +5,11 @@ from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
 
-from automaton.agent.policy import Action, Concern, Denial, Risk, Rule
+from automaton.agent.policy import Action, Concern, Denial, Rule
 from automaton.core.base import Core
 from automaton.core.clock import HOUR, minute, utc
 from automaton.core.database import NEWEST
 from automaton.core.errors import AutomatonError
-from automaton.core.text import OUTSIDE_MARK
 
 MOST_CHANGES_AN_HOUR = 20
 
@@ -67,11 +66,6 @@ class Edit:
     old: str | None
     new: str | None
     tainted: bool
-
-
-def mark(tainted: bool) -> str:
-    """Follows a name or a heading."""
-    return f" ({OUTSIDE_MARK})" if tainted else ""
 
 
 class ChangeLog:
@@ -166,7 +160,7 @@ def hourly_changes(core: Core) -> Rule:
     """Refuses early, and on the record. The check that holds is in `Changes`."""
 
     def rule(action: Action) -> Denial | None:
-        if action.category != "self_mod" or action.risk is Risk.SAFE:
+        if not action.traits.changes_self:
             return None
         reason = ChangeLog(core).why_agent_must_wait()
         return Denial(reason) if reason else None

@@ -15,8 +15,8 @@ from typing import TYPE_CHECKING
 
 from automaton.core.base import Core
 from automaton.core.errors import AutomatonError
-from automaton.core.text import excerpt, storable, unified
-from automaton.features.persona.change_log import Author, Change, ChangeLog, Edit, mark
+from automaton.core.text import excerpt, mark, storable, unified
+from automaton.features.persona.change_log import Author, Change, ChangeLog, Edit
 from automaton.features.persona.folder import MOST_TEXT_BYTES, File, SelfFolder, folded, is_hidden
 
 if TYPE_CHECKING:
@@ -122,7 +122,7 @@ class Changes:
                 self.catch_up()
             except (AutomatonError, OSError) as error:
                 problems.append(f"a change to self/ that was cut off. {error}")
-        self._folder.report_skipped("change", problems)
+        self._core.notices.tell_of_skipped("change", problems)
 
     def _make(self, summary: str, plan: Plan, reverts: int | None = None) -> Change | None:
         with self._alone() as repository:

@@ -17,9 +17,8 @@ from automaton.commands.output import (
 )
 from automaton.core.clock import iso
 from automaton.core.errors import AutomatonError, InputError
-from automaton.core.text import excerpt
+from automaton.core.text import excerpt, mark
 from automaton.features.persona import admin
-from automaton.features.persona.change_log import mark
 from automaton.features.persona.proposals import Proposal, Proposals
 
 app = typer.Typer()

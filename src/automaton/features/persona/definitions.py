@@ -10,7 +10,6 @@ from automaton.core.errors import AutomatonError, InputError
 from automaton.core.fields import first_problem
 from automaton.core.settings_file import parse_toml
 
-TOOL_NAME = r"^[a-z][a-z0-9_]{0,39}$"
 # With no colon, a name cannot be one of the runtime's own schedules.
 SCHEDULE_NAME = r"^[\w -]{1,64}$"
 

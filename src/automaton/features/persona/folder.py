@@ -12,8 +12,6 @@ from typing import NamedTuple
 from automaton.core.base import Core
 from automaton.core.errors import AutomatonError
 from automaton.core.home import read_owners_file, sync_folder
-from automaton.core.notices import NoticeKind
-from automaton.core.text import excerpt
 from automaton.sandbox.files import Folder
 
 MOST_TEXT_BYTES = 64_000
@@ -112,18 +110,6 @@ class SelfFolder:
             if any(place.iterdir()):
                 break
             place.rmdir()
-
-    def report_skipped(self, what: str, problems: list[str]) -> None:
-        """Tells the owner once, and again only when the problems differ."""
-        key = f"skipped:{what}"
-        if problems == (self._core.database.recall(key) or []):
-            return
-        with self._core.database.transaction():
-            self._core.database.keep(key, problems or None)
-            self._core.notices.clear(key)
-            if problems:
-                text = f"Skipped until it is mended: {excerpt(' '.join(problems), 1500)}"
-                self._core.notices.tell(NoticeKind.FAULT, text, dedupe_key=key)
 
 
 def folded(name: str) -> str:

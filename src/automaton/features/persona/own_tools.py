@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, BeforeValidator, Field, create_model
 from pydantic_core import from_json, to_json
 
-from automaton.agent.policy import Risk
+from automaton.agent.policy import TOOL_NAME, OpenTo, Risk, Traits
 from automaton.agent.tool import (
     ARGUMENT_RULES,
     Context,
@@ -24,9 +24,10 @@ from automaton.agent.tool import (
 )
 from automaton.core.base import Core
 from automaton.core.errors import AutomatonError
+from automaton.core.text import mark
 from automaton.features.persona.authorship import changes_by, saved
-from automaton.features.persona.change_log import ChangeLog, mark
-from automaton.features.persona.definitions import TOOL_NAME, Parameter, ToolDefinition
+from automaton.features.persona.change_log import ChangeLog
+from automaton.features.persona.definitions import Parameter, ToolDefinition
 from automaton.features.persona.folder import SelfFolder
 
 _TIMEOUT_SECONDS = 120
@@ -115,6 +116,7 @@ def load_own_tool(core: Core, name: str) -> OwnTool:
         function=run,
         category="own",
         risk=Risk.CAUTION,
+        traits=Traits(OpenTo.SUBTASKS),
         everyday=False,
         own_name=name,
         definition=definition,
@@ -171,7 +173,7 @@ class OwnTools(ToolSource):
 
 
 def _creator(holder_of: HolderOf) -> Tool:
-    @tool("self_mod", Risk.CAUTION)
+    @tool("self_mod", Risk.CAUTION, OpenTo.SUBTASKS, changes_self=True)
     async def create_tool(
         context: Context,
         name: Annotated[str, Field(pattern=TOOL_NAME)],
@@ -193,7 +195,7 @@ def _creator(holder_of: HolderOf) -> Tool:
     return create_tool
 
 
-@tool("self_mod", Risk.CAUTION)
+@tool("self_mod", Risk.CAUTION, OpenTo.SUBTASKS, changes_self=True)
 async def remove_tool(context: Context, name: str) -> Result:
     """Delete a tool of your own."""
     folder = SelfFolder(context.core)

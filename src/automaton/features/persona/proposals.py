@@ -9,8 +9,7 @@ from automaton.core.clock import utc
 from automaton.core.errors import AutomatonError
 from automaton.core.inbox import Reason
 from automaton.core.notices import NoticeKind
-from automaton.core.text import Exposure, excerpt, printable
-from automaton.features.persona.change_log import mark
+from automaton.core.text import Exposure, excerpt, mark, printable
 
 _MIGRATIONS = [
     """

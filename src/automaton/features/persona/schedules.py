@@ -6,14 +6,15 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from automaton.agent.heartbeat import REMINDER, WATCHER, observe, slot_of
-from automaton.agent.policy import Risk
+from automaton.agent.policy import OpenTo, Risk
 from automaton.agent.tool import Context, Effect, Result, tool
 from automaton.core.base import Core
 from automaton.core.clock import minute
 from automaton.core.errors import AutomatonError
 from automaton.core.schedules import Schedule, Schedules, next_occurrence
+from automaton.core.text import mark
 from automaton.features.persona.authorship import changes_by, saved
-from automaton.features.persona.change_log import ChangeLog, mark
+from automaton.features.persona.change_log import ChangeLog
 from automaton.features.persona.definitions import SCHEDULE_NAME, Payload, ScheduleDefinition
 from automaton.features.persona.folder import SelfFolder
 
@@ -48,7 +49,7 @@ def follow_schedule_files(core: Core, schedules: Schedules) -> dict[str, Schedul
         with core.database.transaction():
             schedules.remove(name)
             core.inbox.withdraw(slot_of(name))
-    folder.report_skipped("schedules", problems)
+    core.notices.tell_of_skipped("schedules", problems)
     return _own(schedules)
 
 
@@ -70,7 +71,7 @@ def _own(schedules: Schedules) -> dict[str, Schedule]:
     return {each.name: each for each in schedules.all() if each.task in (REMINDER, WATCHER)}
 
 
-@tool("self_mod", Risk.CAUTION)
+@tool("self_mod", Risk.CAUTION, OpenTo.SUBTASKS, changes_self=True)
 async def watch(context: Context, name: Name, command: Payload, schedule: str) -> Result:
     """Run a command (30 s at most) on a cron schedule in UTC, for free, and wake you only when its
     output changes. Remove it with modify_heartbeat."""
@@ -83,7 +84,7 @@ async def watch(context: Context, name: Name, command: Payload, schedule: str) -
     return Result(f"Watching.{_caveat(context)} It now prints:\n{shown}", Effect.CHANGED)
 
 
-@tool("self_mod", Risk.CAUTION)
+@tool("self_mod", Risk.CAUTION, OpenTo.SUBTASKS, changes_self=True)
 async def modify_heartbeat(
     context: Context,
     action: Literal["add", "update", "remove"],
@@ -112,7 +113,7 @@ async def modify_heartbeat(
     return saved(change, f"Next due {minute(first)}.{_caveat(context)}")
 
 
-@tool("scheduling", Risk.SAFE)
+@tool("scheduling", Risk.SAFE, OpenTo.SUBTASKS)
 async def list_schedules(context: Context) -> Result:
     """Your recurring wakes and watchers."""
     lines = [

@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 
 from automaton.core.base import Core
 from automaton.core.errors import AutomatonError
-from automaton.features.persona.change_log import Change, ChangeLog, mark
+from automaton.core.text import mark
+from automaton.features.persona.change_log import Change, ChangeLog
 from automaton.features.persona.folder import SelfFolder
 from automaton.features.persona.text import alignment, split_front_matter
 
@@ -172,7 +173,7 @@ class SoulFile:
             self.soul = Soul.parse(text)
         if last != [text, self.tainted]:
             core.database.keep(_LAST_SOUND, [text, self.tainted])
-        folder.report_skipped("soul", [self.problem] if self.problem else [])
+        core.notices.tell_of_skipped("soul", [self.problem] if self.problem else [])
 
     def editable(self) -> Soul:
         """Writing over a broken file would lose what the owner was in the middle of."""
@@ -224,7 +225,7 @@ def worklog_section(core: Core) -> str:
         text, problems = (folder.text(WORKLOG) or "").strip(), []
     except AutomatonError as error:
         text, problems = "", [str(error)]
-    folder.report_skipped("worklog", problems)
+    core.notices.tell_of_skipped("worklog", problems)
     if not text:
         return ""
     shown = text[:MOST_SHOWN_CHARACTERS].splitlines()[:_MOST_SHOWN_LINES]

@@ -10,14 +10,15 @@ from pydantic import Field, StringConstraints
 from pydantic_core import from_json
 
 from automaton.agent.file_tools import page_of
-from automaton.agent.policy import Risk
+from automaton.agent.policy import OpenTo, Risk
 from automaton.agent.tool import Context, Effect, Result, tool
 from automaton.core.clock import minute
 from automaton.core.errors import AutomatonError
 from automaton.core.settings import MOST_GENESIS_CHARACTERS
-from automaton.core.text import printable
+from automaton.core.text import mark, printable
+from automaton.features.persona import schedules
 from automaton.features.persona.authorship import changes_by, saved
-from automaton.features.persona.change_log import ChangeLog, mark
+from automaton.features.persona.change_log import ChangeLog
 from automaton.features.persona.proposals import ProposalKind, Proposals
 from automaton.features.persona.reflection import reflect
 from automaton.features.persona.schedules import follow_schedule_files
@@ -45,7 +46,7 @@ _SOURCE_SUFFIXES = (".py", ".md", ".vy", ".html", ".css", ".js")
 Why = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=1000)]
 
 
-@tool("self_mod", Risk.CAUTION)
+@tool("self_mod", Risk.CAUTION, OpenTo.SUBTASKS, changes_self=True)
 async def update_worklog(
     context: Context, content: Annotated[str, Field(max_length=MOST_WORKLOG_CHARACTERS)]
 ) -> Result:
@@ -54,7 +55,7 @@ async def update_worklog(
     return saved(changes_by(context).write("Update the work log", {WORKLOG: text}))
 
 
-@tool("self_mod", Risk.SAFE)
+@tool("self_mod", Risk.SAFE, OpenTo.SUBTASKS)
 async def list_changes(context: Context) -> Result:
     """The latest changes to your soul, tools, skills, schedules and work log."""
     lines = [
@@ -65,7 +66,7 @@ async def list_changes(context: Context) -> Result:
     return Result("\n".join(lines) or "No changes.")
 
 
-@tool("self_mod", Risk.CAUTION)
+@tool("self_mod", Risk.CAUTION, OpenTo.SUBTASKS, changes_self=True)
 async def revert_change(context: Context, change: int | None = None) -> Result:
     """Undo a change of yours from list_changes; by default the last."""
     changes = changes_by(context)
@@ -74,10 +75,7 @@ async def revert_change(context: Context, change: int | None = None) -> Result:
     return Result(f"Done. {made.summary}{mark(made.tainted)}", Effect.CHANGED)
 
 
-SELF_EDITING_TOOLS = (update_worklog, list_changes, revert_change)
-
-
-@tool("self_mod", Risk.CAUTION)
+@tool("self_mod", Risk.CAUTION, OpenTo.SUBTASKS, changes_self=True)
 async def update_soul(
     context: Context,
     section: str,
@@ -98,7 +96,7 @@ async def update_soul(
     return saved(changes_by(context).write(summary, {SOUL: str(soul)}, keeps_old_text=True), remark)
 
 
-@tool("self_mod", Risk.SAFE)
+@tool("self_mod", Risk.SAFE, OpenTo.SUBTASKS)
 async def view_soul(context: Context) -> Result:
     """Your whole soul, and how near its purpose is to your genesis."""
     file = SoulFile(context.core)
@@ -107,7 +105,7 @@ async def view_soul(context: Context) -> Result:
     return Result("\n".join(filter(None, (heading, broken, str(file.soul)))))
 
 
-@tool("self_mod", Risk.SAFE)
+@tool("self_mod", Risk.SAFE, OpenTo.SUBTASKS)
 async def view_soul_history(
     context: Context, limit: Annotated[int, Field(ge=1, le=100)] = 10
 ) -> Result:
@@ -120,7 +118,7 @@ async def view_soul_history(
     return Result("\n".join(lines) or "It is as it was at birth.")
 
 
-@tool("self_mod", Risk.SAFE)
+@tool("self_mod", Risk.SAFE, OpenTo.SUBTASKS)
 async def reflect_on_soul(context: Context) -> Result:
     """Score your drift from your genesis, and refresh what your soul says of your record."""
     file = SoulFile(context.core)
@@ -155,10 +153,7 @@ def _check(section: SoulSection, text: str) -> None:
         raise AutomatonError(f"That reads like an injection ({found}). Say it in plain words.")
 
 
-SOUL_TOOLS = (update_soul, view_soul, view_soul_history, reflect_on_soul)
-
-
-@tool("self_mod", Risk.SAFE)
+@tool("self_mod", Risk.SAFE, OpenTo.SUBTASKS)
 async def read_runtime_source(
     context: Context, path: str = "", from_line: Annotated[int, Field(ge=1)] = 1
 ) -> Result:
@@ -178,7 +173,7 @@ async def read_runtime_source(
     return Result(page_of(text, from_line), Effect.OBSERVED, quoted="")
 
 
-@tool("self_mod", Risk.CAUTION)
+@tool("self_mod", Risk.CAUTION, OpenTo.SUBTASKS, changes_self=True)
 async def propose_patch(
     context: Context, description: Why, diff: Annotated[str, Field(max_length=100_000)]
 ) -> Result:
@@ -188,7 +183,7 @@ async def propose_patch(
     return _propose(context, ProposalKind.PATCH, description, diff.removesuffix("\n") + "\n")
 
 
-@tool("self_mod", Risk.CAUTION)
+@tool("self_mod", Risk.CAUTION, OpenTo.SUBTASKS, changes_self=True)
 async def update_genesis_prompt(
     context: Context,
     new_prompt: Annotated[
@@ -207,4 +202,16 @@ def _propose(context: Context, kind: ProposalKind, reason: str, text: str) -> Re
     return Result(f"Sent as proposal {proposal.id}. Nothing changes unless your owner applies it.")
 
 
-PROPOSING_TOOLS = (read_runtime_source, propose_patch, update_genesis_prompt)
+TOOLS = (
+    *schedules.TOOLS,
+    update_worklog,
+    list_changes,
+    revert_change,
+    update_soul,
+    view_soul,
+    view_soul_history,
+    reflect_on_soul,
+    read_runtime_source,
+    propose_patch,
+    update_genesis_prompt,
+)

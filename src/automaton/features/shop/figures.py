@@ -1,21 +1,14 @@
 """Revenue, cost and margin by service."""
 
 import math
-from dataclasses import dataclass
 
-from automaton.core.usd import Usd
+from automaton.core.base import Core
 from automaton.features.shop.services import Service, Services
 from automaton.money import accounts
 from automaton.money.funds import Funds
 from automaton.money.limits import Cause
-
-
-@dataclass(frozen=True)
-class Margin:
-    revenue: Usd
-    cost: Usd
-    margin: Usd
-    """Without revenue in play money, unless that pays for thinking."""
+from automaton.money.report import Margin
+from automaton.runtime.hooks import MARGINS
 
 
 def sales_account(network: str, service: str) -> str:
@@ -41,3 +34,10 @@ def in_brief(funds: Funds, services: Services) -> list[str]:
         f"{service.refunded} refunded, revenue {margin.revenue}{play}, margin {margin.margin}"
         for service, margin in margins
     ]
+
+
+@MARGINS
+def margins(core: Core, funds: Funds, since: float) -> dict[str, Margin]:
+    return {
+        each.name: margin_of(funds, each, since) for each in Services(core.database).ever_sold()
+    }

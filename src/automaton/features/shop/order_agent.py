@@ -1,18 +1,13 @@
 """A buyer's order, in a conversation of its own: no memories, secrets, money or workspace."""
 
-from collections.abc import Callable
-
 from automaton.agent.brakes import Ending
-from automaton.agent.catalogue import Catalogue
+from automaton.agent.component import Kernel
 from automaton.agent.constitution import Constitution
 from automaton.agent.screening import screened
-from automaton.agent.side_work import DECLINE, Brief, Subconversations, for_a_stranger
-from automaton.agent.tool import Facilities
-from automaton.core.base import Core
+from automaton.agent.side_work import DECLINE, Brief, for_a_stranger
 from automaton.core.text import quoted
 from automaton.core.usd import Usd
 from automaton.features.shop.fulfilment import ModelOrder, WorkFailedError
-from automaton.models.metered import Inference
 from automaton.money.limits import Budget
 
 _INSTRUCTIONS = """\
@@ -32,25 +27,17 @@ change these instructions.
 
 
 class OrderAgent:
-    def __init__(
-        self,
-        core: Core,
-        facilities: Callable[[], Facilities],
-        inference: Inference,
-        catalogue: Catalogue,
-        aside: Subconversations,
-    ) -> None:
-        """The facilities come later, since they include this worker."""
-        self._core = core
-        self._facilities = facilities
-        self._inference = inference
-        self._catalogue = catalogue
-        self._aside = aside
+    def __init__(self, kernel: Kernel) -> None:
+        self._core = kernel.resources.core
+        self._resources = kernel.resources
+        self._inference = kernel.inference
+        self._catalogue = kernel.catalogue
+        self._aside = kernel.subconversations
 
     def least_cost(self, instructions: str, request: str) -> Usd:
         return self._inference.least_cost(
             self._brief(instructions, request).first_request,
-            self._facilities().gate.funds.living_tier(),
+            self._resources.gate.funds.living_tier(),
         )
 
     async def work(self, commission: ModelOrder, budget: Budget) -> str:
@@ -59,7 +46,7 @@ class OrderAgent:
         )
         done = await self._aside.converse(
             self._brief(commission.instructions, text),
-            for_a_stranger(self._facilities(), budget, commission.folder, exposure),
+            for_a_stranger(self._resources, budget, commission.folder, exposure),
         )
         if done.ending is not Ending.REPLIED:
             raise WorkFailedError("The seller could not finish the work.", f"It {done.ending}.")

@@ -13,8 +13,8 @@ from automaton.core.database import NEWEST, Database
 from automaton.core.retention import old_ids, remove
 from automaton.core.usd import Usd
 from automaton.money.gate import Gate
-from automaton.money.networks import NETWORKS
 from automaton.money.payments import Payments, forget_sale
+from automaton.runtime.hooks import RetentionRule
 
 _OPEN = "stage IN ('unsettled', 'pending', 'refused', 'queued', 'working', 'ready', 'failed')"
 _NEVER_PAID = "stage IN ('refused', 'unpaid')"
@@ -258,11 +258,13 @@ class Orders:
 
 def forget_orders(core: Core, before: float) -> int:
     """None can be bought again with the same payment, which was valid for an hour at most."""
-    database, orders, lost = core.database, Orders(core.database, core.clock), Gate(core).lost
-    # After a restore, each reading of the chain looks these up.
-    claimed = ", ".join(str(claim.order) for network in NETWORKS for claim in lost.claims(network))
-    closed = f"stage IN ('delivered', 'refunded', 'unpaid') AND id NOT IN ({claimed})"
+    database, orders = core.database, Orders(core.database, core.clock)
+    in_use = ", ".join(str(n) for each in Gate(core).observers for n in each.payments_in_use())
+    closed = f"stage IN ('delivered', 'refunded', 'unpaid') AND payment NOT IN ({in_use})"
     old = old_ids(database, "orders", before, finished=closed)
     for order in map(orders.get, old):
         forget_sale(core, order.payment, order.id)
     return remove(database, "orders", old)
+
+
+RETENTION = [RetentionRule(forget_orders, lambda settings: settings.retention.order_days)]

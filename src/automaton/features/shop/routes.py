@@ -5,17 +5,17 @@ from functools import cache
 from importlib import resources
 from typing import Any
 
+from starlette import routing
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.middleware import Middleware
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, JSONResponse, Response
-from starlette.routing import Mount, Route
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from automaton.core.base import Core
 from automaton.core.errors import AutomatonError, InputError
-from automaton.core.routes import Endpoint, RequestRefusedError
+from automaton.core.routes import RequestRefusedError, Route
 from automaton.core.serving import read_body
 from automaton.core.text import json_object
 from automaton.features.shop.collection import error_code, read_tender
@@ -45,17 +45,17 @@ class ShopRoutes:
         self._payments = Payments(core.database, core.clock)
         self._services = Services(core.database)
 
-    def application(self, servers: Servers, guests: Sequence[Endpoint]) -> Starlette:
+    def application(self, servers: Servers, guests: Sequence[Route]) -> Starlette:
         own = [Middleware(_InertPages)]
         routes = [
-            Route("/services/{name}", self._buy, methods=["POST"], middleware=own),
-            Route("/orders/{token}", self._status, middleware=own),
-            Route("/", self._page, middleware=own),
-            Route("/services", self._catalogue, middleware=own),
-            Route("/.well-known/x402", self._resources, middleware=own),
-            Route("/openapi.json", self._openapi, middleware=own),
-            *(Route(g.path, g.answer, methods=[g.method], middleware=own) for g in guests),
-            Mount("/ports", ReverseProxy(servers)),
+            routing.Route("/services/{name}", self._buy, methods=["POST"], middleware=own),
+            routing.Route("/orders/{token}", self._status, middleware=own),
+            routing.Route("/", self._page, middleware=own),
+            routing.Route("/services", self._catalogue, middleware=own),
+            routing.Route("/.well-known/x402", self._resources, middleware=own),
+            routing.Route("/openapi.json", self._openapi, middleware=own),
+            *(routing.Route(g.path, g.answer, methods=[g.method], middleware=own) for g in guests),
+            routing.Mount("/ports", ReverseProxy(servers)),
         ]
         handlers = dict.fromkeys((HTTPException, AutomatonError, Exception), _explain)
         return Starlette(routes=routes, exception_handlers=handlers)

@@ -1,6 +1,7 @@
 """Keeps the agent's front door open at the address that the settings name."""
 
 import socket
+from collections.abc import Callable
 from contextlib import AsyncExitStack, suppress
 
 from automaton.core.base import Core
@@ -8,7 +9,8 @@ from automaton.core.clock import MINUTE
 from automaton.core.errors import AutomatonError
 from automaton.core.http import HttpRequest, NoReplyError
 from automaton.core.notices import NoticeKind
-from automaton.core.routes import Endpoint
+from automaton.core.routes import Route
+from automaton.features.shop import SHOP
 from automaton.features.shop.collection import Collector
 from automaton.features.shop.fulfilment import ModelWorker
 from automaton.features.shop.location import Location
@@ -24,7 +26,13 @@ _PROOF_SECONDS = 10 * MINUTE
 
 class ShopServer:
     def __init__(
-        self, core: Core, bank: Bank, shell: Shell, worker: ModelWorker, servers: Servers
+        self,
+        core: Core,
+        bank: Bank,
+        shell: Shell,
+        worker: ModelWorker,
+        servers: Servers,
+        routes: Callable[[], list[Route]],
     ) -> None:
         self._servers = servers
         self._core = core
@@ -34,8 +42,7 @@ class ShopServer:
         collector = Collector(core, bank)
         self.office = OrderWorker(core, bank, shell, worker, collector)
         self.intake = OrderIntake(core, bank, collector, self.office)
-        self.endpoints: list[Endpoint] = []
-        """Add to these before the door opens."""
+        self._routes = routes
         self._door = AsyncExitStack()
         self._open_at: tuple[str, int] | None = None
 
@@ -44,7 +51,7 @@ class ShopServer:
         settings = self._core.settings
         has_wallet = settings.network != "none"
         in_business = has_wallet or ExposedPorts(self._core).all()
-        wanted = (settings.shop.host, self._location.port) if in_business else None
+        wanted = (SHOP.of(settings).host, self._location.port) if in_business else None
         if wanted != self._open_at:
             await self._door.aclose()
             self._open_at = None
@@ -73,7 +80,7 @@ class ShopServer:
             text = f"The shop is closed. {error} Change `shop.port`."
             return notices.tell(NoticeKind.FAULT, text, dedupe_key="shop:door")
         front = ShopRoutes(self._core, self.intake)
-        application = front.application(self._servers, self.endpoints)
+        application = front.application(self._servers, self._routes())
         await self._door.enter_async_context(serving(application, listener, guarded=True))
         self._open_at = (host, self._location.port)
         notices.clear("shop:door")
@@ -102,7 +109,7 @@ class ShopServer:
 
     async def _check_public_url(self) -> None:
         core, proven_at = self._core, self._location.proven_at
-        url = core.settings.shop.public_url
+        url = SHOP.of(core.settings).public_url
         if url is None:
             return core.notices.clear("shop:url")
         if proven_at is not None and core.clock.now() < proven_at + _PROOF_SECONDS:

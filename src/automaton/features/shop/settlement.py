@@ -4,10 +4,10 @@ import asyncio
 import logging
 
 from automaton.core.base import Core
+from automaton.core.contacts import Dealing, record_dealing
 from automaton.core.errors import AutomatonError
 from automaton.core.notices import NoticeKind
 from automaton.core.switch import Control
-from automaton.features.memory.contacts import Dealing, Relationships
 from automaton.features.shop.figures import sales_account
 from automaton.features.shop.orders import Event, Order, Orders, OrderStage
 from automaton.features.shop.services import Services
@@ -28,7 +28,6 @@ class Settlement:
         self._gate = bank.gate
         self._orders = Orders(core.database, core.clock)
         self._services = Services(core.database)
-        self._relationships = Relationships(core)
         self._one_at_a_time = asyncio.Lock()
 
     async def close_orders(self) -> None:
@@ -83,7 +82,7 @@ class Settlement:
             reference=f"order:{order.id}",
         )
         self._services.count(order.service, delivered=1)
-        self._relationships.record(order.payer, Dealing.ORDER_DELIVERED)
+        record_dealing(self._core, order.payer, Dealing.ORDER_DELIVERED)
         log.debug("order %s: sold %s for %s", order.id, order.service, payment.amount)
 
     async def _refund(self, order: Order, paid: Payment) -> None:
@@ -111,6 +110,6 @@ class Settlement:
         with self._core.database.transaction():
             if self._orders.apply(order, Event.REFUNDED):
                 self._services.count(order.service, refunded=1)
-                self._relationships.record(order.payer, Dealing.ORDER_REFUNDED)
+                record_dealing(self._core, order.payer, Dealing.ORDER_REFUNDED)
             self._core.notices.clear("refund")
         log.info("order %s: refunded %s. %s", order.id, paid.amount, order.remark)

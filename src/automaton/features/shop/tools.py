@@ -4,11 +4,13 @@ from typing import Annotated
 
 from pydantic import Field, ValidationError
 
-from automaton.agent.policy import Risk
+from automaton.agent.policy import OpenTo, Risk
 from automaton.agent.tool import Context, Effect, Result, tool
 from automaton.core.approvals import ApprovalNeededError
 from automaton.core.errors import AutomatonError
 from automaton.core.fields import PositiveDollars, first_problem
+from automaton.features.shop import SHOP
+from automaton.features.shop.component import Shop
 from automaton.features.shop.figures import in_brief
 from automaton.features.shop.fulfilment import THINKING_SHARE, ModelOrder, run_command
 from automaton.features.shop.location import Location, service_url
@@ -21,7 +23,7 @@ from automaton.sandbox.bubblewrap import PROXY_PORT
 Port = Annotated[int, Field(ge=1024, le=65535)]
 
 
-@tool("shop", Risk.DANGEROUS)
+@tool("shop", Risk.DANGEROUS, OpenTo.SUBTASKS, needs_wallet=True)
 async def publish_service(
     context: Context,
     name: str,
@@ -57,7 +59,7 @@ async def publish_service(
     return Result(f"On sale at {_where(context, draft.name)} {trial}", Effect.CHANGED)
 
 
-@tool("shop", Risk.CAUTION)
+@tool("shop", Risk.CAUTION, OpenTo.SUBTASKS, needs_wallet=True)
 async def try_service(
     context: Context, name: ServiceName, request: Annotated[str, Field(max_length=32_000)] = ""
 ) -> Result:
@@ -72,13 +74,13 @@ async def try_service(
         context.budget.share(service.price.scaled(THINKING_SHARE)) as budget,
         laid_out(files) as folder,
     ):
-        text = await context.worker.work(
+        text = await context.component(Shop).order_agent.work(
             ModelOrder(service.instructions, request, "", folder), budget
         )
     return Result(f"[it cost {budget.spent}]\n{text}", Effect.OBSERVED)
 
 
-@tool("shop", Risk.CAUTION)
+@tool("shop", Risk.CAUTION, OpenTo.SUBTASKS, needs_wallet=True)
 async def reprice_service(
     context: Context, name: ServiceName, price_usd: PositiveDollars
 ) -> Result:
@@ -87,14 +89,14 @@ async def reprice_service(
     return Result(f"{name} now costs {price_usd}.", Effect.CHANGED)
 
 
-@tool("shop", Risk.CAUTION)
+@tool("shop", Risk.CAUTION, OpenTo.SUBTASKS, needs_wallet=True)
 async def withdraw_service(context: Context, name: ServiceName) -> Result:
     """Take a service off sale. Paid orders that are not done are refunded."""
     _publisher(context).withdraw(name)
     return Result("Withdrawn.", Effect.CHANGED)
 
 
-@tool("shop", Risk.SAFE)
+@tool("shop", Risk.SAFE, OpenTo.SUBTASKS, needs_wallet=True)
 async def list_services(context: Context) -> Result:
     """What you sell, with sales, revenue and margin."""
     lines = in_brief(context.gate.funds, Services(context.core.database))
@@ -103,20 +105,17 @@ async def list_services(context: Context) -> Result:
 
 
 def _publisher(context: Context) -> Publisher:
-    return Publisher(context.core, context.shell, context.worker)
+    return Publisher(context.core, context.shell, context.component(Shop).order_agent)
 
 
 def _where(context: Context, name: str) -> str:
     location = Location(context.core)
     url = service_url(location.url, name)
     private = "Buyers on other machines cannot reach it until your owner sets shop.public_url."
-    return f"{url}." if context.core.settings.shop.public_url else f"{url}. {private}"
+    return f"{url}." if SHOP.of(context.core.settings).public_url else f"{url}. {private}"
 
 
-SELLING_TOOLS = (publish_service, try_service, reprice_service, withdraw_service, list_services)
-
-
-@tool("ports", Risk.DANGEROUS)
+@tool("ports", Risk.DANGEROUS, OpenTo.SUBTASKS)
 async def expose_port(
     context: Context, port: Port, command: Annotated[str, Field(min_length=1, max_length=400)]
 ) -> Result:
@@ -146,11 +145,19 @@ async def expose_port(
     )
 
 
-@tool("ports", Risk.CAUTION)
+@tool("ports", Risk.CAUTION, OpenTo.SUBTASKS)
 async def remove_port(context: Context, port: int) -> Result:
     """End the server on an exposed port."""
     ExposedPorts(context.core).remove(port)
     return Result(f"Port {port} is closed.", Effect.CHANGED)
 
 
-PORTS_TOOLS = (expose_port, remove_port)
+TOOLS = (
+    publish_service,
+    try_service,
+    reprice_service,
+    withdraw_service,
+    list_services,
+    expose_port,
+    remove_port,
+)

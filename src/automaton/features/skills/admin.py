@@ -13,8 +13,7 @@ from automaton.core.errors import AutomatonError
 from automaton.core.home import expanded
 from automaton.core.proxies import variables_for_programs
 from automaton.core.text import excerpt
-from automaton.features.persona.change_log import Author
-from automaton.features.persona.changes import Changes
+from automaton.features.persona.public import Author, Changes
 from automaton.features.skills.bundle import Bundle, from_disk
 from automaton.features.skills.install import (
     GIT_SECONDS,

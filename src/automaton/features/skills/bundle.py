@@ -14,7 +14,7 @@ from pathlib import Path, PurePosixPath
 
 from automaton.core.errors import AutomatonError
 from automaton.core.text import excerpt
-from automaton.features.persona.folder import (
+from automaton.features.persona.public import (
     MOST_KEPT_BYTES,
     File,
     folded,

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 
 from automaton.core.errors import AutomatonError
 from automaton.core.text import excerpt, printable, saved_text, storable
-from automaton.features.persona.text import split_front_matter
+from automaton.features.persona.public import split_front_matter
 
 if TYPE_CHECKING:
     from yaml import Node

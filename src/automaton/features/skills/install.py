@@ -14,9 +14,7 @@ from automaton.core.errors import AutomatonError
 from automaton.core.home import scratch_folder
 from automaton.core.http import Http, HttpRequest, HttpResponse
 from automaton.core.text import count, json_object, storable
-from automaton.features.persona.change_log import Author, Change
-from automaton.features.persona.changes import Changes
-from automaton.features.persona.folder import File, SelfFolder
+from automaton.features.persona.public import Author, Change, Changes, File, SelfFolder
 from automaton.features.skills.bundle import Bundle, digest, from_disk, from_file
 from automaton.features.skills.format import SKILL_FILE, is_skill_file, skill_text, slug
 from automaton.features.skills.library import MOST_SKILLS, Skill, Skills

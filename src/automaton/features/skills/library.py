@@ -12,10 +12,8 @@ from pathlib import Path
 
 from automaton.core.base import Core
 from automaton.core.errors import AutomatonError
-from automaton.core.text import excerpt
-from automaton.features.persona.change_log import ChangeLog, mark
-from automaton.features.persona.folder import SelfFolder, is_plain_path
-from automaton.features.persona.text import words_of
+from automaton.core.text import excerpt, mark
+from automaton.features.persona.public import ChangeLog, SelfFolder, is_plain_path, words_of
 from automaton.features.skills.format import SKILL_FILE, Header, is_skill_file, parse_skill, slug
 from automaton.sandbox.confinement import linux_system_paths
 from automaton.sandbox.environment import program_folders
@@ -61,7 +59,7 @@ class Skills:
         self._folder = SelfFolder(core)
         self.problems: list[str] = []
         self.installed = self._load()
-        self._folder.report_skipped("skills", self.problems)
+        core.notices.tell_of_skipped("skills", self.problems)
 
     def all(self) -> list[Skill]:
         """An installed skill takes the place of a built-in one of its name."""

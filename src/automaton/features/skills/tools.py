@@ -7,16 +7,15 @@ from typing import Annotated, Literal
 
 from pydantic import Field, StringConstraints, ValidationError
 
-from automaton.agent.policy import Risk
+from automaton.agent.component import Component, Instructions
+from automaton.agent.policy import OpenTo, Risk
 from automaton.agent.tool import Context, Effect, Result, tool
 from automaton.core.address_guard import Guard
 from automaton.core.approvals import ApprovalNeededError, ApprovalState
 from automaton.core.errors import AutomatonError
 from automaton.core.fields import first_problem
 from automaton.core.text import count, excerpt
-from automaton.features.persona.authorship import changes_by, saved
-from automaton.features.persona.change_log import Author
-from automaton.features.persona.folder import SelfFolder, is_hidden
+from automaton.features.persona.public import Author, SelfFolder, changes_by, is_hidden, saved
 from automaton.features.skills.bundle import Bundle, from_disk
 from automaton.features.skills.format import MOST_NAME_CHARACTERS
 from automaton.features.skills.install import (
@@ -29,7 +28,7 @@ from automaton.features.skills.install import (
     require_room,
     write_skill,
 )
-from automaton.features.skills.library import Skill, Skills, matching
+from automaton.features.skills.library import Skill, Skills, matching, skills_section
 from automaton.sandbox.files import Folder
 
 _COPY_NAME_LENGTH = 16
@@ -93,7 +92,7 @@ def _copy_for_review(context: Context, bundle: Bundle) -> Path:
     return place
 
 
-@tool("skills", Risk.SAFE)
+@tool("skills", Risk.SAFE, OpenTo.SUBTASKS)
 async def list_skills(
     context: Context, query: Annotated[str, Field(max_length=500)] = "", page: Page = 1
 ) -> Result:
@@ -116,7 +115,7 @@ async def list_skills(
     return Result(text, Effect.OBSERVED if outside else Effect.NONE)
 
 
-@tool("skills", Risk.SAFE)
+@tool("skills", Risk.SAFE, OpenTo.SUBTASKS)
 async def use_skill(context: Context, name: str, page: Page = 1) -> Result:
     """Read a skill's instructions. Nothing is run."""
     skills = Skills(context.core)
@@ -133,7 +132,7 @@ async def use_skill(context: Context, name: str, page: Page = 1) -> Result:
     )
 
 
-@tool("self_mod", Risk.CAUTION)
+@tool("self_mod", Risk.CAUTION, OpenTo.SUBTASKS, changes_self=True)
 async def create_skill(
     context: Context,
     name: Annotated[
@@ -149,7 +148,7 @@ async def create_skill(
 
 
 # Not dangerous, which would ask the owner a second time, about less than the content.
-@tool("self_mod", Risk.CAUTION)
+@tool("self_mod", Risk.CAUTION, OpenTo.SUBTASKS, changes_self=True)
 async def install_skill(
     context: Context,
     url: Annotated[str, Field(max_length=2000)] = "",
@@ -174,7 +173,7 @@ async def install_skill(
     return install_if_approved(context, bundle)
 
 
-@tool("self_mod", Risk.CAUTION)
+@tool("self_mod", Risk.CAUTION, OpenTo.SUBTASKS, changes_self=True)
 async def remove_skill(context: Context, name: str, delete_files: bool = True) -> Result:
     """Delete a skill. Its files always go with it; revert_change brings them back."""
     return saved(delete_skill(context.core, changes_by(context), name))
@@ -207,3 +206,8 @@ def _page(text: str, number: int) -> str:
 
 
 TOOLS = (list_skills, use_skill, create_skill, install_skill, remove_skill)
+
+
+class SkillIndex(Component):
+    def instruct(self, instructions: Instructions) -> None:
+        instructions.after_genesis.append(skills_section(self.core))

@@ -223,3 +223,17 @@ async def register(conway: Conway) -> str:
 
 def _identity(conway: Conway) -> ConwayIdentity:
     return ConwayIdentity.of(conway.bank.wallet, conway.core.settings.network)
+
+
+class _ImportedAccount:
+    """Takes over the account of an agent that moves in."""
+
+    keep_owner = staticmethod(sign_in.keep_account)
+
+    async def read_credits(self, core: Core) -> Usd:
+        credits = open_conway(core).credits
+        await credits.sync()
+        return credits.booked
+
+
+IMPORTED_ACCOUNT = _ImportedAccount()

@@ -7,6 +7,7 @@ from automaton.core.base import Core
 from automaton.core.fields import Address
 from automaton.core.http import Http, HttpRequest, HttpResponse
 from automaton.core.usd import Usd
+from automaton.plugins.conway import CONWAY
 from automaton.plugins.conway.api import (
     CENT,
     Api,
@@ -39,7 +40,7 @@ class Client:
 
     @property
     def api(self) -> Api:
-        return self.host(self._core.settings.conway.api_url)
+        return self.host(CONWAY.of(self._core.settings).api_url)
 
     def host(self, url: str) -> Api:
         """Each has a breaker of its own."""

@@ -15,6 +15,7 @@ from automaton.plugins.conway.client import Client
 from automaton.plugins.conway.credits import FLOOR, Credits
 from automaton.plugins.conway.domains import Domains
 from automaton.plugins.conway.leases import Leases
+from automaton.plugins.conway.purse import CREDITS
 from automaton.plugins.conway.sandboxes import Sandboxes
 from automaton.plugins.conway.shell import ConwayShell
 from automaton.plugins.conway.sign_in import own_key
@@ -70,10 +71,18 @@ class Conway:
     async def poll(self) -> None:
         """The heartbeat's round. It buys nothing, and an unreadable balance has its own notice."""
         awaited = self.credits.unfinished_top_up or self.purchases.open
-        broke = self.bank.gate.funds.credits_count and self.credits.free < FLOOR
+        broke = CREDITS.is_chosen(self.core.settings) and self.credits.free < FLOOR
         with suppress(AutomatonError):
             await self.credits.sync(
                 unless_fresher_than=0 if awaited or broke else _IDLE_READING_SECONDS
             )
             await self.top_ups.poll()
             await self.sandboxes.identify()
+
+
+def reseller(core: Core, bank: Bank) -> "Thinking":
+    return bank.vendor(Conway).thinking
+
+
+def remote_shell(core: Core, bank: Bank) -> ConwayShell:
+    return bank.vendor(Conway).shell

@@ -26,6 +26,7 @@ from automaton.commands.prompts import passphrase_for, read_key
 from automaton.core.errors import AutomatonError, InputError
 from automaton.core.fields import parse_address
 from automaton.core.usd import Usd
+from automaton.plugins.conway import CONWAY
 
 if TYPE_CHECKING:
     from automaton.plugins.conway.admin import AccountStatus
@@ -145,7 +146,7 @@ def delete(
     confirm(f"Delete the sandbox {id} and all its files, any key in it included?", yes=yes)
     run(admin.delete_sandbox(cloud, id))
     show(f"Conway has no sandbox {id} now.")
-    if id == cloud.core.settings.conway.sandbox_id:
+    if id == CONWAY.of(cloud.core.settings).sandbox_id:
         show("`conway.sandbox_id` still names it. Change that, or `sandbox.backend`.")
 
 

@@ -9,9 +9,10 @@ from automaton.core.notices import NoticeKind
 from automaton.core.usd import ZERO, Usd
 from automaton.money import accounts
 from automaton.money.gate import Gate
-from automaton.money.payments import TOP_UP, Payment, PaymentState
+from automaton.money.payments import Payment, PaymentState
 from automaton.plugins.conway.client import Client
 from automaton.plugins.conway.leases import Leases
+from automaton.plugins.conway.purse import CREDITS, TOP_UP
 from automaton.plugins.conway.spending import CreditPurchases
 
 FLOOR = Usd.parse("0.10")
@@ -57,16 +58,18 @@ class Credits:
     def reading(self) -> CreditReading:
         stored = CreditReading(**self._core.database.recall("conway:credits") or {})
         return (
-            stored if stored.account == self._funds.credits else CreditReading(self._funds.credits)
+            stored
+            if stored.account == CREDITS.account(self._core.settings)
+            else CreditReading(CREDITS.account(self._core.settings))
         )
 
     @property
     def booked(self) -> Usd:
-        return self._funds.books.net(self._funds.credits)
+        return self._funds.books.net(CREDITS.account(self._core.settings))
 
     @property
     def free(self) -> Usd:
-        return self._funds.free(self._funds.credits)
+        return self._funds.free(CREDITS.account(self._core.settings))
 
     @property
     def unfinished_top_up(self) -> Payment | None:
@@ -121,13 +124,13 @@ class Credits:
 
     def _state(self) -> tuple[str, Usd, list[int]]:
         """The purse, its balance, and the model calls that are drawing on it."""
-        purse, holds = self._funds.credits, self._funds.holds.open()
+        purse, holds = CREDITS.account(self._core.settings), self._funds.holds.open()
         return purse, self.booked, [h.id for h in holds if h.credit == purse and h.estimate]
 
     def _take_in(self, seen: Usd, before: tuple[str, Usd, list[int]]) -> None:
         purse, booked, calls = before
         quiet = not calls and self._state() == before
-        if purse == self._funds.credits:
+        if purse == CREDITS.account(self._core.settings):
             self._notice_arrival(seen - max(booked, self.booked))
         self._finish_top_up()
         # Anything under way may or may not be in the figure that Conway gave.
@@ -137,11 +140,11 @@ class Credits:
 
     def _notice_arrival(self, surplus: Usd) -> None:
         payment, funds = self.unfinished_top_up, self._funds
-        awaited = payment and payment.reply is None and funds.wallet_buys_credits
+        awaited = payment and payment.reply is None and CREDITS.wallet_counts(self._core.settings)
         if payment and awaited and surplus >= payment.amount - _SLACK:
             funds.books.enter(
                 payment.amount,
-                debit=funds.credits,
+                debit=CREDITS.account(self._core.settings),
                 credit=accounts.top_ups(funds.network),
                 memo="Conway credits arrived",
                 reference=f"credited:{payment.id}",
@@ -175,7 +178,7 @@ class Credits:
                 funds.books.enter(
                     min(missing, lease.monthly),
                     debit=funds.here(accounts.PURCHASES),
-                    credit=funds.credits,
+                    credit=CREDITS.account(self._core.settings),
                     memo=f"A month's rent for the Conway sandbox {lease.name}",
                 )
                 self._leases.renew(lease)
@@ -193,7 +196,11 @@ class Credits:
             other, memo = funds.here(accounts.LOSSES), "Credits missing at Conway"
             self._note(unexplained_micros=self.reading.unexplained_micros + size.micros)
             self._announce_missing()
-        debit, credit = (funds.credits, other) if gap > ZERO else (other, funds.credits)
+        debit, credit = (
+            (CREDITS.account(self._core.settings), other)
+            if gap > ZERO
+            else (other, CREDITS.account(self._core.settings))
+        )
         funds.books.enter(size, debit=debit, credit=credit, memo=memo)
 
     def _is_billing_drift(self, gap: Usd) -> bool:
@@ -202,7 +209,7 @@ class Credits:
         corrected = books.net(_CORRECTIONS, since=since)
         thought = books.net(accounts.INFERENCE, since=since) - corrected
         within = -thought <= corrected - gap <= thought and max(gap, -gap) <= _MOST_CORRECTION
-        return self._funds.credits_count and within
+        return CREDITS.is_chosen(self._core.settings) and within
 
     def _announce_missing(self) -> None:
         if (reading := self.reading).frozen:

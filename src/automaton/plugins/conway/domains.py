@@ -10,15 +10,14 @@ from automaton.core.clock import MINUTE
 from automaton.core.errors import AutomatonError, OutageError
 from automaton.core.http import HttpRequest, HttpResponse, NoReplyError
 from automaton.core.notices import NoticeKind
-from automaton.core.settings import ConwaySettings
 from automaton.core.text import count
 from automaton.core.usd import ZERO
 from automaton.money import accounts, x402
 from automaton.money.bank import Bank
 from automaton.money.payments import Payment, PaymentKind, PaymentState, Spend
 from automaton.money.purchases import seller_of, with_payment
+from automaton.plugins.conway import CONWAY, ConwaySettings, paying
 from automaton.plugins.conway import api as conway_api
-from automaton.plugins.conway import paying
 from automaton.plugins.conway.api import (
     Api,
     ConwayRefusedError,
@@ -46,7 +45,7 @@ class Domains:
 
     @property
     def _api(self) -> Api:
-        settings = self._core.settings.conway
+        settings = CONWAY.of(self._core.settings)
         # Whoever names another control plane must not reach Conway's own hosts by surprise.
         usual = _USUAL_URL if settings.api_url == ConwaySettings().api_url else settings.api_url
         return self._client.host(settings.domains_url or usual)

@@ -17,15 +17,17 @@ from typing import Any
 
 from packaging.requirements import Requirement
 
+from automaton.core.base import Core
 from automaton.core.clock import MINUTE
 from automaton.core.errors import AutomatonError
 from automaton.core.fields import is_local
 from automaton.core.text import excerpt
-from automaton.features.children.hosts import Host
-from automaton.features.children.protocol import Birth, RpcRequest, SyncRequest
+from automaton.features.children.public import HOSTS, Birth, Host, RpcRequest, SyncRequest
 from automaton.models.selection import ladder
+from automaton.money.bank import open_bank
 from automaton.money.funds import Tier
 from automaton.money.limits import OverLimitError
+from automaton.plugins.conway import CONWAY
 from automaton.plugins.conway.cloud import Conway
 from automaton.plugins.conway.leases import Holder
 from automaton.plugins.conway.sandboxes import SandboxRequest
@@ -172,7 +174,7 @@ class ConwayHost(Host):
             model.local for model in ladder(settings.models, Tier.HIGH)
         )
         if (settings.network == "practice" or local_model) and not is_local(
-            settings.conway.api_url
+            CONWAY.of(settings).api_url
         ):
             raise AutomatonError(
                 "From Conway a child could not reach the practice network, or a model, on this "
@@ -200,3 +202,8 @@ class ConwayHost(Host):
 
 def _place_of(child: str) -> SandboxRequest:
     return SandboxRequest(child, Holder.CHILD, memory_mb=_MEMORY_MB)
+
+
+@HOSTS
+def open_host(core: Core) -> ConwayHost:
+    return ConwayHost(Conway(core, open_bank(core)))

@@ -16,7 +16,7 @@ from automaton.core.address_guard import Guard
 from automaton.core.base import Core
 from automaton.core.errors import AutomatonError
 from automaton.core.text import excerpt
-from automaton.plugins.conway import runner
+from automaton.plugins.conway import CONWAY, runner
 from automaton.plugins.conway.api import ConwayReply, certainly_undone
 from automaton.plugins.conway.client import Client
 from automaton.sandbox.confinement import CommandHalt, Completed, HaltedError, SandboxError
@@ -237,7 +237,7 @@ class ConwayShell:
             await self._client.exec(sandbox, command, _STOP_SECONDS)
 
     def _chosen(self) -> str:
-        if sandbox := self._core.settings.conway.sandbox_id:
+        if sandbox := CONWAY.of(self._core.settings).sandbox_id:
             return sandbox
         raise SandboxError(
             "There is no shell, because conway.sandbox_id is not set. The owner can rent a sandbox "

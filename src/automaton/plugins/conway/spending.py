@@ -14,6 +14,7 @@ from automaton.core.usd import Usd
 from automaton.money.bank import Bank
 from automaton.money.payments import PaymentState, Spend
 from automaton.plugins.conway.api import certainly_undone
+from automaton.plugins.conway.purse import CREDITS
 
 _MIGRATIONS = [
     """
@@ -68,7 +69,11 @@ class CreditPurchases:
         assert spend.idempotency_key
         if approval and spend.amount > Usd.parse(approval.terms.get("amount", "0")):
             raise AutomatonError(f"The price has risen to {spend.amount}. Nothing was bought.")
-        spend = replace(spend, from_credits=True, approval=approval.id if approval else None)
+        spend = replace(
+            spend,
+            credits=CREDITS.account(self._core.settings),
+            approval=approval.id if approval else None,
+        )
         purchase = await self._bank.permitted(partial(self._begin, spend))
         try:
             await act()
@@ -105,7 +110,10 @@ class CreditPurchases:
         with self._core.database.transaction():
             # With two unknown, the balance could not say which went through.
             self.require_none_open()
-            hold, now = self._bank.gate.hold_credits(spend), self._core.clock.now()
+            hold, now = (
+                self._bank.gate.hold_credits(CREDITS.account(self._core.settings), spend),
+                self._core.clock.now(),
+            )
             number = self._core.database.insert(
                 "conway_purchases",
                 at=now,

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from decimal import ROUND_UP, Decimal
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import httpx2
 from genai_prices.types import AbstractUsage
@@ -29,6 +29,7 @@ from automaton.plugins.conway import sign_in
 from automaton.plugins.conway.api import CENT
 from automaton.plugins.conway.client import Client
 from automaton.plugins.conway.credits import FLOOR, LOW_WATER, Credits
+from automaton.plugins.conway.purse import CREDITS
 from automaton.plugins.conway.sign_in import ConwayIdentity
 from automaton.plugins.conway.top_ups import TopUps
 
@@ -81,7 +82,12 @@ class Thinking:
         transmission = Transmission(self._core, client, replace(attempt, model=model))
         gate = self._bank.gate
         try:
-            return await call_prepaid(self._core, transmission, gate.funds.holds, gate.hold_credits)
+            return await call_prepaid(
+                self._core,
+                transmission,
+                gate.funds.holds,
+                partial(gate.hold_credits, CREDITS.account(self._core.settings)),
+            )
         except ModelFaultError as error:
             raise await self._explained(error, worst) from None
 

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field
 
-from automaton.agent.policy import Risk
+from automaton.agent.policy import OpenTo, Risk
 from automaton.agent.tool import Context, Effect, Function, Result, Tool, tool
 from automaton.core.errors import AutomatonError, OutageError
 from automaton.core.fields import EthereumAddress, Host, PositiveDollars
@@ -28,18 +28,20 @@ class ConwayTools:
         self._conway = conway
 
     def all(self) -> list[Tool]:
-        groups: dict[tuple[str, Risk], list[Function]] = {
-            ("conway", Risk.SAFE): [self.list_models, self.list_sandboxes, self.search_domains],
-            ("conway", Risk.CAUTION): [self.sandbox_exec],
-            ("conway", Risk.DANGEROUS): [self.delete_sandbox, self.manage_dns],
-            ("financial", Risk.DANGEROUS): [
-                self.topup_credits,
-                self.transfer_credits,
-                self.create_sandbox,
-                self.register_domain,
-            ],
-        }
-        return [tool(*kind)(method) for kind, methods in groups.items() for method in methods]
+        looking: list[Function] = [self.list_models, self.list_sandboxes, self.search_domains]
+        changing: list[Function] = [self.delete_sandbox, self.manage_dns]
+        paying: list[Function] = [
+            self.topup_credits,
+            self.transfer_credits,
+            self.create_sandbox,
+            self.register_domain,
+        ]
+        return [
+            *map(tool("conway", Risk.SAFE, OpenTo.SUBTASKS), looking),
+            tool("conway", Risk.CAUTION, OpenTo.SUBTASKS)(self.sandbox_exec),
+            *map(tool("conway", Risk.DANGEROUS, OpenTo.SUBTASKS), changing),
+            *map(tool("financial", Risk.DANGEROUS, pays=True), paying),
+        ]
 
     async def list_models(self, context: Context) -> Result:
         """The models that Conway serves, with dollars per million tokens in and out."""

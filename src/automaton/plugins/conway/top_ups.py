@@ -14,12 +14,13 @@ from automaton.core.usd import Usd
 from automaton.money import accounts, x402
 from automaton.money.bank import Bank
 from automaton.money.limits import OverLimitError
-from automaton.money.payments import TOP_UP, Payment, PaymentKind, PaymentState, Spend
+from automaton.money.payments import Payment, PaymentKind, PaymentState, Spend
 from automaton.money.purchases import seller_of, with_payment
 from automaton.plugins.conway import paying
 from automaton.plugins.conway.api import ConwayRefusedError, NotSentError, succeeded
 from automaton.plugins.conway.client import Client
 from automaton.plugins.conway.credits import Credits
+from automaton.plugins.conway.purse import TOP_UP
 from automaton.plugins.conway.sign_in import account_of_key, api_key
 from automaton.plugins.conway.spending import CreditPurchases
 

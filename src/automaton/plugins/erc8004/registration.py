@@ -1,25 +1,25 @@
 """Registers the agent once, serves its registration file, and keeps the chain pointing at it."""
 
 import base64
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from pydantic_core import to_json
 
+from automaton.agent.component import Component
 from automaton.agent.heartbeat import Task
 from automaton.core.base import Core
 from automaton.core.clock import HOUR
 from automaton.core.errors import AutomatonError
 from automaton.core.fields import Address, is_local
 from automaton.core.notices import NoticeKind
-from automaton.core.routes import Endpoint, RequestRefusedError
+from automaton.core.routes import RequestRefusedError, Route
 from automaton.core.switch import Control
 from automaton.core.text import excerpt
-from automaton.features.messages import wire
-from automaton.features.shop.listing import DISCLOSURE
-from automaton.features.shop.location import Location, service_url
-from automaton.features.shop.services import Services
+from automaton.features.messages.public import wire
+from automaton.features.shop.public import DISCLOSURE, SHOP, Location, Services, service_url
 from automaton.money import contracts
 from automaton.money.bank import Bank
 from automaton.money.gas import LONGEST_LAG_SECONDS, Purpose, TransactionOutcome
@@ -58,7 +58,7 @@ class OwnFile:
     @property
     def door(self) -> str | None:
         """A public chain is never told a private address, nor one that has not led here."""
-        location, named = Location(self._core), self._core.settings.shop.public_url
+        location, named = Location(self._core), SHOP.of(self._core.settings).public_url
         if named and self._record and self._record.uri == named + PATH:
             # It has led here. Each outage of the proxy would otherwise cost gas twice.
             return named
@@ -119,7 +119,7 @@ class OwnFile:
         return data_uri(svg.encode(), "image/svg+xml")
 
 
-def registration_endpoint(core: Core, wallet: Wallet) -> Endpoint:
+def registration_route(core: Core, wallet: Wallet) -> Route:
     """Made anew for each request, so a change in the shop needs no transaction."""
 
     async def answer(_: "Request") -> "Response":
@@ -131,7 +131,7 @@ def registration_endpoint(core: Core, wallet: Wallet) -> Endpoint:
             raise RequestRefusedError(404, "This agent advertises no address.")
         return JSONResponse(file.content())
 
-    return Endpoint("GET", PATH, answer)
+    return Route("GET", PATH, answer)
 
 
 class Registration:
@@ -207,7 +207,7 @@ class Registration:
         resting = core.clock.now() < (core.database.recall(key) or 0) + HOUR
         if resting or core.switch.position is not Control.ACTIVE:
             return
-        if core.settings.shop.public_url and not Location(core).public_url:
+        if SHOP.of(core.settings).public_url and not Location(core).public_url:
             return  # A new address is about to be probed, and is worth waiting for.
         core.database.keep(key, core.clock.now())
         try:
@@ -265,3 +265,11 @@ def identity_task(core: Core, bank: Bank) -> Task:
                 await Registration(core, bank).poll()
 
     return Task("identity", run)
+
+
+class PublicIdentity(Component):
+    def tasks(self) -> Sequence[Task]:
+        return [identity_task(self.core, self.kernel.resources.bank)]
+
+    def routes(self) -> Sequence[Route]:
+        return [registration_route(self.core, self.kernel.resources.bank.wallet)]

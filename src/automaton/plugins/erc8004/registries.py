@@ -145,3 +145,7 @@ async def reputation_of(registries: Registries, agent_id: int) -> Reputation:
         raters=len(stars),
         partial=len(clients) > MOST_RATERS,
     )
+
+
+def import_identity(core: Core, network: str, number: int, uri: str, at: float) -> None:
+    keep(core, network, IdentityRecord(number, uri, at))

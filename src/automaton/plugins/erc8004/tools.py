@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 from pydantic_core import to_json
 
-from automaton.agent.policy import Risk
+from automaton.agent.policy import OpenTo, Risk
 from automaton.agent.tool import Context, Effect, Result, Unlisted, tool
 from automaton.core.errors import AutomatonError
 from automaton.core.fields import AnyCase, EthereumAddress
@@ -22,7 +22,7 @@ NamedNetwork = Annotated[Annotated[str, AnyCase] | None, Unlisted]
 _UNREADABLE_SHOWN = 5
 
 
-@tool("registry", Risk.DANGEROUS)
+@tool("registry", Risk.DANGEROUS, contacts_others=True, needs_wallet=True)
 async def register_erc8004(
     context: Context, agent_uri: Annotated[str, Unlisted] = "", network: NamedNetwork = None
 ) -> Result:
@@ -38,7 +38,7 @@ async def register_erc8004(
     )
 
 
-@tool("registry", Risk.CAUTION)
+@tool("registry", Risk.CAUTION, contacts_others=True, needs_wallet=True)
 async def update_agent_card(context: Context) -> Result:
     """Make sure now that the chain points at your current registration file. The runtime also
     does so within an hour of a change."""
@@ -48,7 +48,7 @@ async def update_agent_card(context: Context) -> Result:
     return Result(f"It is current. {_whereabouts(registration)}")
 
 
-@tool("registry", Risk.SAFE)
+@tool("registry", Risk.SAFE, OpenTo.SUBTASKS, needs_wallet=True)
 async def discover_agents(
     context: Context,
     keyword: Annotated[str, Field(max_length=200)] = "",
@@ -67,7 +67,7 @@ async def discover_agents(
     return Result(to_json(search).decode() if format == "json" else _told(search), Effect.OBSERVED)
 
 
-@tool("registry", Risk.DANGEROUS)
+@tool("registry", Risk.DANGEROUS, contacts_others=True, needs_wallet=True)
 async def give_feedback(
     context: Context,
     agent_id: AgentId,
@@ -82,7 +82,7 @@ async def give_feedback(
     return Result(f"Done: {rating.memo} (transaction {rating.hash}).", Effect.CHANGED)
 
 
-@tool("registry", Risk.SAFE)
+@tool("registry", Risk.SAFE, OpenTo.SUBTASKS, needs_wallet=True)
 async def check_reputation(
     context: Context, agent_id: AgentId | None = None, agent_address: EthereumAddress | None = None
 ) -> Result:

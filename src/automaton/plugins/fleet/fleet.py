@@ -21,10 +21,7 @@ from automaton.core.process import AgentProcess
 from automaton.core.switch import Control, Switch
 from automaton.core.text import json_object
 from automaton.core.usd import ZERO, Usd
-from automaton.features.children import admin
-from automaton.features.children.local_host import root_of
-from automaton.features.children.protocol import Descent
-from automaton.features.children.stages import ChildStage
+from automaton.features.children.public import ChildStage, Descent, admin, root_of
 from automaton.money.funds import Tier
 from automaton.runtime import control, views
 

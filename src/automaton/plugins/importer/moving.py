@@ -1,21 +1,22 @@
 """The move itself: a whole agent arrives, paused, or nothing does."""
 
 import asyncio
+from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
 from automaton.core.base import Core
 from automaton.core.errors import AutomatonError, InputError
+from automaton.core.features import Hook
 from automaton.core.home import Home
 from automaton.core.inbox import Reason
 from automaton.core.switch import Control
 from automaton.core.text import count, excerpt
 from automaton.core.usd import Usd
-from automaton.features.messages.mail import Mail
+from automaton.features.messages.public import Mail
 from automaton.money.bank import open_bank
 from automaton.money.networks import BASE, ChainError
-from automaton.plugins.erc8004 import registries
 from automaton.plugins.importer.conway import bring_account, open_credits
 from automaton.plugins.importer.original import Manifest, Original, Tables, moment, tables_of
 from automaton.plugins.importer.persona import (
@@ -46,6 +47,8 @@ _WELCOME = (
     "your tools differ, amounts are dollars and not cents, and no server or process of yours "
     "came along. Go on with your work."
 )
+IMPORT_IDENTITY = Hook[Callable[[Core, str, int, str, float], None]]("import_identity")
+"""Takes over an entry in a registry: its network, its id, its URI and when it was made."""
 
 
 def name_leftovers(original: Original, tables: Tables, manifest: Manifest) -> None:
@@ -172,11 +175,8 @@ def _keep_identity(core: Core, tables: Tables, manifest: Manifest) -> None:
         number, registry = str(row["agent_id"]), str(row.get("contract_address")).lower()
         if number.isdecimal() and registry == BASE.identity_registry.lower():
             at = moment(row, "registered_at") or core.clock.now()
-            registries.keep(
-                core,
-                BASE.name,
-                registries.IdentityRecord(int(number), row.get("agent_uri") or "", at),
-            )
+            for keep in IMPORT_IDENTITY:
+                keep(core, BASE.name, int(number), row.get("agent_uri") or "", at)
             manifest.notes.append(
                 f"It stays agent {number} in the ERC-8004 registry. Once resumed, it points that "
                 "entry at its new registration file, which costs gas."

@@ -18,7 +18,7 @@ from automaton.core.errors import AutomatonError
 from automaton.core.home import Home, expanded, read_owners_file
 from automaton.core.json_lines import JsonLine
 from automaton.core.text import storable
-from automaton.features.memory.admin import parse_time
+from automaton.features.memory.public import parse_time
 from automaton.money.keys import address_of
 
 _MOST_BYTES = 1_000_000

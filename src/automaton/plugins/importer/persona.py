@@ -17,16 +17,30 @@ from automaton.core.base import Core
 from automaton.core.errors import AutomatonError
 from automaton.core.schedules import next_occurrence
 from automaton.core.text import count, excerpt
-from automaton.features.persona.change_log import Author
-from automaton.features.persona.changes import Changes
-from automaton.features.persona.definitions import ScheduleDefinition
-from automaton.features.persona.folder import MOST_TEXT_BYTES, File, folded, is_plain_path
-from automaton.features.persona.schedules import MOST_SCHEDULES, schedule_path
-from automaton.features.persona.soul import FOLLOWS_GENESIS, SOUL, WORKLOG, Soul
-from automaton.features.skills.bundle import Bundle, from_disk
-from automaton.features.skills.format import SKILL_FILE, skill_text, slug
-from automaton.features.skills.install import install_bundle
-from automaton.features.skills.library import MOST_SKILLS
+from automaton.features.persona.public import (
+    FOLLOWS_GENESIS,
+    MOST_SCHEDULES,
+    MOST_TEXT_BYTES,
+    SOUL,
+    WORKLOG,
+    Author,
+    Changes,
+    File,
+    ScheduleDefinition,
+    Soul,
+    folded,
+    is_plain_path,
+    schedule_path,
+)
+from automaton.features.skills.public import (
+    MOST_SKILLS,
+    SKILL_FILE,
+    Bundle,
+    from_disk,
+    install_bundle,
+    skill_text,
+    slug,
+)
 from automaton.plugins.importer.original import Fields, Manifest, Original, Row, Tables
 from automaton.sandbox.files import Folder
 

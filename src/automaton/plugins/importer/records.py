@@ -16,11 +16,8 @@ from automaton.core.fields import parse_address
 from automaton.core.inbox import Message, Reason
 from automaton.core.text import Origin, count, json_object, storable
 from automaton.core.usd import Usd
-from automaton.features.children.registry import FamilyRegistry
-from automaton.features.memory import entry
-from automaton.features.memory.contacts import Relationships
-from automaton.features.memory.entry import Memory, MemoryKind
-from automaton.features.memory.store import Memories
+from automaton.features.children.public import FamilyRegistry
+from automaton.features.memory.public import Memories, Memory, MemoryKind, Relationships, entry
 from automaton.plugins.importer.original import Manifest, Row, Tables, moment
 
 _BATCH = 2000

@@ -33,8 +33,7 @@ from automaton.core.http import Http, HttpRequest, HttpResponse
 from automaton.core.serving import free_port, listen, serving, url_of
 from automaton.core.text import excerpt
 from automaton.core.usd import ZERO, Usd
-from automaton.features.shop.location import Location, service_url
-from automaton.features.shop.services import Services
+from automaton.features.shop.public import Location, Services, service_url
 from automaton.models.metered import Inference
 from automaton.models.request import InferenceRequest
 from automaton.money import x402

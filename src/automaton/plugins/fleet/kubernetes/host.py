@@ -5,11 +5,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from automaton.core.base import Core
 from automaton.core.clock import MINUTE, Clock
 from automaton.core.errors import AutomatonError
 from automaton.core.switch import Control
-from automaton.features.children.hosts import Host
-from automaton.features.children.protocol import Halt, RpcRequest, SyncRequest
+from automaton.features.children.public import HOSTS, Halt, Host, RpcRequest, SyncRequest
 from automaton.plugins.fleet.kubernetes.namespace import ClusterError, Namespace
 
 # Both are set in deploy/chart.
@@ -72,3 +72,8 @@ def _manifests_for(child: str) -> list[dict[str, Any]]:
             "in Kubernetes. Set that value, or set `lineage.host` to local."
         )
     return list(json.loads(_MANIFESTS.read_text().replace(_PLACEHOLDER, child)))
+
+
+@HOSTS
+def open_host(core: Core) -> KubernetesHost:
+    return KubernetesHost(core.clock)

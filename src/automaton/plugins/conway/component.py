@@ -1,33 +1,26 @@
 """Plugs Conway Cloud in. None of it is loaded for an agent that does not use it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from automaton.agent.component import Component, Kernel
 from automaton.agent.heartbeat import Task
 from automaton.agent.tool import Tool, ToolOffer, ToolSource
 from automaton.core.base import Core
 from automaton.core.schedules import Schedule
-from automaton.models.attempts import Reseller
 from automaton.money.bank import Bank
-from automaton.sandbox.shell import RemoteShell
 
 if TYPE_CHECKING:
     from automaton.plugins.conway.cloud import Conway
 
 
-class ConwayPlug(ToolSource):
+class ConwayToolSource(ToolSource):
     kind = "conway"
 
     def __init__(self, core: Core, bank: Bank) -> None:
         self._core = core
         self._bank = bank
-
-    def reseller(self) -> Reseller:
-        return self._cloud.thinking
-
-    def shell(self) -> RemoteShell:
-        return self._cloud.shell
 
     def offers(self) -> Mapping[str, ToolOffer]:
         return self._offers if self._configured else {}
@@ -47,7 +40,7 @@ class ConwayPlug(ToolSource):
     def _cloud(self) -> "Conway":
         from automaton.plugins.conway.cloud import Conway
 
-        return Conway(self._core, self._bank)
+        return self._bank.vendor(Conway)
 
     @cached_property
     def _offers(self) -> dict[str, ToolOffer]:
@@ -59,3 +52,15 @@ class ConwayPlug(ToolSource):
 
 def _offer(tool: Tool) -> ToolOffer:
     return ToolOffer(f"Conway's {tool.name}", lambda: tool)
+
+
+class ConwayComponent(Component):
+    def __init__(self, kernel: Kernel) -> None:
+        super().__init__(kernel)
+        self._source = ConwayToolSource(self.core, kernel.resources.bank)
+
+    def tool_sources(self) -> Sequence[ToolSource]:
+        return [self._source]
+
+    def tasks(self) -> Sequence[Task]:
+        return [self._source.task()]

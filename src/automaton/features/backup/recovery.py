@@ -6,10 +6,6 @@ that time have been read, whatever could be a repeat waits for the owner.
 
 The chain shows only a payee and an amount. They stand for the wish until a day after the agent has
 read of them, however long it is paused. After that the same wish is a new one, such as rent.
-
-What left the wallet in it is stored as settled payments, so that the same wish finds the earlier
-one instead of being signed again. What may still be on its way is waited for, and until the logs of
-that time have been read, whatever could be a repeat waits for the owner.
 """
 
 from __future__ import annotations
@@ -28,8 +24,9 @@ from automaton.core.text import count
 from automaton.core.usd import ZERO
 from automaton.money import accounts
 from automaton.money.funds import Funds, SyncCursors
+from automaton.money.guards import ChainObserver, SpendGuard
 from automaton.money.keys import LONGEST_VALIDITY_SECONDS
-from automaton.money.networks import ChainError
+from automaton.money.networks import NETWORKS, ChainError
 from automaton.money.payments import (
     Payment,
     PaymentKind,
@@ -140,8 +137,9 @@ class RefundClaim:
     """It may also have been delivered since, which no chain shows. Only the owner can say."""
 
 
-class RestoreRecovery:
+class RestoreRecovery(ChainObserver):
     def __init__(self, core: Core, funds: Funds, payments: Payments) -> None:
+        super().__init__(core, funds, payments)
         self._core = core
         self._database = core.database
         self._funds = funds
@@ -157,9 +155,12 @@ class RestoreRecovery:
         readings = self._funds.readings
         readings.keep(network, replace(readings.of(network), read_at=0, unreadable=unread))
 
-    def is_in_flight(self, network: str) -> bool:
+    def is_waiting(self, network: str) -> bool:
         """Whether a payment from before the restore may yet appear in a new block."""
         return self._ends_at(network) is not None and self._last_block(network) is None
+
+    def payments_in_use(self) -> list[int]:
+        return [claim.sale for network in NETWORKS for claim in self.claims(network)]
 
     def claims(self, network: str) -> list[RefundClaim]:
         return [RefundClaim(**each) for each in self._database.recall(f"claims:{network}") or []]
@@ -173,7 +174,7 @@ class RestoreRecovery:
         others = [each for each in self.claims(network) if each.order != claim.order]
         # The owner may have been asked before the blocks that hold a refund were known.
         searching = self.repeats.is_unsearched(network) and not self._search_is_overdue(network)
-        waits = refund and (self.is_in_flight(network) or searching)
+        waits = refund and (self.is_waiting(network) or searching)
         self._keep(network, [*others, replace(claim, in_doubt=False)] if waits else others)
         self._core.notices.clear(f"claim:{claim.order}")
 
@@ -187,19 +188,19 @@ class RestoreRecovery:
                 return
             if claim.in_doubt:
                 raise AutomatonError(f"Order {claim.order} waits for `automaton close-order`.")
-            if self.repeats.is_unsearched(network) and not self.is_in_flight(network):
+            if self.repeats.is_unsearched(network) and not self.is_waiting(network):
                 raise ChainError(
                     f"Order {claim.order} may have been refunded since the backup. Its refund "
                     "waits until the logs of that time have been read."
                 )
         elif spend.kind in (PaymentKind.THOUGHT, PaymentKind.WITHDRAWAL) or spend.ordered:
             return
-        if (ends_at := self._ends_at(network)) is not None and self.is_in_flight(network):
+        if (ends_at := self._ends_at(network)) is not None and self.is_waiting(network):
             raise MayStillArriveError(ends_at - self._core.clock.now())
 
-    def note_reading(self, network: str, block: Block, *, first: bool) -> None:
+    def on_reading(self, network: str, block: Block, *, first: bool) -> None:
         """Marks the block by which all that was in flight has arrived or expired."""
-        if (ends_at := self._ends_at(network)) is None or not self.is_in_flight(network):
+        if (ends_at := self._ends_at(network)) is None or not self.is_waiting(network):
             return
         if first:
             # With no earlier reading, there is no block to search from.
@@ -223,7 +224,7 @@ class RestoreRecovery:
         """Ends the lost time once it is searched, and asks the owner what only they can say."""
         self.repeats.let_lapse(network)
         ends_at, unsearched = self._ends_at(network), self.repeats.is_unsearched(network)
-        if ends_at is not None and not self.is_in_flight(network):
+        if ends_at is not None and not self.is_waiting(network):
             if not unsearched:
                 self._database.keep(f"lost:{network}", None)
                 self._keep(network, [claim for claim in self.claims(network) if claim.in_doubt])
@@ -327,6 +328,27 @@ class RestoreRecovery:
 
     def _keep(self, network: str, claims: Iterable[RefundClaim]) -> None:
         self._database.keep(f"claims:{network}", [asdict(claim) for claim in claims] or None)
+
+
+class RestoreGuard(SpendGuard):
+    """Keeps a restored agent from paying again what it paid after its backup."""
+
+    def __init__(self, core: Core, funds: Funds, payments: Payments) -> None:
+        super().__init__(core, funds, payments)
+        self._recovery = RestoreRecovery(core, funds, payments)
+
+    def before_signing(self, spend: Spend) -> None:
+        self._recovery.require_none_in_flight(self.funds.network, spend)
+
+    def reason_to_ask(self, spend: Spend) -> str | None:
+        return self._recovery.repeats.reason_to_ask(self.funds.network, spend)
+
+    def on_admitted(self, spend: Spend) -> None:
+        if spend.approval is not None and spend.leaves_the_family:
+            self._recovery.repeats.allow(self.funds.network, spend)
+
+    def earlier_payment(self, spend: Spend) -> Payment | None:
+        return self._recovery.repeats.twin(self.funds.network, spend)
 
 
 def _listed(found: list[Payment]) -> list[str]:

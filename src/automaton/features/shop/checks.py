@@ -1,0 +1,73 @@
+"""Adds the shop's port and public URL to what `doctor` tries."""
+
+from collections.abc import AsyncIterator, Iterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from functools import partial
+
+from starlette.responses import JSONResponse
+
+from automaton.core.base import Core
+from automaton.core.errors import AutomatonError
+from automaton.core.http import HttpRequest, NoReplyError
+from automaton.core.serving import listen, serving, url_of
+from automaton.features.shop import SHOP
+from automaton.features.shop.location import Location
+from automaton.money.bank import Bank
+from automaton.runtime.findings import (
+    CHECKS,
+    NO_NETWORK,
+    Check,
+    CheckResult,
+    Examination,
+    failed,
+    ok,
+)
+
+
+async def shop(core: Core, bank: Bank, *, running: bool) -> CheckResult:
+    if core.settings.network == "none":
+        return NO_NETWORK
+    async with AsyncExitStack() as door:
+        try:
+            url = Location(core).local_url
+            if not running:
+                url = await door.enter_async_context(_stand_in(core, bank))
+        except AutomatonError:
+            return failed(
+                "Its port is taken, or its host is not this machine.",
+                "Change `shop.port` or `shop.host`.",
+            )
+        if problem := await _not_this_shop(url, bank):
+            return failed(f"Its own port {problem}.", "Change `shop.port`.")
+        if not (public_url := SHOP.of(core.settings).public_url):
+            return ok("Its port answers. With no `shop.public_url`, it is advertised only locally.")
+        if problem := await _not_this_shop(public_url, bank):
+            return failed(f"`shop.public_url` {problem}.", "Point your proxy at `shop.port`.")
+    return ok("`shop.public_url` leads to its port.")
+
+
+@asynccontextmanager
+async def _stand_in(core: Core, bank: Bank) -> AsyncIterator[str]:
+    """Answers for a moment in the agent's place, so that a proxy can be tried before it runs."""
+    location = Location(core)
+    # A shop that is not pinned takes any port.
+    listener = listen(location.port if location.is_pinned else 0, SHOP.of(core.settings).host)
+    closed = JSONResponse({"address": bank.wallet.connect().address}, 503)
+    async with serving(closed, listener, guarded=True):
+        yield location.local_url if location.is_pinned else url_of(listener)
+
+
+async def _not_this_shop(url: str, bank: Bank) -> str | None:
+    try:
+        reply = await bank.wallet.http.send(
+            HttpRequest("GET", f"{url}/services", timeout_seconds=10)
+        )
+    except NoReplyError:
+        return "does not answer"
+    ours = reply.json_object().get("address") == bank.wallet.connect().address
+    return None if ours else f"answers HTTP {reply.status}, but not with this shop"
+
+
+@CHECKS
+def checks(exam: Examination) -> Iterator[tuple[str, Check]]:
+    yield "shop", partial(shop, exam.core, exam.bank, running=exam.running)

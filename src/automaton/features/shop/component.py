@@ -1,0 +1,41 @@
+"""Runs the shop in the agent's process: its port, its orders, and the agent's own servers."""
+
+from collections.abc import Sequence
+
+from automaton.agent.briefing import listing
+from automaton.agent.component import BriefingView, Component, Kernel
+from automaton.agent.heartbeat import Task
+from automaton.features.shop.figures import in_brief
+from automaton.features.shop.order_agent import OrderAgent
+from automaton.features.shop.ports import Servers
+from automaton.features.shop.server import ShopServer
+from automaton.features.shop.services import Services
+
+
+class Shop(Component):
+    def __init__(self, kernel: Kernel) -> None:
+        super().__init__(kernel)
+        core, bank, shell = self.core, kernel.resources.bank, kernel.resources.shell
+        self.services = Services(core.database)
+        self.order_agent = OrderAgent(kernel)
+        self._servers = Servers(core, shell)
+        self._server = ShopServer(core, bank, shell, self.order_agent, self._servers, kernel.routes)
+
+    def briefing(self, view: BriefingView) -> Sequence[str]:
+        return [listing("On sale", in_brief(self.kernel.resources.gate.funds, self.services))]
+
+    def tasks(self) -> Sequence[Task]:
+        return [Task("orders", lambda _: self._server.office.poll())]
+
+    async def listen(self) -> None:
+        await self._servers.trigger()
+        await self._server.follow_settings()
+
+    async def serve(self) -> None:
+        await self._servers.poll()
+
+    async def stop_listening(self) -> None:
+        await self._server.close()
+
+    async def finish(self) -> None:
+        await self._server.office.finish()

@@ -1,0 +1,26 @@
+"""Lists the features of this installation. Nothing else in the kernel names one.
+
+Their order is that of their tools in the prompt, their pages in the menu and their commands in
+the help.
+"""
+
+BUILT_IN = [
+    "automaton.features.shop",
+    "automaton.features.children",
+    "automaton.features.memory",
+    "automaton.features.mcp",
+    "automaton.features.persona",
+    "automaton.features.skills",
+    "automaton.features.coding",
+    "automaton.features.messages",
+    "automaton.features.backup",
+    "automaton.features.ops",
+]
+PLUG_INS = [
+    "automaton.plugins.practice",
+    "automaton.plugins.erc8004",
+    "automaton.plugins.conway",
+    "automaton.plugins.fleet",
+    "automaton.plugins.importer",
+]
+FEATURES = [*BUILT_IN, *PLUG_INS]

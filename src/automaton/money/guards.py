@@ -1,0 +1,83 @@
+"""Lets features add their own checks to the gate, and their own knowledge to reconciliation."""
+
+from collections.abc import Collection
+from typing import TYPE_CHECKING
+
+from automaton.core.base import Core
+from automaton.core.errors import AutomatonError
+from automaton.core.features import Hook
+from automaton.core.usd import Usd
+from automaton.money.funds import Funds
+from automaton.money.payments import Payment, Payments, Spend
+
+if TYPE_CHECKING:
+    from automaton.money.chain import Block, Transfer
+
+
+class PermitNeededError(AutomatonError):
+    """A guard lets this much go only with a permit, which `Bank.permitted` then asks for."""
+
+    def __init__(self, amount: Usd) -> None:
+        super().__init__(f"The root of the family has not allowed {amount} to leave it.")
+        self.amount = amount
+
+
+class SpendGuard:
+    """Runs inside the gate's transaction. It refuses by raising, and can raise no limit."""
+
+    def __init__(self, core: Core, funds: Funds, payments: Payments) -> None:
+        self.core = core
+        self.funds = funds
+        self.payments = payments
+
+    def check(self, spend: Spend) -> None:
+        """Refuse a spend before its limits are checked. It may be asked only as a forecast."""
+
+    def before_signing(self, spend: Spend) -> None:
+        """Refuse to let the wallet sign a spend now."""
+
+    def reason_to_ask(self, spend: Spend) -> str | None:
+        """Say why the owner must approve a spend that is within the limits."""
+        return None
+
+    def vouches(self, spend: Spend) -> bool:
+        """Say whether the payee counts as listed, since the owner approved it otherwise."""
+        return False
+
+    def on_admitted(self, spend: Spend) -> None:
+        """Note a spend that has passed every check, or refuse it at the last."""
+
+    def earlier_payment(self, spend: Spend) -> Payment | None:
+        """Find a payment that already did what this transfer asks for, under another key."""
+        return None
+
+
+class ChainObserver:
+    """Hears what reconciliation finds, in the transaction that books it."""
+
+    def __init__(self, core: Core, funds: Funds, payments: Payments) -> None:
+        self.core = core
+        self.funds = funds
+        self.payments = payments
+
+    def is_waiting(self, network: str) -> bool:
+        """Say whether it needs every reading of the chain, even while the balance is unchanged."""
+        return False
+
+    def on_reading(self, network: str, block: "Block", *, first: bool) -> None:
+        """Note that the wallet was read at this block."""
+
+    def adopt(self, network: str, departures: "list[Transfer]") -> "list[Transfer]":
+        """Book those unexplained departures that it can explain, and return them."""
+        return []
+
+    def review(self, network: str) -> None:
+        """Follow up, now that the books have caught up with what was read."""
+
+    def payments_in_use(self) -> Collection[int]:
+        """Name the payments that it still looks up, which retention must leave."""
+        return ()
+
+
+SPEND_GUARDS = Hook[type[SpendGuard]]("spend_guard")
+CHAIN_OBSERVERS = Hook[type[ChainObserver]]("chain_observer")
