@@ -19,7 +19,7 @@ from automaton.core.usd import Usd
 from automaton.features.children import rpc_server
 from automaton.features.children.protocol import RpcReply, RpcRequest
 from automaton.features.messages.wire import Envelope, MessageBody, stamp
-from automaton.features.shop.collection import objection, read_tender
+from automaton.features.shop.collection import objection, read_payload
 from automaton.money import x402
 from automaton.money.networks import PRACTICE
 from automaton.money.signing import Authorization, Sending
@@ -84,7 +84,7 @@ def test_the_cheapest_offer_is_chosen_and_its_payment_reads_back(offers):
     )
     assert (chosen.payee, chosen.amount) == min(offers, key=lambda offer: offer[1])
     signed = Authorization(KEY.address, chosen.payee, chosen.amount, 0, NOW, SIGNED.nonce)
-    tender = read_tender(x402.payment_header(chosen.envelope, signed, "0x01"))
+    tender = read_payload(x402.payment_header(chosen.envelope, signed, "0x01"))
     assert (tender.version, tender.authorization, tender.signature) == (2, signed, "0x01")
 
 
@@ -105,7 +105,7 @@ def test_an_altered_demand_is_refused_or_paid_as_it_asks(demand):
 
 @given(altered(PAYMENT).map(x402.encode) | damaged(x402.encode(PAYMENT)))
 def test_an_altered_payment_is_taken_only_for_what_was_signed(header):
-    tender = value_or_refusal(read_tender, {"payment-signature": header})
+    tender = value_or_refusal(read_payload, {"payment-signature": header})
     signed = tender and tender.authorization.signed_by_payer(PRACTICE, tender.signature)
     if signed and not objection(tender, SELLER, PRICE, NOW):
         assert tender.authorization == SIGNED

@@ -41,10 +41,10 @@ class _Work:
     def least_cost(self, _instructions, _request):
         return Usd(100)
 
-    async def work(self, commission, _budget):
-        if await self._fails(commission.request):
+    async def work(self, model_order, _budget):
+        if await self._fails(model_order.request):
             raise WorkFailedError("The model gave up.")
-        return result_of(commission.request.encode()).decode()
+        return result_of(model_order.request.encode()).decode()
 
     async def _fails(self, request):
         work = json.loads(request)
@@ -59,10 +59,10 @@ class SimulatedAgent:
         self.core = core = Core(home, clock)
         self._bank = open_bank(core)
         self._bank.gate.recover()
-        self._storefront = ShopServer(core, self._bank, _Work(), _Work(), None, list)
+        self._shop_server = ShopServer(core, self._bank, _Work(), _Work(), None, list)
         beats = [
             heartbeat.chain(core, self._bank),
-            Task("orders", lambda _: self._storefront.office.poll()),
+            Task("orders", lambda _: self._shop_server.worker.poll()),
         ]
         schedules = Schedules(core.database, clock)
         self._heartbeat = Heartbeat(core, self._bank.gate.survival, schedules, beats)
@@ -77,7 +77,7 @@ class SimulatedAgent:
 
     @cached_property
     def _application(self):
-        return ShopRoutes(self.core, self._storefront.intake).application(None, [])
+        return ShopRoutes(self.core, self._shop_server.intake).application(None, [])
 
     async def read_wallet(self):
         with suppress(ChainError):

@@ -15,7 +15,7 @@ from automaton.features.backup import post_restore
 from automaton.features.children import withdrawals
 from automaton.features.children.registry import FamilyRegistry
 from automaton.features.children.stages import ChildStage
-from automaton.features.shop import admin
+from automaton.features.shop import commands
 from automaton.money.bank import open_bank
 from automaton.money.gate import Gate
 from automaton.runtime.withdrawals import send_to_owner
@@ -77,7 +77,7 @@ class SimulatedOwner:
                 approvals.decide(request.id, approve=True)
 
     def orders(self):
-        return admin.sales(self.core, 1000)
+        return commands.sales(self.core, 1000)
 
     def has_open_orders(self):
         return any(order.status not in CLOSED for order in self.orders())

@@ -12,7 +12,7 @@ from automaton.core.usd import Usd
 from automaton.features.backup.recovery import DuplicateGuard, RestoreRecovery
 from automaton.features.children.teardown import Teardown
 from automaton.features.shop import orders
-from automaton.features.shop.order_worker import Shares
+from automaton.features.shop.capacity import Shares
 from automaton.features.shop.orders import Event, OrderStage
 from automaton.models.gateway import Gateway
 from automaton.money.backlog import Backlog

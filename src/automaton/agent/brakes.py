@@ -1,4 +1,4 @@
-"""When a wake ends. The brakes go by money and evidence, never by a tool's name."""
+"""Decides when a wake ends. The brakes go by money and evidence, never by a tool's name."""
 
 import hashlib
 import re
@@ -35,7 +35,7 @@ class Ending(StrEnum):
 
 
 def ending(wake: Wake, pace: Pace) -> Ending | None:
-    """For a wake whose last turn has all its results."""
+    """Say why the wake ends now, if it does. Its last turn must have all its results."""
     turns = wake.counted_turns
     if not turns:
         return None
@@ -80,7 +80,7 @@ def advice(wake: Wake, pace: Pace) -> str:
 
 
 def progress_mark(call: Call) -> str | None:
-    """What must be new for the call to count as progress.
+    """Give what must be new for the call to count as progress.
 
     Numbers are left out of an observation: a clock or a counter differs every time.
     """
@@ -91,7 +91,7 @@ def progress_mark(call: Call) -> str | None:
 
 
 def _idle_turns(turns: list[Turn]) -> int:
-    """How many of the latest turns only repeated what this wake had already done or seen."""
+    """Count the latest turns that only repeated what this wake had already done or seen."""
     seen: set[str | None] = set()
     idle = 0
     for turn in (turn for turn in turns if turn.calls):

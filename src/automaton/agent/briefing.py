@@ -139,7 +139,7 @@ class Briefing:
         return f"# Meanwhile you wrote to your owner\n{quoted(text)}"
 
     def _earlier(self, current: Sequence[Message]) -> list[str]:
-        """For a conversation that does not hold the owner's words itself."""
+        """Quote the latest exchanges with the owner, unless the conversation holds them itself."""
         conversation, first_job = self._conversation, len(self._core.jobs.latest(2)) == 1
         if self.fresh or (conversation.is_owners and (conversation.exchanges or not first_job)):
             return []

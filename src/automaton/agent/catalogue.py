@@ -1,4 +1,4 @@
-"""Every tool. A few carry schemas; the rest are reached through `use_tool`."""
+"""Knows every tool. A few carry schemas; the rest are reached through `use_tool`."""
 
 import difflib
 import math
@@ -56,7 +56,10 @@ def finder(every_tool: Callable[[], list[Tool]], built_in: Callable[[], list[Too
 
 
 def _ranked(tools: list[Tool], query: str) -> list[Tool]:
-    """A rare word counts for more. Parts of words match, so it works in scripts with no spaces."""
+    """Order the tools that match, best first.
+
+    A rare word counts for more. Parts of words match, so it works in scripts with no spaces.
+    """
     texts = [(each.name.casefold(), each.description.casefold()) for each in tools]
     scores = [math.inf if name == query.strip().casefold() else 0.0 for name, _ in texts]
     for word in sorted(set(re.findall(r"[^\W_]+", query.casefold()))):
@@ -69,7 +72,7 @@ def _ranked(tools: list[Tool], query: str) -> list[Tool]:
 
 
 class Catalogue:
-    """A name belongs to the built-in tool that has it, else to the first source that offers it."""
+    """Gives a name to the built-in tool that has it, else to the first source that offers it."""
 
     def __init__(self, core: Core) -> None:
         self._core = core
@@ -91,7 +94,7 @@ class Catalogue:
         return list(self._tools.values())
 
     def schemas(self) -> list[dict[str, Any]]:
-        """Of built-in tools alone, so that they are the same in every request."""
+        """Give the schemas to send: of built-in tools alone, so every request has the same."""
         everyday = [tool.schema for tool in self._tools.values() if tool.everyday]
         return [*everyday, _DISPATCHER_SCHEMA]
 
@@ -100,7 +103,7 @@ class Catalogue:
         return [tool.schema for tool in allowed if tool.everyday]
 
     def other_names(self) -> list[str]:
-        """What the prompt lists."""
+        """List the tools that the prompt only names."""
         no_wallet = self._core.settings.network == "none"
         useful = (t for t in self._tools.values() if not (no_wallet and t.traits.needs_wallet))
         names = [tool.name for tool in useful if not tool.everyday]
@@ -122,7 +125,7 @@ class Catalogue:
         return [*self._tools.values(), *(t for s in self._sources for t in self._usable(s))]
 
     def _usable(self, source: ToolSource) -> list[Tool]:
-        """Tells the owner of the others."""
+        """Load the source's tools, and tell the owner of those that cannot be."""
         tools, problems = [], source.problems()
         for name, offer in source.offers().items():
             try:

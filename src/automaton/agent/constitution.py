@@ -1,4 +1,4 @@
-"""The constitution, and the seal in the database that it must match."""
+"""Checks the constitution against the seal that the database holds of it."""
 
 import hashlib
 from contextlib import suppress
@@ -16,7 +16,7 @@ _KEY = "constitution"
 
 
 class ConstitutionError(AutomatonError):
-    """The owner has already been told."""
+    """Keeps the agent from thinking. The owner has already been told."""
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Constitution:
         self._path = core.home.constitution
 
     def found(self, text: str) -> None:
-        """At birth."""
+        """Write and seal a newborn's constitution."""
         write_atomically(self._path, text)
         self._core.database.keep(_KEY, asdict(Seal(digest(text), text)))
 
@@ -45,7 +45,7 @@ class Constitution:
         return Seal(**stored) if stored else None
 
     def checked(self) -> str:
-        """The very text whose hash matched: the file is read once."""
+        """Give the text if it matches its seal, or raise. The file is read only once."""
         seal = self.seal
         try:
             text = self.on_file()

@@ -28,7 +28,7 @@ from automaton.models.request import InferenceRequest
 
 @dataclass(frozen=True)
 class Prompt:
-    """What the model reads before a turn, in parts by how long they stay."""
+    """Holds what the model reads before a turn, in parts by how long they stay."""
 
     background: str = ""
     """The briefing and recalled memories, which can be given anew."""
@@ -42,7 +42,7 @@ class Prompt:
 
 
 class Form(IntEnum):
-    """How much of an exchange is still sent."""
+    """Says how much of an exchange is still sent."""
 
     WHOLE = 0
     STUBS = 1  # Long results and arguments are replaced by the names of files.
@@ -51,7 +51,7 @@ class Form(IntEnum):
 
 @dataclass
 class Exchange:
-    """One turn with its prompt. It needs no other, so a conversation can be cut between any two."""
+    """Holds one turn with its prompt. A conversation can be cut between any two."""
 
     turn: Turn
     prompt: Prompt
@@ -67,7 +67,7 @@ class Exchange:
 
     @property
     def replies(self) -> str:
-        """All that the turn said to the owner."""
+        """Join all that the turn said to the owner."""
         turn = self.turn
         text = turn.text if self.told or not turn.calls else ""
         return paragraphs(text, *(call.told_to_owner for call in turn.calls))

@@ -1,4 +1,4 @@
-"""`delegate`: a subtask whose details never enter the caller's conversation."""
+"""Provides `delegate`: a subtask whose details never enter the caller's conversation."""
 
 from collections.abc import Sequence
 from dataclasses import replace

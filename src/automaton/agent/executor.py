@@ -1,4 +1,4 @@
-"""The only way a tool runs: arguments, policy, audit, the tool, a bounded result."""
+"""Runs every tool call: checks its arguments and the policy, audits it, bounds its result."""
 
 import hashlib
 import json
@@ -54,7 +54,7 @@ class ToolOutcome:
 
 
 class _DeniedError(AutomatonError):
-    """A refusal that is all in our own words, and so is not screened."""
+    """Refuses a call in our own words alone, which need no screening."""
 
 
 class Executor:
@@ -115,7 +115,7 @@ class Executor:
         return await self._call(context, tool, inner, position)
 
     def _require_built_in(self, context: Context, name: str, given: dict[str, Any]) -> None:
-        """Before the policy, since a list, a usage or a hint would describe what was added."""
+        """Refuse any other tool before a list, a usage or a hint could describe it."""
         wanted = str(given.get("name", name)) if name == DISPATCHER else name
         if all(tool.name != wanted for tool in self._catalogue.built_in):
             reason = not_for_strangers(excerpt(wanted, 64)).reason

@@ -45,7 +45,7 @@ ToolFunction = Callable[..., str | Result | Awaitable[str | Result]]
 
 
 class Store(MutableMapping[str, Any]):
-    """A dictionary of JSON values that lasts. Assign a changed list or dict again to save it."""
+    """Keeps JSON values by key, durably. Assign a changed list or dict again to save it."""
 
     def __init__(self, query: Query, namespace: str) -> None:
         self._query = query
@@ -88,7 +88,7 @@ class Identity:
 
 
 class ExtensionCall:
-    """One call of a tool. What it starts runs on the agent's loop, and does not outlast it."""
+    """Follows one call of a tool. What it starts runs on the agent's loop, and ends with it."""
 
     def __init__(self) -> None:
         self._loop = asyncio.get_running_loop()
@@ -108,7 +108,7 @@ class ExtensionCall:
         return await task
 
     def now(self, work: Callable[[], T]) -> T:
-        """From any thread. The database belongs to the loop's."""
+        """Run it on the loop's thread, to which the database belongs, and wait for it."""
 
         async def on_loop() -> T:
             return work()
@@ -143,7 +143,7 @@ class ExtensionCall:
 
 
 class ToolContext:
-    """The first parameter of a tool that wants one."""
+    """Gives a tool the agent's workspace, shell and model, as its optional first parameter."""
 
     identity: Identity
     settings: Settings
@@ -174,7 +174,7 @@ class ToolContext:
         return await self._call.within(self._inner.shell.run(command, timeout_seconds, stdin))
 
     def read_file(self, path: str) -> bytes:
-        """From the workspace. No path or link leads out of it, as one given to `open` could."""
+        """Read a file of the workspace. Unlike with `open`, no path or link leads out of it."""
         return self._call.now(lambda: self._inner.workspace.read(path))
 
     def write_file(self, path: str, content: bytes) -> None:
@@ -184,7 +184,7 @@ class ToolContext:
     async def ask(
         self, prompt: str, *, instructions: str = "Answer briefly.", cheap: bool = False
     ) -> str:
-        """One model call with no tools, paid for by the wake. Past a limit, it raises."""
+        """Make one model call with no tools, paid for by the wake. Past a limit, it raises."""
         return await self._call.within(self._ask(prompt, instructions, cheap))
 
     def tell_owner(self, text: str) -> None:
@@ -194,7 +194,7 @@ class ToolContext:
         self._call.now(lambda: notices.tell(NoticeKind.MESSAGE, text, wake=wake))
 
     def wait(self, work: Coroutine[Any, Any, T]) -> T:
-        """A plain function's `await`, as in `context.wait(context.ask(...))`."""
+        """Await a coroutine from a plain function, as in `context.wait(context.ask(...))`."""
         return self._call.wait(work)
 
     async def _ask(self, prompt: str, instructions: str, cheap: bool) -> str:
@@ -224,7 +224,7 @@ class ToolContext:
 
 @dataclass(frozen=True)
 class ExtensionTool:
-    """What `tool` makes of a function."""
+    """Holds a function that `tool` has declared."""
 
     function: ToolFunction
     category: str
@@ -242,7 +242,7 @@ class ExtensionTool:
 def tool(
     category: str, risk: Risk, *, timeout_seconds: float = 600
 ) -> Callable[[ToolFunction], ExtensionTool]:
-    """The function's name, docstring and annotations are all that the model knows of it."""
+    """Declare a function as a tool. The model sees its name, docstring and annotations."""
     if not isinstance(category, str) or not re.fullmatch(TOOL_NAME, category):
         raise InputError('Give a category of one lower-case word, as in @tool("notes", Risk.SAFE).')
     if risk not in list(Risk) or not timeout_seconds > 0:

@@ -89,7 +89,7 @@ async def _guarded(defined: ExtensionTool, bound: Callable[[], Any]) -> object:
 
 
 async def _in_thread(work: Callable[[], object]) -> object:
-    """Not in the loop's pool, which is joined at exit: a stop does not wait for a stuck tool."""
+    """Run it in a daemon thread, so that a stop does not wait for a stuck tool."""
     outcome: Future[object] = Future()
 
     def run() -> None:

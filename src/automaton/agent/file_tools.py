@@ -1,4 +1,4 @@
-"""The shell and the files."""
+"""Lets the model run commands, and read and write files."""
 
 import posixpath
 from typing import Annotated

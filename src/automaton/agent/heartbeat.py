@@ -133,7 +133,7 @@ def watcher(core: Core, shell: Shell) -> Task:
 
 
 async def observe(shell: Shell, command: str) -> tuple[str, str]:
-    """The start of what a watcher's command prints, and a digest of all of it."""
+    """Run a watcher's command. Give the start of what it prints, and a digest of all of it."""
     result = await shell.run(command, _WATCHER_SECONDS)
     if result.cut_short:
         error = HaltedError if result.halted else SandboxError

@@ -24,7 +24,7 @@ _PATIENCE_SECONDS = 5
 
 
 def state_of(core: Core, job: Job) -> JobState:
-    """An open job is done as soon as nothing of it runs or waits, even before `review` says so."""
+    """Give its state. An open job is done once nothing of it runs or waits, reviewed or not."""
     if job.ending:
         return job.ending
     wake, unread = Journal(core.database, core.clock).open_wake(), core.inbox.of_job(job.id)
@@ -98,7 +98,7 @@ class JobReport:
 
 
 def latest(core: Core, most: int) -> list[JobReport]:
-    """Oldest first."""
+    """Report on the latest jobs, oldest first."""
     return [_report(core, job) for job in core.jobs.latest(most)]
 
 

@@ -137,7 +137,7 @@ class Call:
 
     @property
     def tool(self) -> str:
-        """The tool's own name, also where it was called through the dispatcher."""
+        """Give the tool's own name, also where it was called through the dispatcher."""
         return (
             str(json_object(self.arguments).get("name")) if self.name == DISPATCHER else self.name
         )
@@ -258,7 +258,7 @@ class Journal:
             self.end_wake(Wake(row["id"], Cause.SELF), "was interrupted")
 
     def open_wake(self) -> Wake | None:
-        """The agent's own."""
+        """Find the agent's own wake that has not ended."""
         row = self._database.row("SELECT * FROM wakes WHERE ending IS NULL AND NOT aside")
         if row is None:
             return None
@@ -289,11 +289,11 @@ class Journal:
         self._database.update("wakes", wake.id, cancelled=True)
 
     def is_cancelled(self) -> bool:
-        """Whether the agent's open wake is."""
+        """Say whether the owner has cancelled the agent's open wake."""
         return bool(self._database.value("SELECT 1 FROM wakes WHERE ending IS NULL AND cancelled"))
 
     def end_wake(self, wake: Wake, ending: str) -> None:
-        """A conversation of its own ends with it."""
+        """Record its ending, and remove its conversation unless that is the owner's."""
         with self._database.transaction():
             self._database.update("wakes", wake.id, ending=ending)
             self._database.run("DELETE FROM exchanges WHERE conversation = ?", wake.id)
@@ -347,13 +347,13 @@ class Journal:
         )
 
     def is_news(self, mark: str) -> bool:
-        """Whether this evidence is unseen in the past month. It counts as seen from now on."""
+        """Say whether this evidence is unseen in the past month, and count it as seen."""
         seen = self._database.value("SELECT 1 FROM evidence WHERE mark = ?", mark)
         self._database.run("INSERT OR REPLACE INTO evidence VALUES (?, ?)", mark, self._clock.now())
         return not seen
 
     def has_replied(self, wake_id: int) -> bool:
-        """Whether it has given a reply since the owner's latest message."""
+        """Say whether the wake has given a reply since the owner's latest message."""
         read_at = self._database.value("SELECT counted_from FROM wakes WHERE id = ?", wake_id)
         turns = self._turns("wake = ? ORDER BY id LIMIT -1 OFFSET ?", wake_id, read_at)
         return any(turn.is_reply for turn in turns)
@@ -362,7 +362,7 @@ class Journal:
         return self._database.value("SELECT max(id) FROM turns") or 0
 
     def effects_since(self, moment: float, most: int) -> list[str | None]:
-        """Of the calls made since then, or of the last `most` of them."""
+        """List the effects of the calls made since then, or of the last `most` of them."""
         calls = self._database.run(
             "SELECT effect, (SELECT at FROM turns WHERE id = turn) AS at FROM calls "
             "ORDER BY id DESC LIMIT ?",
@@ -371,11 +371,11 @@ class Journal:
         return [row["effect"] for row in takewhile(lambda row: row["at"] > moment, calls)]
 
     def latest_turns(self, most: int, *, before: int = NEWEST) -> list[Turn]:
-        """Oldest first."""
+        """List the latest turns, oldest first."""
         return self._turns("id < ? ORDER BY id DESC LIMIT ?", before, most)[::-1]
 
     def latest_own_turns(self, most: int) -> list[Turn]:
-        """Oldest first, and without those of conversations aside."""
+        """List the latest turns, oldest first, without those of subconversations."""
         own = "cause NOT IN ('order', 'delegate', 'summary', 'stranger')"
         return self._turns(f"{own} ORDER BY id DESC LIMIT ?", most)[::-1]
 

@@ -1,4 +1,4 @@
-"""A turn and a tool call in a line each."""
+"""Describes a turn and a tool call, in a line each."""
 
 from pydantic_core import from_json
 
@@ -39,7 +39,7 @@ def describe_call(call: Call) -> str:
 
 
 def describe_step(call: Call, most_arguments: int, most_result: int) -> str:
-    """For the model, which knows a call by its arguments as it wrote them."""
+    """Describe a call to the model, which knows it by its arguments as it wrote them."""
     asked = f"{excerpt(call.name, 40)} {excerpt(call.arguments, most_arguments)}"
     result = "[flagged text]" if call.flagged else call.result or ""
     return f"{asked} -> {excerpt(result, most_result)}"

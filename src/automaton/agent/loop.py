@@ -1,4 +1,4 @@
-"""The one loop: think, act, and again, until the model is done or a brake holds.
+"""Runs the one loop: think, act, and again, until the model is done or a brake holds.
 
 The owner's jobs, the agent's own wakes, subtasks and strangers' work all run here, and differ only
 in their `Work`. An answer is saved before its calls run, and each result as it comes, so a crash
@@ -40,7 +40,7 @@ _CUT = ToolOutcome(
 
 
 class Work(Protocol):
-    """What one wake is for: what the model reads, what it may use, and who hears from it."""
+    """Says what one wake is for: what the model reads, what it may use, and who hears from it."""
 
     wake: Wake
     conversation: Conversation
@@ -61,10 +61,10 @@ class Work(Protocol):
         """Pass on the reply as far as it is written."""
 
     def on_answer(self) -> None:
-        """Runs in the transaction that saves the model's answer."""
+        """Note the model's answer, in the transaction that saves it."""
 
     def on_results(self) -> None:
-        """Runs in the transaction that completes a turn."""
+        """Note a complete turn, in the transaction that saves its last result."""
 
 
 class Loop:

@@ -1,4 +1,4 @@
-"""Paying, buying, and knowing what was spent."""
+"""Lets the model pay, buy, and see what it has spent."""
 
 from functools import partial
 from typing import Annotated, Literal
@@ -172,7 +172,7 @@ async def distress_signal(
 
 
 def frozen_wallet_rule(gate: Gate) -> Rule:
-    """Holds no limit itself. The gate checks every limit again as it holds the money."""
+    """Explain a frozen wallet early. The gate refuses the transfer in any case."""
 
     def judge(action: Action) -> Denial | None:
         if action.tool == transfer_usdc.name and gate.funds.frozen:

@@ -1,4 +1,4 @@
-"""The work of the agent's own wakes and of its owner's jobs: with its memories and every tool."""
+"""Gives the loop the work of the agent's own wakes and its owner's jobs, with every tool."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -78,7 +78,7 @@ def _tell(core: Core, conversation: Conversation, exchange: Exchange, text: str)
 
 
 class CannotThinkError(AutomatonError):
-    """The agent is dead, or the owner has cancelled this wake."""
+    """Ends a turn before it begins: the agent is dead, or the owner has cancelled."""
 
 
 @dataclass

@@ -54,7 +54,7 @@ class Traits:
 
 
 class Concern(StrEnum):
-    """The categories of rule, in the order in which they are asked."""
+    """Sorts the rules into groups, in the order in which they are asked."""
 
     VALIDATION = "validation"
     PATHS = "paths"
@@ -66,7 +66,7 @@ class Concern(StrEnum):
 
 @dataclass(frozen=True)
 class Action:
-    """A tool call with well-formed arguments, about to run."""
+    """Describes a tool call with well-formed arguments, about to run."""
 
     tool: str
     risk: Risk
@@ -98,7 +98,7 @@ class Rule:
 
 
 def decide(action: Action, rules: Sequence[Rule]) -> tuple[Concern, Denial | AskOwner] | None:
-    """None allows. The owner is asked only about what no rule denies."""
+    """Give the first denial, else the first question for the owner, else None to allow."""
     question = None
     for rule in sorted(rules, key=lambda rule: list(Concern).index(rule.concern)):
         verdict = rule.judge(action)

@@ -1,4 +1,4 @@
-"""The standing instructions: the stable layers of the prompt, most stable first.
+"""Writes the instructions, which stay the same from turn to turn, the most stable first.
 
 The two layers that change, the status and the creator's message, are in the briefing.
 """

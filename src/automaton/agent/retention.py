@@ -21,7 +21,7 @@ def forget_turns(core: Core, before: float) -> int:
 
 
 def forget_wakes(core: Core, _: float) -> int:
-    """They carry no date, and last as long as their turns."""
+    """Remove the wakes whose turns are gone. They carry no date of their own."""
     rows = core.database.rows(
         f"SELECT id FROM wakes WHERE id < {_OLDEST_WAKE} AND ending IS NOT NULL "
         "ORDER BY id LIMIT ?",

@@ -1,4 +1,4 @@
-"""Every text that is not the owner's passes here before a model reads it. Nothing is blocked."""
+"""Screens every text that is not the owner's before a model reads it. It blocks nothing."""
 
 from automaton.core.base import Core
 from automaton.core.contacts import Dealing, record_dealing, trust_if_doubted
@@ -17,7 +17,7 @@ def screened(
     sender: str = "",
     quoted: str | None = None,
 ) -> tuple[str, Exposure]:
-    """The text with its markers made inert and any warning in front, and what reading it means.
+    """Make the text's markers inert and put any warning in front. Also say what it exposes.
 
     Where `quoted` is given, the rest of the text is ours or the owner's, and raises no warning.
     """

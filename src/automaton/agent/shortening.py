@@ -89,7 +89,7 @@ def agents_words(exchange: Exchange) -> str:
 
 
 def _written_out(exchange: Exchange, *, with_results: bool) -> str:
-    """Only the owner's words stand unquoted."""
+    """Write an exchange as text, in which only the owner's words stand unquoted."""
     turn, prompt = exchange.turn, exchange.prompt
     lines = [turn.text, *(call.told_to_owner for call in turn.calls)]
     for position, call in enumerate(turn.calls if exchange.form < Form.WORDS else ()):
@@ -182,7 +182,7 @@ class Shortener:
         return bool(window and request.likely_tokens > window and await self._shrink(window))
 
     async def after_rejection(self, request: InferenceRequest, *, too_long: bool) -> bool:
-        """Says whether there is a shorter conversation to try."""
+        """Shorten what the provider refused, and say whether there is more to try."""
         if too_long:
             return await self._shrink(request.likely_tokens)
         # The provider may object to a result, to reasoning that another model left, or to a call.
@@ -291,7 +291,7 @@ class Shortener:
 
 @dataclass(frozen=True)
 class _Kept:
-    """How much of the latest words and steps stays."""
+    """Says how much of the latest words and steps stays."""
 
     word_tokens: int
     step_tokens: int

@@ -1,4 +1,4 @@
-"""The work of a subtask, an order or a stranger's message: fresh, on a budget, never resumed."""
+"""Runs subconversations (subtasks, orders, strangers' messages): on a budget, never resumed."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -24,7 +24,7 @@ DECLINE = "DECLINE:"
 
 @dataclass(frozen=True)
 class Brief:
-    """All that a conversation aside starts from."""
+    """Holds all that a subconversation starts from."""
 
     cause: str
     instructions: str
@@ -45,7 +45,7 @@ class Conclusion:
 
     @property
     def declined(self) -> str | None:
-        """The model's reason, if it would not do what a stranger asked."""
+        """Give the model's reason, if it would not do what a stranger asked."""
         if not self.last_words.startswith(DECLINE):
             return None
         return excerpt(self.last_words.removeprefix(DECLINE), 300)
@@ -120,7 +120,7 @@ class _SideWork:
         """Nobody follows it."""
 
     def on_answer(self) -> None:
-        """It reads no inbox."""
+        """Do nothing: it reads no inbox."""
 
     def on_results(self) -> None:
-        """It leaves no memories."""
+        """Do nothing: it leaves no memories."""

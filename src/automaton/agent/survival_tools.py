@@ -1,4 +1,4 @@
-"""Sleeping, speaking to the owner, and knowing one's own state."""
+"""Lets the model sleep, speak to its owner, and see its own state."""
 
 from typing import Annotated
 

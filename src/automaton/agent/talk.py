@@ -90,7 +90,7 @@ def _names(source: Path) -> Iterator[str]:
 
 
 def _is_free(folder: Folder, name: str, content: bytes) -> bool:
-    """Whether nothing has that name, or only the very same file."""
+    """Say whether nothing has that name, or only the very same file."""
     try:
         return not os.path.lexists(folder.root / name) or folder.read(name) == content
     except SandboxError:

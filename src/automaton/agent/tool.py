@@ -33,7 +33,7 @@ HolderOf = Callable[[str], str | None]
 
 
 class Effect(StrEnum):
-    """The evidence that the brakes go by."""
+    """Says what a call achieved, which is the evidence that the brakes go by."""
 
     NONE = "none"  # It told the agent about itself, or only spoke.
     OBSERVED = "observed"
@@ -97,7 +97,7 @@ class Context(Resources):
 
     @property
     def tainted(self) -> bool:
-        """Whether what this conversation stores may have been put in its mouth."""
+        """Say whether what this conversation stores may have been put in its mouth."""
         return self.exposure is not Exposure.NONE
 
 
@@ -131,7 +131,7 @@ class Tool:
 
     @cached_property
     def schema(self) -> dict[str, Any]:
-        """Every word here is paid for at every turn, so bounds are left to the validator."""
+        """Give the schema without its bounds, since every word of it is paid for at every turn."""
         full = self.arguments.model_json_schema()
         properties = {name: _bare(field) for name, field in full["properties"].items()}
         required = {"required": full["required"]} if "required" in full else {}
@@ -184,22 +184,22 @@ class ToolSource(ABC):
 
     @abstractmethod
     def offers(self) -> Mapping[str, ToolOffer]:
-        """By the tool's name. Starts nothing."""
+        """List its tools by name, without starting anything."""
 
     def managers(self, holder_of: HolderOf) -> list[Tool]:
-        """The built-in tools that change what it offers."""
+        """Give the built-in tools that change what it offers."""
         return []
 
     def entries(self, tools: list[Tool]) -> list[str]:
-        """How the prompt lists these tools of its own."""
+        """Say how the prompt lists these tools of its own."""
         return [tool.name for tool in tools]
 
     def problems(self) -> list[str]:
-        """What could not even be offered, for the owner."""
+        """Tell the owner what could not even be offered."""
         return []
 
 
 def usage_with_schema(tool: Tool, schema: Mapping[str, Any]) -> str:
-    """For arguments that may be nested, which a one-line signature would hide."""
+    """Describe a tool with its whole schema, since its arguments may be nested."""
     compact = json.dumps(schema, ensure_ascii=False, separators=(",", ":"))
     return f"{tool.name}: {tool.description}\nArguments: {compact}"

@@ -1,4 +1,4 @@
-"""When the agent next has a reason to think. Asking costs nothing."""
+"""Says when the agent next has a reason to think. Asking costs nothing."""
 
 from dataclasses import asdict, dataclass
 
@@ -24,7 +24,7 @@ class Rest:
 
 @dataclass(frozen=True)
 class BlockedReason:
-    """Why the agent cannot think, although it has a reason to."""
+    """Says why the agent cannot think, although it has a reason to."""
 
     text: str
     retry_at: float
@@ -66,7 +66,7 @@ class WakeQueue:
         self._core.notices.clear("rest")
 
     def rest_longer(self) -> None:
-        """After a wake that learned and changed nothing."""
+        """Lengthen the rest, after a wake that learned and changed nothing."""
         before, now = self.rest, self._core.clock.now()
         wakes = before.fruitless_wakes + 1 if before else 1
         rest = Rest(wakes, now, self._funds.received().micros)
@@ -102,7 +102,7 @@ class WakeQueue:
         return due
 
     def _waiting(self) -> list[tuple[Message, float]]:
-        """Each waiting message, with the moment from which it may wake the agent."""
+        """List each waiting message, with the moment from which it may wake the agent."""
         rest = self.rest
         rested_at = rest.since + self._length(rest) if rest else 0
         now = self._core.clock.now()

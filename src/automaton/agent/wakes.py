@@ -192,7 +192,7 @@ class Wakes:
             self._end(work, ending)
 
     def _ending_at(self, limit: Limit, wake: Wake) -> Ending | None:
-        """None where the wake should wait for the limit to lift."""
+        """Choose the wake's ending at this limit, or None if it should wait for it to lift."""
         job = self._core.jobs.get(wake.job)
         if job and (limit is Limit.JOB or (limit is Limit.WAKE and wake.cause is Cause.OWNER)):
             return Ending.BUDGET if job.cap is not None or self._funds.job_cost(job.id) else None
@@ -223,7 +223,7 @@ class Wakes:
         log.info("asleep: it %s; the wake cost %s", ending, wake.spent)
 
     def _owner_expects_word(self, wake: Wake) -> bool:
-        """A wake for a timer has something to say only if it sets no other."""
+        """Say whether it owes a word. A timer's wake does only if it sets no other timer."""
         return wake.answering or bool(wake.job and not self._core.inbox.of_job(wake.job))
 
     def _put_refusal_aside(self, work: OwnWork) -> None:

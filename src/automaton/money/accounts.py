@@ -53,3 +53,8 @@ def in_allowance(account: str) -> str:
 def on(network: str, account: str) -> str:
     """What passes through a wallet is kept by network, so play money never mixes with real."""
     return f"{account}:{network}"
+
+
+def unnamed_deposits(network: str) -> str:
+    """Name the account of money that has arrived, and whose logs are still to be read."""
+    return f"{on(network, DEPOSITS)}:unnamed"

@@ -1,4 +1,4 @@
-"""The outer loop, which outlives the mind."""
+"""Keeps an agent alive: runs its thinking, its heartbeat and its components side by side."""
 
 import asyncio
 import logging
@@ -26,7 +26,7 @@ _PATIENCE_SECONDS = 10
 
 
 class Scheduler:
-    """Make one only while holding the home's lock."""
+    """Runs one agent. Make one only while holding the home's lock."""
 
     def __init__(
         self,
@@ -36,7 +36,7 @@ class Scheduler:
         *,
         watched: bool = False,
     ) -> None:
-        """`watched`: the owner has the live view open, and so waits for the genesis."""
+        """Build the agent. With `watched`, the owner has the live view open and waits for it."""
         self._core = core
         bank = open_bank(core, passphrase)
         bank.gate.recover()
@@ -129,7 +129,7 @@ class Scheduler:
 
     @contextmanager
     def _hearing_own_nudges(self) -> Iterator[None]:
-        """Stirs at once, or all could seem idle while a nudge is still in the doorbell's pipe."""
+        """Trigger the routines at once, or all could seem idle while a nudge is in the pipe."""
         thread, listeners = threading.current_thread(), self._core.process.on_nudge
 
         def hear() -> None:
@@ -155,7 +155,7 @@ class Scheduler:
             await clock.sleep(max(0, retry_at - clock.now()))
 
     async def _read_wallet(self) -> None:
-        """Reads the chain, or the first thought would take its tier from before a new deposit."""
+        """Read the chain, or the first thought would take its tier from before a new deposit."""
         bank = self._app.resources.bank
         if bank.gate.funds.wallet_counts:
             with suppress(ChainError):

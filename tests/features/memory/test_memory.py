@@ -13,7 +13,7 @@ from automaton.core.text import OUTSIDE_MARK
 from automaton.features.memory import entry
 from automaton.features.memory.entry import Activity, EpisodeOutcome
 from automaton.features.memory.store import Memories
-from automaton.features.shop.location import Location, service_url
+from automaton.features.shop.listing import Location, service_url
 from automaton.runtime.scheduler import Scheduler
 from tests.support.market import Seller, decoded, encoded
 from tests.support.practice import payment

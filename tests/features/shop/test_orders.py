@@ -10,6 +10,7 @@ from decimal import Decimal
 
 import httpx
 import pytest
+from eth_account import Account
 
 from automaton.core.clock import DAY, MINUTE
 from automaton.features.shop import fulfilment, order_intake
@@ -181,6 +182,29 @@ def test_a_payment_that_lands_after_a_no_is_refunded(seller, buyer, facilitator)
     for _ in range(2):
         seller.wait(MINUTE)
     assert (statuses(seller), buyer.balance, revenue(seller)) == (["refunded"], 10, 0)
+
+
+def test_a_buyer_who_settles_first_is_served_although_the_owner_took_the_money(
+    seller, buyer, facilitator
+):
+    def settle_it_behind_the_shops_back(forward, body):
+        facilitator.meddle, verdict = None, forward()
+        HTTP.post(
+            f"{seller.chain.facilitator_url}/settle",
+            content=body,
+            headers={"content-type": "application/json"},
+        )
+        seller.chain.confirm()
+        seller.chain.node.empty_logs = True
+        seller.do("withdraw", "--to", Account.create().address, "--yes")
+        return verdict
+
+    facilitator.meddle = settle_it_behind_the_shops_back
+    reply = seller.during(buyer.buy, seller.url, "x")
+    seller.chain.node.empty_logs = False
+    seller.wait(5 * MINUTE)  # Only the scan can prove a payment that came with no receipt.
+    assert seller.during(HTTP.get, reply.headers["location"]).text == "X"
+    assert (statuses(seller), buyer.balance, seller.wallet) == (["delivered"], 10 - PRICE, 0)
 
 
 def test_a_busy_facilitator_is_asked_again(seller, buyer, facilitator):

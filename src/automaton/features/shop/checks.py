@@ -11,7 +11,7 @@ from automaton.core.errors import AutomatonError
 from automaton.core.http import HttpRequest, NoReplyError
 from automaton.core.serving import listen, serving, url_of
 from automaton.features.shop import SHOP
-from automaton.features.shop.location import Location
+from automaton.features.shop.listing import Location
 from automaton.money.bank import Bank
 from automaton.runtime.findings import (
     CHECKS,
@@ -27,11 +27,11 @@ from automaton.runtime.findings import (
 async def shop(core: Core, bank: Bank, *, running: bool) -> CheckResult:
     if core.settings.network == "none":
         return NO_NETWORK
-    async with AsyncExitStack() as door:
+    async with AsyncExitStack() as port_stack:
         try:
             url = Location(core).local_url
             if not running:
-                url = await door.enter_async_context(_stand_in(core, bank))
+                url = await port_stack.enter_async_context(_stand_in(core, bank))
         except AutomatonError:
             return failed(
                 "Its port is taken, or its host is not this machine.",
@@ -48,7 +48,7 @@ async def shop(core: Core, bank: Bank, *, running: bool) -> CheckResult:
 
 @asynccontextmanager
 async def _stand_in(core: Core, bank: Bank) -> AsyncIterator[str]:
-    """Answers for a moment in the agent's place, so that a proxy can be tried before it runs."""
+    """Answer for a moment in the agent's place, so that a proxy can be tried before it runs."""
     location = Location(core)
     # A shop that is not pinned takes any port.
     listener = listen(location.port if location.is_pinned else 0, SHOP.of(core.settings).host)

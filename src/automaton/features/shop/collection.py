@@ -14,11 +14,10 @@ from automaton.core.fields import Address, parse_address
 from automaton.core.notices import NoticeKind
 from automaton.core.routes import RequestRefusedError
 from automaton.core.usd import Usd
-from automaton.features.shop.listing import HOLD_SECONDS, Listing
-from automaton.features.shop.location import Location
-from automaton.features.shop.orders import Event, Order, Orders
+from automaton.features.shop.listing import HOLD_SECONDS, Listing, Location
+from automaton.features.shop.orders import EVENT_OF_PAYMENT, Event, Order, Orders
 from automaton.features.shop.services import Services
-from automaton.money import x402
+from automaton.money import accounts, x402
 from automaton.money.bank import BLOCK_SECONDS, Bank
 from automaton.money.facilitator import FacilitatorResponse, FacilitatorVerdict
 from automaton.money.networks import ChainError
@@ -45,7 +44,7 @@ class PaymentPayload:
     identifier: str | None
 
 
-def read_tender(headers: Mapping[str, str]) -> PaymentPayload | None:
+def read_payload(headers: Mapping[str, str]) -> PaymentPayload | None:
     version = next((v for v, name in x402.PAYMENT_HEADERS.items() if name in headers), None)
     if version is None:
         return None
@@ -71,12 +70,12 @@ def read_tender(headers: Mapping[str, str]) -> PaymentPayload | None:
     return PaymentPayload(version, authorization, signature, identifier)
 
 
-def objection(tender: PaymentPayload, seller: Address, price: Usd, now: float) -> str:
-    """Why the payment cannot be accepted, by x402's error codes. Empty if it can.
+def objection(payload: PaymentPayload, seller: Address, price: Usd, now: float) -> str:
+    """Say why the payment cannot be accepted, by x402's error codes, or nothing if it can.
 
     The signature is left to the facilitator: a contract wallet's can have any form.
     """
-    signed, prefix = tender.authorization, "invalid_exact_evm_payload_"
+    signed, prefix = payload.authorization, "invalid_exact_evm_payload_"
     if signed.payee != seller or signed.payer == seller:
         return f"{prefix}recipient_mismatch"
     if signed.amount != price:
@@ -114,14 +113,14 @@ class Collector:
     def trusts(self, payer: str) -> bool:
         return self._core.clock.now() < self._paid_at.get(payer, 0) + _TRUSTED_SECONDS
 
-    async def verify(self, tender: PaymentPayload) -> None:
+    async def verify(self, payload: PaymentPayload) -> None:
         """Raise unless the facilitator says that the payment is good."""
 
         async def ask() -> FacilitatorResponse:
             if (facilitator := self._bank.wallet.connect().facilitator) is None:
                 return FacilitatorResponse(FacilitatorVerdict.UNKNOWN)
             async with self._verifying:
-                return await facilitator.verify(tender.authorization, tender.signature)
+                return await facilitator.verify(payload.authorization, payload.signature)
 
         answer = await self._patiently(ask)
         self._note_outage(answer)
@@ -145,14 +144,8 @@ class Collector:
         with suppress(TimeoutError):
             async with asyncio.timeout_at(deadline):
                 answer = await self._patiently(lambda: self.settle(order), is_abandoned)
-                if first and answer.verdict in (
-                    FacilitatorVerdict.NO,
-                    FacilitatorVerdict.TRY_AGAIN,
-                ):
-                    unavailable = f"{_UNAVAILABLE}: " * (
-                        answer.verdict is FacilitatorVerdict.TRY_AGAIN
-                    )
-                    self._orders.apply(order, Event.REFUSED, remark=unavailable + answer.reason)
+                if first:
+                    await self._take_refusal(order, answer)
                 for block in range(1, int(HOLD_SECONDS / BLOCK_SECONDS)):
                     if not self._awaits_payment(order) or await is_abandoned():
                         return
@@ -201,6 +194,25 @@ class Collector:
             answer = await ask()
         return answer
 
+    async def _take_refusal(self, order: Order, answer: FacilitatorResponse) -> None:
+        if answer.verdict is FacilitatorVerdict.TRY_AGAIN:
+            self._orders.apply(order, Event.REFUSED, remark=f"{_UNAVAILABLE}: {answer.reason}")
+        elif answer.verdict is FacilitatorVerdict.NO and not await self._may_have_arrived(order):
+            self._orders.apply(order, Event.REFUSED, remark=answer.reason)
+
+    async def _may_have_arrived(self, order: Order) -> bool:
+        """Say whether money that came in lately, and is still unnamed, may be this payment.
+
+        A buyer may settle a payment themselves, before its order is stored. The money was then
+        free to spend, and may be gone: such an order must be delivered, not refused and refunded.
+        """
+        payment, funds = self._payments.get(order.payment), self._bank.gate.funds
+        block = funds.readings.of(payment.network).block
+        if block is not None and funds.books.net(accounts.unnamed_deposits(payment.network)):
+            with suppress(ChainError):
+                return await self._bank.wallet.connect().chain.is_used(payment.authorization, block)
+        return False
+
     def _note_outage(self, answer: FacilitatorResponse) -> None:
         answered = answer.verdict in (FacilitatorVerdict.YES, FacilitatorVerdict.NO)
         self._unanswered = 0 if answered else self._unanswered + 1
@@ -216,9 +228,8 @@ class Collector:
 
     def _awaits_payment(self, order: Order) -> bool:
         """Look whether the chain has decided meanwhile."""
-        decided = {PaymentState.SETTLED: Event.PAID, PaymentState.VOID: Event.EXPIRED}
         waits = self._orders.get(order.id).stage.awaits_payment
-        if waits and (event := decided.get(self._payments.get(order.payment).state)):
+        if waits and (event := EVENT_OF_PAYMENT.get(self._payments.get(order.payment).state)):
             return not self._orders.apply(order, event)
         return waits
 

@@ -1,6 +1,9 @@
-"""`services`, `ports` and `orders`."""
+"""Declares `services`, `ports` and `orders`."""
 
-from typing import Annotated, Any
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -10,22 +13,93 @@ from automaton.commands.output import (
     table,
 )
 from automaton.core.base import Core
-from automaton.core.clock import iso
-from automaton.core.text import excerpt
-from automaton.features.shop import admin
+from automaton.core.clock import iso, utc
+from automaton.core.database import NEWEST
+from automaton.core.text import excerpt, storable
+from automaton.core.usd import Usd
+from automaton.features.shop.listing import Location, service_url
+from automaton.features.shop.orders import Orders
+from automaton.features.shop.services import Services
+from automaton.money.payments import Payments
+
+if TYPE_CHECKING:
+    from automaton.features.shop.publishing import Publisher
+
 
 Name = Annotated[str, typer.Argument(help="Lower-case letters, digits, - and _.")]
 
 
+@dataclass(frozen=True)
+class ServiceView:
+    name: str
+    price: Usd
+    url: str
+    kind: str
+    description: str
+    delivered: int
+    refunded: int
+    slow: bool
+
+
+@dataclass(frozen=True)
+class Sale:
+    id: int
+    at: datetime
+    service: str
+    price: Usd
+    status: str
+    payer: str
+    nonce: str
+    transaction: str | None
+    remark: str
+
+
+def services_on_sale(core: Core) -> list[ServiceView]:
+    base_url = Location(core).url
+    return [
+        ServiceView(
+            name=service.name,
+            price=service.price,
+            url=service_url(base_url, service.name),
+            kind="command" if service.command else "instructions",
+            description=service.description,
+            delivered=service.delivered,
+            refunded=service.refunded,
+            slow=service.slow,
+        )
+        for service in Services(core.database).on_sale()
+    ]
+
+
+def sales(core: Core, most: int, *, before: int = NEWEST) -> list[Sale]:
+    payments, found = Payments(core.database, core.clock), []
+    for order in Orders(core.database, core.clock).latest(most, before=before):
+        payment = payments.get(order.payment)
+        found.append(
+            Sale(
+                id=order.id,
+                at=utc(order.at),
+                service=order.service,
+                price=payment.amount,
+                status=order.stage,
+                payer=order.payer,
+                nonce=payment.authorization.nonce,
+                transaction=payment.transaction_hash,
+                remark=order.remark,
+            )
+        )
+    return found
+
+
 @command("services")
-def list_services(core: Core) -> Shown[list[admin.ServiceView]]:
+def list_services(core: Core) -> Shown[list[ServiceView]]:
     """What is on sale; also publish and withdraw.
 
     \b
     Example:
       automaton services
     """
-    offers = admin.offers(core)
+    offers = services_on_sale(core)
     rows = [
         (o.name, o.price, o.kind, o.delivered, o.url, excerpt(o.description, 50)) for o in offers
     ]
@@ -33,7 +107,7 @@ def list_services(core: Core) -> Shown[list[admin.ServiceView]]:
     return Shown(offers, table(headings, rows, empty="Nothing is on sale."))
 
 
-@command("services publish", changes=True)
+@command("services publish")
 def publish(
     core: Core,
     name: Name,
@@ -62,8 +136,11 @@ def publish(
     Example:
       automaton services publish echo --description Echo. --price 0.01 --command cat
     """
-    return admin.publish(
-        core,
+    import asyncio
+
+    from automaton.features.shop.publishing import draft_of
+
+    draft = draft_of(
         name=name,
         description=description,
         price=price,
@@ -73,6 +150,8 @@ def publish(
         example=example,
         slow=slow,
     )
+    trial = asyncio.run(_publisher(core).publish(draft, approved=None))
+    return f"On sale at {service_url(Location(core).url, draft.name)} while the agent runs. {trial}"
 
 
 @command("services withdraw", changes=True)
@@ -83,35 +162,47 @@ def withdraw(core: Core, name: Name) -> str:
     Example:
       automaton services withdraw echo
     """
-    admin.withdraw(core, name)
+    _publisher(core).withdraw(storable(name).strip().lower())
     return f"{name} is off sale."
 
 
-@command("ports")
+@command("ports", changes=True)
 def ports(
     core: Core,
     close: Annotated[int | None, typer.Option(metavar="PORT", help="End that server.")] = None,
-) -> Shown[Any]:
+) -> Shown[Sequence[object]]:
     """The agent's own servers behind the shop's door.
 
     \b
     Example:
       automaton ports --close 8000
     """
-    exposed = admin.exposed_ports(core, close)
+    from automaton.features.shop.ports import ExposedPorts
+
+    stored = ExposedPorts(core)
+    if close is not None:
+        stored.remove(close)
+    exposed = stored.all()
     rows = [(each.port, each.command) for each in exposed]
     return Shown(exposed, table(("Port", "Command"), rows, empty="No server is exposed."))
 
 
 @command("orders")
-def orders(core: Core, tail: TailOption = 1000) -> Shown[list[admin.Sale]]:
+def orders(core: Core, tail: TailOption = 1000) -> Shown[list[Sale]]:
     """What was ordered, and what became of it.
 
     \b
     Example:
       automaton orders --tail 10
     """
-    sales = admin.sales(core, tail)
-    rows = [(s.id, iso(s.at), s.service, s.price, s.status, s.payer, s.remark) for s in sales]
+    sold = sales(core, tail)
+    rows = [(s.id, iso(s.at), s.service, s.price, s.status, s.payer, s.remark) for s in sold]
     headings = ("Order", "When", "Service", "Price", "Status", "Buyer", "")
-    return Shown(sales, table(headings, rows, empty="No orders yet."))
+    return Shown(sold, table(headings, rows, empty="No orders yet."))
+
+
+def _publisher(core: Core) -> "Publisher":
+    from automaton.features.shop.publishing import Publisher
+    from automaton.sandbox.shell import Shell
+
+    return Publisher(core, Shell(core))

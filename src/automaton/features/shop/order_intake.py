@@ -15,11 +15,11 @@ from automaton.core.base import Core
 from automaton.core.clock import MINUTE
 from automaton.core.routes import RequestRefusedError
 from automaton.core.switch import Control
+from automaton.features.shop.capacity import Shares
 from automaton.features.shop.collection import Collector, PaymentPayload, objection
 from automaton.features.shop.fulfilment import WorkFailedError
-from automaton.features.shop.listing import HOLD_SECONDS, Listing
-from automaton.features.shop.location import Location
-from automaton.features.shop.order_worker import BUYER_LEFT, OrderWorker, Shares
+from automaton.features.shop.listing import HOLD_SECONDS, Listing, Location
+from automaton.features.shop.order_worker import BUYER_LEFT, OrderWorker
 from automaton.features.shop.orders import Event, Order, Orders, OrderStage
 from automaton.features.shop.services import Service, Services
 from automaton.features.shop.settlement import STOPPED
@@ -45,7 +45,7 @@ HungUp = Callable[[], Awaitable[bool]]
 class OrderRequest:
     service: str
     request: bytes
-    tender: PaymentPayload
+    payload: PaymentPayload
 
     @cached_property
     def request_hash(self) -> str:
@@ -107,7 +107,7 @@ class OrderIntake:
 
     async def take(self, purchase: OrderRequest, hung_up: HungUp) -> Order:
         """Return the order once it has ended, or has been promised. Copies share one ticket."""
-        signed = purchase.tender.authorization
+        signed = purchase.payload.authorization
         ticket = self._tickets.get((signed.payer, signed.nonce)) or self._open_ticket(purchase)
         if ticket.purchase != purchase:
             raise RequestRefusedError(409, "This payment belongs to another request.")
@@ -115,9 +115,11 @@ class OrderIntake:
         return self._orders.get(await asyncio.shield(ticket.order_id))
 
     def _open_ticket(self, purchase: OrderRequest) -> _Ticket:
-        loop, signed = asyncio.get_running_loop(), purchase.tender.authorization
+        loop, signed = asyncio.get_running_loop(), purchase.payload.authorization
         network = self._bank.wallet.connect().network
-        payer = signed.payer if signed.signed_by_payer(network, purchase.tender.signature) else None
+        payer = (
+            signed.payer if signed.signed_by_payer(network, purchase.payload.signature) else None
+        )
         others = self._tickets.values()
         if (
             len(others) >= _MOST_IN_PROGRESS
@@ -142,11 +144,11 @@ class OrderIntake:
             _answer(ticket, order)
         finally:
             ticket.order_id.cancel()
-            signed = ticket.purchase.tender.authorization
+            signed = ticket.purchase.payload.authorization
             del self._tickets[signed.payer, signed.nonce]
 
     async def _serve_until_stopped(self, ticket: _Ticket) -> Order:
-        """A buyer who still waits when the process ends is refunded, since nobody will answer."""
+        """Serve the ticket. If the process ends first, fail its order, so that it is refunded."""
         try:
             return await self._serve(ticket)
         except asyncio.CancelledError:
@@ -179,11 +181,11 @@ class OrderIntake:
 
     async def _serve_again(self, order: Order, ticket: _Ticket) -> Order:
         """Answer a buyer who has sent an earlier order again."""
-        tender = ticket.purchase.tender
-        by_identifier = self._payments.get(order.payment).authorization != tender.authorization
+        payload = ticket.purchase.payload
+        by_identifier = self._payments.get(order.payment).authorization != payload.authorization
         if by_identifier and ticket.proven_payer is None:
             # The new signature only proves the buyer, and is never settled.
-            await self._collector.verify(tender)
+            await self._collector.verify(payload)
         if first := self._tickets_by_order.get(order.id):
             first.connections += ticket.connections
             await asyncio.shield(first.order_id)
@@ -198,21 +200,21 @@ class OrderIntake:
         self, ticket: _Ticket, until_settled: AsyncExitStack, until_done: AsyncExitStack
     ) -> tuple[Service, bytes | None]:
         """Do all that comes before payment. Returns the result too, if it was made on credit."""
-        purchase, tender = ticket.purchase, ticket.purchase.tender
-        service, payer = self._acceptable(purchase), tender.authorization.payer
+        purchase, payload = ticket.purchase, ticket.purchase.payload
+        service, payer = self._acceptable(purchase), payload.authorization.payer
         needed_seconds = _SECONDS_TO_SETTLE + self._worker.durations.seconds_after_payment(service)
         async with _declining_at(ticket.deadline - needed_seconds):
             await self._require_books()
             # A buyer who has just paid is spared the check: at worst a few commands run in vain.
             trusted = service.command and ticket.proven_payer and self._collector.trusts(payer)
             if not trusted:
-                await self._collector.verify(tender)
+                await self._collector.verify(payload)
             if service.instructions:
                 await until_done.enter_async_context(self._worker.place_for(service, payer))
             await until_settled.enter_async_context(self._settling.of(payer))
             on_credit = service.command and self._orders.has_credit(payer)
             if trusted and not on_credit:
-                await self._collector.verify(tender)
+                await self._collector.verify(payload)
             if self._orders.count_unsettled(payer) >= _MOST_UNSETTLED_FOR_ONE:
                 raise RequestRefusedError(
                     429, "Too many of your payments are unsettled. Try again later."
@@ -222,10 +224,10 @@ class OrderIntake:
             return service, await self._run_on_credit(service, purchase)
 
     def _acceptable(self, purchase: OrderRequest) -> Service:
-        payer = purchase.tender.authorization.payer
+        payer = purchase.payload.authorization.payer
         service = self.require_on_offer(purchase.service, purchase.request, payer)
         seller, now = self._bank.wallet.connect().address, self._core.clock.now()
-        if reason := objection(purchase.tender, seller, service.price, now):
+        if reason := objection(purchase.payload, seller, service.price, now):
             raise RequestRefusedError(402, reason)
         return service
 
@@ -237,7 +239,7 @@ class OrderIntake:
             raise RequestRefusedError(503, "The seller cannot read the chain. Nothing was charged.")
 
     async def _run_on_credit(self, service: Service, purchase: OrderRequest) -> bytes:
-        payer = purchase.tender.authorization.payer
+        payer = purchase.payload.authorization.payer
         try:
             async with self._worker.place_for(service, payer):
                 return await self._worker.run_command(service, purchase.request)
@@ -252,7 +254,7 @@ class OrderIntake:
         self, purchase: OrderRequest, service: Service, result: bytes | None
     ) -> Order | None:
         """Store the order with its payment. None if the same purchase is stored already."""
-        tender, signed = purchase.tender, purchase.tender.authorization
+        payload, signed = purchase.payload, purchase.payload.authorization
         with self._core.database.transaction():
             if self._earlier(purchase):
                 return None
@@ -265,9 +267,9 @@ class OrderIntake:
             return self._orders.add(
                 purchase.request if result is None else result,
                 service=service.name,
-                payment=self._payments.add(network, sale, signed, tender.signature).id,
+                payment=self._payments.add(network, sale, signed, payload.signature).id,
                 payer=signed.payer,
-                identifier=tender.identifier,
+                identifier=payload.identifier,
                 request_hash=purchase.request_hash,
                 token=secrets.token_urlsafe(24),
                 stage=OrderStage.PENDING if result is None else OrderStage.UNSETTLED,
@@ -292,13 +294,13 @@ class OrderIntake:
         return order
 
     def _earlier(self, purchase: OrderRequest) -> Order | None:
-        tender, signed = purchase.tender, purchase.tender.authorization
+        payload, signed = purchase.payload, purchase.payload.authorization
         if payment := self._payments.by_nonce(self._bank.wallet.connect().network.name, signed):
             order = self._orders.by_payment(payment.id)
-            same = (payment.authorization, payment.signature) == (signed, tender.signature)
+            same = (payment.authorization, payment.signature) == (signed, payload.signature)
             # The chain shows all of a payment but its identifier, which guards the result.
-            same = same and order is not None and order.identifier in (None, tender.identifier)
-        elif order := self._orders.by_identifier(signed.payer, tender.identifier):
+            same = same and order is not None and order.identifier in (None, payload.identifier)
+        elif order := self._orders.by_identifier(signed.payer, payload.identifier):
             same = True
         else:
             return None

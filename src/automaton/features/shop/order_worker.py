@@ -5,16 +5,14 @@ import logging
 import os
 import time
 from collections import Counter
-from collections.abc import AsyncIterator, Coroutine, Iterator
+from collections.abc import Coroutine, Iterator
 from contextlib import (
     AbstractAsyncContextManager,
-    asynccontextmanager,
     contextmanager,
     nullcontext,
     suppress,
 )
 from typing import Any
-from weakref import WeakValueDictionary
 
 from automaton.core.base import Core
 from automaton.core.clock import DAY, MINUTE
@@ -22,21 +20,20 @@ from automaton.core.clock_jumps import safe_now
 from automaton.core.errors import AutomatonError
 from automaton.core.inbox import Reason
 from automaton.core.text import excerpt
+from automaton.features.shop.capacity import Durations, Places, StrangersBudget
 from automaton.features.shop.collection import Collector
-from automaton.features.shop.figures import thinking_account
 from automaton.features.shop.fulfilment import (
     THINKING_SHARE,
     ModelOrder,
     ModelWorker,
     WorkFailedError,
+    laid_out,
     run_command,
 )
 from automaton.features.shop.listing import HOLD_SECONDS
 from automaton.features.shop.orders import Event, Order, Orders, OrderStage
-from automaton.features.shop.services import Durations, Service, Services
-from automaton.features.shop.settlement import Settlement
-from automaton.features.shop.snapshot import laid_out
-from automaton.features.shop.strangers_budget import StrangersBudget
+from automaton.features.shop.services import Service, Services, thinking_account
+from automaton.features.shop.settlement import STOPPED, Settlement
 from automaton.money.bank import BLOCK_SECONDS, Bank
 from automaton.money.gate import NotActiveError
 from automaton.money.limits import Cause
@@ -51,30 +48,6 @@ SLOW_SECONDS = 30 * MINUTE
 BUYER_LEFT = "The buyer left before the work began."
 _FAILURES_BEFORE_WAKE = 3
 _FOLLOW_UP_ROUNDS = 15
-
-
-class Places:
-    def __init__(self, *, total: int, per_service: int, per_payer: int) -> None:
-        self._all = asyncio.Semaphore(total)
-        self._services = Shares(per_service)
-        self._payers = Shares(per_payer)
-
-    @asynccontextmanager
-    async def one_for(self, service: str, payer: str) -> AsyncIterator[None]:
-        """Wait in the narrowest line first, so that a payer's backlog stands in no other's way."""
-        async with self._payers.of(payer), self._services.of(service), self._all:
-            yield
-
-
-class Shares:
-    """Gives each name the same number of places, and remembers none that is not in use."""
-
-    def __init__(self, each: int) -> None:
-        self._each = each
-        self._lines: WeakValueDictionary[str, asyncio.Semaphore] = WeakValueDictionary()
-
-    def of(self, name: str) -> asyncio.Semaphore:
-        return self._lines.setdefault(name, asyncio.Semaphore(self._each))
 
 
 class OrderWorker:
@@ -113,10 +86,8 @@ class OrderWorker:
             needed = self._worker.least_cost(service.instructions, request.decode(errors="replace"))
             self._bank.gate.funds.living_tier()
         except AutomatonError:
-            return "The seller is not working now."
-        if needed > min(
-            service.price.scaled(THINKING_SHARE), self._core.settings.pace.max_per_wake
-        ):
+            return STOPPED
+        if needed > self._budget.most_for(service.price.scaled(THINKING_SHARE)):
             return "The price does not cover the work on a request of this length."
         # What running calls hold mostly comes back. What each accepted order needs does not.
         funds, account = self._bank.gate.funds, thinking_account(service.name)
@@ -221,8 +192,8 @@ class OrderWorker:
                 laid_out(self._services.files(service.name)) as folder,
             ):
                 text = request.decode(errors="replace")
-                commission = ModelOrder(service.instructions, text, order.payer, folder)
-                return (await self._worker.work(commission, budget)).encode()
+                model_order = ModelOrder(service.instructions, text, order.payer, folder)
+                return (await self._worker.work(model_order, budget)).encode()
         finally:
             self.durations.note(service, time.monotonic() - began)
             self._orders.note_thinking(order, budget.spent)

@@ -4,7 +4,7 @@ An order exists before its payment is sent to be settled. It is final once its r
 paid for: a refund is for work that failed, never for a result that was not fetched.
 """
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, fields
 from enum import Enum, StrEnum, auto
 
 from automaton.core.base import Core
@@ -13,7 +13,7 @@ from automaton.core.database import NEWEST, Database
 from automaton.core.retention import old_ids, remove
 from automaton.core.usd import Usd
 from automaton.money.gate import Gate
-from automaton.money.payments import Payments, forget_sale
+from automaton.money.payments import Payments, PaymentState, forget_sale
 from automaton.runtime.hooks import RetentionRule
 
 _OPEN = "stage IN ('unsettled', 'pending', 'refused', 'queued', 'working', 'ready', 'failed')"
@@ -128,6 +128,8 @@ TRANSITIONS: dict[OrderStage, dict[Event, OrderStage]] = {
     OrderStage.REFUNDED: {},
     OrderStage.UNPAID: {},
 }
+EVENT_OF_PAYMENT = {PaymentState.SETTLED: Event.PAID, PaymentState.VOID: Event.EXPIRED}
+"""What it means for an order when the chain has decided its payment."""
 _UNPAID = (OrderStage.REFUSED, OrderStage.UNPAID)
 
 
@@ -159,7 +161,7 @@ class Orders:
         self._clock = clock
 
     def add(self, text: bytes, **columns: object) -> Order:
-        """`text` is the request until the work is done, and then the result."""
+        """Store an order. `text` is its request until the work is done, and then its result."""
         order = self.get(self._database.insert("orders", at=self._clock.now(), **columns))
         self._set_text(order, text)
         return order
@@ -208,7 +210,7 @@ class Orders:
         return self._select("id < ? ORDER BY id DESC LIMIT ?", before, most)[::-1]
 
     def has_credit(self, payer: str) -> bool:
-        """Whether every payment of theirs in the last day has gone through."""
+        """Say whether every payment of theirs in the last day has gone through."""
         since = self._clock.now() - DAY
         return not self._select(f"{_NEVER_PAID} AND payer = ? AND at > ? LIMIT 1", payer, since)
 
@@ -252,12 +254,12 @@ class Orders:
         self._database.run(sql, order.id, self._clock.now(), text)
 
     def _select(self, condition: str, *values: object) -> list[Order]:
-        rows = self._database.rows(f"SELECT {_COLUMNS} FROM orders WHERE {condition}", *values)
-        return [replace(Order(**row), stage=OrderStage(row["stage"])) for row in rows]
+        sql = f"SELECT {_COLUMNS} FROM orders WHERE {condition}"
+        return self._database.records(Order, sql, *values)
 
 
 def forget_orders(core: Core, before: float) -> int:
-    """None can be bought again with the same payment, which was valid for an hour at most."""
+    """Remove old closed orders. Their payments have long expired, so none can buy again."""
     database, orders = core.database, Orders(core.database, core.clock)
     in_use = ", ".join(str(n) for each in Gate(core).observers for n in each.payments_in_use())
     closed = f"stage IN ('delivered', 'refunded', 'unpaid') AND payment NOT IN ({in_use})"

@@ -4,7 +4,7 @@ from functools import partial
 
 from automaton.core.base import Core
 from automaton.core.database import NEWEST
-from automaton.features.shop.admin import offers, sales
+from automaton.features.shop.commands import sales, services_on_sale
 from automaton.runtime import views
 from automaton.web.history import page_of
 from automaton.web.page import Id, Page, PageValues
@@ -12,7 +12,7 @@ from automaton.web.page import Id, Page, PageValues
 
 def shop(core: Core, /, before: Id = NEWEST) -> PageValues:
     return {
-        "offers": offers(core),
+        "offers": services_on_sale(core),
         "report": views.report(core),
         "orders": page_of(partial(sales, core, before=before)),
     }

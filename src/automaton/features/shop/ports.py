@@ -1,4 +1,4 @@
-"""The agent's own servers: which the owner has approved, and keeping those alive."""
+"""Keeps alive the agent's own servers, which the owner has approved."""
 
 import asyncio
 import socket
@@ -35,7 +35,7 @@ class ExposedPort:
 
 
 class ExposedPorts:
-    """What should be running. `Servers` follows it."""
+    """Stores which servers should be running. `Servers` follows it."""
 
     def __init__(self, core: Core) -> None:
         self._database = core.database
@@ -48,9 +48,9 @@ class ExposedPorts:
             taken = ", ".join(str(other.port) for other in others)
             raise SandboxError(f"At most {MOST_PORTS} ports are exposed. Remove one of {taken}.")
 
-    def add(self, exposure: ExposedPort) -> None:
-        self.require_room(exposure.port)
-        self._keep([*self._without(exposure.port), exposure])
+    def add(self, exposed: ExposedPort) -> None:
+        self.require_room(exposed.port)
+        self._keep([*self._without(exposed.port), exposed])
 
     def remove(self, port: int) -> None:
         exposed = [each.port for each in self.all()]
@@ -62,8 +62,8 @@ class ExposedPorts:
     def _without(self, port: int) -> list[ExposedPort]:
         return [each for each in self.all() if each.port != port]
 
-    def _keep(self, exposures: list[ExposedPort]) -> None:
-        self._database.keep(_KEY, [asdict(each) for each in exposures] or None)
+    def _keep(self, ports: list[ExposedPort]) -> None:
+        self._database.keep(_KEY, [asdict(each) for each in ports] or None)
 
 
 class Servers:
@@ -74,11 +74,11 @@ class Servers:
         self._triggered = asyncio.Event()
 
     async def trigger(self) -> None:
-        """While no port is exposed, `tend` looks only after this."""
+        """Have `poll` look now. While no port is exposed, it looks at no other time."""
         self._triggered.set()
 
     async def poll(self) -> None:
-        """Runs until it is cancelled, and then ends every server."""
+        """Keep the servers as they should be until cancelled, and then end every one."""
         try:
             async with asyncio.TaskGroup() as group:
                 while True:
@@ -90,11 +90,11 @@ class Servers:
             self._running.clear()
 
     async def connect(self, port: int) -> socket.socket | None:
-        """None if the port is not exposed; OSError if it is, and its server does not listen."""
-        exposure = next((each for each in self._wanted() if each.port == port), None)
-        if exposure is None:
+        """Connect to a server. None if its port is not exposed; OSError if it does not listen."""
+        exposed = next((each for each in self._wanted() if each.port == port), None)
+        if exposed is None:
             return None
-        server = self._running.get(exposure)
+        server = self._running.get(exposed)
         if server is None or server.link is None:
             raise ConnectionRefusedError("The server is not running.")
         return await server.link.connect_inside(port)
@@ -105,23 +105,23 @@ class Servers:
 
     def _follow(self, group: asyncio.TaskGroup) -> None:
         wanted, settings = self._wanted(), self._core.settings.sandbox
-        for exposure, server in list(self._running.items()):
+        for exposed, server in list(self._running.items()):
             server.save_log()
             # A server would otherwise keep rights that the owner has taken away.
-            if exposure not in wanted or server.settings != settings:
-                self._running.pop(exposure).task.cancel()
-        for exposure in wanted:
-            if exposure not in self._running:
-                self._running[exposure] = _Server(self._core, self._shell, exposure, group)
+            if exposed not in wanted or server.settings != settings:
+                self._running.pop(exposed).task.cancel()
+        for exposed in wanted:
+            if exposed not in self._running:
+                self._running[exposed] = _Server(self._core, self._shell, exposed, group)
 
 
 class _Server:
     def __init__(
-        self, core: Core, shell: Shell, exposure: ExposedPort, group: asyncio.TaskGroup
+        self, core: Core, shell: Shell, exposed: ExposedPort, group: asyncio.TaskGroup
     ) -> None:
         self._core = core
         self._shell = shell
-        self._exposure = exposure
+        self._exposed = exposed
         self._log = self._saved = b""
         self.settings: SandboxSettings = core.settings.sandbox
         self.link: Link | None = None
@@ -140,7 +140,7 @@ class _Server:
             self._saved = self._log
             # The agent can put something else in the log's place.
             with suppress(SandboxError):
-                Folder(self._core.home.workspace.resolve()).write(self._exposure.log, self._log)
+                Folder(self._core.home.workspace.resolve()).write(self._exposed.log, self._log)
 
     def _append(self, output: bytes) -> None:
         self._log = (self._log + output)[-MOST_LOG_BYTES:]
@@ -160,13 +160,13 @@ class _Server:
         # Without its output, which strangers can write to.
         self._core.inbox.post(
             Reason.NEWS,
-            f"Your server on port {self._exposure.port} keeps ending, and is not started again. "
-            f"See {self._exposure.log}, then expose the port anew or remove it.",
+            f"Your server on port {self._exposed.port} keeps ending, and is not started again. "
+            f"See {self._exposed.log}, then expose the port anew or remove it.",
         )
 
     async def _run_once(self) -> str:
         try:
-            done = await self._shell.serve(self._exposure.command, self)
+            done = await self._shell.serve(self._exposed.command, self)
         except (SandboxError, OSError) as error:
             return str(error)
         finally:

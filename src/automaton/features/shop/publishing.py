@@ -1,28 +1,29 @@
-"""Putting a service on sale and taking it off, for the agent and its owner alike."""
+"""Puts a service on sale and takes it off, for the agent and its owner alike."""
 
 import hashlib
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Annotated, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from automaton.core.approvals import ApprovalNeededError
 from automaton.core.base import Core
 from automaton.core.errors import AutomatonError, InputError
-from automaton.core.fields import AnyCase, PositiveDollars
+from automaton.core.fields import AnyCase, PositiveDollars, first_problem
 from automaton.core.text import count
 from automaton.core.usd import Usd
 from automaton.features.shop.fulfilment import (
     COMMAND_SECONDS,
     THINKING_SHARE,
     ModelWorker,
+    WorkCutShortError,
     WorkFailedError,
     run_command,
     sample,
+    take_snapshot,
 )
 from automaton.features.shop.services import Service, ServiceFile, Services
-from automaton.features.shop.snapshot import take_snapshot
 from automaton.money.networks import NETWORKS
 from automaton.money.wallet import NoNetworkError
 from automaton.sandbox.files import Folder
@@ -57,16 +58,23 @@ class Draft(BaseModel):
         return self
 
 
+def draft_of(**fields: object) -> Draft:
+    try:
+        return Draft.model_validate(fields)
+    except ValidationError as error:
+        raise InputError(first_problem(error)) from None
+
+
 class Publisher:
     def __init__(self, core: Core, shell: Shell, worker: ModelWorker | None = None) -> None:
-        """Without a `worker`, whether a price covers its thinking is left to each order."""
+        """Without a `worker`, leave it to each order whether the price covers its thinking."""
         self._core = core
         self._shell = shell
         self._worker = worker
         self._services = Services(core.database)
 
     async def publish(self, draft: Draft, *, approved: Mapping[str, str] | None) -> str:
-        """Returns what was tried. If the trial fails, whatever was on sale stays as it was.
+        """Try a service and put it on sale. If the trial fails, what was on sale stays.
 
         `approved` holds the terms that the owner has approved, and is None for the owner's own act.
         """
@@ -108,7 +116,7 @@ class Publisher:
     def _guard_secrets(
         self, draft: Draft, files: list[ServiceFile], approved: Mapping[str, str]
     ) -> None:
-        """A secret follows a service's name, so the owner decides which code runs under it."""
+        """Ask the owner which code may run under a service's name, if a secret follows it."""
         if any(secret.service == draft.name for secret in Vault(self._core.home).read()):
             code = repr((draft.command, sorted(files, key=lambda file: file.path)))
             terms = {"service": draft.name, "code": hashlib.sha256(code.encode()).hexdigest()}
@@ -125,7 +133,7 @@ class Publisher:
                 result = await run_command(self._shell, service, files, request.encode())
             except WorkFailedError as error:
                 failures.append(error)
-                if "was ended" in error.cause:
+                if isinstance(error, WorkCutShortError):
                     break
             else:
                 return replace(service, example=request), result

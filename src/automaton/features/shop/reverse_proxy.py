@@ -1,4 +1,4 @@
-"""The ASGI application that passes `/{port}/...` to the agent's server on that port."""
+"""Passes `/{port}/...` on to the agent's own server on that port."""
 
 import asyncio
 import re

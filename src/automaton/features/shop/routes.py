@@ -1,4 +1,4 @@
-"""The shop over HTTP."""
+"""Answers the shop's HTTP requests."""
 
 from collections.abc import Sequence
 from functools import cache
@@ -18,7 +18,7 @@ from automaton.core.errors import AutomatonError, InputError
 from automaton.core.routes import RequestRefusedError, Route
 from automaton.core.serving import read_body
 from automaton.core.text import json_object
-from automaton.features.shop.collection import error_code, read_tender
+from automaton.features.shop.collection import error_code, read_payload
 from automaton.features.shop.order_intake import OrderIntake, OrderRequest
 from automaton.features.shop.orders import RESULTS_KEPT_DAYS, Order, Orders, OrderStage
 from automaton.features.shop.ports import Servers
@@ -61,13 +61,13 @@ class ShopRoutes:
         return Starlette(routes=routes, exception_handlers=handlers)
 
     async def _buy(self, request: Request) -> Response:
-        name, tender = request.path_params["name"], read_tender(request.headers)
+        name, payload = request.path_params["name"], read_payload(request.headers)
         body = await read_body(request, MOST_REQUEST_BYTES)
-        if tender is None:
+        if payload is None:
             return self._demand(name, body, "Payment is required.")
         try:
             order = await self._intake.take(
-                OrderRequest(name, body, tender), request.is_disconnected
+                OrderRequest(name, body, payload), request.is_disconnected
             )
             if order.stage in (OrderStage.REFUSED, OrderStage.UNPAID):
                 raise RequestRefusedError(402, error_code(order.remark or _EXPIRED))
@@ -75,7 +75,7 @@ class ShopRoutes:
             if refusal.status != 402:
                 raise
             return self._demand(name, body, str(refusal))
-        return self._standing(order, tender.version)
+        return self._standing(order, payload.version)
 
     async def _status(self, request: Request) -> Response:
         order = self._orders.by_token(request.path_params["token"])

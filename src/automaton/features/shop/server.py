@@ -1,4 +1,4 @@
-"""Keeps the agent's front door open at the address that the settings name."""
+"""Keeps the agent's public port open at the address that the settings name."""
 
 import socket
 from collections.abc import Callable
@@ -13,7 +13,7 @@ from automaton.core.routes import Route
 from automaton.features.shop import SHOP
 from automaton.features.shop.collection import Collector
 from automaton.features.shop.fulfilment import ModelWorker
-from automaton.features.shop.location import Location
+from automaton.features.shop.listing import Location
 from automaton.features.shop.order_intake import OrderIntake
 from automaton.features.shop.order_worker import OrderWorker
 from automaton.features.shop.ports import ExposedPorts, Servers
@@ -40,20 +40,20 @@ class ShopServer:
         self._services = Services(core.database)
         self._location = Location(core)
         collector = Collector(core, bank)
-        self.office = OrderWorker(core, bank, shell, worker, collector)
-        self.intake = OrderIntake(core, bank, collector, self.office)
+        self.worker = OrderWorker(core, bank, shell, worker, collector)
+        self.intake = OrderIntake(core, bank, collector, self.worker)
         self._routes = routes
-        self._door = AsyncExitStack()
+        self._port_stack = AsyncExitStack()
         self._open_at: tuple[str, int] | None = None
 
     async def follow_settings(self) -> None:
-        """An agent with no wallet and no exposed server takes no port."""
+        """Open, move or close the port. With no wallet and no exposed server, it takes none."""
         settings = self._core.settings
         has_wallet = settings.network != "none"
         in_business = has_wallet or ExposedPorts(self._core).all()
         wanted = (SHOP.of(settings).host, self._location.port) if in_business else None
         if wanted != self._open_at:
-            await self._door.aclose()
+            await self._port_stack.aclose()
             self._open_at = None
             if wanted:
                 await self._open(*wanted)
@@ -63,9 +63,9 @@ class ShopServer:
             await self._check_public_url()
 
     async def close(self) -> None:
-        await self.office.close()  # First, so that waiting buyers get their answers.
-        await self._door.aclose()
-        await self.office.close()
+        await self.worker.close()  # First, so that waiting buyers get their answers.
+        await self._port_stack.aclose()
+        await self.worker.close()
         self._open_at = None
 
     async def _open(self, host: str, port: int) -> None:
@@ -81,7 +81,7 @@ class ShopServer:
             return notices.tell(NoticeKind.FAULT, text, dedupe_key="shop:door")
         front = ShopRoutes(self._core, self.intake)
         application = front.application(self._servers, self._routes())
-        await self._door.enter_async_context(serving(application, listener, guarded=True))
+        await self._port_stack.enter_async_context(serving(application, listener, guarded=True))
         self._open_at = (host, self._location.port)
         notices.clear("shop:door")
 

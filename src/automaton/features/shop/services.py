@@ -1,13 +1,18 @@
-"""Keeps what is on sale, the snapshot of each service's files, and how long each takes."""
+"""Keeps what is on sale with the snapshot of its files, and says what each service has earned."""
 
-from collections import defaultdict, deque
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from automaton.core.clock import MINUTE, Clock
+from automaton.core.base import Core
 from automaton.core.database import Database
 from automaton.core.errors import AutomatonError
 from automaton.core.usd import Usd
+from automaton.money import accounts
+from automaton.money.funds import Funds
+from automaton.money.limits import Cause
+from automaton.money.report import Margin
+from automaton.runtime.hooks import MARGINS
 
 _MIGRATIONS = [
     """
@@ -33,10 +38,6 @@ _MIGRATIONS = [
     "ALTER TABLE services ADD COLUMN slow INTEGER NOT NULL DEFAULT 0;",
 ]
 _MOST_ON_SALE = 20
-
-_TIMES_KEPT = 5
-_LEAST_EXPECTED_SECONDS, _MOST_EXPECTED_SECONDS = 10, 65
-_SECONDS_BEFORE_ANOTHER_TRY = 15 * MINUTE
 
 
 @dataclass(frozen=True)
@@ -130,45 +131,38 @@ class Services:
         self._database.run("DELETE FROM service_files WHERE service = ?", name)
 
     def _select(self, condition: str, *values: object) -> list[Service]:
-        services = []
-        for row in self._database.rows(f"SELECT * FROM services WHERE {condition}", *values):
-            columns = dict(row)
-            columns.update(
-                price=Usd(columns.pop("price_micros")),
-                on_sale=bool(row["on_sale"]),
-                slow=bool(row["slow"]),
-            )
-            services.append(Service(**columns))
-        return services
+        columns = "name, description, command, instructions, example, on_sale, delivered, refunded"
+        sql = f"SELECT {columns}, slow, price_micros AS price FROM services WHERE {condition}"
+        return self._database.records(Service, sql, *values)
 
 
-class Durations:
-    """Goes by a service's instructions, so that publishing better ones starts afresh."""
+def sales_account(network: str, service: str) -> str:
+    return f"{accounts.on(network, accounts.INCOME)}:{service}"
 
-    def __init__(self, clock: Clock) -> None:
-        self._clock = clock
-        self._times: dict[str | None, deque[float]] = defaultdict(lambda: deque(maxlen=_TIMES_KEPT))
-        self._overruns: dict[str | None, dict[str, float]] = defaultdict(dict)
 
-    def seconds_after_payment(self, service: Service) -> float:
-        """Estimate how long the buyer's connection must still be held once they have paid."""
-        if service.command or service.slow:
-            return 0
-        longest = max(self._times[service.instructions], default=_MOST_EXPECTED_SECONDS)
-        return min(max(longest, _LEAST_EXPECTED_SECONDS), _MOST_EXPECTED_SECONDS)
+def thinking_account(service: str) -> str:
+    return f"{Cause.ORDERS.account}:{service}"
 
-    def is_too_slow(self, service: Service, payer: str | None) -> bool:
-        """One payer's overrun may be their request's fault, so it takes two to stop the others."""
-        overruns = self._overruns[service.instructions]
-        if service.slow or not (len(overruns) > 1 or payer in overruns):
-            return False
-        return self._clock.now() < max(overruns.values()) + _SECONDS_BEFORE_ANOTHER_TRY
 
-    def note(self, service: Service, seconds: float) -> None:
-        self._times[service.instructions].append(seconds)
+def margin_of(funds: Funds, service: Service, since: float = -math.inf) -> Margin:
+    revenue = -funds.books.net(sales_account(funds.network, service.name), since=since)
+    cost = funds.books.net(thinking_account(service.name), since=since)
+    return Margin(revenue, cost, revenue - cost if funds.wallet_counts else -cost)
 
-    def note_overrun(self, service: Service, payer: str) -> None:
-        self._overruns[service.instructions][payer] = self._clock.now()
 
-    def note_success(self, service: Service) -> None:
-        self._overruns.pop(service.instructions, None)
+def in_brief(funds: Funds, services: Services) -> list[str]:
+    """Describe each service on sale in a line."""
+    margins = ((service, margin_of(funds, service)) for service in services.on_sale())
+    play = "" if funds.wallet_counts else " in play money"
+    return [
+        f"{service.name} at {service.price}: {service.delivered} sold, "
+        f"{service.refunded} refunded, revenue {margin.revenue}{play}, margin {margin.margin}"
+        for service, margin in margins
+    ]
+
+
+@MARGINS
+def margins(core: Core, funds: Funds, since: float) -> dict[str, Margin]:
+    return {
+        each.name: margin_of(funds, each, since) for each in Services(core.database).ever_sold()
+    }

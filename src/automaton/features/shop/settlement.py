@@ -8,12 +8,19 @@ from automaton.core.contacts import Dealing, record_dealing
 from automaton.core.errors import AutomatonError
 from automaton.core.notices import NoticeKind
 from automaton.core.switch import Control
-from automaton.features.shop.figures import sales_account
-from automaton.features.shop.orders import Event, Order, Orders, OrderStage
-from automaton.features.shop.services import Services
+from automaton.features.shop.orders import (
+    EVENT_OF_PAYMENT,
+    RESULTS_KEPT_DAYS,
+    Event,
+    Order,
+    Orders,
+    OrderStage,
+)
+from automaton.features.shop.services import Services, sales_account
 from automaton.money import accounts
 from automaton.money.bank import Bank
 from automaton.money.payments import Payment, PaymentKind, PaymentState, Spend, refund_key
+from automaton.runtime.hooks import BEFORE_NETWORK_CHANGE, BEFORE_WITHDRAWAL, WITHDRAWAL_REMARKS
 
 log = logging.getLogger(__name__)
 
@@ -59,10 +66,8 @@ class Settlement:
         if order.stage is OrderStage.UNSETTLED and self._core.switch.position is Control.RETIRED:
             # Its result has not left, and now never can.
             self._orders.apply(order, Event.FAILED, remark=STOPPED)
-        if payment.state is not PaymentState.OPEN:
-            self._orders.apply(
-                order, Event.PAID if payment.state is PaymentState.SETTLED else Event.EXPIRED
-            )
+        if event := EVENT_OF_PAYMENT.get(payment.state):
+            self._orders.apply(order, event)
         if payment.state is PaymentState.SETTLED and self._orders.apply(order, Event.BOOKED):
             self._book(order, payment)
         halted = self._core.switch.position is not Control.ACTIVE
@@ -88,7 +93,7 @@ class Settlement:
     async def _refund(self, order: Order, paid: Payment) -> None:
         if paid.network != self._gate.funds.network:
             return None
-        # Its intent is never concluded, so a second refund finds the first.
+        # Its key is never acknowledged, so a second refund finds the first.
         refund = Spend(
             kind=PaymentKind.REFUND,
             account=accounts.owed_to_buyers(paid.network),
@@ -113,3 +118,29 @@ class Settlement:
                 record_dealing(self._core, order.payer, Dealing.ORDER_REFUNDED)
             self._core.notices.clear("refund")
         log.info("order %s: refunded %s. %s", order.id, paid.amount, order.remark)
+
+
+@BEFORE_NETWORK_CHANGE
+def require_no_open_orders(core: Core) -> None:
+    if Orders(core.database, core.clock).open():
+        raise AutomatonError(
+            f"Payments or orders on {core.settings.network} are still open. "
+            "Let the agent run until they are not."
+        )
+
+
+@BEFORE_WITHDRAWAL
+async def close_open_orders(core: Core, bank: Bank) -> None:
+    if Orders(core.database, core.clock).open():
+        await bank.sync()
+        await Settlement(core, bank).close_orders()
+
+
+@WITHDRAWAL_REMARKS
+def uncollected_results(core: Core, *, retiring: bool) -> list[str]:
+    if not retiring or not (results := Orders(core.database, core.clock).count_results()):
+        return []
+    return [
+        f"Buyers can still collect {results:,} paid results, which retiring ends. To let them, "
+        f"withdraw the services and keep it running for {RESULTS_KEPT_DAYS} days."
+    ]

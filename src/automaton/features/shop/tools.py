@@ -2,22 +2,20 @@
 
 from typing import Annotated
 
-from pydantic import Field, ValidationError
+from pydantic import Field
 
 from automaton.agent.policy import OpenTo, Risk
 from automaton.agent.tool import Context, Effect, Result, tool
 from automaton.core.approvals import ApprovalNeededError
 from automaton.core.errors import AutomatonError
-from automaton.core.fields import PositiveDollars, first_problem
+from automaton.core.fields import PositiveDollars
 from automaton.features.shop import SHOP
 from automaton.features.shop.component import Shop
-from automaton.features.shop.figures import in_brief
-from automaton.features.shop.fulfilment import THINKING_SHARE, ModelOrder, run_command
-from automaton.features.shop.location import Location, service_url
+from automaton.features.shop.fulfilment import THINKING_SHARE, ModelOrder, laid_out, run_command
+from automaton.features.shop.listing import Location, service_url
 from automaton.features.shop.ports import ExposedPort, ExposedPorts
-from automaton.features.shop.publishing import Draft, Publisher, ServiceName
-from automaton.features.shop.services import Services
-from automaton.features.shop.snapshot import laid_out
+from automaton.features.shop.publishing import Publisher, ServiceName, draft_of
+from automaton.features.shop.services import in_brief
 from automaton.sandbox.bubblewrap import PROXY_PORT
 
 Port = Annotated[int, Field(ge=1024, le=65535)]
@@ -41,19 +39,16 @@ async def publish_service(
     most buyers cannot wait for that). An order sees only a copy, taken now, of files (default: the
     files and folders that the command names). example is a valid request; it is tried first and
     shown to buyers. The same name replaces a service."""
-    try:
-        draft = Draft(
-            name=name,
-            description=description,
-            price=price_usd,
-            command=command,
-            instructions=instructions,
-            files=files,
-            example=example,
-            slow=slow,
-        )
-    except ValidationError as error:
-        raise AutomatonError(first_problem(error)) from None
+    draft = draft_of(
+        name=name,
+        description=description,
+        price=price_usd,
+        command=command,
+        instructions=instructions,
+        files=files,
+        example=example,
+        slow=slow,
+    )
     approved = context.approval.terms if context.approval else {}
     trial = await _publisher(context).publish(draft, approved=approved)
     return Result(f"On sale at {_where(context, draft.name)} {trial}", Effect.CHANGED)
@@ -64,7 +59,7 @@ async def try_service(
     context: Context, name: ServiceName, request: Annotated[str, Field(max_length=32_000)] = ""
 ) -> Result:
     """Run a published service on a request, as a buyer would get it. Trying instructions costs."""
-    services = Services(context.core.database)
+    services = context.component(Shop).services
     service = services.require(name)
     files = services.files(name)
     if not service.instructions:
@@ -99,7 +94,7 @@ async def withdraw_service(context: Context, name: ServiceName) -> Result:
 @tool("shop", Risk.SAFE, OpenTo.SUBTASKS, needs_wallet=True)
 async def list_services(context: Context) -> Result:
     """What you sell, with sales, revenue and margin."""
-    lines = in_brief(context.gate.funds, Services(context.core.database))
+    lines = in_brief(context.gate.funds, context.component(Shop).services)
     where = f"Each is at {_where(context, 'NAME')}"
     return Result("\n".join([*lines, where]) if lines else "Nothing is on sale.")
 
