@@ -8,7 +8,7 @@ from automaton.agent.catalogue import Catalogue
 from automaton.agent.heartbeat import Task
 from automaton.agent.journal import Turn, Wake
 from automaton.agent.policy import Rule
-from automaton.agent.side_work import Subconversations
+from automaton.agent.subconversations import Subconversations
 from automaton.agent.tool import Resources, ToolSource
 from automaton.core.features import Hook
 from automaton.core.inbox import Message

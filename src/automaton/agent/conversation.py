@@ -19,7 +19,7 @@ from pydantic_ai.messages import (
 )
 
 from automaton.agent.journal import OWNERS_CONVERSATION, Journal, Turn, Wake
-from automaton.agent.stubs import result_stub
+from automaton.agent.outputs import result_stub
 from automaton.core.base import Core
 from automaton.core.database import Row
 from automaton.core.text import Exposure, paragraphs

@@ -11,7 +11,7 @@ from automaton.agent.brakes import Ending
 from automaton.agent.catalogue import Catalogue
 from automaton.agent.component import Component
 from automaton.agent.policy import Risk
-from automaton.agent.side_work import Brief, Subconversations
+from automaton.agent.subconversations import Brief, Subconversations
 from automaton.agent.tool import Context, Effect, Result, Tool, tool
 from automaton.core.errors import AutomatonError
 from automaton.core.fields import PositiveDollars

@@ -12,7 +12,7 @@ from pydantic import ValidationError
 from pydantic_core import from_json
 
 from automaton.agent.catalogue import Catalogue
-from automaton.agent.output import STUB, clipped
+from automaton.agent.outputs import STUB, clipped
 from automaton.agent.policy import (
     DISPATCHER,
     Action,

@@ -158,7 +158,7 @@ class ToolContext:
         self._inner = inner
         self._inference = inference
         self._call = call
-        # A tab counts only what has been paid, so calls at once could overrun it together.
+        # A budget counts only what has been paid, so calls at once could overrun it together.
         self._one_question = asyncio.Lock()
         self.settings = core.settings.model_copy(deep=True)
         network = self.settings.network
@@ -178,7 +178,7 @@ class ToolContext:
         return self._call.now(lambda: self._inner.workspace.read(path))
 
     def write_file(self, path: str, content: bytes) -> None:
-        """Into the workspace."""
+        """Write a file of the workspace."""
         self._call.now(lambda: self._inner.workspace.write(path, content))
 
     async def ask(

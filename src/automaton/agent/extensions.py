@@ -55,7 +55,6 @@ def runnable(defined: ExtensionTool, namespace: str, inference: Inference) -> To
     context = inspect.Parameter("_context", inspect.Parameter.POSITIONAL_ONLY)
     run.__name__, run.__doc__ = defined.name, defined.function.__doc__
     vars(run)["__signature__"] = inspect.Signature([context, *defined.parameters])
-    # Policy gives rights by category: `computer` would admit strangers, `financial` skip a check.
     tool = _Runnable(
         run, f"extension:{defined.category}", defined.risk, Traits(OpenTo.SUBTASKS), everyday=False
     )

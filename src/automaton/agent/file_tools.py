@@ -5,7 +5,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from automaton.agent.output import CONVERSATION_FILE, MOST_RESULT_CHARACTERS
+from automaton.agent.outputs import CONVERSATION_FILE, MOST_RESULT_CHARACTERS
 from automaton.agent.policy import OpenTo, Risk
 from automaton.agent.tool import Context, Effect, Result, tool
 from automaton.core.errors import AutomatonError

@@ -67,7 +67,7 @@ class Heartbeat:
                     running.create_task(self._run(task, schedule, tier))
 
     async def _run(self, task: Task, schedule: Schedule, tier: Tier) -> None:
-        standing = f"schedule:{schedule.name}"
+        dedupe_key = f"schedule:{schedule.name}"
         try:
             async with asyncio.timeout(_TASK_SECONDS):
                 result = await task.run(schedule)
@@ -81,13 +81,13 @@ class Heartbeat:
             self._schedules.failed(schedule, longest_wait=DAY if task.optional else 5 * MINUTE)
             if schedule.failures + 1 >= _FAILURES_BEFORE_NOTICE:
                 text = f"The schedule {schedule.name} keeps failing, and is tried less often."
-                self._core.notices.tell(NoticeKind.FAULT, f"{text} {cause}", dedupe_key=standing)
+                self._core.notices.tell(NoticeKind.FAULT, f"{text} {cause}", dedupe_key=dedupe_key)
         else:
             slowed = task.optional and tier is Tier.LOW_COMPUTE
             gap = _SLOWED_GAP_SECONDS if slowed else 0
             self._schedules.succeeded(schedule, result, least_gap=gap)
             if schedule.failures:
-                self._core.notices.clear(standing)
+                self._core.notices.clear(dedupe_key)
 
 
 def distress(core: Core, funds: Funds) -> Task:
@@ -143,5 +143,5 @@ async def observe(shell: Shell, command: str) -> tuple[str, str]:
 
 
 def slot_of(name: str) -> str:
-    """However often a schedule fires unheard, only its latest message waits."""
+    """Name the inbox slot in which only the latest of a schedule's unread messages waits."""
     return f"schedule:{name}"

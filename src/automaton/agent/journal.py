@@ -211,6 +211,7 @@ class Wake:
     """The brakes count from this turn on: each message of the owner's starts them afresh."""
     job: int | None = None
     aside: bool = False
+    """Whether it is a subconversation's, which is never resumed."""
     answering: bool = False
     """Whether it has read the genesis, the owner's words, or the outcome of a job's request."""
     interrupted: bool = False
@@ -249,11 +250,11 @@ class Journal:
     def begin_wake(self) -> Wake:
         return Wake(self._database.insert("wakes", cause=Cause.SELF), Cause.SELF)
 
-    def begin_aside(self, job: int | None) -> Wake:
+    def begin_subconversation(self, job: int | None) -> Wake:
         number = self._database.insert("wakes", cause=Cause.SELF, aside=True, job=job)
         return Wake(number, Cause.SELF, job=job, aside=True)
 
-    def end_interrupted_asides(self) -> None:
+    def end_interrupted_subconversations(self) -> None:
         for row in self._database.rows("SELECT id FROM wakes WHERE ending IS NULL AND aside"):
             self.end_wake(Wake(row["id"], Cause.SELF), "was interrupted")
 

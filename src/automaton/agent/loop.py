@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Protocol
 
-from automaton.agent import brakes, stubs
+from automaton.agent import brakes, outputs
 from automaton.agent.brakes import Ending
 from automaton.agent.conversation import Conversation, Prompt
 from automaton.agent.executor import Executor, ToolOutcome
@@ -52,7 +52,7 @@ class Work(Protocol):
         """Give what is new since the last turn, beside the results of its calls."""
 
     def context(self) -> Context:
-        """Give the rights of this wake's tools, and the tab that its thinking goes on."""
+        """Give the rights of this wake's tools, and the budget for its thinking."""
 
     def interruption(self) -> str | None:
         """Say why calls that have not started must be dropped, if they must."""
@@ -156,11 +156,8 @@ class Loop:
 
     def _save_result(self, work: Work, call: Call, outcome: ToolOutcome) -> None:
         turn = work.wake.turns[-1]
-        call.result, call.effect, call.fingerprint = (
-            outcome.text,
-            outcome.effect,
-            outcome.fingerprint,
-        )
+        call.result, call.effect = outcome.text, outcome.effect
+        call.fingerprint = outcome.fingerprint
         call.failed, call.flagged = outcome.failed, outcome.exposure is Exposure.SUSPECT
         with self._core.database.transaction():
             mark = brakes.progress_mark(call)
@@ -194,6 +191,6 @@ def _dropped(work: Work, turn: Turn, position: int, why: str) -> ToolOutcome:
         )
         return ToolOutcome(text, Effect.REFUSED, "interrupted", failed=True)
     # Writing a long text a second time is the dearest way to get it back.
-    files = " and ".join(stubs.keep_arguments(work.context().workspace, turn, position))
+    files = " and ".join(outputs.keep_arguments(work.context().workspace, turn, position))
     hint = f" Its long text is in {files}, to copy from if it is still wanted." if files else ""
     return ToolOutcome(f"Not run: {why}.{hint}", Effect.NONE, "dropped")

@@ -112,13 +112,13 @@ async def x402_fetch(
         return Result(
             text, Effect.OBSERVED, seller_of(request), partial(_acknowledge, context, payment)
         )
-    standing = {
+    outcome = {
         PaymentState.SETTLED: "was paid, but nothing was delivered",
         PaymentState.OPEN: "is signed and held, and its outcome is unknown",
         PaymentState.VOID: "expired unused, so nothing was paid",
     }[payment.state]
     raise (OutageError if fetched.outage else AutomatonError)(
-        f"{payment.amount} {standing} ({payment.receipt}). The same request again resends this "
+        f"{payment.amount} {outcome} ({payment.receipt}). The same request again resends this "
         f"payment; a changed one would pay anew. The seller: {excerpt(fetched.text, 1500)}"
     )
 

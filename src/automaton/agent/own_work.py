@@ -225,7 +225,6 @@ class OwnWork:
             left = budget - self.resources.gate.funds.job_cost(job.id)
             if job.cap is not None or left.scaled(3) < budget:
                 return f"this job has {left} left of its {budget}"
-        nearly_spent = wake.cause is Cause.SELF and wake.spent.scaled(3) > pace.max_per_wake.scaled(
-            2
-        )
-        return f"this wake has cost {wake.spent} of its {pace.max_per_wake}" if nearly_spent else ""
+        if wake.cause is Cause.SELF and wake.spent.scaled(3) > pace.max_per_wake.scaled(2):
+            return f"this wake has cost {wake.spent} of its {pace.max_per_wake}"
+        return ""

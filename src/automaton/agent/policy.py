@@ -1,6 +1,6 @@
 """Decides whether a tool call may run. The first denial wins.
 
-Those on paths and commands only explain early what the sandbox would refuse or contain anyway.
+The rules on paths and commands only explain early what the sandbox would refuse or contain anyway.
 """
 
 import posixpath

@@ -12,11 +12,10 @@ from dataclasses import dataclass, replace
 
 from pydantic_ai.messages import ModelResponse, TextPart, ToolCallPart
 
-from automaton.agent import stubs
+from automaton.agent import outputs
 from automaton.agent.conversation import Conversation, Exchange, Form, Prompt
 from automaton.agent.journal import Journal, Turn, Wake
-from automaton.agent.output import CONVERSATION_FILE, RECORDS, remove_oldest
-from automaton.agent.stubs import result_path
+from automaton.agent.outputs import CONVERSATION_FILE, RECORDS, remove_oldest, result_path
 from automaton.agent.tool import Context
 from automaton.core.base import Core
 from automaton.core.clock import minute
@@ -110,8 +109,8 @@ def stub_turns(conversation: Conversation, old: list[Exchange], workspace: Folde
     for each in whole:
         turn, prompt = each.turn, each.prompt
         flagged_news = prompt.news if prompt.flagged else ""
-        stubs.keep_whole(workspace, turn, flagged_news)
-        news = stubs.news_stub(turn) if flagged_news else prompt.news
+        outputs.keep_whole(workspace, turn, flagged_news)
+        news = outputs.news_stub(turn) if flagged_news else prompt.news
         when = f"It is {minute(turn.at.timestamp())}." if prompt.said else ""
         each.prompt, each.form = Prompt(news=paragraphs(when, news), said=prompt.said), Form.STUBS
         each.response = _response(turn.text, turn)
@@ -145,7 +144,7 @@ def lift_flag(conversation: Conversation, workspace: Folder) -> None:
 
 @dataclass(frozen=True)
 class Shortener:
-    """Shortens one wake's conversation before one turn. A summary is paid for from its tab."""
+    """Shortens one wake's conversation before one turn. A summary is paid for from its budget."""
 
     core: Core
     journal: Journal
@@ -214,13 +213,13 @@ class Shortener:
             return False
         turn = self.wake.turns[-1]
         most = window // 2 // max(len(turn.calls), 1)
-        stubs.keep_whole(self.context.workspace, turn, "")
+        outputs.keep_whole(self.context.workspace, turn, "")
         clipped = False
         for position, call in enumerate(turn.calls):
             text = (
                 f"{(call.result or '')[:most]}\n[cut, since your context window is small; the "
-                f"whole is in {stubs.result_path(turn, position)}. Read at most {most} characters "
-                "at a time]"
+                f"whole is in {outputs.result_path(turn, position)}. Read at most {most} "
+                "characters at a time]"
             )
             if len(text) < len(call.result or ""):
                 call.result, clipped = text, True
@@ -276,7 +275,7 @@ class Shortener:
             log.info("no summary could be made: %s", error)
             return None
         with self.core.database.transaction():
-            side = self.journal.begin_aside(budget.job)
+            side = self.journal.begin_subconversation(budget.job)
             turn = Turn.of(reply, side, self.core.clock.now(), "summary", tier)
             self.journal.add_turn(side, replace(turn, calls=[]))
             self.journal.end_wake(side, "summarized")
@@ -317,7 +316,7 @@ class _Kept:
 def _response(text: str, turn: Turn | None = None) -> ModelResponse:
     """Rebuild an answer without its reasoning, with the calls of `turn` as stubs."""
     calls = [
-        ToolCallPart(call.name, stubs.arguments_stub(turn, position), call.call_id)
+        ToolCallPart(call.name, outputs.arguments_stub(turn, position), call.call_id)
         for position, call in enumerate(turn.calls if turn else ())
         if turn
     ]
@@ -337,8 +336,8 @@ def _step_tokens(exchange: Exchange) -> int:
     if exchange.form is Form.WORDS:
         return 0
     calls = exchange.turn.calls
-    size = sum(min(len(c.arguments), stubs.LONGEST_ARGUMENT_KEPT) + _STUB_BYTES for c in calls)
-    size += sum(n for c in calls if (n := len(c.result or "")) <= stubs.LONGEST_RESULT_KEPT)
+    size = sum(min(len(c.arguments), outputs.LONGEST_ARGUMENT_KEPT) + _STUB_BYTES for c in calls)
+    size += sum(n for c in calls if (n := len(c.result or "")) <= outputs.LONGEST_RESULT_KEPT)
     return tokens_in(size + len(exchange.prompt.news) + len(exchange.turn.text) * bool(calls))
 
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from automaton.agent import jobs
 from automaton.agent.draft import ReplyDraft
 from automaton.agent.journal import Journal
-from automaton.agent.output import FILES_FOLDER, OUTPUTS_FOLDER, RECORDS
+from automaton.agent.outputs import FILES_FOLDER, OUTPUTS_FOLDER, RECORDS
 from automaton.agent.wake_queue import WakeQueue
 from automaton.core.base import Core
 from automaton.core.errors import AutomatonError, InputError

@@ -96,8 +96,8 @@ def _go_on(core: Core, ending: Ending, limit: str | None, *, asked: bool, job: i
 
 
 def _tell(core: Core, wake: Wake, ending: Ending, text: str, *, asked: bool) -> None:
-    standing = None if asked else f"brake:{ending.name}"
-    core.notices.tell(NoticeKind.BRAKE, text, dedupe_key=standing, wake=wake.id)
+    dedupe_key = None if asked else f"brake:{ending.name}"
+    core.notices.tell(NoticeKind.BRAKE, text, dedupe_key=dedupe_key, wake=wake.id)
 
 
 class Wakes:

@@ -14,7 +14,7 @@ from automaton.agent.heartbeat import Heartbeat
 from automaton.agent.journal import Journal
 from automaton.agent.loop import Loop
 from automaton.agent.policy import BASIC_RULES
-from automaton.agent.side_work import Subconversations
+from automaton.agent.subconversations import Subconversations
 from automaton.agent.tool import Resources
 from automaton.agent.wake_queue import WakeQueue
 from automaton.agent.wakes import Wakes
@@ -55,7 +55,7 @@ class App:
         inference = Inference(core, bank)
         self.executor = Executor(self.catalogue, rules)
         loop = Loop(core, journal, inference, self.executor)
-        journal.end_interrupted_asides()
+        journal.end_interrupted_subconversations()
         subconversations = Subconversations(core, journal, loop)
 
         kernel = Kernel(resources, inference, self.catalogue, subconversations, self._routes)

@@ -6,7 +6,7 @@ from automaton.agent.brakes import Ending
 from automaton.agent.catalogue import Catalogue
 from automaton.agent.constitution import Constitution
 from automaton.agent.screening import screened
-from automaton.agent.side_work import DECLINE, Brief, Subconversations, for_a_stranger
+from automaton.agent.subconversations import DECLINE, Brief, Subconversations, for_a_stranger
 from automaton.agent.tool import Resources
 from automaton.core.clock import DAY, MINUTE
 from automaton.core.errors import AutomatonError

@@ -8,7 +8,7 @@ from automaton.agent.component import BriefingView, Component, Kernel
 from automaton.agent.constitution import Constitution
 from automaton.agent.heartbeat import Task
 from automaton.agent.screening import screened
-from automaton.agent.side_work import DECLINE, Brief, for_a_stranger
+from automaton.agent.subconversations import DECLINE, Brief, for_a_stranger
 from automaton.core.text import quoted
 from automaton.core.usd import Usd
 from automaton.features.shop.fulfilment import ModelOrder, WorkFailedError

@@ -67,7 +67,7 @@ class Subconversations:
 
     async def converse(self, brief: Brief, context: Context) -> Conclusion:
         """Run the brief to its end. Its tools get `context`, and so no more rights than that."""
-        wake, ending = self.journal.begin_aside(context.job), None
+        wake, ending = self.journal.begin_subconversation(context.job), None
         conversation = Conversation(self.core, self.journal, wake, brief.tools)
         conversation.instruct(brief.instructions)
         conversation.expose(context.exposure)
@@ -75,7 +75,7 @@ class Subconversations:
         def interruption() -> str | None:
             return jobs.interruption(self.core, self.journal) if context.delegated else None
 
-        work = _SideWork(wake, conversation, brief, replace(context, wake=wake.id), interruption)
+        work = _BriefWork(wake, conversation, brief, replace(context, wake=wake.id), interruption)
         try:
             ending = await self.loop.run(work)
         finally:
@@ -90,7 +90,7 @@ class Subconversations:
 
 
 @dataclass
-class _SideWork:
+class _BriefWork:
     wake: Wake
     conversation: Conversation
     brief: Brief
@@ -117,7 +117,7 @@ class _SideWork:
         return self.why_interrupted()
 
     def show(self, text: str) -> None:
-        """Nobody follows it."""
+        """Do nothing: nobody follows it."""
 
     def on_answer(self) -> None:
         """Do nothing: it reads no inbox."""
