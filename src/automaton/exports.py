@@ -6,7 +6,7 @@ from automaton.agent.extension_api import ExtensionTool, Identity, Store, ToolCo
 from automaton.agent.journal import Turn
 from automaton.agent.policy import Risk
 from automaton.agent.tool import Effect, Result
-from automaton.api import agent
+from automaton.api.agent import BaseAgent
 from automaton.core.approvals import Approval
 from automaton.core.errors import AutomatonError
 from automaton.core.notices import Notice
@@ -47,7 +47,7 @@ __all__ = [
 ]
 
 
-class Agent(agent.Agent):
+class Agent(BaseAgent):
     """Acts with the owner's authority. Any thread may use it, whether or not the agent runs."""
 
     def skills(self) -> list[Skill]:

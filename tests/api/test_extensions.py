@@ -245,9 +245,8 @@ def test_a_host_runs_and_steers_an_agent_and_keeps_its_own_state(ada, provider):
     assert agent.turns()[-1].text == "Hello to you."
 
 
-def test_a_host_that_stops_its_running_agent_stops_the_family_too(family_of):
-    family = family_of("Bo", "Cy")
-    agent = Agent.open(family.root.home)
+def stop_while_it_runs(home):
+    agent = Agent.open(home)
 
     async def run_and_stop():
         running = asyncio.create_task(agent.run_async())
@@ -258,7 +257,19 @@ def test_a_host_that_stops_its_running_agent_stops_the_family_too(family_of):
         await running
 
     asyncio.run(run_and_stop())
+
+
+def test_a_host_that_stops_its_running_agent_stops_the_family_too(family_of):
+    family = family_of("Bo", "Cy")
+    stop_while_it_runs(family.root.home)
     assert family.controls("Ada", "Bo", "Cy") == ["stopped"] * 3
+
+
+def test_the_root_does_not_lift_a_hosts_stop_of_a_child(family_of):
+    family = family_of("Bo")
+    stop_while_it_runs(family["Bo"].home)
+    family.root.live(1800)
+    assert family.controls("Ada", "Bo") == ["active", "stopped"]
 
 
 def test_a_parameter_may_be_called_keys(ada):

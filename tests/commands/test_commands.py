@@ -169,6 +169,11 @@ def test_a_damaged_or_newer_database_is_named(owner):
     owner.do("stop")
 
 
+def test_a_file_given_as_the_home_is_no_agent(owner):
+    owner.home.touch()
+    assert "There is no agent" in refusal(owner.attempt("reconcile"), 1)
+
+
 def test_empty_and_oversized_messages_are_refused(owner):
     assert "empty" in refusal(owner.init().attempt("say", " "), 2)
     assert "at most 32,000" in refusal(owner.attempt("say", "x" * 32_001), 2)

@@ -169,9 +169,9 @@ def test_the_page_updates_by_itself_keeps_what_is_typed_and_says_when_it_cannot(
 
 
 def test_it_is_locked_without_the_link_and_a_ticket_opens_it_once(owner, closing):
-    door = closing(Dashboard(owner.init())).door
-    ticket = door.one_time_link
-    with browsing(door.origin) as page:
+    auth = closing(Dashboard(owner.init())).auth
+    ticket = auth.one_time_link
+    with browsing(auth.origin) as page:
         locked = page.get_by_text("This dashboard is locked")
         expect(locked).to_be_visible()
         assert "Ada" not in page.content()
@@ -205,17 +205,17 @@ def test_a_page_on_another_port_gets_no_token_and_cannot_act(owner, closing):
             heard.append(str(headers))
             return Raw(200, b"<p>The agent's own server.</p>", {"content-type": "text/html"})
 
-    heard, door = [], closing(Dashboard(owner.init())).door
-    with browsing(door.link) as page:
+    heard, auth = [], closing(Dashboard(owner.init())).auth
+    with browsing(auth.link) as page:
         expect(page.locator("#overview")).to_be_visible()
         other = page.context.new_page()
         other.goto(closing(Neighbour()).origin)
         assert other.evaluate("localStorage.length") == 0
         with other.expect_request("**/do/pause"):
             pause = "url => fetch(url, {method: 'POST', mode: 'no-cors'}).then(() => 0, () => 0)"
-            other.evaluate(pause, f"{door.origin}/do/pause")
+            other.evaluate(pause, f"{auth.origin}/do/pause")
     assert heard
-    assert door.token not in "".join(heard)
+    assert auth.token not in "".join(heard)
     assert owner.status["control"] == "active"
 
 
@@ -230,12 +230,12 @@ def test_markup_from_the_model_shows_as_text(ada, closing):
     ada.do("say", "Go.")
     ada.settle()
     turn, change = ada.status["turns"], ada.json("changes")[-1]["id"]
-    door = closing(Dashboard(ada)).door
-    with browsing(door.link) as page:
+    auth = closing(Dashboard(ada)).auth
+    with browsing(auth.link) as page:
         expect(page.locator("#overview")).to_be_visible()
         details = (f"turn?id={turn}", f"change?id={change}")
         for name in {*MENU, *details} - {"money", "shop", "family"}:
-            page.goto(f"{door.origin}/{name}")
+            page.goto(f"{auth.origin}/{name}")
             expect(page.locator("main")).to_contain_text(markup)
             expect(page.locator("#planted, img")).to_have_count(0)
 
@@ -252,11 +252,11 @@ def test_every_page_fits_every_screen(owner, closing, monkeypatch, tmp_path, lif
     else:
         owner.init()
         pages += ["nowhere"]
-    door = closing(Dashboard(owner)).door
-    with browsing(door.link) as page:
+    auth = closing(Dashboard(owner)).auth
+    with browsing(auth.link) as page:
         expect(page.locator("#overview")).to_be_visible()
         for name in pages:
-            page.goto(f"{door.origin}/{name}")
+            page.goto(f"{auth.origin}/{name}")
             expect(page.locator("main h1")).to_be_visible()
             assert (page.locator("#trouble").count() == 1) == (name == "nowhere"), name
             for size, scheme in product(SIZES, ("light", "dark")):

@@ -27,15 +27,15 @@ class Dashboard:
         opened, self._done = Future(), threading.Event()
 
         async def serve():
-            async with dashboard(Home.at(owner.home), 0) as door:
-                opened.set_result(door)
+            async with dashboard(Home.at(owner.home), 0) as auth:
+                opened.set_result(auth)
                 await asyncio.to_thread(self._done.wait)
 
         self._thread = threading.Thread(target=asyncio.run, args=[serve()])
         self._thread.start()
-        self.door = opened.result(30)
-        self.origin = self.door.origin
-        self.headers = {"authorization": f"Bearer {self.door.token}"}
+        self.auth = opened.result(30)
+        self.origin = self.auth.origin
+        self.headers = {"authorization": f"Bearer {self.auth.token}"}
 
     def get(self, page):
         return HTTP.get(f"{self.origin}/view/{page}", headers=self.headers)

@@ -10,6 +10,7 @@ from types import SimpleNamespace
 import psutil
 import pytest
 
+from automaton.commands.declare import buttons
 from automaton.core.approvals import ApprovalNeededError, Approvals
 from automaton.core.base import Core
 from automaton.core.clock import DAY
@@ -18,8 +19,7 @@ from automaton.core.home import Home
 from automaton.core.serving import listen
 from automaton.core.switch import Switch
 from automaton.web import history
-from automaton.web.actions import ACTIONS
-from automaton.web.pages import PAGES
+from automaton.web.pages import every_page
 from tests.sandbox.test_sandbox import needs, require_backend
 from tests.support.dashboard import MENU, Dashboard
 from tests.support.family import Family
@@ -76,22 +76,23 @@ def test_it_refuses_no_agent_a_busy_port_and_the_shops_port(owner, closing):
     assert (ran.status, "Choose another with --port" in ran.err) == (1, True)
 
     web = closing(Dashboard(owner))
-    owner.set(shop__port=web.door.port)
+    owner.set(shop__port=web.auth.port)
     assert (web.get("").status_code, web.do("pause").status_code) == (403, 403)
 
 
 def test_nothing_is_shown_or_done_without_the_token_in_its_header(owner, web):
-    token = web.door.token
+    token = web.auth.token
     for headers in ({}, {"authorization": "Bearer no"}, {"cookie": f"token={token}"}):
-        replies = [HTTP.get(f"{web.origin}/view/{p}?token={token}", headers=headers) for p in PAGES]
-        replies += [HTTP.post(f"{web.origin}/do/{name}", headers=headers) for name in ACTIONS]
+        addresses = (f"{web.origin}/view/{name}?token={token}" for name in ("", *every_page()))
+        replies = [HTTP.get(address, headers=headers) for address in addresses]
+        replies += [HTTP.post(f"{web.origin}/do/{name}", headers=headers) for name in buttons()]
         replies += [HTTP.post(f"{web.origin}/token", headers=headers)]
         assert {reply.status_code for reply in replies} == {401}
     frame = HTTP.get(f"{web.origin}/money")
     assert (frame.status_code, "Ada" in frame.text) == (200, False)
     assert "default-src 'none'" in frame.headers["content-security-policy"]
     assert HTTP.get(f"{web.origin}/do/pause", headers=web.headers).text == frame.text
-    assert HTTP.get(f"{web.origin}/static/door.py").status_code == 404
+    assert HTTP.get(f"{web.origin}/static/auth.py").status_code == 404
     assert owner.status["control"] == "active"
 
 
@@ -99,7 +100,7 @@ def test_even_with_the_token_other_names_and_other_sites_are_refused(owner, web)
     def pause(**headers):
         return HTTP.post(f"{web.origin}/do/pause", headers=web.headers | headers).status_code
 
-    rebound = f"rebound.test:{web.door.port}"
+    rebound = f"rebound.test:{web.auth.port}"
     assert pause(host=rebound, origin=f"http://{rebound}") == 403
     assert pause(host="localhost.rebound.test") == 403
     assert pause(origin="http://127.0.0.1:8402") == pause(origin="null") == 403
@@ -117,7 +118,7 @@ def test_the_sandbox_is_refused_even_where_loopback_is_listed(owner, web):
     owner.set(sandbox__network="127.0.0.1")
     seen = owner.use("exec", command=tries)
     assert seen.count("Open the link that") == 2
-    assert web.door.token not in seen
+    assert web.auth.token not in seen
     assert owner.status["control"] == "active"
 
 
@@ -140,6 +141,16 @@ def test_an_approval_holds_only_for_what_was_shown(owner, web):
     assert "Take back" in web.text("approvals")
     assert web.do("deny", id=1, fingerprint=shown).status_code == 200
     assert "Nothing waits for you" in web.text("approvals")
+
+
+def test_a_button_answers_in_the_pages_words_and_takes_only_its_own_fields(owner, web):
+    assert web.do("pause").text == "The agent is paused. It thinks and spends nothing."
+    assert web.do("resume").text == "Resumed. Start it with `automaton run`."
+    assert web.do("say", text="Hello.").text == ""
+    assert web.do("say", text="Read it.", files=[__file__]).status_code == 400
+    assert web.do("fund", usd="1", take=True).status_code == 400
+    assert web.do("retire").status_code == 404
+    assert (len(owner.json("jobs")), owner.balance) == (1, 5)
 
 
 def test_the_family_is_a_tree_whose_requests_and_switches_are_the_roots(
@@ -280,7 +291,7 @@ def test_the_wallets_address_is_shown_only_with_its_network_and_a_warning(owner,
 @pytest.mark.parametrize(
     ("file", "problem"), [("automaton.toml", "Mend "), ("private/state.db", "is damaged")]
 )
-def test_stop_works_while_a_file_is_damaged(owner, closing, tmp_path, file, problem):
+def test_pause_and_stop_work_while_a_file_is_damaged(owner, closing, tmp_path, file, problem):
     home = shutil.copytree(owner.init().home, tmp_path / "copy")
     for journal in home.glob("private/state.db-*"):
         journal.unlink()
@@ -289,5 +300,6 @@ def test_stop_works_while_a_file_is_damaged(owner, closing, tmp_path, file, prob
     page = web.get("").text
     assert problem in page
     assert 'data-action="stop"' in page
+    assert web.do("pause").text.startswith("The agent is paused.")
     assert web.do("stop").text == "The agent is stopped."
     assert Switch(Home.at(home), owner.clock).position == "stopped"

@@ -1,4 +1,8 @@
-"""An agent inside another Python program."""
+"""Runs and steers an agent from inside another Python program.
+
+Each method calls the function that the owner's command calls, on the `Core` of its own thread. So
+an agent that runs on the caller's event loop hears of a change before it could seem idle.
+"""
 
 import asyncio
 import os
@@ -24,7 +28,7 @@ from automaton.core.notices import Notice, NoticeKind
 from automaton.core.switch import Control
 from automaton.core.usd import Usd
 from automaton.money.books import Entry
-from automaton.runtime import admin, control, creation, scheduler, views
+from automaton.runtime import admin, approvals, control, creation, scheduler, views
 from automaton.runtime.launch import require_runnable
 
 Amount = Usd | Decimal | str | int | float
@@ -33,8 +37,8 @@ Amount = Usd | Decimal | str | int | float
 _running_here: set[Home] = set()
 
 
-class Agent:
-    """Acts with the owner's authority. Any thread may use it, whether or not the agent runs."""
+class BaseAgent:
+    """Holds the kernel's part of `automaton.Agent`, to which `exports` adds the features'."""
 
     def __init__(self, home: Home, tools: Iterable[ExtensionTool], passphrase: str | None) -> None:
         """Use `create` or `open`."""
@@ -62,7 +66,7 @@ class Agent:
         passphrase: str | None = None,
         tools: Iterable[ExtensionTool] = (),
     ) -> Self:
-        """What `automaton init` does. It calls no model."""
+        """Create an agent, as `automaton init` does. It calls no model."""
         where, checked = Home.at(Path(home)), _checked(tools)
         blueprint = creation.Blueprint(
             name=name,
@@ -88,7 +92,7 @@ class Agent:
         tools: Iterable[ExtensionTool] = (),
         passphrase: str | None = None,
     ) -> Self:
-        """Without `home`, the one that the command line would use."""
+        """Open the agent in `home`, or else the one that the command line would use."""
         return cls(Home.at(None if home is None else Path(home)), tools, passphrase)
 
     def run(self) -> None:
@@ -100,7 +104,7 @@ class Agent:
         asyncio.run(self.run_async(until_idle=True))
 
     async def run_async(self, *, until_idle: bool = False) -> None:
-        """The same on your own event loop. Cancelling it ends all it started, with no stop."""
+        """Run on your own event loop. Cancelling it ends all it started, with no stop."""
         core = self._core
         with core.process.claim() as wake_pipe:
             _running_here.add(self._home)
@@ -120,7 +124,7 @@ class Agent:
         hurry: bool = True,
         new: bool = False,
     ) -> int:
-        """What `automaton say` does. Returns the job's id; the reply comes to `messages`."""
+        """Send a message, as `automaton say` does, and return the job's id. See `messages`."""
         if isinstance(files, str | os.PathLike):
             raise InputError("`files` takes a list of paths.")
         paths, cap = [Path(file) for file in files], None if budget is None else _dollars(budget)
@@ -131,14 +135,14 @@ class Agent:
         jobs.cancel(self._home, wait=False)
 
     def jobs(self, most: int = 100) -> list[JobReport]:
-        """The latest, oldest first."""
+        """List the latest jobs, oldest first."""
         return jobs.latest(self._core, most)
 
     def fund(self, amount: Amount) -> None:
         admin.fund(self._core, _dollars(amount))
 
     def configure(self, key: str, value: str) -> None:
-        """What `automaton config set` does, for any key but `network`."""
+        """Change any setting but `network`, as `automaton config set` does."""
         if key.strip().lower() == "network":
             raise InputError("A new network needs a new key. Use `automaton config set network`.")
         admin.change_setting(self._core, key, value)
@@ -150,46 +154,38 @@ class Agent:
         control.resume(self._core)
 
     def stop(self) -> None:
-        """Makes `run` return, and refuse until `resume`. Its descendants stop too."""
-        if self._home not in _running_here:
-            control.halt(self._home, Control.STOPPED)
-            return
-        # `halt` waits and then kills the agent's process, which is the caller's own.
-        self._core.switch.engage(Control.STOPPED)
-        self._core.process.nudge()
-        self._core.audit.record("owner", Control.STOPPED)
-        unreached = control.halt_descendants(self._home, Control.STOPPED, None)
-        control.require_reached("The agent is stopped", unreached)
+        """Make `run` return, and refuse until `resume`. Its descendants stop too."""
+        control.halt(self._home, Control.STOPPED, wait=self._home not in _running_here)
 
     def approvals(self) -> list[Approval]:
-        """Those that wait."""
+        """List the requests that wait for a decision."""
         return Approvals(self._core).live(ApprovalState.PENDING)
 
     def decide(self, approval_id: int, *, approve: bool) -> None:
-        admin.decide(self._core, approval_id, approve=approve)
+        approvals.decide(self._core, approval_id, approve=approve)
 
     def status(self) -> views.Status:
         return views.status(self._core)
 
     def messages(self, most: int = 100) -> list[Notice]:
-        """The latest that the agent wrote to its owner, oldest first."""
+        """List the latest messages that the agent wrote to its owner, oldest first."""
         return self._core.notices.latest(most, NoticeKind.MESSAGE)
 
     def turns(self, most: int = 100) -> list[Turn]:
-        """The latest, oldest first."""
+        """List the latest turns, oldest first."""
         return Journal(self._core.database, self._core.clock).latest_turns(most)
 
     def transactions(self, *, after: int = 0) -> list[Entry]:
-        """The ledger's entries with an id above `after`, oldest first."""
+        """List the ledger's entries with an id above `after`, oldest first."""
         return list(views.current_funds(self._core).books.entries(after=after))
 
     def store(self, extension: str = HOST_NAMESPACE) -> Store:
-        """An installed extension's, by its entry point's name, or else that of your `tools`."""
+        """Open an installed extension's store, by its entry point's name, or that of `tools`."""
         return Store(lambda *query: query_store(self._core.database, *query), extension)
 
     @property
     def _core(self) -> Core:
-        """An SQLite connection belongs to one thread."""
+        """Open the home once for each thread, since an SQLite connection belongs to one."""
         if not hasattr(self._of_thread, "core"):
             self._of_thread.core = Core(self._home)
         core: Core = self._of_thread.core

@@ -1,1 +1,1 @@
-"""The command line: parse, call, show."""
+"""Turns the declared commands into the `automaton` command line."""

@@ -104,7 +104,8 @@ def _for_typer(command: Command[Any]) -> Callable[..., None]:
     """Wrap a command in a function whose signature also has the options that all share."""
     own = {each.name: each for each in command.parameters}
 
-    def run(context: typer.Context, home: Path | None, **arguments: Any) -> None:
+    def run(context: typer.Context, **arguments: Any) -> None:
+        home = arguments["home"]
         if context.invoked_subcommand:
             return _hand_on(home)
         given = {name: value for name, value in arguments.items() if name in own}
@@ -112,6 +113,8 @@ def _for_typer(command: Command[Any]) -> Callable[..., None]:
 
     keyword = inspect.Parameter.KEYWORD_ONLY
     parameters = {name: each.replace(kind=keyword) for name, each in own.items()}
+    # A command that names `home` or `as_json` is given the shared option's value.
+    parameters.pop("home", None)
     takes_json = parameters.pop("as_json", None) or command.answers_with_data
     for name, (annotation, default) in _SHARED_OPTIONS.items():
         if name not in parameters and (name != "as_json" or takes_json):
@@ -125,7 +128,7 @@ def _for_typer(command: Command[Any]) -> Callable[..., None]:
 
 
 def _print(answer: Shown[Any] | str | None, *, as_json: bool) -> None:
-    shown = answer if isinstance(answer, Shown) else Shown(None, answer or "")
+    shown = Shown.of(answer)
     if as_json and answer is shown:
         show_json(shown.data)
     elif shown.text:

@@ -1,21 +1,19 @@
-"""`init` and `demo`."""
+"""Declares `init`, which asks on a terminal for whatever its options leave out."""
 
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from automaton.commands.declare import Shown, command
 from automaton.commands.output import (
-    HomeOption,
-    JsonOption,
     YesOption,
     interactive,
     show,
     show_error,
-    show_json,
 )
 from automaton.commands.prompts import passphrase_to_encrypt
-from automaton.commands.wallet import export_to, show_funding
+from automaton.commands.wallet import export_key, funding_advice
 from automaton.core.base import Core
 from automaton.core.errors import AutomatonError, InputError
 from automaton.core.fields import model_name
@@ -25,11 +23,10 @@ from automaton.core.usd import Usd
 from automaton.models.selection import Model
 from automaton.runtime import views
 
-app = typer.Typer()
 
-
-@app.command()
+@command("init")
 def init(
+    folder: Home,
     name: Annotated[str | None, typer.Option(metavar="N", help="The agent's name.")] = None,
     genesis: Annotated[str | None, typer.Option(metavar="TEXT", help="Its purpose or job.")] = None,
     genesis_file: Annotated[
@@ -59,9 +56,9 @@ def init(
         str | None, typer.Option(metavar="TEXT", help="Your first message to it.")
     ] = None,
     yes: YesOption = False,
-    home: HomeOption = None,
-    as_json: JsonOption = False,
-) -> None:
+    home: Path | None = None,
+    as_json: bool = False,
+) -> Shown[views.Status] | None:
     """Create an agent.
 
     \b
@@ -70,7 +67,7 @@ def init(
     """
     from automaton.runtime import creation
 
-    folder, allowance = Home.at(home), Usd.parse(budget)
+    allowance = Usd.parse(budget)
     creation.require_vacant(folder)
     if genesis_file:
         if genesis:
@@ -99,15 +96,16 @@ def init(
     for need in needs:
         show_error(need)
     if as_json:
-        return show_json(views.status(core))
+        return Shown(views.status(core), "")
     show(f"Created {core.settings.name} in {folder.root}, with an allowance of {allowance}.")
     if asking and views.funding(core).real_money:
         _offer_backup(core)
     if core.settings.network != "none":
-        show_funding(core)
+        show(funding_advice(views.funding(core)))
     if asking and not needs and allowance:
         _offer_test_call(core)
     show(f"Start it with `automaton run{f' --home {home}' if home else ''}`.")
+    return None
 
 
 def _given(
@@ -132,7 +130,7 @@ def _offer_backup(core: Core) -> None:
     question = "This wallet is for real money. Back up its key to which file? (empty to skip)"
     while file := typer.prompt(question, default="", show_default=False):
         try:
-            return export_to(core, Path(file))
+            return export_key(core, Path(file))
         except (AutomatonError, OSError) as error:
             show_error(str(error))
 

@@ -5,8 +5,8 @@
 
 The first parameter may ask for the opened home (`core: Core`) or only its place (`home: Home`).
 The others are the command's arguments and options, and its docstring is its help. It returns a
-sentence, or `Shown` if it takes `--json`. One that prints as it goes returns nothing, and takes
-`as_json: bool` if it can print JSON.
+sentence, or `Shown` if it takes `--json`; `Shown[None]` has no data, and so no `--json`. One that
+prints as it goes returns nothing, and takes `as_json: bool` if it can print JSON.
 """
 
 import inspect
@@ -40,7 +40,9 @@ _KERNEL = {
     },
     "Money": {
         **dict.fromkeys(("fund", "report", "ledger"), "commands.money"),
-        **dict.fromkeys(("wallet", "reconcile", "withdraw", "retire"), "commands.wallet"),
+        "wallet": "commands.wallet",
+        "reconcile": "commands.money",
+        **dict.fromkeys(("withdraw", "retire"), "commands.wallet"),
     },
     "Selling": {},
     "What it knows and is": {"constitution": "commands.oversight"},
@@ -59,6 +61,13 @@ class Shown(Generic[T]):
     text: str
     problem: str | None = None
     """Makes the command fail, once the answer has been shown."""
+    on_page: str | None = None
+    """What the dashboard says instead of `text`, where the arguments alone cannot say it."""
+
+    @staticmethod
+    def of(answer: "Shown[Any] | str | None") -> "Shown[Any]":
+        """Give one shape to whatever a command returned."""
+        return answer if isinstance(answer, Shown) else Shown(None, answer or "")
 
 
 @dataclass(frozen=True)
@@ -89,7 +98,7 @@ class Command(Generic[T]):
     def run(self, home: Home, /, **arguments: object) -> T:
         """Open the home, carry the command out, record it and tell the agent's process."""
         with ExitStack() as afterwards:
-            if self.changes:
+            if self.changes and home.private.is_dir():
                 afterwards.callback(AgentProcess(home).nudge)
             if self._asks_for is not Core and self.audit is None:
                 return self.function(*[home] * (self._asks_for is Home), **arguments)
@@ -108,7 +117,8 @@ class Command(Generic[T]):
 
     @property
     def answers_with_data(self) -> bool:
-        return get_origin(self._signature.return_annotation) is Shown
+        answer = self._signature.return_annotation
+        return get_origin(answer) is Shown and answer != Shown[None]
 
     @cached_property
     def _asks_for(self) -> type | None:

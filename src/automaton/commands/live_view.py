@@ -1,4 +1,4 @@
-"""What `run` prints: log lines, and on a terminal the reply being written and a status bar."""
+"""Shows the running agent: log lines, and on a terminal its next reply and a status bar."""
 
 import json
 import logging
@@ -27,7 +27,7 @@ _IDLE_REFRESH_SECONDS = 10
 
 
 class LogLines(logging.Formatter):
-    """A record's `facts`, given as `extra`, become fields of its JSON."""
+    """Formats a record without secrets. Its `facts`, given as `extra`, become fields of JSON."""
 
     def __init__(self, core: Core) -> None:
         super().__init__()
@@ -124,7 +124,7 @@ def _terminal_view(core: Core) -> Iterator[None]:
         return Panel(line, title=Text(printable(now.name)), subtitle="Ctrl-C to leave")
 
     def being_written(draft: ReplyDraft | None) -> list[Text]:
-        """The last lines of the reply. Once it is whole, the log has it."""
+        """Give the last lines of the reply. Once it is whole, the log has it."""
         if draft is None or draft.finished:
             return []
         text = without_secrets(draft.text[-4000:], known_secrets(core.home, core.settings))

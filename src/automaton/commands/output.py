@@ -78,7 +78,7 @@ def show_error(text: str) -> None:
 
 
 def indented(text: str) -> str:
-    """So that no line of someone else's text can pass for one of ours."""
+    """Indent the further lines, so that none of someone else's can pass for one of ours."""
     return text.replace("\n", "\n  ")
 
 

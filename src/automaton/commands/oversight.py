@@ -1,102 +1,97 @@
 """Declares `approvals`, `approve`, `deny`, `constitution` and `screen`."""
 
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
 
 import typer
+from pydantic import Field
 
-from automaton import screen as automaton_screen
-from automaton.agent import constitution as agent_constitution
-from automaton.commands.output import (
-    HomeOption,
-    IgnoredYesOption,
-    JsonOption,
-    open_core,
-    show,
-    show_fields,
-    show_json,
+from automaton.agent.constitution import (
+    ConstitutionView,
+    accept_constitution,
+    restore_constitution,
+    view_constitution,
 )
-from automaton.core.approvals import Approvals, ApprovalState
+from automaton.commands.declare import Shown, command
+from automaton.commands.output import (
+    fields,
+)
+from automaton.core.approvals import Approval, Approvals, ApprovalState
+from automaton.core.base import Core
 from automaton.core.clock import iso
+from automaton.core.database import NEWEST
 from automaton.core.errors import InputError
 from automaton.core.json_lines import MOST_BYTES, read_json_lines
 from automaton.core.switch import Control
 from automaton.core.text import count, excerpt
-from automaton.runtime import admin
+from automaton.runtime import approvals
+from automaton.screen import screen
 
-app = typer.Typer()
 Number = Annotated[int, typer.Argument(metavar="ID", help="From `automaton approvals`.")]
+NumberOnPage = Annotated[int, Field(ge=1, le=NEWEST)]
 _FILE_HELP = f'JSON Lines with "text", up to {MOST_BYTES:,} bytes; else standard input.'
 
 
-@app.command()
-def approvals(home: HomeOption = None, as_json: JsonOption = False) -> None:
+@command("approvals")
+def list_approvals(core: Core) -> Shown[list[Approval]]:
     """What waits for your decision.
 
     \b
     Example:
       automaton approvals
     """
-    requests = Approvals(open_core(home))
+    requests = Approvals(core)
     pending = requests.live(ApprovalState.PENDING)
-    if as_json:
-        return show_json(pending)
-    for approval in pending:
-        details = approval.arguments | approval.terms
-        show_fields(
-            [
-                (f"Request {approval.id}", approval.action),
-                ("  because", approval.reason),
-                *((f"  {name}", excerpt(str(value), 4000)) for name, value in details.items()),
-                ("  expires", iso(approval.expires_at)),
-            ]
-        )
-    if not pending:
-        show("Nothing waits for you.")
-    for approval in requests.postponed():
-        show_fields(
-            [
-                (f"Approved {approval.id}", approval.action),
-                ("  delayed", str(requests.why_it_waits(approval))),
-                ("  tried until", iso(approval.expires_at)),
-            ]
-        )
+    waiting = [_describe_request(approval) for approval in pending] or ["Nothing waits for you."]
+    delayed = [_describe_delay(requests, approval) for approval in requests.postponed()]
+    return Shown(pending, "\n".join(waiting + delayed))
 
 
-@app.command()
-def approve(number: Number, yes: IgnoredYesOption = False, home: HomeOption = None) -> None:
+@command("approve")
+def approve(core: Core, number: Number) -> str:
     """Let the runtime carry out one request, within the limits.
 
     \b
     Example:
       automaton approve 3
     """
-    core = open_core(home)
-    approval = admin.decide(core, number, approve=True)
-    show(f"Approved: {approval.action}")
+    approval = approvals.decide(core, number, approve=True)
     running = approval.descendant or core.process.running
-    if core.switch.position is not Control.ACTIVE or not running:
-        show("It is carried out once the agent runs.")
+    if core.switch.position is Control.ACTIVE and running:
+        return f"Approved: {approval.action}"
+    return f"Approved: {approval.action}\nIt is carried out once the agent runs."
 
 
-@app.command()
-def deny(number: Number, yes: IgnoredYesOption = False, home: HomeOption = None) -> None:
+@command("deny")
+def deny(core: Core, number: Number) -> str:
     """Refuse one request. The agent is told.
 
     \b
     Example:
       automaton deny 3
     """
-    show(f"Denied: {admin.decide(open_core(home), number, approve=False).action}")
+    return f"Denied: {approvals.decide(core, number, approve=False).action}"
 
 
-@app.command()
-def screen(
+# A page can be older than the request that now has its number, so a button must say what it showed.
+@command("approve", button=["id", "fingerprint"], on_command_line=False)
+def approve_as_shown(core: Core, id: NumberOnPage, fingerprint: str) -> str:
+    approvals.decide_as_shown(core, id, fingerprint, approve=True)
+    return f"Request {id} is approved."
+
+
+@command("deny", button=["id", "fingerprint"], on_command_line=False)
+def deny_as_shown(core: Core, id: NumberOnPage, fingerprint: str) -> str:
+    approvals.decide_as_shown(core, id, fingerprint, approve=False)
+    return f"Request {id} is denied."
+
+
+@command("screen")
+def screen_texts(
     file: Annotated[Path | None, typer.Argument(metavar="[FILE]", help=_FILE_HELP)] = None,
-    home: HomeOption = None,
-    as_json: JsonOption = False,
-) -> None:
+) -> Shown[Sequence[object]]:
     """Label texts that try to steer an AI. Needs no agent.
 
     \b
@@ -107,22 +102,21 @@ def screen(
     if path is None and (sys.stdin is None or (file is None and sys.stdin.isatty())):
         raise InputError("There is nothing to screen. Name a JSON Lines file, or pipe one in.")
     texts = [record.text("text") for record in read_json_lines(path)]
-    findings = [automaton_screen.screen(text) for text in texts]
-    if as_json:
-        return show_json([{"categories": categories} for categories in findings])
-    for number, (text, categories) in enumerate(zip(texts, findings, strict=True), 1):
-        show(f"{number}. {', '.join(categories) or 'clean'}: {excerpt(text, 70)}")
-    show(f"Flagged {sum(map(bool, findings)):,} of {count(len(texts), 'record')}.")
+    findings = [screen(text) for text in texts]
+    lines = [
+        f"{number}. {', '.join(categories) or 'clean'}: {excerpt(text, 70)}"
+        for number, (text, categories) in enumerate(zip(texts, findings, strict=True), 1)
+    ]
+    lines.append(f"Flagged {sum(map(bool, findings)):,} of {count(len(texts), 'record')}.")
+    return Shown([{"categories": categories} for categories in findings], "\n".join(lines))
 
 
-@app.command()
+@command("constitution")
 def constitution(
+    core: Core,
     restore: Annotated[bool, typer.Option("--restore", help="Put the sealed text back.")] = False,
     accept: Annotated[bool, typer.Option("--accept", help="Seal your own edit.")] = False,
-    yes: IgnoredYesOption = False,
-    home: HomeOption = None,
-    as_json: JsonOption = False,
-) -> None:
+) -> Shown[ConstitutionView]:
     """The sealed constitution, and whether its file still matches.
 
     \b
@@ -131,18 +125,40 @@ def constitution(
     """
     if restore and accept:
         raise InputError("Give --restore or --accept, not both.")
-    core = open_core(home)
     if restore:
-        agent_constitution.restore_constitution(core)
+        restore_constitution(core)
     elif accept:
-        agent_constitution.accept_constitution(core)
-    view = agent_constitution.view_constitution(core)
-    if as_json:
-        return show_json(view)
+        accept_constitution(core)
+    view = view_constitution(core)
     if restore or accept:
-        return show(f"{'Restored' if restore else 'Sealed'}: SHA-256 {view.sha256}.")
-    show(f"{view.text}\nSealed with SHA-256 {view.sha256}." if view.text else "Nothing is sealed.")
+        return Shown(view, f"{'Restored' if restore else 'Sealed'}: SHA-256 {view.sha256}.")
+    seal = f"{view.text}\nSealed with SHA-256 {view.sha256}." if view.text else "Nothing is sealed."
     if view.intact:
-        return show(f"{core.home.constitution} matches.")
-    show(f"The file does not match, so the agent does not think.\n\n{view.difference}")
-    show("--restore puts the sealed text back; --accept seals the file as it is.")
+        return Shown(view, f"{seal}\n{core.home.constitution} matches.")
+    return Shown(
+        view,
+        f"{seal}\nThe file does not match, so the agent does not think.\n\n{view.difference}\n"
+        "--restore puts the sealed text back; --accept seals the file as it is.",
+    )
+
+
+def _describe_request(approval: Approval) -> str:
+    details = approval.arguments | approval.terms
+    return fields(
+        [
+            (f"Request {approval.id}", approval.action),
+            ("  because", approval.reason),
+            *((f"  {name}", excerpt(str(value), 4000)) for name, value in details.items()),
+            ("  expires", iso(approval.expires_at)),
+        ]
+    )
+
+
+def _describe_delay(requests: Approvals, approval: Approval) -> str:
+    return fields(
+        [
+            (f"Approved {approval.id}", approval.action),
+            ("  delayed", str(requests.why_it_waits(approval))),
+            ("  tried until", iso(approval.expires_at)),
+        ]
+    )

@@ -23,7 +23,7 @@ class NoPassphraseError(AutomatonError):
 
 
 def read_hidden(label: str, most: int) -> str:
-    """From a prompt, or else at most so many characters of standard input."""
+    """Read from a prompt, or else at most so many characters of standard input."""
     if sys.stdin.isatty():
         return str(typer.prompt(label, hide_input=True, err=True))
     return sys.stdin.read(most)
@@ -52,7 +52,7 @@ def read_signing_key() -> str:
 
 
 def passphrase_for(core: Core) -> str | None:
-    """Asks only if the key is encrypted and the environment does not have it."""
+    """Take the key's passphrase from the environment, or ask if the key is encrypted."""
     if passphrase := os.environ.get(PASSPHRASE_VARIABLE):
         return passphrase
     return _ask("The key's passphrase") if interactive() and Keyring(core).encrypted else None

@@ -1,4 +1,4 @@
-"""`say`, `chat`, `jobs` and `cancel`."""
+"""Declares `say`, `chat`, `jobs` and `cancel`."""
 
 import select
 import sys
@@ -10,23 +10,18 @@ from typing import Annotated
 
 import typer
 
-from automaton.agent import jobs as agent_jobs
-from automaton.agent import talk
+from automaton.agent import jobs, talk
 from automaton.agent.draft import ReplyDraft
 from automaton.agent.journal import Journal
 from automaton.agent.log_format import describe_turn
+from automaton.commands.declare import Shown, command
 from automaton.commands.output import (
-    DASHED_VALUES,
-    HomeOption,
-    JsonOption,
     TailOption,
+    fields,
     interactive,
-    open_core,
     show,
     show_error,
-    show_fields,
-    show_json,
-    show_table,
+    table,
 )
 from automaton.core.base import Core
 from automaton.core.clock import iso
@@ -36,13 +31,14 @@ from automaton.core.notices import Notice, NoticeKind
 from automaton.core.text import excerpt, printable, storable
 from automaton.core.usd import ZERO, Usd
 
-app = typer.Typer()
 _NO_WORDS = "The agent read it, and went to sleep without a reply. See `automaton logs`."
 
 
 class Typewriter:
+    """Prints a reply while it is being written, and does not print it again once it is saved."""
+
     def __init__(self, label: Callable[[NoticeKind], str] | None = None) -> None:
-        """With a `label`, each text gets one, and its further lines are indented."""
+        """Start each text with its `label`, if there is one, and indent its further lines."""
         self._label = label
         self._draft_id: str | None = None
         self._typed = ""
@@ -88,8 +84,9 @@ class Typewriter:
         self._typed = text
 
 
-@app.command(context_settings=DASHED_VALUES)
+@command("say", dashed=True, button=["text"], on_page="")
 def say(
+    core: Core,
     text: Annotated[str, typer.Argument(help="Your message.")],
     files: Annotated[
         list[Path] | None,
@@ -104,32 +101,31 @@ def say(
     ] = False,
     new: Annotated[bool, typer.Option("--new", help="Start a fresh conversation.")] = False,
     wait: Annotated[bool, typer.Option("--wait", help="Print the reply as it is written.")] = False,
-    home: HomeOption = None,
-    as_json: JsonOption = False,
-) -> None:
+    as_json: bool = False,
+) -> Shown[object] | None:
     """Give the agent a job, or add to the one it has.
 
     \b
     Example:
       automaton say "Sum this by month." --file sales.csv --budget 0.50 --wait
     """
-    core, cap = open_core(home), None if budget is None else Usd.parse_positive(budget)
+    cap = None if budget is None else Usd.parse_positive(budget)
     posted = talk.say(core, text, files=files or (), budget=cap, hurry=not no_hurry, new=new)
     if not wait:
         reason = talk.why_no_reply(core)
-        if as_json:
-            return show_json({"id": posted.message, "job": posted.job, "waiting_because": reason})
-        return show(f"Your message is kept. {reason}" if reason else "Sent.")
+        receipt = {"id": posted.message, "job": posted.job, "waiting_because": reason}
+        return Shown(receipt, f"Your message is kept. {reason}" if reason else "Sent.")
     events = talk.follow(core, posted)
     if as_json:
         replies = [event.text for event in events if isinstance(event, Notice) and event.wake]
-        show_json({"reply": "\n\n".join(replies), "job": posted.job})
-    elif not _type_out(events, Typewriter()):
+        return Shown({"reply": "\n\n".join(replies), "job": posted.job}, "")
+    if not _type_out(events, Typewriter()):
         show_error(_NO_WORDS)
+    return None
 
 
-@app.command()
-def chat(home: HomeOption = None) -> None:
+@command("chat")
+def chat(core: Core) -> None:
     """Talk with the running agent, a line at a time. Ctrl-D leaves.
 
     On a terminal you can type while it works. /cancel ends the job, and /new TEXT starts a fresh
@@ -139,7 +135,6 @@ def chat(home: HomeOption = None) -> None:
     Example:
       automaton chat
     """
-    core = open_core(home)
     name, typing = core.settings.name, interactive()
     if typing:
         import readline  # noqa: F401  Gives `input` line editing and history.
@@ -151,7 +146,7 @@ def chat(home: HomeOption = None) -> None:
         while True:
             line = input("you> " if typing else "")
             try:
-                if (posted := _obey(core, line)) is None:
+                if (posted := _handle_line(core, line)) is None:
                     continue
                 events = _follow_and_listen(core, posted) if typing else talk.follow(core, posted)
                 if not _type_out(events, typewriter):
@@ -165,33 +160,30 @@ def chat(home: HomeOption = None) -> None:
         sys.exit(1)
 
 
-@app.command()
-def jobs(
+@command("jobs")
+def list_jobs(
+    core: Core,
     number: Annotated[
         int | None,
         typer.Argument(metavar="[ID]", min=0, max=10**15, help="Show one, with its turns."),
     ] = None,
     tail: TailOption = 20,
-    home: HomeOption = None,
-    as_json: JsonOption = False,
-) -> None:
+) -> Shown[list[jobs.JobReport]]:
     """Your jobs, with their states and costs.
 
     \b
     Example:
       automaton jobs
     """
-    core = open_core(home)
-    found = agent_jobs.latest(core, tail) if number is None else [agent_jobs.named(core, number)]
-    if as_json:
-        return show_json(found)
     if number is None:
+        found = jobs.latest(core, tail)
         rows = [(j.id, iso(j.started_at), j.state, j.cost, excerpt(j.request, 60)) for j in found]
-        return show_table(("Job", "Started", "State", "Cost", "Request"), rows, empty="None yet.")
-    [job] = found
+        headings = ("Job", "Started", "State", "Cost", "Request")
+        return Shown(found, table(headings, rows, empty="None yet."))
+    job = jobs.named(core, number)
     turns = Journal(core.database, core.clock).turns_of(job.id)
     unanswered = job.thinking - sum((turn.cost for turn in turns), ZERO)
-    show_fields(
+    details = fields(
         [
             ("Request", job.request),
             ("Started", iso(job.started_at)),
@@ -203,21 +195,22 @@ def jobs(
             ("Turns", "\n".join(map(describe_turn, turns)) or None),
         ]
     )
+    return Shown([job], details)
 
 
-@app.command()
-def cancel(home: HomeOption = None) -> None:
+@command("cancel")
+def cancel(home: Home) -> str:
     """End the running job at once. The agent stays active.
 
     \b
     Example:
       automaton cancel
     """
-    show(agent_jobs.cancel(Home.at(home)))
+    return jobs.cancel(home)
 
 
 def _type_out(events: Iterable[ReplyDraft | Notice], typewriter: Typewriter) -> bool:
-    """Says whether there was a reply."""
+    """Print the events as they come, and say whether there was a reply."""
     replied = False
     try:
         for event in events:
@@ -232,15 +225,15 @@ def _type_out(events: Iterable[ReplyDraft | Notice], typewriter: Typewriter) -> 
     return replied
 
 
-def _obey(core: Core, line: str) -> talk.Posted | None:
+def _handle_line(core: Core, line: str) -> talk.Posted | None:
     """Carry out a line of a chat. Returns the message, if the line was one."""
-    command, _, rest = line.strip().partition(" ")
-    if command == "/cancel":
-        show(agent_jobs.cancel(core.home))
-    elif command == "/new" and not rest.strip():
+    word, _, rest = line.strip().partition(" ")
+    if word == "/cancel":
+        show(jobs.cancel(core.home))
+    elif word == "/new" and not rest.strip():
         show("Write the first message of the new conversation after /new.")
-    elif command:
-        return talk.say(core, rest, new=True) if command == "/new" else talk.say(core, line)
+    elif word:
+        return talk.say(core, rest, new=True) if word == "/new" else talk.say(core, line)
     return None
 
 
@@ -252,7 +245,7 @@ def _follow_and_listen(core: Core, posted: talk.Posted) -> Iterator[ReplyDraft |
         if select.select([sys.stdin], [], [], seconds)[0]:
             if not (line := sys.stdin.readline()):
                 raise EOFError
-            sent.extend(filter(None, [_obey(core, line)]))
+            sent.extend(filter(None, [_handle_line(core, line)]))
 
     heard = posted.newest_notice
     # A line that came too late for one wake starts the next.

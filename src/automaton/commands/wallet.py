@@ -1,26 +1,23 @@
-"""`wallet`, `withdraw`, `retire` and `reconcile`."""
+"""Declares `wallet`, `withdraw` and `retire`, with which the owner reaches the money itself."""
 
+import io
 import secrets
 import sqlite3
 import sys
-from contextlib import redirect_stdout
+from contextlib import redirect_stdout, suppress
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from automaton.commands.declare import Group, Shown, command
 from automaton.commands.output import (
-    HomeOption,
-    IgnoredYesOption,
-    JsonOption,
     YesOption,
     confirm,
-    open_core,
+    fields,
     show,
     show_error,
-    show_fields,
-    show_json,
 )
 from automaton.commands.prompts import new_passphrase, passphrase_for, show_made_passphrase
 from automaton.core.base import Core
@@ -28,31 +25,29 @@ from automaton.core.errors import AutomatonError, InputError
 from automaton.core.fields import Address, parse_address
 from automaton.core.home import Home, expanded, write_atomically
 from automaton.core.usd import Usd
+from automaton.money import salvage
+from automaton.money.keys import Keyring
 from automaton.runtime import views
+from automaton.runtime.control import unreached_problem
 from automaton.runtime.hooks import FAMILY_MONEY
 
 if TYPE_CHECKING:
     from automaton.runtime.withdrawals import Withdrawn
 
-app = typer.Typer()
-wallet = typer.Typer(help="The wallet's address and key.", no_args_is_help=True)
-app.add_typer(wallet, name="wallet")
+WALLET = Group("wallet", "The wallet's address and key.")
 ToOption = Annotated[
     str | None, typer.Option(metavar="ADDRESS", help="Where to; `creator_address` if left out.")
 ]
 
 
-def show_funding(core: Core) -> None:
-    funding = views.funding(core)
+def funding_advice(funding: views.Funding) -> str:
+    """Say how to fund the wallet, with a code for a wallet app to scan where one is of use."""
     if funding.chain_id is None:
-        return show(
+        return (
             f"Its address is {funding.address}, on no network yet: do not send anything there. "
             "Choose one with `automaton config set network practice`."
         )
-    if funding.real_money and not funding.backed_up:
-        show("Before you fund it, back up the key: `automaton wallet export FILE`.")
-        show("Money at this address is lost for good if the key is.\n")
-    show_fields(
+    advice = fields(
         [
             ("Address", funding.address),
             ("Chain", f"{funding.network} (chain id {funding.chain_id}), and no other"),
@@ -60,33 +55,43 @@ def show_funding(core: Core) -> None:
             ("Money", "real" if funding.real_money else "play money"),
         ]
     )
+    if funding.real_money and not funding.backed_up:
+        advice = (
+            "Before you fund it, back up the key: `automaton wallet export FILE`.\n"
+            f"Money at this address is lost for good if the key is.\n\n{advice}"
+        )
     if funding.network == "practice":
-        return show(f"Fund it with `automaton practice faucet {funding.address} 20`.")
+        return f"{advice}\nFund it with `automaton practice faucet {funding.address} 20`."
+    return f"{advice}\n{_qr_code(funding.uri)}"
+
+
+def _qr_code(text: str) -> str:
     import segno
 
-    segno.make(funding.uri).terminal(sys.stdout, compact=True, border=2)
+    drawing = io.StringIO()
+    segno.make(text).terminal(drawing, compact=True, border=2)
+    return drawing.getvalue().removesuffix("\n")
 
 
-@wallet.command("show")
-def show_wallet(home: HomeOption = None, as_json: JsonOption = False) -> None:
+@command("wallet show")
+def show_wallet(core: Core) -> Shown[views.Funding]:
     """How to fund the wallet.
 
     \b
     Example:
       automaton wallet show
     """
-    core = open_core(home)
-    show_json(views.funding(core)) if as_json else show_funding(core)
+    funding = views.funding(core)
+    return Shown(funding, funding_advice(funding))
 
 
-@wallet.command()
+@command("wallet export")
 def export(
+    home: Home,
     file: Annotated[Path, typer.Argument(help="A new file, outside the home; - to print it.")],
     network: Annotated[
         str | None, typer.Option(metavar="NET", help="The key of an earlier network.")
     ] = None,
-    yes: IgnoredYesOption = False,
-    home: HomeOption = None,
 ) -> None:
     """Write the key as a standard keystore file.
 
@@ -94,14 +99,11 @@ def export(
     Example:
       automaton wallet export ~/ada-key.json
     """
-    from automaton.money.salvage import for_the_key
-
-    export_to(for_the_key(Home.at(home)), file, network)
+    export_key(salvage.for_the_key(home), file, network)
 
 
-def export_to(core: Core, file: Path, network: str | None = None) -> None:
-    from automaton.runtime.withdrawals import export_key
-
+def export_key(core: Core, file: Path, network: str | None = None) -> None:
+    """Write the key to a file, or print it, under a passphrase that is made if none is given."""
     printed = str(file) == "-"
     if not printed:
         core.home.require_new_file_outside(expanded(file))
@@ -109,7 +111,16 @@ def export_to(core: Core, file: Path, network: str | None = None) -> None:
     chosen = unlock or new_passphrase()
     lock = chosen or secrets.token_urlsafe(18)
     write = show if printed else partial(write_atomically, expanded(file), overwrite=False)
-    export_key(core, write, network, unlock, lock)
+    keyring = Keyring(core, unlock)
+    network = network or salvage.SalvagedSettings(core.home).current.network
+    known = sorted({*keyring.addresses(), *Keyring.networks_in(core.home)})
+    if known and network not in known:
+        raise InputError(f"There are keys only for: {', '.join(known)}.")
+    write(keyring.keystore(network, lock))
+    # The key is out, even if the books cannot say so.
+    with suppress(sqlite3.Error):
+        keyring.mark_backed_up(network)
+        core.audit.record("wallet", f"exported the key for {network}")
     with redirect_stdout(sys.stderr if printed else sys.stdout):
         done = "That is the key" if printed else f"Wrote {file}"
         show(f"{done}. Keep it and its passphrase away from this machine.")
@@ -117,8 +128,9 @@ def export_to(core: Core, file: Path, network: str | None = None) -> None:
             show_made_passphrase(lock)
 
 
-@app.command()
+@command("withdraw")
 def withdraw(
+    home: Home,
     to: ToOption = None,
     amount: Annotated[
         str | None,
@@ -136,9 +148,7 @@ def withdraw(
         str | None, typer.Option(metavar="NET", help="Where damaged settings no longer name it.")
     ] = None,
     yes: YesOption = False,
-    home: HomeOption = None,
-    as_json: JsonOption = False,
-) -> None:
+) -> Shown[object]:
     """Take USDC out of the wallet.
 
     \b
@@ -146,19 +156,18 @@ def withdraw(
       automaton withdraw --to 0x90F8bf6A479f320ead074411a4B0e7944Ea8c9C1
       automaton withdraw --amount 20
     """
-    from automaton.money import salvage
     from automaton.runtime import withdrawals
 
-    folder, dollars = Home.at(home), None if amount is None else Usd.parse_positive(amount)
-    if not folder.private.is_dir():
-        folder.require_agent()
+    dollars = None if amount is None else Usd.parse_positive(amount)
+    if not home.private.is_dir():
+        home.require_agent()
     settings = salvage.SalvagedSettings(
-        folder, network, rpc_url=rpc_url, facilitator_url=facilitator_url
+        home, network, rpc_url=rpc_url, facilitator_url=facilitator_url
     )
     if settings.problem:
         show_error(f"{settings.problem} Its valid entries are used meanwhile.")
     try:
-        core = salvage.with_books(folder, settings)
+        core = salvage.with_books(home, settings)
         address = _destination(core, to)
         try:
             for remark in withdrawals.remarks(core, retiring=False):
@@ -174,8 +183,8 @@ def withdraw(
                 f"{error} Without them only everything can be withdrawn: leave out --amount."
             ) from None
         show_error(str(error))
-        taken = _take_everything(salvage.without_books(folder, settings), to, yes)
-    _show_taken(taken, as_json)
+        taken = _take_everything(salvage.without_books(home, settings), to, yes)
+    return _report(taken)
 
 
 def _take_everything(core: Core, to: str | None, yes: bool) -> "Withdrawn":
@@ -192,13 +201,12 @@ def _take_everything(core: Core, to: str | None, yes: bool) -> "Withdrawn":
     return withdrawals.withdraw_without_books(core, address, passphrase_for(core), show_error)
 
 
-@app.command()
+@command("retire")
 def retire(
+    core: Core,
     to: ToOption = None,
     yes: YesOption = False,
-    home: HomeOption = None,
-    as_json: JsonOption = False,
-) -> None:
+) -> Shown[object]:
     """Refund open orders, stop for good, and take all the money.
 
     \b
@@ -207,48 +215,13 @@ def retire(
     """
     from automaton.runtime import withdrawals
 
-    core = open_core(home)
     address = None if core.settings.network == "none" else _destination(core, to)
     where = f", and send all its USDC to {address}" if address else ""
     for remark in withdrawals.remarks(core, retiring=True):
         show_error(remark)
     confirm(f"Retire {core.settings.name} for good{where}?", yes=yes)
-    _show_taken(withdrawals.retire(core, address, passphrase_for(core)), as_json)
-    if not as_json:
-        show(f"Retired. Its books and keys stay in {core.home.root}.")
-
-
-@app.command()
-def reconcile(
-    accept: Annotated[
-        bool, typer.Option("--accept", help="Book the difference, write off the rest, unfreeze.")
-    ] = False,
-    yes: IgnoredYesOption = False,
-    home: HomeOption = None,
-    as_json: JsonOption = False,
-) -> None:
-    """Compare the books with the chain.
-
-    \b
-    Example:
-      automaton reconcile
-    """
-    from automaton.runtime import withdrawals
-
-    found = withdrawals.reconcile(open_core(home), accept=accept)
-    if as_json:
-        return show_json(found)
-    show_fields(
-        [
-            ("Chain", found.chain),
-            ("Books", found.books),
-            ("Difference", found.difference),
-            *(("Open", payment) for payment in found.open_payments),
-            *(("Undelivered", payment) for payment in found.undelivered),
-        ]
-    )
-    if found.frozen:
-        show("The wallet is frozen. `automaton reconcile --accept` books the difference.")
+    taken = withdrawals.retire(core, address, passphrase_for(core))
+    return _report(taken, f"Retired. Its books and keys stay in {core.home.root}.")
 
 
 def _destination(core: Core, typed: str | None) -> Address:
@@ -258,20 +231,27 @@ def _destination(core: Core, typed: str | None) -> Address:
     return address
 
 
-def _show_taken(taken: "Withdrawn", as_json: bool) -> None:
-    from automaton.runtime.control import require_reached
-
-    sent = taken.own
-    if as_json:
-        record = views.payment_record(sent.payment) | {"earlier": sent.repeat} if sent else {}
-        show_json(record | ({"family": taken.paid} if taken.paid else {}) or None)
-    else:
-        for each in taken.paid:
-            show(f"{each.name} sent {each.amount} ({each.receipt}).")
-        if sent:
-            what = f"{sent.payment.amount} to {sent.payment.authorization.payee}"
-            if sent.repeat:
-                show(f"Your earlier withdrawal of {what} has arrived; no new one was made.")
-            else:
-                show(f"Sent {what} ({sent.payment.receipt}).")
-    require_reached("What could be taken is sent", taken.unreached)
+def _report(taken: "Withdrawn", if_complete: str | None = None) -> Shown[object]:
+    """Say what was sent, and then fail if some of the family was not reached."""
+    record: dict[str, object] = {}
+    lines = [f"{each.name} sent {each.amount} ({each.receipt})." for each in taken.paid]
+    if sent := taken.own:
+        payment, signed = sent.payment, sent.payment.authorization
+        record = {
+            "amount": payment.amount,
+            "to": signed.payee,
+            "nonce": signed.nonce,
+            "transaction": payment.transaction_hash,
+            "earlier": sent.repeat,
+        }
+        what = f"{payment.amount} to {signed.payee}"
+        if sent.repeat:
+            lines.append(f"Your earlier withdrawal of {what} has arrived; no new one was made.")
+        else:
+            lines.append(f"Sent {what} ({payment.receipt}).")
+    if taken.paid:
+        record["family"] = taken.paid
+    problem = unreached_problem("What could be taken is sent", taken.unreached)
+    if if_complete and not problem:
+        lines.append(if_complete)
+    return Shown(record or None, "\n".join(lines), problem)

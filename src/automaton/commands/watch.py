@@ -1,7 +1,8 @@
-"""`status`, `logs`, `notices` and `audit`."""
+"""Declares `status`, `logs`, `notices` and `audit`."""
 
 import sys
 import time
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Annotated
 
@@ -9,16 +10,13 @@ import typer
 
 from automaton.agent.journal import Journal, Turn
 from automaton.agent.log_format import describe_call, describe_turn
+from automaton.commands.declare import Shown, command
 from automaton.commands.output import (
-    HomeOption,
-    JsonOption,
     TailOption,
+    fields,
     notice_line,
-    open_core,
     show,
-    show_fields,
-    show_json,
-    show_table,
+    table,
     to_json,
 )
 from automaton.core.base import Core
@@ -29,24 +27,20 @@ from automaton.money.funds import Funds
 from automaton.runtime import views
 from automaton.runtime.views import next_wake, purse_label, runway, state_remark
 
-app = typer.Typer()
 _FOLLOW_SECONDS = 0.2
 
 
-@app.command()
-def status(home: HomeOption = None, as_json: JsonOption = False) -> None:
+@command("status")
+def status(core: Core) -> Shown[views.Status]:
     """What it is doing, what it has, and what it needs.
 
     \b
     Example:
       automaton status
     """
-    core = open_core(home)
     now = views.status(core)
-    if as_json:
-        return show_json(now)
     remark = state_remark(now.control, running=now.process_running)
-    show_fields(
+    summary = fields(
         [
             ("Name", now.name),
             ("Wallet", _wallet_line(now)),
@@ -62,76 +56,69 @@ def status(home: HomeOption = None, as_json: JsonOption = False) -> None:
             *((notice.kind.capitalize(), notice.text) for notice in now.notices),
         ]
     )
+    return Shown(now, summary)
 
 
-@app.command()
+@command("logs")
 def logs(
+    core: Core,
     tail: TailOption = 20,
     follow: Annotated[
         bool, typer.Option("--follow", "-f", help="Keep printing; with --json, a turn a line.")
     ] = False,
-    home: HomeOption = None,
-    as_json: JsonOption = False,
-) -> None:
+    as_json: bool = False,
+) -> Shown[object] | None:
     """Turns, with their cause, model, tools and cost.
 
     \b
     Example:
       automaton logs --tail 5 --follow
     """
-    core = open_core(home)
     journal = Journal(core.database, core.clock)
     if follow:
         with suppress(KeyboardInterrupt):
             _follow(core, journal, max(0, journal.turn_count() - tail), as_json)
         return None
     turns = journal.latest_turns(tail)
-    if as_json:
-        return show_json([views.turn_record(turn) for turn in turns])
     told = [n for n in core.notices.latest(tail) if len(turns) < tail or n.at >= turns[0].at]
-    _show_in_order(turns, told)
+    lines = list(_log_lines(turns, told))
     if not turns and tail:
-        show("No turns yet.")
+        lines.append("No turns yet.")
+    return Shown([_turn_record(turn) for turn in turns], "\n".join(lines))
 
 
-@app.command()
-def notices(tail: TailOption = 20, home: HomeOption = None, as_json: JsonOption = False) -> None:
+@command("notices")
+def notices(core: Core, tail: TailOption = 20) -> Shown[list[Notice]]:
     """What the agent and its runtime have told you.
 
     \b
     Example:
       automaton notices --tail 5
     """
-    told = open_core(home).notices.latest(tail)
-    if as_json:
-        return show_json(told)
-    show("\n".join(map(notice_line, told)) or "Nothing yet.")
+    told = core.notices.latest(tail)
+    return Shown(told, "\n".join(map(notice_line, told)) or "Nothing yet.")
 
 
-@app.command()
+@command("audit")
 def audit(
+    core: Core,
     verify: Annotated[
         bool, typer.Option("--verify", help="Check the hash chain and the books.")
     ] = False,
     tail: TailOption = 50,
-    home: HomeOption = None,
-    as_json: JsonOption = False,
-) -> None:
+) -> Shown[object]:
     """Policy decisions and your own changes.
 
     \b
     Example:
       automaton audit --verify
     """
-    core = open_core(home)
     if verify:
         views.verify(core)
-        return show_json({"intact": True}) if as_json else show("The log and the books are intact.")
+        return Shown({"intact": True}, "The log and the books are intact.")
     records = core.audit.latest(tail)
-    if as_json:
-        return show_json(records)
     rows = [(iso(record.at), record.kind, record.detail) for record in records]
-    show_table(("When", "Kind", "What"), rows, empty="Nothing yet.")
+    return Shown(records, table(("When", "Kind", "What"), rows, empty="Nothing yet."))
 
 
 def _purse_lines(core: Core, now: views.Status) -> list[tuple[str, str]]:
@@ -161,21 +148,27 @@ def _follow(core: Core, journal: Journal, last_turn: int, as_json: bool) -> None
         if turns and any(call.result is None for call in turns[-1].calls):
             turns.pop()
         if as_json:
-            sys.stdout.writelines(to_json(views.turn_record(turn)) + "\n" for turn in turns)
+            sys.stdout.writelines(to_json(_turn_record(turn)) + "\n" for turn in turns)
         else:
-            _show_in_order(turns, told)
+            for line in _log_lines(turns, told):
+                show(line)
         sys.stdout.flush()
         last_turn = turns[-1].id if turns else last_turn
         last_notice = told[-1].id if told else last_notice
         time.sleep(_FOLLOW_SECONDS)
 
 
-def _show_in_order(turns: list[Turn], told: list[Notice]) -> None:
+def _log_lines(turns: list[Turn], told: list[Notice]) -> Iterator[str]:
     events: list[Turn | Notice] = [*turns, *told]
     for event in sorted(events, key=lambda event: event.at):
         if isinstance(event, Notice):
-            show(notice_line(event))
+            yield notice_line(event)
         else:
-            show(f"{event.at:%Y-%m-%d %H:%M:%S} {describe_turn(event)}")
-            for call in event.calls:
-                show(describe_call(call))
+            yield f"{event.at:%Y-%m-%d %H:%M:%S} {describe_turn(event)}"
+            yield from map(describe_call, event.calls)
+
+
+def _turn_record(turn: Turn) -> dict[str, object]:
+    """Give a turn as scripts see it, without the brakes' bookkeeping."""
+    tools = [{"name": c.name, "arguments": c.arguments, "result": c.result} for c in turn.calls]
+    return {key: value for key, value in vars(turn).items() if key != "calls"} | {"tools": tools}

@@ -1,8 +1,10 @@
-"""Funding, settings and keys. Each works whether or not the process is up."""
+"""Changes what the owner gives an agent: its allowance, its settings and its API keys.
+
+Commands, features and the Python API share these, so each one audits and nudges by itself.
+"""
 
 import re
 
-from automaton.core.approvals import Approval, Approvals
 from automaton.core.base import Core
 from automaton.core.errors import AutomatonError, InputError
 from automaton.core.settings_file import set_setting
@@ -13,30 +15,21 @@ from automaton.money.facilitator_keys import SIGNING_VARIABLES, checked_signing_
 from automaton.money.gate import Gate
 from automaton.money.keys import Keyring
 from automaton.money.networks import NETWORKS
-from automaton.runtime.hooks import BEFORE_NETWORK_CHANGE, FAMILY_CONTROL
+from automaton.runtime.hooks import BEFORE_NETWORK_CHANGE
 
 
-def fund(core: Core, amount: Usd) -> None:
-    Gate(core).grant(amount)
+def fund(core: Core, amount: Usd, *, take_back: bool = False) -> None:
+    """Grant allowance, or take some back."""
+    gate = Gate(core)
+    if take_back:
+        gate.take_back(amount)
+    else:
+        gate.grant(amount)
     core.process.nudge()
-
-
-def take_back(core: Core, amount: Usd) -> None:
-    Gate(core).take_back(amount)
-    core.process.nudge()
-
-
-def decide(core: Core, number: int, *, approve: bool) -> Approval:
-    approval = Approvals(core).decide(number, approve=approve)
-    if approval.descendant:
-        for family in FAMILY_CONTROL:
-            family.deliver_decision(core, approval.descendant)
-    core.process.nudge()
-    return approval
 
 
 def change_network(core: Core, typed: str, passphrase: str | None) -> None:
-    """Makes a key for the new network. The old key and its account stay."""
+    """Move the wallet to another network, with a new key. The old key and its account stay."""
     old, keyring = core.settings.network, Keyring(core, passphrase)
     if Gate(core).payments.open(old):
         raise AutomatonError(
@@ -56,7 +49,7 @@ def change_setting(core: Core, key: str, typed: str) -> None:
         set_setting(core.settings_file, key, typed)
         core.audit.record("owner", f"set {key} to {excerpt(typed, 300)}")
         gate.survival.review()
-    _try_again(core)
+    _retry_models(core)
 
 
 def checked_key(typed: str) -> str:
@@ -71,10 +64,10 @@ def store_key(core: Core, variable: str, key: str) -> None:
     key = checked_signing_key(key) if variable in SIGNING_VARIABLES else key
     core.home.store_secret(variable, checked_key(key))
     core.audit.record("owner", f"stored {variable}")
-    _try_again(core)
+    _retry_models(core)
 
 
-def _try_again(core: Core) -> None:
-    """Whatever the owner just did may have mended a model's fault."""
+def _retry_models(core: Core) -> None:
+    """End any wait after a model's fault, which the owner may just have mended."""
     ModelBackoffs(core).allow_retry()
     core.process.nudge()

@@ -1,4 +1,4 @@
-"""Creating an agent."""
+"""Creates an agent: its settings, constitution, key and first allowance."""
 
 import shutil
 from collections.abc import Mapping
@@ -56,7 +56,7 @@ def require_vacant(home: Home) -> None:
 
 
 def create(home: Home, blueprint: Blueprint, clock: Clock | None = None) -> Core:
-    """Makes a whole agent, or leaves nothing behind."""
+    """Make a whole agent, or leave nothing behind."""
     require_vacant(home)
     text = _settings_text(blueprint)
     models = _models(parse_settings(text).models)
@@ -90,7 +90,7 @@ def create(home: Home, blueprint: Blueprint, clock: Clock | None = None) -> Core
 
 
 def unmet_needs(core: Core) -> list[str]:
-    """What the owner must still give before the agent can think."""
+    """List what the owner must still give before the agent can think."""
     needs = []
     for model in _models(core.settings.models):
         try:
@@ -134,7 +134,7 @@ def _settings_text(blueprint: Blueprint) -> str:
 
 
 def _sibling(blueprint: Blueprint, model: str) -> str | None:
-    """A model of `--model`'s provider for a poorer tier, if one is known and really is cheaper."""
+    """Name a model of the same provider for a poorer tier, if one is known and is cheaper."""
     provider = Model(model_name(blueprint.model)).provider
     if blueprint.base_url or provider not in PROVIDERS or not PROVIDERS[provider].cheap_model:
         return None

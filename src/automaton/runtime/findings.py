@@ -1,4 +1,4 @@
-"""What a step of the examination comes to.
+"""Declares the checks of `doctor`, and the results that they give.
 
 A finding is made of this package's own sentences. No reply from a server, no setting's value and
 no text of the agent's goes into one, and the few words from elsewhere pass through `publishable`.
@@ -62,6 +62,7 @@ def failed(detail: str, mend: str) -> CheckResult:
 
 
 def publishable(core: Core, text: str) -> str:
+    """Hide secrets and whatever identifies the owner, so that the text can go in a bug report."""
     text = without_secrets(text, known_secrets(core.home, core.settings))
     # These two first, since a space in a path would end the pattern's match early.
     for folder in (core.home.root, Path.home()):

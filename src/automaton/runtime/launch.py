@@ -1,4 +1,4 @@
-"""From a home to a living process."""
+"""Turns this process into the agent's: takes the lock, builds it and handles the signals."""
 
 import asyncio
 import gc
@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 
 
 def run(core: Core, *, until_idle: bool, passphrase: str | None, watched: bool = False) -> None:
-    """Returns at a stop, at Ctrl-C or SIGTERM, or with `until_idle` when nothing is due."""
+    """Run until a stop, Ctrl-C or SIGTERM, or with `until_idle` until nothing is due."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt), core.process.claim() as wake_pipe:
         control = require_runnable(core)
@@ -33,7 +33,7 @@ def run(core: Core, *, until_idle: bool, passphrase: str | None, watched: bool =
 
 
 def require_runnable(core: Core) -> Control:
-    """Call it under the lock: a later stop will find this process and ring."""
+    """Raise if the agent may not run. Call it under the lock, so that a later stop is heard."""
     if (control := core.switch.position) is Control.RETIRED:
         raise StoppedError("The agent is retired, and never runs again.")
     if control is Control.STOPPED:

@@ -23,7 +23,7 @@ _MASK = "[secret]"
 
 
 def known_secrets(home: Home, settings: Settings) -> list[str]:
-    """Longest first, since one may contain another. A damaged file hides only its own."""
+    """List the secrets longest first, since one may contain another. Skip a damaged file."""
     found = {os.environ[name].strip() for name in os.environ if name.endswith(_SECRET_VARIABLES)}
     with suppress(AutomatonError, OSError):
         found |= set(home.stored_secrets().values())

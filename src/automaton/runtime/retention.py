@@ -1,4 +1,4 @@
-"""Once a day, removes what has outlived the owner's `retention` settings."""
+"""Removes, once a day, what has outlived the owner's `retention` settings."""
 
 import asyncio
 
@@ -51,7 +51,7 @@ def retention(core: Core) -> Task:
 
 
 async def _sweep(core: Core, forget: Forget, before: float) -> bool:
-    """Says whether nothing is left to remove."""
+    """Remove some batches, and say whether nothing is left."""
     for _ in range(_MOST_BATCHES):
         with core.database.unhurried(), core.database.transaction():
             removed = forget(core, before)

@@ -11,7 +11,7 @@ from automaton.core.home import Home, sync_folder
 
 @contextmanager
 def staged(home: Home) -> Iterator[Home]:
-    """Inside `home`, which may be a volume of its own: a move then stays on one file system."""
+    """Yield an empty home inside `home`, so that a move stays on one file system."""
     made = [folder for folder in (home.root, *home.root.parents) if not folder.exists()]
     home.root.mkdir(mode=0o700, parents=True, exist_ok=True)
     aside = Path(tempfile.mkdtemp(dir=home.root, prefix=".unfinished-"))
@@ -25,7 +25,7 @@ def staged(home: Home) -> Iterator[Home]:
 
 
 def parts_of(home: Home) -> list[Path]:
-    """`private/` is last, since it makes a folder an agent's."""
+    """List what a home holds. `private/` is last, since it makes a folder an agent's."""
     parts = (home.workspace, home.records, home.self_folder, home.settings, home.private)
     return [part for part in parts if part.exists() or part.is_symlink()]
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
 
-from automaton.agent.journal import Journal, Turn, Wake
+from automaton.agent.journal import Journal, Wake
 from automaton.agent.wake_queue import WakeQueue
 from automaton.core.base import Core
 from automaton.core.clock import DAY, span, utc
@@ -21,7 +21,6 @@ from automaton.money.gas import Gas, eth
 from automaton.money.gate import Gate
 from automaton.money.keys import Keyring
 from automaton.money.networks import NETWORKS
-from automaton.money.payments import Payment
 from automaton.money.relatives import Relatives
 from automaton.money.report import Margin, ProfitAndLoss
 from automaton.runtime.hooks import BEFORE_REPORT, MARGINS
@@ -79,7 +78,7 @@ class Report(ProfitAndLoss):
 
 @dataclass(frozen=True)
 class Funding:
-    """All that a sender must get right, together."""
+    """Holds all that a sender must get right."""
 
     address: str | None
     network: str
@@ -90,7 +89,7 @@ class Funding:
 
     @property
     def uri(self) -> str:
-        """By EIP-681, so that a wallet app fills in the chain and the token too."""
+        """Give the EIP-681 URI, so that a wallet app fills in the chain and the token too."""
         return f"ethereum:{self.token}@{self.chain_id}/transfer?address={self.address}"
 
 
@@ -107,18 +106,8 @@ def funding(core: Core) -> Funding:
     )
 
 
-def payment_record(payment: Payment) -> dict[str, object]:
-    signed = payment.authorization
-    return {
-        "amount": payment.amount,
-        "to": signed.payee,
-        "nonce": signed.nonce,
-        "transaction": payment.transaction_hash,
-    }
-
-
 def current_funds(core: Core) -> Funds:
-    """With upkeep booked up to now, unless the disk is too full for that."""
+    """Give the funds with upkeep booked up to now, unless the disk is too full for that."""
     gate = Gate(core)
     with suppress(sqlite3.OperationalError):
         gate.survival.review()
@@ -191,13 +180,8 @@ def report(core: Core, days: float | None = None) -> Report:
     )
 
 
-def turn_record(turn: Turn) -> dict[str, object]:
-    """A turn as scripts see it, without the brakes' bookkeeping."""
-    tools = [{"name": c.name, "arguments": c.arguments, "result": c.result} for c in turn.calls]
-    return {key: value for key, value in vars(turn).items() if key != "calls"} | {"tools": tools}
-
-
 def verify(core: Core) -> None:
+    """Raise if the hash chain of the audit log or of the books is broken."""
     if (record := core.audit.first_broken()) is not None:
         raise AutomatonError(f"The audit log was altered at or before record {record}.")
     if (entry := Funds(core).books.first_broken()) is not None:

@@ -1,1 +1,1 @@
-"""The dashboard: a second thin face over `owner`."""
+"""Serves the dashboard. Start at `server`; a feature adds its pages through `page`."""

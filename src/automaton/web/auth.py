@@ -1,4 +1,4 @@
-"""Who may reach the dashboard.
+"""Decides who may reach the dashboard.
 
 The token is in a header. A cookie would also go to every other port of this host, where the agent's
 own servers are, and another site can neither add the header nor read the token.
@@ -42,16 +42,16 @@ class DashboardAuth:
 
     @property
     def link(self) -> str:
-        """A browser sends no fragment to anyone."""
+        """Put the token in the fragment, which a browser sends to nobody."""
         return f"{self.origin}/#token={self.token}"
 
     @property
     def one_time_link(self) -> str:
-        """For a browser's command line, which every user of the machine can read."""
+        """Give a link that works once, since any user can read a browser's command line."""
         return f"{self.origin}/#ticket={self._ticket}"
 
     def check_address(self, request: Request) -> None:
-        """Any port will do in `Host`, since an SSH tunnel may begin at another."""
+        """Refuse other hosts and sites. Any port will do: an SSH tunnel may begin at another."""
         host = request.headers.get("host", "")
         if host.partition(":")[0].lower() not in _LOOPBACK_NAMES:
             raise HTTPException(403, f"The dashboard answers only as {self.origin}.")

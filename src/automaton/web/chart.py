@@ -1,17 +1,26 @@
-"""The balance chart's geometry, in percent of its width and height."""
+"""Samples the balance, and lays out its chart in percent of the width and height."""
 
 import math
 from dataclasses import dataclass
+from datetime import datetime
 from itertools import groupby, pairwise
 
+from automaton.core.base import Core
+from automaton.core.clock import DAY, MINUTE, utc
 from automaton.core.usd import ZERO, Usd
-from automaton.money.funds import FLOORS, Tier
-from automaton.web.history import Sample
+from automaton.money.funds import FLOORS, Funds, Tier
 
+_SAMPLES = 96
 _LEAST_TOP = Usd.parse("0.12")
 _HEADROOM = 1.08
 _LABEL_HEIGHT = 9
 _MOST_TICKS = 5
+
+
+@dataclass(frozen=True)
+class Sample:
+    at: datetime
+    balance: Usd
 
 
 @dataclass(frozen=True)
@@ -27,7 +36,7 @@ class Point:
 
 @dataclass(frozen=True)
 class Stretch:
-    """A time spent in one tier."""
+    """Holds the points of a time spent in one tier."""
 
     tier: Tier
     points: list[Point]
@@ -38,7 +47,7 @@ class Level:
     y: float
     amount: Usd
     tier: Tier | None = None
-    """That begins above it."""
+    """The tier that begins above it."""
 
 
 @dataclass(frozen=True)
@@ -50,7 +59,9 @@ class Chart:
     zero: float
 
 
-def plot(samples: list[Sample]) -> Chart:
+def balance_chart(core: Core, days: float | None) -> Chart:
+    """Chart the balance up to now, from so many days ago or else from the first entry."""
+    samples = _samples(Funds(core), core.clock.now(), days)
     balances = [sample.balance.micros for sample in samples]
     top, bottom = max(*balances, _LEAST_TOP.micros) * _HEADROOM, min(*balances, 0) * _HEADROOM
 
@@ -65,8 +76,18 @@ def plot(samples: list[Sample]) -> Chart:
     return Chart(points, _stretches(points), floors, labels, y(ZERO))
 
 
+def _samples(funds: Funds, now: float, days: float | None) -> list[Sample]:
+    opened_at = funds.books.opened_at() or now
+    start = opened_at if days is None else max(opened_at, now - days * DAY)
+    seconds = max(now - start, MINUTE)
+    moments = (now - seconds * step / _SAMPLES for step in range(_SAMPLES, 0, -1))
+    # The first entry counts from the start, so that a newborn's line does not rise from nothing.
+    past = [Sample(utc(at), funds.balance(max(at, opened_at + 0.001))) for at in moments]
+    return [*past, Sample(utc(now), funds.balance())]
+
+
 def _stretches(points: list[Point]) -> list[Stretch]:
-    """Each begins where the one before it ended, so that the line is unbroken."""
+    """Group the points by tier. Each group begins where the last ended, for an unbroken line."""
     stretches = []
     for tier, group in groupby(pairwise(points), key=lambda pair: pair[1].tier):
         pairs = list(group)
@@ -81,7 +102,7 @@ def _round_amounts(top: float) -> list[Usd]:
 
 
 def _uncrowded(levels: list[Level]) -> list[Level]:
-    """Where two labels would touch, the earlier one stays."""
+    """Drop each label that would touch an earlier one."""
     kept: list[Level] = []
     for level in levels:
         if all(abs(level.y - other.y) >= _LABEL_HEIGHT for other in kept):

@@ -1,4 +1,4 @@
-"""`web`."""
+"""Declares `web`, which loads the server only when it runs."""
 
 import asyncio
 import signal
@@ -9,22 +9,21 @@ from typing import Annotated
 
 import typer
 
-from automaton.commands.output import HomeOption, JsonOption, interactive, show, to_json
+from automaton.commands.declare import command
+from automaton.commands.output import interactive, show, to_json
 from automaton.core.home import Home
 
-app = typer.Typer()
 
-
-@app.command()
+@command("web")
 def web(
+    home: Home,
     port: Annotated[
         int, typer.Option(min=0, max=65535, metavar="P", help="On 127.0.0.1; 0 picks a free one.")
     ] = 8403,
     no_browser: Annotated[
         bool, typer.Option("--no-browser", help="Only print the address.")
     ] = False,
-    home: HomeOption = None,
-    as_json: JsonOption = False,
+    as_json: bool = False,
 ) -> None:
     """Watch and steer the agent in a browser, until Ctrl-C.
 
@@ -33,7 +32,7 @@ def web(
       automaton web --port 8500
     """
     browser = interactive() and not (no_browser or as_json)
-    asyncio.run(_serve(Home.at(home), port, browser=browser, as_json=as_json))
+    asyncio.run(_serve(home, port, browser=browser, as_json=as_json))
 
 
 async def _serve(home: Home, port: int, *, browser: bool, as_json: bool) -> None:
@@ -42,14 +41,14 @@ async def _serve(home: Home, port: int, *, browser: bool, as_json: bool) -> None
     stop = asyncio.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
-    async with dashboard(home, port) as door:
+    async with dashboard(home, port) as auth:
         if as_json:
-            print(to_json({"url": door.link, "token": door.token, "origin": door.origin}))
+            print(to_json({"url": auth.link, "token": auth.token, "origin": auth.origin}))
         else:
-            show(f"The dashboard is at {door.link}")
+            show(f"The dashboard is at {auth.link}")
             show("Keep that link to yourself: it can approve payments. Ctrl-C ends it.")
         sys.stdout.flush()
         if browser:
             # Some browsers do not return until they are closed.
-            threading.Thread(target=webbrowser.open, args=[door.one_time_link], daemon=True).start()
+            threading.Thread(target=webbrowser.open, args=[auth.one_time_link], daemon=True).start()
         await stop.wait()

@@ -1,4 +1,4 @@
-"""What each page shows. A page has the name of its function and of its template."""
+"""Gathers what each page shows. A page has the name of its function and of its template."""
 
 from collections.abc import Callable, Mapping
 from contextlib import closing
@@ -16,10 +16,10 @@ from automaton.core.base import Core
 from automaton.core.database import NEWEST
 from automaton.core.home import Home
 from automaton.money.funds import Funds
-from automaton.runtime import approvals as runtime_approvals
 from automaton.runtime import views
+from automaton.runtime.approvals import open_requests
 from automaton.web import history
-from automaton.web.chart import plot
+from automaton.web.chart import balance_chart
 from automaton.web.history import page_of
 from automaton.web.page import PAGES, PANELS, Id, Page, PageValues
 from automaton.web.rendering import render
@@ -33,7 +33,7 @@ _OVERVIEW_TURNS = 5
 
 def overview(core: Core, /) -> PageValues:
     return {
-        "chart": plot(history.balances(core, _OVERVIEW_DAYS)),
+        "chart": balance_chart(core, _OVERVIEW_DAYS),
         "today": views.report(core, 1),
         "report": views.report(core, _OVERVIEW_DAYS),
         "turns": Journal(core.database, core.clock).latest_turns(_OVERVIEW_TURNS)[::-1],
@@ -45,7 +45,7 @@ def money(core: Core, /, days: Days = 30, before: Id = NEWEST) -> PageValues:
     funds = Funds(core)
     return {
         "days": days,
-        "chart": plot(history.balances(core, days or None)),
+        "chart": balance_chart(core, days or None),
         "report": views.report(core, days or None),
         "funding": views.funding(core),
         "by_allowance": funds.allowance_counts,
@@ -72,7 +72,7 @@ def chat(core: Core, /, said: Id = NEWEST, heard: Id = NEWEST) -> PageValues:
 
 
 def approvals(core: Core, /) -> PageValues:
-    return {"requests": runtime_approvals.open_requests(core)}
+    return {"requests": open_requests(core)}
 
 
 def notices(core: Core, /, before: Id = NEWEST) -> PageValues:
@@ -87,6 +87,7 @@ def every_page() -> dict[str, Page]:
 
 
 def show(home: Home, name: str, query: Mapping[str, str]) -> str:
+    """Render a page, with its panels and the frame that all pages share."""
     pages, panels = every_page(), [panel for panels in PANELS for panel in panels]
     core = Core(home)  # A connection belongs to one thread, so each request has its own.
     with closing(core.database):
@@ -98,11 +99,11 @@ def show(home: Home, name: str, query: Mapping[str, str]) -> str:
             query=query,
             section=pages[name].under or name,
             sections=[page.name for page in pages.values() if not page.under],
-            **checking_arguments(pages[name].values)(core, **query),
+            **_checking_arguments(pages[name].values)(core, **query),
             panels=[Markup(render(p.template, **p.values(core))) for p in panels if p.page == name],
         )
 
 
 @cache
-def checking_arguments(function: Callable[..., T]) -> Callable[..., T]:
+def _checking_arguments(function: Callable[..., T]) -> Callable[..., T]:
     return validate_call(config=ConfigDict(arbitrary_types_allowed=True))(function)

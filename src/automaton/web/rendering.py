@@ -1,4 +1,4 @@
-"""Templates, and how values read in them. No value is ever marked as markup."""
+"""Renders the templates, and formats their values. No value is ever marked as markup."""
 
 import json
 import time
@@ -29,26 +29,26 @@ def render(page: str, **values: object) -> str:
 
 
 def compile_templates() -> None:
-    """So that the first page is as quick as the rest."""
+    """Compile every template now, so that the first page is as quick as the rest."""
     templates = _templates(*manifest.FEATURES)
     for name in templates.list_templates():
         templates.get_template(name)
 
 
 def _as_text(value: object) -> object:
-    """Escaping does not stop a bidirectional override from reordering a line."""
+    """Spell out control codes. Escaping would let a bidirectional override reorder a line."""
     plain = isinstance(value, str) and not isinstance(value, Markup)
     return printable(storable(str(value))) if plain else value
 
 
 def _exact(value: object) -> str:
-    """For what is approved: a character that would not show is spelt out."""
+    """Spell out each character that would not show, for what the owner approves."""
     text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
     return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
 
 
 def _dollars(amount: Usd) -> str:
-    """To the cent, or finer where that would hide most of it."""
+    """Round to the cent, or finer where that would hide most of it."""
     size = max(amount, -amount)
     places = 2 if size >= _DIME or not size else 3 if size >= _CENT else 4
     if size and not round(Decimal(size.decimal), places):
@@ -65,7 +65,7 @@ def _relative(moment: datetime) -> str:
 
 
 def _causes(report: Report) -> list[tuple[str, Usd, float]]:
-    """Where the expenses went, the largest first, each with its percentage."""
+    """List where the expenses went, the largest first, each with its percentage."""
     thinking = {_THINKING.get(c, c.capitalize()): v for c, v in report.thinking_by_cause.items()}
     other = {c.capitalize(): v for c, v in report.by_category.items() if c != "inference"}
     spent = sorted((thinking | other).items(), key=lambda pair: -pair[1])

@@ -1,9 +1,8 @@
-"""Routes. Without the token there is only an empty frame, which then fetches a page with it."""
+"""Serves the dashboard. Without the token there is only a frame, which fetches pages with it."""
 
 import logging
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +21,7 @@ from automaton.core.home import Home
 from automaton.core.serving import listen, read_body, serving
 from automaton.core.settings_file import SettingsFile
 from automaton.core.text import json_object, storable
-from automaton.web import actions, pages
+from automaton.web import pages
 from automaton.web.auth import HEADERS, DashboardAuth, shop_conflict
 from automaton.web.rendering import compile_templates, render
 
@@ -43,16 +42,15 @@ async def dashboard(home: Home, port: int) -> AsyncIterator[DashboardAuth]:
         listener = listen(port)
     except AutomatonError as error:
         raise AutomatonError(f"{error} Choose another with --port.") from None
-    door = DashboardAuth(listener.getsockname()[1], settings_file)
+    auth = DashboardAuth(listener.getsockname()[1], settings_file)
     with listener:
         compile_templates()
-        async with serving(_application(home, door), listener, guarded=True):
-            yield door
+        async with serving(_application(home, auth), listener, guarded=True):
+            yield auth
 
 
-def _application(home: Home, door: DashboardAuth) -> Starlette:
-    presses: dict[str, Callable[..., str]] = actions.ACTIONS  # LEGACY
-    presses = presses | {name: partial(_press, command) for name, command in buttons().items()}
+def _application(home: Home, auth: DashboardAuth) -> Starlette:
+    commands = buttons()
 
     async def frame(request: Request) -> Response:
         return FileResponse(_STATIC["frame.html"])
@@ -63,10 +61,10 @@ def _application(home: Home, door: DashboardAuth) -> Starlette:
         raise HTTPException(404)
 
     async def token(request: Request) -> Response:
-        return PlainTextResponse(door.redeem_ticket(request))
+        return PlainTextResponse(auth.redeem_ticket(request))
 
     async def view(request: Request) -> Response:
-        door.check_token(request)
+        auth.check_token(request)
         name = request.path_params["name"] or "overview"
         if name not in pages.every_page():
             return _trouble(404, "There is no such page.")
@@ -76,13 +74,13 @@ def _application(home: Home, door: DashboardAuth) -> Starlette:
             return _trouble(*_refusal(error))
         return HTMLResponse(html)
 
-    async def act(request: Request) -> Response:
-        door.check_token(request)
-        if (action := presses.get(request.path_params["name"])) is None:
+    async def press(request: Request) -> Response:
+        auth.check_token(request)
+        if (command := commands.get(request.path_params["name"])) is None:
             raise HTTPException(404)
         fields = json_object(await read_body(request, _MOST_BODY_BYTES))
         try:
-            said = await run_in_threadpool(partial(action, home, **fields))
+            said = await run_in_threadpool(_press, command, home, fields)
         except Exception as error:
             raise HTTPException(*_refusal(error)) from None
         return PlainTextResponse(storable(said))
@@ -90,7 +88,7 @@ def _application(home: Home, door: DashboardAuth) -> Starlette:
     def route(path: str, handler: Handler, method: str = "GET") -> Route:
         async def guarded(request: Request) -> Response:
             try:
-                door.check_address(request)
+                auth.check_address(request)
                 response = await handler(request)
             except HTTPException as refusal:
                 response = PlainTextResponse(refusal.detail, refusal.status_code, refusal.headers)
@@ -104,20 +102,21 @@ def _application(home: Home, door: DashboardAuth) -> Starlette:
             route("/static/{name}", static),
             route("/token", token, "POST"),
             route("/view/{name:path}", view),
-            route("/do/{name}", act, "POST"),
+            route("/do/{name}", press, "POST"),
             route("/{page:path}", frame),
         ]
     )
 
 
-def _press(command: Command[Any], home: Home, /, **fields: object) -> str:
+def _press(command: Command[Any], home: Home, fields: dict[str, Any]) -> str:
     """Run a command with the arguments that its button may send, and give its sentence."""
     arguments = _button_fields(command).model_validate(fields)
-    answer = command.run(home, **{name: getattr(arguments, name) for name in fields})
-    shown = answer if isinstance(answer, Shown) else Shown(None, answer or "")
+    shown = Shown.of(command.run(home, **{name: getattr(arguments, name) for name in fields}))
     if shown.problem:
         raise AutomatonError(shown.problem)
-    return shown.text if command.on_page is None else command.on_page.format_map(fields)
+    if command.on_page is not None:
+        return command.on_page.format_map(fields)
+    return shown.text if shown.on_page is None else shown.on_page
 
 
 def _button_fields(command: Command[Any]) -> type[BaseModel]:
