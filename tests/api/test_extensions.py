@@ -265,10 +265,11 @@ def test_a_host_that_stops_its_running_agent_stops_the_family_too(family_of):
     assert family.controls("Ada", "Bo", "Cy") == ["stopped"] * 3
 
 
-def test_the_root_does_not_lift_a_hosts_stop_of_a_child(family_of):
+def test_a_parent_cannot_lift_a_hosts_stop_of_its_child(family_of):
     family = family_of("Bo")
     stop_while_it_runs(family["Bo"].home)
-    family.root.live(1800)
+    family.root.have_it(call("stop_child", name="Bo"), call("start_child", name="Bo"))
+    family.root.settle()
     assert family.controls("Ada", "Bo") == ["active", "stopped"]
 
 
