@@ -2,7 +2,7 @@
 
 import pytest
 
-from automaton.features.mcp import registry, servers
+from automaton.features.mcp import servers
 from tests.features.mcp.test_mcp import act, add_rogue, alive, offer, on_both_backends
 from tests.sandbox.test_sandbox import needs, require_backend
 from tests.support.owner import wait_until
@@ -32,9 +32,9 @@ def test_each_fault_is_named_and_the_next_call_starts_afresh(ada, backend):
 
 def test_a_server_that_never_starts_or_lists_too_much_is_given_up(ada, monkeypatch):
     add_rogue(ada)
-    offer(ada, *map(str, range(registry.MOST_TOOLS)))
+    offer(ada, *map(str, range(500)))
     assert "longer than 500" in ada.use("rogue__act", how="count")
-    monkeypatch.setattr(registry, "START_SECONDS", 0.2)
+    monkeypatch.setattr("automaton.features.mcp.connection.START_SECONDS", 0.2)
     assert "did not start in 0.2 s" in ada.attempt("mcp", "add", "a", "--command", "sleep 99").err
 
 
@@ -43,7 +43,7 @@ def test_a_server_ends_when_idle_or_when_its_rights_change(ada, monkeypatch, cau
     marker = add_rogue(ada)
     monkeypatch.setattr(servers, "WATCH_SECONDS", 0.02)
     if cause == "idle":
-        monkeypatch.setattr(registry, "IDLE_SECONDS", 0.05)
+        monkeypatch.setattr(servers, "IDLE_SECONDS", 0.05)
 
     def once_it_is_gone(_):
         if cause == "narrowed":

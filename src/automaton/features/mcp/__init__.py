@@ -1,4 +1,8 @@
-"""Offers the tools of MCP servers. Only `connection` imports the SDK, which is slow."""
+"""Gives the agent the tools of MCP servers.
+
+Start with `tools`, which offers them from the listings in `registry` without starting a server.
+A call then goes through `servers`, which starts one on demand, to its `connection`.
+"""
 
 from typing import Annotated
 
@@ -6,9 +10,7 @@ from pydantic import Field, model_validator
 
 from automaton.core.errors import InputError
 from automaton.core.features import Feature, Setting
-from automaton.core.fields import (
-    FetchedUrl,
-)
+from automaton.core.fields import FetchedUrl
 from automaton.core.settings import Section
 
 MOST_MCP_SERVERS = 16

@@ -1,23 +1,39 @@
-"""`mcp`. Its commands import their work when they run, so that others start as fast as ever."""
+"""Declares `mcp add`, `mcp refresh`, `mcp list` and `mcp remove`."""
 
-from typing import TYPE_CHECKING, Annotated
+from dataclasses import dataclass
+from typing import Annotated
 
 import typer
+from pydantic import TypeAdapter, ValidationError
 
-from automaton.commands.output import HomeOption, JsonOption, open_core, show, show_json, show_table
+from automaton.commands.declare import Group, Shown, command
+from automaton.commands.output import table
+from automaton.core.base import Core
+from automaton.core.errors import AutomatonError, InputError
+from automaton.core.fields import first_problem
+from automaton.core.home import expanded
 from automaton.core.text import count
+from automaton.features.mcp import McpName, McpServer
+from automaton.features.mcp.registry import McpRegistry, shown_address
 
-if TYPE_CHECKING:
-    from automaton.features.mcp.admin import ServerView
-
-app = typer.Typer()
-commands = typer.Typer(help="Give the agent the tools of MCP servers.", no_args_is_help=True)
-app.add_typer(commands, name="mcp")
+GROUP = Group("mcp", "Give the agent the tools of MCP servers.")
 Name = Annotated[str, typer.Argument(help="The server's name, which its tools' names begin with.")]
 
 
-@commands.command()
+@dataclass(frozen=True)
+class ServerView:
+    name: str
+    transport: str
+    address: str
+    secrets: list[str]
+    read_only: list[str]
+    tools: list[str] | None
+    """None until the server has been asked."""
+
+
+@command("mcp add")
 def add(
+    core: Core,
     name: Name,
     command: Annotated[
         str | None, typer.Option(help="A shell command that serves on stdio, in the sandbox.")
@@ -34,17 +50,19 @@ def add(
     timeout: Annotated[
         float | None, typer.Option(metavar="SECONDS", help="The wait for one call; else 60.")
     ] = None,
-    home: HomeOption = None,
-    as_json: JsonOption = False,
-) -> None:
+) -> Shown[ServerView]:
     """Try a server and, if it answers, keep it and its list of tools.
 
     \b
     Example:
       automaton mcp add tracker --url https://mcp.example.com/mcp
     """
-    from automaton.features.mcp import admin
-
+    try:
+        TypeAdapter(McpName).validate_python(name)
+    except ValidationError:
+        raise InputError(
+            "A server's name is up to 20 lower-case letters, digits and -, a letter first."
+        ) from None
     fields = {
         "command": command,
         "url": url,
@@ -52,55 +70,80 @@ def add(
         "read_only": read_only,
         "timeout_seconds": timeout,
     }
-    _show_tools(admin.add_server(open_core(home), name, fields), as_json)
+    try:
+        server = McpServer.model_validate({k: v for k, v in fields.items() if v is not None})
+    except ValidationError as error:
+        raise InputError(first_problem(error)) from None
+    # Links are kept, since the server may use the folder by this name.
+    folders = [str(expanded(each).absolute()) for each in server.read_only]
+    return _probe_and_save(core, name, server.model_copy(update={"read_only": folders}))
 
 
-@commands.command()
-def refresh(name: Name, home: HomeOption = None, as_json: JsonOption = False) -> None:
+@command("mcp refresh")
+def refresh(core: Core, name: Name) -> Shown[ServerView]:
     """Ask a server for its tools again.
 
     \b
     Example:
       automaton mcp refresh tracker
     """
-    from automaton.features.mcp import admin
-
-    _show_tools(admin.refresh_server(open_core(home), name), as_json)
+    return _probe_and_save(core, name, McpRegistry(core).require(name))
 
 
-@commands.command("list")
-def list_(home: HomeOption = None, as_json: JsonOption = False) -> None:
+@command("mcp list")
+def list_servers(core: Core) -> Shown[list[ServerView]]:
     """Show the servers, without starting any.
 
     \b
     Example:
       automaton mcp list
     """
-    from automaton.features.mcp import admin
-
-    servers = admin.list_servers(open_core(home))
-    if as_json:
-        return show_json(servers)
+    registry = McpRegistry(core)
+    servers = [_view(registry, name) for name in registry.servers]
     rows = ((s.name, "unknown" if s.tools is None else len(s.tools), s.address) for s in servers)
-    show_table(("Name", "Tools", "Command or URL"), rows, empty="There are no MCP servers.")
+    headings = ("Name", "Tools", "Command or URL")
+    return Shown(servers, table(headings, rows, empty="There are no MCP servers."))
 
 
-@commands.command()
-def remove(name: Name, home: HomeOption = None) -> None:
+@command("mcp remove")
+def remove(core: Core, name: Name) -> str:
     """Forget a server. If it runs, it is ended.
 
     \b
     Example:
       automaton mcp remove tracker
     """
-    from automaton.features.mcp import admin
-
-    admin.remove_server(open_core(home), name)
-    show(f"Removed {name}.")
+    McpRegistry(core).remove(name)
+    return f"Removed {name}."
 
 
-def _show_tools(server: "ServerView", as_json: bool) -> None:
-    if as_json:
-        return show_json(server)
-    tools = server.tools or []
-    show(f"{server.name} has {count(len(tools), 'tool')}: {', '.join(tools) or 'none'}.")
+def _probe_and_save(core: Core, name: str, server: McpServer) -> Shown[ServerView]:
+    """Keep a server only if it answers, in place of any of the same name."""
+    import asyncio
+
+    from automaton.features.mcp.servers import McpServers
+    from automaton.sandbox.shell import Shell
+    from automaton.sandbox.vault import agents_secrets
+
+    servers = McpServers(core, Shell(core))
+    servers.registry.require_room(name)
+    if unknown := sorted(set(server.secrets) - agents_secrets(core.home).keys()):
+        raise AutomatonError(
+            f"The agent has no secret {unknown[0]!r}. Store it with `automaton secrets add`."
+        )
+    servers.registry.add(name, server, asyncio.run(servers.probe(name, server)), by_owner=True)
+    view = _view(servers.registry, name)
+    tools = view.tools or []
+    return Shown(view, f"{name} has {count(len(tools), 'tool')}: {', '.join(tools) or 'none'}.")
+
+
+def _view(registry: McpRegistry, name: str) -> ServerView:
+    server, listing = registry.require(name), registry.listing(name)
+    return ServerView(
+        name=name,
+        transport="http" if server.url else "stdio",
+        address=shown_address(server),
+        secrets=server.secrets,
+        read_only=server.read_only,
+        tools=list(listing.tools) if listing else None,
+    )

@@ -1,4 +1,7 @@
-"""One life of one server: from its start until it fails or is ended. It is never reused."""
+"""Speaks to one MCP server over stdio or HTTP, from its start until it fails or is ended.
+
+A connection is never reused. Only this module imports the SDK, which is slow to load.
+"""
 
 import asyncio
 import json
@@ -27,19 +30,53 @@ from automaton.core.errors import AutomatonError
 from automaton.core.fields import first_problem, is_local
 from automaton.core.http import transport_for
 from automaton.core.text import excerpt, json_object
-from automaton.features.mcp import McpServer, registry
-from automaton.features.mcp.registry import MOST_BYTES, Listed, Quota
+from automaton.features.mcp import McpServer
+from automaton.features.mcp.registry import ListedTool
 from automaton.sandbox.shell import Shell
 from automaton.sandbox.vault import Secret, Vault, chosen_by_agent, masked
 
 T = TypeVar("T")
+START_SECONDS = 60.0
+MOST_TOOLS = 500
+MOST_DESCRIPTION_CHARACTERS = 4000
+MOST_BYTES = 8 * 2**20
+MOST_LINES = 5000
+
+# Otherwise Python prints the SDK's warnings, and a server's text in them, on the owner's terminal.
+for _logger in ("mcp", "client"):
+    logging.getLogger(_logger).addHandler(logging.NullHandler())
+
+
+class Quota:
+    """Limits what a server may send from the start of one call to the start of the next."""
+
+    def __init__(self, exceeded: Callable[[str], None]) -> None:
+        self._exceeded = exceeded
+        self.renew()
+
+    def renew(self) -> None:
+        self._bytes = self._lines = 0
+
+    def admits(self, size: int, lines: int = 0) -> bool:
+        self._bytes += size
+        self._lines += lines
+        if self._bytes > MOST_BYTES:
+            self._exceeded(f"sent more than {MOST_BYTES // 2**20} MB")
+        elif self._lines > MOST_LINES:
+            self._exceeded(f"sent more than {MOST_LINES:,} lines")
+        else:
+            return True
+        return False
 
 
 @asynccontextmanager
 async def http_transport(
     url: str, token: Secret | None, quota: Quota, fail: Callable[[str], None]
 ) -> AsyncIterator[TransportStreams]:
-    """Only the owner names a URL, so it may be a private one. The SDK stays on its origin."""
+    """Connect to a URL, which may be private since only the owner names one.
+
+    The SDK stays on its origin.
+    """
 
     async def inspect(response: httpx2.Response) -> None:
         if response.status_code in (401, 403) and response.request.method == "POST":
@@ -49,7 +86,7 @@ async def http_transport(
             fail("sent a compressed reply, which was not asked for")
             raise httpx2.ReadError("The reply is compressed.")
         assert isinstance(response.stream, httpx2.AsyncByteStream)
-        response.stream = _Counted(response.stream, quota)
+        response.stream = _MeteredStream(response.stream, quota)
 
     headers = {"accept-encoding": "identity"} | (_authorization(url, token) if token else {})
     async with (
@@ -75,7 +112,7 @@ def _authorization(url: str, token: Secret) -> dict[str, str]:
     return {"authorization": f"Bearer {token.value}"}
 
 
-class _Counted(httpx2.AsyncByteStream):
+class _MeteredStream(httpx2.AsyncByteStream):
     def __init__(self, stream: httpx2.AsyncByteStream, quota: Quota) -> None:
         self._stream = stream
         self._quota = quota
@@ -90,14 +127,16 @@ class _Counted(httpx2.AsyncByteStream):
         await self._stream.aclose()
 
 
-class Pipes:
+class StdioTransport:
+    """Carries the SDK's messages to and from a sandboxed command, one to a line."""
+
     def __init__(self, quota: Quota, fail: Callable[[str], None]) -> None:
         self._quota = quota
         self._fail = fail
         self._stdin: asyncio.Future[asyncio.StreamWriter] = asyncio.Future()
-        self._unfinished = bytearray()
+        self._partial_line = bytearray()
         # Bounded by the quota. A full buffer would keep the command from being seen out.
-        self._arriving, self._arrived = anyio.create_memory_object_stream[
+        self._incoming_writer, self._incoming = anyio.create_memory_object_stream[
             SessionMessage | Exception
         ](math.inf)
 
@@ -110,18 +149,18 @@ class Pipes:
             return
         *endings, rest = output.split(b"\n")
         for ending in endings:
-            self._deliver(bytes(self._unfinished + ending))
-            self._unfinished.clear()
-        self._unfinished += rest
+            self._deliver(bytes(self._partial_line + ending))
+            self._partial_line.clear()
+        self._partial_line += rest
 
     @asynccontextmanager
     async def transport(self) -> AsyncIterator[TransportStreams]:
         sending, sent = anyio.create_memory_object_stream[SessionMessage]()
-        with self._arriving, self._arrived, sending, sent:
+        with self._incoming_writer, self._incoming, sending, sent:
             stdin = await self._stdin
             async with anyio.create_task_group() as group:
                 group.start_soon(_forward, sent, stdin)
-                yield self._arrived, sending
+                yield self._incoming, sending
                 group.cancel_scope.cancel()
 
     def _deliver(self, line: bytes) -> None:
@@ -133,7 +172,7 @@ class Pipes:
                 self._fail("sent a message that is not valid MCP")
             return
         with suppress(anyio.ClosedResourceError, anyio.BrokenResourceError):
-            self._arriving.send_nowait(SessionMessage(message))
+            self._incoming_writer.send_nowait(SessionMessage(message))
 
 
 async def _forward(sent: ObjectReceiveStream[SessionMessage], stdin: asyncio.StreamWriter) -> None:
@@ -146,35 +185,30 @@ async def _forward(sent: ObjectReceiveStream[SessionMessage], stdin: asyncio.Str
                 await stdin.drain()
 
 
-# Otherwise Python prints the SDK's warnings, and a server's text in them, on the owner's terminal.
-for _logger in ("mcp", "client"):
-    logging.getLogger(_logger).addHandler(logging.NullHandler())
-
-
 class McpConnection:
     def __init__(self, core: Core, shell: Shell, name: str, server: McpServer) -> None:
         self._name = name
         self._server = server
         self._secrets = Vault(core.home).read()
-        self._quota = registry.Quota(self.end)
-        self._ending: asyncio.Future[str] = asyncio.Future()
+        self._quota = Quota(self.end)
+        self._end_reason: asyncio.Future[str] = asyncio.Future()
         self._client: asyncio.Future[Client] = asyncio.Future()
         self._tasks: set[asyncio.Task[Any]] = set()
         if server.url:
             token = next(iter(chosen_by_agent(self._secrets, server.secrets)), None)
             transport = http_transport(server.url, token, self._quota, self.end)
         else:
-            pipes = Pipes(self._quota, self.end)
-            self._spawn(self._run_command(shell, pipes))
-            transport = pipes.transport()
+            stdio = StdioTransport(self._quota, self.end)
+            self._spawn(self._run_command(shell, stdio))
+            transport = stdio.transport()
         self._spawn(self._hold_session(transport))
 
     @property
     def ended(self) -> bool:
-        return self._ending.done()
+        return self._end_reason.done()
 
-    async def tools(self) -> list[Listed]:
-        return await self._within(registry.START_SECONDS, "start", self._list_tools())
+    async def tools(self) -> list[ListedTool]:
+        return await self._within(START_SECONDS, "start", self._list_tools())
 
     async def call(self, tool: str, arguments: dict[str, Any]) -> Result:
         self._quota.renew()
@@ -182,21 +216,21 @@ class McpConnection:
         return await self._within(seconds, "answer", self._call(tool, arguments))
 
     def end(self, reason: str = "was ended") -> None:
-        """The first reason stands. A second cancellation would cut the cleaning up short."""
+        """Cancel its work, once: a second cancellation would cut the cleaning up short."""
         if not self.ended:
-            self._ending.set_result(reason)
+            self._end_reason.set_result(reason)
             for task in self._tasks:
                 task.cancel()
 
     async def aclose(self) -> None:
-        """Returns once nothing of the server is left."""
+        """End it, and wait until nothing of the server is left."""
         self.end()
         if self._tasks:
             await asyncio.wait(self._tasks)
 
     async def _within(self, seconds: float, verb: str, work: Coroutine[Any, Any, T]) -> T:
         task = self._spawn(work)
-        either: list[asyncio.Future[Any]] = [task, self._ending]
+        either: list[asyncio.Future[Any]] = [task, self._end_reason]
         try:
             await asyncio.wait(either, timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
             if task.done() and not task.cancelled() and task.exception() is None:
@@ -206,32 +240,32 @@ class McpConnection:
             await self.aclose()
             raise
         await self.aclose()
-        reason = excerpt(self._masked(self._ending.result()), 900).rstrip(".")
+        reason = excerpt(self._masked(self._end_reason.result()), 900).rstrip(".")
         raise AutomatonError(f"The MCP server {self._name} {reason}.")
 
     def _spawn(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
         def finished(task: asyncio.Task[T]) -> None:
             self._tasks.discard(task)
             if not task.cancelled() and (error := task.exception()):
-                self.end(_explained(error))
+                self.end(_failure_reason(error))
 
         task = asyncio.create_task(work)
         task.add_done_callback(finished)
         self._tasks.add(task)
         return task
 
-    async def _run_command(self, shell: Shell, pipes: Pipes) -> None:
+    async def _run_command(self, shell: Shell, stdio: StdioTransport) -> None:
         server = self._server
         assert server.command
         done = await shell.converse(
-            server.command, pipes, secrets=server.secrets, shown=server.read_only
+            server.command, stdio, secrets=server.secrets, shown=server.read_only
         )
-        last_words = (done.output + done.errors)[-600:].decode(errors="replace").strip()
+        tail = (done.output + done.errors)[-600:].decode(errors="replace").strip()
         how = done.cut_short or f"exit {done.exit_status}"
-        self.end(" ".join([f"ended ({how}).", *done.refusals[-1:], last_words]))
+        self.end(" ".join([f"ended ({how}).", *done.refusals[-1:], tail]))
 
     async def _hold_session(self, transport: Transport) -> None:
-        """The SDK must be entered and left in one task.
+        """Keep the SDK's client open, since it must be entered and left in one task.
 
         With no callbacks, a server gets no model call, no question to the owner and no folder.
         Its output schemas are not run either: a pattern in one could stall the runtime.
@@ -240,22 +274,24 @@ class McpConnection:
             self._client.set_result(client)
             await asyncio.Event().wait()
 
-    async def _list_tools(self) -> list[Listed]:
+    async def _list_tools(self) -> list[ListedTool]:
         client, cursor = await asyncio.shield(self._client), None
-        tools: dict[str, Listed] = {}
-        for _ in range(registry.MOST_TOOLS):
+        tools: dict[str, ListedTool] = {}
+        for _ in range(MOST_TOOLS):
             page = await client.list_tools(cursor=cursor)
             tools |= {each.name: self._listed(each) for each in page.tools}
-            if len(tools) > registry.MOST_TOOLS:
+            if len(tools) > MOST_TOOLS:
                 break
             if not (cursor := page.next_cursor):
                 return list(tools.values())
-        raise AutomatonError(f"Its list of tools is endless, or longer than {registry.MOST_TOOLS}.")
+        raise AutomatonError(f"Its list of tools is endless, or longer than {MOST_TOOLS}.")
 
-    def _listed(self, tool: types.Tool) -> Listed:
+    def _listed(self, tool: types.Tool) -> ListedTool:
         text = self._masked(tool.description or tool.title or "")
-        description = excerpt(text, registry.MOST_DESCRIPTION_CHARACTERS)
-        return Listed(self._masked(tool.name), description, self._masked_json(tool.input_schema))
+        description = excerpt(text, MOST_DESCRIPTION_CHARACTERS)
+        return ListedTool(
+            self._masked(tool.name), description, self._masked_json(tool.input_schema)
+        )
 
     async def _call(self, tool: str, arguments: dict[str, Any]) -> Result:
         try:
@@ -298,7 +334,7 @@ def _as_text(block: types.ContentBlock) -> str:
             return f"[{block.type} left out: only text is read]"
 
 
-def _explained(error: BaseException) -> str:
+def _failure_reason(error: BaseException) -> str:
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
     if isinstance(error, ValidationError):

@@ -1,7 +1,7 @@
-"""Knows the servers in the settings, what each offered when last asked, and what one may cost."""
+"""Keeps the servers in the settings, and the tools that each offered when it was last asked."""
 
 import re
-from collections.abc import Callable, MutableMapping
+from collections.abc import MutableMapping
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -9,43 +9,14 @@ from automaton.core.base import Core
 from automaton.core.errors import AutomatonError
 from automaton.features.mcp import MCP, MOST_MCP_SERVERS, McpServer
 
-START_SECONDS = 60.0
-IDLE_SECONDS = 300.0
-MOST_TOOLS = 500
-MOST_DESCRIPTION_CHARACTERS = 4000
-MOST_BYTES = 8 * 2**20
-MOST_LINES = 5000
-
 SEPARATOR = "__"
 # Providers refuse a conversation in which a call has a longer name, or other characters.
 _MOST_NAME_CHARACTERS = 64
 
 
-class Quota:
-    """What a server may send from the start of one call to the start of the next."""
-
-    def __init__(self, exceeded: Callable[[str], None]) -> None:
-        self._exceeded = exceeded
-        self.renew()
-
-    def renew(self) -> None:
-        self._bytes = self._lines = 0
-
-    def admits(self, size: int, lines: int = 0) -> bool:
-        self._bytes += size
-        self._lines += lines
-        if self._bytes > MOST_BYTES:
-            self._exceeded(f"sent more than {MOST_BYTES // 2**20} MB")
-        elif self._lines > MOST_LINES:
-            self._exceeded(f"sent more than {MOST_LINES:,} lines")
-        else:
-            return True
-        return False
-
-
 @dataclass(frozen=True)
-class Listed:
-    """A tool as its server describes it. All of this is outside text."""
+class ListedTool:
+    """Holds a tool as its server describes it. All of this is outside text."""
 
     name: str
     description: str
@@ -54,7 +25,7 @@ class Listed:
 
 @dataclass(frozen=True)
 class ToolListing:
-    tools: dict[str, Listed]
+    tools: dict[str, ListedTool]
     """By their names in the catalogue."""
     shown_to_owner: list[str]
 
@@ -63,27 +34,31 @@ class McpRegistry:
     def __init__(self, core: Core) -> None:
         self._core = core
 
+    @property
+    def servers(self) -> dict[str, McpServer]:
+        return MCP.of(self._core.settings)
+
     def require(self, name: str) -> McpServer:
-        if (server := MCP.of(self._core.settings).get(name)) is None:
+        if (server := self.servers.get(name)) is None:
             raise AutomatonError(f"There is no MCP server {name!r}. See `automaton mcp list`.")
         return server
 
     def require_room(self, name: str) -> None:
-        if len(MCP.of(self._core.settings).keys() - {name}) >= MOST_MCP_SERVERS:
+        if len(self.servers.keys() - {name}) >= MOST_MCP_SERVERS:
             raise AutomatonError(
                 f"There are {MOST_MCP_SERVERS} MCP servers, the most. "
                 "`automaton mcp remove` makes room."
             )
 
     def listing(self, name: str) -> ToolListing | None:
-        """None if the server in the settings was never asked, as after an edit by hand."""
+        """Give a server's tools, or None if it was never asked, as after an edit by hand."""
         stored = self._core.database.recall(_key(name))
         if not stored or stored["address"] != _address(self.require(name)):
             return None
-        tools = _by_catalogue_name(name, [Listed(**each) for each in stored["tools"]])
+        tools = _by_catalogue_name(name, [ListedTool(**each) for each in stored["tools"]])
         return ToolListing(tools, stored["shown_to_owner"])
 
-    def note_tools(self, name: str, tools: list[Listed], *, by_owner: bool = False) -> None:
+    def save_tools(self, name: str, tools: list[ListedTool], *, by_owner: bool = False) -> None:
         earlier = self.listing(name)
         shown = earlier.shown_to_owner if earlier else []
         stored = {
@@ -93,11 +68,11 @@ class McpRegistry:
         }
         self._core.database.keep(_key(name), stored)
 
-    def add(self, name: str, server: McpServer, tools: list[Listed], *, by_owner: bool) -> None:
+    def add(self, name: str, server: McpServer, tools: list[ListedTool], *, by_owner: bool) -> None:
         # The write lock keeps two changes at once from losing one of them.
         with self._core.database.transaction():
             self._write(name, server)
-            self.note_tools(name, tools, by_owner=by_owner)
+            self.save_tools(name, tools, by_owner=by_owner)
             who = "owner" if by_owner else "self"
             self._core.audit.record(who, f"added the MCP server {name}: {shown_address(server)}")
 
@@ -121,7 +96,7 @@ class McpRegistry:
 
 
 def shown_address(server: McpServer) -> str:
-    """Without a URL's query, which may hold a key."""
+    """Give the command, or the URL without its query, which may hold a key."""
     return server.command or str(server.url).partition("?")[0]
 
 
@@ -133,8 +108,8 @@ def _key(name: str) -> str:
     return f"mcp:{name}"
 
 
-def _by_catalogue_name(server: str, tools: list[Listed]) -> dict[str, Listed]:
-    named: dict[str, Listed] = {}
+def _by_catalogue_name(server: str, tools: list[ListedTool]) -> dict[str, ListedTool]:
+    named: dict[str, ListedTool] = {}
     for each in tools:
         plain = server + SEPARATOR + re.sub(r"[^A-Za-z0-9_-]", "_", each.name)
         name, number = plain[:_MOST_NAME_CHARACTERS], 1

@@ -1,4 +1,4 @@
-"""The running servers: each is started by its first call, and ended when it has no more."""
+"""Runs the servers: starts each at its first call, and ends it once it is idle."""
 
 import asyncio
 from collections import defaultdict
@@ -11,21 +11,22 @@ from automaton.core.base import Core
 from automaton.core.errors import AutomatonError
 from automaton.core.switch import Control
 from automaton.features.mcp import MCP, McpServer
-from automaton.features.mcp import registry as mcp_registry
-from automaton.features.mcp.registry import Listed, McpRegistry
+from automaton.features.mcp.registry import ListedTool, McpRegistry
 from automaton.sandbox.shell import Shell
 from automaton.sandbox.vault import Vault
 
 if TYPE_CHECKING:
     from automaton.features.mcp.connection import McpConnection
 
+IDLE_SECONDS = 300.0
 WATCH_SECONDS = 0.5
 
 
 @dataclass
-class _Running:
+class _RunningServer:
     connection: "McpConnection"
-    terms: object
+    rights: object
+    """The settings and secrets that it was started with."""
     watch: asyncio.Task[None] | None = None
 
     def stop_watching(self) -> None:
@@ -35,20 +36,21 @@ class _Running:
 
 class McpServers:
     def __init__(self, core: Core, shell: Shell) -> None:
+        self.registry = McpRegistry(core)
         self._core = core
         self._shell = shell
-        self._running: dict[str, _Running] = {}
-        self._one_call: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._running: dict[str, _RunningServer] = {}
+        self._call_locks: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
 
-    async def try_out(self, name: str, server: McpServer) -> list[Listed]:
+    async def probe(self, name: str, server: McpServer) -> list[ListedTool]:
         """Start it, ask for its tools, and end it."""
         async with aclosing(self._connect(name, server)) as connection:
             return await connection.tools()
 
     async def call(self, name: str, tool: str, arguments: dict[str, Any]) -> Result:
-        """Never repeats a call, since the one that failed may have taken effect."""
-        async with self._one_call[name]:
-            running = await self._ready(name)
+        """Call a tool once. It is never repeated, since a failed call may have taken effect."""
+        async with self._call_locks[name]:
+            running = await self._start_or_reuse(name)
             try:
                 return await running.connection.call(tool, arguments)
             except AutomatonError as error:
@@ -65,17 +67,17 @@ class McpServers:
             running.stop_watching()
         await asyncio.gather(*(running.connection.aclose() for running in all_running))
 
-    async def _ready(self, name: str) -> _Running:
+    async def _start_or_reuse(self, name: str) -> _RunningServer:
         if running := self._running.get(name):
             running.stop_watching()
-            if self._may_go_on(name, running):
+            if self._may_keep_running(name, running):
                 return running
             await running.connection.aclose()
-        registry, terms = McpRegistry(self._core), self._terms(name)
-        connection = self._connect(name, registry.require(name))
-        running = self._running[name] = _Running(connection, terms)
+        rights = self._rights(name)
+        connection = self._connect(name, self.registry.require(name))
+        running = self._running[name] = _RunningServer(connection, rights)
         try:
-            registry.note_tools(name, await connection.tools())
+            self.registry.save_tools(name, await connection.tools())
         except Exception:
             await connection.aclose()
             raise
@@ -86,18 +88,18 @@ class McpServers:
 
         return McpConnection(self._core, self._shell, name, server)
 
-    async def _end_when_idle(self, name: str, running: _Running) -> None:
+    async def _end_when_idle(self, name: str, running: _RunningServer) -> None:
         with suppress(TimeoutError, AutomatonError):
-            async with asyncio.timeout(mcp_registry.IDLE_SECONDS):
-                while self._may_go_on(name, running):
+            async with asyncio.timeout(IDLE_SECONDS):
+                while self._may_keep_running(name, running):
                     await asyncio.sleep(WATCH_SECONDS)
         running.connection.end()
 
-    def _may_go_on(self, name: str, running: _Running) -> bool:
-        """A server would otherwise keep rights that the owner has taken away."""
+    def _may_keep_running(self, name: str, running: _RunningServer) -> bool:
+        """Say whether its rights still hold, so that it keeps none that the owner took away."""
         active = self._core.switch.position is Control.ACTIVE
-        return active and not running.connection.ended and running.terms == self._terms(name)
+        return active and not running.connection.ended and running.rights == self._rights(name)
 
-    def _terms(self, name: str) -> object:
+    def _rights(self, name: str) -> object:
         settings = self._core.settings
         return MCP.of(settings).get(name), settings.sandbox, Vault(self._core.home).read()

@@ -1,4 +1,4 @@
-"""MCP servers as a source of the catalogue, and the tool that asks for another."""
+"""Offers the servers' tools in the catalogue, and lets the agent ask for another server."""
 
 import re
 from collections.abc import Sequence
@@ -23,11 +23,10 @@ from automaton.agent.tool import (
     usage_with_schema,
 )
 from automaton.core.approvals import ApprovalNeededError
-from automaton.core.base import Core
 from automaton.core.errors import AutomatonError
 from automaton.core.text import count, mark
-from automaton.features.mcp import MCP, McpName, McpServer
-from automaton.features.mcp.registry import SEPARATOR, Listed, McpRegistry
+from automaton.features.mcp import McpName, McpServer
+from automaton.features.mcp.registry import SEPARATOR, ListedTool
 from automaton.features.mcp.servers import McpServers
 from automaton.screen import screen
 
@@ -43,7 +42,7 @@ _PIECES_IN_ALL = 480
 class RemoteTool(Tool):
     server: str
     catalogue_name: str
-    listed: Listed
+    listed: ListedTool
     shown_to_owner: bool
 
     @property
@@ -56,7 +55,7 @@ class RemoteTool(Tool):
 
     @cached_property
     def arguments(self) -> type[BaseModel]:
-        """Checks only that what is required is there. The server judges the values."""
+        """Check only that what is required is there. The server judges the values."""
         required = self.listed.schema.get("required")
         needed = required if isinstance(required, list) else []
         fields: dict[str, Any] = {
@@ -70,8 +69,13 @@ class RemoteTool(Tool):
         return usage_with_schema(self, self.listed.schema)
 
 
-def remote_tool(
-    servers: McpServers, server: str, settings: McpServer, name: str, listed: Listed, shown: bool
+def _remote_tool(
+    servers: McpServers,
+    server: str,
+    settings: McpServer,
+    name: str,
+    listed: ListedTool,
+    shown: bool,
 ) -> RemoteTool:
     async def run(context: Context, /, **checked: object) -> Result:
         names = _parameters(listed)
@@ -92,8 +96,8 @@ def remote_tool(
     )
 
 
-def _parameters(listed: Listed) -> dict[str, str]:
-    """By a name that a pydantic field may have, which `json` or `_id` is not."""
+def _parameters(listed: ListedTool) -> dict[str, str]:
+    """Map a valid pydantic field name to each parameter, which may be called `json` or `_id`."""
     properties = listed.schema.get("properties")
     names = list(properties)[:_MOST_PARAMETERS] if isinstance(properties, dict) else []
     return {f"argument {name}": name for name in names}
@@ -102,16 +106,15 @@ def _parameters(listed: Listed) -> dict[str, str]:
 class McpTools(ToolSource):
     kind = "mcp"
 
-    def __init__(self, core: Core, servers: McpServers) -> None:
-        self._core = core
+    def __init__(self, servers: McpServers) -> None:
         self._servers = servers
-        self._registry = McpRegistry(core)
+        self._registry = servers.registry
 
     def offers(self) -> dict[str, ToolOffer]:
         offers = {}
-        for server, settings in MCP.of(self._core.settings).items():
+        for server, settings in self._registry.servers.items():
             if listing := self._registry.listing(server):
-                load = partial(remote_tool, self._servers, server, settings)
+                load = partial(_remote_tool, self._servers, server, settings)
                 for name, listed in listing.tools.items():
                     offers[name] = ToolOffer(
                         f"a tool of the MCP server {server}",
@@ -130,13 +133,13 @@ class McpTools(ToolSource):
     def problems(self) -> list[str]:
         return [
             f"The tools of the MCP server {name} are unknown: run `automaton mcp refresh {name}`."
-            for name in MCP.of(self._core.settings)
+            for name in self._registry.servers
             if self._registry.listing(name) is None
         ]
 
 
 def _entry(tools: list[RemoteTool], room: int) -> str:
-    """One server's names, with their common beginning said once."""
+    """List one server's tools for the prompt, with their common prefix said once."""
     prefix = tools[0].server + SEPARATOR
     names = []
     for each in tools:
@@ -162,15 +165,15 @@ async def install_mcp_server(
     # The owner must be able to read exactly what will run.
     if not command.isprintable() or not command.strip():
         raise AutomatonError("The command is one line of plain text. Put more in a script.")
-    core, server = context.core, McpServer(command=command)
-    registry = McpRegistry(core)
+    servers, server = context.component(Mcp).servers, McpServer(command=command)
+    registry = servers.registry
 
-    def require_place() -> None:
-        if MCP.of(core.settings).get(name, server) != server:
+    def require_free_name() -> None:
+        if registry.servers.get(name, server) != server:
             raise AutomatonError(f"There is an MCP server {name} already. Choose another name.")
         registry.require_room(name)
 
-    require_place()
+    require_free_name()
     terms = {"name": name, "command": command}
     if context.approval is None or context.approval.terms != terms:
         raise ApprovalNeededError(
@@ -178,9 +181,9 @@ async def install_mcp_server(
             "the server would see the whole workspace, and its tools stay in the catalogue",
             terms,
         )
-    tools = await McpServers(core, context.shell).try_out(name, server)
+    tools = await servers.probe(name, server)
     # The owner may have taken the name while the server started.
-    require_place()
+    require_free_name()
     registry.add(name, server, tools, by_owner=False)
     return Result(
         f"{name} has {count(len(tools), 'tool')}, named {name}{SEPARATOR}*. find_tools shows them.",
@@ -191,10 +194,10 @@ async def install_mcp_server(
 class Mcp(Component):
     def __init__(self, kernel: Kernel) -> None:
         super().__init__(kernel)
-        self._servers = McpServers(self.core, kernel.resources.shell)
+        self.servers = McpServers(self.core, kernel.resources.shell)
 
     def tool_sources(self) -> Sequence[ToolSource]:
-        return [McpTools(self.core, self._servers)]
+        return [McpTools(self.servers)]
 
     async def aclose(self) -> None:
-        await self._servers.aclose()
+        await self.servers.aclose()
