@@ -11,7 +11,8 @@ from automaton.core.base import Core
 from automaton.core.home import Home
 from automaton.core.text import OUTSIDE_MARK
 from automaton.features.skills import library
-from automaton.features.skills.library import skills_section
+from automaton.features.skills.index import skills_section
+from automaton.features.skills.public import Skills
 from automaton.screen import screen
 from benchmarks.counting import request_tokens, tokens
 from docs.generate import built_in_tools
@@ -146,7 +147,7 @@ def test_the_built_in_skills_name_real_tools_and_suit_the_network(ada):
     assert [skill["name"] for skill in ada.json("skills", "list")] == ["staying-solvent"]
     assert "built in" in ada.attempt("skills", "remove", "staying-solvent").err
     ada.set(network="practice")
-    loaded = library.Skills(Core(Home.at(ada.home)))
+    loaded = Skills(Core(Home.at(ada.home)))
     assert [skill.name for skill in loaded.all()] == ["paying", "selling", "staying-solvent"]
     known = {
         word for tool in built_in_tools() for word in (tool.name, *tool.arguments.model_fields)

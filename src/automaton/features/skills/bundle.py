@@ -21,8 +21,13 @@ from automaton.features.persona.public import (
     is_hidden,
     is_plain_path,
 )
-from automaton.features.skills.format import SKILL_FILE, is_skill_file, parse_skill, slug
-from automaton.features.skills.library import MOST_SKILLS
+from automaton.features.skills.format import (
+    MOST_SKILLS,
+    SKILL_FILE,
+    is_skill_file,
+    parse_skill,
+    slug,
+)
 from automaton.sandbox.files import Folder
 
 MOST_SOURCE_BYTES = 64 * 2**20
@@ -41,7 +46,7 @@ class ArchiveEntry:
     read: Callable[[], bytes]
 
 
-def zip_entries(content: bytes) -> dict[str, ArchiveEntry]:
+def _zip_entries(content: bytes) -> dict[str, ArchiveEntry]:
     import zipfile
 
     archive = zipfile.ZipFile(io.BytesIO(content))
@@ -66,7 +71,7 @@ def zip_entries(content: bytes) -> dict[str, ArchiveEntry]:
     }
 
 
-def tar_entries(content: bytes) -> dict[str, ArchiveEntry]:
+def _tar_entries(content: bytes) -> dict[str, ArchiveEntry]:
     import tarfile
     import zlib
 
@@ -86,7 +91,7 @@ def tar_entries(content: bytes) -> dict[str, ArchiveEntry]:
 
 @dataclass(frozen=True)
 class Bundle:
-    """The skills of one source, read and not yet installed."""
+    """Holds the skills of one source, read and not yet installed."""
 
     source: str
     skills: dict[str, dict[str, File]] = field(default_factory=dict)
@@ -117,18 +122,20 @@ def digest(files: Mapping[str, File]) -> str:
 
 
 def from_disk(source: str, root: Path, path: str = ".", *, avoiding: Path | None = None) -> Bundle:
-    """`path` is a folder, an archive or a file under `root`. No link below `root` is followed."""
+    """Read the folder, archive or file at `path`, following no link below `root`."""
     folder, top = Folder(root), Path(posixpath.normpath(root / path))
     if not top.is_relative_to(root) or top.resolve() != top:
         raise AutomatonError(f"{source} is outside its folder, or goes through a symbolic link.")
     if not top.is_dir():
         return from_file(source, folder.read(str(top)), top.as_posix())
     entries = {}
-    for place, inner, files in os.walk(top):
-        inner[:] = (n for n in inner if n not in _NOT_SEARCHED and Path(place, n) != avoiding)
-        for file in (Path(place, name) for name in (*files, *inner)):
-            if not stat.S_ISDIR((facts := file.lstat()).st_mode):
-                entry = ArchiveEntry(facts.st_mode, facts.st_size, partial(folder.read, str(file)))
+    for parent, inner, files in os.walk(top):
+        inner[:] = (n for n in inner if n not in _NOT_SEARCHED and Path(parent, n) != avoiding)
+        for file in (Path(parent, name) for name in (*files, *inner)):
+            if not stat.S_ISDIR((status := file.lstat()).st_mode):
+                entry = ArchiveEntry(
+                    status.st_mode, status.st_size, partial(folder.read, str(file))
+                )
                 entries[file.relative_to(top).as_posix()] = entry
         if len(entries) > _MOST_ENTRIES:
             raise AutomatonError(
@@ -138,20 +145,27 @@ def from_disk(source: str, root: Path, path: str = ".", *, avoiding: Path | None
 
 
 def from_file(source: str, content: bytes, path: str) -> Bundle:
-    """A zip or tar archive, or else one skill. `path` lends a name to a skill that has none."""
+    """Read a zip or tar archive, or else one skill. `path` names a skill that has no name."""
     import tarfile
     import zipfile
     import zlib
 
     file = PurePosixPath(path)
     name = file.parent.name if is_skill_file(file.name) else file.name.partition(".")[0]
-    damage = (zipfile.BadZipFile, tarfile.TarError, zlib.error, EOFError, RuntimeError, ValueError)
+    unreadable = (
+        zipfile.BadZipFile,
+        tarfile.TarError,
+        zlib.error,
+        EOFError,
+        RuntimeError,
+        ValueError,
+    )
     try:
         if content.startswith(b"PK\x03\x04"):
-            return _gather(source, zip_entries(content), name)
+            return _gather(source, _zip_entries(content), name)
         if content.startswith(b"\x1f\x8b") or content[257:262] == b"ustar":
-            return _gather(source, tar_entries(content), name)
-    except damage as error:
+            return _gather(source, _tar_entries(content), name)
+    except unreadable as error:
         raise AutomatonError(f"{source} is not a readable archive: {error}.") from None
     return _gather(
         source, {SKILL_FILE: ArchiveEntry(stat.S_IFREG, len(content), lambda: content)}, name
@@ -179,16 +193,16 @@ def _gather(source: str, entries: dict[str, ArchiveEntry], top_name: str) -> Bun
             raise AutomatonError(
                 f"The skills in {source} take too long to read. Add fewer at once."
             )
-        own_name = posixpath.basename(folder) or top_name
+        folder_name = posixpath.basename(folder) or top_name
         try:
-            header, _ = parse_skill(_file(SKILL_FILE, group[SKILL_FILE]).content, own_name)
+            header, _ = parse_skill(_file(SKILL_FILE, group[SKILL_FILE]).content, folder_name)
         except AutomatonError as error:
             bundle.problems.append(f"{posixpath.join(folder, SKILL_FILE)} is skipped. {error}")
             continue
         files = _files(folder, group, bundle.problems)
         # Repositories often hold the same skill once for each client.
         if files not in bundle.skills.values():
-            bundle.skills[_free_name(bundle, header.name, slug(own_name))] = files
+            bundle.skills[_free_name(bundle, header.name, slug(folder_name))] = files
     if not bundle.skills:
         cause = excerpt(" ".join(bundle.problems), 1500) or f"It has no {SKILL_FILE}."
         raise AutomatonError(f"No skill can be added from {source}. {cause}")
@@ -196,7 +210,7 @@ def _gather(source: str, entries: dict[str, ArchiveEntry], top_name: str) -> Bun
 
 
 def _by_skill(entries: dict[str, ArchiveEntry]) -> dict[str, dict[str, ArchiveEntry]]:
-    """Each file belongs to the nearest SKILL.md above it."""
+    """Group the files, each with the nearest SKILL.md above it."""
     tops = {posixpath.dirname(path) for path in entries if is_skill_file(posixpath.basename(path))}
     in_order = sorted(tops, key=lambda top: (is_hidden(top), top))
     groups: dict[str, dict[str, ArchiveEntry]] = {top: {} for top in in_order}

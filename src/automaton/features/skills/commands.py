@@ -1,33 +1,36 @@
-"""`skills add`, `skills list` and `skills remove`."""
+"""Declares `skills add`, `skills list` and `skills remove`."""
 
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from automaton.commands.output import (
-    HomeOption,
-    IgnoredYesOption,
-    JsonOption,
-    open_core,
-    show,
-    show_error,
-    show_json,
-    show_table,
-)
+from automaton.commands.declare import Group, Shown, command
+from automaton.commands.output import show_error, table
+from automaton.core.base import Core
 from automaton.core.text import count, excerpt
 
 if TYPE_CHECKING:
-    from automaton.features.skills.admin import SkillView
+    from automaton.features.skills.library import Skill, Skills
 
-app = typer.Typer()
-commands = typer.Typer(
-    help="Instructions that the agent reads when it needs them.", no_args_is_help=True
-)
-app.add_typer(commands, name="skills")
+GROUP = Group("skills", "Instructions that the agent reads when it needs them.")
 
 
-@commands.command()
+@dataclass(frozen=True)
+class SkillView:
+    name: str
+    description: str
+    source: str
+    commit: str | None
+    sha256: str | None
+    auto_activate: bool
+    missing: tuple[str, ...]
+    tainted: bool
+
+
+@command("skills add")
 def add(
+    core: Core,
     source: Annotated[
         str,
         typer.Argument(metavar="PATH|URL", help="A folder, SKILL.md, archive or git repository."),
@@ -35,56 +38,76 @@ def add(
     only: Annotated[
         str | None, typer.Option("--only", metavar="NAME", help="Just this one of its skills.")
     ] = None,
-    yes: IgnoredYesOption = False,
-    home: HomeOption = None,
-    as_json: JsonOption = False,
-) -> None:
+) -> Shown[list[SkillView]]:
     """Install every skill in a source, in place of any of the same name.
 
     \b
     Example:
       automaton skills add ./my-skills --only tea
     """
-    from automaton.features.skills.admin import add_skills
+    import asyncio
 
-    added, problems = add_skills(open_core(home), source, only)
-    _show(added, problems, as_json=as_json)
-    if not as_json:
-        show(f"Installed {count(len(added), 'skill')}.")
+    from automaton.features.persona.public import Author
+    from automaton.features.skills.library import Skills
+    from automaton.features.skills.sources import fetch_for_owner
+
+    bundle = asyncio.run(fetch_for_owner(core.home, source))
+    bundle = bundle.only(only) if only else bundle
+    Skills(core).install(Author.OWNER, bundle)
+    for problem in bundle.problems:
+        show_error(problem)
+    skills = Skills(core)
+    added = [_view(skills, skill) for skill in skills.all() if skill.name in bundle.skills]
+    return Shown(added, f"{_table(added)}\nInstalled {count(len(added), 'skill')}.")
 
 
-@commands.command("list")
-def list_(home: HomeOption = None, as_json: JsonOption = False) -> None:
+@command("skills list")
+def list_skills(core: Core) -> Shown[list[SkillView]]:
     """The skills, their pins, and what any of them lacks.
 
     \b
     Example:
       automaton skills list
     """
-    from automaton.features.skills.admin import view_skills
+    from automaton.features.skills.library import Skills
 
-    _show(*view_skills(open_core(home)), as_json=as_json)
+    skills = Skills(core)
+    for problem in skills.problems:
+        show_error(problem)
+    views = [_view(skills, skill) for skill in skills.all()]
+    return Shown(views, _table(views))
 
 
-@commands.command()
-def remove(name: str, yes: IgnoredYesOption = False, home: HomeOption = None) -> None:
+@command("skills remove")
+def remove(core: Core, name: str) -> str:
     """Delete a skill and its files. `automaton revert` brings it back.
 
     \b
     Example:
       automaton skills remove tea
     """
-    from automaton.features.skills.admin import remove_skill
+    from automaton.features.persona.public import Author, Changes
+    from automaton.features.skills.library import Skills
 
-    remove_skill(open_core(home), name)
-    show(f"Removed {name}.")
+    Skills(core).remove(Changes(core, Author.OWNER), name)
+    return f"Removed {name}."
 
 
-def _show(skills: list["SkillView"], problems: list[str], *, as_json: bool) -> None:
-    for problem in problems:
-        show_error(problem)
-    if as_json:
-        return show_json(skills)
+def _view(skills: "Skills", skill: "Skill") -> SkillView:
+    pin = skills.pin_of(skill)
+    return SkillView(
+        name=skill.name,
+        description=skill.header.description,
+        source=pin.get("source") or (f"self/{skill.folder}" if skill.folder else "built in"),
+        commit=pin.get("commit"),
+        sha256=pin.get("sha256"),
+        auto_activate=skill.header.auto_activate,
+        missing=skill.missing,
+        tainted=skill.tainted,
+    )
+
+
+def _table(skills: list[SkillView]) -> str:
     rows = [
         (
             skill.name,
@@ -94,4 +117,4 @@ def _show(skills: list["SkillView"], problems: list[str], *, as_json: bool) -> N
         )
         for skill in skills
     ]
-    show_table(("Name", "Pin or place", "Description"), rows, empty="No skills.")
+    return table(("Name", "Pin or place", "Description"), rows, empty="No skills.")

@@ -1,4 +1,4 @@
-"""SKILL.md: the Agent Skills format as people write it, with `auto-activate` and `requires`.
+"""Parses SKILL.md as people write it: the Agent Skills format, `auto-activate` and `requires`.
 
 YAML is only composed into nodes. Nothing is constructed, so no tag runs and no alias is expanded.
 """
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from yaml import Node
 
 SKILL_FILE = "SKILL.md"
+MOST_SKILLS = 500
 MOST_SKILL_BYTES = 512_000
 MOST_NAME_CHARACTERS = 64
 _MOST_FRONT_MATTER_CHARACTERS = 32_000
@@ -31,7 +32,7 @@ _PAIRS = {"[": "]", "{": "}", '"': '"', "'": "'"}
 
 
 @dataclass(frozen=True)
-class Header:
+class SkillHeader:
     name: str
     description: str
     auto_activate: bool
@@ -44,17 +45,17 @@ def is_skill_file(name: str) -> bool:
 
 
 def slug(name: str) -> str:
-    """Safe as a folder's name and as a word in the prompt, in any script."""
+    """Make a name safe for a folder and for the prompt, in any script."""
     letters = unicodedata.normalize("NFKC", name[:200]).lower()
     kept = (c if c == "_" or unicodedata.category(c)[0] in "LMN" else " " for c in letters)
     cut = "-".join("".join(kept).split())[:MOST_NAME_CHARACTERS]
     return cut.encode()[:180].decode(errors="ignore").strip("-")
 
 
-def parse_skill(content: bytes, folder_name: str) -> tuple[Header, str]:
-    """The header and the instructions."""
-    front, body = split_front_matter(_decoded(content))
-    fields, body = _fields(front), body.strip()
+def parse_skill(content: bytes, folder_name: str) -> tuple[SkillHeader, str]:
+    """Give the header and the instructions."""
+    front_matter, body = split_front_matter(_decoded(content))
+    fields, body = _fields(front_matter), body.strip()
     name = slug(_text(fields, "name")) or slug(folder_name)
     description = _text(fields, "description") or _first_words(body)
     if not name:
@@ -62,10 +63,10 @@ def parse_skill(content: bytes, folder_name: str) -> tuple[Header, str]:
     if not description and not body:
         raise AutomatonError("It is empty.")
     requires = _mapping(fields.get("requires"))
-    header = Header(
+    header = SkillHeader(
         name=name,
         description=printable(storable(excerpt(description, _MOST_DESCRIPTION_CHARACTERS))),
-        auto_activate=_switch(fields, "auto-activate"),
+        auto_activate=_boolean(fields, "auto-activate"),
         bins=_names(requires.get("bins"), "requires.bins"),
         env=_names(requires.get("env"), "requires.env"),
     )
@@ -87,36 +88,38 @@ def _decoded(content: bytes) -> str:
         raise AutomatonError("It is not UTF-8 text. Save it again as UTF-8.") from None
 
 
-def _fields(front: str) -> dict[str, "Node"]:
+def _fields(front_matter: str) -> dict[str, "Node"]:
     import yaml
 
-    if len(front) > _MOST_FRONT_MATTER_CHARACTERS:
+    if len(front_matter) > _MOST_FRONT_MATTER_CHARACTERS:
         raise AutomatonError(
             f"Its front matter is over {_MOST_FRONT_MATTER_CHARACTERS:,} characters."
         )
     # The scanner takes seconds over a long run of brackets.
-    depths = accumulate((each in "[{") - (each in "]}") for each in re.findall(r"[][{}]", front))
+    depths = accumulate(
+        (each in "[{") - (each in "]}") for each in re.findall(r"[][{}]", front_matter)
+    )
     if max(depths, default=0) > _MOST_NESTING:
         raise AutomatonError(_TOO_DEEP)
     try:
         try:
-            root = yaml.compose(front, yaml.BaseLoader)
+            root = yaml.compose(front_matter, yaml.BaseLoader)
         except yaml.YAMLError:
             root = None
-        return _mapping(root) or _entry_by_entry(front)
+        return _mapping(root) or _entry_by_entry(front_matter)
     except RecursionError:
         raise AutomatonError(_TOO_DEEP) from None
     except (ValueError, OverflowError):
         raise AutomatonError("Its front matter has an escape that is no character.") from None
 
 
-def _entry_by_entry(front: str) -> dict[str, "Node"]:
-    """For what is nearly YAML, such as a description with a colon in it and no quotes."""
+def _entry_by_entry(front_matter: str) -> dict[str, "Node"]:
+    """Parse what is nearly YAML, such as a description with a colon in it and no quotes."""
     import yaml
 
     fields: dict[str, Node] = {}
-    front = textwrap.dedent(front.replace("\xa0", " ").expandtabs(2))
-    for entry in re.split(r"^(?=[\w-]+ *:)", front, flags=re.MULTILINE):
+    front_matter = textwrap.dedent(front_matter.replace("\xa0", " ").expandtabs(2))
+    for entry in re.split(r"^(?=[\w-]+ *:)", front_matter, flags=re.MULTILINE):
         if not (found := _KEY.match(entry)):
             if re.sub(r"#.*", "", entry).strip():
                 raise AutomatonError(f"Its front matter is not `key: value`: {excerpt(entry, 60)}")
@@ -167,7 +170,7 @@ def _text(fields: dict[str, "Node"], key: str) -> str:
     return " ".join(_scalars(node, key)).strip()
 
 
-def _switch(fields: dict[str, "Node"], key: str) -> bool:
+def _boolean(fields: dict[str, "Node"], key: str) -> bool:
     word = _text(fields, key).lower()
     if word not in ("", "true", "yes", "on", "1", "false", "no", "off", "0"):
         raise AutomatonError(f"Its `{key}` must be true or false, not {excerpt(word, 40)!r}.")
@@ -182,7 +185,7 @@ def _names(node: "Node | None", key: str) -> tuple[str, ...]:
 
 
 def _first_words(body: str) -> str:
-    """Stands in for a description: the first line of prose, or else the title."""
+    """Make up for a missing description with the first line of prose, or else the title."""
     lines = [line.strip() for line in body[:4000].splitlines() if line.strip("-#` \t")]
     prose = (line for line in lines if not line.startswith("#"))
     return excerpt(next(prose, lines[0].lstrip("#") if lines else ""), 200)

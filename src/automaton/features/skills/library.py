@@ -1,43 +1,54 @@
-"""Lists and searches an agent's skills: the built-in ones, and those in `self/skills/`."""
+"""Loads, writes and removes an agent's skills: those in `self/skills/`, and the built-in ones."""
 
-import math
+import json
 import os
-import re
 import stat
-from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from pathlib import Path
 
 from automaton.core.base import Core
 from automaton.core.errors import AutomatonError
-from automaton.core.text import excerpt, mark
-from automaton.features.persona.public import ChangeLog, SelfFolder, is_plain_path, words_of
-from automaton.features.skills.format import SKILL_FILE, Header, is_skill_file, parse_skill, slug
+from automaton.core.text import count, json_object, mark, storable
+from automaton.features.persona.public import (
+    Author,
+    Change,
+    ChangeLog,
+    Changes,
+    File,
+    SelfFolder,
+    is_plain_path,
+)
+from automaton.features.skills.bundle import Bundle, digest
+from automaton.features.skills.format import (
+    MOST_SKILLS,
+    SKILL_FILE,
+    SkillHeader,
+    is_skill_file,
+    parse_skill,
+    skill_text,
+    slug,
+)
 from automaton.sandbox.confinement import linux_system_paths
 from automaton.sandbox.environment import program_folders
 from automaton.sandbox.files import Folder
 from automaton.sandbox.vault import agents_secrets
-from automaton.screen import neutralize, screen
 
-MOST_SKILLS = 500
 _BUILT_IN = Path(__file__).with_name("built_in_skills")
 _NEED_A_WALLET = ("paying", "selling")
 
-_BUDGET_TOKENS = 540
-_DESCRIPTION_LENGTHS = (240, 80)
-_STEM_LETTERS = 5
-_FILLER = frozenset(("a", "an", "and", "for", "how", "i", "in", "of", "or", "the", "to", "with"))
-_PIECE = re.compile(r"[A-Za-z][a-z]{0,11}|[^ ]")
+# Hidden, so that neither a source nor a tool can supply one.
+_PIN = ".pin.json"
 
 
 @dataclass(frozen=True)
 class Skill:
     name: str
-    header: Header
+    header: SkillHeader
     path: str | None
-    """Of its SKILL.md, inside `self/`. None if it is built in."""
+    """Where its SKILL.md is inside `self/`. None if it is built in."""
     tainted: bool = False
     missing: tuple[str, ...] = ()
     """What it requires and the agent lacks."""
@@ -52,7 +63,7 @@ class Skill:
 
 
 class Skills:
-    """As they are now. Only a file that has changed is parsed again."""
+    """Holds the skills as they were when it was built. Only a changed file is parsed again."""
 
     def __init__(self, core: Core) -> None:
         self._core = core
@@ -62,7 +73,7 @@ class Skills:
         core.notices.tell_of_skipped("skills", self.problems)
 
     def all(self) -> list[Skill]:
-        """An installed skill takes the place of a built-in one of its name."""
+        """List every skill. An installed one takes the place of a built-in one of its name."""
         has_wallet = self._core.settings.network != "none"
         built_in = [
             Skill(name, header, None)
@@ -86,22 +97,87 @@ class Skills:
             return _built_in()[skill.name][1]
         return parse_skill(self._folder.read(skill.path).content, skill.name)[1]
 
+    def paths(self, skill: Skill) -> Iterator[str]:
+        """List its files inside `self/`."""
+        return self._folder.paths(skill.folder) if skill.folder else iter(())
+
+    def pin_of(self, skill: Skill) -> dict[str, str]:
+        """Give `source`, `sha256` and perhaps `commit`, or nothing if it was not installed."""
+        with suppress(AutomatonError):
+            if skill.folder:
+                return json_object(self._folder.text(f"{skill.folder}/{_PIN}") or "")
+        return {}
+
+    def require_room(self, names: Iterable[str]) -> None:
+        if len(self.installed.keys() | names) > MOST_SKILLS:
+            raise AutomatonError(f"That would make over {MOST_SKILLS} skills. Remove some first.")
+
+    def write(
+        self, changes: Changes, name: str, description: str, instructions: str
+    ) -> Change | None:
+        """Write a SKILL.md. The other files of a skill of that name stay, but its pin goes."""
+        self.require_room([name])
+        old = self.installed.get(name)
+        path = (old and old.path) or f"{self._vacant_folder(name)}/{SKILL_FILE}"
+        pin = f"{path.rpartition('/')[0]}/{_PIN}"
+        texts = {path: skill_text(name, description, instructions), pin: None}
+        return changes.write(f"Write the skill {name}", texts)
+
+    def install(self, author: Author, bundle: Bundle) -> Change | None:
+        """Install a bundle over skills of the same names, as outside text whoever asks for it."""
+        self.require_room(bundle.skills)
+        wanted: dict[str, File | None] = {}
+        for name, files in bundle.skills.items():
+            old = self.installed.get(name)
+            folder = (old and old.folder) or self._vacant_folder(name)
+            wanted |= dict.fromkeys(self._folder.paths(folder))
+            wanted |= {f"{folder}/{path}": file for path, file in files.items()}
+            wanted[f"{folder}/{_PIN}"] = _pin(bundle, files)
+        names = list(bundle.skills)
+        what = f"the skill {names[0]}" if len(names) == 1 else count(len(names), "skill")
+        summary = storable(f"Install {what} from {bundle.source}")
+        return Changes(self._core, author, tainted=True).put(summary, wanted)
+
+    def remove(self, changes: Changes, name: str) -> Change | None:
+        """Delete a skill and its files. A broken one goes by the name of its folder."""
+        try:
+            folder = self.find(name).folder
+        except AutomatonError:
+            if name not in self._folder.names_in("skills"):
+                raise
+            folder = f"skills/{name}"
+        if folder is None:
+            raise AutomatonError(
+                f"{slug(name)} is built in. A skill of that name would replace it."
+            )
+        removed = dict.fromkeys(self._folder.paths(folder))
+        return changes.write(f"Remove the skill {slug(name)}", removed)
+
+    def _vacant_folder(self, name: str) -> str:
+        folder = f"skills/{name}"
+        for other in self.installed.values():
+            if f"{other.folder}/".lower().startswith(f"{folder}/"):
+                raise AutomatonError(
+                    f"self/{folder} holds the skill {other.name}. Remove that first."
+                )
+        return folder
+
     def _load(self) -> dict[str, Skill]:
         log, root = ChangeLog(self._core), str(self._folder.root)
         has_program = cache(self._has_program)
         secrets = cache(lambda: agents_secrets(self._core.home))
         skills: dict[str, Skill] = {}
         parsed = []
-        for path, facts in self._files("skills"):
-            own_name = path.split("/")[-2]
-            header = _header(root, path, facts.st_ino, facts.st_size, facts.st_ctime_ns)
+        for path, status in self._files("skills"):
+            folder_name = path.split("/")[-2]
+            header = _header(root, path, status.st_ino, status.st_size, status.st_ctime_ns)
             if isinstance(header, str):
                 self._skip(path, header)
             else:
-                parsed.append((header.name != own_name, path, own_name, header))
+                parsed.append((header.name != folder_name, path, folder_name, header))
         # A skill whose folder bears its name has the first claim to that name.
-        for _, path, own_name, header in sorted(parsed):
-            name = slug(own_name) if header.name in skills else header.name
+        for _, path, folder_name, header in sorted(parsed):
+            name = slug(folder_name) if header.name in skills else header.name
             if not name or name in skills:
                 self._skip(path, f"Another skill is named {header.name}.")
             elif len(skills) == MOST_SKILLS:
@@ -115,7 +191,7 @@ class Skills:
         return dict(sorted(skills.items()))
 
     def _files(self, folder: str) -> Iterator[tuple[str, os.stat_result]]:
-        """Each SKILL.md that is not inside another skill. With os, as pathlib is too slow here."""
+        """Find each SKILL.md that is not inside another skill. pathlib is too slow for this."""
         place = f"{self._folder.root}/{folder}"
         try:
             if stat.S_ISLNK(os.lstat(place).st_mode):
@@ -141,7 +217,7 @@ class Skills:
         self.problems.append(f"self/{path} cannot be used. {cause}")
 
     def _has_program(self, name: str) -> bool:
-        """As the sandbox sees it, where a link that leads out of its folders leads nowhere."""
+        """Look for a program as the sandbox would, where a link out of its folders is dead."""
         workspace = self._core.home.workspace
         for folder in program_folders(workspace) if "/" not in name else ():
             if os.access(f"{folder}/{name}", os.X_OK):
@@ -152,14 +228,23 @@ class Skills:
         return False
 
 
+def install_bundle(core: Core, author: Author, bundle: Bundle) -> Change | None:
+    return Skills(core).install(author, bundle)
+
+
+def _pin(bundle: Bundle, files: Mapping[str, File]) -> File:
+    pin = {"source": storable(bundle.source), "commit": bundle.commit, "sha256": digest(files)}
+    return File(json.dumps({key: value for key, value in pin.items() if value}).encode() + b"\n")
+
+
 @lru_cache(maxsize=4 * MOST_SKILLS)
 def _may_hold_a_skill(folder: str) -> bool:
     return is_plain_path(f"{folder}/{SKILL_FILE}")
 
 
 @lru_cache(maxsize=4 * MOST_SKILLS)
-def _header(root: str, path: str, *_version: int) -> Header | str:
-    """The header, or what is wrong with the file."""
+def _header(root: str, path: str, *_version: int) -> SkillHeader | str:
+    """Give the header, or what is wrong with the file. `_version` only keys the cache."""
     try:
         return parse_skill(Folder(Path(root)).read(path), path.split("/")[-2])[0]
     except AutomatonError as error:
@@ -172,77 +257,6 @@ def _system_folders() -> list[str]:
 
 
 @cache
-def _built_in() -> dict[str, tuple[Header, str]]:
+def _built_in() -> dict[str, tuple[SkillHeader, str]]:
     files = sorted(_BUILT_IN.glob(f"*/{SKILL_FILE}"))
     return {file.parent.name: parse_skill(file.read_bytes(), file.parent.name) for file in files}
-
-
-def skills_section(core: Core) -> str:
-    """Descriptions shrink, then go, then names go, until the list fits its budget."""
-    skills = Skills(core).all()
-    offered = [skill for skill in skills if skill.header.auto_activate and not skill.missing]
-    built_in = [f"- {each.name}: {each.header.description}" for each in offered if not each.path]
-    installed = [skill for skill in offered if skill.path]
-    for length in _DESCRIPTION_LENGTHS:
-        fitting = _fitting(installed, length)
-        if len(fitting) == len(installed):
-            shown = [skill for skill in fitting if not _steers(_line(skill, length))]
-            lines = [neutralize(_line(skill, length)) for skill in shown]
-            break
-    else:
-        shown = [skill for skill in _fitting(installed, 0) if not _steers(skill.name)]
-        groups: dict[str, list[str]] = {}
-        for skill in shown:
-            groups.setdefault(skill.mark, []).append(skill.name)
-        lines = [f"- Also{mark}: {', '.join(names)}" for mark, names in groups.items()]
-    if rest := len(skills) - len(built_in) - len(shown):
-        lines.append(f"- {rest} more. Search them all with list_skills(query).")
-    return "\n".join(["# Skills\nWhen one fits, read it with use_skill(name).", *built_in, *lines])
-
-
-def matching(skills: list[Skill], query: str) -> list[Skill]:
-    """Best first. Rare words count most, and a word of the name counts double."""
-    wanted = _stems(query)
-    hits = [
-        (skill, _stems(skill.name) & wanted, _stems(skill.header.description) & wanted)
-        for skill in skills
-    ]
-    spread = Counter(stem for _, named, described in hits for stem in named | described)
-
-    def weight(stems: frozenset[str]) -> float:
-        return sum(math.log(1 + len(skills) / spread[stem]) for stem in sorted(stems))
-
-    scored = [(2 * weight(named) + weight(described), skill) for skill, named, described in hits]
-    scored.sort(key=lambda pair: (pair[1].name != query.strip().lower(), -pair[0]))
-    return [skill for score, skill in scored if score]
-
-
-def _line(skill: Skill, length: int) -> str:
-    return f"- {skill.name}{skill.mark}: {excerpt(skill.header.description, length)}"
-
-
-def _fitting(skills: list[Skill], length: int) -> list[Skill]:
-    spent = 0
-    for index, skill in enumerate(skills):
-        spent += _tokens(_line(skill, length) if length else f"{skill.name},")
-        if spent > _BUDGET_TOKENS:
-            return skills[:index]
-    return skills
-
-
-@lru_cache(maxsize=4 * MOST_SKILLS)
-def _tokens(text: str) -> int:
-    """A high guess, since every model splits text in its own way."""
-    return sum(1 + len(p) // 3 if p.isascii() else len(p.encode()) for p in _PIECE.findall(text))
-
-
-@lru_cache(maxsize=4 * MOST_SKILLS)
-def _steers(text: str) -> bool:
-    """Such a line stays out of the standing instructions. A search shows it, with a warning."""
-    return bool(screen(text) or screen(text.replace("-", " ")))
-
-
-@lru_cache(maxsize=4 * MOST_SKILLS)
-def _stems(text: str) -> frozenset[str]:
-    words = words_of(text.replace("_", " ")) - _FILLER
-    return frozenset(w.removesuffix("s")[:_STEM_LETTERS] if w.isalpha() else w for w in words)

@@ -1,105 +1,40 @@
-"""Finding, reading, writing and installing skills."""
+"""Lets the agent find, read, write and install skills."""
 
-import shlex
 import shutil
 from pathlib import Path
 from typing import Annotated, Literal
 
 from pydantic import Field, StringConstraints, ValidationError
 
-from automaton.agent.component import Component, Instructions
 from automaton.agent.policy import OpenTo, Risk
 from automaton.agent.tool import Context, Effect, Result, tool
-from automaton.core.address_guard import Guard
 from automaton.core.approvals import ApprovalNeededError, ApprovalState
 from automaton.core.errors import AutomatonError
 from automaton.core.fields import first_problem
 from automaton.core.text import count, excerpt
-from automaton.features.persona.public import Author, SelfFolder, changes_by, is_hidden, saved
-from automaton.features.skills.bundle import Bundle, from_disk
+from automaton.features.persona.public import Author, changes_by, is_hidden, saved
+from automaton.features.skills.bundle import Bundle
 from automaton.features.skills.format import MOST_NAME_CHARACTERS
-from automaton.features.skills.install import (
-    GIT_SECONDS,
-    clone,
-    delete_skill,
-    fetch,
-    install_bundle,
-    is_web_address,
-    require_room,
-    write_skill,
-)
-from automaton.features.skills.library import Skill, Skills, matching, skills_section
+from automaton.features.skills.index import search
+from automaton.features.skills.library import Skill, Skills
+from automaton.features.skills.sources import fetch_for_agent
 from automaton.sandbox.files import Folder
 
 _COPY_NAME_LENGTH = 16
-
 _PAGE_CHARACTERS = 8000
 _MOST_DESCRIBED = 20
 _MOST_MATCHES = 10
-Page = Annotated[int, Field(ge=1)]
-
-
-async def fetch_skills(context: Context, source: str, *, as_git: bool) -> Bundle:
-    async def git(folder: Path, words: list[str]) -> str:
-        done = await context.shell.apart(folder).run(shlex.join(["git", *words]), GIT_SECONDS)
-        if not done.succeeded:
-            raise AutomatonError(f"git failed. {excerpt(done.report, 1000)}")
-        return done.text
-
-    if not source or not source.isprintable() or ("://" in source and not is_web_address(source)):
-        raise AutomatonError("Give as url an http(s) address, or a path in your workspace.")
-    if not is_web_address(source):
-        return from_disk(source, context.workspace.root, source.removeprefix("~/"))
-    if as_git:
-        return await clone(source, git)
-    return await fetch(source, git, Guard.of(context.core.settings.sandbox.network))
-
-
-def install_if_approved(context: Context, bundle: Bundle) -> Result:
-    """An approved call fetches anew, so content that has changed meanwhile is asked about again."""
-    skills, names = Skills(context.core), ", ".join(bundle.skills)
-    require_room(skills, set(bundle.skills))
-    replaced = ", ".join(skill.name for skill in skills.all() if skill.name in bundle.skills)
-    terms = {"source": bundle.source, "sha256": bundle.sha256, "replaces": replaced}
-    if context.approval is None or context.approval.terms != terms:
-        # What the agent chose comes last, where it cannot push the rest out of sight.
-        raise ApprovalNeededError(
-            f"Install {count(len(bundle.skills), 'skill')} with SHA-256 {bundle.sha256}; read "
-            f"the files in {_copy_for_review(context, bundle)}. "
-            + (f"It replaces {excerpt(replaced, 80)}. " if replaced else "")
-            + f"Names: {excerpt(names, 120)}. From {bundle.source}",
-            "a third party's skill tells the agent what to do",
-            terms,
-        )
-    change = install_bundle(context.core, Author.AGENT, bundle)
-    remark = f"Installed: {excerpt(names, 1000)}. {excerpt(' '.join(bundle.problems), 1000)}"
-    return saved(change, remark)
-
-
-def _copy_for_review(context: Context, bundle: Bundle) -> Path:
-    """A server could show the owner other files than it gave the agent."""
-    copies = context.core.home.private / "skill-requests"
-    copies.mkdir(exist_ok=True)
-    waiting = context.approvals.live(ApprovalState.PENDING, ApprovalState.APPROVED)
-    needed = {request.terms.get("sha256", "")[:_COPY_NAME_LENGTH] for request in waiting}
-    for copy in copies.iterdir():
-        if copy.name not in needed:
-            shutil.rmtree(copy, ignore_errors=True)
-    place = copies / bundle.sha256[:_COPY_NAME_LENGTH]
-    for name, files in bundle.skills.items():
-        for path, file in files.items():
-            Folder(copies).write(f"{place.name}/{name}/{path}", file.content)
-    return place
+PageNumber = Annotated[int, Field(ge=1)]
 
 
 @tool("skills", Risk.SAFE, OpenTo.SUBTASKS)
 async def list_skills(
-    context: Context, query: Annotated[str, Field(max_length=500)] = "", page: Page = 1
+    context: Context, query: Annotated[str, Field(max_length=500)] = "", page: PageNumber = 1
 ) -> Result:
     """Your skills, or those that best match the words of a query."""
     loaded = Skills(context.core)
     skills = loaded.all()
-    found = matching(skills, query)[:_MOST_MATCHES] if query.strip() else []
+    found = search(skills, query)[:_MOST_MATCHES] if query.strip() else []
     lines = ["No skill matches. These are all:"] if query.strip() and not found else []
     if found or len(skills) <= _MOST_DESCRIBED:
         lines += map(_described, found or skills)
@@ -116,14 +51,14 @@ async def list_skills(
 
 
 @tool("skills", Risk.SAFE, OpenTo.SUBTASKS)
-async def use_skill(context: Context, name: str, page: Page = 1) -> Result:
+async def use_skill(context: Context, name: str, page: PageNumber = 1) -> Result:
     """Read a skill's instructions. Nothing is run."""
     skills = Skills(context.core)
     skill = skills.find(name)
     if skill.missing:
         raise AutomatonError(f"{skill.name}{skill.mark} needs {', '.join(skill.missing)}.")
     text = _page(skills.instructions(skill) or skill.header.description, page)
-    bundled = _bundled(context, skill) if page == 1 else ""
+    bundled = _file_list(skills, skill) if page == 1 else ""
     effect = Effect.OBSERVED if skill.path else Effect.NONE
     return Result(
         f"Skill {skill.name}{skill.mark}{bundled}\n\n{text}",
@@ -144,7 +79,7 @@ async def create_skill(
     instructions: Annotated[str, Field(min_length=1, max_length=20_000)],
 ) -> Result:
     """Write or replace a skill, named like-this."""
-    return saved(write_skill(context.core, changes_by(context), name, description, instructions))
+    return saved(Skills(context.core).write(changes_by(context), name, description, instructions))
 
 
 # Not dangerous, which would ask the owner a second time, about less than the content.
@@ -167,16 +102,56 @@ async def install_skill(
         except ValidationError as error:
             raise AutomatonError(first_problem(error)) from None
         return await create_skill.function(context, **dict(own))
-    bundle = await fetch_skills(context, url.strip(), as_git=source == "git")
+    bundle = await fetch_for_agent(context, url.strip(), as_git=source == "git")
     if name and len(bundle.skills) > 1:
         bundle = bundle.only(name)
-    return install_if_approved(context, bundle)
+    return _install_if_approved(context, bundle)
 
 
 @tool("self_mod", Risk.CAUTION, OpenTo.SUBTASKS, changes_self=True)
 async def remove_skill(context: Context, name: str, delete_files: bool = True) -> Result:
     """Delete a skill. Its files always go with it; revert_change brings them back."""
-    return saved(delete_skill(context.core, changes_by(context), name))
+    return saved(Skills(context.core).remove(changes_by(context), name))
+
+
+def _install_if_approved(context: Context, bundle: Bundle) -> Result:
+    """Install what the owner approved, or else ask them.
+
+    An approved call fetches anew, so content that has changed meanwhile is asked about again.
+    """
+    skills, names = Skills(context.core), ", ".join(bundle.skills)
+    skills.require_room(bundle.skills)
+    replaced = ", ".join(skill.name for skill in skills.all() if skill.name in bundle.skills)
+    terms = {"source": bundle.source, "sha256": bundle.sha256, "replaces": replaced}
+    if context.approval is None or context.approval.terms != terms:
+        # What the agent chose comes last, where it cannot push the rest out of sight.
+        raise ApprovalNeededError(
+            f"Install {count(len(bundle.skills), 'skill')} with SHA-256 {bundle.sha256}; read "
+            f"the files in {_copy_for_review(context, bundle)}. "
+            + (f"It replaces {excerpt(replaced, 80)}. " if replaced else "")
+            + f"Names: {excerpt(names, 120)}. From {bundle.source}",
+            "a third party's skill tells the agent what to do",
+            terms,
+        )
+    change = skills.install(Author.AGENT, bundle)
+    remark = f"Installed: {excerpt(names, 1000)}. {excerpt(' '.join(bundle.problems), 1000)}"
+    return saved(change, remark)
+
+
+def _copy_for_review(context: Context, bundle: Bundle) -> Path:
+    """Save the files for the owner to read, since a server could show them different ones."""
+    copies = context.core.home.private / "skill-requests"
+    copies.mkdir(exist_ok=True)
+    waiting = context.approvals.live(ApprovalState.PENDING, ApprovalState.APPROVED)
+    needed = {request.terms.get("sha256", "")[:_COPY_NAME_LENGTH] for request in waiting}
+    for copy in copies.iterdir():
+        if copy.name not in needed:
+            shutil.rmtree(copy, ignore_errors=True)
+    place = copies / bundle.sha256[:_COPY_NAME_LENGTH]
+    for name, files in bundle.skills.items():
+        for path, file in files.items():
+            Folder(copies).write(f"{place.name}/{name}/{path}", file.content)
+    return place
 
 
 def _described(skill: Skill) -> str:
@@ -184,8 +159,8 @@ def _described(skill: Skill) -> str:
     return f"{skill.name}{skill.mark}: {excerpt(skill.header.description, 240)}{needs}"
 
 
-def _bundled(context: Context, skill: Skill) -> str:
-    paths = SelfFolder(context.core).paths(skill.folder) if skill.folder else ()
+def _file_list(skills: Skills, skill: Skill) -> str:
+    paths = skills.paths(skill)
     inside = (path.removeprefix(f"{skill.folder}/") for path in paths if path != skill.path)
     names = ", ".join(sorted(path for path in inside if not is_hidden(path)))
     return names and f"\nIts files, read-only, in ../self/{skill.folder}/: {excerpt(names, 600)}"
@@ -206,8 +181,3 @@ def _page(text: str, number: int) -> str:
 
 
 TOOLS = (list_skills, use_skill, create_skill, install_skill, remove_skill)
-
-
-class SkillIndex(Component):
-    def instruct(self, instructions: Instructions) -> None:
-        instructions.after_genesis.append(skills_section(self.core))
