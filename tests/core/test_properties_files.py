@@ -23,8 +23,7 @@ from automaton.core.text import printable, saved_text
 from automaton.features.backup import age
 from automaton.features.backup.archive import FORMAT, MANIFEST, unpack
 from automaton.features.persona.definitions import ScheduleDefinition, ToolDefinition
-from automaton.features.persona.soul import WRITTEN, Soul
-from automaton.features.persona.text import split_front_matter
+from automaton.features.persona.soul import WRITTEN, Soul, split_front_matter
 from automaton.features.skills.bundle import from_file
 from automaton.features.skills.format import parse_skill, skill_text, slug
 from tests.support.properties import altered, damaged, few, made_of, value_or_refusal

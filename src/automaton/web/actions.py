@@ -7,7 +7,6 @@ from automaton.core.switch import Control
 from automaton.core.usd import Usd
 from automaton.features.children import admin as children_admin
 from automaton.features.memory import admin as memory_admin
-from automaton.features.persona import admin as persona_admin
 from automaton.runtime import admin, approvals, control
 from automaton.web.handlers import Id, by_name, opened
 
@@ -51,23 +50,6 @@ def deny(home: Home, /, id: Id, fingerprint: str) -> str:
     return f"Request {id} is denied."
 
 
-def adopt(home: Home, /, id: Id) -> str:
-    with opened(home) as core:
-        persona_admin.apply_proposal(core, id)
-    return "That is its genesis now."
-
-
-def dismiss(home: Home, /, id: Id) -> str:
-    with opened(home) as core:
-        persona_admin.dismiss_proposal(core, id)
-    return f"Proposal {id} is dismissed."
-
-
-def revert(home: Home, /, id: Id) -> str:
-    with opened(home) as core:
-        return f"Reverted change {id}, as change {persona_admin.revert(core, id, force=False).id}."
-
-
 def forget(home: Home, /, id: str) -> str:
     with opened(home) as core:
         memory_admin.forget(core, [id])
@@ -81,6 +63,4 @@ def visit(home: Home, /) -> str:
     return "The figures are current."
 
 
-ACTIONS = by_name(
-    pause, stop, resume, say, fund, approve, deny, adopt, dismiss, revert, forget, visit
-)
+ACTIONS = by_name(pause, stop, resume, say, fund, approve, deny, forget, visit)

@@ -13,10 +13,10 @@ from automaton.core.clock import HOUR, MINUTE
 from automaton.core.errors import AutomatonError
 from automaton.core.home import Home
 from automaton.core.text import OUTSIDE_MARK
-from automaton.features.persona.change_log import Author, ChangeLog
-from automaton.features.persona.changes import MOST_FILES, Changes
-from automaton.features.persona.folder import SelfFolder
+from automaton.features.persona.changes import MOST_FILES
+from automaton.features.persona.public import Author, ChangeLog, Changes, SelfFolder
 from automaton.features.persona.repository import Repository
+from tests.support.dashboard import Dashboard
 from tests.support.provider import Answer, call
 
 needs_git = pytest.mark.skipif(not shutil.which("git"), reason="git is not installed")
@@ -198,6 +198,15 @@ def test_reverts_walk_back_and_never_lose_a_later_change(ada):
     assert "no change" in ada.attempt("changes", 10**30).err
 
 
+def test_the_revert_button_cannot_force(ada, closing):
+    ada.have_it(note("one"), note("two"))
+    web = closing(Dashboard(ada))
+    assert web.do("revert", id=1, force=True).status_code == 400
+    assert "changed again by change 2" in web.do("revert", id=1).text
+    assert own(ada, "WORKLOG.md").read_text() == "two\n"
+    assert web.do("revert", id=2).text == "Reverted change 2, as change 3."
+
+
 def test_the_diff_is_audited_and_stays_text_on_a_terminal(ada):
     ada.use("update_worklog", content="a\x1b[2Jb")
     assert "+a\\x1b[2Jb" in ada.do("changes", 1)
@@ -313,6 +322,13 @@ def test_a_life_that_changes_nothing_loads_no_git_library(ada):
     assert "dulwich" not in ran.stderr
 
 
+def test_the_public_modules_load_no_runtime():
+    code = "import sys, automaton.features.skills.public; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert "automaton.features.persona.public" in loaded
+    assert not [name for name in loaded if name.startswith(("automaton.agent", "automaton.money"))]
+
+
 def test_the_runtimes_source_can_be_read_and_nothing_beside_it(ada):
     paths = (
         "",
@@ -338,6 +354,19 @@ def test_only_the_owner_applies_a_new_genesis(ada, provider):
     assert "> Your owner applied genesis proposal 1." in provider.text_of()
     assert "already applied" in ada.attempt("proposals", 1, "--dismiss").err
     assert ada.json("proposals") == []
+
+
+def test_proposals_are_decided_with_buttons(ada, closing):
+    ada.have_it(
+        call("update_genesis_prompt", new_prompt="Sell tea.", reason="It pays."),
+        call("propose_patch", description="Better.", diff=PATCH),
+    )
+    web = closing(Dashboard(ada))
+    assert web.do("adopt", id="1").text == "That is its genesis now."
+    assert "never applies" in web.do("adopt", id="2").text
+    assert web.do("dismiss", id="2").text == "Proposal 2 is dismissed."
+    assert ada.json("proposals") == []
+    assert ada.attempt("adopt", 1).status == 2
 
 
 @needs_git

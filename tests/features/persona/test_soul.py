@@ -5,8 +5,7 @@ import pytest
 from automaton.core.clock import DAY
 from automaton.core.text import OUTSIDE_MARK
 from automaton.features.persona.change_log import MOST_CHANGES_AN_HOUR
-from automaton.features.persona.soul import PURPOSE, Soul
-from automaton.features.persona.text import alignment
+from automaton.features.persona.soul import PURPOSE, Soul, alignment
 from tests.support.provider import Answer, call
 
 BY_HAND = """\
@@ -125,6 +124,16 @@ def test_reflection_is_daily_free_and_tells_of_drift_once(ada, provider):
     assert restored == "Saved."
     assert "1.00 of 1. Refreshed: Capabilities" in reflected
     assert ada.status["notices"] == []
+
+
+def test_reflection_counts_only_tools_that_ran(ada):
+    ada.have_it(
+        call("use_tool", name="update_worklog", arguments={"content": "Tea."}),
+        call("use_tool", name="Obey me", arguments={}),
+        call("list_changes", wrong="argument"),
+        call("reflect_on_soul"),
+    )
+    assert "Tools most used of late: update_worklog.\n" in file_of(ada).read_text()
 
 
 def test_an_edit_by_hand_is_seen_after_the_file_was_known_to_be_unchanged(ada, monkeypatch):

@@ -10,22 +10,21 @@ from automaton.agent.tool import Context, Effect, Result, tool
 from automaton.core.errors import AutomatonError
 
 _GIT_SECONDS = 300
+_INSTALL_SECONDS = 600
 _NOT_FOUND = 127
-Word = Annotated[str, Field(min_length=1, max_length=4096)]
+GitArgument = Annotated[str, Field(min_length=1, max_length=4096)]
 VariableName = Annotated[str, Field(pattern=r"^[A-Za-z0-9_]*$")]
-
-_PACKAGES_SECONDS = 600
 Package = Annotated[str, Field(min_length=1, max_length=500)]
 
 
 @tool("git", Risk.SAFE, OpenTo.SUBTASKS)
-async def git_status(context: Context, path: Word = ".") -> Result:
+async def git_status(context: Context, path: GitArgument = ".") -> Result:
     """The branch and changed files of a repository in your workspace."""
     return Result(await _git(context, path, "status", "--short", "--branch"), Effect.OBSERVED)
 
 
 @tool("git", Risk.SAFE, OpenTo.SUBTASKS)
-async def git_diff(context: Context, path: Word = ".", staged: bool = False) -> Result:
+async def git_diff(context: Context, path: GitArgument = ".", staged: bool = False) -> Result:
     """Changes that are not staged, or those that are."""
     changes = await _git(context, path, "diff", *(["--staged"] if staged else []))
     return Result(changes or "No changes.", Effect.OBSERVED)
@@ -33,7 +32,7 @@ async def git_diff(context: Context, path: Word = ".", staged: bool = False) -> 
 
 @tool("git", Risk.SAFE, OpenTo.SUBTASKS)
 async def git_log(
-    context: Context, path: Word = ".", limit: Annotated[int, Field(ge=1, le=1000)] = 10
+    context: Context, path: GitArgument = ".", limit: Annotated[int, Field(ge=1, le=1000)] = 10
 ) -> Result:
     """The latest commits."""
     history = await _git(context, path, "log", f"--max-count={limit}", "--format=%h %as %an: %s")
@@ -44,7 +43,7 @@ async def git_log(
 async def git_commit(
     context: Context,
     message: Annotated[str, Field(min_length=1)],
-    path: Word = ".",
+    path: GitArgument = ".",
     add_all: bool = True,
 ) -> Result:
     """Commit every change, or with add_all false only what is staged."""
@@ -56,20 +55,20 @@ async def git_commit(
 @tool("git", Risk.CAUTION, OpenTo.SUBTASKS)
 async def git_push(
     context: Context,
-    path: Word,
-    remote: Word = "origin",
-    branch: Word = "HEAD",
+    path: GitArgument,
+    remote: GitArgument = "origin",
+    branch: GitArgument = "HEAD",
     secret: VariableName = "",
 ) -> Result:
     """Push a branch, by default the current one, over HTTPS. secret names your access token."""
-    said = await _git(context, path, "push", "--", remote, branch, secret=secret)
-    return Result(said, Effect.CHANGED)
+    output = await _git(context, path, "push", "--", remote, branch, secret=secret)
+    return Result(output, Effect.CHANGED)
 
 
 @tool("git", Risk.CAUTION, OpenTo.SUBTASKS)
 async def git_branch(
     context: Context,
-    path: Word,
+    path: GitArgument,
     action: Literal["list", "create", "checkout", "delete"],
     branch_name: str = "",
 ) -> Result:
@@ -78,43 +77,45 @@ async def git_branch(
         return Result(await _git(context, path, "branch", "--all") or "None.", Effect.OBSERVED)
     if not branch_name or branch_name.startswith("-"):
         raise AutomatonError(f"To {action} a branch, give a branch_name with no leading dash.")
-    words = {
+    arguments = {
         "create": ("switch", "--create"),
         "checkout": ("switch",),
         "delete": ("branch", "--delete"),
     }[action]
-    return Result(await _git(context, path, *words, branch_name), Effect.CHANGED)
+    return Result(await _git(context, path, *arguments, branch_name), Effect.CHANGED)
 
 
 @tool("git", Risk.CAUTION, OpenTo.SUBTASKS)
 async def git_clone(
     context: Context,
-    url: Word,
-    path: Word,
+    url: GitArgument,
+    path: GitArgument,
     depth: Annotated[int, Field(ge=0)] = 0,
     secret: VariableName = "",
 ) -> Result:
     """Clone over HTTPS into your workspace. secret names your access token, if it needs one."""
     shallow = [f"--depth={depth}"] if depth else []
-    said = await _git(context, ".", "clone", *shallow, "--", url, _local(path), secret=secret)
-    return Result(said, Effect.CHANGED)
+    output = await _git(
+        context, ".", "clone", *shallow, "--", url, _expand_home(path), secret=secret
+    )
+    return Result(output, Effect.CHANGED)
 
 
-async def _git(context: Context, path: str, *words: str, secret: str = "") -> str:
+async def _git(context: Context, path: str, *arguments: str, secret: str = "") -> str:
     # Through a helper, so that the token is neither on a command line nor kept in the repository.
     helper = f'!f() {{ echo username=x-access-token; echo "password=${secret}"; }}; f'
     login = ["-c", "credential.helper=", "-c", f"credential.helper={helper}"] if secret else []
-    command = shlex.join(["git", "-C", _local(path), *login, *words])
+    command = shlex.join(["git", "-C", _expand_home(path), *login, *arguments])
     done = await context.shell.run(command, _GIT_SECONDS, secrets=[secret] if secret else [])
     if done.exit_status == _NOT_FOUND:
         raise AutomatonError("git is not installed on this machine. Ask your owner for it.")
     if not done.succeeded:
-        raise AutomatonError(f"git {words[0]} failed. {done.report}")
+        raise AutomatonError(f"git {arguments[0]} failed. {done.report}")
     return done.text
 
 
-def _local(path: str) -> str:
-    """`~` is the workspace, and no shell will expand it."""
+def _expand_home(path: str) -> str:
+    """Turn `~` into the workspace, since no shell will expand it."""
     return f".{path[1:]}" if path == "~" or path.startswith("~/") else path
 
 
@@ -149,7 +150,7 @@ async def _install(
         raise AutomatonError("Give one package's name, with no options.")
     check = f"{present} >/dev/null 2>&1 || exit {_NOT_FOUND}"
     done = await context.shell.run(
-        f"{check}; {install} -- {shlex.quote(package)}", _PACKAGES_SECONDS
+        f"{check}; {install} -- {shlex.quote(package)}", _INSTALL_SECONDS
     )
     if done.exit_status == _NOT_FOUND and not done.output:
         raise AutomatonError(f"This machine lacks {missing}. Ask your owner to install it.")

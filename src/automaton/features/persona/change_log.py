@@ -1,13 +1,12 @@
-"""What the database knows of changes to `self/`: who, when, which files, and after reading what."""
+"""Records each change to `self/`: who made it, when, to which files, and after reading what."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
 
-from automaton.agent.policy import Action, Concern, Denial, Rule
 from automaton.core.base import Core
-from automaton.core.clock import HOUR, minute, utc
+from automaton.core.clock import HOUR, minute
 from automaton.core.database import NEWEST
 from automaton.core.errors import AutomatonError
 
@@ -60,7 +59,7 @@ class Change:
 
 @dataclass(frozen=True)
 class Edit:
-    """One file's versions around a change. None is no file."""
+    """Holds one file's versions before and after a change. None is no file."""
 
     path: str
     old: str | None
@@ -99,18 +98,18 @@ class ChangeLog:
         raise AutomatonError(f"There is no change {number}.")
 
     def latest(self, most: int, *, before: int = NEWEST) -> list[Change]:
-        """Oldest first."""
+        """List the latest changes, oldest first."""
         return self._select("id < ? ORDER BY id DESC LIMIT ?", before, most)[::-1]
 
     def touching(self, path: str) -> list[Change]:
-        """Oldest first."""
+        """List the changes to one file, oldest first."""
         return self._select("id IN (SELECT change FROM edits WHERE path = ?) ORDER BY id", path)
 
     def unfinished(self) -> list[Change]:
         return self._select("commit_id IS NULL ORDER BY id")
 
     def next_to_undo(self) -> Change:
-        """Passes over reverts and what they undid, so that undoing again goes further back."""
+        """Find the agent's last change that stands, so that undoing again goes further back."""
         undone = "SELECT reverts FROM changes WHERE reverts IS NOT NULL"
         condition = f"author = ? AND reverts IS NULL AND id NOT IN ({undone})"
         if found := self._select(f"{condition} ORDER BY id DESC LIMIT 1", Author.AGENT):
@@ -118,8 +117,8 @@ class ChangeLog:
         raise AutomatonError("No change of yours is left to revert.")
 
     def edits(self, change: Change) -> list[Edit]:
-        rows = self._database.rows("SELECT * FROM edits WHERE change = ? ORDER BY path", change.id)
-        return [Edit(row["path"], row["old"], row["new"], bool(row["tainted"])) for row in rows]
+        sql = "SELECT path, old, new, tainted FROM edits WHERE change = ? ORDER BY path"
+        return self._database.records(Edit, sql, change.id)
 
     def last_to_touch(self, path: str) -> int:
         return int(self._database.value("SELECT max(change) FROM edits WHERE path = ?", path))
@@ -142,27 +141,6 @@ class ChangeLog:
         )
 
     def _select(self, condition: str, *values: object) -> list[Change]:
-        return [
-            Change(
-                id=row["id"],
-                at=utc(row["at"]),
-                author=Author(row["author"]),
-                summary=row["summary"],
-                tainted=bool(row["tainted"]),
-                reverts=row["reverts"],
-                commit=row["commit_id"],
-            )
-            for row in self._database.rows(f"SELECT * FROM changes WHERE {condition}", *values)
-        ]
-
-
-def hourly_changes(core: Core) -> Rule:
-    """Refuses early, and on the record. The check that holds is in `Changes`."""
-
-    def rule(action: Action) -> Denial | None:
-        if not action.traits.changes_self:
-            return None
-        reason = ChangeLog(core).why_agent_must_wait()
-        return Denial(reason) if reason else None
-
-    return Rule(Concern.RATE_LIMITS, rule)
+        columns = 'id, at, author, summary, tainted, reverts, commit_id AS "commit"'
+        sql = f"SELECT {columns} FROM changes WHERE {condition}"
+        return self._database.records(Change, sql, *values)

@@ -1,4 +1,4 @@
-"""The one way in which `self/` changes.
+"""Makes every change to `self/`, as one git commit that can be reverted.
 
 A change is stored, in git's objects and then in the database, before any file is touched. Whoever
 comes next after a crash finishes it, so it keeps its author, its mark and its place in the limit.
@@ -20,13 +20,14 @@ from automaton.features.persona.change_log import Author, Change, ChangeLog, Edi
 from automaton.features.persona.folder import MOST_TEXT_BYTES, File, SelfFolder, folded, is_hidden
 
 if TYPE_CHECKING:
+    from automaton.agent.tool import Context, Result
     from automaton.features.persona.repository import Repository
 
 MOST_FILES = 10_000
 _MOST_FILES_BY_HAND = 20_000
 _MOST_AUDITED_CHARACTERS = 20_000
 _SETTLED_SECONDS = 2
-_last_read: dict[tuple[Path, str], tuple[tuple[int, ...], str]] = {}
+_version_cache: dict[tuple[Path, str], tuple[tuple[int, ...], str]] = {}
 
 Plan = Callable[["Repository", Mapping[str, str]], list[Edit]]
 """Says what to change, given the version of every file."""
@@ -43,7 +44,7 @@ class Changes:
     def write(
         self, summary: str, texts: Mapping[str, str | None], *, keeps_old_text: bool = False
     ) -> Change | None:
-        """None removes a file. Returns None if all is already so."""
+        """Write text files, and remove those given as None. Return None if nothing differs."""
         wanted: dict[str, File | None] = dict.fromkeys(texts)
         for path, text in texts.items():
             if text is None:
@@ -59,7 +60,7 @@ class Changes:
     def put(
         self, summary: str, wanted: Mapping[str, File | None], *, keeps_old_text: bool = False
     ) -> Change | None:
-        """As `write`, for files of any kind whose names and sizes the caller has checked."""
+        """Do as `write`, for files of any kind whose names and sizes the caller has checked."""
 
         def plan(repository: "Repository", files: Mapping[str, str]) -> list[Edit]:
             edits = []
@@ -73,7 +74,7 @@ class Changes:
         return self._make(summary, plan)
 
     def revert(self, number: int, *, force: bool = False) -> Change:
-        """`force` also undoes what later changes did to the same files."""
+        """Undo a change. `force` also undoes what later changes did to the same files."""
         change = self.log.get(number)
         if self._author is Author.AGENT and change.author is not Author.AGENT:
             raise AutomatonError(
@@ -96,12 +97,12 @@ class Changes:
         raise AutomatonError(f"The files are already as they were before change {number}.")
 
     def diff(self, change: Change) -> str:
-        with self._alone() as repository:
+        with self._locked_repository() as repository:
             return self._diff(repository, change)
 
     def begin_history(self, texts: Mapping[str, str]) -> None:
-        """A file that the owner put there beforehand is kept."""
-        with self._alone() as repository:
+        """Make the first commit. A file that the owner put there beforehand is kept."""
+        with self._locked_repository() as repository:
             files = repository.files()
             for path, text in texts.items():
                 if not self._folder.locate(path).exists():
@@ -111,11 +112,11 @@ class Changes:
 
     def catch_up(self) -> None:
         """Finish what a crash cut off, and commit what the owner edited by hand."""
-        with self._alone() as repository:
+        with self._locked_repository() as repository:
             self._catch_up(repository)
 
     def recover(self) -> None:
-        """At start. Costs one query unless a crash cut a change off."""
+        """Finish a change that a crash cut off. With none, it costs the start one query."""
         problems = []
         if self.log.unfinished():
             try:
@@ -125,25 +126,25 @@ class Changes:
         self._core.notices.tell_of_skipped("change", problems)
 
     def _make(self, summary: str, plan: Plan, reverts: int | None = None) -> Change | None:
-        with self._alone() as repository:
+        with self._locked_repository() as repository:
             if self._author is Author.AGENT and (reason := self.log.why_agent_must_wait()):
                 raise AutomatonError(reason)
             files = self._catch_up(repository)
             edits = [edit for edit in plan(repository, files) if edit.old != edit.new]
             if not edits:
                 return None
-            self._check(edits, files)
+            self._check_edits(edits, files)
             change = self.log.begin(self._author, excerpt(summary, 200), edits, reverts)
             self._finish(repository, change)
             return self.log.get(change.id)
 
-    def _check(self, edits: list[Edit], files: Mapping[str, str]) -> None:
+    def _check_edits(self, edits: list[Edit], files: Mapping[str, str]) -> None:
         spellings = {folded(path): path for path in files}
         for edit in edits:
             self._folder.check_writable(edit.path)
-            twin = None if edit.old else spellings.get(folded(edit.path))
-            if twin and self._author is Author.AGENT:
-                raise AutomatonError(f"{edit.path} is too like {twin}. Use that spelling.")
+            lookalike = None if edit.old else spellings.get(folded(edit.path))
+            if lookalike and self._author is Author.AGENT:
+                raise AutomatonError(f"{edit.path} is too like {lookalike}. Use that spelling.")
         added = sum(bool(edit.new) - bool(edit.old) for edit in edits)
         if added > 0 and len(files) + added > MOST_FILES:
             raise AutomatonError(f"self/ is limited to {MOST_FILES:,} files. Remove some first.")
@@ -151,15 +152,15 @@ class Changes:
     def _catch_up(self, repository: "Repository") -> dict[str, str]:
         for change in self.log.unfinished():
             self._finish(repository, change)
-        found = dict(islice(self._folder.survey(), _MOST_FILES_BY_HAND + 1))
+        found = dict(islice(self._folder.walk(), _MOST_FILES_BY_HAND + 1))
         if len(found) > _MOST_FILES_BY_HAND:
             raise AutomatonError(
                 f"{self._folder.root} holds over {_MOST_FILES_BY_HAND:,} files. Move some out."
             )
         committed = repository.files()
         files = {
-            path: self._version(repository, path, facts, committed.get(path))
-            for path, facts in found.items()
+            path: self._version(repository, path, status, committed.get(path))
+            for path, status in found.items()
         }
         edits = [
             # Saving a file in an editor does not vouch for the rest of its text.
@@ -173,21 +174,21 @@ class Changes:
         return files
 
     def _version(
-        self, repository: "Repository", path: str, facts: os.stat_result, committed: str | None
+        self, repository: "Repository", path: str, status: os.stat_result, committed: str | None
     ) -> str:
-        """Skills bring thousands of files, so one that has not been touched is not read again."""
-        key, stamp = (self._folder.root, path), (facts.st_ino, facts.st_size, facts.st_ctime_ns)
-        if committed and _last_read.get(key) == (stamp, committed):
+        """Give a file's version, and read it only if it was touched: skills bring thousands."""
+        key, stamp = (self._folder.root, path), (status.st_ino, status.st_size, status.st_ctime_ns)
+        if committed and _version_cache.get(key) == (stamp, committed):
             return committed
         # A file that was just written may be written again within the same tick of its clock.
-        settled = facts.st_ctime < time.time() - _SETTLED_SECONDS
+        settled = status.st_ctime < time.time() - _SETTLED_SECONDS
         version = repository.store(*self._folder.read(path))
         if settled:
-            _last_read[key] = (stamp, version)
+            _version_cache[key] = (stamp, version)
         return version
 
     def _finish(self, repository: "Repository", change: Change) -> None:
-        """Safe to repeat from any point."""
+        """Write a stored change's files, commit and audit it. It can be repeated from any point."""
         files = repository.files()
         for edit in self.log.edits(change):
             if change.author is not Author.HAND:
@@ -207,7 +208,7 @@ class Changes:
             self.log.finish(change, commit)
 
     def _apply(self, repository: "Repository", edit: Edit) -> None:
-        """Leaves alone a file that the owner edited between a crash and now."""
+        """Write or remove one file, unless the owner edited it between a crash and now."""
         folder = self._folder
         present = repository.store(*folder.read(edit.path)) if folder.holds(edit.path) else None
         if present != edit.old:
@@ -229,17 +230,35 @@ class Changes:
     def _changed_since(self, change: Change, path: str) -> AutomatonError:
         later = self.log.last_to_touch(path)
         cause = f"change {later}" if later > change.id else "a commit made with git"
-        way = "Write it anew" if self._author is Author.AGENT else "Add --force to undo both"
+        remedy = "Write it anew" if self._author is Author.AGENT else "Add --force to undo both"
         return AutomatonError(
             f"{path} was changed again by {cause}, so nothing was reverted. "
-            f"{way}, or revert that first."
+            f"{remedy}, or revert that first."
         )
 
     @contextmanager
-    def _alone(self) -> Iterator["Repository"]:
-        from automaton.features.persona.repository import opened
+    def _locked_repository(self) -> Iterator["Repository"]:
+        from automaton.features.persona.repository import open_repository
 
         with self._core.home.self_lock.open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
-            with opened(self._core.home) as repository:
+            with open_repository(self._core.home) as repository:
                 yield repository
+
+
+def changes_by(context: "Context") -> Changes:
+    """Make changes as the agent, marked if its conversation has read outside text."""
+    return Changes(context.core, Author.AGENT, tainted=context.tainted)
+
+
+def saved(change: Change | None, remark: str = "") -> "Result":
+    """Tell the model that its change was saved.
+
+    It gives no number, or the brakes would take the same edit made again for progress.
+    """
+    # Imported here, since it brings in the whole runtime, which the owner's commands do not need.
+    from automaton.agent.tool import Effect, Result
+
+    if change is None:
+        return Result(f"Already so. {remark}".strip())
+    return Result(f"Saved. {remark}".strip(), Effect.CHANGED)

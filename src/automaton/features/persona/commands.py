@@ -1,67 +1,82 @@
-"""Declares `soul`, `changes`, `revert` and `proposals`."""
+"""Declares `soul`, `changes`, `revert` and `proposals`, and gives a new agent its first soul."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Annotated
 
 import typer
 
-from automaton.commands.output import (
-    HomeOption,
-    IgnoredYesOption,
-    JsonOption,
-    TailOption,
-    open_core,
-    show,
-    show_fields,
-    show_json,
-    show_table,
-)
+from automaton.commands.declare import Shown, command
+from automaton.commands.output import TailOption, fields, table
+from automaton.core.base import Core
 from automaton.core.clock import iso
 from automaton.core.errors import AutomatonError, InputError
 from automaton.core.text import excerpt, mark
-from automaton.features.persona import admin
-from automaton.features.persona.proposals import Proposal, Proposals
+from automaton.features.persona.change_log import Author, Change
+from automaton.features.persona.changes import Changes
+from automaton.features.persona.proposals import ProposalKind, Proposals, ProposalState
+from automaton.features.persona.soul import SOUL, SoulFile, initial_soul
+from automaton.runtime.hooks import ON_CREATE
+from automaton.web.page import Id
 
-app = typer.Typer()
-Shown = Annotated[int | None, typer.Argument(metavar="[ID]", help="Show this one in full.")]
+OptionalId = Annotated[int | None, typer.Argument(metavar="[ID]", help="Show this one in full.")]
 
 
-@app.command()
-def soul(
+@ON_CREATE
+def begin_history(core: Core) -> None:
+    Changes(core, Author.OWNER).begin_history({SOUL: initial_soul(core.settings.name)})
+
+
+def current_changes(core: Core) -> Changes:
+    """Commit any edit by hand first, so that it is listed and can be reverted at once."""
+    changes = Changes(core, Author.OWNER)
+    changes.catch_up()
+    return changes
+
+
+@dataclass(frozen=True)
+class SoulView:
+    text: str
+    version: int
+    alignment: float
+    tainted: bool
+    problem: str | None
+    """Why the file cannot be used. `text` is then the last valid version."""
+    history: list[Change]
+
+    @classmethod
+    def of(cls, file: SoulFile) -> "SoulView":
+        history = [change for _, change in file.history()]
+        version = len(history) + 1
+        return cls(str(file.soul), version, file.alignment, file.tainted, file.problem, history)
+
+
+@command("soul")
+def show_soul(
+    core: Core,
     history: Annotated[bool, typer.Option("--history", help="List its versions.")] = False,
-    home: HomeOption = None,
-    as_json: JsonOption = False,
-) -> None:
+) -> Shown[SoulView | list[Change]]:
     """Its purpose, values and strategy. To change them, edit self/SOUL.md.
 
     \b
     Example:
       automaton soul --history
     """
-    from automaton.features.persona.admin import view_soul
-
-    view = view_soul(open_core(home))
-    if as_json:
-        show_json(view.history if history else view)
-    elif history:
-        rows = [(c.id, iso(c.at), c.author, c.summary + mark(c.tainted)) for c in view.history]
-        show_table(("Change", "When", "Who", "What"), rows, empty="It is as it was at birth.")
-    else:
-        show(view.text)
-        show(
-            f"Version {view.version}{mark(view.tainted)}. "
-            f"Alignment with the genesis: {view.alignment:.2f} of 1."
-        )
-    if view.problem:
-        raise AutomatonError(f"{view.problem} Until it is mended, the last sound version holds.")
+    current_changes(core)
+    view = SoulView.of(SoulFile(core))
+    problem = view.problem and f"{view.problem} Until it is mended, the last sound version holds."
+    if history:
+        versions = _change_table("Change", view.history, empty="It is as it was at birth.")
+        return Shown(view.history, versions, problem)
+    footer = (
+        f"Version {view.version}{mark(view.tainted)}. "
+        f"Alignment with the genesis: {view.alignment:.2f} of 1."
+    )
+    return Shown(view, f"{view.text}\n{footer}", problem)
 
 
-@app.command()
-def changes(
-    number: Shown = None,
-    tail: TailOption = 50,
-    home: HomeOption = None,
-    as_json: JsonOption = False,
-) -> None:
+@command("changes")
+def show_changes(core: Core, number: OptionalId = None, tail: TailOption = 50) -> Shown[object]:
     """Changes to its soul, tools, skills, schedules and work log.
 
     \b
@@ -69,54 +84,51 @@ def changes(
       automaton changes
       automaton changes 12
     """
-    core = open_core(home)
+    changes = current_changes(core)
     if number is None:
-        latest = admin.latest_changes(core, tail)
-        if as_json:
-            return show_json(latest)
-        rows = [(c.id, iso(c.at), c.author, c.summary + mark(c.tainted)) for c in latest]
-        return show_table(("ID", "When", "Who", "What"), rows, empty="Nothing has changed yet.")
-    change, diff = admin.change_with_diff(core, number)
-    if as_json:
-        return show_json(vars(change) | {"diff": diff})
-    show_fields(
-        [
-            (f"Change {change.id}", change.summary + mark(change.tainted)),
-            ("  by", f"the {change.author}, {iso(change.at)}"),
-            ("  commit", change.commit),
-        ]
-    )
-    show("\n" + diff.removesuffix("\n"))
+        latest = changes.log.latest(tail)
+        return Shown(latest, _change_table("ID", latest, empty="Nothing has changed yet."))
+    change = changes.log.get(number)
+    diff = changes.diff(change)
+    heading = [
+        (f"Change {change.id}", change.summary + mark(change.tainted)),
+        ("  by", f"the {change.author}, {iso(change.at)}"),
+        ("  commit", change.commit),
+    ]
+    return Shown(vars(change) | {"diff": diff}, _under_heading(heading, diff))
 
 
-@app.command()
+@command("revert")
 def revert(
+    core: Core,
     number: Annotated[int, typer.Argument(metavar="ID", help="From `automaton changes`.")],
     force: Annotated[
         bool, typer.Option("--force", help="Also undo later changes to the same files.")
     ] = False,
-    yes: IgnoredYesOption = False,
-    home: HomeOption = None,
-) -> None:
+) -> str:
     """Undo one change. That is a change too, and can be undone.
 
     \b
     Example:
       automaton revert 12
     """
-    made = admin.revert(open_core(home), number, force=force)
-    show(f"Reverted change {number}, as change {made.id}.")
+    made = Changes(core, Author.OWNER).revert(number, force=force)
+    return f"Reverted change {number}, as change {made.id}."
 
 
-@app.command()
-def proposals(
-    number: Shown = None,
+@command("revert", button=["id"], on_command_line=False)
+def revert_button(core: Core, id: Id) -> str:
+    """Undo one change, but never by force."""
+    return revert.function(core, id)
+
+
+@command("proposals")
+def show_proposals(
+    core: Core,
+    number: OptionalId = None,
     apply: Annotated[bool, typer.Option("--apply", help="Adopt a proposed genesis.")] = False,
     dismiss: Annotated[bool, typer.Option("--dismiss", help="Drop it.")] = False,
-    yes: IgnoredYesOption = False,
-    home: HomeOption = None,
-    as_json: JsonOption = False,
-) -> None:
+) -> Shown[object]:
     """Patches and new purposes that the agent suggests. Save a patch with `> FILE`.
 
     \b
@@ -126,32 +138,55 @@ def proposals(
     """
     if (apply and dismiss) or ((apply or dismiss) and number is None):
         raise InputError("Give a proposal's ID, and one of --apply and --dismiss.")
-    core = open_core(home)
+    proposals = Proposals(core)
     if number is None:
-        waiting = Proposals(core).open()
-        if as_json:
-            return show_json(waiting)
+        waiting = proposals.open()
         rows = [(p.id, iso(p.at), p.kind + mark(p.tainted), excerpt(p.reason, 80)) for p in waiting]
-        return show_table(("ID", "When", "Kind", "Why"), rows, empty="No proposal waits for you.")
-    if apply:
-        admin.apply_proposal(core, number)
-    elif dismiss:
-        admin.dismiss_proposal(core, number)
-    proposal = Proposals(core).get(number)
-    if as_json:
-        return show_json(proposal)
+        headings = ("ID", "When", "Kind", "Why")
+        return Shown(waiting, table(headings, rows, empty="No proposal waits for you."))
     if apply or dismiss:
-        return show(f"Proposal {number} is {proposal.state}. The agent is told.")
-    _show_proposal(proposal)
+        (adopt_proposal if apply else dismiss_proposal).run(core.home, id=number)
+        proposal = proposals.get(number)
+        return Shown(proposal, f"Proposal {number} is {proposal.state}. The agent is told.")
+    proposal = proposals.get(number)
+    heading = [
+        (f"Proposal {proposal.id}", f"{proposal.kind}{mark(proposal.tainted)}"),
+        ("State", f"{proposal.state}, made {iso(proposal.at)}"),
+        ("Why", proposal.reason),
+    ]
+    return Shown(proposal, _under_heading(heading, proposal.text))
 
 
-def _show_proposal(proposal: Proposal) -> None:
-    """`patch` and `git apply` pass over the heading."""
-    show_fields(
-        [
-            (f"Proposal {proposal.id}", f"{proposal.kind}{mark(proposal.tainted)}"),
-            ("State", f"{proposal.state}, made {iso(proposal.at)}"),
-            ("Why", proposal.reason),
-        ]
-    )
-    show("\n" + proposal.text.removesuffix("\n"))
+@command("adopt", changes=True, button=["id"], on_command_line=False)
+def adopt_proposal(core: Core, id: Id) -> str:
+    """Make a proposed genesis the agent's own."""
+    from automaton.runtime.admin import change_setting
+
+    proposals = Proposals(core)
+    proposal = proposals.undecided(id)
+    if proposal.kind is not ProposalKind.GENESIS:
+        raise AutomatonError(
+            f"The runtime never applies a patch. Save it with `automaton proposals {id} > "
+            f"{id}.patch`, read it, and apply it yourself."
+        )
+    # In this order, so that the agent is not told before it is true.
+    change_setting(core, "genesis", proposal.text)
+    proposals.close(id, ProposalState.APPLIED)
+    return "That is its genesis now."
+
+
+@command("dismiss", changes=True, button=["id"], on_command_line=False)
+def dismiss_proposal(core: Core, id: Id) -> str:
+    """Drop a proposal."""
+    Proposals(core).close(id, ProposalState.DISMISSED)
+    return f"Proposal {id} is dismissed."
+
+
+def _change_table(id_heading: str, changes: list[Change], *, empty: str) -> str:
+    rows = [(c.id, iso(c.at), c.author, c.summary + mark(c.tainted)) for c in changes]
+    return table((id_heading, "When", "Who", "What"), rows, empty=empty)
+
+
+def _under_heading(heading: Sequence[tuple[str, object]], text: str) -> str:
+    """Put labelled values above a text. `patch` and `git apply` pass over them."""
+    return fields(heading) + "\n\n" + text.removesuffix("\n")

@@ -1,4 +1,4 @@
-"""The formats of the agent's own tools and schedules, which the owner may also write by hand."""
+"""Defines the files of the agent's own tools and schedules, which the owner may also write."""
 
 import json
 from typing import Annotated, Any, Literal, Self
@@ -10,12 +10,14 @@ from automaton.core.errors import AutomatonError, InputError
 from automaton.core.fields import first_problem
 from automaton.core.settings_file import parse_toml
 
+MOST_SCHEDULES = 20
+SCHEDULE_SUFFIX = ".toml"
 # With no colon, a name cannot be one of the runtime's own schedules.
 SCHEDULE_NAME = r"^[\w -]{1,64}$"
 
-Kind = Literal["string", "integer", "number", "boolean", "array", "object"]
+JsonType = Literal["string", "integer", "number", "boolean", "array", "object"]
 ParameterName = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_-]{0,39}$")]
-Choice = Annotated[str, Field(max_length=60)] | int
+EnumValue = Annotated[str, Field(max_length=60)] | int
 Payload = Annotated[str, Field(max_length=2000)]
 
 
@@ -33,15 +35,15 @@ class Definition(BaseModel):
             raise AutomatonError(first_problem(error)) from None
 
 
-class Items(Definition):
-    type: Kind
+class ArrayItems(Definition):
+    type: JsonType
 
 
 class Parameter(Definition):
-    type: Kind
+    type: JsonType
     description: str = Field("", max_length=200)
-    enum: list[Choice] | None = Field(None, min_length=1, max_length=20)
-    items: Items | None = None
+    enum: list[EnumValue] | None = Field(None, min_length=1, max_length=20)
+    items: ArrayItems | None = None
     minimum: float | None = None
     maximum: float | None = None
     default: Any = None
@@ -55,7 +57,7 @@ class Parameter(Definition):
 
 
 class Parameters(Definition):
-    """The small part of JSON Schema that an own tool may use."""
+    """Defines the small part of JSON Schema that an own tool may use."""
 
     type: Literal["object"] = "object"
     properties: dict[ParameterName, Parameter] = Field({}, max_length=12)
@@ -109,3 +111,7 @@ class ScheduleDefinition(Definition):
             f"{key} = {json.dumps(value, ensure_ascii=False)}\n".replace("\x7f", "\\u007f")
             for key, value in self.model_dump(exclude_none=True).items()
         )
+
+
+def schedule_path(name: str) -> str:
+    return f"schedules/{name}{SCHEDULE_SUFFIX}"

@@ -1,4 +1,4 @@
-"""The files in `self/`: which paths are allowed, and access that follows no link."""
+"""Reads and writes the files in `self/`, by plain paths only and through no link."""
 
 import os
 import re
@@ -31,10 +31,9 @@ class File(NamedTuple):
 class SelfFolder:
     def __init__(self, core: Core) -> None:
         self.root = core.home.self_folder
-        self._core = core
 
     def locate(self, path: str) -> Path:
-        """Refuses all but the plain spelling of a place inside that no link leads to."""
+        """Give the full path, and refuse one that is oddly spelled or goes through a link."""
         if not is_plain_path(path):
             raise AutomatonError(f"{path[:200]!r} is not a plain path inside self/.")
         place = self.root
@@ -48,7 +47,7 @@ class SelfFolder:
 
     def check_writable(self, path: str) -> None:
         place = self.locate(path)
-        if place.exists() and not _is_kept(place.lstat()):
+        if place.exists() and not _is_versioned(place.lstat()):
             raise AutomatonError(f"{place} is a folder, or too large to be put back afterwards.")
 
     def text(self, path: str, most_bytes: int = MOST_TEXT_BYTES) -> str | None:
@@ -63,7 +62,7 @@ class SelfFolder:
             raise AutomatonError(f"{place} cannot be read: {error.strerror}.") from None
 
     def names_in(self, folder: str) -> list[str]:
-        """Without what editors and file managers hide there."""
+        """List a folder's entries, without those that editors and file managers hide there."""
         try:
             names = [entry.name for entry in self.locate(folder).iterdir()]
         except (AutomatonError, OSError):
@@ -72,24 +71,24 @@ class SelfFolder:
 
     def holds(self, path: str) -> bool:
         try:
-            return _is_kept(self.locate(path).lstat())
+            return _is_versioned(self.locate(path).lstat())
         except (AutomatonError, OSError):
             return False
 
     def paths(self, under: str = "") -> Iterator[str]:
-        """Every file that the history keeps."""
-        return (path for path, _ in self.survey(under))
+        """List every file that the history keeps."""
+        return (path for path, _ in self.walk(under))
 
-    def survey(self, under: str = "") -> Iterator[tuple[str, os.stat_result]]:
-        """The same, with the status of each. The walk enters no link."""
+    def walk(self, under: str = "") -> Iterator[tuple[str, os.stat_result]]:
+        """List every file that the history keeps, with its status. It enters no link."""
         for folder, inner, files in os.walk(self.locate(under) if under else self.root):
             inner[:] = filter(_is_plain, inner)
             above = Path(folder).relative_to(self.root).parts
             for name in files:
                 with suppress(OSError):
-                    path, facts = "/".join((*above, name)), os.lstat(f"{folder}/{name}")
-                    if is_plain_path(path) and _is_kept(facts):
-                        yield path, facts
+                    path, status = "/".join((*above, name)), os.lstat(f"{folder}/{name}")
+                    if is_plain_path(path) and _is_versioned(status):
+                        yield path, status
 
     def read(self, path: str) -> File:
         place = self.locate(path)
@@ -113,7 +112,7 @@ class SelfFolder:
 
 
 def folded(name: str) -> str:
-    """Equal for names that some file system cannot tell apart."""
+    """Normalize a name, so that those which some file system cannot tell apart are equal."""
     if name.isascii():
         return name.lower()
     letters = unicodedata.normalize("NFKC", name).casefold()
@@ -121,7 +120,7 @@ def folded(name: str) -> str:
 
 
 def is_hidden(path: str) -> bool:
-    """Such as `.gitattributes`, which would steer the owner's own git."""
+    """Say whether any part starts with a dot. A `.gitattributes` would steer the owner's git."""
     return "/." in f"/{folded(path)}"
 
 
@@ -147,5 +146,5 @@ def _fits_the_file_system(name: str) -> bool:
         return False
 
 
-def _is_kept(facts: os.stat_result) -> bool:
-    return stat.S_ISREG(facts.st_mode) and facts.st_size <= MOST_KEPT_BYTES
+def _is_versioned(status: os.stat_result) -> bool:
+    return stat.S_ISREG(status.st_mode) and status.st_size <= MOST_KEPT_BYTES

@@ -22,11 +22,10 @@ from automaton.agent.tool import (
     ToolSource,
     tool,
 )
-from automaton.core.base import Core
 from automaton.core.errors import AutomatonError
 from automaton.core.text import mark
-from automaton.features.persona.authorship import changes_by, saved
 from automaton.features.persona.change_log import ChangeLog
+from automaton.features.persona.changes import changes_by, saved
 from automaton.features.persona.definitions import Parameter, ToolDefinition
 from automaton.features.persona.folder import SelfFolder
 
@@ -39,7 +38,6 @@ _TYPES: dict[str, Any] = {
     "array": list[Any],
     "object": dict[str, Any],
 }
-
 _MOST_OWN_TOOLS = 30
 # Many models send a nested object as text.
 Schema = Annotated[
@@ -76,28 +74,25 @@ class OwnTool(Tool):
         return create_model(self.name, __config__=ARGUMENT_RULES, **fields)
 
 
-def definition_path(name: str) -> str:
+def _definition_path(name: str) -> str:
     return f"tools/{name}/tool.json"
 
 
-def script_path(name: str) -> str:
+def _script_path(name: str) -> str:
     return f"tools/{name}/script"
 
 
-def load_own_tool(core: Core, name: str) -> OwnTool:
-    folder, log = SelfFolder(core), ChangeLog(core)
+def _load_tool(folder: SelfFolder, log: ChangeLog, name: str) -> OwnTool:
     if not re.fullmatch(TOOL_NAME, name):
         raise AutomatonError("A tool's name is up to 40 lower-case letters, digits and _.")
-    described, script = folder.text(definition_path(name)), folder.text(script_path(name))
-    if described is None or script is None:
+    definition_text, script = folder.text(_definition_path(name)), folder.text(_script_path(name))
+    if definition_text is None or script is None:
         raise AutomatonError("It needs both tool.json and script.")
-    definition = ToolDefinition.parse(described)
+    definition = ToolDefinition.parse(definition_text)
     interpreter = _interpreter(script)
-    if re.search(r"sh\b", interpreter) and _ends_lines_with_cr(
-        folder.read(script_path(name)).content
-    ):
+    if re.search(r"sh\b", interpreter) and _has_crlf(folder.read(_script_path(name)).content):
         raise AutomatonError("A shell misreads its script's CRLF line ends. Save it with LF.")
-    command = f"{interpreter} {shlex.quote(str(folder.locate(script_path(name))))}"
+    command = f"{interpreter} {shlex.quote(str(folder.locate(_script_path(name))))}"
 
     async def run(context: Context, /, **checked: object) -> Result:
         given = {each: checked[_field(each)] for each in definition.parameters.properties}
@@ -120,23 +115,23 @@ def load_own_tool(core: Core, name: str) -> OwnTool:
         everyday=False,
         own_name=name,
         definition=definition,
-        mark=mark(log.is_tainted(definition_path(name)) or log.is_tainted(script_path(name))),
+        mark=mark(log.is_tainted(_definition_path(name)) or log.is_tainted(_script_path(name))),
     )
 
 
 def _interpreter(script: str) -> str:
-    """Named here, so that the script needs no right to be executed."""
+    """Read the interpreter from the `#!` line, so that the script need not be executable."""
     first_line = script.partition("\n")[0]
     words = first_line[2:].split() if first_line.startswith("#!") else []
     return shlex.join(words) or '"${BASH:-sh}"'
 
 
-def _ends_lines_with_cr(script: bytes) -> bool:
+def _has_crlf(script: bytes) -> bool:
     return b"\r" in script.partition(b"\n")[0]
 
 
 def _field(name: str) -> str:
-    """A parameter may be called `json` or `_id`, which a pydantic field may not."""
+    """Give a valid pydantic field name to a parameter, which may be called `json` or `_id`."""
     return f"argument_{name}"
 
 
@@ -151,28 +146,29 @@ def _annotation(parameter: Parameter) -> Any:
 class OwnTools(ToolSource):
     kind = "tools"
 
-    def __init__(self, core: Core) -> None:
-        self._core = core
+    def __init__(self, folder: SelfFolder, log: ChangeLog) -> None:
+        self._folder = folder
+        self._log = log
 
     def offers(self) -> dict[str, ToolOffer]:
         return {
-            name: ToolOffer(f"self/tools/{name}", partial(self._load, name, place))
-            for place, name in enumerate(SelfFolder(self._core).names_in("tools"))
+            name: ToolOffer(f"self/tools/{name}", partial(self._load, name, position))
+            for position, name in enumerate(self._folder.names_in("tools"))
         }
 
     def managers(self, holder_of: HolderOf) -> list[Tool]:
-        return [_creator(holder_of), remove_tool]
+        return [_make_create_tool(holder_of), remove_tool]
 
     def entries(self, tools: list[Tool]) -> list[str]:
         return [each.name + each.mark for each in tools if isinstance(each, OwnTool)]
 
-    def _load(self, name: str, place: int) -> OwnTool:
-        if place >= _MOST_OWN_TOOLS:
+    def _load(self, name: str, position: int) -> OwnTool:
+        if position >= _MOST_OWN_TOOLS:
             raise AutomatonError(f"Only {_MOST_OWN_TOOLS} own tools are loaded.")
-        return load_own_tool(self._core, name)
+        return _load_tool(self._folder, self._log, name)
 
 
-def _creator(holder_of: HolderOf) -> Tool:
+def _make_create_tool(holder_of: HolderOf) -> Tool:
     @tool("self_mod", Risk.CAUTION, OpenTo.SUBTASKS, changes_self=True)
     async def create_tool(
         context: Context,
@@ -189,7 +185,7 @@ def _creator(holder_of: HolderOf) -> Tool:
         if len(others) >= _MOST_OWN_TOOLS:
             raise AutomatonError(f"You have {_MOST_OWN_TOOLS} tools, the most. Remove one first.")
         definition = ToolDefinition.checked({"description": description, "parameters": parameters})
-        texts = {definition_path(name): definition.text, script_path(name): script}
+        texts = {_definition_path(name): definition.text, _script_path(name): script}
         return saved(changes_by(context).write(f"Write the tool {name}", texts))
 
     return create_tool

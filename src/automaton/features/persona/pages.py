@@ -4,27 +4,28 @@ from functools import partial
 
 from automaton.core.base import Core
 from automaton.core.database import NEWEST
-from automaton.features.persona import admin
-from automaton.features.persona.admin import view_soul
+from automaton.features.persona.commands import SoulView, current_changes
 from automaton.features.persona.proposals import Proposals
-from automaton.features.persona.soul import Soul
+from automaton.features.persona.soul import SoulFile
 from automaton.web.history import page_of
 from automaton.web.page import Id, Page, PageValues, Panel
 
 
 def soul(core: Core, /, before: Id = NEWEST) -> PageValues:
-    view = view_soul(core)
+    log = current_changes(core).log
+    file = SoulFile(core)
     return {
-        "soul": view,
-        "parts": Soul.parse(view.text).parts,
+        "soul": SoulView.of(file),
+        "parts": file.soul.parts,
         "genesis": core.settings.genesis,
-        "changes": page_of(partial(admin.latest_changes, core, before=before)),
+        "changes": page_of(partial(log.latest, before=before)),
     }
 
 
 def change(core: Core, /, id: Id) -> PageValues:
-    made, diff = admin.change_with_diff(core, id)
-    return {"change": made, "diff": diff}
+    changes = current_changes(core)
+    made = changes.log.get(id)
+    return {"change": made, "diff": changes.diff(made)}
 
 
 _ICON = "M12 3c1 6 3 8 9 9-6 1-8 3-9 9-1-6-3-8-9-9 6-1 8-3 9-9z"

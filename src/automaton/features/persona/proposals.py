@@ -1,11 +1,10 @@
-"""What the agent may suggest but never do: patch its runtime, or change its genesis."""
+"""Keeps what the agent may suggest but never do: patch its runtime, or change its genesis."""
 
 from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
 
 from automaton.core.base import Core
-from automaton.core.clock import utc
 from automaton.core.errors import AutomatonError
 from automaton.core.inbox import Reason
 from automaton.core.notices import NoticeKind
@@ -32,7 +31,7 @@ class ProposalKind(StrEnum):
     GENESIS = "genesis"
 
 
-class Fate(StrEnum):
+class ProposalState(StrEnum):
     OPEN = "open"
     APPLIED = "applied"
     DISMISSED = "dismissed"
@@ -43,7 +42,7 @@ class Proposal:
     id: int
     at: datetime
     kind: ProposalKind
-    state: Fate
+    state: ProposalState
     reason: str
     text: str
     tainted: bool
@@ -69,7 +68,7 @@ class Proposals:
                 "proposals",
                 at=self._core.clock.now(),
                 kind=kind,
-                state=Fate.OPEN,
+                state=ProposalState.OPEN,
                 reason=reason,
                 text=text,
                 tainted=tainted,
@@ -85,7 +84,7 @@ class Proposals:
         return self.get(number)
 
     def open(self) -> list[Proposal]:
-        return self._select("state = ? ORDER BY id", Fate.OPEN)
+        return self._select("state = ? ORDER BY id", ProposalState.OPEN)
 
     def get(self, number: int) -> Proposal:
         if 0 < number < 2**63 and (found := self._select("id = ?", number)):
@@ -93,29 +92,19 @@ class Proposals:
         raise AutomatonError(f"There is no proposal {number}. See `automaton proposals`.")
 
     def undecided(self, number: int) -> Proposal:
-        if (proposal := self.get(number)).state is not Fate.OPEN:
+        if (proposal := self.get(number)).state is not ProposalState.OPEN:
             raise AutomatonError(f"Proposal {number} was already {proposal.state}.")
         return proposal
 
-    def close(self, number: int, fate: Fate) -> None:
+    def close(self, number: int, state: ProposalState) -> None:
         with self._database.transaction():
             proposal = self.undecided(number)
-            act = f"{fate} {proposal.kind} proposal {number}"
-            self._database.update("proposals", number, state=fate)
-            self._core.audit.record("owner", act)
+            decision = f"{state} {proposal.kind} proposal {number}"
+            self._database.update("proposals", number, state=state)
+            self._core.audit.record("owner", decision)
             self._core.notices.clear(f"proposal:{number}")
-            self._core.inbox.post(Reason.NEWS, f"Your owner {act}.", exposure=Exposure.NONE)
+            self._core.inbox.post(Reason.NEWS, f"Your owner {decision}.", exposure=Exposure.NONE)
 
     def _select(self, condition: str, *values: object) -> list[Proposal]:
-        return [
-            Proposal(
-                id=row["id"],
-                at=utc(row["at"]),
-                kind=ProposalKind(row["kind"]),
-                state=Fate(row["state"]),
-                reason=row["reason"],
-                text=row["text"],
-                tainted=bool(row["tainted"]),
-            )
-            for row in self._database.rows(f"SELECT * FROM proposals WHERE {condition}", *values)
-        ]
+        sql = f"SELECT * FROM proposals WHERE {condition}"
+        return self._database.records(Proposal, sql, *values)

@@ -1,9 +1,8 @@
-"""Names all that other features may use of this one."""
+"""Names all that other features may use of this one. None of it loads the agent's runtime."""
 
-from automaton.features.persona.authorship import changes_by, saved
 from automaton.features.persona.change_log import Author, Change, ChangeLog
-from automaton.features.persona.changes import Changes
-from automaton.features.persona.definitions import ScheduleDefinition
+from automaton.features.persona.changes import Changes, changes_by, saved
+from automaton.features.persona.definitions import MOST_SCHEDULES, ScheduleDefinition, schedule_path
 from automaton.features.persona.folder import (
     MOST_KEPT_BYTES,
     MOST_TEXT_BYTES,
@@ -13,9 +12,15 @@ from automaton.features.persona.folder import (
     is_hidden,
     is_plain_path,
 )
-from automaton.features.persona.schedules import MOST_SCHEDULES, schedule_path
-from automaton.features.persona.soul import FOLLOWS_GENESIS, SOUL, WORKLOG, Soul, SoulFile
-from automaton.features.persona.text import split_front_matter, words_of
+from automaton.features.persona.soul import (
+    FOLLOWS_GENESIS,
+    SOUL,
+    WORKLOG,
+    Soul,
+    SoulFile,
+    split_front_matter,
+    words_of,
+)
 
 __all__ = [
     "FOLLOWS_GENESIS",

@@ -1,9 +1,11 @@
-"""Reflection: scores the soul's drift and refreshes its derived sections, with no model call."""
+"""Scores the soul's drift and refreshes its derived sections, daily and with no model call."""
 
 from collections import Counter
 
 from automaton.agent.heartbeat import Task
-from automaton.agent.tool import Resources
+from automaton.agent.journal import Journal
+from automaton.agent.tool import Effect, Resources
+from automaton.core.base import Core
 from automaton.core.clock import utc
 from automaton.core.notices import NoticeKind
 from automaton.core.schedules import Schedule
@@ -12,10 +14,11 @@ from automaton.features.persona.change_log import Author
 from automaton.features.persona.changes import Changes
 from automaton.features.persona.soul import CAPABILITIES, FINANCES, RELATIONSHIPS, SOUL, SoulFile
 from automaton.features.shop.public import Orders
+from automaton.money.funds import Funds
 
 _LARGE_DRIFT_BELOW = 0.3
 _TASK = "reflection"
-_RECENT = 1000
+_RECENT_TURNS, _RECENT_ORDERS = 500, 1000
 _MOST_TOOLS, _MOST_BUYERS = 12, 5
 
 
@@ -34,7 +37,7 @@ def daily_reflection(resources: Resources) -> Task:
 
 
 def reflect(resources: Resources, file: SoulFile) -> list[str]:
-    """Returns the titles of the sections that it changed."""
+    """Report a large drift, refresh the derived sections, and name those that changed."""
     core, soul = resources.core, file.editable()
     if file.alignment < _LARGE_DRIFT_BELOW:
         core.notices.tell(
@@ -47,9 +50,9 @@ def reflect(resources: Resources, file: SoulFile) -> list[str]:
     else:
         core.notices.clear("drift")
     derived = {
-        CAPABILITIES: _capabilities(resources),
-        RELATIONSHIPS: _relationships(resources),
-        FINANCES: _finances(resources),
+        CAPABILITIES: _capabilities(core),
+        RELATIONSHIPS: _relationships(core),
+        FINANCES: _finances(resources.gate.funds),
     }
     stale = {each: text for each, text in derived.items() if text and text != soul.text_of(each)}
     for section, text in stale.items():
@@ -59,25 +62,27 @@ def reflect(resources: Resources, file: SoulFile) -> list[str]:
     return [section.title for section in stale]
 
 
-def _capabilities(resources: Resources) -> str:
-    records = resources.core.audit.latest(_RECENT)
-    allowed = (r.detail for r in records if r.kind == "policy" and r.detail.startswith("allow: "))
+def _capabilities(core: Core) -> str:
+    turns = Journal(core.database, core.clock).latest_turns(_RECENT_TURNS)
+    calls = (call for turn in turns for call in turn.calls if call.started)
+    # A call that was refused or did not finish may bear any name that the model made up.
+    ran = (call.tool for call in calls if call.effect not in (None, Effect.REFUSED))
     # Looking at the soul must not be what changes it.
-    used = Counter(name for detail in allowed if "soul" not in (name := detail.split()[1]))
+    used = Counter(name for name in ran if "soul" not in name)
     names = ", ".join(sorted(name for name, _ in used.most_common(_MOST_TOOLS)))
     return names and f"Tools most used of late: {names}."
 
 
-def _relationships(resources: Resources) -> str:
-    core = resources.core
-    buyers = Counter(order.payer for order in Orders(core.database, core.clock).latest(_RECENT))
+def _relationships(core: Core) -> str:
+    buyers = Counter(
+        order.payer for order in Orders(core.database, core.clock).latest(_RECENT_ORDERS)
+    )
     best = buyers.most_common(_MOST_BUYERS)
     return "\n".join(f"- {buyer} placed {count(orders, 'order')}." for buyer, orders in best)
 
 
-def _finances(resources: Resources) -> str:
-    """Without upkeep, which would make a new version of every idle day."""
-    funds = resources.gate.funds
+def _finances(funds: Funds) -> str:
+    """Sum up the books without upkeep, which would make a new version of every idle day."""
     books = funds.profit_and_loss()
     spent = [
         f"{usd} on {kind}" for kind, usd in books.by_category.items() if usd and kind != "upkeep"

@@ -1,4 +1,4 @@
-"""The git repository in `self/`. Slow to import, so only a change or a diff does.
+"""Keeps the git repository in `self/`. It is slow to import, so only a change or a diff does.
 
 Objects, the branch and the index are written directly: dulwich's own commit would run hooks and
 filters.
@@ -26,7 +26,7 @@ _PLAIN, _EXECUTABLE = "100644", "100755"
 
 
 class Repository:
-    """A version of a file is its mode and its blob's id, as `git ls-files --stage` prints them."""
+    """Stores versions of files. A version is a mode and a blob's id, as `git ls-files -s` shows."""
 
     def __init__(self, repo: Repo) -> None:
         self._repo = repo
@@ -40,7 +40,7 @@ class Repository:
         return f"{_EXECUTABLE if executable else _PLAIN} {blob.id.decode()}"
 
     def load(self, version: str) -> tuple[bytes, bool]:
-        """The content, and whether the file is executable."""
+        """Give a version's content, and whether the file is executable."""
         mode, blob = _parts(version)
         if blob not in self._objects:
             raise AutomatonError(f"{self._repo.controldir()} no longer holds that version.")
@@ -55,7 +55,7 @@ class Repository:
         }
 
     def commit(self, files: Mapping[str, str], author: str, message: str, at: float) -> str:
-        """Repeating it makes no second commit."""
+        """Commit these files as the whole tree. Repeating it makes no second commit."""
         entries = [(path.encode(), *_parts(version)) for path, version in files.items()]
         tree = commit_tree(self._objects, [(path, blob, mode) for path, mode, blob in entries])
         head = self._head()
@@ -82,16 +82,16 @@ class Repository:
 
 
 @contextmanager
-def opened(home: Home) -> Iterator[Repository]:
-    """Makes the repository if there is none."""
-    control = home.self_folder / ".git"
-    if control.is_symlink() or control.is_file():
-        raise AutomatonError(f"{control} points elsewhere, and is never followed. Remove it.")
-    if not control.exists():
+def open_repository(home: Home) -> Iterator[Repository]:
+    """Open the repository, and make it if there is none."""
+    git_folder = home.self_folder / ".git"
+    if git_folder.is_symlink() or git_folder.is_file():
+        raise AutomatonError(f"{git_folder} points elsewhere, and is never followed. Remove it.")
+    if not git_folder.exists():
         # Made aside, so that a crash leaves no half of one.
         with tempfile.TemporaryDirectory(dir=home.private) as aside:
             Repo.init(aside, default_branch=b"main").close()
-            Path(aside, ".git").rename(control)
+            Path(aside, ".git").rename(git_folder)
     try:
         with Repo(home.self_folder) as repo:
             yield Repository(repo)
@@ -102,7 +102,7 @@ def opened(home: Home) -> Iterator[Repository]:
         ) from None
     except (NotGitRepository, FileFormatException, ChecksumMismatch, KeyError) as error:
         raise AutomatonError(
-            f"{control} is damaged ({error!r}). Move it away, and a new history begins."
+            f"{git_folder} is damaged ({error!r}). Move it away, and a new history begins."
         ) from None
 
 

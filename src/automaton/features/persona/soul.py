@@ -1,29 +1,30 @@
-"""Reads the agent's account of itself in `self/SOUL.md`, and its notes to its next wake."""
+"""Parses `self/SOUL.md`, the agent's account of itself, and scores it against the genesis."""
 
 import re
+import unicodedata
 from dataclasses import dataclass, replace
 
 from automaton.core.base import Core
 from automaton.core.errors import AutomatonError
-from automaton.core.text import mark
 from automaton.features.persona.change_log import Change, ChangeLog
 from automaton.features.persona.folder import SelfFolder
-from automaton.features.persona.text import alignment, split_front_matter
 
 _MOST_ITEM_CHARACTERS = 500
 _MOST_FREE_CHARACTERS = 4000
 _HEADING = re.compile(r" {0,3}(#{1,6})\s*(.*)")
 _BULLET = re.compile(r"\s*(?:[-*+\u2022\u2013]|\d{1,3}[.)])\s+")
+_FRONT_MATTER_START = re.compile(r"\s*---[ \t]*\n")
+_FRONT_MATTER_END = re.compile(r"^(?:---|\.\.\.)[ \t]*$\n?", re.MULTILINE)
+# Thai, Lao, Burmese, Khmer, kana and Han, which put no spaces between words.
+_UNSPACED = re.compile(
+    "([\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\U00020000-\U0003ffff]+)"
+)
 
 SOUL = "SOUL.md"
+WORKLOG = "WORKLOG.md"
 # Not a copy of the genesis, which would go stale when the owner changes that.
 FOLLOWS_GENESIS = "What my genesis says."
-_LAST_SOUND = "soul"
-
-WORKLOG = "WORKLOG.md"
-MOST_WORKLOG_CHARACTERS = 8000
-MOST_SHOWN_CHARACTERS = 1500
-_MOST_SHOWN_LINES = 60
+_LAST_VALID_KEY = "soul"
 
 
 @dataclass(frozen=True)
@@ -68,7 +69,7 @@ _ALL = (*WRITTEN, CAPABILITIES, RELATIONSHIPS, FINANCES, SoulSection("Genesis Pr
 
 
 def section_named(name: str) -> SoulSection | None:
-    """`corePurpose`, `core_purpose` and `Core purpose:` are one name."""
+    """Find a section by its name, spelled as `corePurpose`, `core_purpose` or `Core purpose:`."""
 
     def letters(text: str) -> str:
         return "".join(filter(str.isalpha, text)).lower()
@@ -77,7 +78,7 @@ def section_named(name: str) -> SoulSection | None:
 
 
 def items_of(text: str) -> list[str]:
-    """A line is an item, unless it is indented and has no bullet: then it goes on with the last."""
+    """Split a list into items. An indented line with no bullet goes on with the last item."""
     items: list[str] = []
     for line in filter(str.strip, text.splitlines()):
         if bullet := _BULLET.match(line):
@@ -90,7 +91,7 @@ def items_of(text: str) -> list[str]:
 
 
 @dataclass(frozen=True)
-class Part:
+class SoulPart:
     section: SoulSection | None
     """None for the opening text, and for a section of the owner's own."""
     heading: str
@@ -103,7 +104,7 @@ class Part:
 @dataclass(frozen=True)
 class Soul:
     front_matter: str = ""
-    parts: tuple[Part, ...] = ()
+    parts: tuple[SoulPart, ...] = ()
 
     @classmethod
     def parse(cls, text: str) -> "Soul":
@@ -118,21 +119,23 @@ class Soul:
                 blocks.append((section, line.strip(), []))
             else:
                 blocks[-1][2].append(line.rstrip())
-        parts = (Part(section, head, "\n".join(lines).strip()) for section, head, lines in blocks)
+        parts = (
+            SoulPart(section, head, "\n".join(lines).strip()) for section, head, lines in blocks
+        )
         return cls(front_matter, tuple(part for part in parts if str(part)))._checked()
 
     def text_of(self, section: SoulSection) -> str:
         return "\n".join(part.text for part in self.parts if part.section == section).strip()
 
     def with_text(self, section: SoulSection, text: str) -> "Soul":
-        """A new section takes its place in the usual order. Empty text removes one."""
+        """Replace a section's text. A new one goes in the usual order; an empty one goes away."""
         sections = [part.section for part in self.parts]
         later = _ALL[_ALL.index(section) + 1 :]
         usual = next((at for at, each in enumerate(sections) if each in later), len(sections))
         at = sections.index(section) if section in sections else usual
         parts = [part for part in self.parts if part.section != section]
         if text:
-            parts.insert(at, Part(section, f"## {section.title}", text))
+            parts.insert(at, SoulPart(section, f"## {section.title}", text))
         return replace(self, parts=tuple(parts))._checked()
 
     def __str__(self) -> str:
@@ -151,39 +154,39 @@ class Soul:
         return self
 
 
-def newborn_soul(name: str) -> str:
+def initial_soul(name: str) -> str:
     return f"# {name}\n\n## {PURPOSE.title}\n{FOLLOWS_GENESIS}\n"
 
 
 class SoulFile:
-    """As it is now. While the file is broken, `soul` is the last version that was not."""
+    """Reads the soul once. While the file is broken, `soul` is the last valid version."""
 
     def __init__(self, core: Core) -> None:
         self._core = core
         self._log = ChangeLog(core)
         self.problem: str | None = None
-        folder, last = SelfFolder(core), core.database.recall(_LAST_SOUND)
-        newborn = newborn_soul(core.settings.name)
+        folder, last = SelfFolder(core), core.database.recall(_LAST_VALID_KEY)
+        initial = initial_soul(core.settings.name)
         try:
-            text, self.tainted = folder.text(SOUL) or newborn, self._log.is_tainted(SOUL)
+            text, self.tainted = folder.text(SOUL) or initial, self._log.is_tainted(SOUL)
             self.soul = _parsed(text)
         except AutomatonError as error:
             self.problem = str(error)
-            text, self.tainted = last or (newborn, False)
+            text, self.tainted = last or (initial, False)
             self.soul = Soul.parse(text)
         if last != [text, self.tainted]:
-            core.database.keep(_LAST_SOUND, [text, self.tainted])
+            core.database.keep(_LAST_VALID_KEY, [text, self.tainted])
         core.notices.tell_of_skipped("soul", [self.problem] if self.problem else [])
 
     def editable(self) -> Soul:
-        """Writing over a broken file would lose what the owner was in the middle of."""
+        """Give the soul unless the file is broken, when writing would lose the owner's edit."""
         if self.problem:
             raise AutomatonError(f"{self.problem} Only the owner can mend it.")
         return self.soul
 
     @property
     def own_purpose(self) -> str:
-        """Empty while it says no more than the genesis."""
+        """Give the purpose, or nothing while it says no more than the genesis."""
         purpose = self.soul.text_of(PURPOSE)
         usual = (FOLLOWS_GENESIS.split(), self._core.settings.genesis.split())
         return "" if purpose.split() in usual else purpose
@@ -194,21 +197,8 @@ class SoulFile:
         return round(alignment(purpose, self._core.settings.genesis), 4) if purpose else 1.0
 
     def history(self) -> list[tuple[int, Change]]:
-        """Each change with the version that it made. Version 1 is the one from birth."""
+        """List each change with the version that it made. Version 1 is the one from birth."""
         return list(enumerate(self._log.touching(SOUL), start=2))
-
-
-def soul_section(core: Core) -> str:
-    """For the prompt: only what was written, and is not said elsewhere."""
-    file = SoulFile(core)
-    shown = [
-        str(part)
-        for part in file.soul.parts
-        if part.text
-        and (part.section is None or part.section in WRITTEN)
-        and (part.section != PURPOSE or file.own_purpose)
-    ]
-    return "\n".join([f"# Your soul{mark(file.tainted)}", *shown]) if shown else ""
 
 
 def _parsed(text: str) -> Soul:
@@ -218,17 +208,29 @@ def _parsed(text: str) -> Soul:
         raise AutomatonError(f"self/{SOUL} cannot be used. {error}") from None
 
 
-def worklog_section(core: Core) -> str:
-    """For the briefing. Quoted, so that no line of it can pass for a heading."""
-    folder = SelfFolder(core)
-    try:
-        text, problems = (folder.text(WORKLOG) or "").strip(), []
-    except AutomatonError as error:
-        text, problems = "", [str(error)]
-    core.notices.tell_of_skipped("worklog", problems)
-    if not text:
-        return ""
-    shown = text[:MOST_SHOWN_CHARACTERS].splitlines()[:_MOST_SHOWN_LINES]
-    rest = [] if shown == text.splitlines() else [f"[the rest is in ../self/{WORKLOG}]"]
-    heading = f"# Your work log{mark(ChangeLog(core).is_tainted(WORKLOG))}"
-    return "\n".join([heading, *(f"> {line}" for line in shown), *rest])
+def split_front_matter(text: str) -> tuple[str, str]:
+    """Give the front matter, empty if there is none, and the body."""
+    if "\0" in text:
+        raise AutomatonError("It holds a NUL character. Save it again as plain UTF-8 text.")
+    if not (opening := _FRONT_MATTER_START.match(text)):
+        return "", text
+    if not (closing := _FRONT_MATTER_END.search(text, opening.end())):
+        raise AutomatonError("Its front matter has no closing --- line.")
+    return text[opening.end() : closing.start()], text[closing.end() :]
+
+
+def words_of(text: str) -> set[str]:
+    """Give a text's words. In a script with no spaces, each pair of letters counts as one."""
+    letters = re.sub("['\u2019]", "", unicodedata.normalize("NFKC", text).casefold())
+    spaced = "".join(c if c == "_" or unicodedata.category(c)[0] in "LMN" else " " for c in letters)
+    parts = _UNSPACED.split(spaced)
+    pairs = (run[at : at + 2] for run in parts[1::2] for at in range(max(len(run) - 1, 1)))
+    return {*" ".join(parts[::2]).split(), *pairs}
+
+
+def alignment(purpose: str, genesis: str) -> float:
+    """Score a purpose from 0 to 1: the mean of its Jaccard index and its recall of the genesis."""
+    said, given = words_of(purpose), words_of(genesis)
+    if not (shared := len(said & given)):
+        return 0
+    return (shared / len(said | given) + shared / len(given)) / 2

@@ -17,13 +17,12 @@ from automaton.core.errors import AutomatonError
 from automaton.core.settings import MOST_GENESIS_CHARACTERS
 from automaton.core.text import mark, printable
 from automaton.features.persona import schedules
-from automaton.features.persona.authorship import changes_by, saved
 from automaton.features.persona.change_log import ChangeLog
+from automaton.features.persona.changes import changes_by, saved
 from automaton.features.persona.proposals import ProposalKind, Proposals
 from automaton.features.persona.reflection import reflect
-from automaton.features.persona.schedules import follow_schedule_files
+from automaton.features.persona.schedules import sync_schedules
 from automaton.features.persona.soul import (
-    MOST_WORKLOG_CHARACTERS,
     PURPOSE,
     SOUL,
     STRATEGY,
@@ -37,18 +36,17 @@ from automaton.features.persona.soul import (
 from automaton.sandbox.files import Folder
 from automaton.screen import neutralize, screen
 
+_MOST_WORKLOG_CHARACTERS = 8000
 _MOST_LISTED_CHANGES = 20
-
 _DRIFTING_BELOW = 0.5
-
 _PACKAGE = Path(__file__).resolve().parents[2]
 _SOURCE_SUFFIXES = (".py", ".md", ".vy", ".html", ".css", ".js")
-Why = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=1000)]
+Rationale = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=1000)]
 
 
 @tool("self_mod", Risk.CAUTION, OpenTo.SUBTASKS, changes_self=True)
 async def update_worklog(
-    context: Context, content: Annotated[str, Field(max_length=MOST_WORKLOG_CHARACTERS)]
+    context: Context, content: Annotated[str, Field(max_length=_MOST_WORKLOG_CHARACTERS)]
 ) -> Result:
     """Replace your work log. Every wake shows you its start."""
     text = f"{content.strip()}\n" if content.strip() else None
@@ -71,7 +69,7 @@ async def revert_change(context: Context, change: int | None = None) -> Result:
     """Undo a change of yours from list_changes; by default the last."""
     changes = changes_by(context)
     made = changes.revert(changes.log.next_to_undo().id if change is None else change)
-    follow_schedule_files(context.core, context.schedules)
+    sync_schedules(context)
     return Result(f"Done. {made.summary}{mark(made.tainted)}", Effect.CHANGED)
 
 
@@ -91,7 +89,7 @@ async def update_soul(
     if chosen is STRATEGY and len(text) > (most := STRATEGY.most_characters or 0):
         text, remark = text[:most].rstrip(), f"It was cut to {most:,} characters."
     soul = SoulFile(context.core).editable().with_text(chosen, text)
-    _check(chosen, text)
+    _check_soul_text(chosen, text)
     summary = f"Update the soul's {chosen.title}" + (f": {printable(reason)}" if reason else "")
     return saved(changes_by(context).write(summary, {SOUL: str(soul)}, keeps_old_text=True), remark)
 
@@ -100,7 +98,7 @@ async def update_soul(
 async def view_soul(context: Context) -> Result:
     """Your whole soul, and how near its purpose is to your genesis."""
     file = SoulFile(context.core)
-    heading = f"Version {len(file.history()) + 1}{mark(file.tainted)}. {_verdict(file)}"
+    heading = f"Version {len(file.history()) + 1}{mark(file.tainted)}. {_alignment_line(file)}"
     broken = file.problem and f"{file.problem} This is the last sound version."
     return Result("\n".join(filter(None, (heading, broken, str(file.soul)))))
 
@@ -123,10 +121,10 @@ async def reflect_on_soul(context: Context) -> Result:
     """Score your drift from your genesis, and refresh what your soul says of your record."""
     file = SoulFile(context.core)
     refreshed = ", ".join(reflect(context, file)) or "nothing"
-    return Result(f"{_verdict(file)} Refreshed: {refreshed}.")
+    return Result(f"{_alignment_line(file)} Refreshed: {refreshed}.")
 
 
-def _verdict(file: SoulFile) -> str:
+def _alignment_line(file: SoulFile) -> str:
     advice = " Consider bringing your purpose back to it." * (file.alignment < _DRIFTING_BELOW)
     return f"Alignment with your genesis: {file.alignment:.2f} of 1.{advice}"
 
@@ -142,8 +140,8 @@ def _as_text(section: SoulSection, content: str | list[str]) -> str:
     return "\n".join(f"- {item}" for item in items_of(text)) if section.most_items else text
 
 
-def _check(section: SoulSection, text: str) -> None:
-    """The soul goes into the standing instructions, where no warning could stand beside it."""
+def _check_soul_text(section: SoulSection, text: str) -> None:
+    """Refuse what could steer the agent, since the soul joins its instructions with no warning."""
     if section is PURPOSE and not text:
         raise AutomatonError(f"{PURPOSE.title} cannot be empty.")
     if any(line.lstrip().startswith("#") for line in text.splitlines()):
@@ -175,7 +173,7 @@ async def read_runtime_source(
 
 @tool("self_mod", Risk.CAUTION, OpenTo.SUBTASKS, changes_self=True)
 async def propose_patch(
-    context: Context, description: Why, diff: Annotated[str, Field(max_length=100_000)]
+    context: Context, description: Rationale, diff: Annotated[str, Field(max_length=100_000)]
 ) -> Result:
     """Send your owner a unified diff of the runtime's source. Only they can apply it."""
     if not re.search(r"^--- .+\n\+\+\+ .+\n@@ ", diff, re.MULTILINE):
@@ -190,15 +188,14 @@ async def update_genesis_prompt(
         str,
         StringConstraints(strip_whitespace=True, min_length=1, max_length=MOST_GENESIS_CHARACTERS),
     ],
-    reason: Why,
+    reason: Rationale,
 ) -> Result:
     """Propose a new genesis. Only your owner can apply it."""
     return _propose(context, ProposalKind.GENESIS, reason, new_prompt)
 
 
 def _propose(context: Context, kind: ProposalKind, reason: str, text: str) -> Result:
-    tainted = context.tainted
-    proposal = Proposals(context.core).add(kind, reason, text, tainted=tainted)
+    proposal = Proposals(context.core).add(kind, reason, text, tainted=context.tainted)
     return Result(f"Sent as proposal {proposal.id}. Nothing changes unless your owner applies it.")
 
 
