@@ -10,28 +10,40 @@ import pytest
 
 from automaton.core.base import Core
 from automaton.core.home import Home
-from automaton.plugins.conway.admin import open_conway
+from automaton.plugins import conway as conway_plugin
+from automaton.plugins.conway.cloud import open_conway
 from tests.support.conway import at_conway
 from tests.support.market import new_address
 from tests.support.owner import wait_until
 
 pytestmark = pytest.mark.peer
 
+# `-X importtime` would not do: it misses the modules that features load by name.
+LISTING_MODULES = """
+import sys
+from automaton.cli.main import main
+
+try:
+    main()
+finally:
+    print(*sys.modules, file=sys.stderr)
+"""
+
 
 @pytest.mark.parametrize(
-    ("words", "sign"),
+    ("words", "glue"),
     [
-        (["run", "--until-idle"], "automaton.plugins.conway.component"),
-        (["doctor"], "automaton.features.ops.outside_checks"),
-        (["retire", "--yes"], "automaton.features.children.withdrawals"),
+        (["run", "--until-idle"], "component"),
+        (["doctor"], "hooks"),
+        (["retire", "--yes"], "hooks"),
     ],
 )
-def test_an_agent_that_does_not_use_conway_loads_none_of_it(owner, words, sign):
-    python = [sys.executable, "-X", "importtime", "-m", "automaton"]
-    command = [*python, *words, "--home", owner.init().home]
-    loaded = subprocess.run(command, capture_output=True, text=True, check=False)
-    assert sign in loaded.stderr
-    assert "automaton.plugins.conway" not in loaded.stderr
+def test_an_agent_that_does_not_use_conway_loads_only_its_glue(owner, words, glue):
+    command = [sys.executable, "-c", LISTING_MODULES, *words, "--home", owner.init().home]
+    loaded = subprocess.run(command, capture_output=True, text=True, check=False).stderr.split()
+    prefix = f"{conway_plugin.__name__}."
+    own = {name.removeprefix(prefix) for name in loaded if name.startswith(prefix)}
+    assert own - {"purse"} == {glue}
 
 
 @pytest.mark.parametrize("other_spellings", [False, True])
@@ -86,8 +98,12 @@ def test_no_process_outlives_its_command_its_time_or_a_stop(owner, conway_machin
         shell = open_conway(Core(Home.at(owner.home))).shell
         running = asyncio.create_task(shell.run("sleep 60", 60, None))
         await asyncio.to_thread(wait_until, living)
+        sleepers = living()
         running.cancel()
         await asyncio.wait([running])
+        return sleepers
 
-    asyncio.run(stop_a_command())
+    # Once the runner is gone, the machine no longer lists what that had started.
+    sleepers = asyncio.run(stop_a_command())
+    wait_until(lambda: not any(each.is_running() for each in sleepers))
     wait_until(lambda: not conway_machine.processes())

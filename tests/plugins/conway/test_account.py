@@ -1,12 +1,17 @@
 """Signing in to Conway, and the client's manners."""
 
+import hashlib
 import math
+from contextlib import closing
 
 import pytest
 from eth_account import Account
 from eth_hash.auto import keccak
 
 from automaton.core.clock import MINUTE
+from automaton.core.database import Database
+from automaton.core.home import Home
+from automaton.money.accounts import PLAY_CREDITS
 from automaton.plugins.conway.sign_in import ConwayIdentity
 from tests.support.conway import at_conway, refusal, registration_message
 from tests.support.market import new_address
@@ -119,3 +124,37 @@ def test_the_tools_are_in_the_catalogue_only_with_a_key(newcomer, provider):
     newcomer.do("conway", "login")
     assert newcomer.use("list_sandboxes").startswith("You have none.")
     assert "create_sandbox" in provider.requests[-1]["messages"][0]["content"]
+
+
+def test_the_account_and_a_freeze_that_0_2_0_stored_are_carried_over(owner, conway):
+    owner.join(conway.chain, "20").set(conway__api_url=conway.origin)
+    conway.keys["cnwy_k_old"] = address = new_address()
+    owner.do("key", "CONWAY_API_KEY", stdin="cnwy_k_old")
+    stored = {
+        "conway:account": {"address": address, "key": hashlib.sha256(b"cnwy_k_old").hexdigest()},
+        "conway:credits": {
+            "account": PLAY_CREDITS,
+            "read_at": 1_700_000_000.0,
+            "unreadable": None,
+            "unexplained_micros": 3_000_000,
+        },
+    }
+    with closing(Database(Home.at(owner.home).database)) as database:
+        for key, value in stored.items():
+            database.keep(key, value)
+        conway.faults.refuse["balance"] = [refusal(400, "Not now")]
+        status = owner.json("conway", "status")
+        assert (status["account"], status["missing"]) == (address, "3.000000")
+        assert status["frozen"] and status["read_at"].startswith("2023-11-14T22:13:20")
+        assert [database.recall(key) for key in stored] == [None, None]
+    assert "$3.00 of credits are missing" in owner.attempt("conway", "top-up", "5", "--yes").err
+    assert not owner.json("conway", "reconcile", "--accept")["frozen"]
+    assert owner.json("conway", "top-up", "5", "--yes")["credits"] == "5.000000"
+    assert conway.cents[address] == 500
+
+
+def test_a_sandbox_id_in_the_settings_is_one_word(newcomer):
+    for word in ("5f2c-9e_0b", "größe"):
+        newcomer.do("config", "set", "conway.sandbox_id", word)
+    for refused in ("a/b", "a b", "a" * 65):
+        assert newcomer.attempt("config", "set", "conway.sandbox_id", refused).status != 0

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from automaton.core.http import HttpResponse
 from automaton.core.serving import free_port
 from automaton.plugins.conway import api
-from automaton.plugins.conway.api import parsed
+from automaton.plugins.conway.api import parse_reply
 from automaton.plugins.conway.shell import _in_workspace
 from tests.support.original import HEARTBEAT, OriginalHome
 from tests.support.owner import Owner
@@ -24,16 +24,16 @@ from tests.support.properties import (
 )
 
 REPLIES = [
-    (api.Balance, {"balance_cents": 250}),
-    (api.Nonce, {"nonce": "abcdefgh"}),
+    (api.BalanceReply, {"balance_cents": 250}),
+    (api.NonceReply, {"nonce": "abcdefgh"}),
     (api.ExecResult, {"stdout": "hi", "stderr": "", "exitCode": 0}),
-    (api.ModelListing[api.Sandbox], {"sandboxes": [{"id": "s1", "status": "running", "vcpu": 1}]}),
+    (api.ListReply[api.Sandbox], {"sandboxes": [{"id": "s1", "status": "running", "vcpu": 1}]}),
     (
-        api.ModelListing[api.Size],
+        api.ListReply[api.Size],
         [{"vcpu": 1, "memory_mb": 512, "disk_gb": 5, "monthly_cents": 500}],
     ),
     (
-        api.ModelListing[api.Domain],
+        api.ListReply[api.Domain],
         {"results": [{"domain": "a.xyz", "pricing": {"registration": 2}}]},
     ),
 ]
@@ -48,9 +48,9 @@ ROWS = {
 @given(st.sampled_from(REPLIES), st.data())
 def test_an_altered_reply_of_conways_is_read_or_refused(reply, data):
     shape, sound = reply
-    assert parsed(shape, HttpResponse(200, json.dumps(sound).encode()))
+    assert parse_reply(shape, HttpResponse(200, json.dumps(sound).encode()))
     value_or_refusal(
-        parsed, shape, HttpResponse(200, json.dumps(data.draw(altered(sound))).encode())
+        parse_reply, shape, HttpResponse(200, json.dumps(data.draw(altered(sound))).encode())
     )
 
 

@@ -1,11 +1,16 @@
-"""Conway Cloud: an optional back end for thinking, commands, domains and children."""
+"""Makes Conway Cloud an optional back end for thinking, commands, domains and children.
+
+Start at `cloud.py`, which builds the parts of an account. `api`, `client` and `sign_in` speak to
+Conway. `purse`, `credits`, `top_ups` and `paying` look after the money, and `sandboxes`, `leases`
+and `domains` after what it buys. `FEATURE`, below, names the files that join these to the kernel.
+"""
+
+import re
 
 from pydantic import Field
 
 from automaton.core.features import Feature, Setting
-from automaton.core.fields import (
-    Url,
-)
+from automaton.core.fields import Url
 from automaton.core.settings import Section
 
 
@@ -16,12 +21,14 @@ class ConwaySettings(Section):
     )
     sandbox_id: str | None = Field(
         None,
-        pattern=r"^[\w-]{1,64}$",
+        # Compiled by Python: pydantic's own matcher for `\w` would take 6.5 MB in every process.
+        pattern=re.compile(r"^[\w-]{1,64}$"),
         description="Where `sandbox.backend = conway` runs commands.",
     )
 
 
 CONWAY = Setting("conway", ConwaySettings, inherited=True)
+KEY_VARIABLE = "CONWAY_API_KEY"
 USUAL_SELLERS = {"conway": ["conway.tech"]}
 
 FEATURE = Feature(
@@ -30,15 +37,15 @@ FEATURE = Feature(
     commands={"Set up": ["conway"]},
     hooks={
         "component": "component:ConwayComponent",
-        "checks": "checks:checks",
+        "checks": "hooks:checks",
         "usual_sellers": ":USUAL_SELLERS",
         "withdrawal_remarks": "hooks:withdrawal_remarks",
         "before_last_payout": "hooks:return_credits",
-        "import_account": "admin:IMPORTED_ACCOUNT",
+        "import_account": "hooks:IMPORTED_ACCOUNT",
     },
     choices={
         "models.payment": {"conway": "purse:CREDITS"},
-        "reseller": {"conway": "cloud:reseller"},
+        "reseller": {"conway": "reseller:open_reseller"},
         "sandbox.backend": {"conway": "cloud:remote_shell"},
         "lineage.host": {"conway": "host:open_host"},
     },

@@ -37,12 +37,13 @@ Token = Annotated[str, Field(pattern=r"^[!-~]+$", max_length=4096)]
 
 _Shape = TypeVar("_Shape")
 RETRIES = 3
-_PASSING = (429, 500, 502, 503, 504)
+_TRANSIENT = (429, 500, 502, 503, 504)
 _FAILED = ("failed", "error", "rejected", "declined", "denied", "cancelled", "canceled")
 _FAILURES_TO_OPEN, _OPEN_SECONDS = 5, 60
 
 
-def spelled(*names: str, default: Any = ...) -> Any:
+def aliased(*names: str, default: Any = ...) -> Any:
+    """Declare a field that Conway's sources spell in several ways."""
     paths = (AliasPath(*name.split(".")) for name in names)
     return Field(default, validation_alias=AliasChoices(*paths))
 
@@ -53,8 +54,8 @@ def _unwrapped(value: object) -> object:
     return next((value[name] for name in _LISTS if name in value), value)
 
 
-class ModelListing(RootModel[list[_Item]], Generic[_Item]):
-    """A bare list, or one under a name."""
+class ListReply(RootModel[list[_Item]], Generic[_Item]):
+    """Reads a bare list, or one under a name."""
 
     root: Annotated[list[_Item], BeforeValidator(_unwrapped)]
 
@@ -63,21 +64,21 @@ class ConwayReply(BaseModel):
     model_config = ConfigDict(frozen=True, coerce_numbers_to_str=True, defer_build=True)
 
 
-class Nonce(ConwayReply):
+class NonceReply(ConwayReply):
     # It goes into a message that the wallet signs, where a line break would add a field.
     nonce: str = Field(pattern=r"^[A-Za-z0-9_-]{8,128}$")
 
 
-class Session(ConwayReply):
+class SessionReply(ConwayReply):
     access_token: Token
 
 
-class NewKey(ConwayReply):
+class NewKeyReply(ConwayReply):
     key: Token
 
 
-class Balance(ConwayReply):
-    amount: Cents = spelled("balance_cents", "credits_cents")
+class BalanceReply(ConwayReply):
+    amount: Cents = aliased("balance_cents", "credits_cents")
     """A missing field is an unreadable balance, not zero."""
 
 
@@ -86,31 +87,31 @@ class Size(ConwayReply):
     vcpu: int
     memory_mb: int
     disk_gb: int
-    monthly: Cents = spelled("monthly_cents")
+    monthly: Cents = aliased("monthly_cents")
 
     def __str__(self) -> str:
         return f"{self.vcpu} vCPU, {self.memory_mb} MB, {self.disk_gb} GB, {self.monthly} a month"
 
 
 class CreditTransfer(ConwayReply):
-    id: str = spelled("transfer_id", "id", default="")
+    id: str = aliased("transfer_id", "id", default="")
     status: str = "submitted"
 
 
 class ListedModel(ConwayReply):
     id: str
-    provider: str = spelled("provider", "owned_by", default="")
+    provider: str = aliased("provider", "owned_by", default="")
     available: bool = True
-    input: Dollars | None = spelled(
+    input: Dollars | None = aliased(
         "pricing.input_per_million", "pricing.input_per_1m_tokens_usd", default=None
     )
-    output: Dollars | None = spelled(
+    output: Dollars | None = aliased(
         "pricing.output_per_million", "pricing.output_per_1m_tokens_usd", default=None
     )
 
 
 class Sandbox(ConwayReply):
-    id: Annotated[str, Field(pattern=r"^[\w-]{1,64}$")] = spelled("id", "sandbox_id")
+    id: Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,64}$")] = aliased("id", "sandbox_id")
     name: str | None = None
     status: str = "unknown"
     region: str | None = None
@@ -122,63 +123,63 @@ class Sandbox(ConwayReply):
 class ExecResult(ConwayReply):
     stdout: str = ""
     stderr: str = ""
-    exit_code: int = spelled("exit_code", "exitCode")
+    exit_code: int = aliased("exit_code", "exitCode")
 
 
-class Exposed(ConwayReply):
-    url: str = spelled("public_url", "publicUrl", "url")
+class ExposedPortReply(ConwayReply):
+    url: str = aliased("public_url", "publicUrl", "url")
 
 
 class Domain(ConwayReply):
     domain: str
-    available: bool = spelled("available", "purchasable", default=False)
-    registration: Dollars | None = spelled("pricing.registration", default=None)
-    renewal: Dollars | None = spelled("pricing.renewal", default=None)
+    available: bool = aliased("available", "purchasable", default=False)
+    registration: Dollars | None = aliased("pricing.registration", default=None)
+    renewal: Dollars | None = aliased("pricing.renewal", default=None)
 
 
 class DnsRecord(ConwayReply):
-    id: str = spelled("recordId", "id", "record_id")
+    id: str = aliased("recordId", "id", "record_id")
     type: str = ""
-    host: str = spelled("host", "name", default="")
-    value: str = spelled("value", "answer", default="")
+    host: str = aliased("host", "name", default="")
+    value: str = aliased("value", "answer", default="")
     ttl: int | None = None
 
 
 class NotSentError(AutomatonError):
-    """The request never left this machine."""
+    """Means that the request never left this machine."""
 
 
-class RestingError(NotSentError, OutageError):
-    """The breaker is open."""
+class CircuitOpenError(NotSentError, OutageError):
+    """Means that the host failed so often that it is left alone for now."""
 
 
-class UnreadableError(NoReplyError):
-    """Conway said yes, in a form that no source describes."""
+class ConwayUnreadableError(NoReplyError):
+    """Means that Conway said yes, in a form that no source describes."""
 
 
 class ConwayRefusedError(AutomatonError):
     def __init__(self, reply: HttpResponse, secret: str = "") -> None:
-        said = reply.json_object()
-        parts = (said.get(name) for name in ("error", "detail", "details"))
+        body = reply.json_object()
+        parts = (body.get(name) for name in ("error", "detail", "details"))
         text = "; ".join(str(part) for part in parts if part) or reply.text
         text = excerpt(text.replace(secret, "[key]") if secret else text, 240).rstrip(".")
         super().__init__(f"Conway answered HTTP {reply.status}: {text}.")
         self.status = reply.status
 
     @property
-    def passing(self) -> bool:
-        return self.status in _PASSING
+    def transient(self) -> bool:
+        return self.status in _TRANSIENT
 
 
 def succeeded(reply: HttpResponse) -> bool:
     """Tell whether a purchase went through. Conway may report a failure under HTTP 200."""
-    said = reply.json_object()
-    failed = str(said.get("status")).lower() in _FAILED or said.get("success") is False
+    body = reply.json_object()
+    failed = str(body.get("status")).lower() in _FAILED or body.get("success") is False
     return reply.ok and not failed
 
 
-def certainly_undone(error: AutomatonError) -> bool:
-    """A server that fails or falls silent may have done the work first."""
+def had_no_effect(error: AutomatonError) -> bool:
+    """Say whether a request certainly did nothing. A server that fails may have worked first."""
     return (
         error.status < 500
         if isinstance(error, ConwayRefusedError)
@@ -186,27 +187,34 @@ def certainly_undone(error: AutomatonError) -> bool:
     )
 
 
+def whole_cents(amount: Usd) -> Usd:
+    """Round down to a cent, which is Conway's smallest unit."""
+    return Usd(amount.micros - amount.micros % CENT.micros)
+
+
 def segment(text: str) -> str:
-    """One part of a path, whatever it holds."""
+    """Quote any text as one part of a path."""
     return quote(text, safe="") if text.strip(".") else "%2E" * len(text)
 
 
-def parsed(shape: type[_Shape], reply: HttpResponse) -> _Shape:
+def parse_reply(shape: type[_Shape], reply: HttpResponse) -> _Shape:
     try:
         return TypeAdapter(shape).validate_json(reply.body)
     except ValidationError as error:
         problem = first_problem(error).rstrip(".")
-        raise UnreadableError(f"Conway's reply cannot be read ({problem}).") from None
+        raise ConwayUnreadableError(f"Conway's reply cannot be read ({problem}).") from None
 
 
-def require_private_channel(url: str) -> None:
+def require_secure_url(url: str) -> None:
     if urlsplit(url).scheme != "https" and not is_local(url):
         raise NotSentError(f"{url} would show the key to the network. Use https://.")
 
 
-class Api:
+class ConwayApi:
+    """Speaks to one host, behind a circuit breaker."""
+
     def __init__(self, url: str, http: Http, clock: Clock) -> None:
-        require_private_channel(url)
+        require_secure_url(url)
         self.url = url
         self._http = http
         self._clock = clock
@@ -225,12 +233,12 @@ class Api:
     async def ask(
         self, request: HttpRequest, *, repeatable: bool, also: tuple[int, ...] = ()
     ) -> HttpResponse:
-        """Returns a success, or one of the statuses in `also`."""
+        """Send a request, and raise unless it succeeds or gets a status in `also`."""
         for attempt in range(1, RETRIES + 1 if repeatable else 1):
             try:
                 reply = await self.send(request)
                 # The load balancer is reported to answer 404 for what exists.
-                if reply.status in also or reply.status not in (*_PASSING, 404):
+                if reply.status in also or reply.status not in (*_TRANSIENT, 404):
                     return self._accepted(request, reply, also)
             except NoReplyError:
                 pass
@@ -240,20 +248,20 @@ class Api:
         return self._accepted(request, await self.send(request), also)
 
     async def send(self, request: HttpRequest) -> HttpResponse:
-        """Once."""
+        """Send a request once, and count its failure towards the circuit breaker."""
         self.require_reachable()
         try:
             reply = await self._http.send(request)
         except NoReplyError:
             self._count(failed=True)
             raise
-        self._count(failed=reply.status in _PASSING)
+        self._count(failed=reply.status in _TRANSIENT)
         return reply
 
     def require_reachable(self) -> None:
-        resting = 0 <= self._clock.now() - self._failed_at < _OPEN_SECONDS
-        if self._failures >= _FAILURES_TO_OPEN and resting:
-            raise RestingError(
+        cooling_down = 0 <= self._clock.now() - self._failed_at < _OPEN_SECONDS
+        if self._failures >= _FAILURES_TO_OPEN and cooling_down:
+            raise CircuitOpenError(
                 f"Conway failed {self._failures} times in a row, so it is left alone for a minute."
             )
 

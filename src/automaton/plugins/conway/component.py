@@ -1,66 +1,54 @@
-"""Plugs Conway Cloud in. None of it is loaded for an agent that does not use it."""
+"""Adds Conway's tools and its heartbeat task to a running agent.
+
+Every agent loads this file, so the rest of the plug-in is loaded only once there is a key.
+"""
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from automaton.agent.component import Component, Kernel
+from automaton.agent.component import Component
 from automaton.agent.heartbeat import Task
 from automaton.agent.tool import Tool, ToolOffer, ToolSource
-from automaton.core.base import Core
 from automaton.core.schedules import Schedule
-from automaton.money.bank import Bank
+from automaton.plugins.conway import KEY_VARIABLE
 
 if TYPE_CHECKING:
     from automaton.plugins.conway.cloud import Conway
 
 
-class ConwayToolSource(ToolSource):
+class ConwayComponent(Component, ToolSource):
     kind = "conway"
 
-    def __init__(self, core: Core, bank: Bank) -> None:
-        self._core = core
-        self._bank = bank
+    def tool_sources(self) -> Sequence[ToolSource]:
+        return [self]
 
     def offers(self) -> Mapping[str, ToolOffer]:
-        return self._offers if self._configured else {}
+        return self._offers if self._signed_in else {}
 
-    def task(self) -> Task:
-        async def run(_: Schedule) -> None:
-            if self._configured:
-                await self._cloud.poll()
+    def tasks(self) -> Sequence[Task]:
+        return [Task("conway", self._poll)]
 
-        return Task("conway", run)
+    async def _poll(self, _: Schedule) -> None:
+        if self._signed_in:
+            await self._conway.poll()
 
     @property
-    def _configured(self) -> bool:
-        return self._core.home.secret("CONWAY_API_KEY") is not None and self._cloud.signed_in
+    def _signed_in(self) -> bool:
+        return self.core.home.secret(KEY_VARIABLE) is not None and self._conway.signed_in
 
     @cached_property
-    def _cloud(self) -> "Conway":
+    def _conway(self) -> "Conway":
         from automaton.plugins.conway.cloud import Conway
 
-        return self._bank.vendor(Conway)
+        return self.kernel.resources.bank.vendor(Conway)
 
     @cached_property
     def _offers(self) -> dict[str, ToolOffer]:
         from automaton.plugins.conway.tools import ConwayTools
 
-        tools = ConwayTools(self._cloud).all()
-        return {each.name: _offer(each) for each in tools}
+        return {each.name: _offer(each) for each in ConwayTools(self._conway).all()}
 
 
 def _offer(tool: Tool) -> ToolOffer:
     return ToolOffer(f"Conway's {tool.name}", lambda: tool)
-
-
-class ConwayComponent(Component):
-    def __init__(self, kernel: Kernel) -> None:
-        super().__init__(kernel)
-        self._source = ConwayToolSource(self.core, kernel.resources.bank)
-
-    def tool_sources(self) -> Sequence[ToolSource]:
-        return [self._source]
-
-    def tasks(self) -> Sequence[Task]:
-        return [self._source.task()]

@@ -1,6 +1,7 @@
 """Brings the books level with Conway's balance. Only that balance finishes what was unknown."""
 
-from dataclasses import asdict, dataclass, replace
+from dataclasses import replace
+from typing import Any
 
 from automaton.core.base import Core
 from automaton.core.clock import DAY
@@ -10,32 +11,21 @@ from automaton.core.usd import ZERO, Usd
 from automaton.money import accounts
 from automaton.money.gate import Gate
 from automaton.money.payments import Payment, PaymentState
-from automaton.plugins.conway.client import Client
+from automaton.plugins.conway.client import ConwayClient
 from automaton.plugins.conway.leases import Leases
-from automaton.plugins.conway.purse import CREDITS, TOP_UP
-from automaton.plugins.conway.spending import CreditPurchases
+from automaton.plugins.conway.paying import CreditPurchases
+from automaton.plugins.conway.purse import CREDITS, CreditReading, CreditReadings
 
 FLOOR = Usd.parse("0.10")
 """Conway answers no model call with less than this in the account."""
 LOW_WATER = Usd.parse("0.50")
+TOP_UP = "conway top-up"
+"""The idempotency key of every top-up, so that only one can be unfinished."""
 _CREDITED = "credited"
 _CORRECTIONS = f"{accounts.INFERENCE}:corrections"
-_MOST_CORRECTION = _MOST_UNEXPLAINED = Usd.parse("1")
+_MOST_CORRECTION = Usd.parse("1")
 # Calls that end while the balance is read lower it a little.
 _SLACK = Usd.parse("0.50")
-
-
-@dataclass(frozen=True)
-class CreditReading:
-    account: str = ""
-    read_at: float | None = None
-    unreadable: str | None = None
-    unexplained_micros: int = 0
-    """What has vanished since the owner last accepted it."""
-
-    @property
-    def frozen(self) -> bool:
-        return Usd(self.unexplained_micros) > _MOST_UNEXPLAINED
 
 
 class Credits:
@@ -43,7 +33,7 @@ class Credits:
         self,
         core: Core,
         gate: Gate,
-        client: Client,
+        client: ConwayClient,
         purchases: CreditPurchases,
         leases: Leases,
     ) -> None:
@@ -53,30 +43,32 @@ class Credits:
         self._client = client
         self._purchases = purchases
         self._leases = leases
+        self._readings = CreditReadings(core.database)
+
+    @property
+    def purse(self) -> str:
+        """Name the credits' account in the books, which is another for play money."""
+        return CREDITS.account(self._core.settings)
 
     @property
     def reading(self) -> CreditReading:
-        stored = CreditReading(**self._core.database.recall("conway:credits") or {})
-        return (
-            stored
-            if stored.account == CREDITS.account(self._core.settings)
-            else CreditReading(CREDITS.account(self._core.settings))
-        )
+        last = self._readings.last
+        return last if last and last.account == self.purse else CreditReading(self.purse)
 
     @property
     def booked(self) -> Usd:
-        return self._funds.books.net(CREDITS.account(self._core.settings))
+        return self._funds.books.net(self.purse)
 
     @property
     def free(self) -> Usd:
-        return self._funds.free(CREDITS.account(self._core.settings))
+        return self._funds.free(self.purse)
 
     @property
     def unfinished_top_up(self) -> Payment | None:
         return self._gate.payments.unfinished(self._funds.network, TOP_UP)
 
     async def sync(self, *, unless_fresher_than: float = 0) -> None:
-        """If it fails, the last known balance stands."""
+        """Read the balance and book the difference. If that fails, the last known one stands."""
         reading, now = self.reading, self._core.clock.now()
         if not reading.unreadable and 0 <= now - (reading.read_at or 0) < unless_fresher_than:
             return
@@ -84,7 +76,7 @@ class Credits:
         try:
             seen = await self._client.balance()
         except AutomatonError as error:
-            self._note(unreadable=str(error))
+            self._update_reading(unreadable=str(error))
             self._core.notices.tell(
                 NoticeKind.FAULT,
                 f"Conway's balance cannot be read, so the last known {self.booked} is stale and "
@@ -93,23 +85,23 @@ class Credits:
             )
             raise
         with self._gate.survival.reviewing():
-            self._take_in(seen, before)
-            self._note(read_at=now, unreadable=None)
+            self._reconcile(seen, before)
+            self._update_reading(read_at=now, unreadable=None)
             self._core.notices.clear("conway:stale")
             self._leases.warn_if_short(seen)
             if seen >= LOW_WATER:
                 self._core.notices.clear("conway:refill")
 
     def require_explained(self) -> None:
-        """Someone else may have the key, or a restored agent may be repeating itself."""
+        """Raise while credits are missing: another may have the key, or this is a restore."""
         if (reading := self.reading).frozen:
             raise AutomatonError(
-                f"{Usd(reading.unexplained_micros)} of credits are missing, so nothing is bought "
+                f"{reading.unexplained} of credits are missing, so nothing is bought "
                 "until the owner has run `automaton conway reconcile --accept`."
             )
 
     def accept(self) -> None:
-        """The owner's word: what is missing is gone, and top-ups may go on."""
+        """Write off what is missing on the owner's word, and let top-ups go on."""
         payment = self.unfinished_top_up
         if payment and payment.state is PaymentState.OPEN:
             raise AutomatonError("A top-up may still be paid. Try again in ten minutes.")
@@ -117,34 +109,34 @@ class Credits:
             if payment:
                 self._gate.payments.acknowledge(payment)
             self._finish_top_up()
-            self._note(unexplained_micros=0)
+            self._update_reading(unexplained=ZERO)
             self._core.notices.clear("conway:missing")
             self._core.notices.clear("conway:refused")
             self._core.audit.record("owner", "accepted Conway's balance")
 
     def _state(self) -> tuple[str, Usd, list[int]]:
-        """The purse, its balance, and the model calls that are drawing on it."""
-        purse, holds = CREDITS.account(self._core.settings), self._funds.holds.open()
+        """Give the purse, its balance, and the model calls that are drawing on it."""
+        purse, holds = self.purse, self._funds.holds.open()
         return purse, self.booked, [h.id for h in holds if h.credit == purse and h.estimate]
 
-    def _take_in(self, seen: Usd, before: tuple[str, Usd, list[int]]) -> None:
+    def _reconcile(self, seen: Usd, before: tuple[str, Usd, list[int]]) -> None:
         purse, booked, calls = before
         quiet = not calls and self._state() == before
-        if purse == CREDITS.account(self._core.settings):
-            self._notice_arrival(seen - max(booked, self.booked))
+        if purse == self.purse:
+            self._book_arrival(seen - max(booked, self.booked))
         self._finish_top_up()
         # Anything under way may or may not be in the figure that Conway gave.
         if quiet and self._purchases.resolve(missing=self.booked - seen):
             self._book_rent(seen)
             self._book(seen - self.booked)
 
-    def _notice_arrival(self, surplus: Usd) -> None:
+    def _book_arrival(self, surplus: Usd) -> None:
         payment, funds = self.unfinished_top_up, self._funds
         awaited = payment and payment.reply is None and CREDITS.wallet_counts(self._core.settings)
         if payment and awaited and surplus >= payment.amount - _SLACK:
             funds.books.enter(
                 payment.amount,
-                debit=CREDITS.account(self._core.settings),
+                debit=self.purse,
                 credit=accounts.top_ups(funds.network),
                 memo="Conway credits arrived",
                 reference=f"credited:{payment.id}",
@@ -153,7 +145,7 @@ class Credits:
             self._core.notices.clear("conway:refused")
 
     def _finish_top_up(self) -> None:
-        """It takes both the chain and the credits."""
+        """Close the top-up once both the chain and the credits show its outcome."""
         payment, funds = self.unfinished_top_up, self._funds
         if payment and (payment.reply is None or payment.state is PaymentState.OPEN):
             return
@@ -170,7 +162,10 @@ class Credits:
             funds.books.enter(-left, debit=transit, credit=accounts.CREDIT_DEPOSITS, memo=memo)
 
     def _book_rent(self, seen: Usd) -> None:
-        """No reply tells of it. A fall by about a month's rent, or to nothing, when it is due."""
+        """Book a fall by about a month's rent, or to nothing, as rent that was due.
+
+        No reply tells of rent.
+        """
         funds = self._funds
         for lease in sorted(self._leases.due(), key=lambda lease: lease.monthly, reverse=True):
             missing = self.booked - seen
@@ -178,7 +173,7 @@ class Credits:
                 funds.books.enter(
                     min(missing, lease.monthly),
                     debit=funds.here(accounts.PURCHASES),
-                    credit=CREDITS.account(self._core.settings),
+                    credit=self.purse,
                     memo=f"A month's rent for the Conway sandbox {lease.name}",
                 )
                 self._leases.renew(lease)
@@ -194,17 +189,13 @@ class Credits:
             self._core.notices.tell(NoticeKind.MONEY, f"{gap} of credits arrived at Conway.")
         else:
             other, memo = funds.here(accounts.LOSSES), "Credits missing at Conway"
-            self._note(unexplained_micros=self.reading.unexplained_micros + size.micros)
+            self._update_reading(unexplained=self.reading.unexplained + size)
             self._announce_missing()
-        debit, credit = (
-            (CREDITS.account(self._core.settings), other)
-            if gap > ZERO
-            else (other, CREDITS.account(self._core.settings))
-        )
+        debit, credit = (self.purse, other) if gap > ZERO else (other, self.purse)
         funds.books.enter(size, debit=debit, credit=credit, memo=memo)
 
     def _is_billing_drift(self, gap: Usd) -> bool:
-        """No reply says what a call cost, so the books can be off by part of a day's thinking."""
+        """Say whether a gap is within a day's thinking. No reply says what a call cost."""
         since, books = self._core.clock.now() - DAY, self._funds.books
         corrected = books.net(_CORRECTIONS, since=since)
         thought = books.net(accounts.INFERENCE, since=since) - corrected
@@ -215,13 +206,12 @@ class Credits:
         if (reading := self.reading).frozen:
             self._core.notices.tell(
                 NoticeKind.FROZEN,
-                f"{Usd(reading.unexplained_micros)} of Conway credits went in a way that the agent "
+                f"{reading.unexplained} of Conway credits went in a way that the agent "
                 "does not know of: before a restore, on another sandbox, or by another user of the "
                 "key. Nothing is bought at Conway until `automaton conway reconcile --accept`.",
                 dedupe_key="conway:missing",
             )
 
-    def _note(self, **changes: object) -> None:
+    def _update_reading(self, **changes: Any) -> None:
         with self._core.database.transaction():
-            changed = replace(self.reading, **changes)  # type: ignore[arg-type]
-            self._core.database.keep("conway:credits", asdict(changed))
+            self._readings.save(replace(self.reading, **changes))

@@ -1,4 +1,4 @@
-"""Domains and DNS. They belong to the wallet, which signs in and pays for itself."""
+"""Buys domains and manages their DNS. They belong to the wallet, which signs in and pays."""
 
 from contextlib import suppress
 from typing import Literal
@@ -17,17 +17,19 @@ from automaton.money.bank import Bank
 from automaton.money.payments import Payment, PaymentKind, PaymentState, Spend
 from automaton.money.purchases import seller_of, with_payment
 from automaton.plugins.conway import CONWAY, ConwaySettings, paying
-from automaton.plugins.conway import api as conway_api
 from automaton.plugins.conway.api import (
-    Api,
+    ConwayApi,
     ConwayRefusedError,
+    DnsRecord,
+    Domain,
+    ListReply,
     NotSentError,
-    parsed,
+    parse_reply,
     segment,
     succeeded,
 )
-from automaton.plugins.conway.client import Client
-from automaton.plugins.conway.sign_in import ConwayIdentity, Site, open_session
+from automaton.plugins.conway.client import ConwayClient
+from automaton.plugins.conway.sign_in import ConwayIdentity, SignInSite, open_session
 
 RecordType = Literal["A", "AAAA", "CNAME", "MX", "TXT", "SRV", "CAA", "NS"]
 _USUAL_URL = "https://api.conway.domains"
@@ -36,7 +38,7 @@ _SESSION_SECONDS = 50 * MINUTE
 
 
 class Domains:
-    def __init__(self, core: Core, bank: Bank, client: Client) -> None:
+    def __init__(self, core: Core, bank: Bank, client: ConwayClient) -> None:
         self._core = core
         self._bank = bank
         self._client = client
@@ -44,37 +46,30 @@ class Domains:
         self._session: tuple[tuple[str, str], float, str] | None = None
 
     @property
-    def _api(self) -> Api:
+    def _api(self) -> ConwayApi:
         settings = CONWAY.of(self._core.settings)
         # Whoever names another control plane must not reach Conway's own hosts by surprise.
         usual = _USUAL_URL if settings.api_url == ConwaySettings().api_url else settings.api_url
         return self._client.host(settings.domains_url or usual)
 
-    async def search(self, query: str, tlds: str = "") -> list[conway_api.Domain]:
+    async def search(self, query: str, tlds: str = "") -> list[Domain]:
         asked = urlencode({"q": query, **({"tlds": tlds} if tlds else {})})
         request = self._api.request("GET", f"/domains/search?{asked}")
-        return parsed(
-            conway_api.ModelListing[conway_api.Domain],
-            await self._api.ask(request, repeatable=True),
-        ).root
+        return parse_reply(ListReply[Domain], await self._api.ask(request, repeatable=True)).root
 
     async def owned(self) -> list[str]:
         reply = await self._ask("GET", "/domains")
-        return [
-            each.domain for each in parsed(conway_api.ModelListing[conway_api.Domain], reply).root
-        ]
+        return [each.domain for each in parse_reply(ListReply[Domain], reply).root]
 
-    async def records(self, domain: str) -> list[conway_api.DnsRecord]:
-        return parsed(
-            conway_api.ModelListing[conway_api.DnsRecord], await self._ask("GET", _dns(domain))
-        ).root
+    async def records(self, domain: str) -> list[DnsRecord]:
+        return parse_reply(ListReply[DnsRecord], await self._ask("GET", _dns(domain))).root
 
     async def add_record(
         self, domain: str, kind: RecordType, host: str, value: str, ttl: int, priority: int | None
     ) -> str:
         body = {"type": kind, "host": host, "value": value, "ttl": ttl}
         body |= {} if priority is None else {"distance": priority}
-        return parsed(conway_api.DnsRecord, await self._ask("POST", _dns(domain), body)).id
+        return parse_reply(DnsRecord, await self._ask("POST", _dns(domain), body)).id
 
     async def delete_record(self, domain: str, record: str) -> None:
         await self._ask("DELETE", f"{_dns(domain)}/{segment(record)}")
@@ -82,14 +77,14 @@ class Domains:
     async def register(
         self, domain: str, years: int, approval: Approval | None, turn: int | None
     ) -> Payment:
-        """Returns once the domain is the wallet's. A repeat never signs a second payment."""
+        """Buy a domain, and return once it is the wallet's. A repeat signs no second payment."""
         request = await self._signed(
             "POST", "/domains/register", {"domain": domain, "years": years}
         )
         network, idempotency_key = (await self._bank.sync()).network, f"domain {domain}"
         payment = self._payments.unfinished(network.name, idempotency_key)
         if payment is None:
-            paying.require_fit_money(self._bank, self._api.url)
+            paying.refuse_play_money(self._bank, self._api.url)
             demand = await self._api.ask(request, repeatable=False, also=(402,))
             spend = Spend(
                 PaymentKind.CLOUD,
@@ -147,7 +142,7 @@ class Domains:
         whose, until, token = self._session or (None, 0, "")
         if whose != (api.url, network) or clock.now() > until:
             parts, identity = urlsplit(api.url), ConwayIdentity.of(self._bank.wallet, network)
-            site = Site(
+            site = SignInSite(
                 parts.netloc, f"{parts.scheme}://{parts.netloc}", "Sign in to Conway Domains"
             )
             token = await open_session(api, "/auth", site, identity, clock)

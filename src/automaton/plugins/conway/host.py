@@ -1,4 +1,4 @@
-"""Children in Conway sandboxes, one each, rented with the root's credits."""
+"""Hosts children in Conway sandboxes, one each, rented with the root's credits."""
 
 import asyncio
 import base64
@@ -24,11 +24,10 @@ from automaton.core.fields import is_local
 from automaton.core.text import excerpt
 from automaton.features.children.public import HOSTS, Birth, Host, RpcRequest, SyncRequest
 from automaton.models.selection import ladder
-from automaton.money.bank import open_bank
 from automaton.money.funds import Tier
 from automaton.money.limits import OverLimitError
 from automaton.plugins.conway import CONWAY
-from automaton.plugins.conway.cloud import Conway
+from automaton.plugins.conway.cloud import Conway, open_conway
 from automaton.plugins.conway.leases import Holder
 from automaton.plugins.conway.sandboxes import SandboxRequest
 
@@ -54,13 +53,13 @@ echo {digest} > installed
 """
 
 # The child's commands run confined, and see nothing of /root but their own workspace.
-_HOME, _ERRANDS = "/root/.automaton", "/root/errands"
+_HOME, _REQUESTS = "/root/.automaton", "/root/errands"
 _MEMORY_MB = 1024
-_INSTALL_SECONDS, _ERRAND_SECONDS = 15 * MINUTE, 3 * MINUTE
+_INSTALL_SECONDS, _REQUEST_SECONDS = 15 * MINUTE, 3 * MINUTE
 
 
 @dataclass(frozen=True)
-class Shipment:
+class RuntimePackage:
     content: str
     """The wheel, in base64."""
     check: str
@@ -69,7 +68,8 @@ class Shipment:
 
 
 @cache
-def shipment() -> Shipment:
+def runtime_package() -> RuntimePackage:
+    """Pack the running code as a wheel, with the commands that install it."""
     own = metadata.distribution(_DISTRIBUTION)
     stem = f"automaton_runtime-{own.version}"
     wheel = _wheel(own, f"{stem}.dist-info")
@@ -84,7 +84,9 @@ def shipment() -> Shipment:
         digest=digest,
     )
     check = f"grep -qs {digest} {FOLDER}/installed"
-    return Shipment(base64.b64encode(wheel).decode(), check, f"bash -c {shlex.quote(install)}")
+    return RuntimePackage(
+        base64.b64encode(wheel).decode(), check, f"bash -c {shlex.quote(install)}"
+    )
 
 
 def _wheel(own: metadata.Distribution, info: str) -> bytes:
@@ -109,7 +111,7 @@ def _hash(data: bytes) -> str:
 
 
 def _pins(own: metadata.Distribution) -> list[str]:
-    """The versions that are installed here, of all that it may need."""
+    """Pin all that the runtime may need to the versions that are installed here."""
     versions: dict[str, str] = {}
     waiting = list(own.requires or ())
     while waiting:
@@ -129,68 +131,67 @@ class ConwayHost(Host):
         self._one_purchase_at_a_time = asyncio.Lock()
 
     async def prepare(self, child: str) -> None:
-        self._require_reachable_world()
+        self._require_no_local_services()
         try:
             async with self._one_purchase_at_a_time:
-                sandbox = await self._conway.sandboxes.rent(_place_of(child))
+                sandbox = await self._conway.sandboxes.rent(_sandbox_for(child))
         except OverLimitError as error:
             raise AutomatonError(f"Its sandbox is paid in Conway credits, and {error}") from None
-        await self._run(sandbox, f"mkdir -p -m 700 {_ERRANDS}")
+        await self._run(sandbox, f"mkdir -p -m 700 {_REQUESTS}")
         await self._install(sandbox)
 
-    async def call(self, child: str, errand: str) -> str:
-        """Conway has no standard input, so the errand is a file until it is opened."""
-        sandbox, file = await self._sandbox_of(child), f"{_ERRANDS}/{token_hex(8)}"
-        await self._client.write_file(sandbox, file, errand)
-        tidy = f"find {_ERRANDS} -type f \\( -path {file} -o -mmin +10 \\) -delete"
+    async def call(self, child: str, request: str) -> str:
+        """Pass the request in a file that is deleted once open: Conway has no standard input."""
+        sandbox, file = await self._sandbox_of(child), f"{_REQUESTS}/{token_hex(8)}"
+        await self._client.write_file(sandbox, file, request)
+        tidy = f"find {_REQUESTS} -type f \\( -path {file} -o -mmin +10 \\) -delete"
         command = f"{{ {tidy}; {PROGRAM} kin --home {_HOME}; }} < {file}"
-        return await self._run(sandbox, command, _ERRAND_SECONDS)
+        return await self._run(sandbox, command, _REQUEST_SECONDS)
 
     async def start(self, child: str) -> None:
-        """With the root's present code, if that has changed."""
+        """Start the child, after installing the root's present code if that has changed."""
         sandbox = await self._sandbox_of(child)
         await self._install(sandbox)
         quiet = f"</dev/null >/dev/null 2>{_HOME}/private/errors.log"
         await self._run(sandbox, f"setsid --fork {PROGRAM} run --home {_HOME} {quiet}")
 
     async def remove(self, child: str) -> None:
-        await self._conway.sandboxes.give_up(_place_of(child))
+        await self._conway.sandboxes.release(_sandbox_for(child))
 
-    async def ask(self, child: str, errand: RpcRequest) -> dict[str, Any]:
-        """Its commands are at Conway already, so there they need a local back end."""
-        ask = errand.ask
+    async def ask(self, child: str, request: RpcRequest) -> dict[str, Any]:
+        """Send a request, with a local back end for commands: the child is at Conway already."""
+        ask = request.ask
         terms = ask.terms if isinstance(ask, Birth | SyncRequest) else None
         if terms and terms.settings.get("sandbox.backend") == "conway":
             settings = terms.settings | {"sandbox.backend": "auto"}
             terms = terms.model_copy(update={"settings": settings})
-            errand = RpcRequest(ask=ask.model_copy(update={"terms": terms}))
-        return await super().ask(child, errand)
+            request = RpcRequest(ask=ask.model_copy(update={"terms": terms}))
+        return await super().ask(child, request)
 
-    def _require_reachable_world(self) -> None:
-        """Before anything is paid."""
+    def _require_no_local_services(self) -> None:
+        """Raise, before anything is paid, if the child would need a server on this machine."""
         settings = self._conway.core.settings
         resold = settings.models.payment == "conway"
         local_model = not resold and any(
             model.local for model in ladder(settings.models, Tier.HIGH)
         )
-        if (settings.network == "practice" or local_model) and not is_local(
-            CONWAY.of(settings).api_url
-        ):
+        needs_this_machine = settings.network == "practice" or local_model
+        if needs_this_machine and not is_local(CONWAY.of(settings).api_url):
             raise AutomatonError(
                 "From Conway a child could not reach the practice network, or a model, on this "
                 "machine. Choose another lineage.host."
             )
 
     async def _sandbox_of(self, child: str) -> str:
-        if sandbox := await self._conway.sandboxes.find(_place_of(child)):
+        if sandbox := await self._conway.sandboxes.find(_sandbox_for(child)):
             return sandbox
         raise AutomatonError("It has no sandbox at Conway.")
 
     async def _install(self, sandbox: str) -> None:
-        shipped = await asyncio.to_thread(shipment)
-        if (await self._client.exec(sandbox, shipped.check, MINUTE)).exit_code:
-            await self._client.write_file(sandbox, UPLOAD, shipped.content)
-            await self._run(sandbox, shipped.install, _INSTALL_SECONDS)
+        package = await asyncio.to_thread(runtime_package)
+        if (await self._client.exec(sandbox, package.check, MINUTE)).exit_code:
+            await self._client.write_file(sandbox, UPLOAD, package.content)
+            await self._run(sandbox, package.install, _INSTALL_SECONDS)
 
     async def _run(self, sandbox: str, command: str, seconds: float = MINUTE) -> str:
         ran = await self._client.exec(sandbox, command, seconds)
@@ -200,10 +201,10 @@ class ConwayHost(Host):
         return ran.stdout
 
 
-def _place_of(child: str) -> SandboxRequest:
+def _sandbox_for(child: str) -> SandboxRequest:
     return SandboxRequest(child, Holder.CHILD, memory_mb=_MEMORY_MB)
 
 
 @HOSTS
 def open_host(core: Core) -> ConwayHost:
-    return ConwayHost(Conway(core, open_bank(core)))
+    return ConwayHost(open_conway(core))

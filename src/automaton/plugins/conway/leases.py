@@ -1,4 +1,4 @@
-"""The sandboxes that the credits pay for. Each stays in the owner's sight until it is deleted."""
+"""Records the sandboxes that credits pay for, and shows each to the owner until it is deleted."""
 
 from dataclasses import dataclass
 from enum import StrEnum
@@ -29,7 +29,7 @@ _SHORTEST_MONTH, _LONGEST_MONTH = 27 * DAY, 31 * DAY
 
 
 class Holder(StrEnum):
-    """The agent's tools reach only its own."""
+    """Says whom a sandbox is rented for. The agent's tools reach only its own."""
 
     OWNER = "owner"
     AGENT = "agent"
@@ -90,11 +90,11 @@ class Leases:
             for lease in self._select("label = ? AND sandbox IS NULL", label):
                 self._database.update("conway_sandboxes", lease.id, sandbox=sandbox)
                 [known] = self._select("id = ?", lease.id)
-                standing = f"conway:sandbox:{sandbox}"
-                self._core.notices.tell(NoticeKind.MONEY, known.reminder, dedupe_key=standing)
+                dedupe_key = f"conway:sandbox:{sandbox}"
+                self._core.notices.tell(NoticeKind.MONEY, known.reminder, dedupe_key=dedupe_key)
 
-    def take_over(self, sandbox: str, monthly: Usd) -> None:
-        """At its present price. The next rent of one that was not known may come any day."""
+    def adopt(self, sandbox: str, monthly: Usd) -> None:
+        """Expect a sandbox's rent at its present price. An unknown one's may come any day."""
         with self._database.transaction():
             sql = "UPDATE conway_sandboxes SET monthly_micros = ? WHERE sandbox = ?"
             if not self._database.run(sql, monthly.micros, sandbox).rowcount:
@@ -103,7 +103,7 @@ class Leases:
                 self.identify(sandbox, sandbox)
 
     def renew(self, lease: Lease) -> None:
-        """Its rent was seen to go, perhaps late."""
+        """Record that its rent was seen to go, perhaps late."""
         paid_at = min(self._core.clock.now(), lease.paid_at + _LONGEST_MONTH)
         self._database.update("conway_sandboxes", lease.id, paid_at=paid_at)
 
@@ -132,16 +132,6 @@ class Leases:
         self._database.run(sql, name, holder, label, monthly.micros, paid_at)
 
     def _select(self, condition: str, *values: object) -> list[Lease]:
-        rows = self._database.rows(f"SELECT * FROM conway_sandboxes WHERE {condition}", *values)
-        return [
-            Lease(
-                row["id"],
-                row["name"],
-                Holder(row["holder"]),
-                row["label"],
-                row["sandbox"],
-                Usd(row["monthly_micros"]),
-                row["paid_at"],
-            )
-            for row in rows
-        ]
+        columns = "id, name, holder, label, sandbox, monthly_micros AS monthly, paid_at"
+        sql = f"SELECT {columns} FROM conway_sandboxes WHERE {condition}"
+        return self._database.records(Lease, sql, *values)

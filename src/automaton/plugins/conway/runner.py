@@ -32,7 +32,7 @@ _interrupted = threading.Event()
 
 
 def mirrored(root: Path) -> Iterator[str]:
-    """The files that both machines keep. No link is followed."""
+    """List the files that both machines keep. No link is followed."""
     files = total = 0
     for folder, folders, names in os.walk(root):
         folders[:] = sorted(set(folders) - LEFT_OUT)
@@ -75,7 +75,7 @@ def work(job: dict[str, Any]) -> dict[str, Any]:
 
 
 def _needed(home: Path, name: str, known: str) -> bool:
-    """Only the workspace is a command's to change."""
+    """Say whether a file must be sent again. A command may change only the workspace."""
     path = home / name
     return not path.is_file() or (name.startswith("self/") and digest(path.read_bytes()) != known)
 
@@ -130,7 +130,7 @@ def _watch(process: "subprocess.Popen[bytes]", seconds: float, *printed: IO[byte
 
 
 def _end_descendants() -> None:
-    """A generation at a time, since each one's children then become ours."""
+    """Kill descendants a generation at a time, since each one's children then become ours."""
     while children := list(_children()):
         for child in children:
             os.kill(child, signal.SIGKILL)
@@ -150,7 +150,7 @@ def _start_of(file: IO[bytes]) -> str:
 
 
 def _changes(home: Path, digests: dict[str, str]) -> dict[str, Any]:
-    """What does not fit comes with a later command."""
+    """Collect the files that changed. What does not fit comes with a later command."""
     written, room = {}, MOST_BYTES_AT_ONCE
     for name in (f"workspace/{path}" for path in mirrored(home / "workspace")):
         content = (home / name).read_bytes()
@@ -159,17 +159,17 @@ def _changes(home: Path, digests: dict[str, str]) -> dict[str, Any]:
     return {"written": written, "deleted": [name for name in digests if not _fits(home / name)]}
 
 
-def main(order: Path) -> None:
+def main(job_file: Path) -> None:
     signal.signal(signal.SIGTERM, lambda *_: _interrupted.set())
-    # Before the order is read: an interruption removes the order, and then looks for this.
-    mark = order.with_suffix(".pid")
-    mark.write_text(str(os.getpid()))
+    # Before the job is read: an interruption removes the job, and then looks for this.
+    pid_file = job_file.with_suffix(".pid")
+    pid_file.write_text(str(os.getpid()))
     try:
-        job = json.loads(order.read_bytes())
-        order.unlink(missing_ok=True)
+        job = json.loads(job_file.read_bytes())
+        job_file.unlink(missing_ok=True)
         json.dump(work(job), sys.stdout)
     finally:
-        mark.unlink()
+        pid_file.unlink()
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Renting sandboxes, and giving them up."""
+"""Rents, finds and deletes sandboxes."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -11,11 +11,11 @@ from automaton.core.usd import ZERO
 from automaton.money import accounts
 from automaton.money.payments import PaymentKind, Spend
 from automaton.plugins.conway.api import ConwayRefusedError, Sandbox, Size
-from automaton.plugins.conway.client import Client
+from automaton.plugins.conway.client import ConwayClient
 from automaton.plugins.conway.credits import Credits
 from automaton.plugins.conway.leases import Holder, Leases
+from automaton.plugins.conway.paying import CreditPurchases
 from automaton.plugins.conway.shell import forget_mirror
-from automaton.plugins.conway.spending import CreditPurchases
 
 NAME_PATTERN = r"^[a-z0-9][a-z0-9-]{0,39}$"
 
@@ -33,7 +33,7 @@ class SandboxRequest:
         return f"sandbox {self.holder} {self.name}"
 
     def cheapest_of(self, sizes: Iterable[Size]) -> Size | None:
-        """Of those that are large enough."""
+        """Choose the cheapest size that is large enough."""
         fitting = (
             size
             for size in sizes
@@ -48,7 +48,7 @@ class Sandboxes:
     def __init__(
         self,
         core: Core,
-        client: Client,
+        client: ConwayClient,
         credits: Credits,
         purchases: CreditPurchases,
         leases: Leases,
@@ -59,42 +59,44 @@ class Sandboxes:
         self._purchases = purchases
         self._leases = leases
 
-    async def quote(self, wish: SandboxRequest) -> Size:
+    async def quote(self, request: SandboxRequest) -> Size:
         sizes = await self._client.sizes()
-        if size := wish.cheapest_of(sizes):
+        if size := request.cheapest_of(sizes):
             return size
         raise AutomatonError(f"No size is that large. Conway has: {'; '.join(map(str, sizes))}.")
 
-    async def find(self, wish: SandboxRequest) -> str | None:
-        """Also one whose purchase lost its reply."""
-        if (lease := self._leases.named(wish.name, wish.holder)) and not lease.sandbox:
+    async def find(self, request: SandboxRequest) -> str | None:
+        """Give the sandbox's id, even if its purchase lost its reply."""
+        if (lease := self._leases.named(request.name, request.holder)) and not lease.sandbox:
             await self.identify()
-            lease = self._leases.named(wish.name, wish.holder)
+            lease = self._leases.named(request.name, request.holder)
         return lease.sandbox if lease else None
 
     async def rent(
         self,
-        wish: SandboxRequest,
+        request: SandboxRequest,
         size: Size | None = None,
         *,
         approval: Approval | None = None,
         turn: int | None = None,
     ) -> str:
-        """Its id. The same name again gives the same sandbox."""
+        """Rent a sandbox, and give its id. The same name again gives the same sandbox."""
         await self._credits.sync()
-        if not await self.find(wish) and not self._purchases.went_through(wish.idempotency_key):
+        if not await self.find(request) and not self._purchases.went_through(
+            request.idempotency_key
+        ):
             self._credits.require_explained()
-            await self._buy(wish, size or await self.quote(wish), approval, turn)
-        if (found := await self.find(wish)) is None:
+            await self._buy(request, size or await self.quote(request), approval, turn)
+        if (found := await self.find(request)) is None:
             raise AutomatonError(
-                f"The sandbox {wish.name} was paid for, and Conway does not list it by its name. "
-                "See `automaton conway sandbox list`."
+                f"The sandbox {request.name} was paid for, and Conway does not list it by its "
+                "name. See `automaton conway sandbox list`."
             )
-        self._purchases.acknowledge(wish.idempotency_key)
+        self._purchases.acknowledge(request.idempotency_key)
         return found
 
     async def identify(self) -> None:
-        """Looks for those whose id never arrived, for as long as their purchase is kept."""
+        """Look for those whose id never arrived, for as long as their purchase is kept."""
         sought = self._leases.unidentified()
         for sandbox in await self._listed() if sought else ():
             self._leases.identify(sandbox.name or "", sandbox.id)
@@ -103,8 +105,8 @@ class Sandboxes:
             if not self._purchases.open and not self._purchases.went_through(idempotency_key):
                 self._leases.drop_unidentified(lease)
 
-    async def take_stock(self) -> None:
-        """On the owner's word, all in the account are expected to bill, whoever rented them."""
+    async def adopt_all(self) -> None:
+        """Expect rent for every sandbox in the account, whoever rented it."""
         await self.identify()
         listed = await self._listed()
         sizes = await self._client.sizes() if listed else []
@@ -113,10 +115,10 @@ class Sandboxes:
                 "", Holder.OWNER, each.vcpu or 1, each.memory_mb or 1, each.disk_gb or 1
             )
             size = alike.cheapest_of(sizes)
-            self._leases.take_over(each.id, size.monthly if size else ZERO)
+            self._leases.adopt(each.id, size.monthly if size else ZERO)
 
     async def delete(self, sandbox: str) -> None:
-        """Conway's list decides, since its reply may be a refusal for one that is gone."""
+        """Delete a sandbox, and check Conway's list: it may refuse to delete one that is gone."""
         refusal = ""
         try:
             await self._client.delete_sandbox(sandbox)
@@ -130,15 +132,24 @@ class Sandboxes:
         forget_mirror(self._core, sandbox)
         self._leases.end(sandbox)
 
-    async def give_up(self, wish: SandboxRequest) -> None:
-        """Returns only if no sandbox of that name can be billing."""
+    async def delete_if_known(self, sandbox: str) -> None:
+        """Refuse an unknown id, so that a typo cannot pass for a sandbox that stopped billing."""
+        listed = [each.id for each in await self._client.sandboxes()]
+        if sandbox not in listed and self._leases.holder_of(sandbox) is None:
+            raise AutomatonError(
+                f"There is no sandbox {sandbox}. See `automaton conway sandbox list`."
+            )
+        await self.delete(sandbox)
+
+    async def release(self, request: SandboxRequest) -> None:
+        """Delete a sandbox by its name. Return only if none of that name can be billing."""
         if self._purchases.open:
             await self._credits.sync()
-        if sandbox := await self.find(wish):
+        if sandbox := await self.find(request):
             await self.delete(sandbox)
-        elif self._leases.named(wish.name, wish.holder):
+        elif self._leases.named(request.name, request.holder):
             raise AutomatonError(
-                f"Conway may have made a sandbox for {wish.name}, and lists none by that name. "
+                f"Conway may have made a sandbox for {request.name}, and lists none by that name. "
                 "See `automaton conway sandbox list`."
             )
 
@@ -147,20 +158,20 @@ class Sandboxes:
         return [each for each in listed if each.status not in ("deleted", "deleting")]
 
     async def _buy(
-        self, wish: SandboxRequest, size: Size, approval: Approval | None, turn: int | None
+        self, request: SandboxRequest, size: Size, approval: Approval | None, turn: int | None
     ) -> None:
         async def create() -> None:
-            label = f"{wish.name}-{token_hex(4)}"
-            self._leases.begin(wish.name, wish.holder, label, size.monthly)
+            label = f"{request.name}-{token_hex(4)}"
+            self._leases.begin(request.name, request.holder, label, size.monthly)
             self._leases.identify(label, (await self._client.create_sandbox(label, size)).id)
 
         spend = Spend(
             PaymentKind.CLOUD,
             accounts.on(self._core.settings.network, accounts.PURCHASES),
             size.monthly,
-            f"The Conway sandbox {wish.name} ({size})",
-            idempotency_key=wish.idempotency_key,
+            f"The Conway sandbox {request.name} ({size})",
+            idempotency_key=request.idempotency_key,
             turn=turn,
-            ordered=wish.holder is not Holder.AGENT,
+            ordered=request.holder is not Holder.AGENT,
         )
         await self._purchases.make(spend, approval, create)

@@ -1,4 +1,4 @@
-"""Commands in a Conway sandbox. Whatever fails, none runs on this machine."""
+"""Runs commands in a Conway sandbox. Whatever fails, none runs on this machine."""
 
 import asyncio
 import json
@@ -17,8 +17,8 @@ from automaton.core.base import Core
 from automaton.core.errors import AutomatonError
 from automaton.core.text import excerpt
 from automaton.plugins.conway import CONWAY, runner
-from automaton.plugins.conway.api import ConwayReply, certainly_undone
-from automaton.plugins.conway.client import Client
+from automaton.plugins.conway.api import ConwayReply, had_no_effect
+from automaton.plugins.conway.client import ConwayClient
 from automaton.sandbox.confinement import CommandHalt, Completed, HaltedError, SandboxError
 from automaton.sandbox.files import Folder
 
@@ -32,8 +32,11 @@ _WATCH_SECONDS = 0.2
 _RETRY_SECONDS = 1
 
 
-class Mirror:
-    """For one command. Files are named from the home, as in `workspace/notes.md`."""
+class WorkspaceMirror:
+    """Tracks which files differ in the sandbox, for one command.
+
+    Files are named from the home, as in `workspace/notes.md`.
+    """
 
     def __init__(self, core: Core, sandbox: str) -> None:
         self._database = core.database
@@ -43,8 +46,8 @@ class Mirror:
         self._agreed: dict[str, str] = self._database.recall(self._key) or {}
         self.digests: dict[str, str] = {}
 
-    def survey(self) -> None:
-        """Reads every file, so it belongs in a thread."""
+    def scan(self) -> None:
+        """Hash every file. It is slow, so it belongs in a thread."""
         for top, root in self._folders.items():
             for name in (f"{top}/{path}" for path in runner.mirrored(root)):
                 self.digests[name] = runner.digest(self._read(name))
@@ -58,7 +61,7 @@ class Mirror:
         return [name for name in self._agreed if not self._exists(name)]
 
     def batches(self, names: Iterable[str]) -> list[dict[str, str]]:
-        """At least one, each small enough for an upload."""
+        """Split files into uploads that are small enough. There is always at least one."""
         batches: list[dict[str, str]] = [{}]
         room = runner.MOST_BYTES_AT_ONCE
         for name in filter(self.digests.__contains__, names):
@@ -69,8 +72,11 @@ class Mirror:
             batches[-1][name], room = runner.encoded(content), room - len(content)
         return batches
 
-    def take_in(self, written: dict[str, bytes], deleted: list[str]) -> None:
-        """The sandbox is not trusted: only the workspace changes, and no link is followed."""
+    def apply_changes(self, written: dict[str, bytes], deleted: list[str]) -> None:
+        """Apply the sandbox's changes.
+
+        It is not trusted: only the workspace changes, and no link is followed.
+        """
         workspace = Folder(self._folders["workspace"])
         for name in deleted:
             if name in self.digests and (path := _in_workspace(name)):
@@ -109,7 +115,7 @@ def _in_workspace(name: str) -> str | None:
     return "/".join([".", *parts]) if plain and parts else None
 
 
-class _Report(ConwayReply):
+class _RunnerReport(ConwayReply):
     missing: list[str] = Field([])
     exit_status: int | None = None
     cut_short: str | None = None
@@ -121,7 +127,7 @@ class _Report(ConwayReply):
 
 
 class ConwayShell:
-    def __init__(self, core: Core, client: Client) -> None:
+    def __init__(self, core: Core, client: ConwayClient) -> None:
         self._core = core
         self._client = client
         self._halt = CommandHalt(core.switch)
@@ -141,44 +147,44 @@ class ConwayShell:
         self, sandbox: str, command: str, seconds: float, given: bytes | None = None
     ) -> Completed:
         self._require_open_network()
-        order = {
+        invocation = {
             "command": command,
             "seconds": seconds,
             "given": None if given is None else runner.encoded(given),
         }
         async with self._one_at_a_time:
-            mirror = Mirror(self._core, sandbox)
-            await asyncio.to_thread(mirror.survey)
-            report = await self._deliver(sandbox, mirror, mirror.changed, order)
+            mirror = WorkspaceMirror(self._core, sandbox)
+            await asyncio.to_thread(mirror.scan)
+            report = await self._deliver(sandbox, mirror, mirror.changed, invocation)
             if report.missing:
-                report = await self._deliver(sandbox, mirror, report.missing, order)
+                report = await self._deliver(sandbox, mirror, report.missing, invocation)
             if report.exit_status is None:
                 names = excerpt(", ".join(report.missing), 200)
                 raise SandboxError(
                     f"Nothing ran, since these cannot be put in the sandbox: {names}"
                 )
-            mirror.take_in(report.written, report.deleted)
+            mirror.apply_changes(report.written, report.deleted)
         return Completed(
             report.exit_status, report.output, report.errors, report.cut_short, halted=report.halted
         )
 
     async def _deliver(
-        self, sandbox: str, mirror: Mirror, names: list[str], order: dict[str, Any]
-    ) -> _Report:
-        """The command goes with the last of the files."""
+        self, sandbox: str, mirror: WorkspaceMirror, names: list[str], invocation: dict[str, Any]
+    ) -> _RunnerReport:
+        """Upload files, and send the command with the last of them."""
         *earlier, last = mirror.batches(names)
         common = {"home": str(self._core.home.root), "delete": mirror.deleted}
         for batch in earlier:
             await self._send(sandbox, common | {"write": batch, "digests": {}, "command": None})
         return await self._send(
-            sandbox, common | {"write": last, "digests": mirror.digests} | order
+            sandbox, common | {"write": last, "digests": mirror.digests} | invocation
         )
 
-    async def _send(self, sandbox: str, job: dict[str, Any]) -> _Report:
-        """Has the runner do one job, and interrupts it at a pause or a cancellation."""
+    async def _send(self, sandbox: str, job: dict[str, Any]) -> _RunnerReport:
+        """Have the runner do one job, and interrupt it at a pause or a cancellation."""
         self._halt.require_active()
         stem = f"/tmp/automaton-{token_hex(8)}"
-        running = asyncio.create_task(self._carry_out(sandbox, stem, job))
+        running = asyncio.create_task(self._upload_and_run(sandbox, stem, job))
         try:
             reason = await self._watch(running, sandbox, stem)
         except asyncio.CancelledError:
@@ -197,8 +203,10 @@ class ConwayShell:
         cut_short = reason if halted else report.cut_short
         return report.model_copy(update={"halted": halted, "cut_short": cut_short})
 
-    async def _watch(self, running: asyncio.Task[_Report], sandbox: str, stem: str) -> str | None:
-        """Waits for the runner's report. Returns why the runner was interrupted, if it was."""
+    async def _watch(
+        self, running: asyncio.Task[_RunnerReport], sandbox: str, stem: str
+    ) -> str | None:
+        """Wait for the runner's report, and say why the runner was interrupted, if it was."""
         reason = None
         while not running.done():
             if halt := self._halt.reason:
@@ -208,7 +216,7 @@ class ConwayShell:
             await asyncio.wait([running], timeout=_RETRY_SECONDS if halt else _WATCH_SECONDS)
         return reason
 
-    async def _carry_out(self, sandbox: str, stem: str, job: dict[str, Any]) -> _Report:
+    async def _upload_and_run(self, sandbox: str, stem: str, job: dict[str, Any]) -> _RunnerReport:
         sent = False
         # The runner comes each time, so that a command cannot leave a broken one behind.
         start = f"python3 -I -c {shlex.quote(self._runner)} {stem}.json"
@@ -220,10 +228,10 @@ class ConwayShell:
         except HaltedError:
             raise
         except AutomatonError as error:
-            doubt = "may have run" if sent and not certainly_undone(error) else "did not run"
+            doubt = "may have run" if sent and not had_no_effect(error) else "did not run"
             raise SandboxError(f"The command {doubt} in the Conway sandbox. {error}") from None
         try:
-            return _Report.model_validate_json(ran.stdout)
+            return _RunnerReport.model_validate_json(ran.stdout)
         except ValidationError:
             said = excerpt(ran.stderr[-400:] or ran.stdout, 400)
             raise SandboxError(
@@ -231,7 +239,7 @@ class ConwayShell:
             ) from None
 
     async def _interrupt(self, sandbox: str, stem: str) -> None:
-        """Ends the runner's command, or keeps it from starting. Its time limit holds regardless."""
+        """End the runner's command, or keep it from starting. Its time limit holds regardless."""
         command = f'rm -f {stem}.json; kill "$(cat {stem}.pid)"'
         with suppress(AutomatonError):
             await self._client.exec(sandbox, command, _STOP_SECONDS)

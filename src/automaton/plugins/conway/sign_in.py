@@ -15,16 +15,30 @@ from automaton.money.networks import BASE
 from automaton.money.relatives import Relatives
 from automaton.money.signing import keccak
 from automaton.money.wallet import Wallet
+from automaton.plugins.conway import KEY_VARIABLE
 from automaton.plugins.conway.api import (
-    Api,
+    ConwayApi,
     ConwayRefusedError,
-    NewKey,
-    Nonce,
+    NewKeyReply,
+    NonceReply,
     NotSentError,
-    Session,
-    parsed,
+    SessionReply,
+    parse_reply,
 )
 
+_MIGRATIONS = [
+    """
+    CREATE TABLE conway_account (
+        id INTEGER PRIMARY KEY CHECK (id = 1),
+        address TEXT NOT NULL,
+        key_hash TEXT NOT NULL
+    );
+    INSERT INTO conway_account
+        SELECT 1, json_extract(value, '$.address'), json_extract(value, '$.key')
+        FROM state WHERE key = 'conway:account';
+    DELETE FROM state WHERE key = 'conway:account';
+    """
+]
 _REGISTRY = {"name": "AIWS Automaton", "version": "1", "chainId": BASE.chain_id}
 _REGISTER = {
     "Register": [
@@ -34,14 +48,13 @@ _REGISTER = {
     ]
 }
 
-KEY_VARIABLE = "CONWAY_API_KEY"
 _STATEMENT = "Sign in to Conway as an Automaton to provision an API key."
 _ATTEMPTS = 3
 
 
 @dataclass(frozen=True)
-class Site:
-    """Whom a sign-in is for."""
+class SignInSite:
+    """Names the service that a sign-in is for."""
 
     domain: str
     uri: str
@@ -60,8 +73,8 @@ class ConwayIdentity:
     def address(self) -> Address:
         return Address(account_library().from_key(self.key).address)
 
-    def sign_in(self, site: Site, nonce: str, now: float) -> dict[str, str]:
-        """By EIP-4361. Conway knows accounts by their Base address, whatever the wallet's chain."""
+    def sign_in(self, site: SignInSite, nonce: str, now: float) -> dict[str, str]:
+        """Sign an EIP-4361 message for Base, where Conway knows accounts whatever their chain."""
         accounts = account_library()
         from eth_account.messages import encode_defunct
 
@@ -106,16 +119,16 @@ def _hash(text: str) -> str:
 
 
 async def open_session(
-    api: Api, prefix: str, site: Site, identity: ConwayIdentity, clock: Clock
+    api: ConwayApi, prefix: str, site: SignInSite, identity: ConwayIdentity, clock: Clock
 ) -> str:
-    """A bearer token. A nonce works once, so every attempt starts from a new one."""
+    """Sign in, and give a bearer token. A nonce works once, so every attempt gets a new one."""
     failures: list[AutomatonError] = []
     while len(failures) < _ATTEMPTS:
         try:
             reply = await api.ask(api.request("POST", f"{prefix}/nonce"), repeatable=False)
-            proof = identity.sign_in(site, parsed(Nonce, reply).nonce, clock.now())
+            proof = identity.sign_in(site, parse_reply(NonceReply, reply).nonce, clock.now())
             reply = await api.ask(api.request("POST", f"{prefix}/verify", proof), repeatable=False)
-            return f"Bearer {parsed(Session, reply).access_token}"
+            return f"Bearer {parse_reply(SessionReply, reply).access_token}"
         except (NoReplyError, ConwayRefusedError) as error:
             failures.append(error)
             if isinstance(error, ConwayRefusedError) and error.status in (400, 403):
@@ -126,11 +139,11 @@ async def open_session(
     raise AutomatonError(f"Signing in failed. {failures[0]}")
 
 
-async def log_in(core: Core, api: Api, identity: ConwayIdentity) -> None:
-    site = Site("conway.tech", f"{api.url}/v1/auth/verify", _STATEMENT)
+async def log_in(core: Core, api: ConwayApi, identity: ConwayIdentity) -> None:
+    site = SignInSite("conway.tech", f"{api.url}/v1/auth/verify", _STATEMENT)
     token = await open_session(api, "/v1/auth", site, identity, core.clock)
     request = api.request("POST", "/v1/auth/api-keys", {"name": "conway-automaton"}, token=token)
-    key = parsed(NewKey, await api.ask(request, repeatable=False)).key
+    key = parse_reply(NewKeyReply, await api.ask(request, repeatable=False)).key
     core.home.store_secret(KEY_VARIABLE, key)
     keep_account(core, key, identity.address)
 
@@ -140,7 +153,7 @@ def is_descendant(core: Core) -> bool:
 
 
 def own_key(core: Core) -> str | None:
-    """A child has an account of its own. A key in its environment is its root's."""
+    """Give the agent's key, if any. A child ignores one in its environment, which is its root's."""
     home = core.home
     return home.stored_secret(KEY_VARIABLE) if is_descendant(core) else home.secret(KEY_VARIABLE)
 
@@ -153,16 +166,21 @@ def api_key(core: Core) -> str:
 
 
 def keep_account(core: Core, key: str, account: Address) -> None:
-    core.database.keep("conway:account", {"address": account, "key": _fingerprint(key)})
+    """Record whose account a key is."""
+    core.database.migrate("conway_account", _MIGRATIONS)
+    sql = "INSERT OR REPLACE INTO conway_account VALUES (1, ?, ?)"
+    core.database.run(sql, account, _fingerprint(key))
     core.audit.record("credits", f"{KEY_VARIABLE} is the key of the account {account}")
 
 
 def account_of_key(core: Core) -> Address | None:
-    """Whose credits the key in use spends. A top-up for any other address would be lost."""
-    known, key = core.database.recall("conway:account"), own_key(core)
-    return (
-        Address(known["address"]) if known and key and known["key"] == _fingerprint(key) else None
-    )
+    """Say whose credits the key in use spends. A top-up for any other address would be lost."""
+    if not (key := own_key(core)):
+        return None
+    core.database.migrate("conway_account", _MIGRATIONS)
+    sql = "SELECT address FROM conway_account WHERE key_hash = ?"
+    address = core.database.value(sql, _fingerprint(key))
+    return Address(address) if address else None
 
 
 def _fingerprint(key: str) -> str:

@@ -1,4 +1,4 @@
-"""What the model may do at Conway."""
+"""Declares the tools that the model has while there is a Conway key."""
 
 from functools import partial
 from typing import Annotated, Literal
@@ -113,9 +113,9 @@ class ConwayTools:
     ) -> Result:
         """Rent a Linux machine from Conway, for credits each month. It waits for your owner's
         approval. The same name again gives the same machine."""
-        wish = SandboxRequest(name, Holder.AGENT, vcpu, memory_mb, disk_gb)
+        request = SandboxRequest(name, Holder.AGENT, vcpu, memory_mb, disk_gb)
         rented = await self._conway.sandboxes.rent(
-            wish, approval=context.approval, turn=_paying_turn(context)
+            request, approval=context.approval, turn=_paying_turn(context)
         )
         return Result(f"{name} is the sandbox {rented}. Use it with sandbox_exec.", Effect.CHANGED)
 
@@ -198,5 +198,5 @@ class ConwayTools:
 
 
 def _paying_turn(context: Context) -> int | None:
-    """The turn that a payment counts against."""
+    """Give the turn that a payment counts against. An approved one counts against none."""
     return None if context.approval else context.turn

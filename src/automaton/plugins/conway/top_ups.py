@@ -1,4 +1,4 @@
-"""The one owner of top-ups. One is finished only when its credits have arrived."""
+"""Buys credits with USDC. A top-up is finished only when its credits have arrived."""
 
 import asyncio
 from contextlib import suppress
@@ -18,20 +18,24 @@ from automaton.money.payments import Payment, PaymentKind, PaymentState, Spend
 from automaton.money.purchases import seller_of, with_payment
 from automaton.plugins.conway import paying
 from automaton.plugins.conway.api import ConwayRefusedError, NotSentError, succeeded
-from automaton.plugins.conway.client import Client
-from automaton.plugins.conway.credits import Credits
-from automaton.plugins.conway.purse import TOP_UP
+from automaton.plugins.conway.client import ConwayClient
+from automaton.plugins.conway.credits import TOP_UP, Credits
+from automaton.plugins.conway.paying import CreditPurchases
 from automaton.plugins.conway.sign_in import account_of_key, api_key
-from automaton.plugins.conway.spending import CreditPurchases
 
 STEPS = {Usd.parse(str(dollars)): dollars for dollars in (5, 25, 100, 500, 1000, 2500)}
 SMALLEST = min(STEPS)
-_PATIENCE_SECONDS = 5 * MINUTE
+_WAIT_SECONDS = 5 * MINUTE
 
 
 class TopUps:
     def __init__(
-        self, core: Core, bank: Bank, client: Client, credits: Credits, purchases: CreditPurchases
+        self,
+        core: Core,
+        bank: Bank,
+        client: ConwayClient,
+        credits: Credits,
+        purchases: CreditPurchases,
     ) -> None:
         self._core = core
         self._bank = bank
@@ -41,7 +45,7 @@ class TopUps:
         self._one_at_a_time = asyncio.Lock()
 
     async def refill(self, below: Usd) -> None:
-        """For a thought that the limits allow. What stands in the way is told to the owner."""
+        """Top up for a thought that the limits allow, or tell the owner what stands in the way."""
         async with self._one_at_a_time:
             # A thought that waited here may find that another's top-up has come.
             if self._credits.free >= below or self._credits.unfinished_top_up:
@@ -61,9 +65,9 @@ class TopUps:
         approval: Approval | None = None,
         turn: int | None = None,
     ) -> Payment | None:
-        """None if a fresh reading shows that the credits are not below `only_below` after all."""
+        """Pay for credits, unless a fresh reading shows that they are not below `only_below`."""
         require_step(amount)
-        paying.require_fit_money(self._bank, self._client.api.url)
+        paying.refuse_play_money(self._bank, self._client.api.url)
         request, gate = self._request(amount), self._bank.gate
         connection = await self._bank.sync()
         spend = Spend(
@@ -101,9 +105,9 @@ class TopUps:
         return gate.payments.get(payment.id)
 
     def require_none_awaited(self) -> None:
-        """Before the account is left. After a while the owner has the receipt instead."""
+        """Raise while a top-up may still arrive. After a while the owner has its receipt."""
         payment, now = self._credits.unfinished_top_up, self._core.clock.now()
-        if payment and (payment.state is PaymentState.OPEN or now < payment.at + _PATIENCE_SECONDS):
+        if payment and (payment.state is PaymentState.OPEN or now < payment.at + _WAIT_SECONDS):
             raise AutomatonError("The credits of its last top-up may still come.")
 
     async def poll(self) -> None:
@@ -115,7 +119,7 @@ class TopUps:
             active = self._core.switch.position is Control.ACTIVE
             if active and payment.at + MINUTE <= now < payment.authorization.valid_before:
                 await self._send(payment)
-        elif now >= payment.at + _PATIENCE_SECONDS:
+        elif now >= payment.at + _WAIT_SECONDS:
             self._core.notices.tell(
                 NoticeKind.FROZEN,
                 f"{payment.amount} was paid to Conway, and no credits came, so top-ups are frozen. "
@@ -125,7 +129,7 @@ class TopUps:
             )
 
     async def _send(self, payment: Payment) -> None:
-        """The reply decides nothing: its figure may be the amount added or the new total."""
+        """Send the payment. The reply decides nothing: its figure may be the gain or the total."""
         with suppress(NoReplyError, NotSentError):
             request = with_payment(self._request(payment.amount), payment)
             reply = await self._client.api.send(request)

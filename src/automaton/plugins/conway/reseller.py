@@ -1,4 +1,4 @@
-"""Model calls that Conway's credits pay for."""
+"""Makes the model calls that Conway's credits pay for."""
 
 import re
 from collections.abc import Callable
@@ -26,38 +26,30 @@ from automaton.models.transmission import Transmission
 from automaton.money.bank import Bank
 from automaton.money.limits import Headroom, Limit, OverLimitError
 from automaton.plugins.conway import sign_in
-from automaton.plugins.conway.api import CENT
-from automaton.plugins.conway.client import Client
-from automaton.plugins.conway.credits import FLOOR, LOW_WATER, Credits
-from automaton.plugins.conway.purse import CREDITS
-from automaton.plugins.conway.sign_in import ConwayIdentity
-from automaton.plugins.conway.top_ups import TopUps
+from automaton.plugins.conway.api import whole_cents
+from automaton.plugins.conway.cloud import Conway
+from automaton.plugins.conway.credits import FLOOR, LOW_WATER
 
 _MARKUP, _CENT = Decimal("1.3"), Decimal("0.01")
 
 
 @dataclass(frozen=True)
 class ResoldTariff(Tariff):
-    """The maker's price and 30%, rounded up to a cent for each call."""
+    """Charges the maker's price and 30%, rounded up to a cent for each call."""
 
     def affordable_output(self, input_tokens: int, wanted: int, money: Usd) -> int:
-        whole_cents = Usd(money.micros - money.micros % CENT.micros)
-        makers = Tariff(self.prices)
-        return makers.affordable_output(input_tokens, wanted, whole_cents.scaled(1 / _MARKUP))
+        before_markup = whole_cents(money).scaled(1 / _MARKUP)
+        return Tariff(self.prices).affordable_output(input_tokens, wanted, before_markup)
 
     def dollars(self, usage: AbstractUsage) -> Decimal:
         return max((super().dollars(usage) * _MARKUP).quantize(_CENT, ROUND_UP), _CENT)
 
 
-class Thinking:
-    def __init__(
-        self, core: Core, bank: Bank, client: Client, credits: Credits, top_ups: TopUps
-    ) -> None:
+class ConwayReseller:
+    def __init__(self, core: Core, bank: Bank) -> None:
         self._core = core
-        self._bank = bank
-        self._client = client
-        self._credits = credits
-        self._top_ups = top_ups
+        self._conway = bank.vendor(Conway)
+        self._credits = self._conway.credits
         self._chat_client = lru_cache(maxsize=8)(_chat_client)
 
     def tariff(self, model: Model) -> Tariff:
@@ -74,36 +66,35 @@ class Thinking:
         # Credits are not bought for room that a reply seldom uses.
         modest = min(attempt.max_tokens, MODEST_OUTPUT_TOKENS)
         worst = replace(attempt, max_tokens=modest).worst_cost
-        await self._top_ups.refill(below=max(worst, LOW_WATER))
+        await self._conway.top_ups.refill(below=max(worst, LOW_WATER))
         free = self._credits.free
         attempt = sized(Headroom(free if free >= FLOOR else ZERO, Limit.BALANCE))
-        model = Model(f"conway:{attempt.model.wire_name}", f"{self._client.api.url}/v1")
+        model = Model(f"conway:{attempt.model.wire_name}", f"{self._conway.client.api.url}/v1")
         client = self._chat_client(model, key, attempt.quirks.needs_responses_api)
         transmission = Transmission(self._core, client, replace(attempt, model=model))
-        gate = self._bank.gate
+        gate = self._conway.bank.gate
         try:
             return await call_prepaid(
                 self._core,
                 transmission,
                 gate.funds.holds,
-                partial(gate.hold_credits, CREDITS.account(self._core.settings)),
+                partial(gate.hold_credits, self._credits.purse),
             )
         except ModelFaultError as error:
-            raise await self._explained(error, worst) from None
+            raise await self._classified(error, worst) from None
 
     async def _key(self) -> str:
-        """A child has no owner at hand to sign it in."""
+        """Give the API key. A child signs itself in, since it has no owner at hand."""
         core = self._core
         try:
             if sign_in.is_descendant(core) and not sign_in.own_key(core):
-                identity = ConwayIdentity.of(self._bank.wallet, core.settings.network)
-                await sign_in.log_in(core, self._client.api, identity)
+                await sign_in.log_in(core, self._conway.client.api, self._conway.identity)
             return sign_in.api_key(core)
         except AutomatonError as error:
             raise ModelFaultError(Fault.RESELLER_KEY, str(error)) from None
 
-    async def _explained(self, error: ModelFaultError, worst: Usd) -> Exception:
-        """Being broke is a 402. A quota is Conway's own with the model's maker."""
+    async def _classified(self, error: ModelFaultError, worst: Usd) -> Exception:
+        """Say whose fault a failure is: a 402 means no credits, and a quota is Conway's own."""
         if error.complaint and error.complaint.status == 402:
             with suppress(AutomatonError):
                 await self._credits.sync()
@@ -117,9 +108,13 @@ class Thinking:
         return error
 
 
+def open_reseller(core: Core, bank: Bank) -> ConwayReseller:
+    return bank.vendor(ConwayReseller)
+
+
 def _chat_client(model: Model, key: str, responses_api: bool) -> models.Model:
     async def without_bearer(request: httpx2.Request) -> None:
-        """Conway's own clients send the bare key."""
+        """Send the bare key, as Conway's own clients do."""
         request.headers["authorization"] = key
 
     http = http_client()
