@@ -19,7 +19,7 @@ from automaton.core.settings_file import setting_fields
 from automaton.core.usd import ZERO
 from automaton.money.bank import open_bank
 from automaton.money.limits import RULES
-from automaton.plugins.practice.story import tell_the_story
+from automaton.plugins.practice.demo import tell_the_story
 from automaton.runtime.app import App
 from automaton.runtime.creation import Blueprint, create
 

@@ -21,14 +21,12 @@ from automaton.core.fields import parse_address
 from automaton.core.serving import listen, serving, url_of
 from automaton.core.usd import Usd
 from automaton.money.networks import PRACTICE
-from automaton.plugins.practice import contracts as practice_contracts
 from automaton.plugins.practice.answers import stand_in
-from automaton.plugins.practice.conditions import NodeConditions
-from automaton.plugins.practice.contracts import contracts
+from automaton.plugins.practice.chain import calldata, contracts, mint
 from automaton.plugins.practice.facilitator import PracticeFacilitator
 from automaton.plugins.practice.http import ERROR_HANDLERS
 from automaton.plugins.practice.network import PracticeNetwork
-from automaton.plugins.practice.rpc import Rpc
+from automaton.plugins.practice.rpc import NodeConditions, Rpc
 
 ANVIL = Path(__file__).parents[2] / ".peers" / "bin" / "anvil"
 TRANSFER = "0x" + keccak(b"Transfer(address,address,uint256)").hex()
@@ -65,7 +63,7 @@ class Node:
         return self.http.post(self.rpc_url, json=request).json()
 
     def balance(self, address, block="latest"):
-        data = "0x" + practice_contracts.calldata("balanceOf", ["address"], [address]).hex()
+        data = "0x" + calldata("balanceOf", ["address"], [address]).hex()
         return _dollars(self.rpc("eth_call", {"to": self.network.usdc, "data": data}, block))
 
     def transfers(self):
@@ -84,7 +82,7 @@ class RunningNetwork(Node):
     """The practice network, with Base's blocks, confirmations and limits unless it is `instant`.
 
     `node` and `facilitator` hold the limits and faults, and count the requests: see
-    `practice/conditions.py`. A test's own reads meet none of them.
+    `NodeConditions` and `FacilitatorConditions`. A test's own reads meet none of them.
     """
 
     def __init__(self, clock, network=PRACTICE, answer=None, instant=False, store=None):
@@ -177,9 +175,7 @@ class Anvil(Node):
 
     def faucet(self, address, dollars, wei=0, *, confirmed=True):
         if amount := Usd.parse(dollars):
-            self._send(
-                self.network.usdc, practice_contracts.mint(bytes.fromhex(address[2:]), amount)
-            )
+            self._send(self.network.usdc, mint(bytes.fromhex(address[2:]), amount))
         if wei:
             self._send(address, wei=wei)
         if confirmed:

@@ -11,7 +11,7 @@ from automaton.core.base import Core
 from automaton.core.home import Home
 from automaton.money.contracts import REGISTERED_TOPIC
 from automaton.money.keys import Keyring
-from automaton.plugins.practice.contracts import calldata
+from automaton.plugins.practice.chain import calldata
 from tests.support.owner import wait_until
 from tests.support.provider import call
 

@@ -14,8 +14,7 @@ from web3.exceptions import ContractLogicError
 
 from automaton.core.clock import DAY, ManualClock
 from automaton.money.networks import BASE, BASE_SEPOLIA, PRACTICE
-from automaton.plugins.practice import contracts as practice_contracts
-from automaton.plugins.practice.contracts import contracts
+from automaton.plugins.practice.chain import calldata, contracts, initialize
 from tests.support.practice import NOBODY, TRANSFER, RpcError, RunningNetwork, sign_for_token
 
 USED = "0x98de503528ee59b575ef0c0a2576a82497bfc029a5685b209e9ec333479b10a5"
@@ -76,7 +75,7 @@ def authorization(payer, after=0, before=2**40, nonce=None, form="vrs", signer=N
     else:
         v, s = (55 - proof.v, CURVE_ORDER - proof.s) if form == "high s" else (proof.v, proof.s)
         types, values = types + VRS, [*values, v, proof.r.to_bytes(32), s.to_bytes(32)]
-    return practice_contracts.calldata("transferWithAuthorization", types, values)
+    return calldata("transferWithAuthorization", types, values)
 
 
 def latest(chain):
@@ -102,7 +101,7 @@ def test_the_committed_code_is_what_the_source_compiles_to(contract):
 )
 def test_it_stands_in_for_a_public_network(clock, network, separator):
     chain = RunningNetwork(clock, network, instant=True)
-    assert call(chain, practice_contracts.calldata("DOMAIN_SEPARATOR", [], [])).hex() == separator
+    assert call(chain, calldata("DOMAIN_SEPARATOR", [], [])).hex() == separator
     assert int(chain.rpc("eth_chainId"), 16) == int(chain.rpc("net_version")) == network.chain_id
     chain.close()
 
@@ -116,11 +115,11 @@ def test_the_token_describes_itself_and_only_the_faucet_mints(chain, alice):
         ("totalSupply", "uint256", 10**7),
     ]
     for name, type_, value in facts:
-        assert decode([type_], call(chain, practice_contracts.calldata(name, [], []))) == (value,)
-    mint = practice_contracts.calldata("mint", ["address", "uint256"], [BOB, 1])
+        assert decode([type_], call(chain, calldata(name, [], []))) == (value,)
+    mint = calldata("mint", ["address", "uint256"], [BOB, 1])
     for forbidden in (
         mint,
-        practice_contracts.initialize(PRACTICE, bytes.fromhex(alice.address[2:])),
+        initialize(PRACTICE, bytes.fromhex(alice.address[2:])),
     ):
         assert send(chain, alice, forbidden)["status"] == "0x0"
     assert chain.transfers() == [(NOBODY, alice.address, Decimal(10))]
@@ -144,7 +143,7 @@ def test_the_token_refuses_what_usdc_refuses(chain, alice, clock):
         "'s' value": authorization(alice, form="high s"),
         "invalid signature": authorization(alice, signer=stranger, form="bytes"),
         "exceeds balance": authorization(stranger),
-        "^execution reverted$": practice_contracts.calldata("unknown", [], []),
+        "^execution reverted$": calldata("unknown", [], []),
     }
     for reason, data in refused.items():
         with pytest.raises(RpcError, match=reason) as raised:
@@ -157,13 +156,9 @@ def test_a_canceled_authorization_cannot_pay(chain, alice):
     fields = [("address", "authorizer", alice.address), ("bytes32", "nonce", nonce)]
     proof = sign_for_token(alice, "CancelAuthorization", fields)
     values = [alice.address, nonce, proof.v, proof.r.to_bytes(32), proof.s.to_bytes(32)]
-    (log,) = send(
-        chain, alice, practice_contracts.calldata("cancelAuthorization", types + VRS, values)
-    )["logs"]
+    (log,) = send(chain, alice, calldata("cancelAuthorization", types + VRS, values))["logs"]
     assert log["topics"][0] == "0x" + keccak(b"AuthorizationCanceled(address,bytes32)").hex()
-    assert (
-        call(chain, practice_contracts.calldata("authorizationState", types, values[:2]))[-1] == 1
-    )
+    assert call(chain, calldata("authorizationState", types, values[:2]))[-1] == 1
     with pytest.raises(RpcError, match="used or canceled"):
         call(chain, authorization(alice, nonce=nonce))
 

@@ -124,8 +124,8 @@ def test_an_address_is_read_in_any_form_that_holds_no_typo():
 
 
 def test_other_commands_load_none_of_the_network():
-    program = "import sys, automaton.cli.main; print(*sys.modules)"
-    loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
-    assert not {"eth", "eth_hash", "x402", "web3", "httpx", "automaton.plugins.practice"} & set(
-        loaded
-    )
+    program = "import sys, automaton.cli.main as m; m.application(); print(*sys.modules)"
+    loaded = set(subprocess.check_output([sys.executable, "-c", program], text=True).split())
+    own = {name for name in loaded if name.startswith("automaton.plugins.practice.")}
+    assert own == {"automaton.plugins.practice.commands"}
+    assert not {"eth", "eth_hash", "x402", "web3", "httpx"} & loaded

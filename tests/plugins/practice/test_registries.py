@@ -14,7 +14,7 @@ from automaton.money import contracts as money_contracts
 from automaton.money.keys import Fee, Signer
 from automaton.money.networks import BASE, BASE_SEPOLIA, PRACTICE
 from automaton.plugins.practice import chain as practice_chain
-from automaton.plugins.practice.contracts import calldata, contracts
+from automaton.plugins.practice.chain import calldata, contracts
 from automaton.plugins.practice.network import PracticeNetwork
 from tests.support.practice import Node, RpcError, ServerThread
 from tests.support.registry import Registrant

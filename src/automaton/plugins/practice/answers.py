@@ -1,4 +1,4 @@
-"""Who answers behind the gateway: a stand-in, or a model server on this machine."""
+"""Answers behind the gateway, with a stand-in or a model server on this machine."""
 
 import ipaddress
 import json
@@ -17,7 +17,7 @@ _STAND_IN_WORDS = (
     "I am the practice network's stand-in, not a model. Your payment worked. "
     "For real answers, start `automaton practice serve` with --upstream."
 )
-_PATIENCE_SECONDS = 600
+_TIMEOUT_SECONDS = 600
 
 
 def estimate_tokens(value: object) -> int:
@@ -27,7 +27,7 @@ def estimate_tokens(value: object) -> int:
 def completion(
     request: dict[str, Any], text: str | None, calls: list[tuple[str, str, str]]
 ) -> dict[str, Any]:
-    """Each call is an id, a tool's name and its arguments as JSON."""
+    """Build a chat completion. Each call is an id, a tool's name and its arguments as JSON."""
     message: dict[str, Any] = {"role": "assistant", "content": text}
     if calls:
         message["tool_calls"] = [
@@ -56,7 +56,7 @@ async def stand_in(request: dict[str, Any]) -> dict[str, Any]:
 
 
 class Upstream:
-    """An OpenAI-compatible server. It gets no key, and no proxy or redirect leads elsewhere."""
+    """Asks an OpenAI-compatible server. It gets no key, and no proxy or redirect is followed."""
 
     def __init__(self, base_url: str) -> None:
         url = _on_loopback(base_url)
@@ -65,7 +65,7 @@ class Upstream:
 
     async def __call__(self, request: dict[str, Any]) -> dict[str, Any]:
         try:
-            async with httpx.AsyncClient(trust_env=False, timeout=_PATIENCE_SECONDS) as client:
+            async with httpx.AsyncClient(trust_env=False, timeout=_TIMEOUT_SECONDS) as client:
                 response = await client.post(self._url, json=request)
             completion = parse_json(response.content) if response.is_success else None
         except (httpx.HTTPError, ValueError) as error:

@@ -1,19 +1,23 @@
-"""A chain that tells the time by a `Clock`.
+"""Runs a chain, with the USDC and ERC-8004 contracts, that tells the time by a `Clock`.
 
 It mines each transaction at once or, like Base, a block every two seconds. A transaction then runs
 when it comes, on the next block's state, and shows once the clock has reached that block.
 """
 
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from importlib.resources import files
 
 from eth.abc import SignedTransactionAPI, StateAPI
+from eth_abi.abi import encode
+from eth_hash.auto import keccak
 from eth_keys.datatypes import PrivateKey
 from eth_typing import Address
 
 from automaton.core.clock import Clock
+from automaton.core.usd import Usd
 from automaton.money.networks import BASE, Network
 from automaton.plugins.practice import evm
-from automaton.plugins.practice.contracts import contracts
 from automaton.plugins.practice.evm import (
     BASE_FEE_WEI,
     GAS_LIMIT,
@@ -22,11 +26,56 @@ from automaton.plugins.practice.evm import (
     EvmCall,
     TransactionRefusedError,
 )
-from automaton.plugins.practice.store import BLOCK_SECONDS, History, Mined, MinedBlock, NetworkStore
+from automaton.plugins.practice.store import (
+    BLOCK_SECONDS,
+    ChainHistory,
+    MinedBlock,
+    MinedTransaction,
+    NetworkStore,
+)
 from automaton.plugins.practice.wire import read_account, read_bytes
 
 _OPERATOR_WEI = 2**200
 _OPERATOR_GAS = 500_000
+
+
+def initialize(network: Network, minter: bytes) -> bytes:
+    values = [network.usdc_name, network.usdc_version, minter]
+    return calldata("initialize", ["string", "string", "address"], values)
+
+
+def mint(recipient: bytes, amount: Usd) -> bytes:
+    return calldata("mint", ["address", "uint256"], [recipient, amount.micros])
+
+
+def calldata(function: str, types: list[str], values: Sequence[object]) -> bytes:
+    return keccak(f"{function}({','.join(types)})".encode())[:4] + encode(types, values)
+
+
+@dataclass(frozen=True)
+class Contract:
+    """Says where a contract lives, and which call sets it up.
+
+    After a change to `NAME.vy`, run in this folder: `vyper -f bytecode_runtime NAME.vy > NAME.hex`.
+    """
+
+    name: str
+    address: str
+    setup: bytes = b""
+
+    @property
+    def code(self) -> bytes:
+        compiled = files(__package__).joinpath(f"{self.name}.hex").read_text()
+        return bytes.fromhex(compiled.strip().removeprefix("0x"))
+
+
+def contracts(network: Network, minter: bytes) -> list[Contract]:
+    link = calldata("initialize", ["address"], [network.identity_registry])
+    return [
+        Contract("usdc", network.usdc, initialize(network, minter)),
+        Contract("identity", network.identity_registry),
+        Contract("reputation", network.reputation_registry, link),
+    ]
 
 
 class PracticeChain:
@@ -36,7 +85,7 @@ class PracticeChain:
         self.network = network
         self.confirmations = BASE.confirmations if like_base else network.confirmations
         self._paced = like_base
-        self.history = History(store)
+        self.history = ChainHistory(store)
         self.token = read_account(network.usdc)
         self._store = store
         self._clock = clock
@@ -55,7 +104,7 @@ class PracticeChain:
                     self.history.add_block(block)
 
     def head(self) -> MinedBlock:
-        """Mines what the clock has made due, and returns the latest block."""
+        """Mine what the clock has made due, and give the latest block."""
         with self._store.transaction():
             last = self.history.last_block()
             behind = int(self._clock.now()) - last.timestamp
@@ -103,14 +152,14 @@ class PracticeChain:
                 return gas
         return most
 
-    def submit(self, raw: bytes) -> Mined:
+    def submit(self, raw: bytes) -> MinedTransaction:
         transaction = self._evm.decode(raw)
         known = self.history.transaction(transaction.hash)
         if known and known.block == self.next_block().number:
             raise TransactionRefusedError("already known")
         return self._include(transaction, even_if_reverted=True)
 
-    def transact(self, to: bytes, data: bytes = b"", wei: int = 0) -> Mined:
+    def transact(self, to: bytes, data: bytes = b"", wei: int = 0) -> MinedTransaction:
         """Send as the operator. What would revert raises instead, and is not mined."""
         with self._store.transaction():
             unsigned = evm.TRANSACTIONS.create_unsigned_transaction(
@@ -124,7 +173,9 @@ class PracticeChain:
             signed = unsigned.as_signed_transaction(self._key, chain_id=self.network.chain_id)
             return self._include(signed, even_if_reverted=False)
 
-    def _include(self, transaction: SignedTransactionAPI, *, even_if_reverted: bool) -> Mined:
+    def _include(
+        self, transaction: SignedTransactionAPI, *, even_if_reverted: bool
+    ) -> MinedTransaction:
         with self._store.transaction():
             block = self.next_block()
             state = self._evm.state(block, BASE_FEE_WEI)
@@ -132,7 +183,7 @@ class PracticeChain:
             if not even_if_reverted:
                 evm.require_success(computation)
             state.persist()
-            mined = Mined(
+            mined = MinedTransaction(
                 block=block.number,
                 place=len(self.history.transactions_in(block.number)),
                 hash=transaction.hash,

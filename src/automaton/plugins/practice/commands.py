@@ -1,6 +1,5 @@
-"""`practice serve` and `practice faucet`."""
+"""Declares `demo`, `practice serve` and `practice faucet`."""
 
-import asyncio
 import re
 import signal
 import sys
@@ -11,17 +10,8 @@ from typing import Annotated
 
 import typer
 
-from automaton.commands.output import (
-    DASHED_VALUES,
-    HomeOption,
-    JsonOption,
-    YesOption,
-    confirm,
-    show,
-    show_fields,
-    show_json,
-    to_json,
-)
+from automaton.commands.declare import Group, Shown, command
+from automaton.commands.output import YesOption, confirm, fields, show, show_json, to_json
 from automaton.core.clock import Clock
 from automaton.core.errors import AutomatonError, InputError
 from automaton.core.fields import parse_address
@@ -29,18 +19,17 @@ from automaton.core.home import Home
 from automaton.core.usd import Usd
 from automaton.money.networks import PRACTICE, PRACTICE_PORT
 
-app = typer.Typer()
-_commands = typer.Typer(help="A local network with play money.", no_args_is_help=True)
-
 PortOption = Annotated[int, typer.Option(min=0, max=65535, metavar="P", help="On 127.0.0.1.")]
+# Keeps the shared option out of the help of a command that has no use for a home.
+IgnoredHome = Annotated[Path | None, typer.Option("--home", hidden=True)]
 _DEMO_CAP = Usd.parse("0.25")
 
+PRACTICE_GROUP = Group("practice", "A local network with play money.")
 
-app.add_typer(_commands, name="practice")
 
-
-@_commands.command()
+@command("practice serve")
 def serve(
+    home: Home,
     port: PortOption = PRACTICE_PORT,
     upstream: Annotated[
         str | None,
@@ -49,8 +38,7 @@ def serve(
     like_base: Annotated[
         bool, typer.Option("--like-base", help="With Base's blocks, confirmations and limits.")
     ] = False,
-    home: HomeOption = None,
-    as_json: JsonOption = False,
+    as_json: bool = False,
 ) -> None:
     """Run a chain, an x402 facilitator, a faucet and a model gateway. Port 0 picks a free one.
 
@@ -58,13 +46,17 @@ def serve(
     Example:
       automaton practice serve
     """
+    import asyncio  # The help loads every command, and has no time to spare.
+
     with suppress(KeyboardInterrupt):
-        asyncio.run(_serve(port, upstream, like_base, Home.at(home), as_json))
+        asyncio.run(_serve(port, upstream, like_base, home, as_json))
 
 
 async def _serve(
     port: int, upstream: str | None, like_base: bool, home: Home, as_json: bool
 ) -> None:
+    import asyncio
+
     stop = asyncio.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
@@ -112,28 +104,26 @@ def _announce(
     if as_json:
         return print(to_json(facts))
     show("The practice network is running. Its money is play money. Ctrl-C stops it.")
-    show_fields(
-        [
-            ("Chain", f"{facts['rpc_url']} (id {PRACTICE.chain_id})"),
-            ("Blocks", "every two seconds, with Base's limits" if like_base else "at once"),
-            ("USDC", PRACTICE.usdc),
-            ("Facilitator", facts["facilitator_url"]),
-            ("Model gateway", f"{facts['gateway_url']}, answered by {upstream or 'a stand-in'}"),
-            ("Kept in", store),
-            ("Get money", f"automaton practice faucet ADDRESS 20 --port {port}"),
-        ]
-    )
+    lines = [
+        ("Chain", f"{facts['rpc_url']} (id {PRACTICE.chain_id})"),
+        ("Blocks", "every two seconds, with Base's limits" if like_base else "at once"),
+        ("USDC", PRACTICE.usdc),
+        ("Facilitator", facts["facilitator_url"]),
+        ("Model gateway", f"{facts['gateway_url']}, answered by {upstream or 'a stand-in'}"),
+        ("Kept in", store),
+        ("Get money", f"automaton practice faucet ADDRESS 20 --port {port}"),
+    ]
+    show(fields(lines))
 
 
-@_commands.command(context_settings=DASHED_VALUES)
+@command("practice faucet", dashed=True)
 def faucet(
     address: Annotated[str, typer.Argument(help="Who gets it.")],
     usd: Annotated[str, typer.Argument(help="Dollars, such as 5 or 0.25.")],
     eth: Annotated[str, typer.Option(metavar="AMOUNT", help="Also give ETH, for gas.")] = "0",
     port: PortOption = PRACTICE_PORT,
-    home: Annotated[Path | None, typer.Option("--home", hidden=True)] = None,
-    as_json: JsonOption = False,
-) -> None:
+    home: IgnoredHome = None,
+) -> Shown[dict[str, str]]:
     """Give play USDC to an address.
 
     \b
@@ -144,10 +134,8 @@ def faucet(
     amount = Usd.parse(usd) if wei else Usd.parse_positive(usd)
     gift = {"address": str(recipient), "usd": amount.decimal, "wei": str(wei)}
     _ask_faucet(port, gift)
-    if as_json:
-        return show_json(gift)
     gas = f" and {eth.strip()} play ETH" if wei else ""
-    show(f"Gave {amount} of play USDC{gas} to {recipient}.")
+    return Shown(gift, f"Gave {amount} of play USDC{gas} to {recipient}.")
 
 
 def _parse_wei(eth: str) -> int:
@@ -179,14 +167,14 @@ def _ask_faucet(port: int, gift: dict[str, str]) -> None:
     )
 
 
-@app.command()
+@command("demo")
 def demo(
     model: Annotated[
         str | None, typer.Option(metavar="M", help="A real model in the stand-in's place.")
     ] = None,
     yes: YesOption = False,
-    home: Annotated[Path | None, typer.Option(hidden=True)] = None,
-    as_json: JsonOption = False,
+    home: IgnoredHome = None,
+    as_json: bool = False,
 ) -> None:
     """Watch a whole life, offline, in a temporary home.
 
@@ -196,8 +184,7 @@ def demo(
     """
     if model:
         confirm(f"Let the demo spend up to {_DEMO_CAP} of real money on {model}?", yes=yes)
-    from automaton.plugins.practice.demo import live_a_life
-    from automaton.plugins.practice.story import tell_the_story
+    from automaton.plugins.practice.demo import live_a_life, tell_the_story
 
     if as_json:
         return show_json(live_a_life(lambda _: None, model, _DEMO_CAP))

@@ -1,7 +1,7 @@
-"""The story of the demo. All but the model and the customers is the production path.
+"""Plays and shows the demo. All but the model and the customers is the production path.
 
-Its bill is real although the agent's money is not, so it goes through the gate of a second home,
-whose whole allowance is the cap.
+A real model's bill is real although the agent's money is not, so it goes through the gate of a
+second home, whose whole allowance is the cap.
 """
 
 import asyncio
@@ -24,14 +24,20 @@ from pydantic_ai.messages import (
     ToolReturnPart,
     UserPromptPart,
 )
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
 
 from automaton.agent import talk
+from automaton.commands.live_view import line_style, logging_to
+from automaton.commands.money import report_lines
+from automaton.commands.output import STYLES
 from automaton.core.clock import DAY, HOUR, Clock, ManualClock
 from automaton.core.errors import AutomatonError
 from automaton.core.home import Home
 from automaton.core.http import Http, HttpRequest, HttpResponse
 from automaton.core.serving import free_port, listen, serving, url_of
-from automaton.core.text import excerpt
+from automaton.core.text import excerpt, printable
 from automaton.core.usd import ZERO, Usd
 from automaton.features.shop.public import Location, Services, service_url
 from automaton.models.metered import Inference
@@ -95,6 +101,8 @@ _GENESIS = (
     "Earn your keep. Write one small shell service that does something useful with a text, try it, "
     "publish it for about $0.20, then sleep."
 )
+_BARS = "▁▂▃▄▅▆▇█"
+_SECONDS_PER_LINE = 0.55
 _CUSTOMERS = {
     "a poet": "a rose is a rose is a rose",
     "a lawyer": "the party of the first part shall pay the party of the second part",
@@ -121,7 +129,8 @@ class Customer:
         return await http.send(replace(request, headers=header))
 
 
-async def answer(request: dict[str, Any]) -> dict[str, Any]:
+async def scripted_answer(request: dict[str, Any]) -> dict[str, Any]:
+    """Stand in for the model, with the next step of the script that fits the briefing."""
     messages = request["messages"]
     latest = max(n for n, message in enumerate(messages) if message["role"] == "user")
     briefing = messages[latest]["content"]
@@ -138,6 +147,8 @@ async def answer(request: dict[str, Any]) -> dict[str, Any]:
 
 
 class RealModel:
+    """Answers with a real model until that fails or reaches the cap, and then with the script."""
+
     def __init__(self, home: Home, name: str, cap: Usd, narrate: Callable[[str], None]) -> None:
         core = create(home, Blueprint("Meter", "Pays the real bill.", name, cap, name, name))
         if needs := unmet_needs(core):
@@ -161,7 +172,7 @@ class RealModel:
                 said = reply.response
                 calls = [(c.tool_call_id, c.tool_name, str(c.args)) for c in said.tool_calls]
                 return completion(chat, said.text, calls)
-        return await answer(chat)
+        return await scripted_answer(chat)
 
 
 def _request(chat: dict[str, Any]) -> InferenceRequest:
@@ -190,7 +201,7 @@ def _converted(messages: list[dict[str, Any]]) -> list[ModelMessage]:
 
 
 @dataclass(frozen=True)
-class Summary(views.Report):
+class DemoSummary(views.Report):
     model: str
     real_cost: Usd
     tiers: list[Tier]
@@ -198,7 +209,7 @@ class Summary(views.Report):
     """At even steps from birth to the end."""
 
 
-def live_a_life(narrate: Callable[[str], None], model: str | None, cap: Usd) -> Summary:
+def live_a_life(narrate: Callable[[str], None], model: str | None, cap: Usd) -> DemoSummary:
     with tempfile.TemporaryDirectory(prefix="automaton-demo-") as folder:
         real = RealModel(Home.at(Path(folder, "meter")), model, cap, narrate) if model else None
         life = _Life(Home.at(Path(folder, "ada")), narrate, real)
@@ -211,7 +222,9 @@ class _Life:
         self._clock = ManualClock(time.time())
         self._born_at = self._clock.now()
         self._narrate = narrate
-        self._network = PracticeNetwork(self._clock, answer=real.answer if real else answer)
+        self._network = PracticeNetwork(
+            self._clock, answer=real.answer if real else scripted_answer
+        )
         self._listener = listen(0)
         self._customers = [
             Customer(name, text, self._network, self._clock) for name, text in _CUSTOMERS.items()
@@ -237,9 +250,9 @@ class _Life:
                 await self._decline()
                 await self._rescue()
 
-    def summary(self, model: str, real_cost: Usd) -> Summary:
+    def summary(self, model: str, real_cost: Usd) -> DemoSummary:
         funds, age = self._gate.funds, self._clock.now() - self._born_at
-        return Summary(
+        return DemoSummary(
             **vars(views.report(self._core)),
             model=model,
             real_cost=real_cost,
@@ -314,3 +327,41 @@ class _Life:
     def _say(self, text: str) -> None:
         day = int((self._clock.now() - self._born_at) // DAY) + 1
         self._narrate(f"Day {day}. {text}")
+
+
+def tell_the_story(model: str | None, cap: Usd, console: Console | None = None) -> None:
+    screen = console or Console()
+
+    def line(text: str, style: str) -> None:
+        screen.print(Text(printable(text), style))
+        if screen.is_terminal and not screen.record:
+            time.sleep(_SECONDS_PER_LINE)
+
+    class Lines(logging.Handler):
+        def emit(self, record: logging.LogRecord) -> None:
+            if not record.name.endswith("wakes"):
+                line(record.getMessage(), line_style(record))
+
+    who = model or "a stand-in script, not a model"
+    line(f"A whole life on a fast clock. Her mind is {who}; her customers are made up.", "italic")
+    logging.getLogger("automaton").setLevel(logging.INFO)
+    with logging_to(Lines()):
+        summary = live_a_life(lambda text: line(f"\n{text}", "bold"), model, cap)
+    screen.print(Text("\nProfit and loss", "bold"), _chart(summary), _table(summary), sep="\n")
+
+
+def _chart(summary: DemoSummary) -> Text:
+    top, chart = max(summary.balances).micros, Text()
+    for balance in summary.balances:
+        height = max(balance.micros, 0) * (len(_BARS) - 1) // top
+        chart.append(_BARS[height], STYLES[Tier.of(balance)])
+    return chart
+
+
+def _table(summary: DemoSummary) -> Table:
+    table = Table.grid(padding=(0, 2))
+    real = [("Real cost", summary.real_cost or None)]
+    for label, value in [("Tiers", " → ".join(summary.tiers)), *report_lines(summary), *real]:
+        if value is not None:
+            table.add_row(Text(label), Text(printable(str(value))))
+    return table

@@ -21,7 +21,7 @@ from eth_typing import Address, BlockNumber, Hash32
 from eth_utils.exceptions import ValidationError
 
 from automaton.core.errors import AutomatonError
-from automaton.plugins.practice.store import History, MinedBlock, NetworkStore
+from automaton.plugins.practice.store import ChainHistory, MinedBlock, NetworkStore
 
 GAS_LIMIT = 15_000_000
 # Fixed, and of the size usual on Base, so that gas caps bite here as they would there.
@@ -33,7 +33,7 @@ _DYNAMIC_FEE_TYPE = 2
 
 
 class TransactionRefusedError(AutomatonError):
-    """Worded as geth words it, since clients tell the causes apart by their text."""
+    """Refuses a transaction in geth's words, since clients tell the causes apart by their text."""
 
 
 class EvmRevertedError(TransactionRefusedError):
@@ -71,20 +71,20 @@ class _TrieNodes(BaseDB):
         self._store.run("INSERT OR IGNORE INTO trie_nodes VALUES (?, ?)", key, value)
 
     def __delitem__(self, key: bytes) -> None:
-        """Older blocks still need the node."""
+        """Keep the node, since older blocks still need it."""
 
     def _exists(self, key: bytes) -> bool:
         return self._store.row("SELECT 1 FROM trie_nodes WHERE key = ?", key) is not None
 
 
 class Evm:
-    def __init__(self, store: NetworkStore, history: History, chain_id: int) -> None:
+    def __init__(self, store: NetworkStore, history: ChainHistory, chain_id: int) -> None:
         self._nodes = AtomicDB(_TrieNodes(store))
         self._history = history
         self._chain_id = chain_id
 
     def state(self, block: MinedBlock, base_fee: int = 0) -> StateAPI:
-        """The accounts as of `block`. Changes are dropped unless they are persisted."""
+        """Give the accounts as of `block`. Changes are dropped unless they are persisted."""
         earlier = reversed(range(max(0, block.number - 256), block.number))
         context = ExecutionContext(
             coinbase=ZERO_ADDRESS,
@@ -121,7 +121,7 @@ class Evm:
 
 
 def run_call(state: StateAPI, call: EvmCall) -> ComputationAPI:
-    """Runs with no signature and no fee. Raises unless it succeeds."""
+    """Run a call with no signature and no fee. Raise unless it succeeds."""
     sender = Address(call.sender)
     unsigned = TRANSACTIONS.create_unsigned_transaction(
         nonce=state.get_nonce(sender),
@@ -136,7 +136,7 @@ def run_call(state: StateAPI, call: EvmCall) -> ComputationAPI:
 
 
 def run_transaction(state: StateAPI, transaction: SignedTransactionAPI) -> ComputationAPI:
-    """Raises if no block could include it. One that reverts can be included."""
+    """Run a transaction. Raise if no block could include it; one that reverts can be included."""
     expected = state.get_nonce(transaction.sender)
     if transaction.nonce != expected:
         side = "low" if transaction.nonce < expected else "high"

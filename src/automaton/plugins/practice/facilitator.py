@@ -1,12 +1,13 @@
-"""The official SDK's facilitator for the `exact` scheme, versions 1 and 2, behind HTTP."""
+"""Serves the official SDK's facilitator for the `exact` scheme, versions 1 and 2, over HTTP."""
 
 import asyncio
 import logging
 import time
+from collections import Counter, deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from types import SimpleNamespace
 from typing import Annotated, Any
 
@@ -31,10 +32,10 @@ from x402.schemas.v1 import PaymentPayloadV1, PaymentRequirementsV1
 from automaton.core.clock import Clock
 from automaton.core.errors import InputError
 from automaton.core.fields import parse_address
+from automaton.core.usd import ZERO, Usd
 from automaton.money.networks import Network
-from automaton.plugins.practice import contracts, wire
-from automaton.plugins.practice.chain import PracticeChain
-from automaton.plugins.practice.conditions import FacilitatorConditions
+from automaton.plugins.practice import wire
+from automaton.plugins.practice.chain import PracticeChain, calldata
 from automaton.plugins.practice.evm import EvmCall, TransactionRefusedError
 from automaton.plugins.practice.http import parse_as, parse_object, read_body, reply
 
@@ -122,7 +123,7 @@ def _function(abi: list[ABIFunction], name: str) -> ABIFunction:
 
 
 def _calldata(function: ABIFunction, arguments: tuple[object, ...]) -> bytes:
-    return contracts.calldata(function["name"], get_abi_input_types(function), arguments)
+    return calldata(function["name"], get_abi_input_types(function), arguments)
 
 
 class _Authorization(BaseModel):
@@ -134,8 +135,8 @@ class _Authorization(BaseModel):
     nonce: str = Field(pattern=r"^0x[0-9a-fA-F]{64}$")
 
 
-class _Signed(BaseModel, extra="forbid"):
-    """The SDK takes these fields on trust. Others would make it look for Permit2."""
+class _SignedAuthorization(BaseModel, extra="forbid"):
+    """Checks the fields that the SDK takes on trust. Others would make it look for Permit2."""
 
     signature: str = Field(pattern=r"^0x([0-9a-fA-F]{2})+$")
     authorization: _Authorization
@@ -145,7 +146,7 @@ class _Signed(BaseModel, extra="forbid"):
 class SubmittedPayment:
     payload: PaymentPayload | PaymentPayloadV1
     requirements: PaymentRequirements | PaymentRequirementsV1
-    signed: _Signed
+    signed: _SignedAuthorization
 
     @classmethod
     def parse(cls, payload: object, requirements: object) -> "SubmittedPayment":
@@ -163,7 +164,9 @@ class SubmittedPayment:
         amount = asked.get_amount()
         if not (amount.isascii() and amount.isdigit() and len(amount) <= 78):
             raise InputError("The price in paymentRequirements must be whole atomic units.")
-        return cls(paid, asked, parse_as(_Signed, paid.payload, "paymentPayload.payload"))
+        return cls(
+            paid, asked, parse_as(_SignedAuthorization, paid.payload, "paymentPayload.payload")
+        )
 
     @property
     def key(self) -> tuple[str, str]:
@@ -188,6 +191,43 @@ class SubmittedPayment:
             network=self.requirements.network,
             payer=self.signed.authorization.payer,
         )
+
+
+@dataclass(frozen=True)
+class InjectedFault:
+    """Replaces one answer of the facilitator."""
+
+    answer: str | int
+    """A reason such as `settlement_pending`, or an HTTP status such as 429."""
+    submits: bool = False
+    """Whether the payment goes to the chain all the same."""
+
+
+@dataclass
+class FacilitatorConditions:
+    """Holds a facilitator's limits and faults, which may change while it runs."""
+
+    least_payment: Usd = ZERO
+    longest_description: int | None = None
+    faults: dict[str, deque[InjectedFault]] = field(
+        default_factory=lambda: {"verify": deque(), "settle": deque()}
+    )
+    requests: Counter[str] = field(default_factory=Counter)
+    """Of `verify` and of `settle`."""
+
+    @classmethod
+    def like_base(cls) -> "FacilitatorConditions":
+        """Give the limits of Coinbase's facilitator."""
+        return cls(Usd.parse("0.001"), longest_description=500)
+
+    def answer_next(
+        self, answer: str | int, *, to: str = "settle", times: int = 1, submits: bool = False
+    ) -> None:
+        self.faults[to].extend([InjectedFault(answer, submits)] * times)
+
+    def take_fault(self, verb: str) -> InjectedFault | None:
+        self.requests[verb] += 1
+        return self.faults[verb].popleft() if self.faults[verb] else None
 
 
 class PracticeFacilitator:
@@ -224,7 +264,7 @@ class PracticeFacilitator:
             return self._sdk.verify(payment.payload, payment.requirements)
 
     def settle(self, payment: SubmittedPayment) -> SettleResponse:
-        """Submits the payment. Tell nobody of a success before `until_mined` returns."""
+        """Submit the payment. Tell nobody of a success before `until_mined` returns."""
         if reason := self._unsupported(payment):
             return payment.unsettled(reason)
         with self._on_own_clock():
@@ -259,19 +299,19 @@ class PracticeFacilitator:
 
     async def _serve_verify(self, request: Request) -> Response:
         payment = await _payment_in(request)
-        if mishap := self._conditions.take_mishap("verify"):
-            return _service_error(mishap.answer) or _verdict(payment.invalid(str(mishap.answer)))
+        if fault := self._conditions.take_fault("verify"):
+            return _service_error(fault.answer) or _verdict(payment.invalid(str(fault.answer)))
         return self._refuse_description(payment) or _verdict(self.verify(payment))
 
     async def _serve_settle(self, request: Request) -> Response:
         payment = await _payment_in(request)
-        if mishap := self._conditions.take_mishap("settle"):
+        if fault := self._conditions.take_fault("settle"):
             transaction = ""
-            if mishap.submits and (outcome := self._submit_once(payment)).success:
+            if fault.submits and (outcome := self._submit_once(payment)).success:
                 self._unreported[payment.signed.signature] = outcome
                 transaction = outcome.transaction
-            unsettled = payment.unsettled(str(mishap.answer), transaction)
-            return _service_error(mishap.answer) or _verdict(unsettled)
+            unsettled = payment.unsettled(str(fault.answer), transaction)
+            return _service_error(fault.answer) or _verdict(unsettled)
         if refusal := self._refuse_description(payment):
             return refusal
         if payment.key in self._awaited:
@@ -286,7 +326,7 @@ class PracticeFacilitator:
         return _verdict(outcome)
 
     def _submit_once(self, payment: SubmittedPayment) -> SettleResponse:
-        """Settles, unless this is the retry of a payment whose outcome was never reported."""
+        """Settle, unless this is the retry of a payment whose outcome was never reported."""
         return self._unreported.pop(payment.signed.signature, None) or self.settle(payment)
 
     def _refuse_description(self, payment: SubmittedPayment) -> Response | None:
@@ -309,7 +349,7 @@ def _verdict(message: VerifyResponse | SettleResponse) -> Response:
 
 
 def _service_error(answer: str | int, message: str = "") -> Response | None:
-    """Words an HTTP status or an `errorType` as Coinbase does. A payment's reason gives None."""
+    """Word an HTTP status or an `errorType` as Coinbase does. A payment's reason gives None."""
     statuses = {kind: status for status, kind in _SERVICE_ERRORS.items()}
     status = answer if isinstance(answer, int) else statuses.get(answer)
     if status is None:

@@ -1,4 +1,4 @@
-"""Chat completions, paid for call by call over x402 version 2."""
+"""Sells chat completions, call by call, over x402 version 2."""
 
 import asyncio
 import base64
@@ -39,7 +39,7 @@ class _Chat(BaseModel, strict=True):
 
 
 def quote(request: dict[str, Any], priced_at: float) -> Usd:
-    """The input and a tenth of the longest output, at list price."""
+    """Price a request: its input and a tenth of its longest output, at list price."""
     chat = parse_as(_Chat, request, "request")
     if chat.stream:
         raise InputError("The practice gateway does not stream. Leave out `stream`.")
@@ -95,7 +95,7 @@ class PracticeGateway:
             return await self._deliver(chat, sale, asked, headers)
 
     def _charge(self, payment: SubmittedPayment, sale: bytes, asked: bytes) -> dict[str, Any]:
-        """The payment and the record of the sale are one transaction, so a crash splits neither."""
+        """Settle and record the sale in one transaction, so that a crash cannot split them."""
         with self._store.transaction():
             if row := self._store.row("SELECT receipt FROM gateway_sales WHERE payment = ?", sale):
                 return dict(json.loads(row[0]))

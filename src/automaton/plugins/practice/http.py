@@ -1,4 +1,4 @@
-"""Bounded requests and plain JSON replies, shared by every endpoint."""
+"""Reads bounded requests and writes JSON replies, for every endpoint."""
 
 import json
 from collections.abc import Mapping
@@ -51,7 +51,7 @@ def reply(value: object, status: int = 200, headers: Mapping[str, str] | None = 
 
 
 def failure(message: str, status: int, headers: Mapping[str, str] | None = None) -> Response:
-    """In OpenAI's shape, so that the gateway's clients show the message."""
+    """Reply with an error in OpenAI's shape, so that the gateway's clients show the message."""
     return reply({"error": {"message": message}}, status, headers)
 
 

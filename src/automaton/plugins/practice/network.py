@@ -1,4 +1,4 @@
-"""The whole practice network, as one ASGI application."""
+"""Serves the whole practice network as one ASGI application."""
 
 from pathlib import Path
 
@@ -13,25 +13,27 @@ from automaton.core.errors import InputError
 from automaton.core.fields import parse_address
 from automaton.core.usd import Usd
 from automaton.money.networks import PRACTICE, Network
-from automaton.plugins.practice import contracts
 from automaton.plugins.practice.answers import Answer, stand_in
-from automaton.plugins.practice.chain import PracticeChain
-from automaton.plugins.practice.conditions import FacilitatorConditions, NodeConditions
-from automaton.plugins.practice.facilitator import ChainSigner, PracticeFacilitator
+from automaton.plugins.practice.chain import PracticeChain, mint
+from automaton.plugins.practice.facilitator import (
+    ChainSigner,
+    FacilitatorConditions,
+    PracticeFacilitator,
+)
 from automaton.plugins.practice.gateway import PracticeGateway
 from automaton.plugins.practice.http import ERROR_HANDLERS, parse_as, parse_object, read_body, reply
-from automaton.plugins.practice.rpc import Rpc
+from automaton.plugins.practice.rpc import NodeConditions, Rpc
 from automaton.plugins.practice.store import NetworkStore
 
 
-class _Wish(BaseModel, extra="forbid", coerce_numbers_to_str=True):
+class _FaucetRequest(BaseModel, extra="forbid", coerce_numbers_to_str=True):
     address: str
     usd: str = "0"
     wei: int = Field(0, ge=0, le=10**27)
 
 
 class PracticeNetwork:
-    """`store` is the file that keeps it; with none it is forgotten. Any thread may call it."""
+    """Builds the network in the file `store`, or else in memory. Any thread may call it."""
 
     def __init__(
         self,
@@ -64,14 +66,14 @@ class PracticeNetwork:
         self.app = Starlette(routes=routes, exception_handlers=ERROR_HANDLERS)
 
     def faucet(self, address: str, usd: Usd, wei: int = 0) -> str:
-        """Returns the hash of its last transaction, or "0x" if there was nothing to give."""
+        """Give money. Return the last transaction's hash, or "0x" if there was nothing to give."""
         recipient = bytes.fromhex(parse_address(address)[2:])
         if not any(recipient):
             raise InputError("Nobody owns the zero address. Give a wallet's address.")
         last = b""
         with self._store.transaction():
             if usd:
-                last = self.chain.transact(self.chain.token, contracts.mint(recipient, usd)).hash
+                last = self.chain.transact(self.chain.token, mint(recipient, usd)).hash
             if wei:
                 last = self.chain.transact(recipient, wei=wei).hash
         return f"0x{last.hex()}"
@@ -87,12 +89,12 @@ class PracticeNetwork:
         return Response(status_code=204) if answer is None else reply(answer, status)
 
     async def _serve_faucet(self, request: Request) -> Response:
-        wish = parse_as(_Wish, parse_object(await read_body(request)), "request")
-        address, usd = parse_address(wish.address), Usd.parse(wish.usd)
-        if not (usd or wish.wei):
+        asked = parse_as(_FaucetRequest, parse_object(await read_body(request)), "request")
+        address, usd = parse_address(asked.address), Usd.parse(asked.usd)
+        if not (usd or asked.wei):
             raise InputError("The amount is zero. Ask for some `usd` or `wei`.")
-        transaction = self.faucet(address, usd, wish.wei)
+        transaction = self.faucet(address, usd, asked.wei)
         # Whoever asked will look at the balance next.
         while seconds := self.chain.seconds_until_mined(transaction):
             await self._clock.sleep(seconds)
-        return reply({"address": address, "usd": usd.decimal, "wei": str(wish.wei)})
+        return reply({"address": address, "usd": usd.decimal, "wei": str(asked.wei)})

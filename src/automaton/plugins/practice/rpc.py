@@ -1,13 +1,14 @@
-"""Ethereum's JSON-RPC over the chain. No method signs, mints or moves the clock."""
+"""Serves Ethereum's JSON-RPC over the chain. No method signs, mints or moves the clock."""
 
 import inspect
+from collections import Counter
 from collections.abc import Callable
+from dataclasses import dataclass, field
 
 from automaton.core.clock import Clock
 from automaton.core.errors import InputError
 from automaton.plugins.practice import wire
 from automaton.plugins.practice.chain import PracticeChain
-from automaton.plugins.practice.conditions import NodeConditions
 from automaton.plugins.practice.evm import (
     BASE_FEE_WEI,
     TIP_WEI,
@@ -28,6 +29,53 @@ _HEAD_TAGS = (None, "latest", "pending", "safe", "finalized")
 
 class _RangeTooWideError(TransactionRefusedError):
     pass
+
+
+@dataclass
+class NodeConditions:
+    """Holds a node's limits and faults, which may change while it runs. By default it has none."""
+
+    log_range: int | None = None
+    """The most blocks in one `eth_getLogs`."""
+    requests_per_second: int | None = None
+    logs_per_second: int | None = None
+    """With 0, every log query is refused."""
+    refuses_logs_beyond_head: bool = False
+    empty_logs: bool = False
+    """Whether every log query finds nothing."""
+    lag_blocks: int = 0
+    stuck_at: int | None = None
+    """The last block that it ever learns of."""
+    requests: Counter[str] = field(default_factory=Counter)
+    """By method, with those that it refused."""
+    _second: int = 0
+    _served: Counter[str] = field(default_factory=Counter)
+
+    @classmethod
+    def like_base(cls) -> "NodeConditions":
+        """Give the limits reported of mainnet.base.org."""
+        return cls(2000, requests_per_second=25, logs_per_second=5, refuses_logs_beyond_head=True)
+
+    def head(self, true_head: int) -> int:
+        known = max(0, true_head - self.lag_blocks)
+        return known if self.stuck_at is None else min(known, self.stuck_at)
+
+    def admit(self, method: str, now: float) -> bool:
+        """Count a request, and say whether this second's rates have room for it."""
+        self.requests[method] += 1
+        if int(now) != self._second:
+            self._second = int(now)
+            self.reset_rates()
+        rates = [(self._served.total(), self.requests_per_second)]
+        if method == "eth_getLogs":
+            rates.append((self._served[method], self.logs_per_second))
+        if any(most is not None and served >= most for served, most in rates):
+            return False
+        self._served[method] += 1
+        return True
+
+    def reset_rates(self) -> None:
+        self._served = Counter()
 
 
 class Rpc:
@@ -61,7 +109,7 @@ class Rpc:
         self._methods = {name: (run, inspect.signature(run)) for name, run in methods.items()}
 
     def respond(self, body: bytes) -> tuple[int, object]:
-        """An HTTP status and a reply, which is None if only notifications came."""
+        """Give an HTTP status and a reply, which is None if only notifications came."""
         try:
             asked = parse_json(body)
         except InputError as error:

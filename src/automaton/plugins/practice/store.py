@@ -63,7 +63,7 @@ BLOCK_SECONDS = 2
 
 
 class NetworkStore:
-    """Any thread may use it. With no path it lives in memory."""
+    """Wraps the file for use from any thread. With no path it lives in memory."""
 
     def __init__(self, path: Path | None) -> None:
         if path:
@@ -89,7 +89,7 @@ class NetworkStore:
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
-        """All or nothing, and one thread at a time. Transactions nest."""
+        """Commit all or nothing, one thread at a time. Transactions nest."""
         with self._lock:
             self._connection.execute("SAVEPOINT step")
             try:
@@ -111,7 +111,7 @@ class NetworkStore:
         return next(iter(self.run(statement, *values)), None)
 
     def secret(self, name: str) -> bytes:
-        """32 random bytes, the same for as long as the store lasts."""
+        """Give 32 random bytes, the same for as long as the store lasts."""
         self.run("INSERT OR IGNORE INTO secrets VALUES (?, ?)", name, secrets.token_bytes(32))
         return bytes(self.row("SELECT value FROM secrets WHERE name = ?", name)[0])
 
@@ -130,8 +130,8 @@ class MinedBlock:
 
 
 @dataclass(frozen=True)
-class Mined:
-    """A transaction and its outcome."""
+class MinedTransaction:
+    """Holds a transaction and its outcome."""
 
     block: int
     place: int
@@ -145,7 +145,7 @@ class Mined:
 
 
 @dataclass(frozen=True)
-class Log:
+class EventLog:
     block: MinedBlock
     transaction: bytes
     place: int
@@ -155,7 +155,7 @@ class Log:
     topics: tuple[bytes, ...]
 
 
-class History:
+class ChainHistory:
     def __init__(self, store: NetworkStore) -> None:
         self._store = store
         self._identity = store.secret("chain identity")
@@ -175,7 +175,7 @@ class History:
         return stored.later(number - stored.number)
 
     def block_hash(self, number: int) -> bytes:
-        """The chain never forks, so a hash need only name a block. It is derived, not stored."""
+        """Derive a block's hash. The chain never forks, so a hash need only name a block."""
         height = number.to_bytes(6)
         return keccak(self._identity + height)[:26] + height
 
@@ -187,15 +187,15 @@ class History:
         latest = "SELECT root FROM states WHERE block <= ? ORDER BY block DESC LIMIT 1"
         return bytes(self._store.row(latest, number)[0])
 
-    def transaction(self, wanted: bytes) -> Mined | None:
+    def transaction(self, wanted: bytes) -> MinedTransaction | None:
         row = self._store.row("SELECT * FROM transactions WHERE hash = ?", wanted)
-        return Mined(*row) if row else None
+        return MinedTransaction(*row) if row else None
 
-    def transactions_in(self, number: int) -> list[Mined]:
+    def transactions_in(self, number: int) -> list[MinedTransaction]:
         rows = self._store.run("SELECT * FROM transactions WHERE block = ? ORDER BY place", number)
-        return [Mined(*row) for row in rows]
+        return [MinedTransaction(*row) for row in rows]
 
-    def logs_of(self, mined: Mined) -> list[Log]:
+    def logs_of(self, mined: MinedTransaction) -> list[EventLog]:
         return [log for log in self.logs(mined.block, mined.block) if log.place == mined.place]
 
     def logs(
@@ -204,8 +204,8 @@ class History:
         last: int,
         addresses: Sequence[bytes] = (),
         topics: Sequence[Sequence[bytes]] = (),
-    ) -> list[Log]:
-        """An empty list of addresses, or of choices for a topic, matches any."""
+    ) -> list[EventLog]:
+        """Find logs. An empty list of addresses, or of choices for a topic, matches any."""
         conditions = ["logs.block BETWEEN ? AND ?"]
         values: list[object] = [first, last]
         columns = {"address": addresses} | {f"topic{n}": any_of for n, any_of in enumerate(topics)}
@@ -221,7 +221,9 @@ class History:
         )
         blocks = {number: self._dated(number) for number in {row[0] for row in rows}}
         return [
-            Log(blocks[number], hash_, place, position, address, data, tuple(filter(None, rest)))
+            EventLog(
+                blocks[number], hash_, place, position, address, data, tuple(filter(None, rest))
+            )
             for number, hash_, place, position, address, data, *rest in rows
         ]
 
@@ -232,7 +234,7 @@ class History:
         self._store.run("INSERT OR REPLACE INTO states VALUES (?, ?)", number, root)
 
     def add_transaction(
-        self, mined: Mined, logs: Sequence[tuple[bytes, Sequence[int], bytes]]
+        self, mined: MinedTransaction, logs: Sequence[tuple[bytes, Sequence[int], bytes]]
     ) -> None:
         self._store.run("INSERT INTO transactions VALUES (?, ?, ?, ?, ?, ?, ?, ?)", *astuple(mined))
         (earlier,) = self._store.row("SELECT count(*) FROM logs WHERE block = ?", mined.block)

@@ -1,4 +1,4 @@
-"""The JSON shapes of Ethereum's RPC: reading parameters, and writing blocks, receipts and logs."""
+"""Reads the parameters of Ethereum's RPC, and writes its blocks, receipts and logs."""
 
 import re
 from collections.abc import Iterable
@@ -11,7 +11,7 @@ from eth_typing import Address
 
 from automaton.core.errors import InputError
 from automaton.plugins.practice.evm import BASE_FEE_WEI, GAS_LIMIT, TRANSACTIONS, EvmCall
-from automaton.plugins.practice.store import History, Log, Mined, MinedBlock
+from automaton.plugins.practice.store import ChainHistory, EventLog, MinedBlock, MinedTransaction
 
 Json = dict[str, Any]
 
@@ -35,7 +35,7 @@ def read_account(value: object) -> Address:
 
 
 def read_choices(value: object, size: int) -> list[bytes]:
-    """A filter's one value or list of values. Null anywhere means any, given as no choices."""
+    """Read a filter's value or list of values. Null anywhere means any, given as no choices."""
     choices = value if isinstance(value, list) else [value]
     if len(choices) > 1000:
         raise InputError("a filter may list at most 1000 values")
@@ -63,7 +63,7 @@ def data(value: bytes) -> str:
     return f"0x{value.hex()}"
 
 
-def block(history: History, shown: MinedBlock, *, in_full: bool) -> Json:
+def block(history: ChainHistory, shown: MinedBlock, *, in_full: bool) -> Json:
     mined = history.transactions_in(shown.number)
     listed = [transaction(history, each) if in_full else data(each.hash) for each in mined]
     return {
@@ -91,7 +91,7 @@ def block(history: History, shown: MinedBlock, *, in_full: bool) -> Json:
     }
 
 
-def transaction(history: History, mined: Mined) -> Json:
+def transaction(history: ChainHistory, mined: MinedTransaction) -> Json:
     signed = TRANSACTIONS.decode(mined.raw)
     shown = _shared_fields(history, mined, signed) | {
         "hash": data(mined.hash),
@@ -117,7 +117,7 @@ def transaction(history: History, mined: Mined) -> Json:
     return shown
 
 
-def receipt(history: History, mined: Mined) -> Json:
+def receipt(history: ChainHistory, mined: MinedTransaction) -> Json:
     signed, logs = TRANSACTIONS.decode(mined.raw), history.logs_of(mined)
     so_far = history.transactions_in(mined.block)[: mined.place + 1]
     return _shared_fields(history, mined, signed) | {
@@ -132,7 +132,7 @@ def receipt(history: History, mined: Mined) -> Json:
     }
 
 
-def log(history: History, entry: Log) -> Json:
+def log(history: ChainHistory, entry: EventLog) -> Json:
     return {
         "address": data(entry.address),
         "topics": [data(topic) for topic in entry.topics],
@@ -147,7 +147,9 @@ def log(history: History, entry: Log) -> Json:
     }
 
 
-def _shared_fields(history: History, mined: Mined, signed: SignedTransactionAPI) -> Json:
+def _shared_fields(
+    history: ChainHistory, mined: MinedTransaction, signed: SignedTransactionAPI
+) -> Json:
     return {
         "blockNumber": hex(mined.block),
         "blockHash": data(history.block_hash(mined.block)),
@@ -162,6 +164,6 @@ def _gas_price(signed: SignedTransactionAPI) -> int:
     return min(signed.max_fee_per_gas, BASE_FEE_WEI + signed.max_priority_fee_per_gas)
 
 
-def _bloom(logs: Iterable[Log]) -> str:
+def _bloom(logs: Iterable[EventLog]) -> str:
     parts = [part for entry in logs for part in (entry.address, *entry.topics)]
     return data(int(BloomFilter.from_iterable(parts)).to_bytes(256))
