@@ -129,7 +129,7 @@ def measure_speed(home):
     with core.database.transaction():
         report(
             "Filing a turn",
-            lambda each: file_turn(memories, each, tainted=False),
+            lambda each: file_turn(memories, each, {}, tainted=False),
             [*map(wake, range(500))],
         )
 

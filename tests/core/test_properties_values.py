@@ -25,7 +25,7 @@ from automaton.core.fields import (
 )
 from automaton.core.schedules import next_occurrence
 from automaton.core.settings_file import SettingsFile, all_settings, set_setting, setting_fields
-from automaton.features.memory.admin import parse_time
+from automaton.features.memory.public import parse_time
 from automaton.features.ops.channels import parse_kinds
 from automaton.plugins.practice.commands import _parse_wei
 from tests.support.properties import few, made_of, value_or_refusal

@@ -80,7 +80,9 @@ def application(first_word: str = "") -> typer.Typer:
             groups[each.name].callback(invoke_without_command=True)(_for_typer(each))
             groups[above].add_typer(groups[each.name], name=word)
         else:
-            settings = {"ignore_unknown_options": each.dashed}
+            settings: dict[str, Any] = {"ignore_unknown_options": each.dashed}
+            if not each.short_help_option:
+                settings["help_option_names"] = ["--help"]
             add = groups[above].command(word, context_settings=settings, hidden=each.name in hidden)
             add(_for_typer(each))
     return app

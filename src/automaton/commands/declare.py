@@ -85,6 +85,8 @@ class Command(Generic[T]):
     on_command_line: bool
     dashed: bool
     """Lets `-5` arrive as a value, to be refused for what it is and not as an unknown option."""
+    short_help_option: bool
+    """Whether `-h` asks for the help. If so, any dashed value with an h in it does too."""
 
     def run(self, home: Home, /, **arguments: object) -> T:
         """Open the home, carry the command out, record it and tell the agent's process."""
@@ -129,9 +131,10 @@ def command(
     on_page: str | None = None,
     on_command_line: bool = True,
     dashed: bool = False,
+    short_help_option: bool = True,
 ) -> Callable[[Callable[..., T]], Command[T]]:
     return lambda function: Command(
-        name, function, changes, audit, button, on_page, on_command_line, dashed
+        name, function, changes, audit, button, on_page, on_command_line, dashed, short_help_option
     )
 
 

@@ -6,7 +6,7 @@ from automaton.core.home import Home
 from automaton.core.switch import Control
 from automaton.core.usd import Usd
 from automaton.features.children import admin as children_admin
-from automaton.features.memory import admin as memory_admin
+from automaton.features.memory.commands import forget_one
 from automaton.features.persona import admin as persona_admin
 from automaton.runtime import admin, approvals, control
 from automaton.web.handlers import Id, by_name, opened
@@ -70,7 +70,7 @@ def revert(home: Home, /, id: Id) -> str:
 
 def forget(home: Home, /, id: str) -> str:
     with opened(home) as core:
-        memory_admin.forget(core, [id])
+        forget_one.function(core, id)
     return "Forgotten."
 
 

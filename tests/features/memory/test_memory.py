@@ -10,10 +10,8 @@ from automaton.core.base import Core
 from automaton.core.clock import DAY, HOUR
 from automaton.core.home import Home
 from automaton.core.text import OUTSIDE_MARK
-from automaton.features.memory import entry
-from automaton.features.memory.entry import Activity, EpisodeOutcome
-from automaton.features.memory.store import Memories
-from automaton.features.shop.listing import Location, service_url
+from automaton.features.memory.public import Memories, entry
+from automaton.features.shop.public import Location, service_url
 from automaton.runtime.scheduler import Scheduler
 from tests.support.market import Seller, decoded, encoded
 from tests.support.practice import payment
@@ -63,7 +61,10 @@ def test_a_fact_is_recalled_a_week_later_from_other_words_among_hundreds(ada):
         for memory in (
             entry.fact("log", f"job {n}", f"{chores[n % 4]} for client {n}."),
             entry.episode(
-                f"{chores[n % 4]}, order {n}.", Activity.PRODUCTIVE, EpisodeOutcome.SUCCESS, -n
+                f"{chores[n % 4]}, order {n}.",
+                entry.Activity.PRODUCTIVE,
+                entry.EpisodeOutcome.SUCCESS,
+                -n,
             ),
         )
     )

@@ -1,16 +1,16 @@
 """`automaton memory`, and the search behind it."""
 
 import json
+import re
 
 import pytest
 
 from automaton.core.base import Core
 from automaton.core.clock import DAY
 from automaton.core.home import Home
-from automaton.features.memory.admin import parse_time
-from automaton.features.memory.entry import Memory, MemoryKind
-from automaton.features.memory.store import Memories
+from automaton.features.memory.public import Memories, Memory, MemoryKind, parse_time
 from benchmarks.recall import episodes
+from tests.support.dashboard import Dashboard
 
 
 @pytest.fixture
@@ -45,6 +45,7 @@ def test_any_script_is_found_and_nothing_is_an_operator(agent):
         ("Die Strasse", "Straße"),
         ("She bought two canoes", 'NEAR("buying" AND -canoe*) ^col: {x} \''),
         ("Set maxRetryCount to 3", "--retry"),
+        ("Mind the hedgehog", "-hedgehog"),
         ("The physician is Dr Okafor", "Who is my doctor?"),
     ]
     load(agent, *({"id": n, "text": text} for n, (text, _) in enumerate(cases)))
@@ -128,3 +129,20 @@ def test_the_one_old_memory_where_common_words_meet_is_found(agent):
     texts = ["apple pear", *["apple", "pear"] * 3000]
     memories.keep_all(Memory(MemoryKind.EPISODIC, text) for text in texts)
     assert memories.search("pear apple", 1)[0].memory.text == "apple pear"
+
+
+def test_a_button_forgets_its_own_entry_alone_though_an_import_bears_the_same_id(agent, closing):
+    own = agent.json("memory", "add", "The gate is red.")["id"]
+    load(agent, {"id": own, "text": "A kite."}, {"id": "other", "text": "A boat."})
+    web = closing(Dashboard(agent))
+
+    def press(query):
+        form = r'data-action="(\w+)">\s*<input type="hidden" name="id" value="([^"]+)"'
+        [(action, id_)] = re.findall(form, web.html(f"memory?q={query}"))
+        assert web.do(action, id=[id_, "other"]).status_code == 400
+        assert web.do(action, id=id_).text == "Forgotten."
+        return [each["text"] for each in agent.json("memory", "list")]
+
+    assert press("gate") == ["A boat.", "A kite."]
+    assert press("kite") == ["A boat."]
+    assert [each["detail"] for each in agent.json("audit")][-2:] == [f"forgot memory {own}"] * 2

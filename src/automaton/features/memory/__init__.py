@@ -1,4 +1,9 @@
-"""What the agent remembers between wakes."""
+"""Keeps what the agent remembers between wakes, and finds it again by words, at no token cost.
+
+Start with `entry`, which defines the five kinds of memory, and `store`, which keeps them. `search`
+ranks them by their `terms`. `component` chooses those that a prompt shows, and has `episodes` file
+each turn.
+"""
 
 from pydantic import Field
 
@@ -27,10 +32,10 @@ FEATURE = Feature(
     commands={"What it knows and is": ["memory"]},
     hooks={
         "tools": "tools:TOOLS",
-        "component": "component:Remembering",
+        "component": "component:MemoryComponent",
         "pages": "pages:PAGES",
         "panels": "pages:PANELS",
-        "retention": "retention:RETENTION",
+        "retention": "store:RETENTION",
         "contacts": "contacts:Relationships",
     },
 )

@@ -1,57 +1,62 @@
-"""`memory`."""
+"""Declares `memory`, and the dashboard's button that forgets one."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from automaton.commands.output import HomeOption, JsonOption, open_core, show, show_json, show_table
+from automaton.commands.declare import Group, Shown, command
+from automaton.commands.output import table
+from automaton.core.base import Core
+from automaton.core.clock import utc
 from automaton.core.errors import InputError
 from automaton.core.json_lines import read_json_lines, read_lines
-from automaton.core.text import OUTSIDE_MARK, count, excerpt, storable
-from automaton.features.memory import admin
-from automaton.features.memory.entry import Memory, MemoryKind
-from automaton.features.memory.store import EVERY_KIND, Match, Memories
+from automaton.core.settings import MOST_MESSAGE_CHARACTERS
+from automaton.core.text import OUTSIDE_MARK, Origin, count, excerpt, storable
+from automaton.features.memory.entry import Memory, MemoryKind, fact
+from automaton.features.memory.importing import ImportedMemories, import_episodes
+from automaton.features.memory.store import EVERY_KIND, Memories
 
-app = typer.Typer()
-commands = typer.Typer(help="See and change what the agent remembers.", no_args_is_help=True)
-app.add_typer(commands, name="memory")
+_WEIGHT_NAMES = {
+    MemoryKind.WORKING: "priority",
+    MemoryKind.EPISODIC: "importance",
+    MemoryKind.SEMANTIC: "confidence",
+    MemoryKind.RELATIONSHIP: "trust",
+}
 KindOption = Annotated[
     MemoryKind | None, typer.Option(case_sensitive=False, help="Only this kind.")
 ]
-LimitOption = Annotated[
-    int, typer.Option("--limit", "-n", min=1, max=10**6, metavar="K", help="How many to show.")
-]
+MemoryJson = dict[str, object]
+
+memory_group = Group("memory", "See and change what the agent remembers.")
 
 
-@commands.command("list")
-def list_(
+@command("memory list")
+def list_memories(
+    core: Core,
     kind: KindOption = None,
     archived: Annotated[
         bool, typer.Option("--archived", help="What has fallen out of the limits.")
     ] = False,
-    limit: LimitOption = 50,
-    home: HomeOption = None,
-    as_json: JsonOption = False,
-) -> None:
+    limit: Annotated[
+        int, typer.Option("--limit", "-n", min=1, max=10**6, metavar="K", help="How many to show.")
+    ] = 50,
+) -> Shown[list[MemoryJson]]:
     """The newest memories.
 
     \b
     Example:
       automaton memory list --kind semantic
     """
-    latest = Memories(open_core(home)).latest(limit, _kinds(kind), archived=archived)
-    if as_json:
-        return show_json([admin.memory_record(memory) for memory in latest])
-    _show(latest, empty="Nothing yet.")
+    latest = Memories(core).latest(limit, [kind] if kind else EVERY_KIND, archived=archived)
+    return Shown([*map(_as_json, latest)], _as_table(latest, empty="Nothing yet."))
 
 
-# A query may begin with a dash.
-@commands.command(
-    context_settings={"ignore_unknown_options": True, "help_option_names": ["--help"]}
-)
+@command("memory search", dashed=True, short_help_option=False)
 def search(
+    core: Core,
     query: Annotated[str | None, typer.Argument(help="Plain words, in any script.")] = None,
     queries: Annotated[
         Path | None, typer.Option(metavar="FILE", help="A query a line; - is standard input.")
@@ -60,9 +65,7 @@ def search(
     limit: Annotated[
         int, typer.Option(min=1, max=10**6, metavar="K", help="How many for each query.")
     ] = 10,
-    home: HomeOption = None,
-    as_json: JsonOption = False,
-) -> None:
+) -> Shown[list[MemoryJson] | list[list[MemoryJson]]]:
     """The best matches, from the archive too. Costs nothing.
 
     \b
@@ -71,98 +74,122 @@ def search(
     """
     if (query is None) == (queries is None):
         raise InputError("Give either a query or --queries FILE.")
-    memories = Memories(open_core(home))
-    asked = read_lines(_source(queries)) if queries else [storable(query or "")]
-    answers = [memories.search(each, limit, _kinds(kind)) for each in asked]
-    if as_json:
-        ranked = [[_scored(found) for found in answer] for answer in answers]
-        return show_json(ranked if queries else ranked[0])
-    for each, answer in zip(asked, answers, strict=True):
-        if queries:
-            show(f"# {each}")
-        _show([found.memory for found in answer], empty="Nothing matches.")
+    memories, rankings, sections = Memories(core), [], []
+    for asked in read_lines(_source(queries)) if queries else [storable(query or "")]:
+        matches = memories.search(asked, limit, [kind] if kind else EVERY_KIND)
+        rankings.append([_as_json(m) | {"score": round(score, 4)} for m, score in matches])
+        found = _as_table([match.memory for match in matches], empty="Nothing matches.")
+        sections.append(f"# {asked}\n{found}" if queries else found)
+    return Shown(rankings if queries else rankings[0], "\n".join(sections))
 
 
-@commands.command("import")
-def import_(
+@command("memory import")
+def import_memories(
+    core: Core,
     file: Annotated[
         Path, typer.Argument(help="JSON Lines with id, text, session?, time?; - is standard input.")
     ],
-    home: HomeOption = None,
-    as_json: JsonOption = False,
-) -> None:
+) -> Shown[ImportedMemories]:
     """Add episodes, such as an earlier conversation. A known id is replaced.
 
     \b
     Example:
       automaton memory import chat.jsonl
     """
-    done = admin.import_episodes(open_core(home), read_json_lines(_source(file)))
-    if as_json:
-        return show_json(done)
-    show(
+    done = import_episodes(core, read_json_lines(_source(file)))
+    text = (
         f"Added {count(done.added, 'episode')}; {done.replaced:,} replaced, "
         f"{done.unchanged:,} already there."
     )
     if done.times_kept_as_text:
-        show(
-            f"Kept {count(done.times_kept_as_text, 'time')} as text, being unclear. "
+        text += (
+            f"\nKept {count(done.times_kept_as_text, 'time')} as text, being unclear. "
             "To date them, write them like 2024-02-01T15:30Z and import again."
         )
+    return Shown(done, text)
 
 
-@commands.command()
+@command("memory add")
 def add(
+    core: Core,
     text: Annotated[str, typer.Argument(help="What it should know.")],
     key: Annotated[str, typer.Option(help="Replaces the fact with this category and key.")] = "",
     category: Annotated[str, typer.Option(help="Groups keys.")] = "owner",
-    home: HomeOption = None,
-    as_json: JsonOption = False,
-) -> None:
+) -> Shown[MemoryJson]:
     """Add a fact that the agent can neither change nor forget.
 
     \b
     Example:
       automaton memory add "Invoices go out on Fridays." --key invoices
     """
-    kept = admin.add(open_core(home), text, category, key)
-    show_json(admin.memory_record(kept)) if as_json else show(f"Kept as {kept.public_id}.")
+    if not text.strip():
+        raise InputError("The text is empty.")
+    if len(text) > MOST_MESSAGE_CHARACTERS:
+        raise InputError(f"A memory is at most {MOST_MESSAGE_CHARACTERS:,} characters. Split it.")
+    category, key, text = (storable(part).strip() for part in (category, key, text))
+    added = replace(fact(category, key, text, source=Origin.OWNER), origin=Origin.OWNER)
+    with core.database.transaction():
+        kept = Memories(core).keep(added)
+        core.audit.record("owner", f"added memory {kept.public_id}")
+    return Shown(_as_json(kept), f"Kept as {kept.public_id}.")
 
 
-@commands.command()
+@command("memory forget")
 def forget(
+    core: Core,
     ids: Annotated[list[str], typer.Argument(metavar="ID...", help="As list and search show.")],
-    home: HomeOption = None,
-    as_json: JsonOption = False,
-) -> None:
+) -> Shown[list[MemoryJson]]:
     """Delete memories, whoever stored them.
 
     \b
     Example:
       automaton memory forget mem-12
     """
-    forgotten = admin.forget(open_core(home), ids)
-    if as_json:
-        return show_json([admin.memory_record(memory) for memory in forgotten])
-    for memory in forgotten:
-        show(f"Forgot {memory.public_id}: {excerpt(memory.content, 70)}")
+    memories = Memories(core)
+    with core.database.transaction():
+        named = [memories.named(storable(public_id)) for public_id in dict.fromkeys(ids)]
+        for memory in named:
+            _forget(core, memories, memory)
+    lines = (f"Forgot {memory.public_id}: {excerpt(memory.content, 70)}" for memory in named)
+    return Shown([*map(_as_json, named)], "\n".join(lines))
 
 
-def _kinds(kind: MemoryKind | None) -> Sequence[MemoryKind]:
-    return [kind] if kind else EVERY_KIND
+@command("forget", button=["id"], on_page="Forgotten.", on_command_line=False)
+def forget_one(core: Core, id: str) -> None:
+    """Forget one memory by its `own_id`, since an imported episode may bear another's public id."""
+    memories = Memories(core)
+    with core.database.transaction():
+        _forget(core, memories, memories.by_own_id(storable(id)))
+
+
+def _forget(core: Core, memories: Memories, memory: Memory) -> None:
+    memories.forget(memory, by=Origin.OWNER)
+    core.audit.record("owner", f"forgot memory {memory.public_id}")
 
 
 def _source(file: Path) -> Path | None:
     return None if file == Path("-") else file
 
 
-def _scored(found: Match) -> dict[str, object]:
-    return admin.memory_record(found.memory) | {"score": round(found.score, 4)}
+def _as_json(memory: Memory) -> MemoryJson:
+    weight = _WEIGHT_NAMES.get(memory.kind)
+    return {
+        "id": memory.public_id,
+        "text": memory.content,
+        "kind": memory.kind,
+        "origin": memory.origin,
+        "tainted": memory.tainted,
+        "archived": memory.archived,
+        "time": (memory.time_text or None) if memory.at is None else utc(memory.at),
+        **({"expires_at": utc(memory.expires_at)} if memory.expires_at else {}),
+        **({weight: round(memory.weight, 4)} if weight else {}),
+        **memory.details,
+    }
 
 
-def _show(memories: Sequence[Memory], *, empty: str) -> None:
+def _as_table(memories: Sequence[Memory], *, empty: str) -> str:
     rows = [(m.public_id, m.kind, m.origin, m.when, _summary(m)) for m in memories]
-    show_table(("Id", "Kind", "From", "When", "What"), rows, empty=empty)
+    return table(("Id", "Kind", "From", "When", "What"), rows, empty=empty)
 
 
 def _summary(memory: Memory) -> str:

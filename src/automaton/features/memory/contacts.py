@@ -1,15 +1,12 @@
-"""How far the agent trusts each buyer and seller, from 0 to 1. Only dealings earn trust."""
+"""Tracks how far the agent trusts each buyer and seller, from 0 to 1. Only dealings earn trust."""
 
 import re
 from dataclasses import replace
 
 from automaton.core.base import Core
 from automaton.core.contacts import Dealing
-from automaton.features.memory.entry import Memory, MemoryKind, name_key
+from automaton.features.memory.entry import FIRST_TRUST, Memory, MemoryKind, name_key
 from automaton.features.memory.store import Memories
-
-FIRST_TRUST = 0.5
-
 
 # Towards which end trust moves, and what share of the way. A refund may be the agent's own fault.
 _MOVES = {
@@ -30,12 +27,12 @@ class Relationships:
         return self._contact(party).weight
 
     def doubted(self, party: str) -> bool:
-        """Whether it sent suspect text, and has not made up for that since."""
+        """Say whether it sent suspect text, and has not made up for that since."""
         contact = self._contact(party)
         return Dealing.SUSPECT_TEXT in contact.details["dealings"] and contact.weight < FIRST_TRUST
 
     def record(self, party: str, dealing: Dealing, reference: object = None) -> None:
-        """A dealing that is reported again under the same `reference` counts once."""
+        """Count a dealing. One that is reported again under the same `reference` counts once."""
         with self._database.transaction():
             contact, latest = self._contact(party), [dealing, reference]
             if reference is not None and contact.details.get("latest") == latest:
@@ -51,7 +48,7 @@ class Relationships:
     def describe(
         self, party: str, description: dict[str, str], trust: float | None, *, tainted: bool
     ) -> Memory:
-        """The model's opinion may lower trust. Whoever talks to it cannot talk trust up."""
+        """Note the model's opinion, which may only lower trust, so that nobody can talk it up."""
         contact = self._contact(party)
         described = contact.details.get("description", {}) | description
         return self._memories.keep(

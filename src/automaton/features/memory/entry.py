@@ -12,10 +12,11 @@ OWN_ID_PREFIX = "mem-"
 _IMPORTED = "import:"
 
 GOAL = "goal"
+FIRST_TRUST = 0.5
 
 
 class MemoryKind(StrEnum):
-    """The search index is laid out in this order, so a new kind goes at the end."""
+    """Lists the kinds in the order of the search index, so a new one goes at the end."""
 
     RELATIONSHIP = "relationship"
     EPISODIC = "episodic"
@@ -52,8 +53,12 @@ class Memory:
         return self.kind is MemoryKind.EPISODIC and "id" in self.details
 
     @property
+    def own_id(self) -> str:
+        return f"{OWN_ID_PREFIX}{self.id}"
+
+    @property
     def public_id(self) -> object:
-        return self.details["id"] if self.imported else f"{OWN_ID_PREFIX}{self.id}"
+        return self.details["id"] if self.imported else self.own_id
 
     @property
     def content(self) -> str:
@@ -65,15 +70,15 @@ class Memory:
 
     @property
     def tag(self) -> str:
-        """How a line about it begins."""
-        return f"[{OWN_ID_PREFIX}{self.id}, "
+        """Give the text with which its `line` begins."""
+        return f"[{self.own_id}, "
 
     def line(self, most: int, passage: str = "") -> str:
-        """For the model. The labels come first, so that no text can push them out."""
+        """Describe it to the model. The labels come first, so that no text can push them out."""
         labels = (
             self._source(),
             excerpt(self.when, 40),
-            self._standing(),
+            self._rating(),
             "archived" * self.archived,
             OUTSIDE_MARK * self.tainted,
         )
@@ -92,7 +97,7 @@ class Memory:
         }
         return f"your {nouns[self.kind]}"
 
-    def _standing(self) -> str:
+    def _rating(self) -> str:
         match self.kind:
             case MemoryKind.RELATIONSHIP:
                 counts = (f"{name} {n}" for name, n in self.details["dealings"].items())
@@ -135,7 +140,7 @@ IMPORTANCE = {
 
 
 def fact(category: str, key: str, value: str, confidence: float = 1, source: str = "") -> Memory:
-    """With no key it replaces nothing."""
+    """Make a fact, which replaces the one with its category and key, if it has a key."""
     return Memory(
         MemoryKind.SEMANTIC,
         value,
@@ -147,7 +152,7 @@ def fact(category: str, key: str, value: str, confidence: float = 1, source: str
 
 
 def note(type_: str, content: str, priority: float, expires_at: float | None = None) -> Memory:
-    """Writing the same one again only changes its priority and expiry."""
+    """Make a goal or a note. Writing the same one again only changes its priority and expiry."""
     return Memory(
         MemoryKind.WORKING,
         content,

@@ -13,6 +13,7 @@ from automaton.features.memory.store import Memories
 from automaton.money.limits import Cause
 
 _STRATEGIC_CATEGORIES = ("financial", "shop", "self_mod")
+_MAINTENANCE_CATEGORIES = {"survival", "scheduling", "skills"}
 _SPEAKING_TOOL = "message_owner"
 _LONGEST_SUMMARY = 600
 
@@ -27,7 +28,7 @@ def file_messages(memories: Memories, wake: Wake, messages: Sequence[Message]) -
 def file_turn(
     memories: Memories, wake: Wake, categories: Mapping[str, str], *, tainted: bool
 ) -> None:
-    """For a wake whose last turn has all its results. An idle turn leaves nothing."""
+    """File the wake's last turn, which has all its results. An idle turn leaves nothing."""
     turn = wake.turns[-1]
     calls = [call for call in turn.calls if _worth_filing(call, categories)]
     last_words = all(call.effect == Effect.SLEEP for call in turn.calls)
@@ -43,7 +44,7 @@ def turn_key(turn: Turn) -> str:
 
 
 def _worth_filing(call: Call, categories: Mapping[str, str]) -> bool:
-    """A copy of what a memory tool stored would outlive `forget`."""
+    """Leave out idle calls, and the memory tools: a copy of their text would outlive `forget`."""
     name = call.tool
     eventful = call.progress or call.effect == Effect.REFUSED or name == _SPEAKING_TOOL
     return eventful and categories.get(name) != "memory"
@@ -74,8 +75,4 @@ def _activity(calls: list[Call], category_of: Mapping[str, str]) -> Activity:
         return Activity.COMMUNICATION
     if categories.intersection(_STRATEGIC_CATEGORIES):
         return Activity.STRATEGIC
-    return (
-        Activity.MAINTENANCE
-        if categories <= {"survival", "scheduling", "skills"}
-        else Activity.PRODUCTIVE
-    )
+    return Activity.MAINTENANCE if categories <= _MAINTENANCE_CATEGORIES else Activity.PRODUCTIVE

@@ -8,6 +8,9 @@ from automaton.features.memory.store import EVERY_KIND, Memories
 from automaton.web.history import PAGE_SIZE
 from automaton.web.page import Page, PageValues, Panel
 
+_ICON = "M4 11a7 7 0 1 0 14 0a7 7 0 1 0-14 0M16 16l5 5"
+_OVERVIEW_NOTES = 3
+
 
 def memory(core: Core, /, q: str = "", kind: MemoryKind | Literal[""] = "") -> PageValues:
     memories, kinds = Memories(core), [kind] if kind else EVERY_KIND
@@ -18,13 +21,9 @@ def memory(core: Core, /, q: str = "", kind: MemoryKind | Literal[""] = "") -> P
     return {"q": q, "kind": kind, "kinds": EVERY_KIND, "memories": found}
 
 
-_ICON = "M4 11a7 7 0 1 0 14 0a7 7 0 1 0-14 0M16 16l5 5"
-PAGES = [Page(memory, _ICON)]
-
-
 def _on_its_mind(core: Core) -> PageValues:
     return {"notes": Memories(core).working()[:_OVERVIEW_NOTES], "genesis": core.settings.genesis}
 
 
-_OVERVIEW_NOTES = 3
+PAGES = [Page(memory, _ICON)]
 PANELS = [Panel("overview", "on_its_mind", _on_its_mind)]

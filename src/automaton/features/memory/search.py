@@ -1,4 +1,4 @@
-"""The one ranked search: the index proposes, and BM25 over each memory and its neighbours ranks.
+"""Searches the memories: the index proposes, and BM25 over each one and its neighbours ranks.
 
 FTS5's own ranking visits every match, which a common word makes as slow as the store is large.
 So this keeps the count of each term, and `search` ranks a bounded choice of matches.
@@ -37,7 +37,7 @@ _CANDIDATES = 80
 _CANDIDATES_WITH_ALL_TERMS = 10
 _CANDIDATES_UNLIKE_THE_REST = 20
 
-_SYNONYM_WORTH = 0.5
+_SYNONYM_WEIGHT = 0.5
 _SATURATION = 1.0
 _LENGTH_EFFECT = 0.3
 _USUAL_TERMS = 25
@@ -51,7 +51,7 @@ _ARCHIVE_PENALTY = 0.85
 _REPEAT_PENALTY = 0.5
 
 
-class Indexed(NamedTuple):
+class IndexEntry(NamedTuple):
     id: int
     kind: MemoryKind
     terms: str
@@ -62,13 +62,13 @@ class Index:
         database.migrate("memory_index", _MIGRATIONS)
         self._database = database
 
-    def add(self, entries: Sequence[Indexed]) -> None:
+    def add(self, entries: Sequence[IndexEntry]) -> None:
         sql = "INSERT INTO memory_index (rowid, terms) VALUES (?, ?)"
         for entry in entries:
             self._database.run(sql, _FIRST_ROW[entry.kind] + entry.id, entry.terms)
         self._count(entries, 1)
 
-    def remove(self, entry: Indexed) -> None:
+    def remove(self, entry: IndexEntry) -> None:
         sql = "INSERT INTO memory_index (memory_index, rowid, terms) VALUES ('delete', ?, ?)"
         self._database.run(sql, _FIRST_ROW[entry.kind] + entry.id, entry.terms)
         self._count([entry], -1)
@@ -82,12 +82,12 @@ class Index:
         return self.counts([_EVERY_MEMORY]).get(_EVERY_MEMORY, 0)
 
     def counts(self, terms: Iterable[str]) -> dict[str, int]:
-        """How many memories hold each term. Unknown terms are left out."""
+        """Count the memories that hold each term. Unknown terms are left out."""
         sql = "SELECT term, holders FROM json_each(?) CROSS JOIN memory_terms ON term = value"
         return dict(self._database.run(sql, _json(list(terms))))
 
     def holders(self, terms: Sequence[str], kinds: Sequence[MemoryKind], most: int) -> list[int]:
-        """The ids of memories with all the terms: later kinds first, and in each the newest."""
+        """Find the memories with all the terms: later kinds first, and in each the newest."""
         starts = [_FIRST_ROW[kind] for kind in kinds]
         found = self._database.value(
             "SELECT json_group_array(rowid % ?) FROM (SELECT rowid FROM memory_index "
@@ -101,7 +101,7 @@ class Index:
         ids: list[int] = json.loads(found)
         return ids
 
-    def _count(self, entries: Sequence[Indexed], sign: int) -> None:
+    def _count(self, entries: Sequence[IndexEntry], sign: int) -> None:
         counts = Counter(t for entry in entries for t in {_EVERY_MEMORY, *entry.terms.split()})
         self._database.run(
             "INSERT INTO memory_terms SELECT key, value * ? FROM json_each(?) WHERE true "
@@ -121,7 +121,7 @@ class _Term:
     asked: str
     """The query's term that this one is, or stands in for."""
     holders: int
-    worth: float
+    weight: float
 
 
 class Search:
@@ -132,7 +132,7 @@ class Search:
     def best(
         self, query: str, most: int, kinds: Sequence[MemoryKind], *, varied: bool
     ) -> list[tuple[int, float]]:
-        """Ids with their scores, best first. If `varied`, more of the same comes later."""
+        """Give ids with their scores, best first. If `varied`, more of the same comes later."""
         if not (wanted := self._wanted(query)):
             return []
         candidates = self._candidates(wanted, kinds, max(most, _CANDIDATES))
@@ -141,7 +141,7 @@ class Search:
         return (_varied(ranked, rows, wanted) if varied else ranked)[:most]
 
     def _wanted(self, query: str) -> list[_Term]:
-        """The most telling terms and their synonyms, rarest first."""
+        """Choose the most telling terms and their synonyms, rarest first."""
         if len(query) > _MOST_QUERY_CHARACTERS:
             # The question in a long message is at one of its ends.
             half = _MOST_QUERY_CHARACTERS // 2
@@ -156,14 +156,14 @@ class Search:
 
         exact = [_Term(t, t, counts[t], rarity(t)) for t in rarest if t in asked]
         alike = [
-            _Term(t, others[t], counts[t], _SYNONYM_WORTH * min(rarity(t), rarity(others[t])))
+            _Term(t, others[t], counts[t], _SYNONYM_WEIGHT * min(rarity(t), rarity(others[t])))
             for t in rarest
             if t in others
         ]
         return sorted(exact[:_MOST_TERMS] + alike[:_MOST_SYNONYMS], key=lambda term: term.holders)
 
     def _candidates(self, wanted: list[_Term], kinds: Sequence[MemoryKind], most: int) -> list[int]:
-        """Rare terms are read in full, and common ones share what is left of the allowance."""
+        """Choose what to rank. Rare terms are read in full, and common ones share the rest."""
         rough: dict[int, float] = defaultdict(float)
         left, cut_short = max(_MOST_MATCHES_READ, most), False
         for done, term in enumerate(wanted):
@@ -172,7 +172,7 @@ class Search:
             left -= len(holders)
             cut_short |= len(holders) == share and term.text == term.asked
             for holder in holders:
-                rough[holder] += term.worth
+                rough[holder] += term.weight
         ranked = sorted(rough, key=rough.__getitem__, reverse=True)
         # Equal rough scores mean the same terms, and a crowd of those must not hide all else.
         unlike = {rough[id_]: id_ for id_ in reversed(ranked[most:])}
@@ -237,23 +237,23 @@ def _scores(rows: list[Row], wanted: list[_Term]) -> dict[int, float]:
 def _varied(
     ranked: list[tuple[int, float]], rows: list[Row], wanted: list[_Term]
 ) -> list[tuple[int, float]]:
-    """Each memory loses by every better one that matched on the very same terms."""
+    """Demote each memory for every better one that matched on the very same terms."""
     searched = frozenset(term.text for term in wanted)
     matched = {row["id"]: searched.intersection(row["terms"].split()) for row in rows}
     repeats: Counter[frozenset[str]] = Counter()
-    merits = {}
+    demoted = {}
     for id_, score in ranked:
-        merits[id_] = score * _REPEAT_PENALTY ** repeats[matched[id_]]
+        demoted[id_] = score * _REPEAT_PENALTY ** repeats[matched[id_]]
         repeats[matched[id_]] += 1
-    return sorted(ranked, key=lambda pair: -merits[pair[0]])
+    return sorted(ranked, key=lambda pair: -demoted[pair[0]])
 
 
 def _bm25(frequencies: dict[str, float], by_text: dict[str, _Term]) -> float:
-    """A term and its synonyms count once, by the best of them."""
+    """Score the terms. A term and its synonyms count once, by the best of them."""
     best: dict[str, float] = {}
     for word, frequency in frequencies.items():
         term = by_text[word]
-        score = term.worth * frequency / (frequency + _SATURATION)
+        score = term.weight * frequency / (frequency + _SATURATION)
         if score > best.get(term.asked, 0):
             best[term.asked] = score
     return math.fsum(best.values())

@@ -1,4 +1,4 @@
-"""Every memory, in one table, within the owner's limits. What falls out of them is archived."""
+"""Keeps every memory in one table, and archives what falls out of the owner's limits."""
 
 import json
 import re
@@ -11,11 +11,19 @@ from automaton.core.clock import DAY
 from automaton.core.clock_jumps import safe_now
 from automaton.core.database import Row
 from automaton.core.errors import AutomatonError
+from automaton.core.retention import BATCH, old_ids
 from automaton.core.text import Origin, excerpt
 from automaton.features.memory import MEMORY
-from automaton.features.memory.entry import OWN_ID_PREFIX, Memory, MemoryKind, imported_key
-from automaton.features.memory.search import Index, Indexed, Search
+from automaton.features.memory.entry import (
+    FIRST_TRUST,
+    OWN_ID_PREFIX,
+    Memory,
+    MemoryKind,
+    imported_key,
+)
+from automaton.features.memory.search import Index, IndexEntry, Search
 from automaton.features.memory.terms import terms
+from automaton.runtime.hooks import RetentionRule
 
 _EVICTABLE = "archived = 0 AND origin != 'owner'"
 _MIGRATIONS = [
@@ -46,6 +54,12 @@ _MIGRATIONS = [
     CREATE INDEX memories_evictable ON memories (kind, used_at) WHERE {_EVICTABLE};
     """
 ]
+_STALE = (
+    "archived = 1 AND kind = 'working'",
+    # Only those with nothing against them, and of whom the agent wrote nothing down.
+    f"archived = 0 AND kind = 'relationship' AND weight >= {FIRST_TRUST} "
+    "AND json_extract(details, '$.description') IS NULL",
+)
 EVERY_KIND = tuple(MemoryKind)
 
 
@@ -63,7 +77,7 @@ class Memories:
         self._search = Search(core.database, self._index)
 
     def keep(self, memory: Memory) -> Memory:
-        """Dates it now."""
+        """Store a memory, dated now."""
         with self._database.transaction():
             [kept] = self.keep_all([replace(memory, at=self._core.clock.now())])
             # Episodes age by the day, so a turn need not pay for that: each briefing sees to it.
@@ -72,7 +86,7 @@ class Memories:
         return kept
 
     def keep_all(self, memories: Iterable[Memory]) -> list[Memory]:
-        """As they are dated. No two of them may share a key."""
+        """Store memories as they are dated. No two of them may share a key."""
         with self._database.transaction():
             written = [self._write(memory) for memory in memories]
             self._index.add([entry for _, entry in written])
@@ -85,15 +99,18 @@ class Memories:
             self._database.run("DELETE FROM memories WHERE id = ?", memory.id)
 
     def named(self, public_id: str) -> Memory:
-        found = self.by_key(MemoryKind.EPISODIC, imported_key(public_id))
-        own = re.fullmatch(rf"(?:{OWN_ID_PREFIX})?([0-9]{{1,18}})", public_id.strip())
-        if own and not found:
-            found = next(iter(self._select("id = ?", int(own[1]))), None)
+        """Find the episode that was imported under this id, or else go by the own id."""
+        imported = self.by_key(MemoryKind.EPISODIC, imported_key(public_id))
+        return imported or self.by_own_id(public_id)
+
+    def by_own_id(self, own_id: str) -> Memory:
+        number = re.fullmatch(rf"(?:{OWN_ID_PREFIX})?([0-9]{{1,18}})", own_id.strip())
+        found = self._select("id = ?", int(number[1])) if number else []
         if not found:
             raise AutomatonError(
-                f"There is no memory {excerpt(public_id, 60)!r}. A search shows each one's id."
+                f"There is no memory {excerpt(own_id, 60)!r}. A search shows each one's id."
             )
-        return found
+        return found[0]
 
     def by_key(self, kind: MemoryKind, key: str) -> Memory | None:
         return next(iter(self._select("kind = ? AND key = ?", kind, key)), None)
@@ -104,7 +121,7 @@ class Memories:
     def latest(
         self, most: int, kinds: Sequence[MemoryKind] = EVERY_KIND, *, archived: bool = False
     ) -> list[Memory]:
-        """Newest first."""
+        """Archive what is due, and list the newest first."""
         found: list[Memory] = []
         for kind in MemoryKind:
             self._enforce_limit(kind)
@@ -114,7 +131,7 @@ class Memories:
         return sorted(found, key=lambda memory: -memory.id)[:most]
 
     def working(self) -> list[Memory]:
-        """Goals, plans and notes, the most pressing first."""
+        """List the goals, plans and notes, the most pressing first."""
         current = self.latest(MEMORY.of(self._core.settings).working_entries, [MemoryKind.WORKING])
         return sorted(current, key=lambda memory: (-memory.weight, memory.id))
 
@@ -126,13 +143,13 @@ class Memories:
         *,
         varied: bool = False,
     ) -> list[Match]:
-        """Best first, the archive included."""
+        """Find the best matches first, in the archive too."""
         scores = dict(self._search.best(query, most, kinds, varied=varied))
         by_id = {memory.id: memory for memory in self.by_ids(list(scores))}
         return [Match(by_id[id_], score) for id_, score in scores.items() if id_ in by_id]
 
     def mark_used(self, memories: Iterable[Memory]) -> None:
-        """A fact that is used again is the last to go, and returns from the archive."""
+        """Make the facts among these the last to be archived, and bring them back if they are."""
         if facts := [memory for memory in memories if memory.kind is MemoryKind.SEMANTIC]:
             now = self._core.clock.now()
             with self._database.transaction():
@@ -140,7 +157,7 @@ class Memories:
                     self._database.update("memories", fact.id, used_at=now, archived=False)
                 self._enforce_limit(MemoryKind.SEMANTIC)
 
-    def _write(self, memory: Memory) -> tuple[Memory, Indexed]:
+    def _write(self, memory: Memory) -> tuple[Memory, IndexEntry]:
         dated = memory.when if memory.kind is MemoryKind.EPISODIC else ""
         words = " ".join(terms(f"{memory.content} {dated}"))
         columns = vars(memory) | {
@@ -160,12 +177,12 @@ class Memories:
             self._database.update("memories", id_, **columns)
         else:
             id_ = self._database.insert("memories", **columns)
-        return replace(memory, id=id_), Indexed(id_, memory.kind, words)
+        return replace(memory, id=id_), IndexEntry(id_, memory.kind, words)
 
     def _unindex(self, memory: Memory) -> None:
         words = self._database.value("SELECT terms FROM memories WHERE id = ?", memory.id)
         if words is not None:
-            self._index.remove(Indexed(memory.id, memory.kind, words))
+            self._index.remove(IndexEntry(memory.id, memory.kind, words))
 
     def _enforce_limit(self, kind: MemoryKind) -> None:
         limits, now = MEMORY.of(self._core.settings), self._core.clock.now()
@@ -211,3 +228,23 @@ def _memory(row: Row) -> Memory:
         details=json.loads(row["details"]),
     )
     return Memory(**columns)
+
+
+def _forget_old(core: Core, before: float) -> int:
+    """Forget what the runtime filed by itself, and notes that were archived long ago.
+
+    Facts, procedures and all that came from the owner are never forgotten.
+    """
+    database, memories = core.database, Memories(core)
+    filed = "key LIKE 'turn:%' AND origin != 'owner'"
+    archive = "archived = 1 AND kind = 'episodic'"
+    old = old_ids(database, "memories", before, among=archive, finished=filed, dated="used_at")
+    for stale in _STALE:
+        sql = f"SELECT id FROM memories WHERE {stale} AND origin != 'owner' AND used_at < ? LIMIT ?"
+        old += [row["id"] for row in database.rows(sql, before, BATCH)]
+    for memory in memories.by_ids(old):
+        memories.forget(memory, by=Origin.SELF)
+    return len(old)
+
+
+RETENTION = [RetentionRule(_forget_old, lambda settings: settings.retention.archive_days)]

@@ -88,7 +88,7 @@ _MOST_QUERY_CHARACTERS = 1000
 
 
 def terms(text: str) -> list[str]:
-    """In the order written, with repeats."""
+    """List the terms of a text in the order written, with repeats."""
     text = re.sub(_ISO_DAY, lambda day: day_in_words(*map(int, day.groups())) + " ", text)
     found = _terms(text)
     joined = [word for word in re.findall(r"[A-Za-z]{5,}", text) if not word[1:].islower()]
@@ -125,7 +125,7 @@ def _fold(text: str) -> str:
 
 
 def _pairs(run: str) -> list[str]:
-    """With no spaces to go by, every two characters are a term, and so is each ideograph."""
+    """Make a term of every two characters, and of each ideograph, since no spaces part words."""
     if len(run) == 1:
         return [run]
     return [run[at : at + 2] for at in range(len(run) - 1)] + re.findall(f"[{_HAN}]", run)
@@ -133,7 +133,7 @@ def _pairs(run: str) -> list[str]:
 
 @lru_cache(maxsize=50_000)
 def _stem(word: str) -> str:
-    """Empty for a word that says nothing."""
+    """Give a word's stem, which is empty for a word that says nothing."""
     if word in STOP_WORDS:
         return ""
     if ordinal := re.fullmatch(r"(\d+)(?:st|nd|rd|th)", word):
@@ -160,7 +160,7 @@ def _synonyms() -> dict[str, list[str]]:
 
 
 def best_passage(text: str, query: str, most: int) -> str:
-    """At most `most` characters, where the most of the query's terms meet."""
+    """Cut out at most `most` characters, where the most of the query's terms meet."""
     if len(text) <= most:
         return text
     wanted = set(terms(query[-_MOST_QUERY_CHARACTERS:]))

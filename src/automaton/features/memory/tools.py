@@ -1,4 +1,4 @@
-"""Remembering and recalling."""
+"""Gives the model its tools to remember and to recall."""
 
 import json
 from collections.abc import Sequence
@@ -14,9 +14,9 @@ from automaton.core.clock import HOUR
 from automaton.core.errors import AutomatonError
 from automaton.core.text import OUTSIDE_MARK, Origin
 from automaton.features.memory import entry
-from automaton.features.memory.component import Remembering
-from automaton.features.memory.contacts import Relationships
+from automaton.features.memory.component import MemoryComponent
 from automaton.features.memory.entry import GOAL, Activity, EpisodeOutcome, Memory, MemoryKind
+from automaton.features.memory.store import Memories
 from automaton.features.memory.terms import best_passage
 
 _MOST_RECALLED = 10
@@ -26,7 +26,7 @@ _LONGEST_PROCEDURE = 6000
 
 
 def _as_steps(given: object) -> object:
-    """Takes a list, a list written as JSON, or a step a line. A step may be an object."""
+    """Accept a list, a list written as JSON, or a step a line. A step may be an object."""
     if isinstance(given, str):
         lines = [line for line in given.splitlines() if line.strip()]
         try:
@@ -65,7 +65,7 @@ async def recall_facts(
     context: Context, query: str = "", category: Annotated[str, Unlisted] = ""
 ) -> Result:
     """Search all you remember by words; with no query, new facts."""
-    memories = context.component(Remembering).memories
+    memories = _memories(context)
     if category.strip():
         found = memories.search(f"{category} {query}", 10 * _MOST_RECALLED, [MemoryKind.SEMANTIC])
         wanted = entry.name_key(category)
@@ -85,19 +85,19 @@ async def recall_facts(
 @tool("memory", Risk.SAFE, OpenTo.SUBTASKS)
 async def set_goal(context: Context, content: Note, priority: Share = 0.8) -> Result:
     """Set a goal, which every briefing shows until you complete it. priority is 0 to 1."""
-    return _hold_in_mind(context, entry.note(GOAL, content, priority))
+    return _keep_working(context, entry.note(GOAL, content, priority))
 
 
 @tool("memory", Risk.SAFE, OpenTo.SUBTASKS)
 async def complete_goal(context: Context, goal_id: Label, outcome: Remark = "") -> Result:
     """End a goal, and remember how it went."""
-    goal = context.component(Remembering).memories.named(goal_id)
+    goal = _memories(context).named(goal_id)
     if goal.details.get("type") != GOAL:
         raise AutomatonError(f"{goal_id} is not a goal. review_memory lists your goals.")
     summary = f"Completed the goal: {goal.text}" + (f" Outcome: {outcome}" if outcome else "")
     done = entry.episode(summary, Activity.STRATEGIC, EpisodeOutcome.SUCCESS, context.wake)
     with context.core.database.transaction():
-        context.component(Remembering).memories.forget(goal, by=Origin.SELF)
+        _memories(context).forget(goal, by=Origin.SELF)
         _keep(context, replace(done, tainted=goal.tainted))
     return Result("Completed.", Effect.CHANGED)
 
@@ -112,7 +112,7 @@ async def keep_note(
 ) -> Result:
     """Keep a note in every briefing until it expires, by default in a day. priority is 0 to 1."""
     expires_at = context.core.clock.now() + expires_in_hours * HOUR
-    return _hold_in_mind(context, entry.note(type, content, priority, expires_at))
+    return _keep_working(context, entry.note(type, content, priority, expires_at))
 
 
 @tool("memory", Risk.SAFE, OpenTo.SUBTASKS)
@@ -121,9 +121,7 @@ async def save_procedure(context: Context, name: Label, description: Note, steps
     procedure = entry.procedure(name, description, steps)
     if len(procedure.content) > _LONGEST_PROCEDURE:
         raise AutomatonError(f"A procedure is at most {_LONGEST_PROCEDURE:,} characters. Split it.")
-    earlier = context.component(Remembering).memories.by_key(
-        MemoryKind.PROCEDURAL, entry.name_key(name)
-    )
+    earlier = _memories(context).by_key(MemoryKind.PROCEDURAL, entry.name_key(name))
     if earlier and earlier.details["steps"] == steps:
         procedure = replace(procedure, details=earlier.details)
     _keep(context, procedure)
@@ -133,7 +131,7 @@ async def save_procedure(context: Context, name: Label, description: Note, steps
 @tool("memory", Risk.SAFE, OpenTo.SUBTASKS)
 async def recall_procedure(context: Context, name: str = "", query: str = "") -> Result:
     """A procedure by name, or the best for a query; with neither, the newest."""
-    memories, words = context.component(Remembering).memories, f"{name} {query}".strip()
+    memories, words = _memories(context), f"{name} {query}".strip()
     if named := memories.by_key(MemoryKind.PROCEDURAL, entry.name_key(name)):
         found = [named]
     elif words:
@@ -146,14 +144,12 @@ async def recall_procedure(context: Context, name: str = "", query: str = "") ->
 @tool("memory", Risk.SAFE, OpenTo.SUBTASKS)
 async def rate_procedure(context: Context, name: Label, succeeded: bool) -> Result:
     """Count one use of a procedure as a success or a failure."""
-    procedure = context.component(Remembering).memories.by_key(
-        MemoryKind.PROCEDURAL, entry.name_key(name)
-    )
+    procedure = _memories(context).by_key(MemoryKind.PROCEDURAL, entry.name_key(name))
     if procedure is None:
         raise AutomatonError(f"There is no procedure {name!r}. recall_procedure searches them.")
     counter = "successes" if succeeded else "failures"
     details = procedure.details | {counter: procedure.details[counter] + 1}
-    context.component(Remembering).memories.keep(replace(procedure, details=details))
+    _memories(context).keep(replace(procedure, details=details))
     # No change for the brakes: a counter that only rises would pass for endless progress.
     return Result(f"It has worked {details['successes']}, failed {details['failures']}.")
 
@@ -171,7 +167,7 @@ async def note_about_agent(
     only delivered orders and purchases raise that."""
     given = {"relationship_type": relationship_type, "name": entity_name, "notes": notes}
     description = {part: text for part, text in given.items() if text}
-    contact = Relationships(context.core).describe(
+    contact = context.component(MemoryComponent).relationships.describe(
         entity_address, description, trust_score, tainted=context.tainted
     )
     return Result(f"Noted. Trust is {contact.weight:.2f}.", Effect.CHANGED)
@@ -180,7 +176,7 @@ async def note_about_agent(
 @tool("memory", Risk.SAFE, OpenTo.SUBTASKS)
 async def review_memory(context: Context) -> Result:
     """Your goals and notes, and the latest episodes."""
-    memories = context.component(Remembering).memories
+    memories = _memories(context)
     return _listed(
         [*memories.working(), *memories.latest(5, [MemoryKind.EPISODIC])], "Nothing yet."
     )
@@ -189,27 +185,29 @@ async def review_memory(context: Context) -> Result:
 @tool("memory", Risk.SAFE, OpenTo.SUBTASKS)
 async def forget(context: Context, id: Label, memory_type: Annotated[str, Unlisted] = "") -> Result:
     """Delete a memory by its id, such as mem-12. What your owner said stays."""
-    memory = context.component(Remembering).memories.named(id)
+    memory = _memories(context).named(id)
     if memory_type.lower() in tuple(MemoryKind) and memory_type.lower() != memory.kind:
         raise AutomatonError(f"{id} is {memory.kind}, not {memory_type}. Check the id.")
     if memory.details.get("dealings"):
         raise AutomatonError("The record of real dealings stays. note_about_agent edits its notes.")
-    context.component(Remembering).memories.forget(memory, by=Origin.SELF)
+    _memories(context).forget(memory, by=Origin.SELF)
     return Result("Forgotten.", Effect.CHANGED)
+
+
+def _memories(context: Context) -> Memories:
+    return context.component(MemoryComponent).memories
 
 
 def _keep(context: Context, memory: Memory) -> Memory:
     tainted = memory.tainted or context.tainted
-    return context.component(Remembering).memories.keep(
-        replace(memory, tainted=tainted, wake=context.wake)
-    )
+    return _memories(context).keep(replace(memory, tainted=tainted, wake=context.wake))
 
 
-def _hold_in_mind(context: Context, note: Memory) -> Result:
-    before = context.component(Remembering).memories.working()
+def _keep_working(context: Context, note: Memory) -> Result:
+    before = _memories(context).working()
     kept = _keep(context, note)
     pushed_out = {m.public_id for m in (*before, kept)}
-    pushed_out -= {m.public_id for m in context.component(Remembering).memories.working()}
+    pushed_out -= {m.public_id for m in _memories(context).working()}
     full = "".join(f" Working memory is full, so {each} is archived." for each in pushed_out)
     return Result(f"Kept as {kept.public_id}.{full}", Effect.CHANGED)
 
