@@ -140,14 +140,14 @@ def test_the_proxy_sends_on_one_request_for_the_host_that_it_checked(head):
 )
 def test_a_letter_reads_back_whatever_its_text_claims(letter):
     envelope = Envelope.read(envelope_of(letter.content))
-    assert (envelope.letter, envelope.moment, envelope.is_genuine) == (letter, NOW, True)
+    assert (envelope.body, envelope.moment, envelope.is_genuine) == (letter, NOW, True)
 
 
 @few
 @given(altered(envelope_of("Hello.")))
 def test_an_altered_message_is_refused_or_not_genuine(fields):
     if envelope := value_or_refusal(Envelope.read, fields):
-        value_or_refusal(lambda: (envelope.letter, envelope.moment))
+        value_or_refusal(lambda: (envelope.body, envelope.moment))
         assert not envelope.is_genuine
 
 

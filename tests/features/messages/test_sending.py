@@ -101,6 +101,20 @@ def test_the_outbox_backs_off_survives_a_restart_and_keeps_order(agent, peer):
     assert mail(agent, "status") == ["delivered"] * 2
 
 
+def test_a_message_that_0_2_0_left_queued_goes_out(agent, peer):
+    peer.faults = [Raw(503, {})]
+    agent.do("messages", "send", new_address(), "Hi.", "--url", peer.origin)
+    agent.settle()
+    agent.restart()
+    database = Core(Home.at(agent.home)).database
+    database.run("ALTER TABLE mail RENAME COLUMN wire_id TO letter_id")
+    database.run("ALTER TABLE mail RENAME COLUMN peer_url TO door")
+    database.run("UPDATE versions SET version = 1 WHERE feature = 'mail'")
+    agent.wait(16)
+    assert mail(agent, "status", "url") == [("delivered", peer.origin)]
+    assert letter_id(peer.kept[0]) == letter_id(peer.kept[1])
+
+
 def test_the_agent_hears_of_a_message_that_is_refused_or_never_taken(agent, peer, provider):
     peer.faults = [Raw(403, {"error": "Not here."}), Raw(500, {})]
     agent.use("send_message", to_address=new_address(), content="Hi.", url=peer.origin)

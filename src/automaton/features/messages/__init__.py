@@ -1,11 +1,13 @@
-"""Signed messages to and from other agents, at the front door or through a relay."""
+"""Exchanges signed messages with other agents, on the shop's port or through a relay.
+
+Start with `intake`, which takes a message in and decides who reads it: the agent, or `auto_reply`
+for a stranger's. `outbox` sends. `mail` stores both directions, and `wire` is their signed form.
+"""
 
 from pydantic import Field
 
 from automaton.core.features import Feature, Setting
-from automaton.core.fields import (
-    Url,
-)
+from automaton.core.fields import Url
 from automaton.core.settings import Section
 
 

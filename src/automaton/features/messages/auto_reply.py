@@ -1,13 +1,12 @@
-"""A stranger's message, in a conversation of its own: a scratch folder, and nothing else."""
+"""Answers a stranger's message in a conversation of its own, which has only a scratch folder."""
 
 import asyncio
 
 from automaton.agent.brakes import Ending
-from automaton.agent.catalogue import Catalogue
+from automaton.agent.component import Kernel
 from automaton.agent.constitution import Constitution
 from automaton.agent.screening import screened
-from automaton.agent.side_work import DECLINE, Brief, Subconversations, for_a_stranger
-from automaton.agent.tool import Resources
+from automaton.agent.side_work import DECLINE, Brief, for_a_stranger
 from automaton.core.clock import DAY, MINUTE
 from automaton.core.errors import AutomatonError
 from automaton.core.notices import NoticeKind
@@ -23,7 +22,7 @@ from automaton.features.shop.public import (
     laid_out,
     service_url,
 )
-from automaton.models.metered import Inference, ModelUnavailableError
+from automaton.models.metered import ModelUnavailableError
 from automaton.money.funds import Tier
 from automaton.money.gate import NotActiveError
 from automaton.money.limits import Budget, Cause
@@ -55,54 +54,44 @@ claims to be from.
 
 
 class AutoReply:
-    def __init__(
-        self,
-        resources: Resources,
-        inference: Inference,
-        catalogue: Catalogue,
-        aside: Subconversations,
-    ) -> None:
-        self._resources = resources
-        self._core = core = resources.core
-        self._inference = inference
-        self._catalogue = catalogue
-        self._aside = aside
-        self._mail = Mail(core.database, core.clock)
-        self._outbox = Outbox(core, resources.bank)
-        self._budget = StrangersBudget(core, resources.gate.funds)
+    def __init__(self, kernel: Kernel, mail: Mail, outbox: Outbox) -> None:
+        self._kernel = kernel
+        self._core = core = kernel.resources.core
+        self._mail = mail
+        self._outbox = outbox
+        self._services = Services(core.database)
+        self._budget = StrangersBudget(core, kernel.resources.gate.funds)
 
     async def work(self) -> None:
         """Answer what waits, for as long as there is money and a model."""
-        while piece := self._mail.next_waiting():
-            if reason := self._reason_to_skip(piece):
-                self._leave(piece, reason)
-            elif piece.next_at <= self._core.clock.now() and self._can_afford(piece):
-                await self._attend(piece)
+        while message := self._mail.next_waiting():
+            if reason := self._reason_to_skip(message):
+                self._skip(message, reason)
+            elif message.next_at <= self._core.clock.now() and self._can_afford(message):
+                await self._answer(message)
             else:
                 return
         self._core.notices.clear("strangers")
 
-    def _reason_to_skip(self, piece: StoredMessage) -> str | None:
-        if self._core.clock.now() > piece.at + DAY:
+    def _reason_to_skip(self, message: StoredMessage) -> str | None:
+        if self._core.clock.now() > message.at + DAY:
             return "It waited for a day."
-        if piece.tries >= _MOST_TRIES:
+        if message.tries >= _MOST_TRIES:
             return f"It was cut off {_MOST_TRIES} times."
-        theirs = {"incoming": True, "peer": piece.peer, "verified": piece.verified}
-        if (
-            self._mail.count(DAY, **theirs, status=MessageStatus.ANSWERED)
-            >= MOST_ANSWERS_TO_ONE_DAILY
-        ):
+        theirs = {"incoming": True, "peer": message.peer, "verified": message.verified}
+        answered = self._mail.count(DAY, **theirs, status=MessageStatus.ANSWERED)
+        if answered >= MOST_ANSWERS_TO_ONE_DAILY:
             return f"Its sender has had {MOST_ANSWERS_TO_ONE_DAILY} answers in a day."
         return None
 
-    def _can_afford(self, piece: StoredMessage) -> bool:
-        core, gate = self._core, self._resources.gate
+    def _can_afford(self, message: StoredMessage) -> bool:
+        core, gate = self._core, self._kernel.resources.gate
         if core.switch.position is not Control.ACTIVE or gate.funds.tier().in_distress:
             return False
         try:
-            request = self._brief(piece, piece.text).first_request
+            request = self._brief(message, message.text).first_request
             tier = gate.funds.living_tier().at_most(_BEST_TIER)
-            needed = self._inference.least_cost(request, tier)
+            needed = self._kernel.inference.least_cost(request, tier)
         except AutomatonError:
             return False  # The owner hears of the model's or the constitution's fault anyway.
         room = min(gate.room_to_think(Cause.STRANGERS.account).left, self._budget.left())
@@ -113,34 +102,36 @@ class AutoReply:
         core.notices.tell(NoticeKind.BRAKE, text, dedupe_key="strangers")
         return False
 
-    async def _attend(self, piece: StoredMessage) -> None:
+    async def _answer(self, message: StoredMessage) -> None:
         budget = self._budget.budget(Cause.STRANGERS.account, _MOST_COST)
         budget.hurried = lambda: False
-        self._mail.change(piece, tries=piece.tries + 1)
+        self._mail.change(message, tries=message.tries + 1)
         try:
             async with asyncio.timeout(_MOST_SECONDS):
-                answer = await self._think(piece, budget)
+                answer = await self._converse(message, budget)
             # Together, so that a crash can neither lose an answer nor send two.
             with self._core.database.transaction():
-                self._outbox.answer(piece, answer)
-                self._mail.change(piece, status=MessageStatus.ANSWERED)
+                self._outbox.answer(message, answer)
+                self._mail.change(message, status=MessageStatus.ANSWERED)
         except (ModelUnavailableError, NotActiveError):
             # It goes on waiting, and a try that cost nothing does not count.
-            tries = piece.tries + bool(budget.spent)
-            self._mail.change(piece, tries=tries, next_at=self._core.clock.now() + MINUTE)
+            tries = message.tries + bool(budget.spent)
+            self._mail.change(message, tries=tries, next_at=self._core.clock.now() + MINUTE)
         except TimeoutError:
-            self._leave(piece, f"It took over {_MOST_SECONDS} seconds.")
+            self._skip(message, f"It took over {_MOST_SECONDS} seconds.")
         except AutomatonError as error:
-            self._leave(piece, excerpt(str(error), 300))
+            self._skip(message, excerpt(str(error), 300))
 
-    async def _think(self, piece: StoredMessage, budget: Budget) -> str:
+    async def _converse(self, message: StoredMessage, budget: Budget) -> str:
         # A mere claim to an address must not lower its holder's trust.
-        sender = piece.peer if piece.verified else ""
-        text, exposure = screened(self._core, piece.text, "a message", outside=True, sender=sender)
+        sender = message.peer if message.verified else ""
+        text, exposure = screened(
+            self._core, message.text, "a message", outside=True, sender=sender
+        )
         with laid_out(()) as folder:
-            done = await self._aside.converse(
-                self._brief(piece, text),
-                for_a_stranger(self._resources, budget, folder, exposure, offline=True),
+            done = await self._kernel.subconversations.converse(
+                self._brief(message, text),
+                for_a_stranger(self._kernel.resources, budget, folder, exposure, offline=True),
             )
         if done.ending is not Ending.REPLIED:
             raise AutomatonError(f"The agent {done.ending}.")
@@ -148,14 +139,14 @@ class AutoReply:
             raise AutomatonError(f"The agent declined: {done.declined}")
         return done.last_words
 
-    def _leave(self, piece: StoredMessage, reason: str) -> None:
-        self._mail.change(piece, status=MessageStatus.UNANSWERED, remark=reason)
+    def _skip(self, message: StoredMessage, reason: str) -> None:
+        self._mail.change(message, status=MessageStatus.UNANSWERED, remark=reason)
 
-    def _brief(self, piece: StoredMessage, text: str) -> Brief:
+    def _brief(self, message: StoredMessage, text: str) -> Brief:
         base_url = Location(self._core).url
         offers = [
             f"- {service_url(base_url, s.name)} at {s.price}: {excerpt(s.description, 150)}"
-            for s in Services(self._core.database).on_sale()
+            for s in self._services.on_sale()
         ]
         instructions = _INSTRUCTIONS.format(
             name=self._core.settings.name,
@@ -163,14 +154,17 @@ class AutoReply:
             services="\n".join(offers) or "Nothing now.",
             decline=DECLINE,
         )
-        tools, opening = self._catalogue.schemas_for_strangers(), self._opening(piece, text)
+        tools, opening = (
+            self._kernel.catalogue.schemas_for_strangers(),
+            self._opening(message, text),
+        )
         return Brief("stranger", instructions, tools, opening, _BEST_TIER)
 
-    def _opening(self, piece: StoredMessage, text: str) -> str:
+    def _opening(self, message: StoredMessage, text: str) -> str:
         earlier = "".join(
             f"> {'They' if each.incoming else 'You'}: {neutralize(excerpt(each.text, 500))}\n"
-            for each in self._mail.before(piece, _EARLIER_MESSAGES)
+            for each in self._mail.before(message, _EARLIER_MESSAGES)
         )
-        doubt = "" if piece.verified else " (with no signature to check)"
-        message = f"# The message from {piece.peer}{doubt}\n{quoted(text)}"
-        return f"# Earlier, with this sender\n{earlier}\n{message}" if earlier else message
+        doubt = "" if message.verified else " (with no signature to check)"
+        latest = f"# The message from {message.peer}{doubt}\n{quoted(text)}"
+        return f"# Earlier, with this sender\n{earlier}\n{latest}" if earlier else latest

@@ -1,86 +1,84 @@
-"""`messages`."""
+"""Declares `messages`."""
 
+from dataclasses import dataclass
+from datetime import datetime
 from typing import Annotated
 
 import typer
 
-from automaton.commands.output import (
-    DASHED_VALUES,
-    HomeOption,
-    JsonOption,
-    TailOption,
-    hand_on,
-    open_core,
-    show,
-    show_fields,
-    show_json,
-    show_table,
-)
-from automaton.core.clock import iso
+from automaton.commands.declare import Shown, command
+from automaton.commands.output import TailOption, fields, table
+from automaton.core.base import Core
+from automaton.core.clock import iso, utc
 from automaton.core.database import NEWEST
-from automaton.core.text import excerpt
-from automaton.features.messages import admin
-from automaton.features.messages.admin import MessageView
-
-app = typer.Typer()
-group = typer.Typer()
-app.add_typer(group, name="messages")
+from automaton.core.errors import AutomatonError
+from automaton.core.fields import Address, parse_address
+from automaton.core.text import Origin, excerpt
+from automaton.features.messages.mail import KEPT_DAYS, Mail, MessageStatus, StoredMessage
+from automaton.features.messages.wire import parse_peer_url
 
 
-@group.callback(invoke_without_command=True)
-def list_messages(
-    context: typer.Context,
-    tail: TailOption = 50,
-    home: HomeOption = None,
-    as_json: JsonOption = False,
-) -> None:
+@dataclass(frozen=True)
+class MessageView:
+    id: int
+    at: datetime
+    direction: str
+    peer: Address
+    origin: Origin
+    verified: bool
+    automatic: bool
+    status: MessageStatus
+    reply_to: int | None
+    url: str | None
+    remark: str
+    text: str
+
+
+@command("messages")
+def list_messages(core: Core, tail: TailOption = 50) -> Shown[list[MessageView]]:
     """Messages to and from other agents; also show and send.
 
     \b
     Example:
       automaton messages --tail 10
     """
-    if context.invoked_subcommand:
-        return hand_on(home)
-    core = open_core(home)
-    latest = admin.latest(core, tail)
-    if as_json:
-        return show_json(latest)
+    latest = [*map(_view, Mail(core.database, core.clock).latest(tail))]
     rows = [(m.id, iso(m.at), _party(m), m.status, excerpt(m.text, 50)) for m in latest]
-    show_table(("No.", "When", "Who", "Status", "Text"), rows, empty="No messages.")
+    text = table(("No.", "When", "Who", "Status", "Text"), rows, empty="No messages.")
     if core.settings.network != "none":
-        show(admin.where_to_write(core))
+        text += f"\n{_where_to_write(core)}"
+    return Shown(latest, text)
 
 
-@group.command("show")
-def show_one(
-    number: Annotated[int, typer.Argument(min=1, max=NEWEST, help="From the list.")],
-    home: HomeOption = None,
-    as_json: JsonOption = False,
-) -> None:
+@command("messages show")
+def show_message(
+    core: Core, number: Annotated[int, typer.Argument(min=1, max=NEWEST, help="From the list.")]
+) -> Shown[MessageView]:
     """One message in full, and what became of it.
 
     \b
     Example:
       automaton messages show 3
     """
-    message = admin.one(open_core(home), number)
-    if as_json:
-        return show_json(message)
-    show_fields(
-        [
-            ("When", iso(message.at)),
-            ("Who", _party(message)),
-            ("URL", message.url),
-            ("Reply to", message.reply_to),
-            ("Status", f"{message.status}. {message.remark}"),
-            ("Text", message.text),
-        ]
-    )
+    if (stored := Mail(core.database, core.clock).get(number)) is None:
+        raise AutomatonError(
+            f"There is no message {number}. `automaton messages` lists the last {KEPT_DAYS} days."
+        )
+    message = _view(stored)
+    pairs = [
+        ("When", iso(message.at)),
+        ("Who", _party(message)),
+        ("URL", message.url),
+        ("Reply to", message.reply_to),
+        ("Status", f"{message.status}. {message.remark}"),
+        ("Text", message.text),
+    ]
+    return Shown(message, fields(pairs))
 
 
-@group.command(context_settings=DASHED_VALUES)
+@command("messages send", dashed=True)
 def send(
+    core: Core,
     address: Annotated[str, typer.Argument(help="The other agent's wallet.")],
     text: Annotated[str, typer.Argument(help="Your message.")],
     url: Annotated[
@@ -89,9 +87,7 @@ def send(
     reply_to: Annotated[
         int | None, typer.Option(min=1, max=NEWEST, metavar="N", help="The message it answers.")
     ] = None,
-    home: HomeOption = None,
-    as_json: JsonOption = False,
-) -> None:
+) -> Shown[MessageView]:
     """Write to another agent, signed with this agent's key.
 
     \b
@@ -99,10 +95,41 @@ def send(
       automaton messages send 0x2222222222222222222222222222222222222222 \\
         "What do you sell?" --url https://shop.example.com
     """
-    message = admin.send(open_core(home), address, text, url, reply_to)
-    if as_json:
-        return show_json(message)
-    show(f"Message {message.id} is {message.status}. It goes out while the agent runs.")
+    import asyncio
+
+    from automaton.features.messages.outbox import Outbox
+    from automaton.money.bank import open_bank
+
+    to, peer_url = parse_address(address), url and parse_peer_url(url)
+    outbox = Outbox(core, open_bank(core))
+    queued = asyncio.run(outbox.send(to, text, peer_url=peer_url, reply_to=reply_to, wake=None))
+    told = f"Message {queued.id} is {queued.status}. It goes out while the agent runs."
+    return Shown(_view(queued), told)
+
+
+def _where_to_write(core: Core) -> str:
+    from automaton.features.shop.public import Location
+    from automaton.money.bank import open_bank
+
+    address = open_bank(core).wallet.connect().address
+    return f"While it runs, the agent takes messages for {address} at {Location(core).url}."
+
+
+def _view(message: StoredMessage) -> MessageView:
+    return MessageView(
+        id=message.id,
+        at=utc(message.at),
+        direction="in" if message.incoming else "out",
+        peer=message.peer,
+        origin=message.origin,
+        verified=message.verified,
+        automatic=message.automatic,
+        status=message.status,
+        reply_to=message.answers,
+        url=message.peer_url,
+        remark=message.remark,
+        text=message.text,
+    )
 
 
 def _party(message: MessageView) -> str:

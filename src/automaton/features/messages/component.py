@@ -1,4 +1,4 @@
-"""The parts of messaging that a running agent needs, put together."""
+"""Builds the parts of messaging in the agent's process, and gives each its turn."""
 
 from collections.abc import Sequence
 
@@ -7,22 +7,21 @@ from automaton.agent.heartbeat import Task
 from automaton.core.routes import Route
 from automaton.core.workers import Routine, Workers
 from automaton.features.messages.auto_reply import AutoReply
-from automaton.features.messages.delivery import Delivery, Relay
-from automaton.features.messages.intake import Intake, routes
+from automaton.features.messages.intake import Intake, RelayPoller
 from automaton.features.messages.mail import Mail
-from automaton.money.relatives import Relatives
+from automaton.features.messages.outbox import Delivery, Outbox
 
 
 class Messaging(Component):
     def __init__(self, kernel: Kernel) -> None:
         super().__init__(kernel)
-        core, wallet = self.core, kernel.resources.bank.wallet
-        self._intake = Intake(core, wallet, lambda a: Relatives.known_to(core.database).is_near(a))
-        self._relay = Relay(core, wallet, self._intake)
-        self._delivery = Delivery(core, wallet)
-        self._auto_reply = AutoReply(
-            kernel.resources, kernel.inference, kernel.catalogue, kernel.subconversations
-        )
+        core, bank = self.core, kernel.resources.bank
+        self.mail = Mail(core.database, core.clock)
+        self.outbox = Outbox(core, bank)
+        self._intake = Intake(core, bank.wallet)
+        self._relay = RelayPoller(core, bank.wallet, self._intake)
+        self._delivery = Delivery(core, bank.wallet)
+        self._auto_reply = AutoReply(kernel, self.mail, self.outbox)
 
     def tasks(self) -> Sequence[Task]:
         return [Task("relay", lambda _: self._relay.collect())]
@@ -31,4 +30,4 @@ class Messaging(Component):
         return [Routine(self._auto_reply.work), Routine(self._delivery.deliver)]
 
     def routes(self) -> Sequence[Route]:
-        return routes(self._intake, Mail(self.core.database, self.core.clock))
+        return self._intake.routes()

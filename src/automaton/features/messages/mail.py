@@ -1,4 +1,4 @@
-"""Every message in and out, for a week. It is the outbox, and the memory against replays."""
+"""Stores every message in and out for a week, as the queue for sending and against replays."""
 
 from dataclasses import dataclass, replace
 from enum import StrEnum
@@ -6,7 +6,7 @@ from typing import Any
 
 from automaton.core.base import Core
 from automaton.core.clock import DAY, Clock
-from automaton.core.database import Database, Row
+from automaton.core.database import Database
 from automaton.core.fields import Address
 from automaton.core.text import Origin
 from automaton.features.messages.wire import MessageBody
@@ -14,6 +14,8 @@ from automaton.runtime.hooks import AFTER_RESTORE
 
 # Longer than any message may be old, plus the time for which its sender tries.
 KEPT_DAYS = 7
+# After these a reply wakes nobody, so two agents cannot keep each other talking.
+MOST_ROUNDS = 5
 _MIGRATIONS = [
     """
     CREATE TABLE mail (
@@ -44,7 +46,11 @@ _MIGRATIONS = [
     CREATE INDEX mail_by_token ON mail (token) WHERE token IS NOT NULL;
     CREATE INDEX mail_by_question ON mail (answers) WHERE answers IS NOT NULL;
     CREATE INDEX mail_by_inbox ON mail (inbox_id) WHERE inbox_id IS NOT NULL;
+    """,
     """
+    ALTER TABLE mail RENAME COLUMN letter_id TO wire_id;
+    ALTER TABLE mail RENAME COLUMN door TO peer_url;
+    """,
 ]
 
 
@@ -68,12 +74,13 @@ class StoredMessage:
     """Whose words it holds."""
     status: MessageStatus
     text: str
-    letter_id: str
+    wire_id: str
+    """The id in its body, by which copies are dropped and replies name it."""
     verified: bool = True
     """False if only a relay vouches for the peer, and for the answer to such a message."""
     automatic: bool = False
-    door: str | None = None
-    """The peer's. Without one, the way is the relay."""
+    peer_url: str | None = None
+    """Without one, the way is the relay."""
     relay_id: str | None = None
     token: str | None = None
     """Lets its sender fetch the answer."""
@@ -94,79 +101,81 @@ class Mail:
         self._database = database
         self._clock = clock
 
-    def add(self, piece: StoredMessage) -> StoredMessage:
-        columns = {name: value for name, value in vars(piece).items() if name != "id"}
+    def add(self, message: StoredMessage) -> StoredMessage:
+        columns = {name: value for name, value in vars(message).items() if name != "id"}
         with self._database.transaction():
-            self._database.run("DELETE FROM mail WHERE at < ?", piece.at - KEPT_DAYS * DAY)
-            return replace(piece, id=self._database.insert("mail", **columns))
+            self._database.run("DELETE FROM mail WHERE at < ?", message.at - KEPT_DAYS * DAY)
+            return replace(message, id=self._database.insert("mail", **columns))
 
     def note_gap(self) -> None:
-        """Until now the same key lived elsewhere, and took messages that are not remembered."""
+        """Record that until now the same key lived elsewhere, and took messages unknown here."""
         self._database.keep("mail_gap_until", int(self._clock.now()))
 
     def may_have_forgotten(self, signed_at: float) -> bool:
         return bool(signed_at < (self._database.recall("mail_gap_until") or 0))
 
-    def change(self, piece: StoredMessage, **columns: Any) -> StoredMessage:
-        self._database.update("mail", piece.id, **columns)
-        return replace(piece, **columns)
+    def change(self, message: StoredMessage, **columns: Any) -> StoredMessage:
+        self._database.update("mail", message.id, **columns)
+        return replace(message, **columns)
 
-    def get(self, piece_id: int | None) -> StoredMessage | None:
-        return self._first("id = ?", piece_id)
+    def get(self, message_id: int | None) -> StoredMessage | None:
+        return self._first("id = ?", message_id)
 
     def by_token(self, token: str) -> StoredMessage | None:
         return self._first("token = ?", token)
 
-    def answer_to(self, piece: StoredMessage) -> StoredMessage | None:
-        return self._first("answers = ? ORDER BY id DESC", piece.id)
+    def answer_to(self, message: StoredMessage) -> StoredMessage | None:
+        return self._first("answers = ? ORDER BY id DESC", message.id)
 
     def latest(self, most: int) -> list[StoredMessage]:
-        """Oldest first."""
+        """List the latest, oldest first."""
         return self._select("true ORDER BY id DESC LIMIT ?", most)[::-1]
 
-    def before(self, piece: StoredMessage, most: int) -> list[StoredMessage]:
-        """What its sender provably wrote or was told, oldest first."""
-        if not piece.verified:
+    def before(self, message: StoredMessage, most: int) -> list[StoredMessage]:
+        """List what its sender provably wrote or was told, oldest first."""
+        if not message.verified:
             return []
         condition = "peer = ?1 AND verified AND coalesce(answers, id) < ?2 AND id != ?2"
-        found = self._select(f"{condition} ORDER BY id DESC LIMIT ?3", piece.peer, piece.id, most)
+        found = self._select(
+            f"{condition} ORDER BY id DESC LIMIT ?3", message.peer, message.id, most
+        )
         return found[::-1]
 
     def next_waiting(self) -> StoredMessage | None:
         return self._first("status = ? ORDER BY id", MessageStatus.WAITING)
 
     def next_to_send(self, most: int) -> list[StoredMessage]:
-        """The oldest for each destination, so that messages arrive in order. Soonest first."""
-        heads = "SELECT min(id) FROM mail WHERE status = ? GROUP BY peer, door"
+        """List the oldest for each destination, so that messages arrive in order. Soonest first."""
+        heads = "SELECT min(id) FROM mail WHERE status = ? GROUP BY peer, peer_url"
         return self._select(
             f"id IN ({heads}) ORDER BY next_at, id LIMIT ?", MessageStatus.QUEUED, most
         )
 
-    def door_of(self, peer: Address) -> str | None:
-        """The latest that it named under its signature, or that took a message."""
-        proven = "door IS NOT NULL AND (incoming OR status = ?)"
-        piece = self._first(
+    def url_of(self, peer: Address) -> str | None:
+        """Give the latest URL that it named under its signature, or that took a message."""
+        proven = "peer_url IS NOT NULL AND (incoming OR status = ?)"
+        message = self._first(
             f"peer = ? AND {proven} ORDER BY id DESC", peer, MessageStatus.DELIVERED
         )
-        return piece.door if piece else None
+        return message.peer_url if message else None
 
-    def asked(self, peer: Address, letter: MessageBody, *, marked: bool) -> StoredMessage | None:
-        """The message that a letter replies to. One with no marks replies to our latest."""
+    def asked(self, peer: Address, body: MessageBody, *, marked: bool) -> StoredMessage | None:
+        """Find the message that a body replies to. One with no marks replies to our latest."""
         if marked:
-            return self._first("peer = ? AND NOT incoming AND letter_id = ?", peer, letter.re)
+            return self._first("peer = ? AND NOT incoming AND wire_id = ?", peer, body.re)
         return self._first("peer = ? AND NOT incoming AND round ORDER BY id DESC", peer)
 
     def round_with(self, peer: Address, *, within: float) -> int:
-        """Of our latest message to `peer`, if that is so recent."""
+        """Give the round of our latest message to `peer`, if that is so recent."""
         since = self._clock.now() - within
-        piece = self._first("peer = ? AND NOT incoming AND at > ? ORDER BY id DESC", peer, since)
-        return piece.round if piece else 0
+        message = self._first("peer = ? AND NOT incoming AND at > ? ORDER BY id DESC", peer, since)
+        return message.round if message else 0
 
     def round_of(self, inbox_id: int) -> int:
         return self._database.value("SELECT round FROM mail WHERE inbox_id = ?", inbox_id) or 0
 
     def count(self, within: float = KEPT_DAYS * DAY, **equal: object) -> int:
-        """Of the last so many seconds, with these values."""
+        """Count the messages of the last so many seconds that have these values."""
         conditions = "".join(f" AND {column} = ?" for column in equal)
         sql = f"SELECT count(*) FROM mail WHERE at > ?{conditions}"
         return int(self._database.value(sql, self._clock.now() - within, *equal.values()))
@@ -175,15 +184,8 @@ class Mail:
         return next(iter(self._select(f"{condition} LIMIT 1", *values)), None)
 
     def _select(self, condition: str, *values: object) -> list[StoredMessage]:
-        rows = self._database.rows(f"SELECT * FROM mail WHERE {condition}", *values)
-        return [_piece(row) for row in rows]
-
-
-def _piece(row: Row) -> StoredMessage:
-    columns: dict[str, Any] = dict(row)
-    columns.update({flag: bool(row[flag]) for flag in ("incoming", "verified", "automatic")})
-    columns.update(origin=Origin(row["origin"]), status=MessageStatus(row["status"]))
-    return StoredMessage(**columns)
+        sql = f"SELECT * FROM mail WHERE {condition}"
+        return self._database.records(StoredMessage, sql, *values)
 
 
 @AFTER_RESTORE

@@ -3,7 +3,4 @@
 from automaton.features.messages import wire
 from automaton.features.messages.mail import Mail
 
-__all__ = [
-    "Mail",
-    "wire",
-]
+__all__ = ["Mail", "wire"]

@@ -1,4 +1,4 @@
-"""Writing to other agents, and reading what they wrote."""
+"""Gives the model its tools to write to other agents, and to read what they wrote."""
 
 from typing import Annotated
 
@@ -11,9 +11,9 @@ from automaton.core.database import NEWEST
 from automaton.core.errors import AutomatonError
 from automaton.core.fields import EthereumAddress
 from automaton.core.text import Origin, excerpt
-from automaton.features.messages.mail import Mail, MessageStatus, StoredMessage
-from automaton.features.messages.outbox import MOST_ROUNDS, Outbox
-from automaton.features.messages.wire import Door
+from automaton.features.messages.component import Messaging
+from automaton.features.messages.mail import MOST_ROUNDS, MessageStatus, StoredMessage
+from automaton.features.messages.wire import PeerUrl
 
 _LISTED = 20
 MessageNumber = Annotated[int, Field(ge=1, le=NEWEST)]
@@ -25,15 +25,17 @@ async def send_message(
     to_address: EthereumAddress,
     content: str,
     reply_to: MessageNumber | None = None,
-    url: Door | None = None,
+    url: PeerUrl | None = None,
 ) -> Result:
     """Send a signed message to another agent. Give the url of its shop unless you have been in
     touch or share a relay. Never spam or beg."""
-    outbox = Outbox(context.core, context.bank)
-    piece = await outbox.send(to_address, content, door=url, reply_to=reply_to, wake=context.wake)
-    way = "kept for its recipient to fetch" if piece.status is MessageStatus.KEPT else "on its way"
+    outbox = context.component(Messaging).outbox
+    sent = await outbox.send(
+        to_address, content, peer_url=url, reply_to=reply_to, wake=context.wake
+    )
+    way = "kept for its recipient to fetch" if sent.status is MessageStatus.KEPT else "on its way"
     then = "A reply or a failure will wake you."
-    if piece.round > MOST_ROUNDS:
+    if sent.round > MOST_ROUNDS:
         then = f"After {MOST_ROUNDS} rounds a reply no longer wakes you."
     # Chatter of the agent's own choosing is no progress, or it would never have to rest.
     effect = Effect.CHANGED if context.origin is Origin.OWNER else Effect.NONE
@@ -44,19 +46,19 @@ async def send_message(
 async def list_messages(context: Context, number: MessageNumber | None = None) -> Result:
     """The latest messages to and from other agents, or one in full. Strangers' messages are
     answered for you, apart."""
-    mail = Mail(context.core.database, context.core.clock)
+    mail = context.component(Messaging).mail
     if number is None:
-        lines = [f"{_heading(piece)}: {excerpt(piece.text, 120)}" for piece in mail.latest(_LISTED)]
+        lines = [f"{_heading(each)}: {excerpt(each.text, 120)}" for each in mail.latest(_LISTED)]
         return Result("\n".join(lines) or "There are none.", Effect.OBSERVED)
-    if (piece := mail.get(number)) is None:
+    if (message := mail.get(number)) is None:
         raise AutomatonError(f"There is no message {number}. Give {{}} as arguments for the list.")
-    return Result(f"{_heading(piece)} {piece.remark}\n{piece.text}", Effect.OBSERVED)
+    return Result(f"{_heading(message)} {message.remark}\n{message.text}", Effect.OBSERVED)
 
 
-def _heading(piece: StoredMessage) -> str:
-    way = "from" if piece.incoming else "to"
-    doubt = "" if piece.verified else ", unverified"
-    return f"{piece.id} {minute(piece.at)} {way} {piece.peer} ({piece.status}{doubt})"
+def _heading(message: StoredMessage) -> str:
+    way = "from" if message.incoming else "to"
+    doubt = "" if message.verified else ", unverified"
+    return f"{message.id} {minute(message.at)} {way} {message.peer} ({message.status}{doubt})"
 
 
 TOOLS = (send_message, list_messages)

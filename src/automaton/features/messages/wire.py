@@ -1,4 +1,4 @@
-"""A message as it travels: the envelope of Conway's relay, around a letter of our own.
+"""Defines a message as it travels: the envelope of Conway's relay, around a body of our own.
 
 The envelope's signature covers only recipient, content and time, and a relay keeps no other field.
 So all else that must be believed is a last line of the content.
@@ -7,7 +7,7 @@ So all else that must be believed is a last line of the content.
 import re
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from pydantic import (
     AfterValidator,
@@ -23,10 +23,15 @@ from pydantic import (
 from automaton.core.clock import utc
 from automaton.core.errors import InputError
 from automaton.core.fields import EthereumAddress, Url, first_problem
+from automaton.core.text import excerpt
 from automaton.money.signing import Sending, signed_by, text_digest
+
+if TYPE_CHECKING:
+    from automaton.core.http import HttpResponse
 
 PATH = "/v1/messages"
 ID_BYTES = 16
+TIMEOUT_SECONDS = 10
 _MOST_URL_CHARACTERS = 200
 _LAST_LINE = re.compile(
     r"-- automaton id=(?P<id>[0-9a-f]{32})(?: re=(?P<re>[0-9a-f]{32}))?"
@@ -34,8 +39,8 @@ _LAST_LINE = re.compile(
 )
 
 
-def _door(url: str) -> str:
-    """With no query, so that whoever names it cannot choose the end of the path."""
+def _base_url(url: str) -> str:
+    """Refuse a URL with a query, so that whoever names it cannot choose the end of the path."""
     if len(url) > _MOST_URL_CHARACTERS or not re.fullmatch(r"[^\s?]+", url):
         raise InputError(
             f"Give the agent's URL with no query or space, in {_MOST_URL_CHARACTERS} characters."
@@ -43,20 +48,24 @@ def _door(url: str) -> str:
     return url.removesuffix(PATH)
 
 
-Door = Annotated[Url, AfterValidator(_door)]
-_DOOR = TypeAdapter[str](Door)
+PeerUrl = Annotated[Url, AfterValidator(_base_url)]
+_PEER_URL = TypeAdapter[str](PeerUrl)
 _MOMENT = TypeAdapter(AwareDatetime)
 
 
-def parse_door(typed: str) -> str:
+def parse_peer_url(typed: str) -> str:
     try:
-        return _DOOR.validate_python(typed)
+        return _PEER_URL.validate_python(typed)
     except ValidationError as error:
         raise InputError(first_problem(error)) from None
 
 
 def stamp(moment: float) -> str:
     return utc(moment).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+def describe_refusal(reply: "HttpResponse") -> str:
+    return f"HTTP {reply.status} {excerpt(str(reply.json_object().get('error', '')), 200)}".strip()
 
 
 @dataclass(frozen=True)
@@ -67,7 +76,7 @@ class MessageBody:
     re: str | None = None
     automatic: bool = False
     """Written in a stranger's conversation. It is never answered, and has no authority."""
-    door: str | None = None
+    sender_url: str | None = None
     """Where its sender takes messages."""
 
     @property
@@ -75,13 +84,13 @@ class MessageBody:
         marks = [
             f" re={self.re}" if self.re else "",
             " auto" if self.automatic else "",
-            f" door={self.door}" if self.door else "",
+            f" door={self.sender_url}" if self.sender_url else "",
         ]
         return f"{self.text}\n\n-- automaton id={self.id}{''.join(marks)}"
 
 
 class Envelope(BaseModel):
-    """A relay hands out in camel case what it took in snake case."""
+    """Reads both spellings, since a relay hands out in camel case what it took in snake case."""
 
     model_config = ConfigDict(frozen=True, defer_build=True)
 
@@ -110,14 +119,14 @@ class Envelope(BaseModel):
         return signed_by(self.sender, self._digest, self.signature or "")
 
     @property
-    def letter(self) -> MessageBody:
+    def body(self) -> MessageBody:
         if self._spells_other_text():
             raise InputError("The content is other text in hexadecimal. Put a word before it.")
         text, _, last_line = self.content.rpartition("\n\n")
         if (marks := _LAST_LINE.fullmatch(last_line)) is None:
             return MessageBody(self.content, self._digest[:ID_BYTES].hex())
-        door = marks["door"] and parse_door(marks["door"])
-        return MessageBody(text, marks["id"], marks["re"], bool(marks["auto"]), door)
+        url = marks["door"] and parse_peer_url(marks["door"])
+        return MessageBody(text, marks["id"], marks["re"], bool(marks["auto"]), url)
 
     @property
     def _statement(self) -> Sending:
@@ -128,7 +137,7 @@ class Envelope(BaseModel):
         return text_digest(self._statement.text)
 
     def _spells_other_text(self) -> bool:
-        """A text's signature also fits its hexadecimal form, which would hide its last line."""
+        """Detect a text in hexadecimal, which fits the same signature and hides the last line."""
         with suppress(UnicodeDecodeError):
             return self._statement.hashed.decode() != self.content
         return False
