@@ -10,6 +10,7 @@ import rlp
 
 from automaton.core.clock import DAY, HOUR, MINUTE
 from automaton.core.database import Database
+from automaton.core.home import Home
 from automaton.money import gas
 from automaton.money.networks import BASE
 from tests.support.market import HTTP, Relay, new_address
@@ -118,6 +119,26 @@ def test_a_moved_door_is_followed_once_an_hour_and_not_while_paused(agent, pract
     agent.set(shop__port=1003)
     assert agent.use("update_agent_card").startswith("Updated.")
     assert ":1003/" in reader.uri_of(0)
+
+
+def test_the_identity_and_the_hours_rest_that_0_2_0_stored_are_carried_over(agent, practice):
+    agent.use("register_erc8004")
+    uri, now = agent.json("identity")["uri"], agent.clock.now()
+    agent.restart()
+    database = Database(Home.at(agent.home).database)
+    database.run("DROP TABLE identities")
+    database.run("DELETE FROM versions WHERE feature = 'identities'")
+    database.keep("identity:practice", {"agent_id": 0, "uri": uri, "registered_at": now})
+    database.keep("identity:practice:followed_at", now)
+
+    shown = agent.json("identity")
+    assert (shown["agent_id"], shown["uri"], shown["current"]) == (0, uri, True)
+    assert database.rows("SELECT key FROM state WHERE key LIKE 'identity%'") == []
+    agent.set(shop__port=1001)
+    agent.wait(MINUTE)
+    assert Registrant(practice).uri_of(0) == uri
+    agent.wait(HOUR)
+    assert ":1001/" in Registrant(practice).uri_of(0)
 
 
 def test_a_public_chain_is_told_only_an_address_that_has_led_here(on_base, names, closing):

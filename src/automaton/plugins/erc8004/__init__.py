@@ -1,4 +1,8 @@
-"""An identity in the ERC-8004 registries: registering, finding others, and ratings."""
+"""Gives the agent a public identity in the ERC-8004 registries, where agents find and rate others.
+
+Start with `tools`. Behind them `registration` keeps the agent's own entry, `discovery` searches and
+`feedback` rates. All read the chain through `registries`, and write to it through `transactions`.
+"""
 
 from automaton.core.features import Feature
 
@@ -8,6 +12,6 @@ FEATURE = Feature(
     hooks={
         "tools": "tools:TOOLS",
         "component": "registration:PublicIdentity",
-        "import_identity": "registries:import_identity",
+        "import_identity": "identities:import_identity",
     },
 )

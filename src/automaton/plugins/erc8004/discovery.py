@@ -44,7 +44,7 @@ _SERVICES_SHOWN = 6
 
 
 def inert(text: str, most: int) -> str:
-    """One line, so that it cannot pass for another agent's entry."""
+    """Make a stranger's text one line, so that it cannot pass for another agent's entry."""
     return excerpt(printable(excerpt(text, most)), most)
 
 
@@ -53,15 +53,15 @@ def _line(most: int) -> AfterValidator:
 
 
 def _extra(most: int) -> PlainValidator:
-    """The standard leaves further fields open, so another program's may have any type."""
+    """Accept a field of any type, since the standard leaves further fields open."""
     return PlainValidator(lambda v: inert(str(v), most) if isinstance(v, str | int | float) else "")
 
 
-class _Part(BaseModel, strict=True, defer_build=True):
+class _StrictModel(BaseModel, strict=True, defer_build=True):
     pass
 
 
-class ListedService(_Part):
+class ListedService(_StrictModel):
     name: Annotated[str, _line(64)]
     endpoint: Annotated[str, _line(512)]
     title: Annotated[str, _extra(64)] = ""
@@ -70,12 +70,12 @@ class ListedService(_Part):
     price: Annotated[str, _extra(20)] = ""
 
 
-class RegistrationClaim(_Part):
+class RegistrationClaim(_StrictModel):
     agent_id: int | str | None = Field(None, alias="agentId")
     registry: str = Field("", alias="agentRegistry")
 
 
-class RegistrationFile(_Part):
+class RegistrationFile(_StrictModel):
     type: str
     name: Annotated[str, Field(min_length=1), _line(128)]
     description: Annotated[str | None, _line(2000)] = ""
@@ -86,7 +86,7 @@ class RegistrationFile(_Part):
     registrations: list[RegistrationClaim] = []
 
     def is_anothers(self, registry: str, agent_id: int) -> bool:
-        """Anyone can point their identity at the file of an agent with a better name."""
+        """Say whether it names only other ids: anyone can point at a better-known agent's file."""
         here = [c for c in self.registrations if c.registry.lower() == registry.lower()]
         claimed = {str(claim.agent_id) for claim in here if claim.agent_id is not None}
         return bool(claimed) and str(agent_id) not in claimed
@@ -215,7 +215,7 @@ class Discovery:
         return all(word in text.casefold() for word in self.keyword.casefold().split())
 
     def _rank(self, service: ListedService) -> tuple[bool, bool]:
-        """The ways to reach the agent come first, then the wares that were asked for."""
+        """Put the ways to reach the agent first, then the services that were asked for."""
         return bool(service.price), not self._matches(f"{service.title} {service.description}")
 
 

@@ -1,4 +1,4 @@
-"""Rating a seller: only after a settled purchase from it, and once for each."""
+"""Rates a seller: only after a settled purchase from it, and once for each."""
 
 from pydantic_core import to_json
 
@@ -29,7 +29,7 @@ class Feedback:
         self._calls = RegistryCalls(core, bank)
 
     async def give(self, agent_id: int, stars: int, comment: str) -> Transaction:
-        """While an earlier rating of this seller is still open, that one is sent instead."""
+        """Rate a seller. While an earlier rating of it is still open, that one is sent instead."""
         connection = await self._bank.sync()
         purchase = await self._purchase_to_rate(await Registries.now(connection), agent_id)
         call = self._rating(connection.network, agent_id, stars, comment, purchase)
@@ -50,9 +50,8 @@ class Feedback:
                 f"You have no settled purchase from agent {agent_id}, whose wallet is "
                 f"{wallet or 'not set'}. Only what you have bought can be rated."
             )
-        rated = [
-            (p, self._calls.transactions.standing(network, _idempotency_key(p))) for p in bought
-        ]
+        transactions = self._calls.transactions
+        rated = [(p, transactions.standing(network, _idempotency_key(p))) for p in bought]
         for purchase, rating in rated:
             if rating and rating.outcome is TransactionOutcome.OPEN:
                 return purchase
@@ -66,7 +65,7 @@ class Feedback:
     def _rating(
         self, network: Network, agent_id: int, stars: int, comment: str, purchase: Payment
     ) -> contracts.ContractCall:
-        """It names the payment, which is public already, but not what was asked for."""
+        """Make the call. It names the payment, which is public already, but not the request."""
         from eth_hash.auto import keccak
 
         paid, value = purchase.authorization, stars * POINTS_PER_STAR

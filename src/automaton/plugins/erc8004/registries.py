@@ -1,11 +1,10 @@
 """Reads identities and reputations from the registries, all as of one confirmed block."""
 
 from collections import defaultdict
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from statistics import fmean
 from typing import Any, Self
 
-from automaton.core.base import Core
 from automaton.core.errors import AutomatonError
 from automaton.core.fields import Address, parse_address
 from automaton.core.text import count
@@ -23,26 +22,9 @@ POINTS_PER_STAR = 20
 MOST_RATERS = 100
 
 
-@dataclass(frozen=True)
-class IdentityRecord:
-    agent_id: int
-    uri: str
-    """As last seen on the chain."""
-    registered_at: float
-
-
 def registry_name(network: Network) -> str:
-    """With an agent's id, its name on any chain."""
+    """Name the identity registry. With an id, that names an agent on any chain."""
     return f"{network.caip2}:{network.identity_registry}"
-
-
-def recall(core: Core, network: str) -> IdentityRecord | None:
-    kept = core.database.recall(f"identity:{network}")
-    return IdentityRecord(**kept) if kept else None
-
-
-def keep(core: Core, network: str, record: IdentityRecord | None) -> None:
-    core.database.keep(f"identity:{network}", record and asdict(record))
 
 
 @dataclass(frozen=True)
@@ -58,7 +40,7 @@ class Registries:
         return await self.connection.chain.read(call, self.block)
 
     async def owner_of(self, agent_id: int) -> Address | None:
-        """None if there is no such agent."""
+        """Give the identity's holder, or None if there is no such agent."""
         try:
             (owner,) = await self.read(contracts.OWNER_OF(agent_id))
         except RevertedError:
@@ -71,7 +53,7 @@ class Registries:
             raise AutomatonError(f"No agent {agent_id} is registered on {title}.")
 
     async def wallet_of(self, agent_id: int) -> Address | None:
-        """Where the agent is paid. Unlike a claim in its file, that wallet has signed for it."""
+        """Give the wallet that takes its pay. Unlike one in its file, it has signed for it."""
         (wallet,) = await self.read(contracts.GET_AGENT_WALLET(agent_id))
         return parse_address(wallet) if int(wallet, 16) else None
 
@@ -80,7 +62,7 @@ class Registries:
         return bytes(uri).decode(errors="replace")
 
     async def size(self) -> int:
-        """The registry does not tell, but its ids count up from 0 without gaps."""
+        """Count the agents by bisection: the registry does not tell, but its ids have no gaps."""
         present, absent = -1, 0
         while absent < MOST_IDS and await self.owner_of(absent):
             present, absent = absent, 2 * absent + 1
@@ -93,7 +75,7 @@ class Registries:
         return absent
 
     async def identity_of(self, address: Address) -> int | None:
-        """The newest that `address` registered itself and still holds. A gift does not count."""
+        """Find the newest that `address` registered itself and still holds, so never a gift."""
         (held,) = await self.read(contracts.BALANCE_OF(address))
         if not held:
             return None
@@ -145,7 +127,3 @@ async def reputation_of(registries: Registries, agent_id: int) -> Reputation:
         raters=len(stars),
         partial=len(clients) > MOST_RATERS,
     )
-
-
-def import_identity(core: Core, network: str, number: int, uri: str, at: float) -> None:
-    keep(core, network, IdentityRecord(number, uri, at))

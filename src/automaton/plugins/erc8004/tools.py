@@ -1,4 +1,4 @@
-"""Being found, finding others, and ratings, through the ERC-8004 registries."""
+"""Gives the model its tools to register, to find other agents, and to rate them."""
 
 from typing import Annotated, Literal
 
@@ -34,7 +34,7 @@ async def register_erc8004(
     text = f"{'Registered' if is_new else 'You are already registered'} as agent {record.agent_id}."
     unused = " agent_uri was not used." if agent_uri not in ("", record.uri) else ""
     return Result(
-        f"{text} {_whereabouts(registration)}{unused}", Effect.CHANGED if is_new else Effect.NONE
+        f"{text} {_describe_file(registration)}{unused}", Effect.CHANGED if is_new else Effect.NONE
     )
 
 
@@ -44,8 +44,8 @@ async def update_agent_card(context: Context) -> Result:
     does so within an hour of a change."""
     registration = Registration(context.core, context.bank)
     if await registration.bring_up_to_date():
-        return Result(f"Updated. {_whereabouts(registration)}", Effect.CHANGED)
-    return Result(f"It is current. {_whereabouts(registration)}")
+        return Result(f"Updated. {_describe_file(registration)}", Effect.CHANGED)
+    return Result(f"It is current. {_describe_file(registration)}")
 
 
 @tool("registry", Risk.SAFE, OpenTo.SUBTASKS, needs_wallet=True)
@@ -64,7 +64,9 @@ async def discover_agents(
     guard = context.core.settings.guard_for_dealings
     discovery = Discovery(registries, context.bank.wallet.http, guard, keyword)
     search = await discovery.search(limit, before_id)
-    return Result(to_json(search).decode() if format == "json" else _told(search), Effect.OBSERVED)
+    return Result(
+        to_json(search).decode() if format == "json" else _describe_search(search), Effect.OBSERVED
+    )
 
 
 @tool("registry", Risk.DANGEROUS, contacts_others=True, needs_wallet=True)
@@ -110,18 +112,18 @@ def _connect(context: Context, named: str | None) -> Connection:
     return connection
 
 
-def _whereabouts(registration: Registration) -> str:
-    if door := registration.file.door:
-        return f"Your registration file lists what you sell at {door}."
+def _describe_file(registration: Registration) -> str:
+    if url := registration.file.base_url:
+        return f"Your registration file lists what you sell at {url}."
     return "Your registration file lists no services until your owner sets shop.public_url."
 
 
-def _told(search: AgentSearch) -> str:
+def _describe_search(search: AgentSearch) -> str:
     lines = [f"Looked at {count(search.looked_at, 'agent')}, and found {len(search.found)}."]
     if search.next_before_id:
         lines[0] += f" For older ones: before_id={search.next_before_id}."
     for agent in search.found:
-        lines += _entry(agent)
+        lines += _describe_agent(agent)
     unreadable = list(search.unreadable.items())
     lines += [f"Skipped agent {each}: {why}" for each, why in unreadable[:_UNREADABLE_SHOWN]]
     if rest := len(unreadable[_UNREADABLE_SHOWN:]):
@@ -129,19 +131,19 @@ def _told(search: AgentSearch) -> str:
     return "\n".join(lines)
 
 
-def _entry(agent: FoundAgent) -> list[str]:
-    """The chain's facts come first on the line, and all that the stranger wrote is indented."""
+def _describe_agent(agent: FoundAgent) -> list[str]:
+    """Describe an agent with the chain's facts first, and all that the stranger wrote indented."""
     rating = agent.reputation or "its ratings cannot be read"
     more = [f"  and {agent.more_services} more"] if agent.more_services else []
     return [
         f"Agent {agent.agent_id}: {rating}; wallet {agent.wallet or 'not set'}",
         f"  {agent.name}: {agent.description}",
-        *map(_service, agent.services),
+        *map(_describe_service, agent.services),
         *more,
     ]
 
 
-def _service(service: ListedService) -> str:
+def _describe_service(service: ListedService) -> str:
     price = service.price and f"${service.price}"
     parts = (service.method, service.endpoint, price, service.description)
     return f"  - {service.title or service.name}: {' '.join(filter(None, parts))}"

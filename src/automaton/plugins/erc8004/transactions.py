@@ -25,12 +25,11 @@ class RegistryCalls:
     async def send(
         self, connection: Connection, call: ContractCall, purpose: Purpose
     ) -> Transaction:
-        """Raises unless it is mined. A repeat of a wish gets its earlier transaction."""
+        """Send a call, and raise unless it is mined. A repeated key gets the earlier one."""
         network, gas = connection.network, self._bank.gas
         await gas.book_fees(connection)
-        if (
-            transaction := self.transactions.standing(network.name, purpose.idempotency_key)
-        ) is None:
+        transaction = self.transactions.standing(network.name, purpose.idempotency_key)
+        if transaction is None:
             self._require_free_to_spend()
             fee = await self._affordable_fee(connection, call)
             sign = partial(self._bank.wallet.signer(network).sign_registry_call, call)
@@ -55,7 +54,7 @@ class RegistryCalls:
         return [each for each in self.transactions.open(network) if not each.is_payment]
 
     async def resend(self, connection: Connection) -> None:
-        """The heartbeat's round."""
+        """Broadcast again what is open, and book what has been mined."""
         for transaction in self.open(connection.network.name):
             await self._broadcast(connection, transaction)
         await self._bank.gas.book_fees(connection)
@@ -82,13 +81,13 @@ class RegistryCalls:
         return fee
 
     async def _draw_from_faucet(self, connection: Connection, wei: int) -> None:
-        wish = {"address": connection.address, "wei": str(wei)}
+        wanted = {"address": connection.address, "wei": str(wei)}
         with suppress(NoReplyError):
             url = urljoin(connection.chain.nodes.url, "faucet")
-            await self._bank.wallet.http.send(HttpRequest.posting(url, wish))
+            await self._bank.wallet.http.send(HttpRequest.posting(url, wanted))
 
     async def _broadcast(self, connection: Connection, transaction: Transaction) -> str:
-        """Safe to repeat, since a nonce is spent once. Returns what went wrong, if anything."""
+        """Broadcast it, and say what went wrong. It is safe to repeat: a nonce is spent once."""
         if transaction.outcome is not TransactionOutcome.OPEN:
             return ""
         try:
@@ -104,7 +103,7 @@ class RegistryCalls:
         return ""
 
     async def _confirm(self, connection: Connection, transaction: Transaction) -> Transaction:
-        """Waits as long as confirmation should take. It may still be open after that."""
+        """Wait as long as confirmation should take. It may still be open after that."""
         for waits_left in range(2 * connection.chain.confirmations, -1, -1):
             with suppress(ChainError):
                 await self._bank.gas.book_fees(connection)
