@@ -103,13 +103,18 @@ def test_messages_and_refunded_orders_share_one_budget(agent, stranger, provider
         url = f"{agent.url}/services/poem"
         # One payer's failures would stop at their own share.
         buyers = [Buyer(agent.chain, SharedClock(agent)) for _ in range(number)]
-        return [agent.during(buyer.buy, url, "Hi.").status_code for buyer in buyers]
+        replies = [agent.during(buyer.buy, url, "Hi.") for buyer in buyers]
+        return [(reply.status_code, reply.json().get("error")) for reply in replies]
 
-    stranger.write("One.")
+    stranger.write("One.").raise_for_status()
     agent.settle()
+    assert mail(agent, "remark") == ["The agent declined: no."]
     # Each call costs $0.00875, so orders alone would get four.
-    assert orders(4) == [422, 422, 422, 503]
-    stranger.write("Two.")
+    assert orders(4) == [
+        *[(422, "The seller declined: no.")] * 3,
+        (503, "The seller cannot afford to take orders now. Nothing was charged."),
+    ]
+    stranger.write("Two.").raise_for_status()
     agent.settle()
     assert mail(agent, "status") == ["unanswered", "waiting"]
     agent.wait(DAY + MINUTE)

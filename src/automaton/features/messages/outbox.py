@@ -156,7 +156,7 @@ class Outbox:
 
 
 class Delivery:
-    """Keeps the count of tries in each message's own row, by which the queue is ordered."""
+    """Signs and posts what is queued. Each message's row holds its tries, and orders the queue."""
 
     def __init__(self, core: Core, wallet: Wallet) -> None:
         self._core = core
