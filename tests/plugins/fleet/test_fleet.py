@@ -102,6 +102,7 @@ def test_what_is_not_reached_is_named_and_the_rest_is_served(owner, folder, agen
 
     assert [each["name"] for each in json.loads(seen.out)["agents"]] == ["Bob"]
     assert seen.status == 1 and f"Not reached: {agents[0].home}. Mend" in seen.err
+    assert seen.err.startswith(f"Not reached: {typo}.") and seen.err.count("\nNot reached: ") == 1
     assert (stopped.status, stopped.out) == (1, "The stop reached 2 agents.\n")
     assert stopped.err.startswith(f"Not reached: {typo}. There is no agent") and not typo.exists()
 
@@ -129,6 +130,13 @@ def test_a_cluster_that_cannot_be_asked_is_named(owner, tmp_path, monkeypatch, c
 
     assert ran.status == 1 and ran.err.startswith("Not reached: namespace agents.")
     assert reason in ran.err
+
+
+@pytest.mark.parametrize("word", ["status", "pause", "stop", "resume"])
+def test_a_context_needs_a_namespace(owner, word):
+    ran = owner.attempt("fleet", word, "--context", "staging")
+
+    assert (ran.status, ran.err) == (2, "--context needs --namespace.\n")
 
 
 def test_local_homes_need_no_kubernetes_library(agents):

@@ -1,4 +1,4 @@
-"""Many agents at once: homes on this machine, and the pods of a namespace."""
+"""Asks many agents the same at once: homes on this machine, and the pods of a namespace."""
 
 import asyncio
 import re
@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, closing, suppress
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Generic, Protocol, TypeVar
 
@@ -21,12 +22,12 @@ from automaton.core.process import AgentProcess
 from automaton.core.switch import Control, Switch
 from automaton.core.text import json_object
 from automaton.core.usd import ZERO, Usd
-from automaton.features.children.public import ChildStage, Descent, admin, root_of
+from automaton.features.children.public import ChildStage, Descent, root_of, tree
 from automaton.money.funds import Tier
 from automaton.runtime import control, views
 
 if TYPE_CHECKING:
-    from automaton.plugins.fleet.kubernetes.namespace import Namespace
+    from automaton.plugins.fleet.kubernetes import Namespace
 
 
 COMMANDS = {Control.ACTIVE: "resume", Control.PAUSED: "pause", Control.STOPPED: "stop"}
@@ -40,7 +41,7 @@ _AT_ONCE = 32
 
 
 @dataclass(frozen=True)
-class MemberSummary:
+class AgentSummary:
     name: str
     place: str
     is_child: bool
@@ -63,34 +64,34 @@ class MemberSummary:
         return self.play_money and self.play_profit is None
 
 
-class FleetMember(Protocol):
+class FleetAgent(Protocol):
     @property
     def place(self) -> str: ...
 
-    async def look(self) -> list[MemberSummary]: ...
+    async def status(self) -> list[AgentSummary]: ...
 
     async def switch(self, position: Control) -> None: ...
 
 
 @dataclass(frozen=True)
-class Local:
+class LocalAgent:
     home: Home
 
     @property
     def place(self) -> str:
         return str(self.home.root)
 
-    async def look(self) -> list[MemberSummary]:
-        """With its descendants on this machine."""
+    async def status(self) -> list[AgentSummary]:
+        """Summarize it, and its descendants on this machine."""
         core = Core(self.home)
         with closing(core.database):
-            glances, children = [_glance_at(core)], admin.tree(core)
+            summaries, children = [_summary_of(core)], tree(core)
         for child in children:
             if child.home and child.address and child.status is not ChildStage.CLEANED_UP:
                 core = Core(Home(child.home))
                 with closing(core.database):
-                    glances.append(_glance_at(core))
-        return glances
+                    summaries.append(_summary_of(core))
+        return summaries
 
     async def switch(self, position: Control) -> None:
         await asyncio.to_thread(self._switch, position)
@@ -105,9 +106,9 @@ class Local:
                 control.resume(core)
 
 
-def _glance_at(core: Core) -> MemberSummary:
+def _summary_of(core: Core) -> AgentSummary:
     status, report = views.status(core), views.report(core)
-    return MemberSummary(
+    return AgentSummary(
         name=status.name,
         place=str(core.home.root),
         is_child=Descent.of(core) is not None,
@@ -126,8 +127,8 @@ def _glance_at(core: Core) -> MemberSummary:
 
 
 @dataclass(frozen=True)
-class Pod:
-    """It runs the same `fleet` command on its one home."""
+class PodAgent:
+    """Reaches an agent in a pod, by running the same `fleet` command there."""
 
     namespace: "Namespace"
     agent: str
@@ -136,31 +137,29 @@ class Pod:
     def place(self) -> str:
         return f"{self.namespace.name}/{self.agent}"
 
-    async def look(self) -> list[MemberSummary]:
-        ran = await self.namespace.run(self.agent, "fleet", "status", "--json")
+    async def status(self) -> list[AgentSummary]:
+        output = await self.namespace.run(self.agent, "fleet", "status", "--json")
         try:
-            glances = TypeAdapter(list[MemberSummary]).validate_python(
-                json_object(ran.checked()).get("agents")
+            summaries = TypeAdapter(list[AgentSummary]).validate_python(
+                json_object(output).get("agents")
             )
         except (ValueError, TypeError, ArithmeticError):
             raise AutomatonError("Its answer is not a status. Check its image's release.") from None
-        return [replace(glance, place=self.place) for glance in glances]
+        return [replace(summary, place=self.place) for summary in summaries]
 
     async def switch(self, position: Control) -> None:
-        async def attempt() -> None:
-            (await self.namespace.run(self.agent, "fleet", COMMANDS[position], "--yes")).checked()
-
+        attempt = partial(self.namespace.run, self.agent, "fleet", COMMANDS[position], "--yes")
         await self.namespace.deliver(self.agent, position, attempt)
 
 
 @asynccontextmanager
-async def pods_of(name: str, context: str | None) -> AsyncIterator[list[Pod]]:
-    from automaton.plugins.fleet.kubernetes.namespace import Namespace
+async def pods_of(name: str, context: str | None) -> AsyncIterator[list[PodAgent]]:
+    from automaton.plugins.fleet.kubernetes import Namespace
 
     async with Namespace.opened(name, context) as namespace:
         if not (agents := await namespace.agents()):
             raise AutomatonError("It holds no agent. Check its name, and the context.")
-        yield [Pod(namespace, agent) for agent in agents]
+        yield [PodAgent(namespace, agent) for agent in agents]
 
 
 @dataclass(frozen=True)
@@ -179,8 +178,8 @@ class Unreached:
 
 
 @dataclass
-class Round(Generic[Result]):
-    """What came of asking every agent the same."""
+class FleetResults(Generic[Result]):
+    """Holds what came of asking every agent the same."""
 
     reached: list[Result] = field(default_factory=list)
     unreached: list[Unreached] = field(default_factory=list)
@@ -196,7 +195,7 @@ class Fleet:
     def find(
         cls, folders: Sequence[Path], namespace: str | None, context: str | None, usual: Home
     ) -> "Fleet":
-        """Each folder is a home, or holds homes. With nothing named, it is the `usual` home."""
+        """Gather the homes that the folders are or hold. With nothing named, take the `usual`."""
         if namespace is not None and not re.fullmatch(r"[a-z0-9-]{1,63}", namespace):
             raise InputError(
                 f"{namespace!r} is no namespace. Use lower-case letters, digits and dashes."
@@ -208,22 +207,23 @@ class Fleet:
         # A root covers its descendants.
         return cls([home for home in homes if root_of(home) not in homes], namespace, context)
 
-    def look(self) -> Round[MemberSummary]:
-        return asyncio.run(self._ask_all(lambda member: member.look()))
+    def status(self) -> FleetResults[AgentSummary]:
+        return asyncio.run(self._ask_all(lambda agent: agent.status()))
 
-    def switch(self, position: Control) -> Round[str]:
-        """Returns the places where it took effect."""
+    def switch(self, position: Control) -> FleetResults[str]:
+        """Move every switch, and give the places where that took effect."""
 
-        async def ask(member: FleetMember) -> list[str]:
-            await member.switch(position)
-            return [member.place]
+        async def ask(agent: FleetAgent) -> list[str]:
+            await agent.switch(position)
+            return [agent.place]
 
         if position is not Control.ACTIVE:
             self._engage_at_once(position)
         return asyncio.run(self._ask_all(ask))
 
     def _engage_at_once(self, position: Control) -> None:
-        """So that no agent spends on while others are slow to end. A failure shows afterwards."""
+        """Halt the local ones first, or some would spend on while others are slow to end."""
+        # A failure shows when each is asked afterwards.
         for home in self.homes:
             with suppress(OSError):
                 Switch(home, Clock()).engage(position)
@@ -232,24 +232,24 @@ class Fleet:
                 AgentProcess(home).nudge()
 
     async def _ask_all(
-        self, ask: Callable[[FleetMember], Awaitable[list[Result]]]
-    ) -> Round[Result]:
+        self, ask: Callable[[FleetAgent], Awaitable[list[Result]]]
+    ) -> FleetResults[Result]:
         asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(_AT_ONCE))
-        outcome: Round[Result] = Round()
-        await _ask_each(map(Local, self.homes), ask, outcome)
+        results: FleetResults[Result] = FleetResults()
+        await _ask_each(map(LocalAgent, self.homes), ask, results)
         if self.namespace:
             try:
                 async with pods_of(self.namespace, self.context) as pods:
-                    await _ask_each(pods, ask, outcome)
+                    await _ask_each(pods, ask, results)
             except AutomatonError as error:
-                outcome.unreached.append(Unreached(f"namespace {self.namespace}", str(error)))
-        return outcome
+                results.unreached.append(Unreached(f"namespace {self.namespace}", str(error)))
+        return results
 
 
-def totals(glances: Sequence[MemberSummary]) -> dict[str, Total]:
-    """Agents that think on play money are never added to the others."""
+def totals(summaries: Sequence[AgentSummary]) -> dict[str, Total]:
+    """Add up the agents that think on real money, and apart from them those on play money."""
 
-    def total(group: list[MemberSummary]) -> Total:
+    def total(group: list[AgentSummary]) -> Total:
         return Total(
             agents=len(group),
             balance=sum((each.balance for each in group), ZERO),
@@ -259,13 +259,13 @@ def totals(glances: Sequence[MemberSummary]) -> dict[str, Total]:
         )
 
     return {
-        "real": total([each for each in glances if not each.thinks_on_play_money]),
-        "play": total([each for each in glances if each.thinks_on_play_money]),
+        "real": total([each for each in summaries if not each.thinks_on_play_money]),
+        "play": total([each for each in summaries if each.thinks_on_play_money]),
     }
 
 
 def _homes_in(folder: Home) -> list[Home]:
-    """A folder with none stands for itself, and so is named as not reached."""
+    """List a folder's homes. One with none stands for itself, and is named as not reached."""
 
     def is_home(home: Home) -> bool:
         try:
@@ -279,21 +279,21 @@ def _homes_in(folder: Home) -> list[Home]:
 
 
 async def _ask_each(
-    members: Iterable[FleetMember],
-    ask: Callable[[FleetMember], Awaitable[list[Result]]],
-    outcome: Round[Result],
+    agents: Iterable[FleetAgent],
+    ask: Callable[[FleetAgent], Awaitable[list[Result]]],
+    results: FleetResults[Result],
 ) -> None:
-    turn = asyncio.Semaphore(_AT_ONCE)
+    semaphore = asyncio.Semaphore(_AT_ONCE)
 
-    async def answer(member: FleetMember) -> list[Result] | Unreached:
+    async def answer(agent: FleetAgent) -> list[Result] | Unreached:
         try:
-            async with turn:
-                return await ask(member)
+            async with semaphore:
+                return await ask(agent)
         except Exception as error:  # Whatever ails one agent, a stop must reach the others.
-            return Unreached(member.place, explain(error))
+            return Unreached(agent.place, explain(error))
 
-    for each in await asyncio.gather(*map(answer, members)):
+    for each in await asyncio.gather(*map(answer, agents)):
         if isinstance(each, Unreached):
-            outcome.unreached.append(each)
+            results.unreached.append(each)
         else:
-            outcome.reached += each
+            results.reached += each

@@ -1,4 +1,4 @@
-"""What the owner wants of a supervised agent, and how much of that has been done.
+"""Creates, configures and halts a supervised agent as the owner's plan says.
 
 A plan is a folder, such as a mounted ConfigMap. It holds `plan.json`, and may hold orders: files
 named `paused`, `stopped` or `retired`. An order is obeyed once for each text that its file has.
@@ -35,8 +35,8 @@ class Plan(BaseModel):
     """For a child, which must not run before its parent has checked and funded it."""
 
 
-class Preparation:
-    """Its records lie beside the home, since they must exist before the home does."""
+class Provisioner:
+    """Carries out a plan. Its records lie beside the home, since they exist before that does."""
 
     def __init__(self, home: Home, plan_folder: Path | None, tell: Callable[[str], None]) -> None:
         self._tell = tell
@@ -62,17 +62,17 @@ class Preparation:
         write_atomically(self.folder / "started", "")
 
     def create_agent(self, options: Mapping[str, JsonValue]) -> None:
-        """Elsewhere first, so that a pod that is killed meanwhile leaves no half of a home."""
+        """Create it elsewhere and move it, so that a pod that is killed leaves no half home."""
         draft = self.folder / "draft"
         shutil.rmtree(draft, ignore_errors=True)
         words = [f"--{o}" if v is True else f"--{o}={_typed(v)}" for o, v in options.items()]
-        if needs := _command("init", "--yes", f"--home={draft}", *words):
-            self._tell(needs)
+        if warnings := _command("init", "--yes", f"--home={draft}", *words):
+            self._tell(warnings)
         draft.rename(self._home.root)
         sync_folder(self._home.root.parent)
 
     def follow_settings(self, plan: Plan) -> None:
-        """Only those that changed in the plan, so that one that was set by hand stays."""
+        """Apply only those that changed in the plan, so that one that was set by hand stays."""
         wanted = dict(_dotted(plan.defaults)) | dict(_dotted(plan.settings))
         applied = self._recall("settings")
         for key in applied | wanted:
@@ -95,7 +95,7 @@ class Preparation:
                 self._keep("orders", control, order)
 
     def _halt(self, control: Control) -> None:
-        """The command ends the process and reaches the family. If it fails, the switch holds."""
+        """Engage the switch, then run the command that ends the process and reaches the family."""
         Switch(self._home, Clock()).engage(control)
         try:
             _command("stop" if control.ends_process else "pause", f"--home={self._home.root}")
@@ -120,14 +120,14 @@ def _dotted(settings: Mapping[str, JsonValue], prefix: str = "") -> Iterator[tup
 
 
 def _typed(value: JsonValue) -> str:
-    """As the owner would type it."""
+    """Write a value as the owner would type it."""
     if isinstance(value, list):
         return ",".join(map(_typed, value))
     return f"{Decimal(str(value)):f}" if isinstance(value, float) else str(value)
 
 
 def _command(*words: str) -> str:
-    """Returns its warnings. In a process of its own, so that the supervisor stays small."""
+    """Run a command and return its warnings. A process of its own keeps the supervisor small."""
     try:
         done = subprocess.run(
             own_command(*words),

@@ -1,35 +1,52 @@
-"""The agents of one namespace, reached through the API server alone.
+"""Reaches the agents of a namespace through the API server alone, and hosts children there.
 
 A command runs in a pod as `kubectl exec` would run it. So no pod listens for orders, and the
-cluster's own RBAC, encryption and audit log cover them.
+cluster's own RBAC, encryption and audit log cover them. Only those who use this load it.
 """
 
 import asyncio
 import io
+import json
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
 from secrets import token_hex
 from typing import Any, TypeVar
 
 import httpx2
-import yaml
 from httpx2.websockets import HTTPXWSException, WebSocketUpgradeError
-from lightkube import ApiError, AsyncClient, ConfigError, KubeConfig, codecs
-from lightkube.core.resource import NamespacedResource
-from lightkube.resources.apps_v1 import StatefulSet
-from lightkube.resources.core_v1 import ConfigMap, PersistentVolumeClaim
-from lightkube.types import PatchType
 
+from automaton.core.base import Core
+from automaton.core.clock import MINUTE, Clock
 from automaton.core.errors import AutomatonError
 from automaton.core.proxies import proxy_for
 from automaton.core.switch import Control
 from automaton.core.text import excerpt
+from automaton.features.children.public import HOSTS, Halt, Host, RpcRequest, SyncRequest
+
+try:
+    import yaml
+    from lightkube import ApiError, AsyncClient, ConfigError, KubeConfig, codecs
+    from lightkube.core.resource import NamespacedResource
+    from lightkube.resources.apps_v1 import StatefulSet
+    from lightkube.resources.core_v1 import ConfigMap, PersistentVolumeClaim
+    from lightkube.types import PatchType
+except ModuleNotFoundError:
+    raise AutomatonError(
+        "Kubernetes needs an extra. Install automaton again with it: "
+        "`uv tool install '.[kubernetes]'`."
+    ) from None
 
 Reply = TypeVar("Reply")
 _AGENTS = {"app.kubernetes.io/name": "automaton"}
 _COMMAND_SECONDS = 120
 _MOST_OUTPUT_BYTES = 4 * 2**20
+# Both are set in deploy/chart.
+_MANIFESTS = Path("/etc/automaton/child.json")
+_PLACEHOLDER = "CHILD-ID"
+_SCHEDULING_SECONDS = 2 * MINUTE
+_LOOK_SECONDS = 2
 _NOT_RUNNING = "Its pod is not running, or its node does not answer. See `kubectl describe pod`."
 _EXEC_REFUSALS = {
     401: "Kubernetes does not accept the credentials.",
@@ -39,19 +56,7 @@ _EXEC_REFUSALS = {
 
 
 class ClusterError(AutomatonError):
-    """The request may or may not have had its effect."""
-
-
-@dataclass(frozen=True)
-class Ran:
-    status: int
-    out: str
-    err: str
-
-    def checked(self) -> str:
-        if self.status:
-            raise AutomatonError(excerpt(self.err, 600) or f"It ended with status {self.status}.")
-        return self.out
+    """Reports a request that may or may not have had its effect."""
 
 
 class Namespace:
@@ -64,7 +69,7 @@ class Namespace:
     async def opened(
         cls, name: str | None = None, context: str | None = None
     ) -> AsyncIterator["Namespace"]:
-        """As the pod's service account, else by KUBECONFIG or ~/.kube/config."""
+        """Connect as the pod's service account, else by KUBECONFIG or ~/.kube/config."""
         try:
             config = KubeConfig.from_env().get(context)
             server = httpx2.URL(config.cluster.server if config else "")
@@ -96,29 +101,31 @@ class Namespace:
             await client.close()
 
     async def agents(self) -> list[str]:
-        """By their StatefulSets, so that one without a pod is not overlooked."""
+        """List them by their StatefulSets, so that one without a pod is not overlooked."""
         async with _explained():
             found = self._client.list(StatefulSet, labels=dict(_AGENTS), chunk_size=500)
             return [str(each.metadata.name) async for each in found if each.metadata]
 
-    async def run(self, agent: str, *words: str, given: str = "") -> Ran:
-        """`automaton WORDS` in the agent's pod."""
+    async def run(self, agent: str, *words: str, stdin: str = "") -> str:
+        """Run `automaton WORDS` in the agent's pod, and return its output or raise its error."""
         out, err = _Output(), _Output()
         async with _explained():
             done = await self._client.exec(
                 f"{agent}-0",
                 container="agent",
                 command=["automaton", *words],
-                stdin=given,
+                stdin=stdin,
                 stdout=out,
                 stderr=err,
             )
-        return Ran(done.exit_code, out.text, err.text)
+        if status := done.exit_code:
+            raise AutomatonError(excerpt(err.text, 600) or f"It ended with status {status}.")
+        return out.text
 
     async def deliver(
         self, agent: str, control: Control, attempt: Callable[[], Awaitable[Reply]]
     ) -> Reply:
-        """Makes the `attempt` to move the agent's switch. If it fails, the order waits for the pod.
+        """Make the `attempt` to move the agent's switch. If it fails, the order waits for the pod.
 
         Only then, since an order reaches a running pod up to a minute late, and would undo a
         `resume` that came in between.
@@ -136,12 +143,12 @@ class Namespace:
             ) from None
 
     async def create(self, manifest: dict[str, Any]) -> None:
-        """What is already there stays as it is."""
+        """Create an object, unless it is already there."""
         async with _explained(harmless=409):
             await self._client.create(codecs.from_dict(manifest))
 
     async def remove(self, agent: str) -> None:
-        """With its volume, and so with its key."""
+        """Delete an agent with its volume, and so with its key."""
         parts: list[tuple[type[NamespacedResource], str]] = [
             (StatefulSet, agent),
             (ConfigMap, agent),
@@ -182,3 +189,65 @@ async def _explained(harmless: int = 0) -> AsyncIterator[None]:
         raise ClusterError(f"Kubernetes did not answer in {_COMMAND_SECONDS} s.") from None
     except (httpx2.HTTPError, HTTPXWSException, ConfigError, OSError, ExceptionGroup) as error:
         raise ClusterError(f"No answer from Kubernetes: {excerpt(repr(error), 200)}.") from None
+
+
+class KubernetesHost(Host):
+    """Runs children as pods beside their root's, from the manifests that the chart rendered."""
+
+    sync_seconds = 55  # Each sync starts a Python in the child's pod.
+
+    def __init__(self, clock: Clock) -> None:
+        self._clock = clock
+
+    async def prepare(self, child: str) -> None:
+        manifests = _manifests_for(child)
+        deadline = self._clock.now() + _SCHEDULING_SECONDS
+        async with Namespace.opened() as namespace:
+            for manifest in manifests:
+                await namespace.create(manifest)
+            while True:
+                try:
+                    await namespace.run(child, "--version")
+                    return
+                except ClusterError:
+                    if self._clock.now() > deadline:
+                        raise
+                await self._clock.sleep(_LOOK_SECONDS)
+
+    async def call(self, child: str, request: str, /) -> str:
+        async with Namespace.opened() as namespace:
+            return await namespace.run(child, "kin", stdin=request)
+
+    async def start(self, child: str) -> None:
+        """Let its supervisor run it from now on, whenever its switch allows."""
+        async with Namespace.opened() as namespace:
+            await namespace.run(child, "supervise", "--start")
+
+    async def remove(self, child: str) -> None:
+        if _MANIFESTS.exists():
+            async with Namespace.opened() as namespace:
+                await namespace.remove(child)
+
+    async def ask(self, child: str, request: RpcRequest, /) -> dict[str, Any]:
+        """Send a request. One that moves the switch must also reach a pod that is not running."""
+        attempt, ask = partial(super().ask, child, request), request.ask
+        if not isinstance(ask, Halt | SyncRequest):
+            return await attempt()
+        if isinstance(ask, SyncRequest) and ask.position is Control.ACTIVE and not ask.release:
+            return await attempt()
+        async with Namespace.opened() as namespace:
+            return await namespace.deliver(child, ask.position, attempt)
+
+
+def _manifests_for(child: str) -> list[dict[str, Any]]:
+    if not _MANIFESTS.exists():
+        raise AutomatonError(
+            "Only an agent that the Helm chart installed with children.enabled can have children "
+            "in Kubernetes. Set that value, or set `lineage.host` to local."
+        )
+    return list(json.loads(_MANIFESTS.read_text().replace(_PLACEHOLDER, child)))
+
+
+@HOSTS
+def open_host(core: Core) -> KubernetesHost:
+    return KubernetesHost(core.clock)
