@@ -6,12 +6,10 @@ from automaton.core.base import Core
 from automaton.core.clock import ManualClock
 from automaton.core.home import Home
 from automaton.core.usd import ZERO, Usd
-from automaton.features.children.host_choice import hosts_of
-from automaton.features.children.lifecycle import Lifecycle
-from automaton.features.children.messages import ROOT
+from automaton.features.children.local_host import hosts_of
+from automaton.features.children.protocol import ROOT, ChildStage
 from automaton.features.children.reconciler import FamilyReconciler
 from automaton.features.children.registry import StopReason
-from automaton.features.children.stages import ChildStage
 from automaton.features.shop.services import Service, Services
 from automaton.money.bank import open_bank
 from automaton.money.networks import BASE, BASE_SEPOLIA, PRACTICE
@@ -68,11 +66,11 @@ def make_template(folder, network):
 
 
 async def _bear_child(core):
-    rounds = FamilyReconciler(core, hosts_of(core))
-    register = rounds.head.register
+    reconciler = FamilyReconciler(core, hosts_of(core))
+    register = reconciler.registry
     register.add(CHILD_ID, ROOT, CHILD, "Help.")
-    await Lifecycle(rounds.head, rounds.hosts, rounds.visits).advance(CHILD_ID)
+    await reconciler.lifecycle.advance(CHILD_ID)
     for stage in (ChildStage.FUNDED, ChildStage.STARTING, ChildStage.STOPPED):
         register.move(CHILD_ID, stage, "")
-    register.note(CHILD_ID, held=StopReason.PARENT.name, failures=0, retry_at=0)
-    await rounds.visits.pay(CHILD_ID)
+    register.update(CHILD_ID, held=StopReason.PARENT.name, failures=0, retry_at=0)
+    await reconciler.sync.run(CHILD_ID)

@@ -13,8 +13,8 @@ from automaton.core.switch import Control
 from automaton.core.usd import Usd
 from automaton.features.backup import post_restore
 from automaton.features.children import withdrawals
+from automaton.features.children.protocol import ChildStage
 from automaton.features.children.registry import FamilyRegistry
-from automaton.features.children.stages import ChildStage
 from automaton.features.shop import commands
 from automaton.money.bank import open_bank
 from automaton.money.gate import Gate

@@ -10,7 +10,7 @@ import pytest
 
 from automaton.core.usd import Usd
 from automaton.features.backup.recovery import DuplicateGuard, RestoreRecovery
-from automaton.features.children.teardown import Teardown
+from automaton.features.children.lifecycle import Teardown
 from automaton.features.shop import orders
 from automaton.features.shop.capacity import Shares
 from automaton.features.shop.orders import Event, OrderStage

@@ -14,9 +14,9 @@ from automaton.core.errors import AutomatonError
 from automaton.core.home import Home
 from automaton.core.process import AgentProcess
 from automaton.core.switch import Switch
-from automaton.features.children.admin import tree
-from automaton.features.children.local_host import LocalHost, home_of
-from automaton.features.children.registry import FamilyRegistry
+from automaton.features.children.hosts import home_of
+from automaton.features.children.local_host import LocalHost
+from automaton.features.children.public import FamilyRegistry, tree
 from tests.support.owner import Owner
 from tests.support.provider import Provider, say
 
@@ -52,8 +52,8 @@ class Family:
         )
         self.stuck = set()
 
-    def _answering(self, presence):
-        return presence._core.process.running and presence._core.home.root not in self.stuck
+    def _answering(self, liveness):
+        return liveness._core.process.running and liveness._core.home.root not in self.stuck
 
     def __getitem__(self, name):
         return self.started[self.recorded(name).home]
@@ -84,10 +84,10 @@ class Family:
         """While it is entered, the child's host cannot reach it."""
         lost, reach = self.recorded(name).id, LocalHost.call
 
-        async def call(host, child, errand):
+        async def call(host, child, request):
             if child == lost:
                 raise AutomatonError("No route.")
-            return await reach(host, child, errand)
+            return await reach(host, child, request)
 
         return mock.patch.object(LocalHost, "call", call)
 

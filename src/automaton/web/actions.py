@@ -5,7 +5,7 @@ from automaton.core.errors import AutomatonError
 from automaton.core.home import Home
 from automaton.core.switch import Control
 from automaton.core.usd import Usd
-from automaton.features.children import admin as children_admin
+from automaton.features.children import control as children_admin
 from automaton.features.memory import admin as memory_admin
 from automaton.features.persona import admin as persona_admin
 from automaton.runtime import admin, approvals, control

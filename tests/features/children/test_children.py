@@ -9,9 +9,9 @@ from automaton.core.base import Core
 from automaton.core.clock import DAY, HOUR
 from automaton.core.errors import AutomatonError
 from automaton.core.home import Home
+from automaton.features.children.inheritance import STRICTER, inherited_settings
 from automaton.features.children.local_host import LocalHost
-from automaton.features.children.registry import FamilyRegistry
-from automaton.features.children.stages import ChildStage
+from automaton.features.children.public import ChildStage, FamilyRegistry
 from tests.support.provider import Answer, call
 
 BIRTH = ["requested", "sandbox_created", "runtime_ready", "wallet_verified", "funded", "starting"]
@@ -41,6 +41,18 @@ def test_a_birth_waits_for_the_owner_and_makes_a_whole_agent(family_of):
     assert ada.json("constitution")["text"].strip() in prompt
     assert "From the child Bo: Done." in ada.do("children") + "".join(ada.notices("family"))
     assert family.allowance_accounted_for() == 200
+
+
+def test_the_request_for_a_birth_says_what_its_host_costs(family_of):
+    family = family_of()
+    family.root.set(lineage__require_approval="true", lineage__host="conway")
+    family.spawn("Bo")
+    [request] = family.root.json("approvals")
+    assert request["action"] == (
+        "Start the child Bo with $5.00 of allowance, in a Conway sandbox with 1 GB, for which the "
+        "root's credits pay rent every month (`automaton conway sandbox list` has the prices). "
+        "Its genesis: Be Bo."
+    )
 
 
 def test_a_model_that_spawns_and_funds_flat_out_stays_within_every_limit(family_of):
@@ -119,6 +131,18 @@ def test_a_childs_limits_follow_its_parents_and_never_exceed_them(family_of):
         assert settings["treasury.x402_allowed_domains"] == ["conway.tech"]
         assert (settings["pace.max_turns"], settings["lineage.max_depth"]) == (5, 2)
         assert (settings["sandbox.network"], settings["lineage.require_approval"]) == ("none", True)
+
+
+def test_every_inherited_limit_declares_which_way_is_stricter(ada):
+    """A new setting that a child inherits goes into `STRICTER`, or here if it limits nothing."""
+    no_limits = (
+        *("models.", "chain.", "retention.", "memory.", "messages.", "alerts.", "conway."),
+        *("sandbox.backend", "sandbox.memory_mb"),
+        *("creator_address", "log_level", "log_format", "upkeep_per_day"),
+    )
+    inherited = inherited_settings(Core(Home(ada.home)).settings)
+    assert {key for key in inherited if not key.startswith(no_limits)} == set(STRICTER)
+    assert "conway.api_url" in inherited and "conway.sandbox_id" not in inherited
 
 
 def test_a_limit_that_the_owner_tightened_on_a_child_never_rises_with_its_parents(family_of):

@@ -6,6 +6,7 @@ from unittest import mock
 
 import pytest
 
+from automaton.core.base import Core
 from automaton.core.clock import HOUR
 from automaton.core.home import Home
 from automaton.core.switch import Control
@@ -61,9 +62,9 @@ def test_a_long_pause_in_the_middle_of_a_birth_only_delays_it(family_of):
     family = family_of()
     ada, fund, attempts = family.root, Spawner.fund_newborns, []
 
-    async def paused_just_before(parenthood):
+    async def paused_just_before(spawner):
         attempts.append(control.halt(Home(ada.home), Control.PAUSED, ada.clock))
-        return await fund(parenthood)
+        return await fund(spawner)
 
     with mock.patch.object(Spawner, "fund_newborns", paused_just_before):
         ada.have_it(call("spawn_child", name="Bo", genesis="Be Bo.", amount_usd="5"))
@@ -77,7 +78,7 @@ def test_a_long_pause_in_the_middle_of_a_birth_only_delays_it(family_of):
 def test_a_birth_that_its_parent_never_funds_is_given_up(family_of, monkeypatch):
     family = family_of()
     monkeypatch.setattr("automaton.features.children.lifecycle._FUNDING_MINUTES", 3)
-    monkeypatch.setattr(Spawner, "wishes", lambda _: [])
+    monkeypatch.setattr(Spawner, "unfunded", lambda _: [])
     family.spawn("Bo")
     family.root.live(120, step=60)
     assert family.statuses() == {"Bo": "wallet_verified"}
@@ -88,7 +89,7 @@ def test_a_birth_that_its_parent_never_funds_is_given_up(family_of, monkeypatch)
 def test_a_newborn_that_is_slow_to_answer_is_asked_ever_less_often(family_of, monkeypatch):
     family = family_of()
     monkeypatch.setattr("automaton.features.children.liveness.Liveness.answering", False)
-    with mock.patch.object(LocalHost, "status", autospec=True, side_effect=LocalHost.status) as ask:
+    with mock.patch.object(LocalHost, "sync", autospec=True, side_effect=LocalHost.sync) as ask:
         assert "is being born" in family.spawn("Bo")
     assert ask.call_count < 30
 
@@ -121,7 +122,7 @@ def test_a_child_gets_the_keys_that_it_needs_and_no_other(family_of, monkeypatch
         ada.do("children")
         family.crashed.add(bo.home)
         with mock.patch.object(subprocess, "run") as run:
-            asyncio.run(REAL_START(LocalHost(Home(ada.home), None, None), bo.home.name))
+            asyncio.run(REAL_START(LocalHost(Core(Home(ada.home)), None), bo.home.name))
     assert "PATH" in run.call_args.kwargs["env"]
     assert not {"thinks", "rents"} & {*run.call_args.kwargs["env"].values()}
     bo.settle()

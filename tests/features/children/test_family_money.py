@@ -134,16 +134,18 @@ def test_a_withdrawal_that_fails_at_the_root_still_tells_what_the_children_sent(
 def test_retiring_one_child_by_its_home_pays_the_owner_and_leaves_the_root(
     family, practice, monkeypatch
 ):
-    ada, halt = family.root, control.halt
+    ada, rounds, halt = family.root, [], control.DESCENDANTS.halt
 
     def and_the_root_makes_its_round(*arguments):
-        halt(*arguments)
+        unreached = halt(*arguments)
         ada.settle()
+        rounds.append(unreached)
+        return unreached
 
-    monkeypatch.setattr(control, "halt", and_the_root_makes_its_round)
+    monkeypatch.setattr(control.DESCENDANTS, "halt", and_the_root_makes_its_round)
     family["Bo"].do("retire", "--to", OWNER, "--yes")
     assert (practice.balance(OWNER), family.statuses()) == (10, {"Bo": "cleaned_up"})
-    assert ada.status["control"] == "active"
+    assert (ada.status["control"], rounds) == ("active", [[]])
 
 
 @pytest.mark.parametrize("generations", [1, 2])

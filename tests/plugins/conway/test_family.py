@@ -8,7 +8,7 @@ from automaton.core.base import Core
 from automaton.core.clock import MINUTE
 from automaton.core.errors import AutomatonError
 from automaton.core.home import Home
-from automaton.features.children.host_choice import hosts_of
+from automaton.features.children.local_host import hosts_of
 from tests.support.conway import at_conway, refusal
 from tests.support.family import Family
 from tests.support.market import new_address

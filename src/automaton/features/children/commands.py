@@ -1,4 +1,4 @@
-"""`children`, and `kin` for the hosts that they run on."""
+"""Declares `children`, the family's page, and `kin` for the hosts that children run on."""
 
 import os
 import sys
@@ -6,51 +6,35 @@ from typing import Annotated
 
 import typer
 
-from automaton.commands.output import (
-    HomeOption,
-    JsonOption,
-    YesOption,
-    confirm,
-    hand_on,
-    indented,
-    open_core,
-    show,
-    show_error,
-    show_json,
-    show_table,
-)
+from automaton.commands.declare import Shown, command
+from automaton.commands.output import YesOption, confirm, indented, show, show_error, table
 from automaton.commands.prompts import passphrase_for
+from automaton.core.base import Core
 from automaton.core.clock import iso
+from automaton.core.errors import AutomatonError
 from automaton.core.home import Home
+from automaton.features.children.control import refresh
+from automaton.features.children.registry import Transition
+from automaton.features.children.tree import Child, history, tree
 from automaton.money.keys import PASSPHRASE_VARIABLE
 from automaton.money.report import profit_in_words
+from automaton.runtime.control import require_reached
+from automaton.web.page import Page, PageValues
 
-app = typer.Typer()
-children = typer.Typer()
-app.add_typer(children, name="children")
 Name = Annotated[str, typer.Argument(metavar="NAME", help="From `automaton children`.")]
 
 
-@children.callback(invoke_without_command=True)
-def show_children(
-    context: typer.Context, home: HomeOption = None, as_json: JsonOption = False
-) -> None:
+@command("children")
+def list_children(core: Core) -> Shown[list[Child]]:
     """The family tree. Shows each child's balance, tier, profit and drift from its genesis.
 
     \b
     Example:
       automaton children
     """
-    from automaton.features.children import admin
-
-    if context.invoked_subcommand:
-        return hand_on(home)
-    core = open_core(home)
-    for problem in admin.refresh(core):
+    for problem in refresh(core):
         show_error(f"Not reached, so its figures are old: {problem}")
-    tree = admin.tree(core)
-    if as_json:
-        return show_json(tree)
+    children = tree(core)
     rows = [
         (
             "· " * (child.depth - 1) + child.name,
@@ -60,34 +44,29 @@ def show_children(
             "-" if child.drift is None else f"{child.drift:.0%}",
             child.home or child.host,
         )
-        for child in tree
+        for child in children
     ]
     headings = ("Name", "Status", "Balance", "Tier", "Profit", "Drift", "Where")
-    show_table(headings, rows, empty="It has no children.")
-    for child in tree:
-        if child.problem:
-            show(indented(f"{child.name}: {child.problem}"))
+    problems = (indented(f"{child.name}: {child.problem}") for child in children if child.problem)
+    lines = (table(headings, rows, empty="It has no children."), *problems)
+    return Shown(children, "\n".join(lines))
 
 
-@children.command()
-def history(name: Name, home: HomeOption = None, as_json: JsonOption = False) -> None:
+@command("children history")
+def show_history(core: Core, name: Name) -> Shown[list[Transition]]:
     """Each step of one child's lifecycle.
 
     \b
     Example:
       automaton children history Bo
     """
-    from automaton.features.children import admin
-
-    steps = admin.history(open_core(home), name)
-    if as_json:
-        return show_json(steps)
+    steps = history(core, name)
     rows = [(iso(step.at), step.stage, step.reason) for step in steps]
-    show_table(("When", "Status", "Why"), rows, empty="")
+    return Shown(steps, table(("When", "Status", "Why"), rows, empty=""))
 
 
-@children.command("clean-up")
-def clean_up(name: Name, yes: YesOption = False, home: HomeOption = None) -> None:
+@command("children clean-up")
+def clean_up(core: Core, name: Name, yes: YesOption = False) -> str:
     """End one child and all below it for good. What they have left returns to its parent.
 
     \b
@@ -95,19 +74,17 @@ def clean_up(name: Name, yes: YesOption = False, home: HomeOption = None) -> Non
       automaton children clean-up Bo --yes
     """
     from automaton.features.children import withdrawals
-    from automaton.runtime import control
 
-    core = open_core(home)
     confirm(f"End {name} and its descendants for good, and delete their workspaces?", yes=yes)
-    taken = withdrawals.clean_up(core, name, passphrase_for(core))
-    for each in taken.paid:
+    payouts = withdrawals.clean_up(core, name, passphrase_for(core))
+    for each in payouts.paid:
         show(f"{each.name} returned {each.amount} of USDC ({each.receipt}).")
-    control.require_reached(f"{name} is being cleaned up", taken.unreached)
-    show(f"{name} is cleaned up, and what it had left is back with its parent.")
+    require_reached(f"{name} is being cleaned up", payouts.unreached)
+    return f"{name} is cleaned up, and what it had left is back with its parent."
 
 
-@app.command(hidden=True)
-def kin(home: HomeOption = None) -> None:
+@command("kin")
+def kin(home: Home) -> None:
     """Carry out one errand of the root's, from JSON on standard input. Hosts run this.
 
     \b
@@ -116,4 +93,31 @@ def kin(home: HomeOption = None) -> None:
     """
     from automaton.features.children import rpc_server
 
-    print(rpc_server.answer(Home.at(home), sys.stdin.read(), os.environ.get(PASSPHRASE_VARIABLE)))
+    print(rpc_server.answer(home, sys.stdin.read(), os.environ.get(PASSPHRASE_VARIABLE)))
+
+
+@command("visit", button=[], on_command_line=False)
+def visit(core: Core) -> str:
+    """Bring every descendant's figures up to date."""
+    if unreached := refresh(core):
+        raise AutomatonError(f"Not reached, so the figures are old: {' '.join(unreached)}")
+    return "The figures are current."
+
+
+def family(core: Core, /) -> PageValues:
+    from automaton.features.persona.public import SoulFile
+    from automaton.runtime import views
+
+    return {
+        "children": tree(core),
+        "report": views.report(core),
+        "genesis": core.settings.genesis,
+        "drift": 1 - SoulFile(core).alignment,
+    }
+
+
+_ICON = (
+    "M10 5a2 2 0 1 0 4 0a2 2 0 1 0-4 0M3 19a2 2 0 1 0 4 0a2 2 0 1 0-4 0"
+    "M17 19a2 2 0 1 0 4 0a2 2 0 1 0-4 0M12 7v5M5 17v-5h14v5"
+)
+PAGES = [Page(family, _ICON)]

@@ -1,14 +1,10 @@
-"""Where children run.
-
-Only a home with that mark is ever wiped, since it can hold no money.
-"""
+"""Defines a host, which carries the root's requests to a child, and finds the family on disk."""
 
 import asyncio
 import fcntl
 import re
 import secrets
-import sqlite3
-from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterable
+from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
@@ -17,13 +13,13 @@ from pydantic import ValidationError
 
 from automaton.core.base import Core
 from automaton.core.errors import AutomatonError
-from automaton.core.features import Choice, Hook
+from automaton.core.features import Choice, Hook, added_options
 from automaton.core.fields import Address, first_problem
 from automaton.core.home import Home
 from automaton.core.switch import Control
 from automaton.core.text import excerpt
-from automaton.features.children.messages import Wire
 from automaton.features.children.protocol import (
+    ROOT,
     Challenge,
     Halt,
     Payout,
@@ -32,20 +28,137 @@ from automaton.features.children.protocol import (
     RpcRequest,
     SyncReport,
     SyncRequest,
+    Wire,
     Withdrawal,
 )
-from automaton.features.children.registry import Member
 from automaton.money.signing import keccak, signed_by
 
-_FOLDER = "family-locks"
+LOCAL = "local"
+_LOCKS_FOLDER = "family-locks"
 _POLL_SECONDS = 0.02
-
-_PREFIX = b"automaton: this wallet answers the challenge "
 
 Answer = TypeVar("Answer", bound=Wire)
 
 
+class Host(Protocol):
+    """Runs children somewhere. Subclass it, write the first four methods, and add it to `HOSTS`.
+
+    `child` is an id of at most 40 lower-case letters, digits and dashes. Every method is safe to
+    repeat, raises `AutomatonError` when it cannot be sure that it worked, and may be called from
+    the owner's commands while the root's process is down.
+    """
+
+    sync_seconds: float = 30
+    """How often the root syncs with a child for which it has nothing."""
+    keeps_keys: bool = False
+    """Whether a child's key outlasts `remove`."""
+
+    async def prepare(self, child: str) -> None:
+        """Make a place with this runtime in it, and return when `call` would work."""
+
+    async def call(self, child: str, request: str, /) -> str:
+        """Do there what `automaton kin` does, whether or not the agent's process runs.
+
+        A request can hold API keys, so it belongs in no command line or log.
+        """
+
+    async def start(self, child: str) -> None:
+        """Have `automaton run` running there."""
+
+    async def remove(self, child: str) -> None:
+        """Give up the place, if there is one. It is asked only once the wallet is empty."""
+
+    async def ask(self, child: str, request: RpcRequest, /) -> dict[str, Any]:
+        """Send any request, and return its answer or raise its error."""
+        text = await self.call(child, request.model_dump_json())
+        try:
+            reply = RpcReply.model_validate_json(text)
+        except ValidationError:
+            raise AutomatonError(f"Its host answered {excerpt(text, 200)!r}.") from None
+        if reply.error is not None:
+            raise AutomatonError(reply.error)
+        return reply.answer
+
+    async def challenge(self, child: str) -> Proof | None:
+        """Have it sign a nonce. Return None if it cannot for the address that it names."""
+        challenge = Challenge(nonce=secrets.token_hex(32))
+        proof = _parsed(Proof, await self.ask(child, RpcRequest(ask=challenge)))
+        if not re.fullmatch(r"(0x)?[0-9a-fA-F]{128}0[01]", proof.signature):
+            return None
+        genuine = signed_by(proof.address, keccak(challenge.to_sign), proof.signature)
+        return proof if genuine else None
+
+    async def sync(self, child: str, request: SyncRequest) -> SyncReport:
+        return _parsed(SyncReport, await self.ask(child, RpcRequest(ask=request)))
+
+    async def halt(self, child: str, position: Control) -> None:
+        """Move its switch. If that ends its process, return when it has ended."""
+        await self.ask(child, RpcRequest(ask=Halt(position=position)))
+
+    async def withdraw(self, child: str, to: Address | None, *, last: bool) -> Payout:
+        request = RpcRequest(ask=Withdrawal(to=to, last=last))
+        return _parsed(Payout, await self.ask(child, request))
+
+
+def _parsed(kind: type[Answer], answer: dict[str, Any]) -> Answer:
+    try:
+        return kind.model_validate(answer)
+    except ValidationError as error:
+        raise AutomatonError(f"Its answer is not of this release: {first_problem(error)}") from None
+
+
+Hosts = Callable[[str], Host]
+"""Gives a host by its name in `lineage.host`, or raises `AutomatonError` if it cannot be used."""
+
+HOSTS = Choice[Callable[[Core], Host]]("lineage.host")
+"""Opens a host other than this machine, for the root's `Core`."""
+HOST_COSTS = Choice[str]("lineage.host_cost")
+"""Says what a place on a host costs, as a clause of the request to approve a birth."""
+BEFORE_LAST_PAYOUT = Hook[Callable[[Core, Address], Coroutine[Any, Any, None]]](
+    "before_last_payout"
+)
+"""Sends what a child holds outside its wallet to an address, before its key is given up."""
+
+
+def cost_of_host(name: str) -> str | None:
+    return HOST_COSTS.get(name) if name in added_options(HOST_COSTS.name) else None
+
+
+# None of the rest needs a database, so that the owner reaches the family when that is damaged.
+
+
+def home_of(root: Home, child: str) -> Home:
+    return Home(root.family_folder / child)
+
+
+def root_of(home: Home) -> Home | None:
+    """Find the root's home, if this one is a local descendant's."""
+    root = Home(home.root.parent.parent.parent)
+    return root if home == home_of(root, home.root.name) else None
+
+
+def locate(home: Home) -> tuple[Home, str]:
+    """Give the home with the registry, and this agent's id there. A remote child stands alone."""
+    root = root_of(home)
+    return (root, home.root.name) if root else (home, ROOT)
+
+
+def error_log_of(root: Home, child: str) -> Path:
+    return home_of(root, child).private / "errors.log"
+
+
+def local_children(root: Home) -> list[str]:
+    return sorted(path.name for path in root.family_folder.glob("*/"))
+
+
+def remote_children(root: Home) -> list[str]:
+    """List the ids that have ever had a lock, and have no home here."""
+    locked = {path.name for path in (root.private / _LOCKS_FOLDER).glob("*")}
+    return sorted(locked.difference(local_children(root)))
+
+
 def unborn_mark(home: Home) -> Path:
+    """Give the file that marks a half-made home. Only that is ever wiped: it holds no money."""
     return home.root / "unborn"
 
 
@@ -58,18 +171,13 @@ class BusyError(AutomatonError):
         super().__init__("Another process is attending to it. Try again.")
 
 
-def ever_attended(root: Home) -> list[str]:
-    """Needs no database."""
-    return sorted(path.name for path in (root.private / _FOLDER).glob("*"))
-
-
 @asynccontextmanager
-async def attending(root: Home, member: str, *, patience: float = 30) -> AsyncIterator[None]:
-    """One at a time for each member. Whoever holds one may wait only for an ancestor's."""
-    folder = root.private / _FOLDER
+async def member_lock(root: Home, member: str, *, seconds: float = 30) -> AsyncIterator[None]:
+    """Let one process at a time act on a member. A holder may wait only for an ancestor's lock."""
+    folder = root.private / _LOCKS_FOLDER
     folder.mkdir(mode=0o700, exist_ok=True)
     with (folder / member).open("a") as lock:
-        for _ in range(int(patience / _POLL_SECONDS) + 1):
+        for _ in range(int(seconds / _POLL_SECONDS) + 1):
             try:
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
                 break
@@ -78,108 +186,3 @@ async def attending(root: Home, member: str, *, patience: float = 30) -> AsyncIt
         else:
             raise BusyError
         yield
-
-
-def sign_proof(key: bytes, nonce: str) -> str:
-    from eth_keys.datatypes import PrivateKey
-
-    return PrivateKey(key).sign_msg(_PREFIX + nonce.encode()).to_hex()
-
-
-def proves(address: Address, nonce: str, signature: str) -> bool:
-    as_signed = re.fullmatch(r"(0x)?[0-9a-fA-F]{128}0[01]", signature) is not None
-    return as_signed and signed_by(address, keccak(_PREFIX + nonce.encode()), signature)
-
-
-class Host(Protocol):
-    """A host subclasses this, writes the first four methods, and is added to `HOSTS`.
-
-    `child` is an id of at most 40 lower-case letters, digits and dashes. Every method is safe to
-    repeat, raises `AutomatonError` when it cannot be sure that it worked, and may be called from
-    the owner's commands while the root's process is down.
-    """
-
-    visit_seconds: float = 30
-    """How often a child is visited when the root has nothing for it."""
-    keeps_keys: bool = False
-    """Whether a child's key outlasts `remove`."""
-
-    async def prepare(self, child: str) -> None:
-        """Make a place with this runtime in it. Returns when `call` would work."""
-
-    async def call(self, child: str, errand: str) -> str:
-        """Do there what `automaton kin` does, whether or not the agent's process runs.
-
-        An errand can hold API keys, so it belongs in no command line or log.
-        """
-
-    async def start(self, child: str) -> None:
-        """Have `automaton run` running there."""
-
-    async def remove(self, child: str) -> None:
-        """Give up the place, if there is one. Asked only once its wallet is empty."""
-
-    async def status(self, child: str, visit: SyncRequest) -> SyncReport:
-        return parsed(SyncReport, await self.ask(child, RpcRequest(ask=visit)))
-
-    async def challenge(self, child: str) -> Proof | None:
-        """None if it cannot sign for the address that it names."""
-        nonce = secrets.token_hex(32)
-        proof = parsed(Proof, await self.ask(child, RpcRequest(ask=Challenge(nonce=nonce))))
-        return proof if proves(proof.address, nonce, proof.signature) else None
-
-    async def pause(self, child: str) -> None:
-        await self.ask(child, RpcRequest(ask=Halt(position=Control.PAUSED)))
-
-    async def stop(self, child: str, *, for_good: bool) -> None:
-        """Returns when the process has ended."""
-        position = Control.RETIRED if for_good else Control.STOPPED
-        await self.ask(child, RpcRequest(ask=Halt(position=position)))
-
-    async def withdraw(self, child: str, to: Address | None, *, last: bool) -> Payout:
-        errand = RpcRequest(ask=Withdrawal(to=to, last=last))
-        return parsed(Payout, await self.ask(child, errand))
-
-    async def ask(self, child: str, errand: RpcRequest) -> dict[str, Any]:
-        text = await self.call(child, errand.model_dump_json())
-        try:
-            reply = RpcReply.model_validate_json(text)
-        except ValidationError:
-            raise AutomatonError(f"Its host answered {excerpt(text, 200)!r}.") from None
-        if reply.error is not None:
-            raise AutomatonError(reply.error)
-        return reply.answer
-
-
-def parsed(kind: type[Answer], answer: dict[str, Any]) -> Answer:
-    try:
-        return kind.model_validate(answer)
-    except ValidationError as error:
-        raise AutomatonError(f"Its answer is not of this release: {first_problem(error)}") from None
-
-
-Hosts = Callable[[str], Host]
-"""By the name in `lineage.host`. Raises `AutomatonError` for one that cannot be used."""
-
-
-async def for_each(
-    members: Iterable[Member], act: Callable[[Member], Awaitable[object]]
-) -> list[str]:
-    """All at once. Returns a sentence for each that could not be reached."""
-
-    async def attempt(member: Member) -> str | None:
-        try:
-            await act(member)
-        except (AutomatonError, sqlite3.Error, OSError) as error:
-            return f"{member.name}, on the host {member.host}: {error}"
-        return None
-
-    return [problem for problem in await asyncio.gather(*map(attempt, members)) if problem]
-
-
-HOSTS = Choice[Callable[[Core], Host]]("lineage.host")
-"""Opens a host other than this machine, for the root's `Core`."""
-BEFORE_LAST_PAYOUT = Hook[Callable[[Core, Address], Coroutine[Any, Any, None]]](
-    "before_last_payout"
-)
-"""Sends what a child holds outside its wallet to an address, before its key is given up."""

@@ -1,4 +1,4 @@
-"""A descendant shows that it is alive, and pauses itself when its lineage falls silent."""
+"""Shows that a descendant is alive, pauses it while its lineage is silent, and notes its halts."""
 
 from automaton.core.base import Core
 from automaton.core.clock import DAY, MINUTE
@@ -24,7 +24,7 @@ class Liveness:
     def answering(self) -> bool:
         return self._core.process.running and self._age("pulse_at") < _STUCK_SECONDS
 
-    def hear(self) -> None:
+    def note_contact(self) -> None:
         if not 0 <= self._age("heard_at") < MINUTE:
             self._database.keep("heard_at", self._core.clock.now())
 
@@ -41,15 +41,15 @@ class Liveness:
     def paused_itself(self) -> bool:
         return bool(self._database.recall(_SILENCE))
 
-    def hand_switch_back(self) -> None:
-        """The owner has moved it, so word from the lineage must not."""
+    def forget_own_pause(self) -> None:
+        """Keep the next contact from lifting a switch that someone else has moved since."""
         if self.paused_itself:
             self._database.keep(_SILENCE, None)
             self._core.notices.clear(_SILENCE)
 
     @property
     def halted_by_name(self) -> Control:
-        """Where the owner put this child's own switch. Nothing but the owner's resume lifts it."""
+        """Say where the owner put this child's own switch. Only the owner's resume lifts it."""
         return Control(self._database.recall(_BY_NAME) or Control.ACTIVE)
 
     def note_halt_by_name(self, control: Control | None) -> None:

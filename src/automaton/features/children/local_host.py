@@ -1,60 +1,50 @@
-"""Children as processes on this machine, each with a home inside the root's private folder."""
+"""Runs children as processes on this machine, each with a home in the root's private folder."""
 
 import asyncio
 import os
 import shutil
 import subprocess
-from collections.abc import Callable
-from pathlib import Path
+from functools import cache
 
 from automaton.core.base import Core
 from automaton.core.errors import AutomatonError
 from automaton.core.home import Home
 from automaton.core.process import AgentProcess, in_a_childs_home, own_command
-from automaton.features.children.hosts import Host
+from automaton.features.children import rpc_server
+from automaton.features.children.hosts import HOSTS, LOCAL, Host, Hosts, error_log_of, home_of
 from automaton.money.keys import PASSPHRASE_VARIABLE
 
-LOCAL = "local"
 _SECRET_VARIABLES = ("_KEY", "_TOKEN", "_SECRET", "_PASSWORD")
 
 
-def home_of(root: Home, child: str) -> Home:
-    return Home(root.family_folder / child)
+def hosts_of(root: Core, passphrase: str | None = None) -> Hosts:
+    """Give this host and the others. Each is imported and opened only when a child needs it."""
 
+    @cache
+    def host(name: str) -> Host:
+        return LocalHost(root, passphrase) if name == LOCAL else HOSTS.get(name)(root)
 
-def error_log_of(root: Home, child: str) -> Path:
-    return home_of(root, child).private / "errors.log"
-
-
-def local_children(root: Home) -> list[str]:
-    """Needs no database, so that a stop reaches them when that is damaged."""
-    return sorted(path.name for path in root.family_folder.glob("*/"))
-
-
-def root_of(home: Home) -> Home | None:
-    """If `home` is a local descendant's."""
-    root = Home(home.root.parent.parent.parent)
-    return root if home == home_of(root, home.root.name) else None
+    return host
 
 
 class LocalHost(Host):
-    visit_seconds = 55  # At each tick. A local child brings its news by itself.
+    sync_seconds = 55  # At each tick. A local child brings its news by itself.
     keeps_keys = True
 
-    def __init__(
-        self, root: Home, answer: Callable[[Home, str], str], passphrase: str | None
-    ) -> None:
-        self._root = root
-        self._answer = answer
+    def __init__(self, root: Core, passphrase: str | None) -> None:
+        self._root = root.home
+        self._clock = root.clock
         self._passphrase = passphrase
 
     async def prepare(self, child: str) -> None:
         home_of(self._root, child).root.mkdir(mode=0o700, parents=True, exist_ok=True)
 
-    async def call(self, child: str, errand: str) -> str:
+    async def call(self, child: str, request: str, /) -> str:
+        home = home_of(self._root, child)
+
         def there() -> str:
             in_a_childs_home.set(True)
-            return self._answer(home_of(self._root, child), errand)
+            return rpc_server.answer(home, request, self._passphrase, self._clock)
 
         return await asyncio.to_thread(there)
 
@@ -63,7 +53,7 @@ class LocalHost(Host):
         if AgentProcess(home).running:
             return
         _keep_port_free(home)
-        # A key in the environment wins over a stored one, and would be the root's, as at Conway.
+        # A key in the environment wins over a stored one, and would be the root's.
         harmless = {k: v for k, v in os.environ.items() if not k.endswith(_SECRET_VARIABLES)}
         unlocking = {PASSPHRASE_VARIABLE: self._passphrase} if self._passphrase else {}
         command = own_command("run", "--home", str(home.root))
@@ -81,13 +71,13 @@ class LocalHost(Host):
             )
 
     async def remove(self, child: str) -> None:
-        """Its key, books and audit log stay: they are small, and the owner's to delete."""
+        """Delete its workspace. Its key, books and audit log are the owner's to delete."""
         workspace = home_of(self._root, child).workspace
         await asyncio.to_thread(shutil.rmtree, workspace, ignore_errors=True)
 
 
 def _keep_port_free(home: Home) -> None:
-    """It keeps its port from one start to the next, unless something else has taken that."""
+    """Give its shop another port only if it has none, or something else has taken that."""
     from automaton.core.serving import free_port, listen
 
     core = Core(home)

@@ -5,6 +5,7 @@ from automaton.core.clock import MINUTE, Clock
 from automaton.core.database import Database
 from automaton.core.errors import AutomatonError
 from automaton.core.usd import Usd
+from automaton.features.children.protocol import Permit
 from automaton.money import accounts
 from automaton.money.funds import Funds
 from automaton.money.gate import Gate
@@ -26,24 +27,36 @@ _MIGRATIONS = [
     DROP TABLE permits_issued;
     """,
 ]
+_ANSWERS, _MOST_ANSWERS = "permit_answers", 10
 _GOOD_FOR_SECONDS = 5 * MINUTE
 # Money can leave this long after its permit was issued, so a permit counts for that much longer.
 _LAG_SECONDS = _GOOD_FOR_SECONDS + LONGEST_VALIDITY_SECONDS
 
 
 class Permits:
+    """Keeps the permits that a descendant holds."""
+
     def __init__(self, database: Database, clock: Clock) -> None:
         Spends(database, clock)  # The migration fills its table.
         database.migrate("permits", _MIGRATIONS)
         self._database = database
         self._clock = clock
 
-    def receive(self, amount: Usd, asked_at: float) -> None:
-        self._database.run("DELETE FROM permits_held WHERE asked_at < ?", self._oldest_good())
-        self._database.insert("permits_held", asked_at=asked_at, micros=amount.micros)
+    def receive(self, answer: Permit) -> None:
+        """Hold the permit if it was granted, and keep the answer for the call that waits for it."""
+        database = self._database
+        if answer.refusal is None:
+            database.run("DELETE FROM permits_held WHERE asked_at < ?", self._oldest_good())
+            database.insert("permits_held", asked_at=answer.asked_at, micros=answer.micros)
+        answers = [*(database.recall(_ANSWERS) or []), answer.model_dump()]
+        database.keep(_ANSWERS, answers[-_MOST_ANSWERS:])
+
+    def answer_to(self, message_id: str) -> Permit | None:
+        answers = map(Permit.model_validate, self._database.recall(_ANSWERS) or [])
+        return next((answer for answer in answers if answer.answers == message_id), None)
 
     def use(self, amount: Usd) -> None:
-        """Call it in the transaction that holds the money."""
+        """Use up a permit, or raise. Call it in the transaction that holds the money."""
         held = "SELECT min(id) FROM permits_held WHERE micros = ? AND asked_at >= ?"
         sql = f"DELETE FROM permits_held WHERE id = ({held})"
         if not self._database.run(sql, amount.micros, self._oldest_good()).rowcount:

@@ -1,8 +1,37 @@
-"""What the root asks at a child's place, and the answers. Each errand is safe to repeat."""
+"""Defines all that passes between the agents of a family.
 
+Only the root calls. It hands a request to a descendant's host (`hosts.Host`), and the descendant's
+home answers (`rpc_server.answer`) whether or not its process runs. Each is safe to repeat.
+
+    The root's request   Has the descendant                         The answer
+    Birth                create its home and its key                nothing
+    Challenge            sign with that key                         Proof
+    SyncRequest          take its switch, terms and messages        SyncReport
+    Halt                 pause, stop or retire                      nothing
+    ReturnFunds          retire, and send back its allowance        nothing
+    Withdrawal           send its USDC to an address                Payout
+
+A descendant cannot call, so what it has to say waits in its outbox for the next `SyncReport`. The
+root acts on what is meant for itself, and queues the rest for the recipient's next `SyncRequest`.
+A message is sent again until a sync confirms it, and its id makes it count once. What the root has
+to say to itself is never queued: it is acted on in the transaction that says it.
+
+    Message              From                  To                   The answer
+    SpawnRequest         a parent              the root             ChildNews
+    SwitchRequest        a parent              the root             its child's stage, or ChildNews
+    Permit               a descendant          the root             Permit
+    ChildNews            the root              a parent             nothing
+    AllowanceTransfer    a parent, a leaver    its child, its heir  nothing
+    TextMessage          a parent, a child     the other            nothing
+
+A family may run several releases, and messages are stored as they are sent. So no field's name and
+no `kind` ever changes.
+"""
+
+from enum import StrEnum
 from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import BaseModel, ConfigDict, Field
 
 from automaton.core.approvals import Approval
 from automaton.core.base import Core
@@ -10,12 +39,69 @@ from automaton.core.fields import Address
 from automaton.core.notices import NoticeKind
 from automaton.core.switch import Control
 from automaton.core.usd import Usd
-from automaton.features.children.messages import FamilyMessage, Wire
-from automaton.features.children.stages import ChildStage
 from automaton.money.funds import Tier
+
+ROOT = "root"
+"""The root's id. A descendant's is its name and a random ending."""
+
+
+class Wire(BaseModel):
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+
+# What relatives know of each other
+
+
+class ChildStage(StrEnum):
+    """Names the steps of a child's lifecycle. The two tables below give every transition."""
+
+    REQUESTED = "requested"
+    SANDBOX_CREATED = "sandbox_created"
+    RUNTIME_READY = "runtime_ready"
+    WALLET_VERIFIED = "wallet_verified"
+    FUNDED = "funded"
+    STARTING = "starting"
+    HEALTHY = "healthy"
+    UNHEALTHY = "unhealthy"
+    STOPPED = "stopped"
+    FAILED = "failed"
+    CLEANED_UP = "cleaned_up"
+
+    @property
+    def being_born(self) -> bool:
+        return self in _BIRTH
+
+    def may_become(self, other: "ChildStage") -> bool:
+        if self.being_born:
+            return other in (_BIRTH[self], ChildStage.FAILED)
+        return other in _LATER[self]
+
+
+_BIRTH = {
+    ChildStage.REQUESTED: ChildStage.SANDBOX_CREATED,
+    ChildStage.SANDBOX_CREATED: ChildStage.RUNTIME_READY,
+    ChildStage.RUNTIME_READY: ChildStage.WALLET_VERIFIED,
+    ChildStage.WALLET_VERIFIED: ChildStage.FUNDED,
+    ChildStage.FUNDED: ChildStage.STARTING,
+}
+_LATER = {
+    ChildStage.STARTING: (
+        ChildStage.HEALTHY,
+        ChildStage.UNHEALTHY,
+        ChildStage.STOPPED,
+        ChildStage.FAILED,
+    ),
+    ChildStage.HEALTHY: (ChildStage.UNHEALTHY, ChildStage.STOPPED),
+    ChildStage.UNHEALTHY: (ChildStage.HEALTHY, ChildStage.STOPPED),
+    ChildStage.STOPPED: (ChildStage.STARTING, ChildStage.CLEANED_UP),
+    ChildStage.FAILED: (ChildStage.CLEANED_UP,),
+    ChildStage.CLEANED_UP: (),
+}
 
 
 class Figures(Wire):
+    """Holds what a descendant reports about itself."""
+
     control: Control
     halted_by_owner: bool
     balance_micros: int
@@ -35,7 +121,7 @@ class Figures(Wire):
 
 
 class Descendant(Wire):
-    """As its ancestors know it."""
+    """Describes a descendant to its ancestors."""
 
     id: str
     parent: str
@@ -51,7 +137,7 @@ class Descendant(Wire):
 
 
 class Descent(Wire):
-    """A descendant's place in its family."""
+    """Gives a descendant its place in the family."""
 
     id: str
     parent: str
@@ -61,7 +147,7 @@ class Descent(Wire):
 
     @classmethod
     def of(cls, core: Core) -> "Descent | None":
-        """None at the root."""
+        """Read an agent's own. The root has none."""
         stored = core.database.recall("descent")
         return cls.model_validate(stored) if stored else None
 
@@ -70,13 +156,80 @@ class Descent(Wire):
 
 
 class Terms(Wire):
-    """What a child inherits."""
+    """Holds what a child inherits."""
 
     settings: dict[str, Any]
     """By dotted key."""
     keys: dict[str, str]
     """The API keys of its models and its facilitator."""
     constitution: str
+
+
+# The messages
+
+
+class SpawnRequest(Wire):
+    kind: Literal["spawn"] = "spawn"
+    child: str
+    name: str
+    genesis: str
+
+
+SwitchAction = Literal["funded", "stop", "start", "clean_up"]
+
+
+class SwitchRequest(Wire):
+    """Asks the root to move the sender's child on."""
+
+    kind: Literal["order"] = "order"
+    child: str
+    what: SwitchAction
+    reason: str = ""
+
+
+class Permit(Wire):
+    """Asks the root whether money may leave the family, and comes back as its answer."""
+
+    kind: Literal["permit"] = "permit"
+    micros: int = Field(gt=0)
+    asked_at: float
+    answers: str | None = None
+    """The id of the message that asked."""
+    refusal: str | None = None
+
+
+class ChildNews(Wire):
+    kind: Literal["news"] = "news"
+    child: str
+    text: str
+
+
+class AllowanceTransfer(Wire):
+    """Carries allowance that its sender has already debited."""
+
+    kind: Literal["allowance"] = "allowance"
+    micros: int = Field(ge=0)
+    returned: bool = False
+    debt_micros: int = Field(0, ge=0)
+    """What the sender owed the owner, out of the USDC that it is about to return."""
+
+
+class TextMessage(Wire):
+    kind: Literal["words"] = "words"
+    text: str
+
+
+Body = SpawnRequest | SwitchRequest | Permit | ChildNews | AllowanceTransfer | TextMessage
+
+
+class FamilyMessage(Wire):
+    id: str
+    sender: str
+    recipient: str
+    body: Annotated[Body, Field(discriminator="kind")]
+
+
+# The root's requests, each followed by its answer
 
 
 class Birth(Wire):
@@ -92,6 +245,10 @@ class Challenge(Wire):
     kind: Literal["challenge"] = "challenge"
     nonce: str
 
+    @property
+    def to_sign(self) -> bytes:
+        return b"automaton: this wallet answers the challenge " + self.nonce.encode()
+
 
 class Proof(Wire):
     address: Address
@@ -101,6 +258,8 @@ class Proof(Wire):
 
 
 class Decision(Wire):
+    """Carries the owner's answer to one of the descendant's requests for approval."""
+
     number: int
     action: str
     approved: bool
@@ -109,7 +268,7 @@ class Decision(Wire):
 class SyncRequest(Wire):
     kind: Literal["visit"] = "visit"
     by_lineage: bool
-    """False when the child fetches its own letters, which is no sign of anyone else."""
+    """False when a local child syncs itself, which is no sign of anyone else."""
     position: Control
     release: bool
     """Lift what the root imposed before, and take `position`."""
@@ -122,7 +281,7 @@ class SyncRequest(Wire):
     descendants: list[Descendant]
     letters: list[FamilyMessage]
     collected: list[str]
-    """Its letters that the root now has."""
+    """The ids of its messages that the root now has."""
     decisions: list[Decision]
     notices_after: int
     read_chain: bool
@@ -155,10 +314,9 @@ class Halt(Wire):
 
 
 class ReturnFunds(Wire):
-    """Retire, and post the unspent allowance to `heir`."""
-
     kind: Literal["bequest"] = "bequest"
     heir: str
+    """The id of the ancestor that gets the allowance."""
     with_debt: bool
     """Whether its USDC goes to the heir too, and not to the owner whom it owes."""
 
@@ -178,7 +336,7 @@ class Payout(Wire):
 
 
 class RpcRequest(Wire):
-    """The document that a host hands to `automaton kin`."""
+    """Wraps a request as the document that a host hands to `automaton kin`."""
 
     ask: Annotated[
         Birth | Challenge | SyncRequest | Halt | ReturnFunds | Withdrawal,
@@ -187,5 +345,5 @@ class RpcRequest(Wire):
 
 
 class RpcReply(Wire):
-    answer: dict[str, Any] = {}  # noqa: RUF012
+    answer: dict[str, Any] = {}
     error: str | None = None

@@ -1,13 +1,17 @@
 """Names all that other features may use of this one."""
 
-from automaton.features.children import admin
-from automaton.features.children.admin import Child, tree
-from automaton.features.children.hosts import BEFORE_LAST_PAYOUT, HOSTS, Host, is_born
+from automaton.features.children.hosts import BEFORE_LAST_PAYOUT, HOSTS, Host, is_born, root_of
 from automaton.features.children.inheritance import tighten
-from automaton.features.children.local_host import root_of
-from automaton.features.children.protocol import Birth, Descent, Halt, RpcRequest, SyncRequest
+from automaton.features.children.protocol import (
+    Birth,
+    ChildStage,
+    Descent,
+    Halt,
+    RpcRequest,
+    SyncRequest,
+)
 from automaton.features.children.registry import FamilyRegistry
-from automaton.features.children.stages import ChildStage
+from automaton.features.children.tree import Child, tree
 
 __all__ = [
     "BEFORE_LAST_PAYOUT",
@@ -21,7 +25,6 @@ __all__ = [
     "Host",
     "RpcRequest",
     "SyncRequest",
-    "admin",
     "is_born",
     "root_of",
     "tighten",

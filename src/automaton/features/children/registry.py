@@ -1,4 +1,4 @@
-"""The root's record of every descendant, made before the descendant is."""
+"""Records every descendant at the root, before anything of it is made."""
 
 import re
 import secrets
@@ -7,16 +7,13 @@ from datetime import datetime
 from enum import StrEnum
 
 from automaton.core.base import Core
-from automaton.core.clock import utc
 from automaton.core.database import Row
-from automaton.core.errors import AutomatonError
+from automaton.core.errors import AutomatonError, InputError
 from automaton.core.fields import Address
 from automaton.core.switch import Control
 from automaton.core.text import storable
 from automaton.features.children import LINEAGE
-from automaton.features.children.messages import ROOT
-from automaton.features.children.protocol import Descendant, Figures
-from automaton.features.children.stages import ChildStage
+from automaton.features.children.protocol import ROOT, ChildStage, Descendant, Figures
 from automaton.runtime.hooks import AFTER_RESTORE
 
 _MIGRATIONS = [
@@ -55,17 +52,24 @@ _MIGRATIONS = [
     CREATE INDEX lifecycle_by_member ON lifecycle (member, id);
     CREATE INDEX members_by_birth ON members (born_at);
     """,
+    """
+    ALTER TABLE members ADD COLUMN birth_in_doubt INTEGER NOT NULL DEFAULT 0;
+    UPDATE members SET birth_in_doubt = true WHERE id IN (
+        SELECT each.value FROM state, json_each(state.value) AS each
+        WHERE state.key = 'births_in_doubt'
+    );
+    DELETE FROM state WHERE key = 'births_in_doubt';
+    """,
 ]
 ADOPTED = "original"
 """The host of children that came with an imported agent. No command reaches them."""
-_IN_DOUBT = "births_in_doubt"
 _MOST_DEPARTED_LISTED = 20
 # Of one member's transitions. The audit log has those between.
 _FIRST_KEPT, _LATEST_KEPT = 20, 200
 
 
 class StopReason(StrEnum):
-    """Why a member stays stopped although its ancestors run."""
+    """Says why a member stays stopped although its ancestors run."""
 
     PARENT = "its parent stopped it"
     CONSTITUTION = "its constitution was changed"
@@ -80,6 +84,7 @@ class Member:
     genesis: str
     host: str
     network: str
+    born_at: float
     stage: ChildStage
     since: float
     address: Address | None
@@ -94,12 +99,15 @@ class Member:
     retry_at: float
     problem: str | None
     visited_at: float
+    """The time of the last sync."""
     figures: Figures | None
     settings: str | None
     """What its children inherit, as JSON."""
     terms: str | None
     """A digest of what it last inherited."""
     notices_after: int
+    birth_in_doubt: bool
+    """It had no address in a backup that was restored, and may have been funded since."""
 
     @property
     def leaving(self) -> bool:
@@ -122,13 +130,13 @@ class Transition:
 
 
 def new_id(name: str) -> str:
-    """Fit for a folder, a DNS label and a command line."""
+    """Make an id that is fit for a folder, a DNS label and a command line."""
     slug = re.sub(r"[^a-z0-9]+", "-", name.lower())[:24].strip("-")
     return f"{slug if slug[:1].isalpha() else 'child' + slug}-{secrets.token_hex(4)}"
 
 
 def require_id(claimed: str) -> None:
-    """A descendant chooses its child's, and a host makes and deletes whatever has that name."""
+    """Refuse any other id. A parent chooses it, and a host makes and deletes whatever has it."""
     if not re.fullmatch(r"[a-z][a-z0-9-]{0,30}-[0-9a-f]{8}", claimed):
         raise AutomatonError("Its id is not one that this release makes.")
 
@@ -139,12 +147,9 @@ class FamilyRegistry:
         self._core = core
         self._database = core.database
 
-    def add(self, member_id: str, parent: str, name: str, genesis: str) -> Member:
-        settings = self._core.settings
-        self._insert(
-            member_id, parent, name, genesis, LINEAGE.of(settings).host, ChildStage.REQUESTED
-        )
-        return self.get(member_id)
+    def add(self, member_id: str, parent: str, name: str, genesis: str) -> None:
+        host = LINEAGE.of(self._core.settings).host
+        self._insert(member_id, parent, name, genesis, host, ChildStage.REQUESTED)
 
     def adopt(
         self, *, name: str, address: str | None, genesis: str, status: str, born_at: float
@@ -153,33 +158,38 @@ class FamilyRegistry:
         stage = ChildStage(status) if status in tuple(ChildStage) else ChildStage.UNHEALTHY
         member_id, problem = new_id(name), f"It runs the original, out of reach; it was {status}."
         self._insert(member_id, ROOT, name, genesis, ADOPTED, stage)
-        self.note(member_id, address=address, born_at=born_at, problem=problem)
+        self.update(member_id, address=address, born_at=born_at, problem=problem)
 
     def get(self, member_id: str) -> Member:
         return self._select("id = ?", member_id)[0]
 
     def living(self, below: str = ROOT) -> list[Member]:
-        """Parents before their children. These count against the limits."""
+        """List those that count against the limits, parents before their children."""
         members = self._select("stage != 'cleaned_up' AND host != ? ORDER BY rowid", ADOPTED)
         return _under(below, members)
 
     def listed(self, below: str = ROOT) -> list[Member]:
-        """With those that were adopted, and the latest to be cleaned up."""
+        """List the living, the adopted, and the latest to be cleaned up."""
         departed = "SELECT id FROM members WHERE stage = 'cleaned_up' ORDER BY since DESC LIMIT ?"
         condition = f"stage != 'cleaned_up' OR id IN ({departed}) ORDER BY rowid"
         return _under(below, self._select(condition, _MOST_DEPARTED_LISTED))
 
     def ancestors(self, member_id: str) -> list[Member]:
-        """Nearest first, without the root."""
+        """List them nearest first, without the root."""
         parent = ROOT if member_id == ROOT else self.get(member_id).parent
         return [] if parent == ROOT else [self.get(parent), *self.ancestors(parent)]
 
-    def doubt_births(self) -> None:
-        """After a restore, one that has no address here may have been funded since the backup."""
-        self._database.keep(_IN_DOUBT, [m.id for m in self.living() if not m.address] or None)
-
-    def birth_in_doubt(self, member: Member) -> bool:
-        return not member.address and member.id in (self._database.recall(_IN_DOUBT) or [])
+    def named(self, name: str, below: str) -> Member:
+        """Find the one that the owner means by a name or an id, a living one if possible."""
+        found = [m for m in self.listed(below) if name.strip().lower() in (m.id, m.name.lower())]
+        found = [m for m in found if m.stage is not ChildStage.CLEANED_UP] or found[-1:]
+        if len(found) > 1:
+            raise InputError(
+                f"Several are called {name}. Give one of: {', '.join(m.id for m in found)}."
+            )
+        if not found:
+            raise InputError(f"There is no child {name!r}. See `automaton children`.")
+        return found[0]
 
     def births_since(self, moment: float) -> int:
         sql = "SELECT count(*) FROM members WHERE born_at > ? AND host != ?"
@@ -189,17 +199,15 @@ class FamilyRegistry:
         with self._database.transaction():
             before = self.get(member_id).stage
             assert before.may_become(stage), f"{member_id} cannot go from {before} to {stage}"
-            self.note(member_id, stage=stage, since=self._core.clock.now())
+            self.update(member_id, stage=stage, since=self._core.clock.now())
             self._record(member_id, stage, reason)
 
-    def note(self, member_id: str, **columns: object) -> None:
+    def update(self, member_id: str, **columns: object) -> None:
         self._database.update("members", member_id, **columns)
 
     def history(self, member_id: str) -> list[Transition]:
-        rows = self._database.rows(
-            "SELECT * FROM lifecycle WHERE member = ? ORDER BY id", member_id
-        )
-        return [Transition(utc(row["at"]), ChildStage(row["stage"]), row["reason"]) for row in rows]
+        sql = "SELECT at, stage, reason FROM lifecycle WHERE member = ? ORDER BY id"
+        return self._database.records(Transition, sql, member_id)
 
     def has_been(self, member_id: str, stage: ChildStage) -> bool:
         sql = "SELECT 1 FROM lifecycle WHERE member = ? AND stage = ? LIMIT 1"
@@ -241,17 +249,18 @@ class FamilyRegistry:
 
 
 def _under(ancestor: str, members: list[Member]) -> list[Member]:
-    """Depth first."""
+    """Pick the descendants of an ancestor, depth first."""
     children = (member for member in members if member.parent == ancestor)
     return [each for child in children for each in (child, *_under(child.id, members))]
 
 
 def _member(row: Row) -> Member:
-    columns = {key: value for key, value in dict(row).items() if key != "born_at"}
+    columns = dict(row)
     columns |= {
         "stage": ChildStage(row["stage"]),
         "held": row["held"] and StopReason[row["held"]],
         "imposed": Control(row["imposed"]),
+        "birth_in_doubt": bool(row["birth_in_doubt"]),
         "figures": row["figures"] and Figures.model_validate_json(row["figures"]),
     }
     return Member(**columns)
@@ -259,4 +268,7 @@ def _member(row: Row) -> Member:
 
 @AFTER_RESTORE
 def doubt_births(core: Core) -> None:
-    FamilyRegistry(core).doubt_births()
+    registry = FamilyRegistry(core)
+    with core.database.transaction():
+        for member in registry.living():
+            registry.update(member.id, birth_in_doubt=not member.address)

@@ -17,15 +17,16 @@ from automaton.core.fields import first_problem
 from automaton.core.home import Home
 from automaton.core.switch import Control
 from automaton.core.usd import ZERO
-from automaton.features.children.family_view import FamilyView, figures_of
-from automaton.features.children.hosts import BEFORE_LAST_PAYOUT, is_born, sign_proof, unborn_mark
+from automaton.features.children.family_view import FamilyView
+from automaton.features.children.hosts import BEFORE_LAST_PAYOUT, is_born, unborn_mark
 from automaton.features.children.inheritance import inherit, inherited_settings
 from automaton.features.children.liveness import Liveness
-from automaton.features.children.messages import Allowance, Wire
 from automaton.features.children.protocol import (
+    AllowanceTransfer,
     Birth,
     Challenge,
     Descent,
+    Figures,
     ForwardedNotice,
     Halt,
     Payout,
@@ -36,11 +37,13 @@ from automaton.features.children.protocol import (
     SyncReport,
     SyncRequest,
     Terms,
+    Wire,
     Withdrawal,
 )
+from automaton.features.persona.public import SoulFile
 from automaton.money import accounts
-from automaton.money import bank as money_bank
 from automaton.money.bank import open_bank
+from automaton.money.funds import Funds
 from automaton.money.gate import Gate
 from automaton.money.keys import Keyring
 from automaton.money.payment_methods import is_resold
@@ -52,143 +55,55 @@ _MOST_NOTICES = 50
 _MOST_NOTICE_CHARACTERS = 4000
 
 
-def receive(core: Core, visit: SyncRequest) -> SyncReport:
-    kin, gate = FamilyView(core), Gate(core)
-    _move_switch(core, visit)
-    with core.database.transaction():
-        relatives = kin.descendants()
-        kin.postbox.remove(*visit.collected)
-        kin.learn(visit.descendants)
-        for letter in visit.letters:
-            if kin.postbox.first_sight(letter):
-                kin.open(letter)
-        _decide(core, visit)
-        inherit(core, visit.terms.settings if visit.terms else None, gate.funds.given())
-    if visit.terms:
-        _accept(core, visit.terms, visit.constitution)
-    if visit.read_chain:
-        asyncio.run(open_bank(core).sync())
-    stages = [[each.stage for each in family] for family in (relatives, visit.descendants)]
-    if visit.letters or visit.decisions or visit.terms or stages[0] != stages[1]:
-        core.process.nudge()
-    return _report(core, kin, gate, visit.notices_after)
-
-
-def constitution_on_file(core: Core) -> str | None:
-    with suppress(AutomatonError):
-        return digest(Constitution(core).on_file())
-    return None
-
-
-def _move_switch(core: Core, visit: SyncRequest) -> None:
-    presence, switch = Liveness(core), core.switch
-    if visit.by_lineage:
-        presence.hear()
-    if visit.position is not Control.ACTIVE:
-        presence.hand_switch_back()
-    by_name = Control.ACTIVE if visit.owner_resumes else presence.halted_by_name
-    position = visit.position.strictest(by_name)
-    lifting = visit.release or visit.owner_resumes or (visit.by_lineage and presence.paused_itself)
-    milder = position.strictest(switch.position) is not position
-    if lifting and milder and switch.position is not Control.RETIRED:
-        resume_one(core, by_owner=visit.owner_resumes)
-    presence.note_halt_by_name(None if by_name is Control.ACTIVE else by_name)
-    if position is Control.ACTIVE:
-        return
-    before = switch.position
-    switch.engage(position)
-    if switch.position is not before:
-        core.audit.record("lineage", f"{switch.position}, with its family")
-        core.process.nudge()
-
-
-def _decide(core: Core, visit: SyncRequest) -> None:
-    approvals = Approvals(core)
-    waiting = {(each.id, each.action) for each in approvals.live(ApprovalState.PENDING)}
-    for decision in visit.decisions:
-        if (decision.number, decision.action) in waiting:
-            approvals.decide(decision.number, approve=decision.approved)
-
-
-def _accept(core: Core, terms: Terms, replaces: str | None) -> None:
-    for variable, key in terms.keys.items():
-        if core.home.stored_secret(variable) != key:
-            store_key(core, variable, key)
-    if constitution_on_file(core) == replaces != digest(terms.constitution):
-        Constitution(core).found(terms.constitution)
-        core.audit.record("lineage", f"inherited the constitution {digest(terms.constitution)}")
-
-
-def _report(core: Core, kin: FamilyView, gate: Gate, notices_after: int) -> SyncReport:
-    gate.survival.review()
-    notices = core.notices.after(notices_after, _MOST_NOTICES)
-    return SyncReport(
-        figures=figures_of(core, gate.funds),
-        running=core.process.running,
-        answering=Liveness(core).answering,
-        constitution=constitution_on_file(core),
-        settings=inherited_settings(core.settings),
-        paying=[p.authorization.payee for p in gate.payments.open(core.settings.network)],
-        letters=kin.postbox.waiting(),
-        notices=[
-            ForwardedNotice(id=n.id, kind=n.kind, text=n.text[:_MOST_NOTICE_CHARACTERS])
-            for n in notices
-        ],
-        approvals=Approvals(core).live(ApprovalState.PENDING),
-    )
-
-
-def answer(
-    home: Home, errand: str, passphrase: str | None = None, clock: Clock | None = None
-) -> str:
-    """From JSON to JSON. It blocks, and runs an event loop of its own."""
+def answer(home: Home, text: str, passphrase: str | None = None, clock: Clock | None = None) -> str:
+    """Answer a request, from JSON to JSON. It blocks, and runs an event loop of its own."""
     try:
-        result = _carry_out(home, RpcRequest.model_validate_json(errand), passphrase, clock)
+        result = _carry_out(home, RpcRequest.model_validate_json(text), passphrase, clock)
         reply = RpcReply(answer=result.model_dump(mode="json") if result else {})
     except ValidationError as error:
         reply = RpcReply(error=f"That is no errand of this release: {first_problem(error)}")
     except (AutomatonError, sqlite3.Error, OSError) as error:
         reply = RpcReply(error=str(error))
     except Exception as error:
-        # A local child's errands run in the root's process, which must outlive its faults.
+        # A local child's requests run in the root's process, which must outlive its faults.
         reply = RpcReply(error=f"This is a bug in automaton: {error!r}.")
     return reply.model_dump_json()
 
 
 def _carry_out(
-    home: Home, errand: RpcRequest, passphrase: str | None, clock: Clock | None
+    home: Home, document: RpcRequest, passphrase: str | None, clock: Clock | None
 ) -> Wire | None:
-    ask = errand.ask
-    if isinstance(ask, Halt):
+    request = document.ask
+    if isinstance(request, Halt):
         if is_born(home):
-            halt_one(home, ask.position, clock)
+            halt_one(home, request.position, clock)
         return None
-    if isinstance(ask, Birth):
+    if isinstance(request, Birth):
         if not is_born(home):
-            _deliver(home, ask, passphrase, clock)
+            _create_home(home, request, passphrase, clock)
         return None
     core = Core(home, clock)
     with closing(core.database):
         if Descent.of(core) is None:
             raise AutomatonError(f"The agent in {home.root} is nobody's child.")
-        match ask:
+        match request:
             case Challenge():
-                return _prove(core, ask, passphrase)
+                return _prove(core, request, passphrase)
             case SyncRequest():
-                return receive(core, ask)
+                return _sync(core, request)
             case ReturnFunds():
-                _bequeath(core, ask)
+                _return_funds(core, request)
                 return None
             case Withdrawal():
-                if ask.last:
+                if request.last:
                     halt_one(home, Control.RETIRED, clock)
-                return _pay_out(core, ask, passphrase)
+                return _pay_out(core, request, passphrase)
             case _:
-                assert_never(ask)
+                assert_never(request)
 
 
-def _deliver(home: Home, birth: Birth, passphrase: str | None, clock: Clock | None) -> None:
-    from automaton.runtime import creation  # It loads the price list, which no other errand needs.
+def _create_home(home: Home, birth: Birth, passphrase: str | None, clock: Clock | None) -> None:
+    from automaton.runtime import creation  # It loads the price list, which no other request needs.
 
     unborn, settings = unborn_mark(home), birth.terms.settings
     if unborn.exists():
@@ -214,43 +129,149 @@ def _deliver(home: Home, birth: Birth, passphrase: str | None, clock: Clock | No
         inherit(core, settings, ZERO)
         Constitution(core).found(birth.terms.constitution)
         birth.descent.keep_in(core)
-        FamilyView(core).tell_treasury()
-        Liveness(core).hear()
+        FamilyView(core).update_relatives()
+        Liveness(core).note_contact()
     unborn.unlink()
 
 
 def _prove(core: Core, challenge: Challenge, passphrase: str | None) -> Proof:
+    from eth_keys.datatypes import PrivateKey
+
     keyring, network = Keyring(core, passphrase), core.settings.network
-    signature = sign_proof(keyring.key(network), challenge.nonce)
+    signature = PrivateKey(keyring.key(network)).sign_msg(challenge.to_sign).to_hex()
     core.audit.record("signature", "proved its wallet to the root")
     return Proof(
         address=keyring.ensure(network),
         signature=signature,
-        constitution=constitution_on_file(core),
+        constitution=_constitution_digest(core),
     )
 
 
-def _bequeath(core: Core, bequest: ReturnFunds) -> None:
+def _sync(core: Core, request: SyncRequest) -> SyncReport:
+    """Take in all that the root has brought, and report back."""
+    view, gate = FamilyView(core), Gate(core)
+    _move_switch(core, request)
+    with core.database.transaction():
+        known = view.descendants()
+        view.outbox.remove(*request.collected)
+        view.keep_descendants(request.descendants)
+        for message in request.letters:
+            if view.outbox.mark_seen(message):
+                view.receive(message)
+        _apply_decisions(core, request)
+        inherit(core, request.terms.settings if request.terms else None, gate.funds.given())
+    if request.terms:
+        _accept_terms(core, request.terms, request.constitution)
+    if request.read_chain:
+        asyncio.run(open_bank(core).sync())
+    stages = [[each.stage for each in family] for family in (known, request.descendants)]
+    if request.letters or request.decisions or request.terms or stages[0] != stages[1]:
+        core.process.nudge()
+    return _report(core, view, gate, request.notices_after)
+
+
+def _constitution_digest(core: Core) -> str | None:
+    with suppress(AutomatonError):
+        return digest(Constitution(core).on_file())
+    return None
+
+
+def _move_switch(core: Core, request: SyncRequest) -> None:
+    """Take the family's position, unless the owner has halted this child more strictly."""
+    liveness, switch = Liveness(core), core.switch
+    if request.by_lineage:
+        liveness.note_contact()
+    if request.position is not Control.ACTIVE:
+        liveness.forget_own_pause()
+    by_name = Control.ACTIVE if request.owner_resumes else liveness.halted_by_name
+    position = request.position.strictest(by_name)
+    lifting = (
+        request.release or request.owner_resumes or (request.by_lineage and liveness.paused_itself)
+    )
+    milder = position.strictest(switch.position) is not position
+    if lifting and milder and switch.position is not Control.RETIRED:
+        resume_one(core, by_owner=request.owner_resumes)
+    liveness.note_halt_by_name(None if by_name is Control.ACTIVE else by_name)
+    if position is Control.ACTIVE:
+        return
+    before = switch.position
+    switch.engage(position)
+    if switch.position is not before:
+        core.audit.record("lineage", f"{switch.position}, with its family")
+        core.process.nudge()
+
+
+def _apply_decisions(core: Core, request: SyncRequest) -> None:
+    approvals = Approvals(core)
+    waiting = {(each.id, each.action) for each in approvals.live(ApprovalState.PENDING)}
+    for decision in request.decisions:
+        if (decision.number, decision.action) in waiting:
+            approvals.decide(decision.number, approve=decision.approved)
+
+
+def _accept_terms(core: Core, terms: Terms, replaces: str | None) -> None:
+    for variable, key in terms.keys.items():
+        if core.home.stored_secret(variable) != key:
+            store_key(core, variable, key)
+    if _constitution_digest(core) == replaces != digest(terms.constitution):
+        Constitution(core).found(terms.constitution)
+        core.audit.record("lineage", f"inherited the constitution {digest(terms.constitution)}")
+
+
+def _report(core: Core, view: FamilyView, gate: Gate, notices_after: int) -> SyncReport:
+    gate.survival.review()
+    notices = core.notices.after(notices_after, _MOST_NOTICES)
+    return SyncReport(
+        figures=_figures(core, gate.funds),
+        running=core.process.running,
+        answering=Liveness(core).answering,
+        constitution=_constitution_digest(core),
+        settings=inherited_settings(core.settings),
+        paying=[p.authorization.payee for p in gate.payments.open(core.settings.network)],
+        letters=view.outbox.waiting(),
+        notices=[
+            ForwardedNotice(id=n.id, kind=n.kind, text=n.text[:_MOST_NOTICE_CHARACTERS])
+            for n in notices
+        ],
+        approvals=Approvals(core).live(ApprovalState.PENDING),
+    )
+
+
+def _figures(core: Core, funds: Funds) -> Figures:
+    books = funds.profit_and_loss()
+    return Figures(
+        control=core.switch.position,
+        halted_by_owner=Liveness(core).halted_by_name is not Control.ACTIVE,
+        balance_micros=funds.balance().micros,
+        profit_micros=books.profit.micros,
+        play_profit_micros=None if books.play_profit is None else books.play_profit.micros,
+        tier=funds.tier(),
+        drift=round(1 - SoulFile(core).alignment, 4),
+    )
+
+
+def _return_funds(core: Core, request: ReturnFunds) -> None:
+    """Retire, and debit and send the unspent allowance in one transaction."""
     halt_one(core.home, Control.RETIRED, core.clock)
     gate = Gate(core)
     gate.recover()
     funds, owed = gate.funds, accounts.owed_to_owner(gate.funds.network)
     with gate.survival.reviewing():
         left = funds.unspent_allowance()
-        memo = f"Returned to {bequest.heir}"
+        memo = f"Returned to {request.heir}"
         # A debt of its own child's, whose USDC it has not yet seen arrive.
         inherited = funds.here(accounts.INHERITED_DEBT)
         funds.books.enter(-funds.books.net(inherited), debit=inherited, credit=owed, memo=memo)
-        debt = -funds.books.net(owed) if bequest.with_debt else ZERO
+        debt = -funds.books.net(owed) if request.with_debt else ZERO
         funds.books.enter(left, debit=accounts.TAKEN_BACK, credit=accounts.ALLOWANCE, memo=memo)
         funds.books.enter(debt, debit=owed, credit=funds.here(accounts.WITHDRAWALS), memo=memo)
         if left or debt:
-            returned = Allowance(micros=left.micros, returned=True, debt_micros=debt.micros)
-            FamilyView(core).write(bequest.heir, returned)
+            returned = AllowanceTransfer(micros=left.micros, returned=True, debt_micros=debt.micros)
+            FamilyView(core).send(request.heir, returned)
 
 
 def _pay_out(core: Core, withdrawal: Withdrawal, passphrase: str | None) -> Payout:
-    bank, gas_left = money_bank.open_bank(core, passphrase), False
+    bank, gas_left = open_bank(core, passphrase), False
     if withdrawal.last:
         if withdrawal.to:
             for send_holdings in BEFORE_LAST_PAYOUT:

@@ -1,4 +1,4 @@
-"""A visit: the root brings a descendant its letters and orders, and takes its news away."""
+"""Syncs with a descendant: brings it its switch, terms and messages, and takes its report."""
 
 import hashlib
 import json
@@ -9,16 +9,16 @@ from automaton.core.approvals import Approvals, ApprovalState
 from automaton.core.notices import NoticeKind
 from automaton.core.text import excerpt
 from automaton.features.children.coordinator import RootCoordinator
-from automaton.features.children.hosts import Hosts
+from automaton.features.children.hosts import LOCAL, Hosts, home_of
 from automaton.features.children.inheritance import inherited_settings
-from automaton.features.children.local_host import LOCAL, home_of
-from automaton.features.children.messages import ROOT, Words
 from automaton.features.children.protocol import (
+    ROOT,
     Decision,
     ForwardedNotice,
     SyncReport,
     SyncRequest,
     Terms,
+    TextMessage,
 )
 from automaton.features.children.registry import Member, StopReason
 from automaton.models.selection import key_variables
@@ -29,16 +29,19 @@ _TO_THE_PARENT = (NoticeKind.DISTRESS, NoticeKind.DEATH)
 
 
 class ChildSync:
-    def __init__(self, head: RootCoordinator, hosts: Hosts, *, by: str = ROOT) -> None:
-        self._head = head
-        self._core = head.core
+    """Acts for the root. `by` is whose process does so: the root's, or a local descendant's."""
+
+    def __init__(self, coordinator: RootCoordinator, hosts: Hosts, *, by: str = ROOT) -> None:
+        self._coordinator = coordinator
+        self._core = coordinator.core
+        self._registry = coordinator.registry
         self._hosts = hosts
         self._by = by
-        self._approvals = Approvals(head.core)
+        self._approvals = Approvals(coordinator.core)
 
     def terms_for(self, member: Member) -> Terms:
         core, seal = self._core, Constitution(self._core).seal
-        parents = None if member.parent == ROOT else self._head.register.get(member.parent).settings
+        parents = None if member.parent == ROOT else self._registry.get(member.parent).settings
         # A descendant passes on the keys that it was given: the root's may be in its environment.
         home = core.home if self._by == ROOT else home_of(core.home, self._by)
         names = (*key_variables(core.settings.models), *facilitator_variables(core.settings))
@@ -49,37 +52,37 @@ class ChildSync:
             constitution=seal.text if seal else "",
         )
 
-    def has_something_for(self, member: Member) -> bool:
+    def has_updates_for(self, member: Member) -> bool:
         return bool(
-            self._head.postbox.waiting(member.id)
+            self._coordinator.outbox.waiting(member.id)
             or self._approvals.decided_for(member.id)
-            or self._head.position_due(member) is not member.imposed
+            or self._coordinator.position_due(member) is not member.imposed
             or _digest_of(self.terms_for(member)) != member.terms
         )
 
-    async def pay(
+    async def run(
         self, member_id: str, *, read_chain: bool = False, owner_resumes: bool = False
     ) -> SyncReport:
-        """Goes back until neither side has anything more for the other. Hold the member's lock."""
+        """Sync until neither side has anything more for the other. Hold the member's lock."""
         collected: list[str] = []
         for _ in range(_MOST_TRIPS):
-            member = self._head.register.get(member_id)
-            visit = self._pack(member, collected, read_chain, owner_resumes)
-            report = await self._hosts(member.host).status(member.id, visit)
+            member = self._registry.get(member_id)
+            request = self._request_for(member, collected, read_chain, owner_resumes)
+            report = await self._hosts(member.host).sync(member.id, request)
             with self._core.database.transaction():
-                self._unpack(member, visit, report)
-                opened = self._head.sort_post()
-            if opened or report.letters or report.notices:
+                self._record(member, request, report)
+            synced = self._registry.get(member_id)
+            if report.letters or report.notices or synced.held is not member.held:
                 self._core.process.nudge()
-            collected = [letter.id for letter in report.letters]
-            if not (collected or self.has_something_for(self._head.register.get(member_id))):
+            collected = [message.id for message in report.letters]
+            if not (collected or self.has_updates_for(synced)):
                 break
         return report
 
-    def _pack(
+    def _request_for(
         self, member: Member, collected: list[str], read_chain: bool, owner_resumes: bool
     ) -> SyncRequest:
-        terms, due = self.terms_for(member), self._head.position_due(member)
+        terms, due = self.terms_for(member), self._coordinator.position_due(member)
         decisions = [
             Decision(
                 number=each.number_there or 0,
@@ -94,8 +97,8 @@ class ChildSync:
             release=due.strictest(member.imposed) is not due,
             terms=None if _digest_of(terms) == member.terms else terms,
             constitution=member.constitution,
-            descendants=[each.as_descendant for each in self._head.register.listed(member.id)],
-            letters=self._head.postbox.waiting(member.id),
+            descendants=[each.as_descendant for each in self._registry.listed(member.id)],
+            letters=self._coordinator.outbox.waiting(member.id),
             collected=collected,
             decisions=decisions,
             notices_after=member.notices_after,
@@ -103,51 +106,52 @@ class ChildSync:
             owner_resumes=owner_resumes,
         )
 
-    def _unpack(self, member: Member, visit: SyncRequest, report: SyncReport) -> None:
-        head, core = self._head, self._core
-        head.postbox.remove(*(letter.id for letter in visit.letters))
-        for letter in report.letters:
-            head.collect(member, letter)
-        for told in report.notices:
-            self._pass_on(member, told)
+    def _record(self, member: Member, request: SyncRequest, report: SyncReport) -> None:
+        self._coordinator.outbox.remove(*(message.id for message in request.letters))
+        for notice in report.notices:
+            self._forward(member, notice)
         self._approvals.mirror(member.id, member.name, report.approvals)
-        head.register.note(
+        self._registry.update(
             member.id,
-            visited_at=core.clock.now(),
-            imposed=visit.position,
+            visited_at=self._core.clock.now(),
+            imposed=request.position,
             figures=report.figures.model_dump_json(),
             settings=json.dumps(report.settings),
-            terms=_digest_of(visit.terms) if visit.terms else member.terms,
-            notices_after=max((t.id for t in report.notices), default=member.notices_after),
+            terms=_digest_of(request.terms) if request.terms else member.terms,
+            notices_after=max((n.id for n in report.notices), default=member.notices_after),
         )
-        head.kin.note_profits()
-        self._check_constitution(head.register.get(member.id), report.constitution)
+        self._coordinator.note_profits()
+        self._check_constitution(self._registry.get(member.id), report.constitution)
+        # Last, so that what it asks for is judged by this very report.
+        for message in report.letters:
+            self._coordinator.collect(member, message)
 
     def _check_constitution(self, member: Member, found: str | None) -> None:
-        """It must be the one that it was given, or the one that the owner has sealed since."""
+        """Stop it unless it has the one that it was given, or that the owner has sealed since."""
         if found in (member.constitution, digest(self.terms_for(member).constitution)):
-            return self._head.register.note(member.id, constitution=found)
+            return self._registry.update(member.id, constitution=found)
         if member.held in (None, StopReason.PARENT):
-            self._head.register.note(member.id, held=StopReason.CONSTITUTION.name)
-            self._head.tell_parent(member, f"is stopped: {StopReason.CONSTITUTION}.")
+            self._registry.update(member.id, held=StopReason.CONSTITUTION.name)
+            self._coordinator.tell_parent(member, f"is stopped: {StopReason.CONSTITUTION}.")
             self._core.notices.tell(
                 NoticeKind.FAULT,
                 f"{member.name} is stopped: {StopReason.CONSTITUTION}. Put it back with `automaton "
                 f"constitution --restore` {self._where(member)}, then `automaton resume` here.",
             )
 
-    def _pass_on(self, member: Member, told: ForwardedNotice) -> None:
+    def _forward(self, member: Member, notice: ForwardedNotice) -> None:
         # The root's copy of a request has a notice of its own, and one digest a day is enough.
-        if told.kind in (NoticeKind.APPROVAL, NoticeKind.DIGEST):
+        if notice.kind in (NoticeKind.APPROVAL, NoticeKind.DIGEST):
             return
         # The root's `message` notices are read back to it as its own words.
-        kind = NoticeKind.FAMILY if told.kind is NoticeKind.MESSAGE else told.kind
-        text = f"From the child {member.name}: {told.text}"
-        if kind is not NoticeKind.FAMILY and "`automaton " in told.text:
+        kind = NoticeKind.FAMILY if notice.kind is NoticeKind.MESSAGE else notice.kind
+        text = f"From the child {member.name}: {notice.text}"
+        if kind is not NoticeKind.FAMILY and "`automaton " in notice.text:
             text += f" Run any such command {self._where(member)}."
         self._core.notices.tell(kind, text)
-        if told.kind in _TO_THE_PARENT and not member.leaving:
-            self._head.postbox.post(member.id, member.parent, Words(text=excerpt(told.text, 1500)))
+        if notice.kind in _TO_THE_PARENT and not member.leaving:
+            body = TextMessage(text=excerpt(notice.text, 1500))
+            self._coordinator.send(member.parent, body, sender=member.id)
 
     def _where(self, member: Member) -> str:
         if member.host != LOCAL:

@@ -1,4 +1,4 @@
-"""Children and the parent."""
+"""Gives the model its tools for its children and its parent."""
 
 from functools import partial
 from typing import Annotated, Literal
@@ -15,15 +15,21 @@ from automaton.core.usd import Usd
 from automaton.features.children import LINEAGE
 from automaton.features.children.component import Family
 from automaton.features.children.family_view import news_slot
-from automaton.features.children.messages import ROOT, SwitchRequest, Words
-from automaton.features.children.protocol import Descendant
+from automaton.features.children.protocol import (
+    ROOT,
+    ChildStage,
+    Descendant,
+    SwitchAction,
+    SwitchRequest,
+    TextMessage,
+)
 from automaton.features.children.spawn import Gift
-from automaton.features.children.stages import ChildStage
 from automaton.money.report import profit_in_words
 
 _CATEGORY = "replication"
 _PATIENCE_SECONDS = 30
 _MOST_MESSAGES_AN_HOUR = 20
+_FUNDABLE = (ChildStage.STARTING, ChildStage.HEALTHY, ChildStage.UNHEALTHY, ChildStage.STOPPED)
 ChildName = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9 _-]{0,63}$")]
 Content = Annotated[str, Field(min_length=1, max_length=4000)]
 
@@ -34,14 +40,14 @@ async def spawn_child(
 ) -> Result:
     """Start a child: a whole agent with this genesis and only the money that you give it. It
     knows nothing that you do not write. By default this waits for your owner's approval."""
-    family, name = context.component(Family), name.strip()
-    allowance = family.parenthood.pays_in_allowance(amount_usd)
+    spawner, name = context.component(Family).spawner, name.strip()
+    allowance = spawner.pays_in_allowance(amount_usd)
     if context.approval and "purse" in (terms := context.approval.terms):
         allowance = terms["purse"] == "allowance"
         if terms["host"] != LINEAGE.of(context.core.settings).host:
             raise AutomatonError("The host has changed since the approval. Nothing was started.")
     gift = _gift(context, amount_usd, allowance=allowance)
-    child = await family.parenthood.wish_for(name, genesis, gift)
+    child = await spawner.request_child(name, genesis, gift)
     return await _outcome(context, child, ChildStage.HEALTHY, f"{name} is being born")
 
 
@@ -53,29 +59,20 @@ async def fund_child(
     purse: Literal["allowance", "usdc"] | None = None,
 ) -> Result:
     """Give a child more, from the purse that pays for thinking unless you name one."""
-    child, parenthood = _child(context, name), context.component(Family).parenthood
-    if child.stage not in (
-        ChildStage.STARTING,
-        ChildStage.HEALTHY,
-        ChildStage.UNHEALTHY,
-        ChildStage.STOPPED,
-    ):
+    child, spawner = _child(context, name), context.component(Family).spawner
+    if child.stage not in _FUNDABLE:
         raise AutomatonError(f"{child.name} is {child.stage}, so it takes no money now.")
-    allowance = purse == "allowance" if purse else parenthood.pays_in_allowance(amount_usd)
+    allowance = purse == "allowance" if purse else spawner.pays_in_allowance(amount_usd)
     if context.approval and "payee" in (terms := context.approval.terms):
         allowance = terms["network"] == "allowance"
         if terms["payee"] != child.address:
             raise AutomatonError("That is not the child that was approved. Nothing was sent.")
-    gift, idempotency_key = (
-        _gift(context, amount_usd, allowance=allowance),
-        f"fund {child.id} {amount_usd}",
-    )
+    gift = _gift(context, amount_usd, allowance=allowance)
+    idempotency_key = f"fund {child.id} {amount_usd}"
     what = f"{amount_usd} to {child.name}"
     if not allowance:
-        return transfer_result(
-            context, await parenthood.give_usdc(child, gift, idempotency_key), what
-        )
-    new = parenthood.give_allowance(child, gift, idempotency_key)
+        return transfer_result(context, await spawner.give_usdc(child, gift, idempotency_key), what)
+    new = spawner.give_allowance(child, gift, idempotency_key)
     await context.component(Family).poll()
     text = f"Sent {what}." if new else f"You had already sent {what}. Nothing new was sent."
     return Result(
@@ -87,11 +84,11 @@ async def fund_child(
 async def list_children(context: Context) -> Result:
     """Your descendants, with status, balance, tier, profit and drift from their genesis."""
     await context.component(Family).poll()
-    kin = context.component(Family).kin
-    names = {each.id: each.name for each in kin.descendants()}
+    view = context.component(Family).view
+    names = {each.id: each.name for each in view.descendants()}
     lines = [
-        _described(each) + ("" if each.parent == kin.id else f" (a child of {names[each.parent]})")
-        for each in kin.descendants()
+        _described(each) + ("" if each.parent == view.id else f" (a child of {names[each.parent]})")
+        for each in view.descendants()
     ]
     return Result("\n".join(lines) or "You have no children.")
 
@@ -112,7 +109,7 @@ async def message_child(context: Context, name: ChildName, content: Content) -> 
 @tool(_CATEGORY, Risk.CAUTION, contacts_others=True)
 async def message_parent(context: Context, content: Content) -> Result:
     """Write to your parent, if you have one. An answer will wake you."""
-    if (descent := context.component(Family).kin.descent) is None:
+    if (descent := context.component(Family).view.descent) is None:
         raise AutomatonError("You have no parent. Use message_owner.")
     return await _write(context, descent.parent, content)
 
@@ -123,7 +120,7 @@ async def stop_child(context: Context, name: ChildName) -> Result:
     child = _child(context, name)
     if child.stage.being_born:
         raise AutomatonError(f"{child.name} does not run yet. clean_up_child gives it up.")
-    context.component(Family).kin.write(ROOT, SwitchRequest(child=child.id, what="stop"))
+    _ask_root(context, child, "stop")
     return await _outcome(context, child.id, ChildStage.STOPPED, f"{child.name} is being stopped")
 
 
@@ -134,7 +131,7 @@ async def start_child(context: Context, name: ChildName) -> Result:
     by_owner = child.figures and child.figures.halted_by_owner
     if by_owner or (child.stage is ChildStage.STOPPED and not child.stopped_by_parent):
         raise AutomatonError(f"{child.name} is halted, and only your owner can start it.")
-    context.component(Family).kin.write(ROOT, SwitchRequest(child=child.id, what="start"))
+    _ask_root(context, child, "start")
     return await _outcome(context, child.id, ChildStage.HEALTHY, f"{child.name} is starting")
 
 
@@ -142,20 +139,20 @@ async def start_child(context: Context, name: ChildName) -> Result:
 async def clean_up_child(context: Context, name: ChildName) -> Result:
     """End a child and all below it for good. Its files are lost, and its money returns to you."""
     child = _child(context, name)
-    context.component(Family).kin.write(ROOT, SwitchRequest(child=child.id, what="clean_up"))
+    _ask_root(context, child, "clean_up")
     return await _outcome(
         context, child.id, ChildStage.CLEANED_UP, f"{child.name} is being cleaned up"
     )
 
 
 def _gift(context: Context, amount: Usd, *, allowance: bool) -> Gift:
-    approval = context.approval
-    turn, number = (None, approval.id) if approval else (context.turn, None)
-    return Gift(micros=amount.micros, allowance=allowance, turn=turn, approval=number)
+    if context.approval:
+        return Gift(amount, allowance, approval=context.approval.id)
+    return Gift(amount, allowance, turn=context.turn)
 
 
 def _child(context: Context, name: str) -> Descendant:
-    children = context.component(Family).kin.children()
+    children = context.component(Family).view.children()
     for child in children:
         if name.strip().lower() in (child.name.lower(), child.id):
             return child
@@ -163,16 +160,21 @@ def _child(context: Context, name: str) -> Descendant:
     raise AutomatonError(f"You have no child called {name}. Your children: {names}.")
 
 
+def _ask_root(context: Context, child: Descendant, what: SwitchAction) -> None:
+    context.core.inbox.withdraw(news_slot(child.id))  # Or older news would pass for the answer.
+    context.component(Family).view.send(ROOT, SwitchRequest(child=child.id, what=what))
+
+
 async def _outcome(context: Context, child: str, hoped: ChildStage, meanwhile: str) -> Result:
+    """Wait a while for the child to reach a stage, or for news of why it does not."""
     family, inbox, slot = context.component(Family), context.core.inbox, news_slot(child)
 
     def current() -> Descendant | None:
-        return next((each for each in family.kin.descendants() if each.id == child), None)
+        return next((each for each in family.view.descendants() if each.id == child), None)
 
     def arrived() -> bool:
         return (now := current()) is not None and now.stage is hoped
 
-    inbox.withdraw(slot)
     if not await family.until(lambda: arrived() or inbox.waits(slot), _PATIENCE_SECONDS):
         return Result(f"{meanwhile}; that goes on by itself. Do not repeat it.", Effect.CHANGED)
     news, now = inbox.waits(slot), current()
@@ -184,17 +186,15 @@ async def _outcome(context: Context, child: str, hoped: ChildStage, meanwhile: s
 
 
 async def _write(context: Context, recipient: str, content: str) -> Result:
-    core = context.core
+    core, family = context.core, context.component(Family)
     with core.database.transaction():
         now = core.clock.now()
         recent = [at for at in core.database.recall("wrote_to_kin") or [] if now - HOUR < at <= now]
-        if len(recent) >= _MOST_MESSAGES_AN_HOUR or context.component(Family).kin.postbox.full(
-            recipient
-        ):
+        if len(recent) >= _MOST_MESSAGES_AN_HOUR or family.view.outbox.is_full(recipient):
             raise AutomatonError("You have written to your family too often. Wait for an answer.")
         core.database.keep("wrote_to_kin", [*recent, now])
-        context.component(Family).kin.write(recipient, Words(text=content))
-    await context.component(Family).poll()
+        family.view.send(recipient, TextMessage(text=content))
+    await family.poll()
     return Result("Sent.")
 
 

@@ -1,4 +1,4 @@
-"""Taking money out of an agent and all below it."""
+"""Takes the money out of an agent's descendants, for the owner or for a parent."""
 
 import asyncio
 import shlex
@@ -10,116 +10,106 @@ from automaton.core.errors import AutomatonError, SettingsError
 from automaton.core.fields import Address
 from automaton.core.home import Home
 from automaton.core.usd import Usd
-from automaton.features.children.admin import named
-from automaton.features.children.control import Reach, within
-from automaton.features.children.hosts import attending, ever_attended, for_each
-from automaton.features.children.local_host import home_of, local_children
+from automaton.features.children.control import Subtree, for_each, stands_alone, with_subtree
+from automaton.features.children.hosts import home_of, local_children, member_lock, remote_children
 from automaton.features.children.protocol import Descent, Payout
 from automaton.features.children.registry import Member
-from automaton.features.children.teardown import Teardown
 from automaton.money.bank import open_bank
 from automaton.money.networks import ChainError
 from automaton.runtime.hooks import DescendantPayout, FamilyMoney, FamilyPayouts
 
 
-class DescendantsMoney:
+class DescendantsMoney(FamilyMoney):
     def withdraw(self, core: Core, to: Address, passphrase: str | None) -> FamilyPayouts:
-        taken = FamilyPayouts()
+        payouts = FamilyPayouts()
 
-        async def from_family(reach: Reach) -> list[str]:
-            async def take(member: Member) -> None:
+        async def withdraw_all(subtree: Subtree) -> list[str]:
+            async def withdraw_one(member: Member) -> None:
                 if member.network != core.settings.network:
                     raise AutomatonError(f"Its wallet is on {member.network}.")
-                host = reach.rounds.hosts(member.host)
-                _note(taken, member, await host.withdraw(member.id, to, last=False))
+                host = subtree.hosts(member.host)
+                _add(payouts, member, await host.withdraw(member.id, to, last=False))
 
-            return await for_each((member for member in reach.members if member.address), take)
+            return await for_each((m for m in subtree.below if m.address), withdraw_one)
 
         try:
-            taken.unreached = within(core, from_family, [], passphrase=passphrase)
+            if not stands_alone(core):
+                payouts.unreached = with_subtree(core.home, core.clock, withdraw_all, passphrase)
         except SettingsError as error:
-            taken.unreached = [str(error), *children_left(core.home)]
-        return taken
+            payouts.unreached = [str(error), *self.out_of_reach(core.home)]
+        return payouts
 
     def before_retiring(self, core: Core, to: Address | None) -> None:
         """Name the payee, since a root that sees it retired cleans it up and pays its parent."""
 
-        async def name_payee(reach: Reach) -> None:
-            for member in (*reach.own, *reach.members):
-                reach.register.note(member.id, payee=to)
+        async def name_payee(subtree: Subtree) -> None:
+            for member in subtree.own + subtree.below:
+                subtree.registry.update(member.id, payee=to)
 
-        if Descent.of(core):
-            within(core, name_payee, None)
+        if Descent.of(core) and not stands_alone(core):
+            with_subtree(core.home, core.clock, name_payee)
 
     def retire(self, core: Core, to: Address | None, passphrase: str | None) -> FamilyPayouts:
-        return _wind_up(core, lambda reach: reach.own or reach.members, to, passphrase)
+        _read_chain(core)
+        if stands_alone(core):
+            return FamilyPayouts()
+        return _clean_up(core, lambda subtree: subtree.own or subtree.below, to, passphrase)
 
     def out_of_reach(self, home: Home) -> list[str]:
-        return children_left(home)
+        folders = (shlex.quote(str(home_of(home, child).root)) for child in local_children(home))
+        remote = remote_children(home)
+        return [
+            *(f"A child keeps its money: `automaton withdraw --home {each}`." for each in folders),
+            *(f"The child {each} may still hold money: withdraw on its host." for each in remote),
+        ]
 
 
-DESCENDANTS_MONEY: FamilyMoney = DescendantsMoney()
-
-
-def _note(taken: FamilyPayouts, member: Member, payout: Payout | None) -> None:
-    if payout and payout.micros:
-        taken.paid.append(DescendantPayout(member.name, Usd(payout.micros), payout.receipt))
-
-
-def children_left(home: Home) -> list[str]:
-    """Say how to empty each descendant that the home's folders show. Needs no books."""
-    local = local_children(home)
-    folders = (shlex.quote(str(home_of(home, child).root)) for child in local)
-    elsewhere = (child for child in ever_attended(home) if child not in local)
-    return [
-        *(f"A child keeps its money: `automaton withdraw --home {each}`." for each in folders),
-        *(f"The child {child} may still hold money: withdraw on its host." for child in elsewhere),
-    ]
+DESCENDANTS_MONEY = DescendantsMoney()
 
 
 def clean_up(core: Core, name: str, passphrase: str | None) -> FamilyPayouts:
-    """One descendant and all below it. What they have left returns to its parent."""
-    return _wind_up(
-        core,
-        lambda reach: [named(reach.register.listed(reach.below), name)],
-        None,
-        passphrase,
-        even_if_childless=True,
+    """End one descendant and all below it. What they have left returns to its parent."""
+    _read_chain(core)
+    return _clean_up(
+        core, lambda subtree: [subtree.registry.named(name, subtree.top)], None, passphrase
     )
 
 
-def _wind_up(
-    core: Core,
-    choose: Callable[[Reach], list[Member]],
-    to: Address | None,
-    passphrase: str | None,
-    *,
-    even_if_childless: bool = False,
-) -> FamilyPayouts:
-    taken = FamilyPayouts()
-
-    async def wind_up_all(reach: Reach) -> list[str]:
-        head, unreached = reach.rounds.head, []
-        estate, chosen = Teardown(head, reach.rounds.hosts, reach.rounds.visits), choose(reach)
-        for member in chosen:
-            head.send_off(member, "the owner ended it", payee=to)
-
-        async def wind_up(member: Member) -> None:
-            async with attending(head.core.home, member.id):
-                _note(taken, member, await estate.wind_up(member.id))
-
-        leaving = {m.id: m for top in chosen for m in (top, *reach.register.living(top.id))}
-        for member in reversed(leaving.values()):
-            unreached += await for_each([member], wind_up)
-        head.sort_post()
-        head.core.process.nudge()
-        return unreached
-
+def _read_chain(core: Core) -> None:
+    """Learn what became of any funding that was on its way to a child."""
     if core.settings.network != "none":
-        # To learn what became of any funding that was on its way to a child.
         with suppress(ChainError):
             asyncio.run(open_bank(core).sync())
-    taken.unreached = within(
-        core, wind_up_all, [], passphrase=passphrase, even_if_childless=even_if_childless
-    )
-    return taken
+
+
+def _clean_up(
+    core: Core,
+    choose: Callable[[Subtree], list[Member]],
+    to: Address | None,
+    passphrase: str | None,
+) -> FamilyPayouts:
+    payouts = FamilyPayouts()
+
+    async def clean_up_all(subtree: Subtree) -> None:
+        coordinator, teardown = subtree.coordinator, subtree.reconciler.lifecycle.teardown
+
+        async def clean_up_one(member: Member) -> None:
+            async with member_lock(coordinator.core.home, member.id):
+                _add(payouts, member, await teardown.clean_up(member.id))
+
+        coordinator.route_leftovers()
+        chosen = choose(subtree)
+        for member in chosen:
+            coordinator.mark_for_clean_up(member, "the owner ended it", payee=to)
+        leaving = {m.id: m for top in chosen for m in (top, *subtree.registry.living(top.id))}
+        for member in reversed(leaving.values()):
+            payouts.unreached += await for_each([member], clean_up_one)
+        coordinator.core.process.nudge()
+
+    with_subtree(core.home, core.clock, clean_up_all, passphrase)
+    return payouts
+
+
+def _add(payouts: FamilyPayouts, member: Member, payout: Payout | None) -> None:
+    if payout and payout.micros:
+        payouts.paid.append(DescendantPayout(member.name, Usd(payout.micros), payout.receipt))

@@ -23,6 +23,11 @@ class ConwaySettings(Section):
 
 CONWAY = Setting("conway", ConwaySettings, inherited=True)
 USUAL_SELLERS = {"conway": ["conway.tech"]}
+NOT_INHERITED = ["conway.sandbox_id"]
+HOST_COST = (
+    "in a Conway sandbox with 1 GB, for which the root's credits pay rent every month "
+    "(`automaton conway sandbox list` has the prices)"
+)
 
 FEATURE = Feature(
     __name__,
@@ -32,6 +37,7 @@ FEATURE = Feature(
         "component": "component:ConwayComponent",
         "checks": "checks:checks",
         "usual_sellers": ":USUAL_SELLERS",
+        "not_inherited": ":NOT_INHERITED",
         "withdrawal_remarks": "hooks:withdrawal_remarks",
         "before_last_payout": "hooks:return_credits",
         "import_account": "admin:IMPORTED_ACCOUNT",
@@ -41,5 +47,6 @@ FEATURE = Feature(
         "reseller": {"conway": "cloud:reseller"},
         "sandbox.backend": {"conway": "cloud:remote_shell"},
         "lineage.host": {"conway": "host:open_host"},
+        "lineage.host_cost": {"conway": ":HOST_COST"},
     },
 )
