@@ -86,14 +86,14 @@ def zip_of(name, content):
 
 def sealed(content):
     with mock.patch.object(age, "WORK_FACTOR", 1):
-        sealing = age.Sealing(file := io.BytesIO(), "words")
+        sealing = age.AgeWriter(file := io.BytesIO(), "words")
     sealing.write(content)
     sealing.finish()
     return file.getvalue()
 
 
 def opened(content):
-    return age.Opening(io.BytesIO(content), "words", "backup")
+    return age.AgeReader(io.BytesIO(content), "words", "backup")
 
 
 @given(damaged(SETTINGS))

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from automaton.core.usd import Usd
-from automaton.features.backup.recovery import DuplicateGuard, RestoreRecovery
+from automaton.features.backup.recovery import RestoreGuard
 from automaton.features.children.teardown import Teardown
 from automaton.features.shop import orders
 from automaton.features.shop.capacity import Shares
@@ -127,11 +127,11 @@ def recalls_a_child_while_money_is_on_its_way(patch):
 
 
 def repeats_payments_after_a_restore(patch):
-    patch.setattr(DuplicateGuard, "twin", lambda *_: None)
+    patch.setattr(RestoreGuard, "earlier_payment", lambda *_: None)
 
 
 def refunds_orders_in_doubt_after_a_restore(patch):
-    patch.setattr(RestoreRecovery, "require_none_in_flight", lambda *_: None)
+    patch.setattr(RestoreGuard, "before_signing", lambda *_: None)
 
 
 PLANTED = [

@@ -25,7 +25,7 @@ CHUNK = 64 * 1024
 
 def sealed(plain):
     written = io.BytesIO()
-    sealing = age.Sealing(written, PASSPHRASE)
+    sealing = age.AgeWriter(written, PASSPHRASE)
     sealing.write(plain)
     sealing.finish()
     return written.getvalue()
@@ -85,7 +85,7 @@ def test_an_agent_comes_back_whole_and_paused(ada, heir, file):
 def test_rusts_age_reads_what_is_written(file, size):
     plain = os.urandom(size)
     assert pyrage.passphrase.decrypt(sealed(plain), PASSPHRASE) == plain
-    assert age.Opening(io.BytesIO(sealed(plain)), PASSPHRASE, "it").readall() == plain
+    assert age.AgeReader(io.BytesIO(sealed(plain)), PASSPHRASE, "it").readall() == plain
 
 
 def test_age_and_tar_open_a_backup_without_automaton(owner, file):
@@ -269,7 +269,7 @@ def test_a_stop_or_retirement_outlasts_a_restore(owner, heir, file, order):
 
 def test_all_books_of_a_family_are_as_of_one_moment(owner, heir, file, closing, monkeypatch):
     child = child_of(owner.init(), "1", closing).init(budget="2")
-    write = age.Sealing.write
+    write = age.AgeWriter.write
 
     def fund_meanwhile(sealing, data):
         # The root's large file goes by before the child's database is copied.
@@ -278,7 +278,7 @@ def test_all_books_of_a_family_are_as_of_one_moment(owner, heir, file, closing, 
         return write(sealing, data)
 
     (owner.home / "self" / "noise").write_bytes(os.urandom(4 * CHUNK))
-    monkeypatch.setattr(age.Sealing, "write", fund_meanwhile)
+    monkeypatch.setattr(age.AgeWriter, "write", fund_meanwhile)
     owner.do("backup", file)
     heir.do("restore", file)
     assert (child.balance, child_of(heir, "1", closing).balance) == (3, 2)

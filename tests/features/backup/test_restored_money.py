@@ -5,7 +5,7 @@ from unittest import mock
 
 import pytest
 
-from automaton.core.clock import DAY, MINUTE
+from automaton.core.clock import DAY, HOUR, MINUTE
 from automaton.core.errors import AutomatonError
 from automaton.core.serving import free_port
 from automaton.features.children.local_host import LocalHost
@@ -372,3 +372,17 @@ def test_a_long_rest_after_the_restore_casts_no_doubt(rich, heir, file):
     heir.do("resume")
     heir.live(12 * MINUTE, step=MINUTE)
     assert send(heir, "1").startswith("Sent")
+
+
+@pytest.mark.parametrize("asleep_for", [0, 2 * DAY])
+def test_later_transfers_count_against_the_limits(rich, heir, file, asleep_for):
+    rich.set(treasury__max_daily_transfer="6", treasury__transfer_cooldown_seconds=HOUR)
+    rich.wait(asleep_for)
+    rich.do("backup", file)
+    rich.wait(asleep_for)
+    send(rich, "4")
+    come_back(heir, file)
+    assert "transfer_cooldown_seconds" in send(heir, "1")
+    heir.wait(HOUR)
+    assert "max_daily_transfer allows $2.00" in send(heir, "3")
+    assert send(heir, "2").startswith("Sent")

@@ -1,4 +1,4 @@
-"""Streams in the age format (https://age-encryption.org/v1), under a passphrase.
+"""Encrypts and decrypts streams under a passphrase, as https://age-encryption.org/v1 specifies.
 
 So `age --decrypt` opens a backup where automaton is not at hand. age's Python bindings take a
 passphrase only for what fits in memory.
@@ -38,8 +38,8 @@ class DamagedError(AutomatonError):
         )
 
 
-class Sealing(io.RawIOBase):
-    """What is written is whole only after `finish`."""
+class AgeWriter(io.RawIOBase):
+    """Encrypts what is written to it. The file is whole only after `finish`."""
 
     def __init__(self, file: BinaryIO, passphrase: str) -> None:
         file_key, salt, nonce = (secrets.token_bytes(16) for _ in range(3))
@@ -68,8 +68,8 @@ class Sealing(io.RawIOBase):
         self._file.write(self._cipher.encrypt(nonce, chunk, None))
 
 
-class Opening(io.RawIOBase):
-    """Every byte that it gives is authentic. Only reading to the end shows that none is missing."""
+class AgeReader(io.RawIOBase):
+    """Decrypts a file, and gives only authentic bytes. Only its end shows that none is missing."""
 
     def __init__(self, file: IO[bytes], passphrase: str, name: str) -> None:
         file_key = _file_key(b"".join(file.readline(80) for _ in range(4)), passphrase, name)

@@ -21,7 +21,7 @@ from automaton.core.base import Core
 from automaton.core.errors import AutomatonError
 from automaton.core.home import Home, atomic_file
 from automaton.core.text import json_object
-from automaton.features.backup.age import Opening, Sealing
+from automaton.features.backup.age import AgeReader, AgeWriter
 from automaton.features.children.public import is_born
 from automaton.money.keys import Keyring
 
@@ -31,8 +31,47 @@ FORMAT = 1
 _MOST_PATH_BYTES, _MOST_DEPTH = 800, 100
 _MOST_REMARKS = 20
 _NOT_BLOCKING = os.O_RDONLY | os.O_NONBLOCK
-
 _FAR_FUTURE = 10**11
+
+
+@dataclass(frozen=True)
+class BackupTaken:
+    file: Path
+    bytes: int
+    files: int
+    children: int
+    remarks: list[str]
+
+
+def back_up(core: Core, file: Path, passphrase: str, *, workspace: bool = True) -> BackupTaken:
+    """Write a backup. An encrypted key stays so inside, and must open with the same passphrase."""
+    core.home.require_new_file_outside(file)
+    # A backup whose key is missing, or locked by a forgotten passphrase, would only reassure.
+    Keyring(core, passphrase).key(core.settings.network)
+    homes = agents_in(core.home)
+    keys = {home: [key.stem for key in home.keys.glob("*.json")] for home in homes}
+    with atomic_file(file, overwrite=False) as written:
+        encrypted = AgeWriter(written, passphrase)
+        with (
+            gzip.GzipFile(fileobj=encrypted, mode="wb", compresslevel=1) as packed,
+            tarfile.open(fileobj=packed, mode="w|") as tar,
+        ):
+            packer = Packer(tar, workspace=workspace)
+            packer.add_manifest(core.clock.now())
+            packer.add_family(core.home)
+        encrypted.finish()
+    # The file is whole, even if the home's disk is too full to say so.
+    with suppress(AutomatonError, sqlite3.OperationalError):
+        for home, networks in keys.items():
+            _record_backup(Core(home, core.clock), networks, file)
+    return BackupTaken(file, file.stat().st_size, packer.files, len(homes) - 1, packer.remarks)
+
+
+def _record_backup(core: Core, networks: list[str], file: Path) -> None:
+    with closing(core.database):
+        for network in networks:
+            Keyring(core).mark_backed_up(network)
+        core.audit.record("owner", f"backed up to {file}")
 
 
 class Packer:
@@ -50,7 +89,7 @@ class Packer:
         self._tar.addfile(member, io.BytesIO(text))
 
     def add_family(self, root: Home) -> None:
-        """All books are as of one moment. A key that they know of is then sure to be on disk."""
+        """Add all books as of one moment, and then the keys, so that none they name is missing."""
         homes = agents_in(root)
 
         def name(path: Path) -> str:
@@ -61,14 +100,14 @@ class Packer:
             with ExitStack() as locks:
                 for home in homes:
                     fcntl.flock(locks.enter_context(home.self_lock.open("w")), fcntl.LOCK_EX)
-                books = [pinned.enter_context(_as_it_is_now(home.database)) for home in homes]
+                books = [pinned.enter_context(_snapshot(home.database)) for home in homes]
                 for home in homes:
-                    self._add_owners(home.self_folder, name(home.self_folder))
+                    self._add_path(home.self_folder, name(home.self_folder))
             for home, connection in zip(homes, books, strict=True):
                 self._add_database(connection, home.database, name(home.database))
         for home in homes:
             for path in self._other_parts(home):
-                self._add_owners(path, name(path))
+                self._add_path(path, name(path))
 
     def _other_parts(self, home: Home) -> Iterator[Path]:
         yield home.settings
@@ -92,29 +131,29 @@ class Packer:
         # Beside the original, which is as private a place, and is seldom in memory as /tmp is.
         with tempfile.TemporaryDirectory(dir=database.parent, prefix=f"{database.name}-") as aside:
             copy = Path(aside, database.name)
-            with closing(sqlite3.connect(copy)) as still:
-                live.backup(still)
-                if still.execute("PRAGMA quick_check(1)").fetchone() != ("ok",):
+            with closing(sqlite3.connect(copy)) as target:
+                live.backup(target)
+                if target.execute("PRAGMA quick_check(1)").fetchone() != ("ok",):
                     raise AutomatonError(
                         f"{database} is damaged, so no backup was made. Restore an earlier one."
                     )
             copy.chmod(0o600)
-            self._add_owners(copy, name)
+            self._add_path(copy, name)
 
-    def _add_owners(self, path: Path, name: str) -> None:
-        """Only the owner can have made `path` itself a link, as to a key on another disk."""
+    def _add_path(self, path: Path, name: str) -> None:
+        """Add `path`, and follow it if it is a link, which only the owner can have made there."""
         if path.exists():
             self._add(None, str(path.resolve()), name)
 
     def _add(self, folder: int | None, entry: str, name: str) -> None:
-        """Each step is opened from the one before, so a link swapped in meanwhile leads nowhere."""
+        """Add an entry by its open folder, so that a link swapped in meanwhile leads nowhere."""
         if len(os.fsencode(name)) > _MOST_PATH_BYTES or name.count("/") > _MOST_DEPTH:
             return self._remark(name, "is left out: its path is too long")
         try:
-            facts = os.stat(entry, dir_fd=folder, follow_symlinks=False)
-            if stat.S_ISLNK(facts.st_mode):
+            status = os.stat(entry, dir_fd=folder, follow_symlinks=False)
+            if stat.S_ISLNK(status.st_mode):
                 target, descriptor = os.readlink(entry, dir_fd=folder), None
-            elif stat.S_ISDIR(facts.st_mode) or stat.S_ISREG(facts.st_mode):
+            elif stat.S_ISDIR(status.st_mode) or stat.S_ISREG(status.st_mode):
                 descriptor = os.open(entry, _NOT_BLOCKING | os.O_NOFOLLOW, dir_fd=folder)
             else:
                 return None
@@ -125,24 +164,24 @@ class Packer:
                 raise
             return self._remark(name, f"is left out: {error.strerror}")
         if descriptor is None:
-            return self._put(name, tarfile.SYMTYPE, facts, target=target)
+            return self._put(name, tarfile.SYMTYPE, status, target=target)
         try:
             self._add_opened(descriptor, name)
         finally:
             os.close(descriptor)
 
     def _add_opened(self, descriptor: int, name: str) -> None:
-        facts = os.fstat(descriptor)
-        if stat.S_ISDIR(facts.st_mode):
-            self._put(name, tarfile.DIRTYPE, facts)
+        status = os.fstat(descriptor)
+        if stat.S_ISDIR(status.st_mode):
+            self._put(name, tarfile.DIRTYPE, status)
             with os.scandir(descriptor) as entries:
                 for entry in entries:
                     self._add(descriptor, entry.name, f"{name}/{entry.name}")
-        elif stat.S_ISREG(facts.st_mode):
+        elif stat.S_ISREG(status.st_mode):
             with os.fdopen(descriptor, "rb", closefd=False) as file:
-                self._put(name, tarfile.REGTYPE, facts, content=_Padded(file))
+                self._put(name, tarfile.REGTYPE, status, content=_PaddedFile(file))
             after = os.fstat(descriptor)
-            if (after.st_size, after.st_mtime_ns) != (facts.st_size, facts.st_mtime_ns):
+            if (after.st_size, after.st_mtime_ns) != (status.st_size, status.st_mtime_ns):
                 self._remark(name, "changed while it was read")
             self.files += 1
 
@@ -150,24 +189,24 @@ class Packer:
         self,
         name: str,
         kind: bytes,
-        facts: os.stat_result,
+        status: os.stat_result,
         *,
         target: str = "",
-        content: "_Padded | None" = None,
+        content: "_PaddedFile | None" = None,
     ) -> None:
         member = tarfile.TarInfo(name)
-        member.type, member.linkname, member.size = kind, target, facts.st_size if content else 0
-        member.mode, member.mtime = facts.st_mode & 0o777, int(facts.st_mtime)
+        member.type, member.linkname, member.size = kind, target, status.st_size if content else 0
+        member.mode, member.mtime = status.st_mode & 0o777, int(status.st_mtime)
         self._tar.addfile(member, content)
-        forget_members(self._tar)
+        _forget_members(self._tar)
 
     def _remark(self, name: str, what: str) -> None:
         if len(self.remarks) < _MOST_REMARKS:
             self.remarks.append(f"{name[:200]} {what}.")
 
 
-class _Padded:
-    """A file that shrinks while it is read must still fill the size that was announced."""
+class _PaddedFile:
+    """Fills a file that shrinks while it is read up to the size that was announced."""
 
     def __init__(self, file: BinaryIO) -> None:
         self._file = file
@@ -177,36 +216,36 @@ class _Padded:
 
 
 def agents_in(root: Home) -> list[Home]:
-    """A child whose birth is under way has no money yet, and is born again after a restore."""
+    """List the family's homes, without a child that is being born and so has no money yet."""
     return [home for home in root.with_descendants() if is_born(home) and home.database.exists()]
 
 
 @contextmanager
-def _as_it_is_now(database: Path) -> Iterator[sqlite3.Connection]:
-    """A reading transaction, which holds up no writer."""
+def _snapshot(database: Path) -> Iterator[sqlite3.Connection]:
+    """Open a reading transaction, which holds up no writer."""
     with closing(sqlite3.connect(database, isolation_level=None)) as connection:
         connection.execute("BEGIN")
         connection.execute("SELECT count(*) FROM sqlite_master").fetchall()
         yield connection
 
 
-def forget_members(tar: tarfile.TarFile) -> None:
-    """tarfile lists every member, even of a stream."""
+def _forget_members(tar: tarfile.TarFile) -> None:
+    """Keep memory flat, since tarfile lists every member even of a stream."""
     tar.members.clear()  # type: ignore[attr-defined]
 
 
-def unpack(opened: Opening, name: str, folder: Path) -> float:
-    """Returns when the backup was taken."""
+def unpack(opened: AgeReader, name: str, folder: Path) -> float:
+    """Write the backup's files into `folder`, and return when it was taken."""
     try:
         with gzip.open(opened) as plain, tarfile.open(fileobj=plain, mode="r|") as tar:
             taken_at = _taken_at(tar, name)
             while member := tar.next():
                 _write(tar, member, folder, name)
-                forget_members(tar)
+                _forget_members(tar)
             while plain.read(2**16):
                 pass
     except (tarfile.TarError, gzip.BadGzipFile, zlib.error, EOFError, ValueError):
-        raise _foreign(name) from None
+        raise _not_a_backup(name) from None
     return taken_at
 
 
@@ -215,20 +254,20 @@ def _taken_at(tar: tarfile.TarFile, name: str) -> float:
     content = tar.extractfile(first) if first and first.name == MANIFEST else None
     manifest = json_object(content.read(4096)) if content else {}
     if "format" not in manifest:
-        raise _foreign(name)
+        raise _not_a_backup(name)
     if manifest["format"] != FORMAT:
         raise AutomatonError(f"{name} was written by a newer release. Upgrade to restore it.")
     taken_at = manifest.get("taken_at")
     if not isinstance(taken_at, int | float) or not 0 <= taken_at < _FAR_FUTURE:
-        raise _foreign(name)
+        raise _not_a_backup(name)
     return taken_at
 
 
 def _write(tar: tarfile.TarFile, member: tarfile.TarInfo, folder: Path, name: str) -> None:
-    """Not tarfile's own extraction: its safe filter refuses the links of a virtual environment."""
+    """Extract one member, since tarfile's safe filter refuses a virtual environment's links."""
     path = folder / member.name
     if not path.is_relative_to(folder) or path.resolve() != path:
-        raise _foreign(name)
+        raise _not_a_backup(name)
     # One by one, since `parents=True` would leave `private/` open to other users.
     for parent in reversed(path.relative_to(folder).parents):
         (folder / parent).mkdir(mode=0o700, exist_ok=True)
@@ -245,51 +284,11 @@ def _write(tar: tarfile.TarFile, member: tarfile.TarInfo, folder: Path, name: st
         path.chmod(member.mode & 0o777)
         os.utime(path, (member.mtime, member.mtime))
     else:
-        raise _foreign(name)
+        raise _not_a_backup(name)
 
 
-def _foreign(name: str) -> AutomatonError:
+def _not_a_backup(name: str) -> AutomatonError:
     return AutomatonError(
         f"{name} opens, but does not hold a home as `automaton backup` writes one. "
         "Nothing was changed."
     )
-
-
-@dataclass(frozen=True)
-class BackupTaken:
-    file: Path
-    bytes: int
-    files: int
-    children: int
-    remarks: list[str]
-
-
-def back_up(core: Core, file: Path, passphrase: str, *, workspace: bool = True) -> BackupTaken:
-    """An encrypted key stays so inside, and must open with the same passphrase."""
-    core.home.require_new_file_outside(file)
-    # A backup whose key is missing, or locked by a forgotten passphrase, would only reassure.
-    Keyring(core, passphrase).key(core.settings.network)
-    homes = agents_in(core.home)
-    keys = {home: [key.stem for key in home.keys.glob("*.json")] for home in homes}
-    with atomic_file(file, overwrite=False) as written:
-        sealing = Sealing(written, passphrase)
-        with (
-            gzip.GzipFile(fileobj=sealing, mode="wb", compresslevel=1) as packed,
-            tarfile.open(fileobj=packed, mode="w|") as tar,
-        ):
-            packer = Packer(tar, workspace=workspace)
-            packer.add_manifest(core.clock.now())
-            packer.add_family(core.home)
-        sealing.finish()
-    # The file is whole, even if the home's disk is too full to say so.
-    with suppress(AutomatonError, sqlite3.OperationalError):
-        for home, networks in keys.items():
-            _note(Core(home, core.clock), networks, file)
-    return BackupTaken(file, file.stat().st_size, packer.files, len(homes) - 1, packer.remarks)
-
-
-def _note(core: Core, networks: list[str], file: Path) -> None:
-    with closing(core.database):
-        for network in networks:
-            Keyring(core).mark_backed_up(network)
-        core.audit.record("owner", f"backed up to {file}")

@@ -1,4 +1,4 @@
-"""A restored agent lived on after its backup. Nothing that it may have done then is done again."""
+"""Makes a restored home safe to run, so that nothing done after its backup is done again."""
 
 import asyncio
 from contextlib import closing
@@ -15,7 +15,8 @@ from automaton.core.inbox import Reason
 from automaton.core.switch import Control
 from automaton.core.text import Exposure
 from automaton.core.usd import Usd
-from automaton.features.backup.recovery import RefundClaim, RestoreRecovery
+from automaton.features.backup.lost_time import RefundClaim
+from automaton.features.backup.recovery import RestoreRecovery
 from automaton.features.shop.public import Event, Order, Orders, OrderStage, Settlement
 from automaton.money.bank import Bank, open_bank
 from automaton.money.gate import Gate
@@ -58,19 +59,23 @@ def make_safe(core: Core, taken_at: float, *, books_kept: bool) -> None:
         else:
             for guard_against_repeats in AFTER_RESTORE:
                 guard_against_repeats(core)
-            claims = _suspend_orders(core, gate)
+            recovery = RestoreRecovery(core, gate.funds, gate.payments)
+            claims = _suspend_orders(core, recovery)
             for network in keyring.addresses().keys() - {"none"}:
-                _recovery(core, gate).begin(network, claims.get(network, []))
+                recovery.begin(network, claims.get(network, []))
         core.audit.record("owner", f"restored from a backup of {minute(taken_at)}")
 
 
 def catch_up(home: Home, clock: Clock) -> RestoredAgent:
-    """If the chain cannot be read now, its next reading does the same, and precedes any payment."""
+    """Bring the books level with the chain, and say how the agent stands.
+
+    If the chain cannot be read now, its next reading does the same, and precedes any payment.
+    """
     core = Core(home, clock)
     with closing(core.database):
         bank, network = open_bank(core), core.settings.network
         funds, wallet, problem = bank.gate.funds, None, None
-        told = max((notice.id for notice in core.notices.latest(1)), default=0)
+        newest_before = core.notices.newest_id()
         if network != "none":
             try:
                 asyncio.run(bank.reconcile())
@@ -85,31 +90,27 @@ def catch_up(home: Home, clock: Clock) -> RestoredAgent:
             wallet=wallet,
             held=funds.held(),
             problem=problem,
-            notices=[notice.text for notice in core.notices.after(told)],
+            notices=[notice.text for notice in core.notices.after(newest_before)],
         )
 
 
 def close_order(core: Core, number: int, *, refund: bool, passphrase: str | None) -> Order:
-    """The owner's word on an order that a restore left in doubt."""
-    try:
-        asyncio.run(_close(core, open_bank(core, passphrase), number, refund))
-    finally:
-        core.process.nudge()
-    return Orders(core.database, core.clock).get(number)
+    """Take the owner's word on an order that a restore left in doubt."""
+    return asyncio.run(_close_order(core, open_bank(core, passphrase), number, refund))
 
 
-async def _close(core: Core, bank: Bank, number: int, refund: bool) -> None:
+async def _close_order(core: Core, bank: Bank, number: int, refund: bool) -> Order:
     # A refund of it may be in blocks that nobody has read since the owner was asked.
     await bank.reconcile()
-    network = core.settings.network
-    lost, orders = _recovery(core, bank.gate), Orders(core.database, core.clock)
+    network, orders = core.settings.network, Orders(core.database, core.clock)
+    recovery = RestoreRecovery(core, bank.gate.funds, bank.gate.payments)
     with core.database.transaction():
-        claim = next((each for each in lost.in_doubt(network) if each.order == number), None)
+        claim = next((c for c in recovery.in_doubt(network) if c.order_id == number), None)
         if claim is None:
             raise AutomatonError(
                 f"Order {number} does not wait for your word. `automaton status` shows any that do."
             )
-        lost.decide(network, claim, refund=refund)
+        recovery.decide(network, claim, refund=refund)
         core.notices.clear("refund")
         if not refund:
             gone = b"The result was delivered earlier, and is no longer stored."
@@ -118,10 +119,11 @@ async def _close(core: Core, bank: Bank, number: int, refund: bool) -> None:
             "owner", f"order {number} is {'owed a refund' if refund else 'delivered'}"
         )
     await Settlement(core, bank).close_orders()
+    return orders.get(number)
 
 
 def _doubt_calls(core: Core) -> None:
-    """A call that has started is reported to the model as interrupted, and is not run."""
+    """Mark the waiting tool calls as started, so that they are reported as cut off, and not run."""
     journal = Journal(core.database, core.clock)
     wake = journal.open_wake()
     for call in wake.turns[-1].calls if wake and wake.turns else []:
@@ -129,22 +131,16 @@ def _doubt_calls(core: Core) -> None:
         journal.save_call(call)
 
 
-def _suspend_orders(core: Core, gate: Gate) -> dict[str, list[RefundClaim]]:
-    """By network. None is worked on or handed over again, since it may have been refunded."""
+def _suspend_orders(core: Core, recovery: RestoreRecovery) -> dict[str, list[RefundClaim]]:
+    """Fail the open orders, since each may have been refunded. Give their claims, by network."""
     orders, claims = Orders(core.database, core.clock), dict[str, list[RefundClaim]]()
     for order in orders.open():
         if order.stage is OrderStage.READY:
             continue
-        network = gate.payments.get(order.payment).network
+        network = recovery.payments.get(order.payment).network
         # The backup may itself be of a restored agent.
-        doubted = any(
-            c.order == order.id and c.in_doubt for c in _recovery(core, gate).claims(network)
-        )
+        doubted = any(c.order_id == order.id and c.in_doubt for c in recovery.lost.claims(network))
         in_doubt = doubted or order.stage not in (OrderStage.FAILED, OrderStage.REFUSED)
         claims.setdefault(network, []).append(RefundClaim(order.id, order.payment, in_doubt))
         orders.apply(order, Event.FAILED, remark="The seller was restored from a backup.")
     return claims
-
-
-def _recovery(core: Core, gate: Gate) -> RestoreRecovery:
-    return RestoreRecovery(core, gate.funds, gate.payments)
