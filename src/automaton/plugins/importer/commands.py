@@ -1,30 +1,27 @@
-"""`import`."""
+"""Declares `import`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from automaton.commands.output import (
-    HomeOption,
-    IgnoredYesOption,
-    JsonOption,
-    show,
-    show_fields,
-    show_json,
-)
+from automaton.commands.declare import Shown, command
+from automaton.commands.output import fields
 from automaton.commands.prompts import passphrase_to_encrypt
 from automaton.core.home import Home
 from automaton.core.usd import Usd
-from automaton.features.backup.commands import RpcOption
 
-app = typer.Typer()
+if TYPE_CHECKING:
+    from automaton.plugins.importer.moving import Imported
 
 
-@app.command("import")
+@command("import")
 def import_original(
+    home: Home,
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="The original's folder.")],
-    rpc_url: RpcOption = None,
+    rpc_url: Annotated[
+        str | None, typer.Option(metavar="URL", help="The chain's node, kept as `chain.rpc_url`.")
+    ] = None,
     conway_url: Annotated[
         str | None, typer.Option(metavar="URL", help="Conway's API, kept as `conway.api_url`.")
     ] = None,
@@ -38,10 +35,7 @@ def import_original(
     encrypt: Annotated[
         bool, typer.Option("--encrypt", help="Encrypt the wallet's key with a passphrase.")
     ] = False,
-    yes: IgnoredYesOption = False,
-    home: HomeOption = None,
-    as_json: JsonOption = False,
-) -> None:
+) -> Shown["Imported"]:
     """Move an agent in from the TypeScript original, paused. Its folder is not changed.
 
     \b
@@ -49,17 +43,14 @@ def import_original(
       automaton import ~/.automaton --home ~/ada
     """
     from automaton.plugins.importer.moving import import_agent
-    from automaton.plugins.importer.settings import Choices
+    from automaton.plugins.importer.settings import ImportOptions
 
     passphrase = passphrase_to_encrypt() if encrypt else None
-    choices = Choices(rpc_url, conway_url, model, base_url, Usd.parse(budget), passphrase)
-    imported = import_agent(folder, Home.at(home), choices)
-    if as_json:
-        return show_json(imported)
-    show(f"Imported {imported.name} to {imported.home}. It is paused.\n")
+    options = ImportOptions(rpc_url, conway_url, model, base_url, Usd.parse(budget), passphrase)
+    imported = import_agent(folder, home, options)
     holds = "a balance not known yet" if imported.wallet is None else imported.wallet
     brought = [f"{kind}: {number:,}" for kind, number in imported.brought.items()]
-    show_fields(
+    summary = fields(
         [
             ("Wallet", f"{imported.address} on base, with {holds}"),
             ("Credits", imported.credits),
@@ -68,5 +59,9 @@ def import_original(
             ("Note", "\n".join(imported.notes) or None),
         ]
     )
-    show("\nStop the original for good: it has the same key, and its payments would freeze the")
-    show("wallet here. Then `automaton backup FILE`, `automaton resume` and `automaton run`.")
+    return Shown(
+        imported,
+        f"Imported {imported.name} to {imported.home}. It is paused.\n\n{summary}\n\n"
+        "Stop the original for good: it has the same key, and its payments would freeze the\n"
+        "wallet here. Then `automaton backup FILE`, `automaton resume` and `automaton run`.",
+    )

@@ -36,7 +36,9 @@ _KNOWN_VERSION = 11
 
 
 @dataclass(frozen=True)
-class Manifest:
+class ImportReport:
+    """Collects what came along, what did not, and what the owner should know."""
+
     brought: Counter[str] = field(default_factory=Counter)
     """By kind of thing."""
     left_behind: list[str] = field(default_factory=list)
@@ -48,7 +50,7 @@ class Manifest:
 
 
 class Fields:
-    """A JSON object of the original's, which knows what of it nobody has asked for."""
+    """Reads a JSON object of the original's, and notes what of it nobody has asked for."""
 
     def __init__(self, place: str, fields: dict[str, object], prefix: str = "") -> None:
         self._record = JsonLine(place, fields)
@@ -61,7 +63,7 @@ class Fields:
         return self._record.get(key)
 
     def text(self, key: str) -> str:
-        """Empty if it is absent."""
+        """Give the text, or an empty one if it is absent."""
         value = self.get(key)
         if not isinstance(value, str | None):
             raise self.wrong(key, "It must be text, in quotes.")
@@ -110,12 +112,12 @@ class Original:
         return {variable: key for variable, key in keys.items() if key}
 
     def signed_in_for(self, key: str) -> bool:
-        """Whether the wallet itself got this Conway key. One that was pasted may be anyone's."""
+        """Say whether the wallet itself got this Conway key. A pasted one may be anyone's."""
         account = self._sign_in.text("walletAddress").lower()
         return (self._sign_in.text("apiKey"), account) == (key, self.address.lower())
 
     def path(self, setting: str, usual: str) -> Path:
-        """The folder may be a copy, so a path into ~/.automaton means a path into it."""
+        """Find a file that a setting names. ~/.automaton means this folder, which may be a copy."""
         named = self.config.text(setting).replace("\\", "/")
         _, found, inside = named.rpartition("/.automaton/")
         if found or not named:
@@ -126,13 +128,13 @@ class Original:
         raise self.config.wrong(setting, f"There is no {named} on this machine.")
 
     def text(self, path: Path) -> str | None:
-        """Follows no link: the agent wrote here, and the text goes into its prompt."""
+        """Read a file but follow no link, since the agent wrote here and will read the text."""
         if path.is_symlink() or (path.exists() and not path.is_file()):
             raise AutomatonError("it is a link or a special file, and those are never followed")
         return self.masked(read_owners_file(path, _MOST_BYTES)) if path.exists() else None
 
     def masked(self, text: str) -> str:
-        """The original's agent could read its own secrets. Here it must not remember them."""
+        """Hide the keys, which the original's agent could read and may have written down."""
         return self._secrets.sub("[secret]", text)
 
     def masked_bytes(self, content: bytes) -> bytes:
@@ -177,7 +179,7 @@ class Original:
 
 
 class _Row(Row):
-    """Without its empty columns, so that asking for a required one names the damage."""
+    """Leaves out empty columns, so that asking for a required one names the damage."""
 
     def __init__(self, table: str, row: sqlite3.Row) -> None:
         super().__init__({name: value for name, value in dict(row).items() if value is not None})
@@ -191,7 +193,7 @@ class _Row(Row):
 
 
 class Tables:
-    """Older files lack later tables and columns. A missing table is empty here."""
+    """Reads the original's tables. A missing one is empty, since older files lack some."""
 
     def __init__(self, connection: sqlite3.Connection, original: Original) -> None:
         connection.row_factory = sqlite3.Row
@@ -203,7 +205,7 @@ class Tables:
         self._read: set[str] = set()
 
     def rows(self, table: str) -> Iterator[Row]:
-        """In the order in which they were written."""
+        """Give the rows in the order in which they were written."""
         self._read.add(table)
         if table in self._names:
             for row in self._connection.execute(f'SELECT * FROM "{table}" ORDER BY rowid'):
@@ -213,7 +215,7 @@ class Tables:
         return {row["key"]: row.get("value", "") for row in self.rows(table)}
 
     def unread(self) -> dict[str, int]:
-        """How many rows each has, if any."""
+        """Count the rows of each table that nobody has read, if it has any."""
         counts = {
             name: self._connection.execute(f'SELECT count(*) FROM "{name}"').fetchone()[0]
             for name in sorted(self._names - self._read)
@@ -226,14 +228,14 @@ class Tables:
 
 
 def moment(row: Row, *columns: str) -> float | None:
-    """From the first of them that holds a time."""
+    """Read the first of the columns that holds a time."""
     times = (parse_time(str(row[column])) for column in columns if row.get(column))
     return next(filter(None, times), None)
 
 
 @contextmanager
 def tables_of(original: Original, database: Path, scratch: Path) -> Iterator[Tables]:
-    """An agent that never ran has no database, and then every table is empty."""
+    """Open a copy of the database. An agent that never ran has none, and so empty tables."""
     with tempfile.TemporaryDirectory(dir=scratch) as folder:
         copy = Path(folder, "state.db")
         _copy_at_rest(database, copy)
@@ -251,7 +253,7 @@ def tables_of(original: Original, database: Path, scratch: Path) -> Iterator[Tab
 
 
 def _copy_at_rest(database: Path, copy: Path) -> None:
-    """With the write-ahead log, which holds all that came after the last checkpoint."""
+    """Copy it with its write-ahead log, which holds all that came after the last checkpoint."""
     files = {Path(f"{database.resolve()}{end}"): Path(f"{copy}{end}") for end in ("", "-wal")}
 
     def stamps() -> list[tuple[int, int]]:

@@ -41,7 +41,7 @@ from automaton.features.skills.public import (
     skill_text,
     slug,
 )
-from automaton.plugins.importer.original import Fields, Manifest, Original, Row, Tables
+from automaton.plugins.importer.original import Fields, ImportReport, Original, Row, Tables
 from automaton.sandbox.files import Folder
 
 _MOST_SOUL_VERSIONS = 50
@@ -59,7 +59,7 @@ _HOUSEKEEPING = (
 )
 
 
-def bring_soul(core: Core, original: Original, tables: Tables, manifest: Manifest) -> None:
+def bring_soul(core: Core, original: Original, tables: Tables, report: ImportReport) -> None:
     changes = Changes(core, Author.OWNER, tainted=True)
     versions = sorted(tables.rows("soul_history"), key=lambda row: row["version"])
     kept = [
@@ -72,25 +72,25 @@ def bring_soul(core: Core, original: Original, tables: Tables, manifest: Manifes
         changes.write(
             f"The original's soul, version {row['version']}: {why}", {SOUL: row["content"]}
         )
-        manifest.brought["earlier soul"] += 1
+        report.brought["earlier soul"] += 1
     if lost := len(versions) - len(kept):
-        manifest.leave(count(lost, "earlier soul"), f"the last {_MOST_SOUL_VERSIONS} that fit come")
+        report.leave(count(lost, "earlier soul"), f"the last {_MOST_SOUL_VERSIONS} that fit come")
     for name, kind in ((SOUL, "soul"), (WORKLOG, "work log")):
         try:
             if text := original.text(original.root / name):
-                texts = _usable_soul(core, text, manifest) if name == SOUL else {name: text}
+                texts = _usable_soul(core, text, report) if name == SOUL else {name: text}
                 changes.write(f"Import {name}", texts)
-                manifest.brought[kind] += name in texts
+                report.brought[kind] += name in texts
         except AutomatonError as error:
-            manifest.leave(name, error)
+            report.leave(name, error)
 
 
-def _usable_soul(core: Core, text: str, manifest: Manifest) -> dict[str, str]:
+def _usable_soul(core: Core, text: str, report: ImportReport) -> dict[str, str]:
     # The original's wizard copies a genesis of any length into the Mission.
     for version in (text, text.replace(core.settings.genesis, FOLLOWS_GENESIS, 1)):
         if not (fault := _fault(version)):
             return {SOUL: version}
-    manifest.leave(SOUL, f"{fault} Its text is in self/SOUL.original.md, for you to mend")
+    report.leave(SOUL, f"{fault} Its text is in self/SOUL.original.md, for you to mend")
     return {"SOUL.original.md": text}
 
 
@@ -106,27 +106,25 @@ def _fault(soul: str) -> str | None:
     return None
 
 
-def bring_skills(core: Core, original: Original, tables: Tables, manifest: Manifest) -> None:
+def bring_skills(core: Core, original: Original, tables: Tables, report: ImportReport) -> None:
     folder = original.path("skillsDir", "skills").resolve()
     bundle, rows = Bundle(str(folder)), list(tables.rows("skills"))
     if folder.is_dir() and any(folder.iterdir()):
         try:
             bundle = from_disk(str(folder), folder)
         except AutomatonError as error:
-            manifest.leave("Skills", error)
-    manifest.left_behind.extend(bundle.problems)
+            report.leave("Skills", error)
+    report.left_behind.extend(bundle.problems)
     stored = {name: _from_row(name, row) for row in rows if (name := slug(row["name"]))}
     disabled = {slug(row["name"]) for row in rows if not row.get("enabled", True)}
     skills: dict[str, dict[str, File]] = {}
     for name, files in (stored | bundle.skills).items():
         if name in disabled:
-            manifest.leave(f"The skill {name}", "it was disabled")
+            report.leave(f"The skill {name}", "it was disabled")
         elif name in _WIZARDS_SKILLS:
-            manifest.leave(
-                f"The skill {name}", "it teaches the original's tools; ours are built in"
-            )
+            report.leave(f"The skill {name}", "it teaches the original's tools; ours are built in")
         elif len(skills) == MOST_SKILLS:
-            manifest.leave(f"The skill {name}", f"an agent has at most {MOST_SKILLS}")
+            report.leave(f"The skill {name}", f"an agent has at most {MOST_SKILLS}")
         else:
             skills[name] = {
                 path: file._replace(content=original.masked_bytes(file.content))
@@ -134,16 +132,16 @@ def bring_skills(core: Core, original: Original, tables: Tables, manifest: Manif
             }
     if skills:
         install_bundle(core, Author.OWNER, replace(bundle, skills=skills))
-        manifest.brought["skill"] = len(skills)
+        report.brought["skill"] = len(skills)
 
 
 def _from_row(name: str, row: Row) -> dict[str, File]:
-    """For a skill whose file is gone."""
+    """Write a skill's file from its row, in case the file is gone."""
     text = skill_text(name, row.get("description") or "", row.get("instructions") or "")
     return {SKILL_FILE: File(text.encode())}
 
 
-def bring_workspace(core: Core, original: Original, manifest: Manifest) -> None:
+def bring_workspace(core: Core, original: Original, report: ImportReport) -> None:
     source, target = Folder(original.root), Folder(core.home.workspace)
     top, problems = original.root / "workspace", []
     for place, folders, files in os.walk(top):
@@ -157,21 +155,21 @@ def bring_workspace(core: Core, original: Original, manifest: Manifest) -> None:
                 continue
             if path.stat().st_mode & stat.S_IXUSR:
                 (target.root / name).chmod(0o755)
-            manifest.brought["working file"] += 1
+            report.brought["working file"] += 1
     if problems:
         named = ", ".join(problems[:_MOST_NAMED])
         what = f"{count(len(problems), 'working file')} ({named})"
-        manifest.leave(what, "links, special files and very large ones are not copied")
+        report.leave(what, "links, special files and very large ones are not copied")
 
 
-def bring_schedules(core: Core, original: Original, tables: Tables, manifest: Manifest) -> None:
-    """The agent's own are in the database, and the owner's file overrides them."""
+def bring_schedules(core: Core, original: Original, tables: Tables, report: ImportReport) -> None:
+    """Bring the agent's own from the database, and let the owner's file override them."""
     stored = [Fields("the database", row) for row in tables.rows("heartbeat_entries")]
     try:
         written = _written(original, original.path("heartbeatConfigPath", "heartbeat.yml"))
     except AutomatonError as error:
         written = []
-        manifest.leave("heartbeat.yml", error)
+        report.leave("heartbeat.yml", error)
     entries = {str(entry.get("name") or "").strip(): entry for entry in (*stored, *written)}
     files: dict[str, str] = {}
     for name, entry in entries.items():
@@ -180,15 +178,13 @@ def bring_schedules(core: Core, original: Original, tables: Tables, manifest: Ma
                 path = _free_path(name, files)
                 files[path] = _reminder(core, name, entry).text
             except AutomatonError as error:
-                manifest.leave(f"The schedule {excerpt(name, 64)}".strip(), error)
+                report.leave(f"The schedule {excerpt(name, 64)}".strip(), error)
     if chores := [name for name in entries if name.lower() in _HOUSEKEEPING]:
-        manifest.leave(
-            f"The schedules {', '.join(chores)}", "this runtime does its own housekeeping"
-        )
+        report.leave(f"The schedules {', '.join(chores)}", "this runtime does its own housekeeping")
     if files:
         Changes(core, Author.OWNER, tainted=True).write("Import the schedules", files)
-        manifest.brought["schedule"] = len(files)
-        manifest.notes.append("Each schedule in self/schedules/ wakes the model, at a cost.")
+        report.brought["schedule"] = len(files)
+        report.notes.append("Each schedule in self/schedules/ wakes the model, at a cost.")
 
 
 def _written(original: Original, path: Path) -> list[Fields]:

@@ -18,7 +18,7 @@ from automaton.core.text import Origin, count, json_object, storable
 from automaton.core.usd import Usd
 from automaton.features.children.public import FamilyRegistry
 from automaton.features.memory.public import Memories, Memory, MemoryKind, Relationships, entry
-from automaton.plugins.importer.original import Manifest, Row, Tables, moment
+from automaton.plugins.importer.original import ImportReport, Row, Tables, moment
 
 _BATCH = 2000
 
@@ -26,17 +26,17 @@ _ENDING = "were moved to this runtime"
 _UNRECORDED = "unrecorded"
 
 
-def bring_memories(core: Core, tables: Tables, manifest: Manifest) -> None:
-    """All are the agent's own, even those about its creator, and may rest on outside text."""
+def bring_memories(core: Core, tables: Tables, report: ImportReport) -> None:
+    """Store all as the agent's own, even those about its creator, and as made of outside text."""
     memories, converted = Memories(core), _converted(tables)
     while batch := list(islice(converted, _BATCH)):
         memories.keep_all(batch)
-        manifest.brought["memory"] += len(batch)
+        report.brought["memory"] += len(batch)
     for row in tables.rows("relationship_memory"):
         Relationships(core).describe(
             row["entity_address"], _description(row), _share(row, "trust_score"), tainted=True
         )
-        manifest.brought["memory"] += 1
+        report.brought["memory"] += 1
 
 
 def _converted(tables: Tables) -> Iterator[Memory]:
@@ -115,7 +115,7 @@ def _step(step: object) -> str:
 
 
 def _description(row: Row) -> dict[str, str]:
-    """Here only dealings raise trust, so a higher rating is kept in words."""
+    """Describe a contact, with its rating in words, since here only dealings raise trust."""
     dealings = row.get("interaction_count") or 0
     described = {
         "name": row.get("entity_name"),
@@ -131,8 +131,8 @@ def _share(row: Row, column: str) -> float:
     return min(max(float(value), 0), 1) if isinstance(value, int | float) else 0.5
 
 
-def bring_turns(core: Core, tables: Tables, manifest: Manifest) -> None:
-    """A turn with an input begins a wake."""
+def bring_turns(core: Core, tables: Tables, report: ImportReport) -> None:
+    """Store the turns in wakes, each of which begins at a turn with an input."""
     journal, wake = Journal(core.database, core.clock), None
     with core.database.transaction():
         for row in tables.rows("turns"):
@@ -147,13 +147,13 @@ def bring_turns(core: Core, tables: Tables, manifest: Manifest) -> None:
             for call in turn.calls:
                 journal.save_call(call)
             wake.turns.clear()
-            manifest.brought["turn"] += 1
+            report.brought["turn"] += 1
         if wake:
             journal.end_wake(wake, _ENDING)
 
 
 def _keep_input(core: Core, wake: Wake, text: str | None, at: float) -> None:
-    """As read already, and never as the owner's: the original did not prove who wrote it."""
+    """Store it as read, and never as the owner's, since the original did not prove its writer."""
     if text:
         number = core.inbox.post(Reason.NEWS, text, due_at=at)
         core.inbox.claim([Message(number, at, Reason.NEWS, Origin.SELF, text, 0, None)], wake.id)
@@ -190,7 +190,7 @@ def _call(call: Row) -> Call:
     )
 
 
-def bring_children(core: Core, tables: Tables, manifest: Manifest) -> None:
+def bring_children(core: Core, tables: Tables, report: ImportReport) -> None:
     workers = 0
     for row in tables.rows("children"):
         address = row.get("address") or ""
@@ -207,11 +207,11 @@ def bring_children(core: Core, tables: Tables, manifest: Manifest) -> None:
             status=row.get("status") or "unknown",
             born_at=moment(row, "created_at") or core.clock.now(),
         )
-        manifest.brought["child"] += 1
+        report.brought["child"] += 1
     if workers:
-        manifest.leave(count(workers, "worker"), "each lived only inside the original's process")
-    if manifest.brought["child"]:
-        manifest.notes.append(
+        report.leave(count(workers, "worker"), "each lived only inside the original's process")
+    if report.brought["child"]:
+        report.notes.append(
             "Its children still run the original, on their own machines and with their own keys. "
             "`automaton children` lists them, but no pause, stop or withdrawal reaches them."
         )

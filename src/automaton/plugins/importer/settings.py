@@ -1,4 +1,4 @@
-"""From `automaton.json` to this runtime's settings."""
+"""Translates `automaton.json` into this runtime's settings."""
 
 import math
 from contextlib import suppress
@@ -9,7 +9,7 @@ from automaton.core.errors import InputError
 from automaton.core.settings_file import SettingsFile, set_setting
 from automaton.core.usd import ZERO, Usd
 from automaton.models.selection import Model
-from automaton.plugins.importer.original import Fields, Manifest, Original
+from automaton.plugins.importer.original import Fields, ImportReport, Original
 from automaton.runtime.creation import Blueprint
 
 _ORIGINAL_OUTPUT_TOKENS = 4096
@@ -29,8 +29,8 @@ _SPENT_STRATEGY_KEYS = ("enableModelFallback", "anthropicApiVersion")
 
 
 @dataclass(frozen=True)
-class Choices:
-    """What the owner decides, in place of the original's settings."""
+class ImportOptions:
+    """Holds what the owner decides, in place of the original's settings."""
 
     rpc_url: str | None = None
     conway_url: str | None = None
@@ -40,16 +40,16 @@ class Choices:
     passphrase: str | None = None
 
 
-def blueprint_of(original: Original, choices: Choices) -> Blueprint:
+def blueprint_of(original: Original, options: ImportOptions) -> Blueprint:
     config = original.config
     for key in ("name", "genesisPrompt"):
         if not config.text(key):
             raise config.wrong(key, "It is missing.")
     main, cheap, cheapest = _models(config)
     ollama = config.text("ollamaBaseUrl").rstrip("/").removesuffix("/v1")
-    base_url = choices.base_url
-    if choices.model:
-        main, cheap, cheapest = choices.model, None, None
+    base_url = options.base_url
+    if options.model:
+        main, cheap, cheapest = options.model, None, None
     elif ollama and Model(main).provider == "ollama":
         base_url = base_url or f"{ollama}/v1"
     return Blueprint(
@@ -59,17 +59,17 @@ def blueprint_of(original: Original, choices: Choices) -> Blueprint:
         cheap_model=cheap,
         cheapest_model=cheapest,
         base_url=base_url,
-        budget=choices.budget,
+        budget=options.budget,
         message=original.masked(config.text("creatorMessage")) or None,
         network="base",
         creator=config.text("creatorAddress") or None,
-        passphrase=choices.passphrase,
+        passphrase=options.passphrase,
         wallet_key=original.wallet_key,
     )
 
 
 def _models(config: Fields) -> tuple[str, str | None, str | None]:
-    """The original names no provider. A poorer tier never uses another than the main model's."""
+    """Name each tier's model with its provider. A poorer tier keeps to the main model's."""
     strategy = config.section("modelStrategy")
 
     def named(name: str) -> Model:
@@ -89,18 +89,18 @@ def _models(config: Fields) -> tuple[str, str | None, str | None]:
     return main.name, cheap, cheapest
 
 
-class Translation:
-    def __init__(self, original: Original, file: SettingsFile, manifest: Manifest) -> None:
+class SettingsTranslator:
+    def __init__(self, original: Original, file: SettingsFile, report: ImportReport) -> None:
         self._config = original.config
         self._file = file
-        self._manifest = manifest
+        self._manifest = report
 
-    def bring(self, choices: Choices) -> None:
+    def bring(self, options: ImportOptions) -> None:
         config, strategy = self._config, self._config.section("modelStrategy")
         self._bring_limits(config.section("treasuryPolicy"))
         level = config.text("logLevel").lower()
         self.put(config, "logLevel", "log_level", {"warn": "warning"}.get(level, level))
-        self.put_url("rpcUrl", "chain.rpc_url", choices.rpc_url)
+        self.put_url("rpcUrl", "chain.rpc_url", options.rpc_url)
         self.put_url("socialRelayUrl", "messages.relay_url", None)
         if (most := _number(config, "maxChildren")) is not None:
             self.put(config, "maxChildren", "lineage.max_children", min(int(most), _MOST_CHILDREN))
@@ -119,7 +119,7 @@ class Translation:
                 )
 
     def put(self, fields: Fields, key: str, setting: str, value: object) -> None:
-        """A limit that cannot be read stops the import: its default might allow more."""
+        """Set one setting. A faulty value stops the import, since the default might allow more."""
         if value is None or value == "":
             return
         try:
@@ -173,7 +173,7 @@ class Translation:
 
 
 def _number(fields: Fields, key: str) -> Decimal | None:
-    """None if it is absent or negative, which the original takes for its default."""
+    """Read a number. Give None if it is absent or negative, as both mean the default there."""
     if (value := fields.get(key)) is None:
         return None
     with suppress(InvalidOperation):
