@@ -10,7 +10,7 @@ from automaton import Agent, AutomatonError
 from automaton.core.base import Core
 from automaton.core.home import Home
 from automaton.core.serving import free_port
-from automaton.features.ops.metrics_server import MetricsServer
+from automaton.features.ops.component import MetricsServer
 from tests.support.family import Family
 from tests.support.market import Seller
 

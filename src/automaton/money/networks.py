@@ -98,5 +98,15 @@ class GarbledReplyError(NodeRefusedError):
     """What came back is not JSON-RPC, such as a proxy's error page."""
 
 
+class WrongChainError(ChainError):
+    """The node serves another network than the wallet's."""
+
+    def __init__(self, chain_id: int, network: Network) -> None:
+        super().__init__(
+            f"`chain.rpc_url` serves chain {chain_id}, but {network.name} is {network.chain_id}."
+        )
+        self.chain_id = chain_id
+
+
 class StaleNodeError(ChainError):
     """The node answers, but no longer follows the chain."""

@@ -17,6 +17,7 @@ from automaton.money.networks import (
     NodeRefusedError,
     RateLimitedError,
     RevertedError,
+    WrongChainError,
 )
 
 _TIMEOUT_SECONDS = 10
@@ -101,10 +102,7 @@ class Nodes:
         network = self._network
         if (chain_id := await self._post(node, quantity, "eth_chainId")) != network.chain_id:
             node.passed_over_at = self._clock.now()
-            raise ChainError(
-                f"`chain.rpc_url` serves chain {chain_id}, but {network.name} is "
-                f"{network.chain_id}."
-            )
+            raise WrongChainError(chain_id, network)
         if network.is_local:
             try:
                 self.confirmations = await self._post(node, quantity, "practice_confirmations")

@@ -12,7 +12,7 @@ from automaton.core.home import Home
 from automaton.core.notices import NoticeKind
 from automaton.core.serving import free_port
 from automaton.features.ops import apprise_sender, notifier
-from automaton.features.ops.notifier import AppriseProcess
+from automaton.features.ops.apprise_sender import AppriseProcess
 from tests.money.test_wallet import steal
 from tests.support.market import Buyer, new_address
 from tests.support.provider import call, say

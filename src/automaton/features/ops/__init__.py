@@ -1,12 +1,14 @@
-"""Helps an owner operate an agent: notifications, alerts, metrics, `doctor` and autostart."""
+"""Helps an owner operate an agent: notifications, alerts, metrics, `doctor` and autostart.
+
+`commands` has what the owner types, and `component` what runs in the agent's process. `alerts` and
+`updates` raise notices, and `notifier` sends every notice to the owner's `channels`. `doctor` runs
+the checks of `home_checks`, `outside_checks` and the other features.
+"""
 
 from pydantic import Field
 
 from automaton.core.features import Feature, Setting
-from automaton.core.fields import (
-    FetchedUrl,
-    Host,
-)
+from automaton.core.fields import FetchedUrl, Host
 from automaton.core.settings import Section
 
 

@@ -14,7 +14,7 @@ from automaton.core.schedules import Schedule
 from automaton.core.switch import Control
 from automaton.core.text import count
 from automaton.features.ops import ALERTS
-from automaton.features.ops.channels import ChannelFile
+from automaton.features.ops.channels import read_channels
 from automaton.money.funds import Funds
 from automaton.money.report import profit_in_words
 from automaton.runtime import views
@@ -22,7 +22,6 @@ from automaton.runtime import views
 _MOST_COUNTED = 5000
 # An alert passes only well clear of its threshold, or a figure near it would raise one each minute.
 _MARGIN = 1.5
-
 _KEY = "digest_at"
 
 
@@ -32,7 +31,7 @@ class ErrorCounts:
     denials: int
 
 
-def mishaps_in_the_last_hour(core: Core) -> ErrorCounts:
+def errors_in_the_last_hour(core: Core) -> ErrorCounts:
     since = core.clock.now() - HOUR
     records = takewhile(lambda r: r.at > utc(since), core.audit.backwards(_MOST_COUNTED))
     denials = sum(r.kind == "policy" and r.detail.startswith("deny") for r in records)
@@ -43,7 +42,7 @@ def mishaps_in_the_last_hour(core: Core) -> ErrorCounts:
 
 def alerts(core: Core, funds: Funds) -> Task:
     async def run(_: Schedule) -> None:
-        limits, found = ALERTS.of(core.settings), mishaps_in_the_last_hour(core)
+        limits, found = ALERTS.of(core.settings), errors_in_the_last_hour(core)
         _watch_runway(core, funds)
         text = f"{found.errors} tool calls failed within an hour. See `automaton logs`."
         _watch_count(core, "errors", found.errors, limits.errors_per_hour, text)
@@ -75,7 +74,7 @@ def _watch_runway(core: Core, funds: Funds) -> None:
 
 
 def daily_digest(core: Core) -> Task:
-    """Days on which the process was down are not made up."""
+    """Sum up each day at its hour. Days on which the process was down are not made up."""
 
     async def run(_: Schedule) -> None:
         now = core.clock.now()
@@ -91,7 +90,7 @@ def daily_digest(core: Core) -> Task:
 def _is_wanted(core: Core, due_at: float) -> bool:
     # The notifier reports a damaged file.
     with suppress(AutomatonError, OSError):
-        channels = ChannelFile(core.home).read()
+        channels = read_channels(core.home)
         return any(c.takes(NoticeKind.DIGEST) and c.added_at < due_at for c in channels)
     return False
 

@@ -1,4 +1,4 @@
-"""The files with which systemd or launchd keeps an agent running, and lets it stay stopped.
+"""Writes the files with which systemd or launchd keeps an agent running until it is stopped.
 
 Both restart it after a failure only. Both watch the file that `resume` touches, so that nothing
 has to stay alive after a stop.
@@ -90,7 +90,7 @@ def write(core: Core, planned: ServicePlan) -> None:
 
 
 def cautions(core: Core) -> list[str]:
-    """A service does not get this shell's environment."""
+    """Say what a service would lack, since it does not get this shell's environment."""
     models, home = core.settings.models, core.home
     names = (*key_variables(models), *facilitator_variables(core.settings))
     found = [
@@ -159,7 +159,7 @@ def _launchd(home: Home) -> ServicePlan:
 
 
 def _name(home: Home) -> str:
-    """After the home, since two agents may share a name, and one may change its own."""
+    """Name the service after the home, since agents may share a name, or change it."""
     words = re.findall(r"[a-z0-9]+", home.root.name.lower()[:40])
     digest = hashlib.sha256(bytes(home.root)).hexdigest()[:6]
     return "-".join(dict.fromkeys(["automaton", *words, digest]))

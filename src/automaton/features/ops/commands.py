@@ -5,31 +5,31 @@ from typing import Annotated, Literal
 
 import typer
 
-from automaton.commands.output import (
-    HomeOption,
-    JsonOption,
-    open_core,
-    show,
-    show_error,
-    show_json,
-    show_table,
-)
+from automaton.commands.declare import Group, Shown, command
+from automaton.commands.output import show, show_error, show_json, table
 from automaton.commands.prompts import passphrase_for, read_hidden
+from automaton.core.base import Core
 from automaton.core.errors import AutomatonError
 from automaton.core.home import Home
+from automaton.features.ops.channels import (
+    MOST_URL_CHARACTERS,
+    USUAL_KINDS,
+    Channels,
+    ChannelView,
+    parse_kinds,
+)
 
-app = typer.Typer()
-commands = typer.Typer(help="Send notices to your phone, chat or mail.", no_args_is_help=True)
-_NONE = "There are no channels. Add one with `automaton notify add`."
+NOTIFY = Group("notify", "Send notices to your phone, chat or mail.")
+_NO_CHANNELS = "There are no channels. Add one with `automaton notify add`."
 
 
-@app.command()
+@command("doctor", changes=True)
 def doctor(
+    home: Home,
     skip_models: Annotated[
         bool, typer.Option("--skip-models", help="Call no model, and so spend nothing.")
     ] = False,
-    home: HomeOption = None,
-    as_json: JsonOption = False,
+    as_json: bool = False,
 ) -> None:
     """Try all that the agent relies on. The report is safe to publish.
 
@@ -43,7 +43,7 @@ def doctor(
     findings = []
     if not as_json:
         show(platform_line())
-    for finding in examine(Home.at(home), passphrase_for, call_models=not skip_models):
+    for finding in examine(home, passphrase_for, call_models=not skip_models):
         findings.append(finding)
         if not as_json:
             show(f"{finding.verdict:<8} {finding.step}: {finding.detail}")
@@ -56,29 +56,29 @@ def doctor(
         raise AutomatonError(f"Failed: {', '.join(failures)}. The report says what to do.")
 
 
-@app.command()
-def metrics(home: HomeOption = None, as_json: JsonOption = False) -> None:
+@command("metrics")
+def metrics(core: Core) -> Shown[list[dict[str, object]]]:
     """Its figures for Prometheus. Set `metrics.port` to have the agent serve them.
 
     \b
     Example:
       automaton metrics > automaton.prom
     """
-    from automaton.features.ops.metrics import exposition, samples
+    from automaton.features.ops.metrics import Figures
 
-    core = open_core(home)
-    show_json(samples(core)) if as_json else show(exposition(core).rstrip("\n"))
+    figures = Figures(core)
+    return Shown(figures.samples(), figures.exposition().rstrip("\n"))
 
 
-@app.command()
+@command("autostart")
 def autostart(
+    core: Core,
     manager: Annotated[
         Literal["systemd", "launchd"] | None,
         typer.Argument(case_sensitive=False, help="systemd or launchd; else this system's."),
     ] = None,
     write: Annotated[bool, typer.Option("--write", help="Put the files in place.")] = False,
-    home: HomeOption = None,
-    as_json: JsonOption = False,
+    as_json: bool = False,
 ) -> None:
     """Keep it running across crashes and reboots. Shows or writes the service files.
 
@@ -88,7 +88,6 @@ def autostart(
     """
     from automaton.features.ops import autostart
 
-    core = open_core(home)
     chosen = manager or ("launchd" if sys.platform == "darwin" else "systemd")
     plan = autostart.plan(core.home, autostart.Manager(chosen))
     for caution in autostart.cautions(core):
@@ -108,11 +107,9 @@ def autostart(
     show_error("Add --write to put that in place.")
 
 
-app.add_typer(commands, name="notify")
-
-
-@commands.command()
-def add(
+@command("notify add")
+def add_channel(
+    core: Core,
     url: Annotated[
         str | None, typer.Argument(help="An Apprise URL; else a hidden prompt or standard input.")
     ] = None,
@@ -121,8 +118,7 @@ def add(
         str | None,
         typer.Option(metavar="LIST", help="Kinds of notice, or all; else all but `message`."),
     ] = None,
-    home: HomeOption = None,
-) -> None:
+) -> str:
     """Add a channel, which gets the notices from now on.
 
     \b
@@ -130,64 +126,49 @@ def add(
       automaton notify add ntfy://my-secret-topic --name phone
       automaton notify add --kinds approval,death < url.txt
     """
-    from automaton.features.ops import channels
-
-    core, wanted = open_core(home), None if kinds is None else channels.parse_kinds(kinds)
+    wanted = None if kinds is None else parse_kinds(kinds)
     if url is None:
-        url = read_hidden("URL (not shown)", 2 * channels.MOST_URL_CHARACTERS)
-    added = channels.add_channel(core, url, name, wanted)
-    show(f"Added {added.name} ({added.service}). Try it: `automaton notify test {added.name}`.")
+        url = read_hidden("URL (not shown)", 2 * MOST_URL_CHARACTERS)
+    added = Channels(core).add(url, name, wanted)
+    return f"Added {added.name} ({added.service}). Try it: `automaton notify test {added.name}`."
 
 
-@commands.command("list")
-def list_(home: HomeOption = None, as_json: JsonOption = False) -> None:
+@command("notify list")
+def list_channels(core: Core) -> Shown[list[ChannelView]]:
     """Show the channels and how they fare, never their URLs.
 
     \b
     Example:
       automaton notify list
     """
-    from automaton.features.ops.channels import USUAL_KINDS, view_channels
 
-    listed = view_channels(open_core(home))
-    if as_json:
-        return show_json(listed)
-    rows = [
-        (
-            c.name,
-            c.url,
-            "usual" if c.kinds == USUAL_KINDS else ",".join(c.kinds),
-            c.waiting,
-            c.problem or "",
-        )
-        for c in listed
-    ]
-    show_table(("Name", "URL", "Kinds", "Waiting", "Problem"), rows, empty=_NONE)
+    def row(view: ChannelView) -> tuple[object, ...]:
+        kinds = "usual" if view.kinds == USUAL_KINDS else ",".join(view.kinds)
+        return view.name, view.url, kinds, view.waiting, view.problem or ""
+
+    views, headings = Channels(core).views(), ("Name", "URL", "Kinds", "Waiting", "Problem")
+    return Shown(views, table(headings, map(row, views), empty=_NO_CHANNELS))
 
 
-@commands.command()
-def remove(
-    name: Annotated[str, typer.Argument(help="From `automaton notify list`.")],
-    home: HomeOption = None,
-) -> None:
+@command("notify remove")
+def remove_channel(
+    core: Core, name: Annotated[str, typer.Argument(help="From `automaton notify list`.")]
+) -> str:
     """Forget a channel, and what waits for it.
 
     \b
     Example:
       automaton notify remove phone
     """
-    from automaton.features.ops.channels import remove_channel
-
-    remove_channel(open_core(home), name)
-    show(f"Removed {name}.")
+    Channels(core).remove(name)
+    return f"Removed {name}."
 
 
-@commands.command()
-def test(
+@command("notify test")
+def try_channels(
+    core: Core,
     name: Annotated[str | None, typer.Argument(help="One channel; else all.")] = None,
-    home: HomeOption = None,
-    as_json: JsonOption = False,
-) -> None:
+) -> Shown[list[dict[str, object]]]:
     """Send a test notification now.
 
     \b
@@ -195,17 +176,16 @@ def test(
       automaton notify test phone
     """
     from automaton.features.ops.apprise_sender import deliver
-    from automaton.features.ops.channels import ChannelFile, find_channel
-    from automaton.features.ops.notification_format import trial_letter
+    from automaton.features.ops.notifier import trial_notification
 
-    core = open_core(home)
-    chosen = ChannelFile(core.home).read() if name is None else [find_channel(core, name)]
+    channels = Channels(core)
+    chosen = channels.all() if name is None else [channels.find(name)]
     if not chosen:
-        raise AutomatonError(_NONE)
-    problems = {channel.name: deliver(channel.url, trial_letter(core)) for channel in chosen}
-    if as_json:
-        show_json([{"name": n, "delivered": not p, "problem": p} for n, p in problems.items()])
-    else:
-        show("\n".join(f"{each}: {problem or 'delivered'}" for each, problem in problems.items()))
-    if failed := [each for each, problem in problems.items() if problem]:
-        raise AutomatonError(f"Nothing reached {', '.join(failed)}. Check the URL and the service.")
+        raise AutomatonError(_NO_CHANNELS)
+    problems = {channel.name: deliver(channel.url, trial_notification(core)) for channel in chosen}
+    failed = ", ".join(each for each, problem in problems.items() if problem)
+    return Shown(
+        [{"name": n, "delivered": not p, "problem": p} for n, p in problems.items()],
+        "\n".join(f"{each}: {problem or 'delivered'}" for each, problem in problems.items()),
+        f"Nothing reached {failed}. Check the URL and the service." if failed else None,
+    )

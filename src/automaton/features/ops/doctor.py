@@ -1,4 +1,4 @@
-"""The steps in their order. Whatever one of them meets, the others still run."""
+"""Runs the checks in their order. Whatever one of them meets, the others still run."""
 
 import asyncio
 import inspect
@@ -47,29 +47,28 @@ def examine(
 ) -> Iterator[Finding]:
     with asyncio.Runner() as runner:
 
-        def take(step: str, check: Check) -> Finding:
+        def run(step: str, check: Check) -> Finding:
             return Finding(step, **vars(runner.run(_outcome(check))))
 
-        yield (first := take("home", partial(home_checks.folders, home)))
+        yield (first := run("home", partial(home_checks.folders, home)))
         if first.verdict is Verdict.FAILED and not home.database.parent.is_dir():
             return
-        yield take("file modes", partial(home_checks.file_modes, home))
+        yield run("file modes", partial(home_checks.file_modes, home))
         needed = [
-            take("settings", partial(home_checks.settings, home)),
-            take("database", partial(home_checks.database, home)),
+            run("settings", partial(home_checks.settings, home)),
+            run("database", partial(home_checks.database, home)),
         ]
         yield from needed
         if any(finding.verdict is Verdict.FAILED for finding in needed):
-            yield take("the rest", partial(skipped, "It needs the settings and the database."))
+            yield run("the rest", partial(skipped, "It needs the settings and the database."))
             return
         core = Core(home)
         running, passphrase = core.process.running, passphrase_for(core)
-        yield take("agent", partial(_condition, core))
+        yield run("agent", partial(_agent_state, core))
         # An agent that started meanwhile would book a call of ours as one that a crash cut off.
         with nullcontext() if running else core.process.claim():
             for step, check in _steps(core, passphrase, running=running, call_models=call_models):
-                yield take(step, check)
-        core.process.nudge()
+                yield run(step, check)
 
 
 def _steps(
@@ -83,19 +82,19 @@ def _steps(
     yield "chain", partial(outside_checks.chain, core, bank)
     yield "books", partial(home_checks.books, core)
     yield "clock", partial(outside_checks.clock, core, bank)
-    yield "facilitator", partial(outside_checks.settles, core, bank)
+    yield "facilitator", partial(outside_checks.facilitator, core, bank)
     for checks in CHECKS:
         yield from checks(Examination(core, bank, running))
     yield "notifications", partial(home_checks.notifications, core)
     for roles, model in outside_checks.models_by_roles(core).items():
-        asking = partial(outside_checks.answers, core, bank, model, roles[0])
+        asking = partial(outside_checks.model_answers, core, bank, model, roles[0])
         yield (
             f"model {'/'.join(roles)}",
             asking if call_models else partial(skipped, "As you asked."),
         )
 
 
-def _condition(core: Core) -> CheckResult:
+def _agent_state(core: Core) -> CheckResult:
     now = views.status(core)
     if now.state is views.AgentState.DEAD:
         return failed("It is dead.", f"Fund it: {views.current_funds(core).how_to_fund}.")

@@ -1,4 +1,4 @@
-"""The steps that look at the home alone."""
+"""Checks the home itself: its files, settings, books, keys and sandbox."""
 
 import os
 import re
@@ -14,7 +14,7 @@ from automaton.core.errors import AutomatonError, SettingsError
 from automaton.core.home import Home
 from automaton.core.settings_file import SettingsFile, setting_fields
 from automaton.core.text import count
-from automaton.features.ops.channels import view_channels
+from automaton.features.ops.channels import Channels
 from automaton.money.funds import Funds
 from automaton.money.keys import PASSPHRASE_VARIABLE, Keyring
 from automaton.runtime import views
@@ -162,7 +162,7 @@ async def sandbox(core: Core) -> CheckResult:
 
 def notifications(core: Core) -> CheckResult:
     try:
-        channels = view_channels(core)
+        channels = Channels(core).views()
     except AutomatonError:
         mend = "Delete it, and add the URLs again with `automaton notify add`."
         return failed("private/notifications.json is damaged.", mend)

@@ -1,7 +1,6 @@
-"""The agent's figures in Prometheus's text format. All come from the home, so none resets."""
+"""Gives the agent's figures in Prometheus's format. All come from the home, so none resets."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from math import inf
 
 from prometheus_client import generate_latest
@@ -13,7 +12,7 @@ from automaton.core.clock import DAY
 from automaton.core.notices import NoticeKind
 from automaton.core.switch import Control
 from automaton.core.usd import Usd
-from automaton.features.ops.alerts import mishaps_in_the_last_hour
+from automaton.features.ops.alerts import errors_in_the_last_hour
 from automaton.features.shop.public import Orders
 from automaton.money.funds import Tier
 from automaton.runtime import views
@@ -21,32 +20,30 @@ from automaton.runtime import views
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
 
-@dataclass(frozen=True)
-class _Figures:
-    core: Core
+class Figures:
+    """Reads the home once, and is a collector for `prometheus_client`."""
 
-    def collect(self) -> Iterator[Metric]:
-        now = views.status(self.core)
-        yield from _life(now)
-        yield from _money(now, views.report(self.core))
-        yield from _attention(self.core, now)
+    def __init__(self, core: Core) -> None:
+        now = views.status(core)
+        self._metrics = [*_life(now), *_money(now, views.report(core)), *_attention(core, now)]
 
+    def collect(self) -> list[Metric]:
+        return self._metrics
 
-def exposition(core: Core) -> str:
-    return generate_latest(_Figures(core)).decode()
+    def exposition(self) -> str:
+        return generate_latest(self).decode()
 
+    def samples(self) -> list[dict[str, object]]:
+        """List them for JSON: money as a string, and None for a runway without end."""
 
-def samples(core: Core) -> list[dict[str, object]]:
-    """The same figures, with money as everywhere in JSON, and None for a runway without end."""
+        def value(name: str, number: float) -> str | float | None:
+            return f"{number:.6f}" if "dollars" in name else None if number == inf else number
 
-    def value(name: str, number: float) -> str | float | None:
-        return f"{number:.6f}" if "dollars" in name else None if number == inf else number
-
-    return [
-        {"name": sample.name, "labels": sample.labels, "value": value(sample.name, sample.value)}
-        for metric in _Figures(core).collect()
-        for sample in metric.samples
-    ]
+        return [
+            {"name": each.name, "labels": each.labels, "value": value(each.name, each.value)}
+            for metric in self._metrics
+            for each in metric.samples
+        ]
 
 
 def _life(now: views.Status) -> Iterator[Metric]:
@@ -78,12 +75,12 @@ def _money(now: views.Status, life: views.Report) -> Iterator[Metric]:
 
 
 def _attention(core: Core, now: views.Status) -> Iterator[Metric]:
-    pending, mishaps = Approvals(core).live(ApprovalState.PENDING), mishaps_in_the_last_hour(core)
+    pending, recent = Approvals(core).live(ApprovalState.PENDING), errors_in_the_last_hour(core)
     yield _one("approvals_pending", "Requests that wait for the owner.", len(pending))
     orders = Orders(core.database, core.clock).open()
     yield _one("orders_open", "Orders neither delivered nor refunded.", len(orders))
-    yield _one("recent_errors", "Tool calls that failed in the last hour.", mishaps.errors)
-    yield _one("recent_denials", "Tool calls denied in the last hour.", mishaps.denials)
+    yield _one("recent_errors", "Tool calls that failed in the last hour.", recent.errors)
+    yield _one("recent_denials", "Tool calls denied in the last hour.", recent.denials)
     standing = {str(kind): sum(n.kind is kind for n in now.notices) for kind in NoticeKind}
     yield _by("kind", "notices_standing", "Conditions that still hold.", standing)
 

@@ -1,147 +1,142 @@
 """Sends each notice to each of the owner's channels once, in order, whatever the agent's state."""
 
 import asyncio
-import json
 import logging
-import sys
-from asyncio.subprocess import DEVNULL, PIPE, Process
+import re
 from collections.abc import Callable, Coroutine
-from contextlib import aclosing, suppress
-from dataclasses import asdict, replace
+from contextlib import aclosing
+from dataclasses import replace
 from typing import Any
 
 from automaton.core.base import Core
-from automaton.core.clock import DAY, HOUR, MINUTE, backoff
+from automaton.core.clock import DAY, HOUR, MINUTE, minute
 from automaton.core.errors import AutomatonError
-from automaton.core.notices import NoticeKind
-from automaton.features.ops.channels import Channel, ChannelFile, Progress, progress_of
-from automaton.features.ops.notification_format import Notification, notification_for
-
-_ANSWER_SECONDS = 60
+from automaton.core.notices import Notice, NoticeKind
+from automaton.core.text import excerpt, printable
+from automaton.features.ops.apprise_sender import AppriseProcess, Notification
+from automaton.features.ops.channels import Channel, ChannelQueue, Channels
+from automaton.runtime.redaction import known_secrets, without_secrets
 
 log = logging.getLogger(__name__)
 
 MOST_WAITING = 200
 _KEPT_SECONDS = 7 * DAY
-_FAILURES_BEFORE_NOTICE = 3
 _DAMAGED = "notifications"
-
-
-class AppriseProcess:
-    def __init__(self, url: str) -> None:
-        self._url = url
-        self._process: Process | None = None
-
-    async def deliver(self, letter: Notification) -> str | None:
-        """Returns what went wrong, if anything."""
-        try:
-            async with asyncio.timeout(_ANSWER_SECONDS):
-                return await self._exchange(letter)
-        except (OSError, ValueError):
-            # Or its late answer would count for the next letter.
-            await self.aclose()
-            return "Apprise gave no answer. `automaton notify test` shows why."
-
-    async def aclose(self) -> None:
-        process, self._process = self._process, None
-        if process:
-            with suppress(ProcessLookupError):
-                process.kill()
-            await process.wait()
-
-    async def _exchange(self, letter: Notification) -> str | None:
-        # With -P nothing is imported from the current folder, which the agent may be able to write.
-        command = (sys.executable, "-P", "-m", "automaton.features.ops.apprise_sender")
-        process = self._process = self._process or await asyncio.create_subprocess_exec(
-            *command, stdin=PIPE, stdout=PIPE, stderr=DEVNULL
-        )
-        assert process.stdin and process.stdout
-        # Not as an argument, which every user of the machine can read.
-        process.stdin.write(json.dumps([self._url, vars(letter)]).encode() + b"\n")
-        problem: str | None = json.loads(await process.stdout.readline())
-        return problem
+_MOST_CHARACTERS = 1200
+_LATE_SECONDS = 5 * MINUTE
+_TONES = {
+    **dict.fromkeys((NoticeKind.DEATH, NoticeKind.FROZEN, NoticeKind.FAULT), "failure"),
+    **dict.fromkeys((NoticeKind.DISTRESS, NoticeKind.APPROVAL), "warning"),
+    **dict.fromkeys((NoticeKind.BRAKE, NoticeKind.ALERT, NoticeKind.DRIFT), "warning"),
+    NoticeKind.REVIVAL: "success",
+}
+# Apprise escapes text for services that declare HTML or Markdown. Others, such as Discord and
+# Mattermost, act on what they call plain text, so a space of no width breaks up each construct.
+_FIRST_OF_A_CONSTRUCT = re.compile(
+    r"""
+      @                          # a mention
+    | <(?=[#!:]|\w+:)            # a channel, broadcast or link in angle brackets
+    | \](?=\s*[(\[])             # a link or picture that hides its address
+    | ([|~_`])(?=\1)             # a spoiler, deletion, underline or code block
+    """,
+    re.VERBOSE,
+)
 
 
 class Notifier:
     def __init__(self, core: Core) -> None:
         self._core = core
+        self._channels = Channels(core)
+        self._retries = self._channels.retries
         self._sending: set[str] = set()
         self.triggered = asyncio.Event()
         core.notices.on_told = self.triggered.set
 
     def send_what_is_due(self, start: Callable[[Coroutine[Any, Any, None]], None]) -> None:
-        """Starts a round for each channel. Retries rely on being stirred at every tick."""
-        for channel in self._channels():
+        """Start a round for each channel that is due. Retries rely on a call at every tick."""
+        for channel in self._readable_channels():
             if channel.key not in self._sending:
-                progress = self._collect(channel)
-                if progress.waiting and progress.retry_at <= self._core.clock.now():
+                queue = self._queue_new_notices(channel)
+                if queue.waiting and self._retries.is_due(channel.key):
                     self._sending.add(channel.key)
-                    start(self._round(channel, progress))
+                    start(self._round(channel, queue))
 
-    def _channels(self) -> list[Channel]:
+    def _readable_channels(self) -> list[Channel]:
         notices = self._core.notices
         try:
-            channels = ChannelFile(self._core.home).read()
+            channels = self._channels.all()
         except (AutomatonError, OSError) as error:
             notices.tell(NoticeKind.FAULT, f"No notification is sent. {error}", dedupe_key=_DAMAGED)
             return []
         notices.clear(_DAMAGED)
         return channels
 
-    def _collect(self, channel: Channel) -> Progress:
-        """Queues what is new. That is worth a try at once, whatever failed before."""
-        progress = progress_of(self._core, channel)
-        while told := self._core.notices.after(progress.seen_to, MOST_WAITING):
-            wanted = [notice.id for notice in told if channel.takes(notice.kind)]
-            progress = self._keep(
-                channel,
-                replace(
-                    progress,
-                    seen_to=told[-1].id,
-                    waiting=[*progress.waiting, *wanted][-MOST_WAITING:],
-                    retry_at=0 if wanted else progress.retry_at,
-                ),
-            )
-        return progress
+    def _queue_new_notices(self, channel: Channel) -> ChannelQueue:
+        """Queue what is new. That is worth a try at once, whatever failed before."""
+        queue = self._channels.queue_of(channel)
+        while notices := self._core.notices.after(queue.seen_to, MOST_WAITING):
+            wanted = [notice.id for notice in notices if channel.takes(notice.kind)]
+            queue = ChannelQueue(notices[-1].id, [*queue.waiting, *wanted][-MOST_WAITING:])
+            with self._core.database.transaction():
+                self._channels.save_queue(channel, queue)
+                if wanted:
+                    self._retries.hurry(channel.key)
+        return queue
 
-    async def _round(self, channel: Channel, progress: Progress) -> None:
+    async def _round(self, channel: Channel, queue: ChannelQueue) -> None:
         core, problems = self._core, []
-        # One letter that a service always refuses must not hold up the rest for good.
-        tolerated = int(progress.failures >= _FAILURES_BEFORE_NOTICE)
-        async with aclosing(AppriseProcess(channel.url)) as courier:
-            for number in progress.waiting:
+        # One notice that a service always refuses must not hold up the rest for good.
+        tolerated = int(self._retries.of(channel.key).keeps_failing)
+        async with aclosing(AppriseProcess(channel.url)) as sender:
+            for number in queue.waiting:
                 notice = core.notices.get(number)
-                problem = await courier.deliver(notification_for(core, notice)) if notice else None
-                if channel not in self._channels():
+                problem = await sender.deliver(notification_for(core, notice)) if notice else None
+                if channel not in self._readable_channels():
                     return self._sending.remove(channel.key)
                 lapsed = notice and notice.at.timestamp() < core.clock.now() - _KEPT_SECONDS
                 if lapsed or not problem:
-                    rest = [each for each in progress.waiting if each != number]
-                    progress = self._keep(channel, replace(progress, waiting=rest))
+                    queue = replace(queue, waiting=[n for n in queue.waiting if n != number])
+                    self._channels.save_queue(channel, queue)
                 problems += [problem] if problem else []
                 if len(problems) > tolerated:
                     break
         with core.database.transaction():
             if problems:
-                self._failed(channel, problems[0])
+                self._note_failure(channel, problems[0])
             else:
-                self._keep(channel, Progress(progress.seen_to))
-                core.notices.clear(channel.key)
+                self._channels.forget_failures(channel)
         self._sending.remove(channel.key)
         self.triggered.set()
 
-    def _failed(self, channel: Channel, problem: str) -> None:
-        core, progress = self._core, self._collect(channel)
-        failures = progress.failures + 1
+    def _note_failure(self, channel: Channel, problem: str) -> None:
+        notices, queue = self._core.notices, self._queue_new_notices(channel)
         log.info("a notification to %s failed: %s", channel.name, problem)
-        if failures >= _FAILURES_BEFORE_NOTICE:
+        if self._retries.failed(channel.key, problem, first=MINUTE / 2, longest=HOUR).keeps_failing:
             text = f"Notifications to {channel.name} keep failing, and are tried again. {problem}"
-            core.notices.tell(NoticeKind.FAULT, text, dedupe_key=channel.key)
-        retry_at = core.clock.now() + backoff(failures, first=MINUTE / 2, longest=HOUR)
+            notices.tell(NoticeKind.FAULT, text, dedupe_key=channel.key)
         # Past that notice, which is for the other channels.
-        seen_to = core.notices.newest_id()
-        self._keep(channel, Progress(seen_to, progress.waiting, failures, retry_at, problem))
+        self._channels.save_queue(channel, replace(queue, seen_to=notices.newest_id()))
 
-    def _keep(self, channel: Channel, progress: Progress) -> Progress:
-        self._core.database.keep(channel.key, asdict(progress))
-        return progress
+
+def notification_for(core: Core, notice: Notice) -> Notification:
+    """Make a notice into one line of text, without secrets, on which no chat service acts."""
+    text = without_secrets(notice.text, known_secrets(core.home, core.settings))
+    body = excerpt(text, _MOST_CHARACTERS)
+    if notice.kind is NoticeKind.MESSAGE:
+        body = f"It says: {body}"
+    if (at := notice.at.timestamp()) < core.clock.now() - _LATE_SECONDS:
+        body = f"From {minute(at)}: {body}"
+    title = f"{core.settings.name}: {notice.kind}"
+    return Notification(_inert(title), _inert(body), _TONES.get(notice.kind, "info"))
+
+
+def trial_notification(core: Core) -> Notification:
+    return Notification(
+        _inert(f"{core.settings.name}: test"), "Notifications reach you here.", "info"
+    )
+
+
+def _inert(text: str) -> str:
+    # No space disarms a star, so it gives way to its look-alike.
+    starless = printable(text).replace("*", "\N{ASTERISK OPERATOR}")
+    return _FIRST_OF_A_CONSTRUCT.sub("\\g<0>\N{ZERO WIDTH SPACE}", starless)

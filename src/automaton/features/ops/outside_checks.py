@@ -1,7 +1,6 @@
 """Checks what lies outside the home: the chain, the facilitator and the models."""
 
 import asyncio
-import re
 
 from automaton.core.base import Core
 from automaton.core.clock import HOUR, MINUTE, span
@@ -17,7 +16,7 @@ from automaton.money.facilitator import RefusalCause, Refusals
 from automaton.money.facilitator_keys import UnusableKeyError
 from automaton.money.gate import NotActiveError
 from automaton.money.limits import OverLimitError
-from automaton.money.networks import ChainError, NodeRefusedError, StaleNodeError
+from automaton.money.networks import ChainError, NodeRefusedError, StaleNodeError, WrongChainError
 from automaton.runtime.findings import (
     NO_NETWORK,
     CheckResult,
@@ -32,9 +31,7 @@ from automaton.runtime.findings import (
 _TOLERATED_SECONDS = 2 * MINUTE
 _SET_THE_CLOCK = "Set the clock, and turn on network time."
 _ADD_A_NODE = "Add another node to `chain.rpc_url`."
-
-_MEND = "Set `chain.facilitator_url`"
-
+_SET_FACILITATOR = "Set `chain.facilitator_url`"
 _PATIENCE_SECONDS = 90
 _ROLES = ("high", "normal", "low_compute", "critical", "fallback")
 _MENDS = {
@@ -65,11 +62,10 @@ async def chain(core: Core, bank: Bank) -> CheckResult:
         return failed("The node is stale: it shows no new blocks.", _ADD_A_NODE)
     except NodeRefusedError:
         return failed("The node answers, but with errors.", "Set `chain.rpc_url` to another node.")
-    except ChainError as error:
-        if other := re.search(r"serves chain (\d{1,12})\b", str(error)):
-            return failed(
-                f"The node serves chain {other[1]}, not {network}.", "Mend `chain.rpc_url`."
-            )
+    except WrongChainError as error:
+        detail = f"The node serves chain {error.chain_id}, not {network}."
+        return failed(detail, "Mend `chain.rpc_url`.")
+    except ChainError:
         start = "Start `automaton practice serve`" if network == "practice" else "Go online"
         return failed(
             "The wallet cannot be read from the node.", f"{start}, or mend `chain.rpc_url`."
@@ -80,7 +76,7 @@ async def chain(core: Core, bank: Bank) -> CheckResult:
 
 
 def clock(core: Core, bank: Bank) -> CheckResult:
-    """After `chain`, whose newest block is the best witness."""
+    """Compare the clock with the newest block that `chain` has read, or with the audit log."""
     now = core.clock.now()
     newest = max((record.at.timestamp() for record in core.audit.latest(1)), default=now)
     block_at = core.settings.network != "none" and bank.wallet.connect().chain.latest_timestamp
@@ -97,27 +93,31 @@ def clock(core: Core, bank: Bank) -> CheckResult:
     return verdict(f"It is {span(abs(lead))} {side} the chain's newest block.", mend)
 
 
-async def settles(core: Core, bank: Bank) -> CheckResult:
+async def facilitator(core: Core, bank: Bank) -> CheckResult:
     if (network := core.settings.network) == "none":
         return skipped("The wallet is on no network.")
     if (chosen := bank.wallet.connect().facilitator) is None:
         verdict = failed if Services(core.database).on_sale() else warning
-        return verdict("There is none: nothing can be sold, and sending needs ETH.", f"{_MEND}.")
+        return verdict(
+            "There is none: nothing can be sold, and sending needs ETH.", f"{_SET_FACILITATOR}."
+        )
     store_a_key = RefusalCause.KEY.next_step(chosen.access)
     try:
         reply = await chosen.supported()
     except UnusableKeyError as error:
         return failed(f"It needs a key, and {error}.", store_a_key)
     except NoReplyError:
-        return failed("It does not answer.", f"{_MEND} to one that is up.")
+        return failed("It does not answer.", f"{_SET_FACILITATOR} to one that is up.")
     if reply.status in (401, 403):
         return failed(f"It refuses access (HTTP {reply.status}).", store_a_key)
     if not isinstance(kinds := reply.json_object().get("kinds"), list):
         detail = f"It answers HTTP {reply.status}, but not as a facilitator."
-        return failed(detail, f"{_MEND} to the URL before /supported.")
+        return failed(detail, f"{_SET_FACILITATOR} to the URL before /supported.")
     needed = {"x402Version": 2, "scheme": "exact", "network": chosen.network.caip2}
     if not any(isinstance(kind, dict) and needed.items() <= kind.items() for kind in kinds):
-        return failed(f"It settles no payments on {network}.", f"{_MEND} to one that does.")
+        return failed(
+            f"It settles no payments on {network}.", f"{_SET_FACILITATOR} to one that does."
+        )
     # Only a real payment meets these, so the last one is the evidence.
     if cause := Refusals(core, chosen.access).standing():
         detail = f"It refused a payment, because {cause.meaning}, and has settled none since."
@@ -126,7 +126,7 @@ async def settles(core: Core, bank: Bank) -> CheckResult:
 
 
 def models_by_roles(core: Core) -> dict[tuple[str, ...], Model]:
-    """A model that serves several tiers is paid for once."""
+    """Group the tiers by their model, so that each model is paid for once."""
     settings = core.settings.models
     named = {role: name for role in _ROLES if (name := getattr(settings, role))}
     return {
@@ -135,7 +135,7 @@ def models_by_roles(core: Core) -> dict[tuple[str, ...], Model]:
     }
 
 
-async def answers(core: Core, bank: Bank, model: Model, role: str) -> CheckResult:
+async def model_answers(core: Core, bank: Bank, model: Model, role: str) -> CheckResult:
     name = publishable(core, model.name)
     inference = Inference(core, bank)
     try:
@@ -157,8 +157,8 @@ async def answers(core: Core, bank: Bank, model: Model, role: str) -> CheckResul
             return await _retired(core, bank, name, role, line)
         what, mend = _MENDS.get(error.fault, _OTHERWISE)
         # The rest is the provider's own words, which may quote a key or an account.
-        status = re.match(r"HTTP \d{3}", str(error))
-        detail = f"{name} {what}{f' ({status[0]})' if status else ''}."
+        status = f" (HTTP {error.complaint.status})" if error.complaint else ""
+        detail = f"{name} {what}{status}."
         return failed(detail, mend.format(variable=model.key_variable, role=role))
     except TimeoutError:
         return failed(f"{name} took over {_PATIENCE_SECONDS} seconds.", _MENDS[Fault.OUTAGE][1])
@@ -173,7 +173,7 @@ async def answers(core: Core, bank: Bank, model: Model, role: str) -> CheckResul
 async def _retired(core: Core, bank: Bank, name: str, role: str, line: Succession) -> CheckResult:
     """Try the model that stands in, and name the one to put in the settings."""
     for heir in line.heirs:
-        if (await answers(core, bank, heir, role)).verdict is Verdict.OK:
+        if (await model_answers(core, bank, heir, role)).verdict is Verdict.OK:
             shown = publishable(core, heir.name)
             return warning(
                 f"{name} is retired. {shown}, which costs no more, answers in its place.",

@@ -1,63 +1,75 @@
 """Tells the owner of a newer release. It installs nothing, and never wakes the agent."""
 
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING
 
-from automaton.agent.heartbeat import Task
 from automaton.core.base import Core
-from automaton.core.clock import DAY, backoff
+from automaton.core.clock import DAY
 from automaton.core.errors import AutomatonError
 from automaton.core.http import Http, HttpRequest
 from automaton.core.notices import NoticeKind
+from automaton.core.retries import Retries
 from automaton.core.schedules import Schedule
 from automaton.features.ops import UPDATES_URL
 
 if TYPE_CHECKING:
     from packaging.version import Version
 
-_KEY = "updates"
+_JOB = "updates"
+_MIGRATIONS = [
+    """
+    INSERT OR REPLACE INTO retries (job, failures, retry_at)
+        SELECT key, json_extract(value, '$.failures'), json_extract(value, '$.due_at')
+        FROM state WHERE key = 'updates' AND json_extract(value, '$.failures');
+    UPDATE state SET value = json_remove(value, '$.failures') WHERE key = 'updates';
+    """
+]
 _REQUEST_SECONDS = 10
-_FAILURES_BEFORE_NOTICE = 3
 _MOST_VERSION_CHARACTERS = 64
 
 
 @dataclass(frozen=True)
-class UpdateCheck:
+class _LastCheck:
     url: str = ""
     due_at: float = 0
-    failures: int = 0
     told_of: str = "0"
+    """The newest release that the owner has heard of."""
 
 
-def updates(core: Core) -> Task:
-    http = Http()
+class UpdateCheck:
+    """Reads `updates_url` once a day, and ever less often while it fails."""
 
-    async def run(_: Schedule) -> None:
-        url, now = UPDATES_URL.of(core.settings), core.clock.now()
-        state = UpdateCheck(**core.database.recall(_KEY) or {})
-        if state.url != (url or ""):
-            state = UpdateCheck(url or "", told_of=state.told_of)
-            core.database.keep(_KEY, asdict(state))
-            core.notices.clear(_KEY)
-        if not url or now < state.due_at:
+    def __init__(self, core: Core) -> None:
+        self._core = core
+        self._http = Http()
+        self._retries = Retries(core.database, core.clock)
+        core.database.migrate("updates", _MIGRATIONS)
+
+    async def run(self, _: Schedule) -> None:
+        core = self._core
+        url, now = UPDATES_URL.of(core.settings) or "", core.clock.now()
+        last = _LastCheck(**core.database.recall(_JOB) or {})
+        if last.url != url:
+            self._start_afresh(last := _LastCheck(url, told_of=last.told_of))
+        if not url or now < last.due_at or not self._retries.is_due(_JOB):
             return
         # Counted as failed until it succeeds, so that a crash brings no second request.
-        failures = state.failures + 1
-        wait = backoff(failures, first=DAY, longest=7 * DAY)
-        core.database.keep(_KEY, asdict(replace(state, due_at=now + wait, failures=failures)))
+        retry = self._retries.failed(_JOB, "It named no release.", first=DAY, longest=7 * DAY)
         try:
-            newest = await _newest(http, url)
+            newest = await _newest(self._http, url)
         except AutomatonError as error:
-            if failures >= _FAILURES_BEFORE_NOTICE:
+            if retry.keeps_failing:
                 text = f"`updates_url` keeps failing, and is tried less often. {error}"
-                core.notices.tell(NoticeKind.FAULT, text, dedupe_key=_KEY)
+                core.notices.tell(NoticeKind.FAULT, text, dedupe_key=_JOB)
             return
         with core.database.transaction():
-            core.notices.clear(_KEY)
-            told_of = _announce(core, newest, state.told_of)
-            core.database.keep(_KEY, asdict(UpdateCheck(url, now + DAY, told_of=told_of)))
+            self._start_afresh(_LastCheck(url, now + DAY, _announce(core, newest, last.told_of)))
 
-    return Task("updates", run)
+    def _start_afresh(self, last: _LastCheck) -> None:
+        with self._core.database.transaction():
+            self._core.database.keep(_JOB, asdict(last))
+            self._core.notices.clear(_JOB)
+            self._retries.clear(_JOB)
 
 
 async def _newest(http: Http, url: str) -> "Version":
@@ -80,7 +92,7 @@ async def _newest(http: Http, url: str) -> "Version":
 
 
 def _announce(core: Core, newest: "Version", told_of: str) -> str:
-    """Returns the newest release that the owner has now heard of."""
+    """Tell of a release that is new to the owner, and return the newest that they know of."""
     from importlib.metadata import version
 
     from packaging.version import Version
