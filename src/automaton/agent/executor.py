@@ -119,7 +119,7 @@ class Executor:
         wanted = str(given.get("name", name)) if name == DISPATCHER else name
         if all(tool.name != wanted for tool in self._catalogue.built_in):
             reason = not_for_strangers(excerpt(wanted, 64)).reason
-            _record(context, f"deny ({Concern.AUTHORITY}: {reason})", name, given)
+            _record(context, f"deny ({Concern.AUTHORITY}: {reason})", name, given, denial=True)
             raise AutomatonError(reason)
 
     async def _call(
@@ -128,11 +128,14 @@ class Executor:
         def record(verdict: str) -> None:
             _record(context, verdict, tool.name, given)
 
+        def deny(concern: Concern, reason: object) -> None:
+            _record(context, f"deny ({concern}: {reason})", tool.name, given, denial=True)
+
         try:
             # Many models fill every optional argument with null.
             checked = tool.arguments(**{k: v for k, v in given.items() if v is not None})
         except ValidationError as error:
-            record(f"deny ({Concern.VALIDATION}: {first_problem(error)})")
+            deny(Concern.VALIDATION, first_problem(error))
             refusal = _DeniedError if tool in self._catalogue.built_in else AutomatonError
             raise refusal(f"{first_problem(error)} Usage: {tool.usage}") from None
         arguments = dict(iter(checked))  # Or a parameter named `keys` makes it pass for a mapping.
@@ -149,7 +152,7 @@ class Executor:
         try:
             match decide(action, self._rules):
                 case concern, Denial(reason):
-                    record(f"deny ({concern}: {reason})")
+                    deny(concern, reason)
                     raise _DeniedError(reason)
                 case _, AskOwner(reason) if context.approval is None:
                     shown = json.dumps(given, ensure_ascii=False)
@@ -158,7 +161,7 @@ class Executor:
             record("allow")
             return await tool.function(context, **arguments)
         except OverLimitError as error:
-            record(f"deny ({Concern.FINANCIAL}: {error})")
+            deny(Concern.FINANCIAL, error)
             raise _DeniedError(str(error)) from None
         except ApprovalNeededError as need:
             try:
@@ -174,9 +177,11 @@ class Executor:
             )
 
 
-def _record(context: Context, verdict: str, name: str, given: dict[str, Any]) -> None:
+def _record(
+    context: Context, verdict: str, name: str, given: dict[str, Any], *, denial: bool = False
+) -> None:
     shown = excerpt(json.dumps(given, ensure_ascii=False), 300)
-    context.core.audit.record("policy", f"{verdict}: {excerpt(name, 64)} {shown}")
+    context.core.audit.record("policy", f"{verdict}: {excerpt(name, 64)} {shown}", denial=denial)
 
 
 def _file_name(context: Context, position: int) -> str:

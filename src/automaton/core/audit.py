@@ -5,6 +5,7 @@ import json
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
+from itertools import takewhile
 
 from automaton.core.clock import Clock, minute, utc
 from automaton.core.database import Database, append_only
@@ -31,6 +32,8 @@ _MIGRATIONS = [
         ORDER BY id DESC LIMIT 1
     ) BEGIN SELECT RAISE(ABORT, 'audit is append-only'); END;
     """,
+    # Only for counting. The sealed detail says so too.
+    "ALTER TABLE audit ADD COLUMN denial INTEGER NOT NULL DEFAULT false;",
 ]
 _LAST_CUT = "SELECT detail FROM audit WHERE kind = 'retention' ORDER BY id DESC LIMIT 1"
 
@@ -49,12 +52,19 @@ class Audit:
         self._database = database
         self._clock = clock
 
-    def record(self, kind: str, detail: str) -> None:
+    def record(self, kind: str, detail: str, *, denial: bool = False) -> None:
         at, detail = float(self._clock.now()), storable(detail)
         with self._database.transaction():
             previous = self._database.value("SELECT seal FROM audit ORDER BY id DESC LIMIT 1")
             seal = _seal(previous, at, kind, detail)
-            self._database.insert("audit", at=at, kind=kind, detail=detail, seal=seal)
+            self._database.insert(
+                "audit", at=at, kind=kind, detail=detail, seal=seal, denial=denial
+            )
+
+    def denials_since(self, moment: float, most: int) -> int:
+        """Count the tool calls that were denied since then, among the last `most` records."""
+        rows = self._database.run("SELECT at, denial FROM audit ORDER BY id DESC LIMIT ?", most)
+        return sum(row["denial"] for row in takewhile(lambda row: row["at"] > moment, rows))
 
     def latest(self, most: int) -> list[AuditRecord]:
         return list(self.backwards(most))[::-1]

@@ -2,12 +2,11 @@
 
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import takewhile
 
 from automaton.agent.heartbeat import Task
 from automaton.agent.journal import Journal
 from automaton.core.base import Core
-from automaton.core.clock import DAY, HOUR, utc
+from automaton.core.clock import DAY, HOUR
 from automaton.core.errors import AutomatonError
 from automaton.core.notices import NoticeKind
 from automaton.core.schedules import Schedule
@@ -33,8 +32,7 @@ class ErrorCounts:
 
 def errors_in_the_last_hour(core: Core) -> ErrorCounts:
     since = core.clock.now() - HOUR
-    records = takewhile(lambda r: r.at > utc(since), core.audit.backwards(_MOST_COUNTED))
-    denials = sum(r.kind == "policy" and r.detail.startswith("deny") for r in records)
+    denials = core.audit.denials_since(since, _MOST_COUNTED)
     effects = Journal(core.database, core.clock).effects_since(since, _MOST_COUNTED)
     # A denied call counts as refused too.
     return ErrorCounts(max(0, effects.count("refused") - denials), denials)
