@@ -2,7 +2,9 @@
 
 import pytest
 
+from automaton.core.base import Core
 from automaton.core.clock import DAY, HOUR
+from automaton.core.home import Home
 from tests.support.provider import Raw, Server
 
 
@@ -58,3 +60,15 @@ def test_a_failing_source_is_asked_ever_less_and_wakes_nobody(ada, provider, rel
     [told] = ada.notices("fault")
     assert "updates_url" in told
     assert provider.requests == []
+
+
+def test_the_failures_that_0_2_0_counted_still_count(owner, closing):
+    releases = closing(Releases())
+    releases.reply = Raw(500, {})
+    owner.init().set(updates_url=releases.origin)
+    stored = {"url": releases.origin, "due_at": owner.clock.now() + DAY, "failures": 2}
+    Core(Home(owner.home)).database.keep("updates", stored | {"told_of": "0"})
+    owner.settle()
+    assert releases.asked == 0
+    owner.live(DAY, step=DAY)
+    assert (releases.asked, len(owner.notices("fault"))) == (1, 1)

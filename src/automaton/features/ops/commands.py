@@ -64,9 +64,9 @@ def metrics(core: Core) -> Shown[list[dict[str, object]]]:
     Example:
       automaton metrics > automaton.prom
     """
-    from automaton.features.ops.metrics import Figures
+    from automaton.features.ops.metrics import AgentMetrics
 
-    figures = Figures(core)
+    figures = AgentMetrics(core)
     return Shown(figures.samples(), figures.exposition().rstrip("\n"))
 
 

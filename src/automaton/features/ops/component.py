@@ -91,10 +91,10 @@ def _application(core: Core, host: str) -> Any:
     from starlette.responses import Response
     from starlette.routing import Route
 
-    from automaton.features.ops.metrics import CONTENT_TYPE, Figures
+    from automaton.features.ops.metrics import CONTENT_TYPE, AgentMetrics
 
     async def scrape(_: object) -> Response:
-        return Response(Figures(core).exposition(), media_type=CONTENT_TYPE)
+        return Response(AgentMetrics(core).exposition(), media_type=CONTENT_TYPE)
 
     # Or a web page could read them by pointing its own name at this machine.
     names = _LOOPBACK if {host, f"[{host}]"} & set(_LOOPBACK) else ["*"]

@@ -20,7 +20,7 @@ from automaton.runtime import views
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
 
-class Figures:
+class AgentMetrics:
     """Reads the home once, and is a collector for `prometheus_client`."""
 
     def __init__(self, core: Core) -> None:
