@@ -314,13 +314,6 @@ def test_a_nonce_spent_elsewhere_cannot_claim_a_later_deposit(agent, practice, t
     assert (till.funds.withdrawable(), till.state(cheat)) == (Usd.parse("107"), PaymentState.OPEN)
 
 
-def test_a_reading_of_0_2_0_keeps_a_true_freeze_and_drops_a_doubt_about_logs(agent, till):
-    for micros, doubted, frozen in ((100_000_000, 95_000_000, False), (70_000_000, None, True)):
-        old = {"block": 1, "block_micros": micros, "read_at": 1, "unexplained_micros": doubted}
-        Core(Home.at(agent.home)).database.keep("reading:practice", old)
-        assert till.funds.frozen == frozen
-
-
 def test_a_hundred_callers_share_two_readings(practice, till):
     async def crowd():
         await asyncio.gather(*(till.bank.sync() for _ in range(100)))

@@ -34,6 +34,13 @@ def test_it_buys_from_the_official_sdks_server(rich, chain, closing):
     assert rich.json("report")["by_category"]["purchases"] == "0.020000"
 
 
+def test_goods_that_read_like_an_accepted_order_are_delivered(rich, chain, seller):
+    seller.after_paying = Raw(200, b'HTTP 202\n{"status_url": "/orders/a"}')
+    for _ in range(2):
+        assert buy(rich, seller).startswith("[paid $0.25]\nHTTP 202")
+    assert chain.balance(seller.address) == 2 * PRICE
+
+
 def test_a_version_1_price_is_atomic_units_too(rich, chain, seller):
     seller.version, seller.asked["amount"] = 1, "10000"
     assert buy(rich, seller, method="post", body={"q": 1}) == '[paid $0.01]\ngoods{"q":1}'

@@ -65,6 +65,18 @@ def test_each_limit_holds(rich, chain, settings, first, second, limit):
     assert rich.json("approvals") == []
 
 
+def test_a_transfer_found_after_a_restore_starts_the_cooldown(owner, practice, heir, file):
+    owner.join(practice, "100")
+    owner.set(treasury__payees=FRIEND, treasury__transfer_cooldown_seconds=HOUR)
+    owner.do("backup", file)
+    assert send(owner, "1").startswith("Sent")
+    heir.chain = practice
+    heir.do("restore", file)
+    heir.do("resume")
+    heir.wait(11 * MINUTE)
+    assert "transfer_cooldown_seconds" in send(heir, "2")
+
+
 def test_windows_roll(rich, chain):
     rich.set(treasury__max_hourly_transfer=5, treasury__max_daily_transfer=10)
     outcomes = []

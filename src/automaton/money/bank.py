@@ -19,9 +19,9 @@ from automaton.money.keys import Keyring
 from automaton.money.log_scan import ScanBudget
 from automaton.money.networks import ChainError
 from automaton.money.payments import Payment, PaymentKind, PaymentState, Spend
-from automaton.money.purchase_notices import announce_undelivered
 from automaton.money.reconciliation import Reconciler
 from automaton.money.salvage import enter_notes
+from automaton.money.sellers import announce_undelivered
 from automaton.money.wallet import Connection, Wallet
 
 BLOCK_SECONDS = 2

@@ -18,7 +18,7 @@ from automaton.core.text import storable
 from automaton.core.usd import ZERO, Usd
 from automaton.money.accounts import is_under
 
-_LEDGER_MIGRATIONS = [
+LEDGER_MIGRATIONS = [
     """
     CREATE TABLE accounts (name TEXT PRIMARY KEY) WITHOUT ROWID;
     CREATE TABLE entries (
@@ -41,8 +41,19 @@ _LEDGER_MIGRATIONS = [
     ALTER TABLE entries ADD COLUMN job INTEGER;
     CREATE INDEX entries_by_job ON entries (job, debit, micros) WHERE job IS NOT NULL;
     """,
+    """
+    CREATE TABLE clock_gaps (
+        id INTEGER PRIMARY KEY,
+        end_moment REAL NOT NULL,
+        seconds REAL NOT NULL
+    );
+    INSERT INTO clock_gaps (end_moment, seconds)
+        SELECT json_extract(each.value, '$[0]'), json_extract(each.value, '$[1]')
+        FROM state, json_each(state.value) AS each WHERE state.key = 'closed_gaps'
+        ORDER BY each.key DESC;
+    DELETE FROM state WHERE key = 'closed_gaps';
+    """,
 ]
-_CLOSED_GAPS = "closed_gaps"
 Side = Literal["debit", "credit"]
 _SIDES: tuple[Side, Side] = ("debit", "credit")
 _UNDER = "accounts WHERE name BETWEEN ?1 AND ?1 || ';' AND (name = ?1 OR name > ?1 || ':')"
@@ -92,7 +103,7 @@ class Entry:
 
 class Books:
     def __init__(self, database: Database, clock: Clock) -> None:
-        database.migrate("books", _LEDGER_MIGRATIONS)
+        database.migrate("books", LEDGER_MIGRATIONS)
         self._database = database
         self._clock = clock
 
@@ -150,8 +161,8 @@ class Books:
         """Let windows reach across a jump of the clock to `end`, which has just been put right."""
         latest = self._database.value("SELECT at FROM entries ORDER BY id DESC LIMIT 1")
         if latest and latest >= end:
-            gap = [self._moment(end, latest), latest - self._clock.now()]
-            self._database.keep(_CLOSED_GAPS, [gap, *(self._database.recall(_CLOSED_GAPS) or [])])
+            moment, seconds = self._moment(end, latest), latest - self._clock.now()
+            self._database.insert("clock_gaps", end_moment=moment, seconds=seconds)
 
     def spent_on(self, job: int) -> dict[str, Usd]:
         """By account, less what sellers have refunded."""
@@ -206,7 +217,8 @@ class Books:
         if not math.isfinite(at):
             return at
         moment = self._moment(at, self._clock.now())
-        for end, seconds in self._database.recall(_CLOSED_GAPS) or []:
+        gaps = self._database.rows("SELECT end_moment, seconds FROM clock_gaps ORDER BY id DESC")
+        for end, seconds in gaps:
             if moment < end:
                 moment -= seconds
         return moment
@@ -278,18 +290,8 @@ class Holds:
         assert ended == 1, f"hold {hold.id} ended twice"
 
     def open(self) -> list[Hold]:
-        return [
-            Hold(
-                row["id"],
-                row["debit"],
-                row["credit"],
-                Usd(row["micros"]),
-                row["memo"],
-                None if row["estimate_micros"] is None else Usd(row["estimate_micros"]),
-                row["job"],
-            )
-            for row in self._database.rows("SELECT * FROM holds ORDER BY id")
-        ]
+        columns = "id, debit, credit, micros AS amount, memo, estimate_micros AS estimate, job"
+        return self._database.records(Hold, f"SELECT {columns} FROM holds ORDER BY id")
 
     def get(self, hold_id: int) -> Hold:
         return next(hold for hold in self.open() if hold.id == hold_id)

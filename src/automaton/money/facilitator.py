@@ -13,6 +13,7 @@ from typing import Any
 
 from automaton.core.base import Core
 from automaton.core.clock import Clock
+from automaton.core.database import Row
 from automaton.core.home import Home
 from automaton.core.http import Http, HttpRequest, HttpResponse, NoReplyError, NotConnectedError
 from automaton.core.notices import NoticeKind
@@ -22,8 +23,20 @@ from automaton.money.facilitator_keys import PAYAI, FacilitatorAccess, UnusableK
 from automaton.money.networks import Network
 from automaton.money.signing import Authorization
 
-_STANDING = "facilitator"
-_LATEST = "facilitator:refusal"
+_MIGRATIONS = [
+    """
+    CREATE TABLE facilitator_refusal (
+        id INTEGER PRIMARY KEY CHECK (id = 1),
+        setup TEXT NOT NULL,
+        cause TEXT NOT NULL
+    );
+    INSERT INTO facilitator_refusal
+        SELECT 1, json_extract(value, '$[0]'), json_extract(value, '$[1]')
+        FROM state WHERE key = 'facilitator:refusal';
+    DELETE FROM state WHERE key = 'facilitator:refusal';
+    """
+]
+_NOTICE = "facilitator"
 _ANOTHER = "set `chain.facilitator_url` to another"
 
 
@@ -105,19 +118,23 @@ def cause_of(code: str, status: int) -> RefusalCause | None:
 
 
 class Refusals:
-    """A database that cannot be written loses the notice, and never the facilitator's answer."""
+    """Remembers the facilitator's last refusal, and tells the owner of it.
+
+    A database that cannot be written loses the notice, and never the facilitator's answer.
+    """
 
     def __init__(self, core: Core, access: FacilitatorAccess) -> None:
         self._core = core
         self._access = access
 
     def record(self, cause: RefusalCause, reason: str) -> None:
-        core, slot = self._core, f"{_STANDING}:{cause.name}"
+        core, slot = self._core, f"{_NOTICE}:{cause.name}"
         with suppress(sqlite3.Error), core.database.transaction():
             if self.standing() is None:
                 # One that was told before a new key or URL must not hide this one.
-                core.notices.clear(_STANDING)
-            core.database.keep(_LATEST, [self._setup(), cause.name])
+                core.notices.clear(_NOTICE)
+            sql = "REPLACE INTO facilitator_refusal VALUES (1, ?, ?)"
+            core.database.run(sql, self._setup(), cause.name)
             core.notices.tell(
                 NoticeKind.FAULT,
                 f"The facilitator refuses payments, because {cause.meaning} "
@@ -128,15 +145,20 @@ class Refusals:
     def clear(self) -> None:
         database = self._core.database
         with suppress(sqlite3.Error):
-            if database.recall(_LATEST):
+            if self._latest():
                 with database.transaction():
-                    database.keep(_LATEST, None)
-                    self._core.notices.clear(_STANDING)
+                    database.run("DELETE FROM facilitator_refusal")
+                    self._core.notices.clear(_NOTICE)
 
     def standing(self) -> RefusalCause | None:
         """Give the last one, unless a payment has settled or the URL or key has changed since."""
-        setup, name = self._core.database.recall(_LATEST) or (None, "")
+        setup, name = self._latest() or (None, "")
         return RefusalCause[name] if setup == self._setup() else None
+
+    def _latest(self) -> Row | None:
+        # Here, where the callers catch a failure, and not when the wallet connects.
+        self._core.database.migrate("facilitator_refusal", _MIGRATIONS)
+        return self._core.database.row("SELECT setup, cause FROM facilitator_refusal")
 
     def _setup(self) -> str:
         keys = [self._core.home.secret(name) for name in self._access.variables]
@@ -250,9 +272,8 @@ class Facilitator:
         for secret in filter(None, (token, *map(self.home.secret, self.access.variables))):
             reason = reason.replace(secret, "[key]")
         if reply.status == 503 and not said and self.access.operator is PAYAI:
-            verdict = (
-                FacilitatorVerdict.TRY_AGAIN
-            )  # The rate limit of its edge, which passes nothing on.
+            # The rate limit of its edge, which passes nothing on.
+            verdict = FacilitatorVerdict.TRY_AGAIN
         else:
             verdict = _verdict(reply.status, code, denied=said.get(answer_key) is False)
         cause = cause_of(code, reply.status) if verdict is FacilitatorVerdict.NO else None

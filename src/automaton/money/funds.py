@@ -1,7 +1,7 @@
 """Says what the agent has, which tier that gives it, and how long it will last."""
 
 import math
-from dataclasses import asdict, dataclass, replace
+from dataclasses import astuple, dataclass, fields, replace
 from enum import StrEnum
 from typing import Any
 
@@ -11,11 +11,49 @@ from automaton.core.database import Database
 from automaton.core.errors import AutomatonError
 from automaton.core.usd import ZERO, Usd
 from automaton.money import accounts
-from automaton.money.books import Books, Holds
+from automaton.money.books import LEDGER_MIGRATIONS, Books, Holds
 from automaton.money.networks import NETWORKS
 from automaton.money.payment_methods import payment_method
 from automaton.money.report import ChildProfits, ProfitAndLoss, profit_and_loss
 
+# 0.2.0 stored no `missing_micros`. It booked nothing before it had read the logs, so all that its
+# wallet lacks is missing. It read the blocks of its `unexplained_micros` again, and so do we.
+_MIGRATIONS = [
+    """
+    CREATE TABLE sync_cursors (
+        network TEXT PRIMARY KEY,
+        block INTEGER,
+        block_micros INTEGER NOT NULL,
+        read_at REAL NOT NULL,
+        advanced_at REAL NOT NULL,
+        clock_lead REAL NOT NULL,
+        unreadable TEXT,
+        scanned_to INTEGER,
+        moved_at_block INTEGER NOT NULL,
+        missing_micros INTEGER NOT NULL,
+        written_off_micros INTEGER NOT NULL,
+        announced_micros INTEGER NOT NULL
+    ) WITHOUT ROWID;
+    INSERT INTO sync_cursors SELECT
+        substr(key, 9),
+        json_extract(value, '$.block'),
+        json_extract(value, '$.block_micros'),
+        json_extract(value, '$.read_at'),
+        coalesce(json_extract(value, '$.advanced_at'), 0),
+        coalesce(json_extract(value, '$.clock_lead'), 0),
+        json_extract(value, '$.unreadable'),
+        json_extract(value, '$.scanned_to'),
+        coalesce(json_extract(value, '$.moved_at_block'), 0),
+        coalesce(json_extract(value, '$.missing_micros'), max(0, (
+            SELECT coalesce(sum(iif(debit = 'assets:wallet:' || substr(key, 9), 1, -1) * micros), 0)
+            FROM entries WHERE 'assets:wallet:' || substr(key, 9) IN (debit, credit)
+        ) - json_extract(value, '$.block_micros'))),
+        coalesce(json_extract(value, '$.written_off_micros'), 0),
+        coalesce(json_extract(value, '$.announced_micros'), 0)
+        FROM state WHERE key GLOB 'reading:*';
+    DELETE FROM state WHERE key GLOB 'reading:*';
+    """
+]
 _BURN_WINDOW_SECONDS = 7 * DAY
 
 
@@ -56,6 +94,8 @@ FLOORS = (
 
 @dataclass(frozen=True)
 class SyncCursor:
+    """Says how far one network has been read, and what was found there."""
+
     block: int | None = None
     """The newest confirmed block that was read."""
     block_micros: int = 0
@@ -70,31 +110,32 @@ class SyncCursor:
     """The block after which logs are still to be read. None if all have been."""
     moved_at_block: int = 0
     """The last block by which the balance had moved in a way that nothing explained at once."""
-    missing_micros: int | None = None
-    """What the logs show to have left by no payment of the books'. None in a reading of 0.2.0."""
+    missing_micros: int = 0
+    """What the logs show to have left by no payment of the books'."""
     written_off_micros: int = 0
     """What the owner accepted as lost, and the logs have not shown yet."""
     announced_micros: int = 0
     """As much of the unnamed money as the owner has been told of."""
 
-    def missing(self, booked_micros: int) -> int:
-        """0.2.0 booked nothing until it had read the logs, so all that it lacked is missing."""
-        if self.missing_micros is None:
-            return max(booked_micros - self.block_micros, 0)
-        return self.missing_micros
-
 
 class SyncCursors:
+    _COLUMNS = tuple(field.name for field in fields(SyncCursor))
+    _SELECT = f"SELECT {', '.join(_COLUMNS)} FROM sync_cursors WHERE network = ?"
+    _REPLACE = (
+        f"REPLACE INTO sync_cursors (network, {', '.join(_COLUMNS)}) "
+        f"VALUES (?{', ?' * len(_COLUMNS)})"
+    )
+
     def __init__(self, database: Database) -> None:
+        database.migrate("books", LEDGER_MIGRATIONS)  # The next migration reads the entries.
+        database.migrate("sync_cursors", _MIGRATIONS)
         self._database = database
 
     def of(self, network: str) -> SyncCursor:
-        stored = self._database.recall(f"reading:{network}") or {}
-        stored.pop("unexplained_micros", None)  # 0.2.0 read those blocks again, and so do we.
-        return SyncCursor(**stored)
+        return next(iter(self._database.records(SyncCursor, self._SELECT, network)), SyncCursor())
 
     def keep(self, network: str, reading: SyncCursor) -> None:
-        self._database.keep(f"reading:{network}", asdict(reading))
+        self._database.run(self._REPLACE, network, *astuple(reading))
 
     def note(self, network: str, **changes: Any) -> None:
         with self._database.transaction():
@@ -211,7 +252,7 @@ class Funds:
     @property
     def frozen(self) -> bool:
         """Whether the logs show money leaving that the books know nothing of."""
-        return bool(self.readings.of(self.network).missing(self.books.net(self.wallet).micros))
+        return bool(self.readings.of(self.network).missing_micros)
 
     def wallet_problem(self) -> str | None:
         """Why the wallet's balance cannot be relied on."""
@@ -254,11 +295,7 @@ class Funds:
         return self.given() - self.books.net(accounts.INCOME)
 
     def profit_and_loss(self, since: float = -math.inf) -> ProfitAndLoss:
-        credits = (
-            name
-            for name in self.books.accounts("assets")
-            if accounts.is_under(name, accounts.CREDITS)
-        )
+        credits = self.books.accounts(accounts.CREDITS)
         real = [accounts.ALLOWANCE, *(name for name in credits if name != accounts.PLAY_CREDITS)]
         real += [accounts.wallet(name) for name, each in NETWORKS.items() if each.real_money]
         play = [accounts.PLAY_CREDITS]

@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING
 
 from automaton.core.base import Core
 from automaton.core.clock import DAY, MINUTE, Clock
-from automaton.core.database import Database, Row
+from automaton.core.database import Database
 from automaton.core.errors import AutomatonError
 from automaton.core.inbox import Reason
 from automaton.money.keys import Fee, Signer
@@ -190,24 +190,11 @@ class Transactions:
         return sum(row[0] for row in self._database.rows(sql, network, since))
 
     def _select(self, condition: str, *values: object) -> list[Transaction]:
-        rows = self._database.rows(f"SELECT * FROM gas WHERE {condition}", *values)
-        return [_transaction(row) for row in rows]
-
-
-def _transaction(row: Row) -> Transaction:
-    return Transaction(
-        id=row["id"],
-        at=row["at"],
-        network=row["network"],
-        memo=row["memo"],
-        is_payment=bool(row["is_payment"]),
-        nonce=row["nonce"],
-        price=row["price"],
-        raw=row["raw_transaction"],
-        hash=row["transaction_hash"],
-        outcome=TransactionOutcome(row["outcome"]),
-        wei=row["held_wei"] if row["paid_wei"] is None else row["paid_wei"],
-    )
+        sql = (
+            "SELECT id, at, network, memo, is_payment, nonce, price, raw_transaction AS raw, "
+            "transaction_hash AS hash, outcome, coalesce(paid_wei, held_wei) AS wei FROM gas"
+        )
+        return self._database.records(Transaction, f"{sql} WHERE {condition}", *values)
 
 
 def eth(wei: int) -> str:

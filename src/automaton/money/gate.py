@@ -17,7 +17,7 @@ from automaton.money.guards import CHAIN_OBSERVERS, SPEND_GUARDS
 from automaton.money.keys import LONGEST_VALIDITY_SECONDS, Signer
 from automaton.money.limits import Headroom, Limit, LimitContext, OverLimitError, tightest
 from automaton.money.payments import MOST_UNANSWERED, Payment, PaymentKind, Payments, Spend
-from automaton.money.purchase_notices import announce_purchase
+from automaton.money.sellers import announce_purchase
 from automaton.money.signing import USUAL_VALIDITY_SECONDS, Authorization
 from automaton.money.spends import Spends
 from automaton.money.survival import Survival

@@ -57,6 +57,11 @@ _MIGRATIONS = [
     ALTER TABLE payments ADD COLUMN goods BLOB;
     ALTER TABLE payments ADD COLUMN awaited_request BLOB;
     """,
+    """
+    ALTER TABLE payments ADD COLUMN order_taken INTEGER NOT NULL DEFAULT false;
+    UPDATE payments SET order_taken = true
+        WHERE reply GLOB 'HTTP 202' || char(10) || '*"status_url":*/orders/*';
+    """,
 ]
 MOST_UNANSWERED = 3
 RECENT_PAYMENTS = 10
@@ -183,6 +188,8 @@ class Payment:
     """The file that `reply` names."""
     awaited_request: bytes | None = None
     """The body of the model call that it pays for, until the gateway has answered or failed."""
+    order_taken: bool = False
+    """Whether `reply` only accepts an order, whose result the same payment collects later."""
 
     @property
     def amount(self) -> Usd:
@@ -191,6 +198,10 @@ class Payment:
     @property
     def news_slot(self) -> str:
         return f"payment:{self.id}"
+
+    @property
+    def undelivered_notice(self) -> str:
+        return f"undelivered:{self.id}"
 
     @property
     def reference(self) -> str:
@@ -336,10 +347,22 @@ class Payments:
             self._database.update("payments", payment.id, claimed_transaction=claimed)
 
     def keep_reply(
-        self, payment: Payment, reply: str | None, goods: GoodsFile | None = None
+        self,
+        payment: Payment,
+        reply: str | None,
+        goods: GoodsFile | None = None,
+        *,
+        order_taken: bool = False,
     ) -> None:
         path, content = (goods.path, goods.content) if goods else (None, None)
-        self._database.update("payments", payment.id, reply=reply, goods_path=path, goods=content)
+        self._database.update(
+            "payments",
+            payment.id,
+            reply=reply,
+            goods_path=path,
+            goods=content,
+            order_taken=order_taken,
+        )
 
     def await_answer(self, payment: Payment, request: bytes | None) -> None:
         self._database.update("payments", payment.id, awaited_request=request)
@@ -385,6 +408,7 @@ def _payment(row: Row) -> Payment:
         approval=row["approval"],
         goods=GoodsFile(row["goods_path"], row["goods"]) if row["goods_path"] else None,
         awaited_request=row["awaited_request"],
+        order_taken=bool(row["order_taken"]),
     )
 
 

@@ -6,8 +6,6 @@ freezes the wallet only once the logs show where it went. Call all of it inside 
 """
 
 from automaton.core.base import Core
-from automaton.core.clock import DAY
-from automaton.core.fields import parse_address
 from automaton.core.inbox import Reason
 from automaton.core.notices import NoticeKind
 from automaton.core.text import Exposure
@@ -15,75 +13,15 @@ from automaton.core.usd import ZERO, Usd
 from automaton.money import accounts
 from automaton.money.backlog import Backlog, Gap
 from automaton.money.balance_check import BalanceCheck, Known
-from automaton.money.books import Entry
 from automaton.money.chain import Transfer
 from automaton.money.funds import SyncCursor
 from automaton.money.gate import Gate
 from automaton.money.payments import Payment, PaymentKind, PaymentState
 from automaton.money.relatives import Relatives
-
-_MIGRATIONS = [
-    "CREATE TABLE seller_refunds (payment INTEGER PRIMARY KEY, micros INTEGER NOT NULL);"
-]
-_RECENT_SECONDS = 30 * DAY
-_MOST_PURCHASES = 200
+from automaton.money.sellers import SellerRefunds
 
 # Anyone can send dust; it is booked, but not worth a notice.
 _LEAST_ANNOUNCED = Usd.parse("0.01")
-
-
-class SellerRefunds:
-    def __init__(self, core: Core, gate: Gate) -> None:
-        core.database.migrate("seller_refunds", _MIGRATIONS)
-        self._database = core.database
-        self._notices = core.notices
-        self._payments = gate.payments
-        self._books = gate.funds.books
-
-    def take(
-        self, network: str, transfer: Transfer, seen_at: float, *, whole: bool
-    ) -> list[tuple[Usd, Entry]]:
-        """Shares it out among the expenses that it reverses, each up to what was paid.
-
-        With `whole`, only the exact price of one purchase counts as a refund.
-        """
-        bought = self._payments.purchases_from(
-            network, parse_address(transfer.sender), _MOST_PURCHASES
-        )
-        unrefunded = [
-            (purchase.amount - self._refunded(purchase.id), purchase)
-            for purchase in bought
-            if purchase.at <= seen_at <= purchase.at + _RECENT_SECONDS
-        ]
-        # A purchase of that very price is the likeliest, and then one that brought nothing.
-        unrefunded.sort(key=lambda pair: (pair[0] != transfer.amount, pair[1].acknowledged))
-        shares, rest = [], transfer.amount
-        for most, purchase in unrefunded:
-            amount, expense = min(rest, most), self._books.entry(purchase.reference)
-            if amount and expense and (most == transfer.amount or not whole):
-                refunded = purchase.amount - most + amount
-                sql = "INSERT OR REPLACE INTO seller_refunds VALUES (?, ?)"
-                self._database.run(sql, purchase.id, refunded.micros)
-                shares.append((amount, expense))
-                rest -= amount
-                if refunded == purchase.amount:
-                    self._close(purchase)
-        if shares:
-            forgotten = "payment NOT IN (SELECT id FROM payments)"
-            self._database.run(f"DELETE FROM seller_refunds WHERE {forgotten}")
-        return shares
-
-    def _close(self, purchase: Payment) -> None:
-        """Ends the claim for a purchase that brought nothing, so that it can be bought anew."""
-        if purchase in self._payments.undelivered():
-            self._payments.acknowledge(purchase)
-            self._notices.clear(f"undelivered:{purchase.id}")
-            text = f"The seller has refunded {purchase.amount} for {purchase.memo}"
-            self._notices.tell(NoticeKind.MONEY, text)
-
-    def _refunded(self, purchase: int) -> Usd:
-        sql = "SELECT micros FROM seller_refunds WHERE payment = ?"
-        return Usd(self._database.value(sql, purchase) or 0)
 
 
 class Postings:
@@ -96,9 +34,9 @@ class Postings:
         self._network = network
         self._wallet = accounts.wallet(network)
         self._deposits = accounts.on(network, accounts.DEPOSITS)
-        self._unnamed = f"{self._deposits}:unnamed"
+        self._unnamed = accounts.unnamed_deposits(network)
         self._losses = accounts.on(network, accounts.LOSSES)
-        self._refunds = SellerRefunds(core, gate)
+        self._refunds = SellerRefunds(core, gate.funds, gate.payments)
         self.backlog = Backlog(core.database, network)
 
     @property
@@ -117,7 +55,6 @@ class Postings:
 
     def take_in(self, found: BalanceCheck) -> None:
         before, block, now = self.reading, found.block.number, self._core.clock.now()
-        self._note(missing_micros=self._missing().micros)
         if block != before.block:
             self._note(block=block, block_micros=found.balance.micros, advanced_at=now)
         if before.block is not None and block > before.block:
@@ -241,7 +178,7 @@ class Postings:
     def start_afresh(self) -> None:
         """Forgets a chain that was reset, so that the next reading is a first one."""
         self.backlog.clear()
-        self._funds.readings.keep(self._network, SyncCursor(missing_micros=0))
+        self._funds.readings.keep(self._network, SyncCursor())
 
     def announce_unexplained(self) -> None:
         """Tells the owner of what a round of the scan has left without a name."""
@@ -267,7 +204,7 @@ class Postings:
             observer.review(self._network)
 
     def _missing(self) -> Usd:
-        return Usd(self.reading.missing(self._books.net(self._wallet).micros))
+        return Usd(self.reading.missing_micros)
 
     def _surplus(self) -> Usd:
         """What the wallet holds beyond what the books and the logs account for."""

@@ -19,7 +19,7 @@ from automaton.money import accounts, x402
 from automaton.money.bank import Bank
 from automaton.money.networks import ChainError
 from automaton.money.payments import GoodsFile, Payment, PaymentKind, PaymentState, Spend
-from automaton.money.purchase_notices import announce_undelivered
+from automaton.money.sellers import announce_undelivered
 
 _FOLDER = "purchases"
 _TEXT_TYPES = re.compile(r"text/.*|application/(.*[-+])?(json|ndjson|xml|yaml|javascript)|")
@@ -27,8 +27,8 @@ _CHARSET = re.compile(r"""charset\s*=\s*["']?([\w.:-]{1,40})""")
 # Python has codecs by these names, which are no character sets.
 _NOT_CHARSETS = ("idna", "punycode", "unicode-escape", "raw-unicode-escape")
 
-# How an automaton's shop answers for an order that the same payment can collect later.
-_ORDER_TAKEN = re.compile(r'HTTP 202\n.*"status_url": ?"[^"]*/orders/', re.DOTALL)
+# In the 202 of an automaton's shop, for an order that the same payment can collect later.
+_ORDER_URL = re.compile(r'"status_url": ?"[^"]*/orders/')
 # A 402 with any other reason may only mean that the seller's facilitator is down.
 _FINAL_REFUSAL = re.compile("invalid|insufficient|unsupported|match", re.IGNORECASE)
 
@@ -165,7 +165,7 @@ class Purchases:
         return look()
 
     async def _collect(self, request: HttpRequest, guard: Guard, payment: Payment) -> Fetched:
-        if payment.reply is not None and not _ORDER_TAKEN.match(payment.reply):
+        if payment.reply is not None and not payment.order_taken:
             return Fetched(payment.reply, payment.goods, payment)
         self._bank.gate.require_active()
         try:
@@ -183,7 +183,7 @@ class Purchases:
             outage = outage and not (refused and payment.state is PaymentState.SETTLED)
             return Fetched(text, None, payment, delivered=False, refused=refused, outage=outage)
         # A seller that takes no payment twice has delivered with its 202, however that looked.
-        unfinished = bool(_ORDER_TAKEN.match(payment.reply)) and not refused
+        unfinished = payment.order_taken and not refused
         return Fetched(payment.reply, payment.goods, payment, unfinished=unfinished)
 
     def _take_in(self, payment: Payment, reply: HttpResponse) -> str:
@@ -192,7 +192,8 @@ class Purchases:
         with self._core.database.transaction():
             self._payments.note_transaction(payment, x402.transaction_in(reply))
             if reply.ok:
-                self._payments.keep_reply(payment, text, goods)
+                taken = reply.status == 202 and bool(_ORDER_URL.search(text))
+                self._payments.keep_reply(payment, text, goods, order_taken=taken)
             elif payment.state is PaymentState.VOID or not (
                 reply.status == 402 or _is_outage(reply)
             ):
@@ -204,7 +205,7 @@ class Purchases:
         if payment.reply is None and payment.state is PaymentState.SETTLED:
             announce_undelivered(self._core, payment)
         elif payment.reply is not None:
-            self._core.notices.clear(f"undelivered:{payment.id}")
+            self._core.notices.clear(payment.undelivered_notice)
 
 
 def require_same_terms(approval: Approval, offer: x402.Offer, network: str) -> None:

@@ -1,8 +1,24 @@
-"""Knows as much of the family as the gate must."""
+"""Stores the addresses whose money is the family's, and not a stranger's."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 
 from automaton.core.database import Database
+
+_MIGRATIONS = [
+    """
+    CREATE TABLE relatives (
+        id INTEGER PRIMARY KEY,
+        relation TEXT NOT NULL CHECK (relation IN ('parent', 'children', 'descendants')),
+        address TEXT NOT NULL
+    );
+    INSERT INTO relatives (relation, address)
+        SELECT relation.key, address.value
+        FROM state, json_each(state.value) AS relation,
+            json_each(state.value, '$.' || relation.key) AS address
+        WHERE state.key = 'relatives' AND address.type = 'text';
+    DELETE FROM state WHERE key = 'relatives';
+    """
+]
 
 
 @dataclass(frozen=True)
@@ -16,11 +32,28 @@ class Relatives:
 
     @classmethod
     def known_to(cls, database: Database) -> "Relatives":
-        return cls(**database.recall("relatives") or {})
+        database.migrate("relatives", _MIGRATIONS)
+        rows = database.rows("SELECT relation, address FROM relatives ORDER BY id")
+
+        def addresses(wanted: str) -> list[str]:
+            return [address for relation, address in rows if relation == wanted]
+
+        parent = next(iter(addresses("parent")), None)
+        return cls(parent, addresses("children"), addresses("descendants"))
 
     def keep_in(self, database: Database) -> None:
-        if self != self.known_to(database):
-            database.keep("relatives", asdict(self))
+        if self == self.known_to(database):
+            return
+        relations = {
+            "parent": [self.parent] if self.parent else [],
+            "children": self.children,
+            "descendants": self.descendants,
+        }
+        with database.transaction():
+            database.run("DELETE FROM relatives")
+            for relation, addresses in relations.items():
+                for address in addresses:
+                    database.insert("relatives", relation=relation, address=address)
 
     def is_descendant(self, address: str) -> bool:
         return address.lower() in (each.lower() for each in self.descendants)

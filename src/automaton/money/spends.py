@@ -37,6 +37,8 @@ _MIGRATIONS = [
         SELECT at, false, id, micros FROM payments WHERE kind = 'cloud' AND intent GLOB '* top-up';
     """
 ]
+# Whatever their age: the cooldown may be longer than a day, and a pause may interrupt a turn.
+_TRANSFERS_KEPT = 100
 
 
 class Spends:
@@ -53,10 +55,7 @@ class Spends:
         unbooked = spend.leaves_the_family and not in_books
         if not (spend.kind.is_transfer or unbooked):
             return
-        # The cooldown may be longer than a day, and needs the last transfer.
-        last = "SELECT coalesce(max(at), 0) FROM spends WHERE transfer"
-        sql = f"DELETE FROM spends WHERE at < ? AND NOT (transfer AND at = ({last}))"
-        self._database.run(sql, safe_now(self._database, self._clock) - DAY)
+        self._remove_old(with_keys=spend.from_allowance)
         self._database.insert(
             "spends",
             at=self._clock.now() + delay,
@@ -94,3 +93,14 @@ class Spends:
     def acknowledge(self, idempotency_key: str) -> None:
         sql = "UPDATE spends SET idempotency_key = NULL WHERE idempotency_key = ?"
         self._database.run(sql, idempotency_key)
+
+    def _remove_old(self, *, with_keys: bool) -> None:
+        """Remove what no limit counts any more. Only another gift of allowance ends an old key."""
+        before = safe_now(self._database, self._clock) - DAY
+        if with_keys:
+            self._database.run("UPDATE spends SET idempotency_key = NULL WHERE at < ?", before)
+        newest = "SELECT id FROM spends WHERE transfer ORDER BY at DESC, id DESC LIMIT ?"
+        sql = (
+            f"DELETE FROM spends WHERE at < ? AND idempotency_key IS NULL AND id NOT IN ({newest})"
+        )
+        self._database.run(sql, before, _TRANSFERS_KEPT)

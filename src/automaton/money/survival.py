@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import asdict, dataclass
 
 from automaton.core.base import Core
 from automaton.core.clock import DAY
@@ -17,8 +18,32 @@ from automaton.money.funds import Funds, Tier
 
 log = logging.getLogger(__name__)
 
-_MIGRATIONS = ["CREATE TABLE tiers (id INTEGER PRIMARY KEY, at REAL NOT NULL, tier TEXT NOT NULL);"]
+_MIGRATIONS = [
+    "CREATE TABLE tiers (id INTEGER PRIMARY KEY, at REAL NOT NULL, tier TEXT NOT NULL);",
+    """
+    CREATE TABLE upkeep_meter (
+        id INTEGER PRIMARY KEY CHECK (id = 1),
+        read_at REAL NOT NULL,
+        rate INTEGER NOT NULL,
+        carried REAL NOT NULL
+    );
+    INSERT INTO upkeep_meter SELECT
+        1, json_extract(value, '$.read_at'), json_extract(value, '$.rate'),
+        json_extract(value, '$.carried')
+        FROM state WHERE key = 'upkeep';
+    DELETE FROM state WHERE key = 'upkeep';
+    """,
+]
 _CENT = Usd.parse("0.01")
+
+
+@dataclass(frozen=True)
+class UpkeepMeter:
+    read_at: float
+    rate: int = 0
+    """Micro-dollars a day, in force since `read_at`."""
+    carried: float = 0
+    """Micro-dollars that were owed at `read_at`, and too few to book."""
 
 
 class Survival:
@@ -44,7 +69,7 @@ class Survival:
     def reviewing(self) -> Iterator[None]:
         """Around a change of balance: the time before it is charged by the old balance."""
         with self._core.database.transaction():
-            if self._core.database.recall("upkeep"):
+            if self._meter():
                 self.review()
             yield
             self.review()
@@ -55,10 +80,10 @@ class Survival:
 
     def _follow_clock(self) -> None:
         """Give back the upkeep of time that never passed, and set the meter back to before it."""
-        books, meter = self._funds.books, self._core.database.recall("upkeep")
+        books, meter = self._funds.books, self._meter()
         charged = books.net(accounts.UPKEEP)
-        bookmark = {"meter": meter, "charged": charged.micros}
-        if gap := notice_jump(self._core, bookmark, last_known=meter and meter["read_at"]):
+        bookmark = {"meter": meter and asdict(meter), "charged": charged.micros}
+        if gap := notice_jump(self._core, bookmark, last_known=meter.read_at if meter else None):
             books.close_gap(gap.end)
             books.enter(
                 max(charged - Usd(gap.bookmark["charged"]), ZERO),
@@ -66,16 +91,17 @@ class Survival:
                 credit=accounts.UPKEEP,
                 memo="Upkeep taken back, since the clock was wrong",
             )
-            self._core.database.keep("upkeep", gap.bookmark["meter"])
+            earlier = gap.bookmark["meter"]
+            self._set_meter(earlier and UpkeepMeter(**earlier))
 
     def _charge_upkeep(self) -> None:
-        """The meter holds the rate in force since its last reading, and a part not yet booked."""
+        """Book what the meter has run up, in steps of a cent, and set its rate from now on."""
         core, now = self._core, self._core.clock.now()
-        stored = core.database.recall("upkeep")
-        meter = stored or {"read_at": now, "rate": 0, "carried": 0}
-        seconds = max(0, min(now, core.switch.inactive_since or now) - meter["read_at"])
-        owed = meter["carried"] + meter["rate"] * seconds / DAY
-        step = min(_CENT.micros, meter["rate"])
+        stored = self._meter()
+        meter = stored or UpkeepMeter(now)
+        seconds = max(0, min(now, core.switch.inactive_since or now) - meter.read_at)
+        owed = meter.carried + meter.rate * seconds / DAY
+        step = min(_CENT.micros, meter.rate)
         steps = int(owed // step) if step else 0
         if steps:
             # However long nobody looked, the dead owe nothing after the step that killed them.
@@ -89,10 +115,18 @@ class Survival:
             owed = owed - steps * step if steps < until_death else 0
         accruing = core.switch.position is Control.ACTIVE and self._funds.balance() >= ZERO
         rate = core.settings.upkeep_per_day.micros if accruing else 0
-        if steps or rate != meter["rate"] or not stored:
+        if steps or rate != meter.rate or not stored:
             # Never backwards, or a clock that was set back would have those days charged twice.
-            read_at = max(now, meter["read_at"])
-            core.database.keep("upkeep", {"read_at": read_at, "rate": rate, "carried": owed})
+            self._set_meter(UpkeepMeter(max(now, meter.read_at), rate, owed))
+
+    def _meter(self) -> UpkeepMeter | None:
+        sql = "SELECT read_at, rate, carried FROM upkeep_meter"
+        return next(iter(self._core.database.records(UpkeepMeter, sql)), None)
+
+    def _set_meter(self, meter: UpkeepMeter | None) -> None:
+        self._core.database.run("DELETE FROM upkeep_meter")
+        if meter:
+            self._core.database.insert("upkeep_meter", id=1, **asdict(meter))
 
     def _announce(self, before: Tier, tier: Tier) -> None:
         core, balance = self._core, self._funds.balance()

@@ -38,6 +38,7 @@ from automaton.money.payments import (
 )
 from automaton.money.relatives import Relatives
 from automaton.money.signing import Authorization
+from automaton.money.spends import Spends
 
 if TYPE_CHECKING:
     from automaton.money.chain import Block, Transfer
@@ -262,6 +263,7 @@ class RestoreRecovery(ChainObserver):
             parse_address(transfer.sender), spend.payee, spend.amount, 0, 0, nonce
         )
         payment = self._payments.add(network, spend, signed, signature="")
+        Spends(self._database, self._core.clock).add(spend, payment=payment.id)
         self._payments.resolve(payment, PaymentState.SETTLED, transfer.transaction)
         self._funds.books.enter(
             spend.amount,
