@@ -12,6 +12,8 @@ from eth_account import Account
 from automaton.core.clock import DAY, MINUTE, ManualClock
 from automaton.core.errors import AutomatonError
 from automaton.core.usd import Usd
+from automaton.money import keys
+from automaton.money.contracts import ContractFunction
 from automaton.money.keys import Signer
 from automaton.money.networks import BASE, BASE_SEPOLIA, PRACTICE
 from automaton.money.signing import Authorization
@@ -321,3 +323,11 @@ def test_retiring_names_money_left_on_an_earlier_network(owner, practice):
     owner.set(network="practice")
     owner.do("retire", "--to", OWNER, "--yes")
     assert practice.balance(OWNER) == 100
+
+
+def test_the_signer_never_calls_the_token_although_a_feature_lists_it(monkeypatch):
+    transfer = ContractFunction(lambda network: network.usdc, "transfer", "address,uint256")
+    monkeypatch.setattr(keys, "SIGNABLE_FUNCTIONS", [[transfer]])
+    signer = keys.Signer(bytes(Account.create().key), PRACTICE, ManualClock(0))
+    with pytest.raises(AutomatonError, match="signs no call of transfer"):
+        signer.sign_registry_call(transfer(signer.address, 1), keys.Fee(0, 100_000, 1))

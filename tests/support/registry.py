@@ -9,8 +9,8 @@ from eth_account import Account
 
 from automaton.core.base import Core
 from automaton.core.home import Home
-from automaton.money.contracts import REGISTERED_TOPIC
 from automaton.money.keys import Keyring
+from automaton.plugins.erc8004.registries import REGISTERED_TOPIC
 from automaton.plugins.practice.contracts import calldata
 from tests.support.owner import wait_until
 from tests.support.provider import call

@@ -10,7 +10,7 @@ from automaton.core.fields import Address
 from automaton.core.http import Http
 from automaton.core.settings import Settings
 from automaton.core.usd import Usd
-from automaton.money import contracts
+from automaton.money.contracts import ContractCall
 from automaton.money.networks import Network
 from automaton.money.nodes import Nodes, quantity
 from automaton.money.signing import Authorization, word
@@ -143,13 +143,18 @@ class Chain:
     async def estimate_gas(self, call: dict[str, str]) -> int:
         return await self._ask(quantity, "eth_estimateGas", call)
 
-    async def read(self, call: contracts.ContractCall, block: int) -> tuple[Any, ...]:
+    async def read(self, call: ContractCall, block: int) -> tuple[Any, ...]:
         return await self._ask(call.function.decode, "eth_call", call.on(self._network), hex(block))
 
-    async def identities_minted(self, owner: Address, first: int, last: int) -> list[int]:
-        topics = [contracts.REGISTERED_TOPIC, None, f"0x{word(owner).hex()}"]
-        registry = self._network.identity_registry
-        return await self._ask(*_log_query(_agent_id, registry, topics, first, last))
+    async def logs(
+        self,
+        read: Callable[[Any], T],
+        contract: str,
+        topics: Sequence[object],
+        first: int,
+        last: int,
+    ) -> list[T]:
+        return await self._ask(*_log_query(read, contract, topics, first, last))
 
     async def broadcast(self, raw_transaction: str) -> None:
         await self._ask(str, "eth_sendRawTransaction", raw_transaction)
@@ -216,7 +221,3 @@ def _use(log: dict[str, Any]) -> tuple[Use, UseLog]:
     _, payer, nonce = log["topics"]
     where = UseLog(log["transactionHash"].lower(), quantity(log["logIndex"]))
     return (_party(payer), nonce.lower()), where
-
-
-def _agent_id(log: dict[str, Any]) -> int:
-    return quantity(log["topics"][1])

@@ -1,28 +1,17 @@
-"""The functions of ERC-8004's registries that an agent calls, and how they are encoded."""
+"""Encodes calls of contracts, and lets features name the functions that the wallet may call."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from enum import Enum
 from typing import Any
 
+from automaton.core.features import Hook
 from automaton.money.networks import Network
 from automaton.money.signing import keccak
-
-REGISTERED_TOPIC = "0xca52e62c367d81bb2e328eb795f7c7ba24afb478408a26c0e201d155c449bc4a"
-
-
-class Registry(Enum):
-    IDENTITY = "identity"
-    REPUTATION = "reputation"
-
-    def on(self, network: Network) -> str:
-        return (
-            network.identity_registry if self is Registry.IDENTITY else network.reputation_registry
-        )
 
 
 @dataclass(frozen=True)
 class ContractFunction:
-    registry: Registry
+    address_on: Callable[[Network], str]
     name: str
     takes: str
     gives: str = ""
@@ -56,27 +45,8 @@ class ContractCall:
 
         function = self.function
         data = function.selector + encode(function.takes.split(","), self.arguments)
-        return {"to": function.registry.on(network), "data": f"0x{data.hex()}"}
+        return {"to": function.address_on(network), "data": f"0x{data.hex()}"}
 
 
-REGISTER = ContractFunction(Registry.IDENTITY, "register", "string")
-SET_AGENT_URI = ContractFunction(Registry.IDENTITY, "setAgentURI", "uint256,string")
-OWNER_OF = ContractFunction(Registry.IDENTITY, "ownerOf", "uint256", "address")
-BALANCE_OF = ContractFunction(Registry.IDENTITY, "balanceOf", "address", "uint256")
-TOKEN_URI = ContractFunction(Registry.IDENTITY, "tokenURI", "uint256", "bytes")
-GET_AGENT_WALLET = ContractFunction(Registry.IDENTITY, "getAgentWallet", "uint256", "address")
-GIVE_FEEDBACK = ContractFunction(
-    Registry.REPUTATION, "giveFeedback", "uint256,int128,uint8,string,string,string,string,bytes32"
-)
-GET_CLIENTS = ContractFunction(Registry.REPUTATION, "getClients", "uint256", "address[]")
-GET_LAST_INDEX = ContractFunction(Registry.REPUTATION, "getLastIndex", "uint256,address", "uint64")
-READ_ALL_FEEDBACK = ContractFunction(
-    Registry.REPUTATION,
-    "readAllFeedback",
-    "uint256,address[],string,string,bool",
-    # The two lists of tags and the list of revocations that follow are not read.
-    "address[],uint64[],int128[],uint8[]",
-)
-
-WRITES = (REGISTER, SET_AGENT_URI, GIVE_FEEDBACK)
-"""All that the signer signs. None of them can move money, or hand the identity to anyone."""
+SIGNABLE_FUNCTIONS = Hook[Sequence[ContractFunction]]("signable_functions")
+"""All that the signer signs a call of. List none that can move money or give anything away."""

@@ -15,7 +15,7 @@ from automaton.core.errors import AutomatonError
 from automaton.core.fields import Address, parse_address
 from automaton.core.home import Home, write_atomically
 from automaton.core.text import json_object
-from automaton.money import contracts
+from automaton.money.contracts import SIGNABLE_FUNCTIONS, ContractCall
 from automaton.money.networks import Network
 from automaton.money.signing import Authorization, Statement, text_digest
 
@@ -78,8 +78,13 @@ class Signer:
         call = {"to": self.network.usdc, "data": authorization.calldata(signature)}
         return self._sign_transaction(call, fee)
 
-    def sign_registry_call(self, call: contracts.ContractCall, fee: Fee) -> tuple[str, str]:
-        if call.function not in contracts.WRITES:
+    def sign_registry_call(self, call: ContractCall, fee: Fee) -> tuple[str, str]:
+        """Sign a call of a function that a feature lists. USDC moves only through the gate."""
+        listed = any(call.function in functions for functions in SIGNABLE_FUNCTIONS)
+        if (
+            not listed
+            or call.function.address_on(self.network).lower() == self.network.usdc.lower()
+        ):
             raise AutomatonError(f"The signer signs no call of {call.function.name}.")
         return self._sign_transaction(call.on(self.network), fee)
 

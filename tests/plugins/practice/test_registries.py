@@ -10,9 +10,10 @@ from eth_account import Account
 from automaton.core.clock import ManualClock
 from automaton.core.errors import AutomatonError
 from automaton.core.usd import Usd
-from automaton.money import contracts as money_contracts
+from automaton.money.contracts import ContractFunction
 from automaton.money.keys import Fee, Signer
 from automaton.money.networks import BASE, BASE_SEPOLIA, PRACTICE
+from automaton.plugins.erc8004 import registries
 from automaton.plugins.practice import chain as practice_chain
 from automaton.plugins.practice.contracts import calldata, contracts
 from automaton.plugins.practice.network import PracticeNetwork
@@ -75,16 +76,14 @@ def test_the_practice_registries_have_the_real_selectors(name):
 
 
 def test_the_agent_calls_the_real_selectors_at_the_real_addresses():
-    functions = [
-        each
-        for each in vars(money_contracts).values()
-        if isinstance(each, money_contracts.ContractFunction)
-    ]
+    functions = [each for each in vars(registries).values() if isinstance(each, ContractFunction)]
     assert len(functions) == 10
     for function in functions:
-        real = SELECTORS[function.registry.value][f"{function.name}({function.takes})"]
+        is_identity = function.address_on(BASE) == BASE.identity_registry
+        selectors = SELECTORS["identity" if is_identity else "reputation"]
+        real = selectors[f"{function.name}({function.takes})"]
         assert function.selector.hex() == real
-    assert REGISTERED[0] == money_contracts.REGISTERED_TOPIC
+    assert REGISTERED[0] == registries.REGISTERED_TOPIC
     for network, identity, reputation in [
         (BASE, "A169FB4a3325136EB29fA0ceB6D2e539a432", "BAa17C55a88189AE136b182e5fdA19dE9b63"),
         (
@@ -93,15 +92,13 @@ def test_the_agent_calls_the_real_selectors_at_the_real_addresses():
             "B663056A597Dffe9eCcC1965A193B7388713",
         ),
     ]:
-        assert money_contracts.OWNER_OF(0).on(network)["to"] == f"0x8004{identity}"
-        assert money_contracts.GET_CLIENTS(0).on(network)["to"] == f"0x8004{reputation}"
+        assert registries.OWNER_OF(0).on(network)["to"] == f"0x8004{identity}"
+        assert registries.GET_CLIENTS(0).on(network)["to"] == f"0x8004{reputation}"
 
 
 def test_the_signer_signs_no_call_that_it_does_not_know():
     signer = Signer(bytes(Account.create().key), PRACTICE, ManualClock(0))
-    give_away = money_contracts.ContractFunction(
-        money_contracts.Registry.IDENTITY, "approve", "address,uint256"
-    )
+    give_away = ContractFunction(registries.REGISTER.address_on, "approve", "address,uint256")
     with pytest.raises(AutomatonError, match="signs no call of approve"):
         signer.sign_registry_call(give_away(signer.address, 0), Fee(0, 100_000, 1))
 

@@ -8,6 +8,7 @@ FEATURE = Feature(
     hooks={
         "tools": "tools:TOOLS",
         "component": "registration:PublicIdentity",
+        "signable_functions": "registries:WRITES",
         "import_identity": "registries:import_identity",
     },
 )

@@ -5,13 +5,15 @@ from pydantic_core import to_json
 from automaton.core.base import Core
 from automaton.core.clock import iso, utc
 from automaton.core.errors import AutomatonError
-from automaton.money import contracts
 from automaton.money.bank import Bank
+from automaton.money.contracts import ContractCall
 from automaton.money.gas import Purpose, Transaction, TransactionOutcome
 from automaton.money.networks import Network
 from automaton.money.payments import Payment
 from automaton.plugins.erc8004.registration import data_uri
 from automaton.plugins.erc8004.registries import (
+    GET_LAST_INDEX,
+    GIVE_FEEDBACK,
     POINTS_PER_STAR,
     QUALITY_TAG,
     Registries,
@@ -58,14 +60,14 @@ class Feedback:
                 return purchase
         unrated = [purchase for purchase, rating in rated if rating is None]
         # The chain's count too, since the home may be a backup from before a rating.
-        (given,) = await registries.read(contracts.GET_LAST_INDEX(agent_id, address))
+        (given,) = await registries.read(GET_LAST_INDEX(agent_id, address))
         if not unrated or len(bought) <= min(given, _RATABLE_PURCHASES - 1):
             raise AutomatonError(f"Each of your purchases from agent {agent_id} is rated already.")
         return unrated[0]
 
     def _rating(
         self, network: Network, agent_id: int, stars: int, comment: str, purchase: Payment
-    ) -> contracts.ContractCall:
+    ) -> ContractCall:
         """It names the payment, which is public already, but not what was asked for."""
         from eth_hash.auto import keccak
 
@@ -90,7 +92,7 @@ class Feedback:
             }
         )
         uri = data_uri(file)
-        return contracts.GIVE_FEEDBACK(agent_id, value, 0, QUALITY_TAG, "", "", uri, keccak(file))
+        return GIVE_FEEDBACK(agent_id, value, 0, QUALITY_TAG, "", "", uri, keccak(file))
 
 
 def _idempotency_key(purchase: Payment) -> str:

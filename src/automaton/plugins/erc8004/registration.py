@@ -20,7 +20,6 @@ from automaton.core.switch import Control
 from automaton.core.text import excerpt
 from automaton.features.messages.public import wire
 from automaton.features.shop.public import DISCLOSURE, SHOP, Location, Services, service_url
-from automaton.money import contracts
 from automaton.money.bank import Bank
 from automaton.money.gas import LONGEST_LAG_SECONDS, Purpose, TransactionOutcome
 from automaton.money.networks import ChainError, Network
@@ -163,7 +162,7 @@ class Registration:
             earlier = await registries.identity_of(self._connection.address)
             if found := await self._adopt(registries, earlier):
                 return found, False
-        call = contracts.REGISTER(self.file.uri())
+        call = erc8004_registries.REGISTER(self.file.uri())
         await self._calls.send(self._connection, call, _REGISTER)
         if found := await self._take_in_registration():
             return found, True
@@ -185,7 +184,7 @@ class Registration:
         stale = await registries.uri_of(known.agent_id) != wanted
         if stale:
             self._conclude_earlier_change()
-            call = contracts.SET_AGENT_URI(known.agent_id, wanted)
+            call = erc8004_registries.SET_AGENT_URI(known.agent_id, wanted)
             await self._calls.send(self._connection, call, _REPOINT)
             # That may have been an earlier change, which was still open.
             wanted = await (await Registries.now(self._connection)).uri_of(known.agent_id)
@@ -224,8 +223,8 @@ class Registration:
         if receipt is None:
             return None
         block = receipt.block
-        minted = await self._connection.chain.identities_minted(
-            self._connection.address, block, block
+        minted = await erc8004_registries.identities_minted(
+            self._connection, self._connection.address, block, block
         )
         return await self._adopt(await Registries.now(self._connection), max(minted, default=None))
 

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import asdict, dataclass
+from operator import attrgetter
 from statistics import fmean
 from typing import Any, Self
 
@@ -9,8 +10,9 @@ from automaton.core.base import Core
 from automaton.core.errors import AutomatonError
 from automaton.core.fields import Address, parse_address
 from automaton.core.text import count
-from automaton.money import contracts
+from automaton.money.contracts import ContractCall, ContractFunction
 from automaton.money.networks import Network, NodeRefusedError, RevertedError
+from automaton.money.signing import word
 from automaton.money.wallet import Connection
 
 MOST_IDS = 2**40
@@ -21,6 +23,30 @@ QUALITY_TAG = "starred"
 """The standard's tag for quality, from 0 to 100. Other tags have other scales."""
 POINTS_PER_STAR = 20
 MOST_RATERS = 100
+
+REGISTERED_TOPIC = "0xca52e62c367d81bb2e328eb795f7c7ba24afb478408a26c0e201d155c449bc4a"
+_IDENTITY, _REPUTATION = attrgetter("identity_registry"), attrgetter("reputation_registry")
+REGISTER = ContractFunction(_IDENTITY, "register", "string")
+SET_AGENT_URI = ContractFunction(_IDENTITY, "setAgentURI", "uint256,string")
+OWNER_OF = ContractFunction(_IDENTITY, "ownerOf", "uint256", "address")
+BALANCE_OF = ContractFunction(_IDENTITY, "balanceOf", "address", "uint256")
+TOKEN_URI = ContractFunction(_IDENTITY, "tokenURI", "uint256", "bytes")
+GET_AGENT_WALLET = ContractFunction(_IDENTITY, "getAgentWallet", "uint256", "address")
+GIVE_FEEDBACK = ContractFunction(
+    _REPUTATION, "giveFeedback", "uint256,int128,uint8,string,string,string,string,bytes32"
+)
+GET_CLIENTS = ContractFunction(_REPUTATION, "getClients", "uint256", "address[]")
+GET_LAST_INDEX = ContractFunction(_REPUTATION, "getLastIndex", "uint256,address", "uint64")
+READ_ALL_FEEDBACK = ContractFunction(
+    _REPUTATION,
+    "readAllFeedback",
+    "uint256,address[],string,string,bool",
+    # The two lists of tags and the list of revocations that follow are not read.
+    "address[],uint64[],int128[],uint8[]",
+)
+
+WRITES = (REGISTER, SET_AGENT_URI, GIVE_FEEDBACK)
+"""All that the signer signs. None of them can move money, or hand the identity to anyone."""
 
 
 @dataclass(frozen=True)
@@ -45,6 +71,16 @@ def keep(core: Core, network: str, record: IdentityRecord | None) -> None:
     core.database.keep(f"identity:{network}", record and asdict(record))
 
 
+async def identities_minted(
+    connection: Connection, owner: Address, first: int, last: int
+) -> list[int]:
+    topics = [REGISTERED_TOPIC, None, f"0x{word(owner).hex()}"]
+    registry = connection.network.identity_registry
+    return await connection.chain.logs(
+        lambda log: int(log["topics"][1], 16), registry, topics, first, last
+    )
+
+
 @dataclass(frozen=True)
 class Registries:
     connection: Connection
@@ -54,13 +90,13 @@ class Registries:
     async def now(cls, connection: Connection) -> Self:
         return cls(connection, (await connection.chain.confirmed_block()).number)
 
-    async def read(self, call: contracts.ContractCall) -> tuple[Any, ...]:
+    async def read(self, call: ContractCall) -> tuple[Any, ...]:
         return await self.connection.chain.read(call, self.block)
 
     async def owner_of(self, agent_id: int) -> Address | None:
         """None if there is no such agent."""
         try:
-            (owner,) = await self.read(contracts.OWNER_OF(agent_id))
+            (owner,) = await self.read(OWNER_OF(agent_id))
         except RevertedError:
             return None
         return parse_address(owner)
@@ -72,11 +108,11 @@ class Registries:
 
     async def wallet_of(self, agent_id: int) -> Address | None:
         """Where the agent is paid. Unlike a claim in its file, that wallet has signed for it."""
-        (wallet,) = await self.read(contracts.GET_AGENT_WALLET(agent_id))
+        (wallet,) = await self.read(GET_AGENT_WALLET(agent_id))
         return parse_address(wallet) if int(wallet, 16) else None
 
     async def uri_of(self, agent_id: int) -> str:
-        (uri,) = await self.read(contracts.TOKEN_URI(agent_id))
+        (uri,) = await self.read(TOKEN_URI(agent_id))
         return bytes(uri).decode(errors="replace")
 
     async def size(self) -> int:
@@ -94,11 +130,11 @@ class Registries:
 
     async def identity_of(self, address: Address) -> int | None:
         """The newest that `address` registered itself and still holds. A gift does not count."""
-        (held,) = await self.read(contracts.BALANCE_OF(address))
+        (held,) = await self.read(BALANCE_OF(address))
         if not held:
             return None
         try:
-            minted = await self.connection.chain.identities_minted(address, 0, self.block)
+            minted = await identities_minted(self.connection, address, 0, self.block)
         except NodeRefusedError:
             raise AutomatonError(
                 f"{address} holds an identity, but the node does not search far enough back to "
@@ -128,12 +164,10 @@ class Reputation:
 
 
 async def reputation_of(registries: Registries, agent_id: int) -> Reputation:
-    (clients,) = await registries.read(contracts.GET_CLIENTS(agent_id))
+    (clients,) = await registries.read(GET_CLIENTS(agent_id))
     stars: dict[str, list[float]] = defaultdict(list)
     if clients:
-        asked = contracts.READ_ALL_FEEDBACK(
-            agent_id, clients[-MOST_RATERS:], QUALITY_TAG, "", False
-        )
+        asked = READ_ALL_FEEDBACK(agent_id, clients[-MOST_RATERS:], QUALITY_TAG, "", False)
         raters, _, values, decimals = await registries.read(asked)
         for rater, value, places in zip(raters, values, decimals, strict=False):
             # The registry takes any number, and one of 10^38 would decide the mean.
