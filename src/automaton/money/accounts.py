@@ -1,4 +1,4 @@
-"""The chart of accounts. A name also stands for every account beneath it."""
+"""Names the accounts of the books. A name also stands for every account beneath it."""
 
 ALLOWANCE = "assets:allowance"
 CREDITS = "assets:credits"
@@ -32,17 +32,17 @@ def wallet(network: str) -> str:
 
 
 def top_ups(network: str) -> str:
-    """Paid from the wallet, and not yet seen as credits."""
+    """Name the account of what the wallet has paid, and is not yet seen as credits."""
     return f"assets:top-ups:{network}"
 
 
 def owed_to_owner(network: str) -> str:
-    """For allowance that the wallet bought."""
+    """Name the debt for allowance that the wallet bought."""
     return f"liabilities:owner:{network}"
 
 
 def owed_to_buyers(network: str) -> str:
-    """For orders that are paid but neither delivered nor refunded."""
+    """Name the debt for orders that are paid but neither delivered nor refunded."""
     return f"liabilities:buyers:{network}"
 
 
@@ -51,7 +51,7 @@ def in_allowance(account: str) -> str:
 
 
 def on(network: str, account: str) -> str:
-    """What passes through a wallet is kept by network, so play money never mixes with real."""
+    """Name an account's part on one network, so that play money never mixes with real."""
     return f"{account}:{network}"
 
 

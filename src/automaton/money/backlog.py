@@ -52,7 +52,7 @@ _DOUBTS_BEFORE_JOINING = 4
 
 @dataclass(frozen=True)
 class Gap:
-    """The blocks after `after`, up to `last`. The balances at its ends check its logs."""
+    """Spans the blocks after `after`, up to `last`. The balances at its ends check its logs."""
 
     after: int
     last: int
@@ -86,13 +86,13 @@ class Gap:
         return self.last == later.after and (short or doubted)
 
     def logged(self, me: str) -> Usd:
-        """Adds up what its transfers have brought to `me`."""
+        """Add up what its transfers have brought to `me`."""
         return sum((t.amount if t.recipient == me.lower() else -t.amount for t in self.found), ZERO)
 
 
 @dataclass(frozen=True)
-class Untraced:
-    """A settled payment whose Transfer the scan has yet to pass, and must not book again."""
+class UntracedPayment:
+    """Marks a settled payment whose Transfer the scan has yet to pass, and must not book again."""
 
     payment: int
     signed: Authorization
@@ -102,8 +102,8 @@ class Untraced:
 
 
 @dataclass(frozen=True)
-class Watch:
-    """What is known of an open sale's nonce."""
+class NonceWatch:
+    """Holds what is known of an open sale's nonce."""
 
     unused_at: int
     used_by: int | None = None
@@ -124,11 +124,11 @@ class Backlog:
         return list(map(_gap, self._rows("unread_blocks", "true ORDER BY after")))
 
     def holds(self, gap: Gap) -> bool:
-        """Whether no other process has closed, split or joined it."""
+        """Say whether no other process has closed, split or joined it."""
         return bool(self._rows("unread_blocks", "after = ? AND last = ?", gap.after, gap.last))
 
     def is_unread(self, after: int, last: int) -> bool:
-        """Whether any block after `after`, up to `last`, is."""
+        """Say whether any block after `after`, up to `last`, is unread."""
         overlap = "after < ? AND last > ? LIMIT 1"
         return after < last and bool(self._rows("unread_blocks", overlap, last, after))
 
@@ -155,7 +155,7 @@ class Backlog:
         self._database.run("UPDATE unread_blocks SET retry_at = 0 WHERE network = ?", self._network)
 
     def join_neighbours(self, most_blocks: int) -> None:
-        """Makes one gap of the many short ones that a busy minute leaves.
+        """Make one gap of the many short ones that a busy minute leaves.
 
         Also of two that keep failing to add up, since the balance between them may be wrong.
         """
@@ -171,13 +171,13 @@ class Backlog:
                 else:
                     earlier = gap
 
-    def untraced(self, gap: Gap) -> list[Untraced]:
-        """Lists those with a known transaction first, since they can match only one Transfer."""
+    def untraced(self, gap: Gap) -> list[UntracedPayment]:
+        """List those with a known transaction first, since they can match only one Transfer."""
         within = "block > ? AND block <= ? ORDER BY transaction_hash IS NULL, block, payment"
         return list(map(_untraced, self._rows("untraced_payments", within, gap.after, gap.last)))
 
     def expected_like(self, transfer: Transfer) -> int:
-        """Counts the settled sales that account for such a transfer in its transaction."""
+        """Count the settled sales that account for such a transfer in its transaction."""
         same = "block = ? AND transaction_hash = ?"
         rows = self._rows("untraced_payments", same, transfer.block, transfer.transaction)
         return sum(transfer.looks_like(_untraced(row).signed) for row in rows)
@@ -190,16 +190,16 @@ class Backlog:
             *(signed.nonce, block, transaction),
         )
 
-    def narrow(self, untraced: Untraced, block: int) -> None:
+    def narrow(self, untraced: UntracedPayment, block: int) -> None:
         sql = "UPDATE untraced_payments SET block = ? WHERE payment = ?"
         self._database.run(sql, block, untraced.payment)
 
-    def watches(self) -> dict[int, Watch]:
-        """By payment."""
+    def watches(self) -> dict[int, NonceWatch]:
+        """Give the watch on each open sale, by its payment's id."""
         rows = self._rows("watched_sales", "true")
         return {row["payment"]: _watch(row) for row in rows}
 
-    def watch(self, payment: int, watch: Watch) -> None:
+    def watch(self, payment: int, watch: NonceWatch) -> None:
         self._database.run(
             "INSERT OR REPLACE INTO watched_sales VALUES (?, ?, ?, ?, ?, ?, ?)",
             *(payment, self._network, watch.unused_at, watch.used_by, watch.share.micros),
@@ -232,11 +232,11 @@ def _gap(row: Row) -> Gap:
     return replace(gap, found=found, doubts=row["doubts"], retry_at=row["retry_at"])
 
 
-def _untraced(row: Row) -> Untraced:
+def _untraced(row: Row) -> UntracedPayment:
     signed = Authorization(row["payer"], row["payee"], Usd(row["micros"]), 0, 0, row["nonce"])
-    return Untraced(row["payment"], signed, row["block"], row["transaction_hash"])
+    return UntracedPayment(row["payment"], signed, row["block"], row["transaction_hash"])
 
 
-def _watch(row: Row) -> Watch:
+def _watch(row: Row) -> NonceWatch:
     share = Usd(row["share_micros"])
-    return Watch(row["unused_at"], row["used_by"], share, row["refuted"], row["looked_at"])
+    return NonceWatch(row["unused_at"], row["used_by"], share, row["refuted"], row["looked_at"])

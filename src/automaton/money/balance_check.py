@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 
 from automaton.core.clock import MINUTE, span
 from automaton.core.usd import ZERO, Usd
-from automaton.money.backlog import Watch
+from automaton.money.backlog import NonceWatch
 from automaton.money.chain import Block, Chain, Receipt, Transfer, use_of
 from automaton.money.funds import SyncCursor
 from automaton.money.networks import ChainError, NodeRefusedError, StaleNodeError
@@ -19,7 +19,7 @@ _LAG_PER_CONFIRMATION = 10
 STALE_SECONDS = 1.5 * MINUTE
 _HASH = re.compile(r"0x[0-9a-fA-F]{64}")
 _MOST_QUERIES, _QUERY_SECONDS = 3, 1
-# However many sales are open, one survey looks at no more than these.
+# However many sales are open, one check looks at no more than these.
 _MOST_SALES, _MOST_EXPIRED_IN_A_HURRY = 25, 2
 
 
@@ -32,11 +32,11 @@ class ChainWentBackError(ChainError):
 
 
 @dataclass(frozen=True)
-class Known:
-    """What the books hold, at a moment after the block was chosen."""
+class BookState:
+    """Holds what the books say, at a moment after the block was chosen."""
 
     open: list[Payment]
-    watches: dict[int, Watch]
+    watches: dict[int, NonceWatch]
     booked: Usd
     """What the wallet would hold if nothing had happened."""
 
@@ -51,60 +51,63 @@ class BalanceCheck:
     """Unused for good."""
     proven: list[tuple[Payment, Transfer]] = field(default_factory=list)
     """Sales, each with what its nonce moved, to whomever."""
-    watches: dict[int, Watch] = field(default_factory=dict)
+    watches: dict[int, NonceWatch] = field(default_factory=dict)
     """New or changed, by payment."""
     moved: bool = False
     """Whether the new blocks changed the balance in a way that nothing here explains."""
 
 
-async def newest_block(chain: Chain, reading: SyncCursor, now: float) -> Block | None:
-    """Finds the confirmed block, from a node that follows the chain. None if it lags a little."""
+async def newest_block(chain: Chain, cursor: SyncCursor, now: float) -> Block | None:
+    """Find the confirmed block, from a node that follows the chain. None if it lags a little."""
     for _ in range(len(chain.nodes) - 1):
         try:
             block = await chain.confirmed_block()
             # The local clock may be wrong, so it only ever speaks for asking the next node.
             if not chain.confirmations or now - block.timestamp <= STALE_SECONDS:
-                return _judged(block, chain, reading, now)
+                return _judged(block, chain, cursor, now)
         except (StaleNodeError, ChainWentBackError):
             pass
         chain.nodes.pass_over()
-    return _judged(await chain.confirmed_block(), chain, reading, now)
+    return _judged(await chain.confirmed_block(), chain, cursor, now)
 
 
-def _judged(block: Block, chain: Chain, reading: SyncCursor, now: float) -> Block | None:
-    if reading.block is None or block.number > reading.block:
+def _judged(block: Block, chain: Chain, cursor: SyncCursor, now: float) -> Block | None:
+    if cursor.block is None or block.number > cursor.block:
         return block
     # Nodes behind one address lag each other by a few blocks.
-    if reading.block - block.number > chain.confirmations * _LAG_PER_CONFIRMATION:
-        raise ChainWentBackError(block.number, reading.block)
+    if cursor.block - block.number > chain.confirmations * _LAG_PER_CONFIRMATION:
+        raise ChainWentBackError(block.number, cursor.block)
     # A chain without confirmations makes blocks only when it is used.
-    standing = now - (reading.advanced_at or reading.read_at or now)
+    standing = now - (cursor.advanced_at or cursor.read_at or now)
     if chain.confirmations and standing > STALE_SECONDS:
         raise StaleNodeError(
             f"The chain's node is stale: it has shown no new block for {span(standing)}. "
             "Add another to `chain.rpc_url`."
         )
-    return block if block.number == reading.block else None
+    return block if block.number == cursor.block else None
 
 
-async def survey(
+async def check_balance(
     connection: Connection,
-    reading: SyncCursor,
+    cursor: SyncCursor,
     block: Block,
-    known: Callable[[], Known],
+    known: Callable[[], BookState],
     *,
     hurried: bool,
 ) -> BalanceCheck:
-    """`hurried` leaves for later most of the sales that have only expired."""
+    """Read the balance and the open payments at a block.
+
+    `hurried` leaves for later most of the sales that have only expired.
+    """
     # Whatever the block holds was stored before it was sent, and so before this.
     books, chain = known(), connection.chain
-    if block.number == reading.block:
-        found = BalanceCheck(block, Usd(reading.block_micros))
+    if block.number == cursor.block:
+        found = BalanceCheck(block, Usd(cursor.block_micros))
     else:
         found = BalanceCheck(block, await chain.usdc_balance(connection.address, block.number))
         own = [payment for payment in books.open if payment.kind is not PaymentKind.SALE]
-        await _look_at_own(chain, reading, own, found)
-    await _Sales(chain, reading, books, found).look(hurried)
+        await _look_at_own(chain, cursor, own, found)
+    await _SaleCheck(chain, cursor, books, found).look(hurried)
     return found
 
 
@@ -117,14 +120,14 @@ class _Receipts:
         self._queries_left = _MOST_QUERIES
 
     async def of(self, transaction: str | None) -> Receipt | None:
-        """Takes a stranger's claim, which may be anything."""
+        """Fetch the receipt of a claimed transaction. A stranger's claim may be anything."""
         if transaction and _HASH.fullmatch(transaction):
             with suppress(NodeRefusedError):
                 return await self._chain.receipt(transaction)
         return None
 
     async def look_up(self, payment: Payment, unused_at: int | None) -> str | None:
-        """Asks the logs for the transaction, but never again after one refusal."""
+        """Ask the logs for the transaction, but never again after one refusal."""
         if unused_at is None or not self._queries_left:
             return None
         signed, left, self._queries_left = payment.authorization, self._queries_left - 1, 0
@@ -138,7 +141,7 @@ class _Receipts:
 
 
 async def _look_at_own(
-    chain: Chain, reading: SyncCursor, own: list[Payment], found: BalanceCheck
+    chain: Chain, cursor: SyncCursor, own: list[Payment], found: BalanceCheck
 ) -> None:
     block, receipts = found.block, _Receipts(chain, found.block)
     for payment in own:
@@ -146,29 +149,29 @@ async def _look_at_own(
             # Only so that its entry can name the transaction.
             receipt = await receipts.of(payment.claimed_transaction)
             moved = receipt and receipt.authorized.get(use_of(payment.authorization))
-            where = moved.transaction if moved else await receipts.look_up(payment, reading.block)
+            where = moved.transaction if moved else await receipts.look_up(payment, cursor.block)
             found.paid.append((payment, where))
         elif block.timestamp > payment.authorization.valid_before:
             found.expired.append(payment)
 
 
-class _Sales:
+class _SaleCheck:
     """Looks at open sales only while there is money to explain, so dead ones cost little."""
 
     def __init__(
-        self, chain: Chain, reading: SyncCursor, books: Known, found: BalanceCheck
+        self, chain: Chain, cursor: SyncCursor, books: BookState, found: BalanceCheck
     ) -> None:
         self._chain = chain
-        self._reading = reading
+        self._cursor = cursor
         self._found = found
         self._receipts = _Receipts(chain, found.block)
         self._sales = [payment for payment in books.open if payment.kind is PaymentKind.SALE]
-        new = Watch(unused_at=found.block.number if reading.block is None else reading.block)
+        new = NonceWatch(unused_at=found.block.number if cursor.block is None else cursor.block)
         found.watches = {sale.id: new for sale in self._sales if sale.id not in books.watches}
         self._watches = books.watches | found.watches
         spent = sum((payment.amount for payment, _ in found.paid), ZERO)
         self._unexplained = found.balance - books.booked + spent
-        self._newly_unexplained = found.balance - Usd(reading.block_micros) + spent
+        self._newly_unexplained = found.balance - Usd(cursor.block_micros) + spent
 
     async def look(self, hurried: bool) -> None:
         found, looked = self._found, set[int]()
@@ -204,7 +207,7 @@ class _Sales:
             return False
         if watch.used_by is not None:
             return self._has_claim(sale) and watch.looked_at < block
-        moved_at = block if self._newly_unexplained else self._reading.moved_at_block
+        moved_at = block if self._newly_unexplained else self._cursor.moved_at_block
         return watch.unused_at < moved_at
 
     async def _look_at(self, sale: Payment) -> None:
@@ -237,5 +240,5 @@ class _Sales:
         self._found.proven.append((sale, moved))
         if moved.looks_like(sale.authorization):
             self._unexplained -= sale.amount
-            if moved.block > (self._reading.block or 0):
+            if moved.block > (self._cursor.block or 0):
                 self._newly_unexplained -= sale.amount

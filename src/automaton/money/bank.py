@@ -16,10 +16,9 @@ from automaton.money.gas import Gas
 from automaton.money.gate import Gate
 from automaton.money.guards import PermitNeededError
 from automaton.money.keys import Keyring
-from automaton.money.log_scan import ScanBudget
 from automaton.money.networks import ChainError
 from automaton.money.payments import Payment, PaymentKind, PaymentState, Spend
-from automaton.money.reconciliation import Reconciler
+from automaton.money.reconciliation import Reconciler, ScanBudget
 from automaton.money.salvage import enter_notes
 from automaton.money.sellers import announce_undelivered
 from automaton.money.wallet import Connection, Wallet
@@ -39,11 +38,13 @@ T = TypeVar("T")
 class Sent:
     payment: Payment
     repeat: bool
-    """An earlier payment for the same wish, not a new one."""
+    """An earlier payment for the same request, not a new one."""
     trouble: str | None
 
 
 class Bank:
+    """Does all that needs both the gate and the chain: sends, confirms and reconciles."""
+
     def __init__(self, core: Core, gate: Gate, wallet: Wallet) -> None:
         self._core = core
         self.gate = gate
@@ -61,7 +62,10 @@ class Bank:
         return account
 
     async def permitted(self, authorize: Callable[[], T]) -> T:
-        """The root is asked only for what has passed this agent's own limits."""
+        """Authorize, and fetch a permit if a guard wants one.
+
+        So a permit is asked only for what has passed this agent's own limits.
+        """
         try:
             return authorize()
         except PermitNeededError as need:
@@ -71,13 +75,13 @@ class Bank:
             return authorize()
 
     async def sync(self, *, unless_fresher_than: float = 0) -> Connection:
-        """Reads the balance, and settles or voids open payments. Never waits for the scan."""
+        """Read the balance, and settle or void open payments. It never waits for the scan."""
         reconciler = self._reconciler()
         await reconciler.sync(unless_fresher_than=unless_fresher_than)
         return reconciler.connection
 
     async def reconcile(self, *, accept: bool = False) -> ChainError | None:
-        """Syncs, and scans for as long as a person will wait. Returns why logs cannot be read."""
+        """Sync, and scan for as long as a person will wait. Return why logs cannot be read."""
         reconciler = self._reconciler()
         if accept:
             await reconciler.accept(_OWNERS_ROUND)
@@ -92,7 +96,10 @@ class Bank:
         return self._latest
 
     async def send(self, spend: Spend) -> Sent:
-        """A repeat of a wish whose outcome was never learned gets the earlier payment."""
+        """Sign, submit and confirm a payment.
+
+        A repeat of a request whose outcome was never learned gets the earlier payment.
+        """
         assert spend.idempotency_key
         connection, payments = await self.sync(), self.gate.payments
         network = connection.network
@@ -124,7 +131,7 @@ class Bank:
         return earlier
 
     def _let_lapse(self, earlier: Payment | None) -> None:
-        """A day after a late arrival became known, the same wish is a new one, such as rent."""
+        """Free its key a day after its late arrival became known, since rent may be due again."""
         if not earlier or earlier.kind is PaymentKind.REFUND or earlier.resolved_at is None:
             return
         unread = self._core.inbox.waits(earlier.news_slot)
@@ -132,30 +139,28 @@ class Bank:
             self.gate.payments.acknowledge(earlier)
 
     async def submit(self, connection: Connection, payment: Payment) -> str | None:
-        """Safe to repeat, since a nonce is spent once. Returns what went wrong, if anything."""
+        """Have it settled, and return what went wrong. Repeating is safe: a nonce is spent once."""
         signed, payments = payment.authorization, self.gate.payments
         if payment.state is not PaymentState.OPEN or self._core.clock.now() >= signed.valid_before:
             return None
-        if (
-            payment.kind is PaymentKind.TRANSFER
-            and self._core.switch.position is not Control.ACTIVE
-        ):
+        halted = self._core.switch.position is not Control.ACTIVE
+        if payment.kind is PaymentKind.TRANSFER and halted:
             return "The agent is not active."
         trouble = ""
         if connection.facilitator:
-            word = await connection.facilitator.settle(signed, payment.signature)
-            if word.verdict is FacilitatorVerdict.TRY_AGAIN:
+            response = await connection.facilitator.settle(signed, payment.signature)
+            if response.verdict is FacilitatorVerdict.TRY_AGAIN:
                 await self._core.clock.sleep(1)
-                word = await connection.facilitator.settle(signed, payment.signature)
-            payments.note_transaction(payment, word.transaction)
-            if word.verdict is FacilitatorVerdict.YES:
+                response = await connection.facilitator.settle(signed, payment.signature)
+            payments.note_transaction(payment, response.transaction)
+            if response.verdict is FacilitatorVerdict.YES:
                 return None
-            unknown = word.verdict is FacilitatorVerdict.UNKNOWN
+            unknown = response.verdict is FacilitatorVerdict.UNKNOWN
             outcome = "may not have settled" if unknown else "did not settle"
-            trouble = f"The facilitator {outcome} it: {word.reason.rstrip('.')}. "
+            trouble = f"The facilitator {outcome} it: {response.reason.rstrip('.')}. "
             young = self._core.clock.now() < payment.at + _PENDING_SECONDS
             # Only money that goes back is worth our own gas, and not while it is likely to land.
-            if (unknown and word.transaction and young) or payment.kind is PaymentKind.TRANSFER:
+            if (unknown and response.transaction and young) or payment.kind is PaymentKind.TRANSFER:
                 return trouble.strip()
         try:
             signer = self.wallet.signer(connection.network)
@@ -181,7 +186,7 @@ class Bank:
             await self._core.clock.sleep(BLOCK_SECONDS)
 
     async def poll(self) -> None:
-        """The heartbeat's round: read the chain, resend what has not arrived, and scan."""
+        """Run the heartbeat's round: read the chain, resend what has not arrived, and scan."""
         reconciler = self._reconciler()
         connection = reconciler.connection
         if not await reconciler.is_idle():
@@ -203,7 +208,7 @@ class Bank:
         await reconciler.scan(_ROUND)
 
     def _announce_undelivered(self) -> None:
-        """A seller may settle a payment long after it has failed to answer."""
+        """Tell of purchases that a seller settled long after it failed to answer."""
         before = self._core.clock.now() - _REPLY_SECONDS
         for payment in self.gate.payments.undelivered():
             if payment.kind is PaymentKind.PURCHASE and payment.at < before:

@@ -74,7 +74,7 @@ _HOLD_MIGRATIONS = [
 
 
 def _running_total(side: Side, account: str, moment: str) -> str:
-    """As an SQL expression, of SQL expressions."""
+    """Build the SQL for an account's total on one side. Both arguments are SQL expressions."""
     entries = f"FROM entries WHERE {side} = {account} AND moment <= {moment}"
     return f"coalesce((SELECT {side}_total {entries} ORDER BY moment DESC, id DESC LIMIT 1), 0)"
 
@@ -88,7 +88,7 @@ _DEBITED_BY = f"SELECT coalesce(sum({_running_total('debit', 'name', '?2')}), 0)
 
 @dataclass(frozen=True)
 class Entry:
-    """`amount` moves from the `credit` account to the `debit` account."""
+    """Moves `amount` from the `credit` account to the `debit` account."""
 
     id: int
     at: datetime
@@ -117,7 +117,7 @@ class Books:
         reference: str | None = None,
         job: int | None = None,
     ) -> None:
-        """No two entries share a `reference`, which makes booking one thing twice impossible."""
+        """Append an entry. No two share a `reference`, so nothing can be booked twice."""
         assert amount >= ZERO
         if not amount:
             return
@@ -139,7 +139,7 @@ class Books:
             )
 
     def net(self, account: str, *, since: float = -math.inf, until: float = math.inf) -> Usd:
-        """Debits less credits: positive for what is owned or spent, negative for what is owed."""
+        """Give debits less credits: positive for what is owned or spent, negative for a debt."""
         first, last = self._bound(since), self._bound(until)
         before = self._database.value(_NET_AT, account, first) if first > -math.inf else 0
         return Usd(self._database.value(_NET_AT, account, last) - before)
@@ -165,7 +165,7 @@ class Books:
             self._database.insert("clock_gaps", end_moment=moment, seconds=seconds)
 
     def spent_on(self, job: int) -> dict[str, Usd]:
-        """By account, less what sellers have refunded."""
+        """Add up a job's costs by account, less what sellers have refunded."""
         refund = "credit GLOB 'expenses:*'"
         sums = f"iif({refund}, credit, debit), sum(iif({refund}, -micros, micros))"
         sql = f"SELECT {sums} FROM entries WHERE job = ? GROUP BY 1"
@@ -182,7 +182,7 @@ class Books:
         return self._select("id > ? ORDER BY id", after)
 
     def latest(self, most: int, *, before: int) -> list[Entry]:
-        """Oldest first."""
+        """List the newest entries before an id, oldest first."""
         return list(self._select("id < ? ORDER BY id DESC LIMIT ?", before, most))[::-1]
 
     def opened_at(self) -> float | None:
@@ -190,7 +190,7 @@ class Books:
         return at
 
     def first_broken(self) -> int | None:
-        """The first entry whose running totals differ from the sum of the entries."""
+        """Find the first entry whose running totals differ from the sum of the entries."""
         totals: Counter[tuple[str, str]] = Counter()
         for row in self._database.run("SELECT * FROM entries ORDER BY id"):
             for side in _SIDES:
@@ -272,7 +272,7 @@ class Holds:
         return Hold(hold_id, debit, credit, amount, memo, estimate, job)
 
     def post(self, hold: Hold, cost: Usd, *, note: str = "", reference: str | None = None) -> None:
-        """The real cost is booked even if it exceeds the hold: the books follow the world."""
+        """End the hold and book the real cost, even above the hold: the books follow the world."""
         with self._database.transaction():
             self.void(hold)
             memo = f"{hold.memo}: {note}" if note else hold.memo

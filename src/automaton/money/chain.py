@@ -1,19 +1,37 @@
-"""What is read from a chain, and sent to it."""
+"""Reads a chain and sends to it over JSON-RPC. It asks each node in turn, and waits out limits."""
 
+import asyncio
+import math
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, Literal, Self, TypeVar
 
-from automaton.core.clock import Clock
+from automaton.core.clock import MINUTE, Clock
 from automaton.core.fields import Address
-from automaton.core.http import Http
+from automaton.core.http import Http, HttpRequest, HttpResponse, NoReplyError
 from automaton.core.settings import Settings
+from automaton.core.text import excerpt
 from automaton.core.usd import Usd
 from automaton.money.contracts import ContractCall
-from automaton.money.networks import Network
-from automaton.money.nodes import Nodes, quantity
+from automaton.money.networks import (
+    ChainError,
+    GarbledReplyError,
+    Network,
+    NodeRefusedError,
+    RateLimitedError,
+    RevertedError,
+)
 from automaton.money.signing import Authorization, word
+
+_TIMEOUT_SECONDS = 10
+_LAST_IN_LINE_SECONDS = 10 * MINUTE
+# Rate limits are counted by the second.
+_PAUSE_SECONDS, _MOST_PAUSES = 1, 8
+_RATE_LIMIT = re.compile(
+    r"-32016\b|rate.?limit|too many requests|request limit|per second", re.IGNORECASE
+)
 
 TRANSFER_TOPIC = "0xddf252ad1be2c89b69c2b068fc378daa952ba7f163c4a11628f55a4df523b3ef"
 AUTHORIZATION_USED_TOPIC = "0x98de503528ee59b575ef0c0a2576a82497bfc029a5685b209e9ec333479b10a5"
@@ -25,6 +43,119 @@ Use = tuple[str, str]
 """An authorization's payer and nonce, in lower case."""
 
 
+@dataclass
+class _Node:
+    url: str
+    verified: bool = False
+    passed_over_at: float = -math.inf
+
+
+class Nodes:
+    def __init__(self, http: Http, urls: Sequence[str], network: Network, clock: Clock) -> None:
+        self._http = http
+        self._nodes = [_Node(url) for url in urls]
+        self._network = network
+        self._clock = clock
+        self._pausing, self._pauses = asyncio.Lock(), 0
+        self.confirmations = network.confirmations
+
+    def __len__(self) -> int:
+        return len(self._nodes)
+
+    @property
+    def url(self) -> str:
+        """Give the URL of the node that is asked first."""
+        return self._in_order()[0].url
+
+    def pass_over(self) -> None:
+        """Put the node that is asked first at the end of the line, for a while."""
+        first = self._in_order()[0]
+        latest = max(node.passed_over_at for node in self._nodes)
+        first.passed_over_at = max(self._clock.now(), math.nextafter(latest, math.inf))
+
+    async def ask(self, read: Callable[[Any], T], method: str, *params: object) -> T:
+        """Return the first answer that `read` takes, pausing while every node is rate-limited."""
+        for _ in range(_MOST_PAUSES):
+            pauses = self._pauses
+            try:
+                return await self.ask_once(read, method, *params)
+            except RateLimitedError:
+                # One pause serves all the requests that were refused together.
+                async with self._pausing:
+                    if self._pauses == pauses:
+                        await self._clock.sleep(_PAUSE_SECONDS)
+                        self._pauses += 1
+        return await self.ask_once(read, method, *params)
+
+    async def ask_once(self, read: Callable[[Any], T], method: str, *params: object) -> T:
+        """Try each node once. If all fail, raise the error that the caller can best act on."""
+        errors = []
+        for node in self._in_order():
+            try:
+                await self._verify(node)
+                return await self._post(node, read, method, *params)
+            except RevertedError:
+                raise
+            except ChainError as error:
+                errors.append(error)
+        # A plain refusal may be of a range, which is no use waiting for.
+        ranks: dict[type, int] = {
+            NodeRefusedError: 0 if method == "eth_getLogs" else 2,
+            RateLimitedError: 1,
+        }
+        raise min(errors, key=lambda error: ranks.get(type(error), 2))
+
+    def _in_order(self) -> list[_Node]:
+        forgiven = self._clock.now() - _LAST_IN_LINE_SECONDS
+        return sorted(self._nodes, key=lambda node: max(node.passed_over_at, forgiven))
+
+    async def _verify(self, node: _Node) -> None:
+        if node.verified:
+            return
+        network = self._network
+        if (chain_id := await self._post(node, quantity, "eth_chainId")) != network.chain_id:
+            node.passed_over_at = self._clock.now()
+            raise ChainError(
+                f"`chain.rpc_url` serves chain {chain_id}, but {network.name} is "
+                f"{network.chain_id}."
+            )
+        if network.is_local:
+            try:
+                self.confirmations = await self._post(node, quantity, "practice_confirmations")
+            except (RateLimitedError, GarbledReplyError):
+                raise
+            except NodeRefusedError:
+                self.confirmations = 0
+        node.verified = True
+
+    async def _post(self, node: _Node, read: Callable[[Any], T], method: str, *params: object) -> T:
+        body = {"jsonrpc": "2.0", "id": 1, "method": method, "params": params}
+        try:
+            request = HttpRequest.posting(node.url, body, timeout_seconds=_TIMEOUT_SECONDS)
+            reply = await self._http.send(request)
+        except NoReplyError as error:
+            node.verified, node.passed_over_at = False, self._clock.now()
+            raise ChainError(f"The chain cannot be read. {error}") from None
+        try:
+            return read(reply.json_object()["result"])
+        except (LookupError, TypeError, ValueError, AttributeError):
+            said = f"({reply.status}): {excerpt(reply.text, 160)}"
+            raise _kind_of(reply)(f"The chain's node failed {method} {said}") from None
+
+
+def quantity(text: str) -> int:
+    return int(text, 16)
+
+
+def _kind_of(reply: HttpResponse) -> type[NodeRefusedError]:
+    error = str(reply.json_object().get("error") or "")
+    if "execution reverted" in error.lower():
+        return RevertedError
+    if reply.status == 429 or _RATE_LIMIT.search(error):
+        return RateLimitedError
+    return NodeRefusedError if error or reply.status == 413 else GarbledReplyError
+
+
 @dataclass(frozen=True)
 class Block:
     number: int
@@ -33,7 +164,7 @@ class Block:
 
 @dataclass(frozen=True)
 class Transfer:
-    """Its addresses are in lower case."""
+    """Holds one Transfer log of the token. Its addresses are in lower case."""
 
     block: int
     transaction: str
@@ -55,7 +186,7 @@ class UseLog:
     log_index: int
 
     def caused(self, transfer: Transfer) -> bool:
-        """The token writes the Transfer right after the use."""
+        """Say whether this use made the Transfer, which the token writes right after it."""
         return (self.transaction, self.log_index + 1) == (transfer.transaction, transfer.log_index)
 
 
@@ -75,7 +206,7 @@ def use_of(signed: Authorization) -> Use:
 
 
 class Chain:
-    """Waits out a rate limit, except in `transfers` and `uses`, whose callers decide."""
+    """Reads and sends. It waits out a rate limit, except in `transfers` and `uses`."""
 
     def __init__(self, http: Http, urls: Sequence[str], network: Network, clock: Clock) -> None:
         self.nodes = Nodes(http, urls, network, clock)
@@ -89,7 +220,7 @@ class Chain:
 
     @property
     def confirmations(self) -> int:
-        """How many blocks must follow one before it is believed. Right after any request."""
+        """Say how many blocks must follow one before it is believed. Known after any request."""
         return self.nodes.confirmations
 
     async def confirmed_block(self) -> Block:
@@ -110,7 +241,7 @@ class Chain:
     async def transfers(
         self, address: Address, first: int, last: int, *, incoming: bool
     ) -> list[Transfer]:
-        """Lists those to or from `address`, without the ones that move nothing."""
+        """List those to or from `address`, without the ones that move nothing."""
         party = f"0x{word(address).hex()}"
         topics = [TRANSFER_TOPIC, None, party] if incoming else [TRANSFER_TOPIC, party]
         query = _log_query(_transfer, self._network.usdc, topics, first, last)
@@ -121,7 +252,7 @@ class Chain:
     async def uses(
         self, authorizations: Sequence[Authorization], first: int, last: int
     ) -> dict[Use, UseLog]:
-        """Finds where each was used."""
+        """Find where each was used."""
         nonces = [authorization.nonce for authorization in authorizations]
         found: dict[Use, UseLog] = {}
         for start in range(0, len(nonces), _NONCES_PER_QUERY):
@@ -137,7 +268,7 @@ class Chain:
         return await self._ask(quantity, "eth_gasPrice")
 
     async def next_nonce(self, address: Address, block: int | Literal["latest", "pending"]) -> int:
-        """`pending` also counts the transactions that wait at the node."""
+        """Count an address's transactions. `pending` includes those that wait at the node."""
         return await self._ask(quantity, "eth_getTransactionCount", address, _tag(block))
 
     async def estimate_gas(self, call: dict[str, str]) -> int:
@@ -160,7 +291,7 @@ class Chain:
         await self._ask(str, "eth_sendRawTransaction", raw_transaction)
 
     async def receipt(self, transaction: str) -> Receipt | None:
-        """None until the transaction is in a block."""
+        """Fetch a transaction's receipt. None until it is in a block."""
         return await self._ask(self._receipt, "eth_getTransactionReceipt", transaction)
 
     def _receipt(self, receipt: dict[str, Any] | None) -> Receipt | None:

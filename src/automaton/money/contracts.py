@@ -40,7 +40,7 @@ class ContractCall:
     arguments: tuple[object, ...]
 
     def on(self, network: Network) -> dict[str, str]:
-        """As JSON-RPC and a transaction both name it."""
+        """Encode it as JSON-RPC and a transaction both take it."""
         from eth_abi.abi import encode
 
         function = self.function

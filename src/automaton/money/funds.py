@@ -58,7 +58,7 @@ _BURN_WINDOW_SECONDS = 7 * DAY
 
 
 class Tier(StrEnum):
-    """Richest first."""
+    """Ranks a balance, richest first."""
 
     HIGH = "high"
     NORMAL = "normal"
@@ -81,7 +81,7 @@ class Tier(StrEnum):
         return max(self, ceiling, key=list(Tier).index)
 
     def and_poorer(self) -> list["Tier"]:
-        """The living tiers from this one down."""
+        """List the living tiers from this one down."""
         return list(Tier)[list(Tier).index(self) : -1]
 
 
@@ -134,17 +134,19 @@ class SyncCursors:
     def of(self, network: str) -> SyncCursor:
         return next(iter(self._database.records(SyncCursor, self._SELECT, network)), SyncCursor())
 
-    def keep(self, network: str, reading: SyncCursor) -> None:
-        self._database.run(self._REPLACE, network, *astuple(reading))
+    def keep(self, network: str, cursor: SyncCursor) -> None:
+        self._database.run(self._REPLACE, network, *astuple(cursor))
 
     def note(self, network: str, **changes: Any) -> None:
         with self._database.transaction():
-            reading = self.of(network)
-            if (changed := replace(reading, **changes)) != reading:
+            cursor = self.of(network)
+            if (changed := replace(cursor, **changes)) != cursor:
                 self.keep(network, changed)
 
 
 class Funds:
+    """Answers questions about the books and the holds, under the present settings."""
+
     def __init__(self, core: Core) -> None:
         self._core = core
         self.books = Books(core.database, core.clock)
@@ -183,14 +185,14 @@ class Funds:
         return accounts.on(self.network, account)
 
     def purses(self) -> list[str]:
-        """The accounts that make up the balance: what can pay for thinking, and what is owed."""
+        """Name the accounts that make up the balance: what can pay for thinking, and the debts."""
         settings = self._core.settings
         prepaid = payment_method(settings).prepaid(settings)
         wallet = self._wallet_and_debts() if self.wallet_counts else []
         return [*prepaid, *wallet, accounts.UPKEEP_OWED]
 
     def every_purse(self) -> dict[str, Usd]:
-        """Those too that do not count now, such as the wallets of earlier networks."""
+        """Give each purse's balance, also of those that do not count now, such as old wallets."""
         names = [*self.books.accounts("assets"), *self.books.accounts("liabilities")]
         return {name: self.books.net(name) for name in dict.fromkeys([*self.purses(), *names])}
 
@@ -209,7 +211,7 @@ class Funds:
         return self.holds.taken_from("assets")
 
     def free(self, *purses: str) -> Usd:
-        """What they hold, less what is set aside. A refund on its way is already a debt."""
+        """Add up what they hold, less what is set aside. A refund on its way is already a debt."""
         held = sum((self.holds.taken_from(p) - self.holds.meant_for(p) for p in purses), ZERO)
         gone = min(self.difference(), ZERO) if self.wallet in purses else ZERO
         return sum(map(self.books.net, purses), ZERO) - held + gone
@@ -225,11 +227,11 @@ class Funds:
         return max(min(free, self.free(*self.purses())) if self.allowance_counts else free, ZERO)
 
     def free_usdc(self) -> Usd:
-        """The wallet, less its debts and holds."""
+        """Give what the wallet holds, less its debts and holds."""
         return self.free(*self._wallet_and_debts())
 
     def sendable(self) -> Usd:
-        """What can leave without taking the balance below zero."""
+        """Give what can leave without taking the balance below zero."""
         free = self.free_usdc()
         return min(free, self.free(*self.purses())) if self.wallet_counts else free
 
@@ -237,7 +239,7 @@ class Funds:
         return self.free(self.wallet, accounts.owed_to_buyers(self.network))
 
     def repay_owner(self, network: str, withdrawn: Usd) -> None:
-        """A withdrawal first pays for the allowance that the wallet bought."""
+        """Count a withdrawal first as payment for the allowance that the wallet bought."""
         debt, taken = accounts.owed_to_owner(network), accounts.on(network, accounts.WITHDRAWALS)
         repaid = min(withdrawn, -self.books.net(debt))
         self.books.enter(repaid, debit=debt, credit=taken, memo="Allowance paid for")
@@ -246,29 +248,29 @@ class Funds:
         return -self.free(accounts.owed_to_buyers(self.network))
 
     def difference(self) -> Usd:
-        """What the chain shows in the wallet, less what the books do."""
+        """Give what the chain shows in the wallet, less what the books do."""
         return Usd(self.readings.of(self.network).block_micros) - self.books.net(self.wallet)
 
     @property
     def frozen(self) -> bool:
-        """Whether the logs show money leaving that the books know nothing of."""
+        """Say whether the logs show money leaving that the books know nothing of."""
         return bool(self.readings.of(self.network).missing_micros)
 
     def wallet_problem(self) -> str | None:
-        """Why the wallet's balance cannot be relied on."""
-        reading = self.readings.of(self.network)
+        """Say why the wallet's balance cannot be relied on."""
+        cursor = self.readings.of(self.network)
         if self.frozen:
             return "It is frozen: its books and the chain differ. See `automaton reconcile`."
         if self.difference() < ZERO and self.withdrawable() < ZERO:
             return "It holds less than it has promised. See `automaton reconcile`."
-        return reading.unreadable or ("It was never read." if reading.block is None else None)
+        return cursor.unreadable or ("It was never read." if cursor.block is None else None)
 
     def spent(self, account: str, since: float) -> Usd:
-        """Counting what is held."""
+        """Add up an expense, with what is held for it."""
         return self.books.net(account, since=since) + self.holds.meant_for(account)
 
     def sent(self, account: str, since: float) -> Usd:
-        """Counting what is held, and what was refunded: a refund may be of a much older payment."""
+        """Add up an expense and its holds, without refunds, which may be of much older payments."""
         return self.books.debited(account, since=since) + self.holds.meant_for(account)
 
     def job_cost(self, job: int) -> Usd:
@@ -276,7 +278,7 @@ class Funds:
         return sum(self.books.spent_on(job).values(), ZERO)
 
     def job_room(self, job_id: int | None) -> Usd | None:
-        """What is left of its budget, after holds. None where there is no job."""
+        """Give what is left of a job's budget, after holds. None where there is no job."""
         if (job := self._core.jobs.get(job_id)) is None:
             return None
         return job.left(self._core.settings.pace, self.job_cost(job.id) + self.held_for_job(job.id))
@@ -285,13 +287,13 @@ class Funds:
         return sum((hold.amount for hold in self.holds.open() if hold.job == job), ZERO)
 
     def deposited(self, since: float) -> Usd:
-        """Into the purses that count."""
+        """Add up the deposits into the purses that count."""
         sources = [*payment_method(self._core.settings).deposits]
         sources += [self.here(accounts.DEPOSITS)] if self.wallet_counts else []
         return -sum((self.books.net(source, since=since) for source in sources), ZERO)
 
     def received(self) -> Usd:
-        """All deposits and sales so far."""
+        """Add up all deposits and sales so far."""
         return self.given() - self.books.net(accounts.INCOME)
 
     def profit_and_loss(self, since: float = -math.inf) -> ProfitAndLoss:
@@ -310,7 +312,7 @@ class Funds:
         )
 
     def burn_per_day(self) -> Usd:
-        """Upkeep, plus the past week's other expenses less its revenue. Negative is a profit."""
+        """Give upkeep, plus the past week's other expenses less revenue. Negative is a profit."""
         now = self._core.clock.now()
         since = now - _BURN_WINDOW_SECONDS
         age = now - (self.books.opened_at() or now)
@@ -323,14 +325,14 @@ class Funds:
         return Usd(round(loss.micros / days)) + self._core.settings.upkeep_per_day
 
     def runway_days(self) -> float | None:
-        """None when the balance is not falling."""
+        """Say how long the balance will last. None when it is not falling."""
         balance, burn = self.balance(), self.burn_per_day()
         if balance < ZERO:
             return 0.0
         return round(balance.micros / burn.micros, 1) if burn > ZERO else None
 
     def given(self) -> Usd:
-        """All deposits so far, into any purse."""
+        """Add up all deposits so far, into any purse."""
         return -self.books.net(accounts.DEPOSITS)
 
     def _wallet_and_debts(self) -> list[str]:

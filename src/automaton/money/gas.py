@@ -93,7 +93,7 @@ class TransactionOutcome(StrEnum):
 @dataclass(frozen=True)
 class Purpose:
     idempotency_key: str
-    """Equal for a repeat of the same wish."""
+    """Equal for a repeat of the same request."""
     memo: str
     is_payment: bool = False
     capped: bool = True
@@ -127,7 +127,7 @@ class Transactions:
         self._clock = clock
 
     def add(self, network: str, purpose: Purpose, signed: tuple[str, str], fee: Fee) -> Transaction:
-        """Takes the intent over from an earlier transaction."""
+        """Store a signed transaction, which takes the key over from an earlier one."""
         self.forget(network, purpose.idempotency_key)
         raw, transaction_hash = signed
         row_id = self._database.insert(
@@ -149,7 +149,7 @@ class Transactions:
         return self._select("id = ?", row_id)[0]
 
     def standing(self, network: str, idempotency_key: str) -> Transaction | None:
-        """The transaction that has fulfilled this wish, or still may.
+        """Find the transaction that has fulfilled this request, or still may.
 
         A payment that reverted keeps its one, or the heartbeat would burn gas on it every minute.
         """
@@ -159,7 +159,7 @@ class Transactions:
         return found[0] if found[0].is_payment or not found[0].outcome.failed else None
 
     def forget(self, network: str, idempotency_key: str) -> None:
-        """From now on the same wish is a new one."""
+        """Free the key, so that the same request is a new one from now on."""
         sql = "UPDATE gas SET intent = NULL WHERE network = ? AND intent = ?"
         self._database.run(sql, network, idempotency_key)
 
@@ -170,7 +170,7 @@ class Transactions:
         return self._select("network = ? ORDER BY at DESC, id DESC LIMIT ?", network, most)
 
     def best_price(self, network: str, nonce: int) -> int:
-        """The most that was offered under this nonce."""
+        """Give the most that was offered under this nonce."""
         sql = "SELECT max(price) FROM gas WHERE network = ? AND nonce = ?"
         return self._database.value(sql, network, nonce) or 0
 
@@ -185,7 +185,7 @@ class Transactions:
         self._database.update("gas", transaction.id, at=self._clock.now())
 
     def spent_wei(self, network: str, since: float = 0) -> int:
-        """Counting what is held."""
+        """Add up the gas that was paid or is held."""
         sql = "SELECT coalesce(paid_wei, held_wei) FROM gas WHERE network = ? AND at > ?"
         return sum(row[0] for row in self._database.rows(sql, network, since))
 
@@ -202,7 +202,7 @@ def eth(wei: int) -> str:
 
 
 def _is_held_up(transaction: Transaction, fresh: Fee) -> bool:
-    """By a gap or a stuck transaction before it, or by its own price."""
+    """Say whether its own price holds it up, or a gap or a stuck transaction before it."""
     if transaction.outcome is not TransactionOutcome.OPEN or transaction.nonce is None:
         return False
     outbid = fresh.price > _BID * transaction.price
@@ -215,7 +215,7 @@ class Gas:
         self.transactions = Transactions(core.database, core.clock)
 
     def spent_wei(self, network: str, since: float = 0) -> int:
-        """Counting what is held."""
+        """Add up the gas that was paid or is held."""
         return self.transactions.spent_wei(network, since)
 
     def check_cap(self, network: str, wei: int) -> None:
@@ -228,7 +228,7 @@ class Gas:
             )
 
     async def fee_for(self, connection: Connection, gas: int) -> Fee:
-        """At the first place in the wallet's queue that is free, or whose holder is stuck."""
+        """Price the first place in the wallet's queue that is free, or whose holder is stuck."""
         chain, address, network = connection.chain, connection.address, connection.network.name
         going = await chain.gas_price()
         first = await chain.next_nonce(address, "latest")
@@ -245,7 +245,7 @@ class Gas:
         *,
         instead_of: Transaction | None = None,
     ) -> Transaction:
-        """The only place where a transaction is signed. A wish that has one gets that one."""
+        """Sign and store a transaction, unless its request has one. Nothing else signs one."""
         with self._core.database.transaction():
             earlier = self.transactions.standing(network, purpose.idempotency_key)
             if earlier and earlier != instead_of:
@@ -260,7 +260,7 @@ class Gas:
     async def require_affordable(
         self, connection: Connection, kind: PaymentKind, fee: Fee | None = None
     ) -> None:
-        """For submitting a payment."""
+        """Raise unless the cap and the wallet's ETH cover submitting a payment."""
         wei = (fee or await self.fee_for(connection, _PAYMENT_GAS)).most_wei
         if kind is not PaymentKind.WITHDRAWAL:
             self.check_cap(connection.network.name, wei)
@@ -272,7 +272,10 @@ class Gas:
             )
 
     async def submit(self, connection: Connection, signer: Signer, payment: Payment) -> str:
-        """Returns the hash. A repeat sends the same bytes, unless those cannot be mined now."""
+        """Send a payment on the wallet's own gas, and return the transaction's hash.
+
+        A repeat sends the same bytes, unless those cannot be mined now.
+        """
         purpose = Purpose(
             idempotency_key=f"payment {payment.id}",
             memo=f"Submit the {payment.kind} with {payment.receipt}",
@@ -291,7 +294,7 @@ class Gas:
         return transaction.hash
 
     async def book_fees(self, connection: Connection) -> None:
-        """Learns from confirmed blocks what became of the open transactions."""
+        """Learn from confirmed blocks what became of the open transactions."""
         now = self._core.clock.now()
         # A payment's transaction is not sent again once the authorization has expired.
         watched = [
@@ -318,7 +321,7 @@ class Gas:
     def _resolve(
         self, transaction: Transaction, outcome: TransactionOutcome, paid_wei: int
     ) -> None:
-        """A caller that reports a failure itself withdraws the news of it."""
+        """Store the outcome, and tell the agent of a failure. A caller may withdraw that news."""
         with self._core.database.transaction():
             # The owner's commands book fees too, from another process.
             if self.transactions.get(transaction.id).outcome is not TransactionOutcome.OPEN:

@@ -1,4 +1,4 @@
-"""The one gate: limits are checked and money is held in a single transaction."""
+"""Checks the limits and holds the money in one transaction. Every spend passes through here."""
 
 import secrets
 from dataclasses import replace
@@ -42,7 +42,7 @@ class Gate:
         self.observers = [each(core, self.funds, self.payments) for each in CHAIN_OBSERVERS]
 
     def room_for(self, spend: Spend) -> Headroom:
-        """The tightest of the limits on it."""
+        """Find the tightest of the limits on it."""
         settings, now = self._core.settings, self._core.clock.now()
         return tightest(LimitContext(spend, settings, self.funds, self.spends, now))
 
@@ -50,7 +50,7 @@ class Gate:
         return self.room_for(Spend(PaymentKind.THOUGHT, account, ZERO))
 
     def hold_allowance(self, spend: Spend, *, estimate: Usd) -> Hold:
-        """For a model call that the owner's provider account pays for."""
+        """Hold allowance for a model call that the owner's provider account pays for."""
         with self._core.database.transaction():
             self._admit(spend)
             self._buy_allowance(spend.amount)
@@ -64,7 +64,7 @@ class Gate:
             )
 
     def hold_credits(self, credits: str, spend: Spend, *, estimate: Usd | None = None) -> Hold:
-        """For a model call or a purchase that prepaid credits pay for."""
+        """Hold prepaid credits for a model call or a purchase."""
         funds = self.funds
         with self._core.database.transaction():
             self._admit(spend, Headroom(funds.free(credits), Limit.BALANCE))
@@ -88,17 +88,17 @@ class Gate:
         seconds: int = USUAL_VALIDITY_SECONDS,
         envelope: dict[str, Any] | None = None,
     ) -> Payment:
-        """The only place where a payment is signed. It is on disk before anyone can see it."""
+        """Hold the money, sign the payment and store it, before anyone can see it.
+
+        Nothing else signs a payment.
+        """
         assert spend.payee and spend.amount > ZERO
         core, network, now = self._core, signer.network.name, int(self._core.clock.now())
         with core.database.transaction():
             if network != self.funds.network:
                 raise AutomatonError("The network was changed meanwhile. Nothing was signed.")
-            if spend.payee.lower() in (
-                signer.address.lower(),
-                signer.network.usdc.lower(),
-                _NOBODY,
-            ):
+            dead_ends = (signer.address.lower(), signer.network.usdc.lower(), _NOBODY)
+            if spend.payee.lower() in dead_ends:
                 raise AutomatonError(f"{spend.payee} is this wallet, the token itself or nobody.")
             if not spend.kind.gives_back and (problem := self.funds.wallet_problem()):
                 raise AutomatonError(f"The wallet spends nothing now. {problem}")
@@ -138,7 +138,7 @@ class Gate:
             return payment
 
     def move_allowance(self, spend: Spend) -> None:
-        """The debit. Call it in the transaction that posts the child its credit."""
+        """Book a gift of allowance. Call it in the transaction that tells the recipient."""
         assert spend.from_allowance
         with self.survival.reviewing():
             self._admit(spend)
@@ -155,13 +155,13 @@ class Gate:
             self.spends.add(spend, delay=within_seconds)
 
     def book_lost_thought(self, hold: Hold, why: str) -> Usd:
-        """The provider may have charged for it, so it never counts as free."""
+        """Book a call with no known outcome at its estimate, since it may have been charged."""
         assert hold.estimate is not None
         self.funds.holds.post(hold, hold.estimate, note=f"estimated, {why}")
         return hold.estimate
 
     def recover(self) -> None:
-        """At start: book the model calls that a crash cut off."""
+        """Book the model calls that a crash cut off. Call it at the start."""
         for hold in self.funds.holds.open():
             if hold.estimate is not None:
                 self.book_lost_thought(hold, "the process ended during the call")
@@ -188,7 +188,10 @@ class Gate:
             raise NotActiveError(control)
 
     def check(self, spend: Spend) -> None:
-        """Holds nothing, so it is only a forecast outside the transaction that does."""
+        """Raise if a halt, a guard or a limit forbids it.
+
+        It holds nothing, so it is only a forecast outside the transaction that does.
+        """
         if not spend.kind.gives_back:
             self.require_active()
         for guard in self.guards:
@@ -229,13 +232,11 @@ class Gate:
 
     def _reason_to_ask(self, spend: Spend) -> str | None:
         limits = self._core.settings.treasury
-        if reason := next(
-            filter(None, (guard.reason_to_ask(spend) for guard in self.guards)), None
-        ):
-            return reason
-        if spend.kind is PaymentKind.TRANSFER or (
-            spend.kind is PaymentKind.CLOUD and not spend.ordered
-        ):
+        for guard in self.guards:
+            if reason := guard.reason_to_ask(spend):
+                return reason
+        chosen_cloud = spend.kind is PaymentKind.CLOUD and not spend.ordered
+        if spend.kind is PaymentKind.TRANSFER or chosen_cloud:
             if spend.payee is None:
                 return "it is rented, and bills until it is deleted"
             equal = spend.idempotency_key and self.payments.unfinished(
@@ -258,7 +259,7 @@ class Gate:
         return None
 
     def _buy_allowance(self, needed: Usd) -> None:
-        """Real USDC pays the owner back for allowance. The limits have made sure that it can."""
+        """Buy missing allowance with the wallet's real USDC. The limits have found enough."""
         short = needed - self.funds.free(accounts.ALLOWANCE)
         if short > ZERO and self.funds.wallet_counts:
             self.funds.books.enter(

@@ -36,7 +36,7 @@ _MIGRATIONS = [
 
 @dataclass(frozen=True)
 class Fee:
-    """A transaction's place in the wallet's queue, and the most that it may burn."""
+    """Holds a transaction's place in the wallet's queue, and the most that it may burn."""
 
     nonce: int
     gas: int
@@ -73,7 +73,7 @@ class Signer:
     def sign_submission(
         self, authorization: Authorization, signature: str, fee: Fee
     ) -> tuple[str, str]:
-        """A transaction that submits one of its own authorizations: raw, and its hash."""
+        """Sign a transaction that submits an authorization of its own. Give it raw, and hashed."""
         assert authorization.payer == self.address
         call = {"to": self.network.usdc, "data": authorization.calldata(signature)}
         return self._sign_transaction(call, fee)
@@ -89,7 +89,7 @@ class Signer:
         return self._sign_transaction(call.on(self.network), fee)
 
     def _sign_transaction(self, call: Mapping[str, object], fee: Fee) -> tuple[str, str]:
-        """It never carries ETH."""
+        """Sign a call, which never carries ETH."""
         transaction = {
             **call,
             "chainId": self.network.chain_id,
@@ -103,7 +103,10 @@ class Signer:
 
 @cache
 def account_library() -> Any:
-    """Importing it lifts the recursion limit so far that nested JSON could crash the process."""
+    """Import eth_account, and put back the recursion limit that this lifts.
+
+    With it lifted, nested JSON could crash the process.
+    """
     limit = sys.getrecursionlimit()
     from eth_account import Account
 
@@ -120,7 +123,7 @@ class Keyring:
         self._unlocked: dict[str, bytes] = {}
 
     def addresses(self) -> dict[str, Address]:
-        """By network. Needs no key."""
+        """Give the wallet's address on each network. It needs no key."""
         return dict(map(tuple, self._core.database.rows("SELECT network, address FROM wallets")))
 
     def backed_up(self, network: str) -> bool:
@@ -139,7 +142,7 @@ class Keyring:
         return self._passphrase if self.encrypted else None
 
     def ensure(self, network: str, *, encrypt: bool = False, key: bytes | None = None) -> Address:
-        """The network's address, with `key` or a new one if it never had one."""
+        """Give the network's address. If it never had one, store `key` or a new one first."""
         if address := self.addresses().get(network):
             return address
         with self._core.database.transaction():
@@ -163,7 +166,7 @@ class Keyring:
         return self._unlocked[network]
 
     def check(self, network: str) -> None:
-        """Fails if the key is missing or locked. Skips the slow libraries where it can."""
+        """Raise if the key is missing or locked. It skips the slow libraries where it can."""
         self.ensure(network)
         self.key(network) if self.encrypted else self._read(network)
 

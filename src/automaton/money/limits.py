@@ -17,16 +17,13 @@ from automaton.money.spends import Spends
 
 _LEAST_PACE = Usd.parse("0.02")
 
-
-_THOUGHT, _PURCHASE, _TRANSFER = (
-    (PaymentKind.THOUGHT,),
-    (PaymentKind.PURCHASE,),
-    (PaymentKind.TRANSFER, PaymentKind.CLOUD),
-)
+_THOUGHT = (PaymentKind.THOUGHT,)
+_PURCHASE = (PaymentKind.PURCHASE,)
+_TRANSFER = (PaymentKind.TRANSFER, PaymentKind.CLOUD)
 
 
 class Cause(StrEnum):
-    """On whose behalf the agent thinks."""
+    """Says on whose behalf the agent thinks."""
 
     OWNER = "owner"
     SELF = "self"
@@ -39,7 +36,7 @@ class Cause(StrEnum):
 
 
 class Limit(StrEnum):
-    """By the setting that lifts it, where one does."""
+    """Names a limit, by the setting that lifts it where one does."""
 
     BALANCE = "balance"
     WAKE = "pace.max_per_wake"
@@ -66,7 +63,7 @@ OWN_LIMITS = (Limit.WAKE, Limit.JOB)
 
 @dataclass(frozen=True, order=True)
 class Headroom:
-    """What one limit still allows."""
+    """Says what one limit still allows."""
 
     left: Usd
     limit: Limit
@@ -79,6 +76,9 @@ class LimitContext:
     funds: Funds
     spends: Spends
     now: float
+
+    def spent_in_a_day(self, account: str) -> Usd:
+        return self.funds.spent(account, self.now - DAY)
 
     def sent_within(self, seconds: float) -> Usd:
         """Give the larger of what this agent sent, and what left its family."""
@@ -98,7 +98,7 @@ class LimitContext:
         return outward + max(funding, descendants)
 
     def purse(self) -> Usd:
-        """The one that the money is sent from, less its debts and holds."""
+        """Give what the paying purse holds, less its debts and holds."""
         funds = self.funds
         if self.spend.credits:
             return funds.free(self.spend.credits)
@@ -138,50 +138,57 @@ def with_reserve_in_force(settings: Settings, funds: Funds) -> Settings:
     return settings.model_copy(update={"treasury": limits})
 
 
-def _pace(s: LimitContext) -> Usd | None:
-    if s.spend.account != Cause.SELF.account:
+def _pace(context: LimitContext) -> Usd | None:
+    if context.spend.account != Cause.SELF.account:
         return None
-    return daily_pace(s.funds, s.settings, s.now) - s.funds.spent(s.spend.account, s.now - DAY)
+    pace = daily_pace(context.funds, context.settings, context.now)
+    return pace - context.spent_in_a_day(context.spend.account)
 
 
-def _strangers_messages(s: LimitContext) -> Usd | None:
-    """Messages are free to send, so they must not use up what paid orders need."""
-    if s.spend.account != Cause.STRANGERS.account:
+def _strangers_messages(context: LimitContext) -> Usd | None:
+    """Keep half for paid orders, since messages are free to send."""
+    if context.spend.account != Cause.STRANGERS.account:
         return None
-    half = s.settings.pace.strangers_daily.scaled(Decimal("0.5"))
-    return half - s.funds.spent(s.spend.account, s.now - DAY)
+    half = context.settings.pace.strangers_daily.scaled(Decimal("0.5"))
+    return half - context.spent_in_a_day(context.spend.account)
 
 
-def _inference_daily(s: LimitContext) -> Usd:
-    return s.settings.treasury.max_inference_daily - s.funds.spent(accounts.INFERENCE, s.now - DAY)
+def _inference_daily(context: LimitContext) -> Usd:
+    cap = context.settings.treasury.max_inference_daily
+    return cap - context.spent_in_a_day(accounts.INFERENCE)
 
 
-def _per_turn(s: LimitContext) -> Usd | None:
-    made = 0 if s.spend.turn is None else s.spends.transfers_in(s.spend.turn)
-    return ZERO if made >= s.settings.treasury.max_transfers_per_turn else None
+def _per_turn(context: LimitContext) -> Usd | None:
+    made = 0 if context.spend.turn is None else context.spends.transfers_in(context.spend.turn)
+    return ZERO if made >= context.settings.treasury.max_transfers_per_turn else None
 
 
-def _cooldown(s: LimitContext) -> Usd | None:
-    last = s.spends.last_transfer_at()
-    cooldown = s.settings.treasury.transfer_cooldown_seconds
-    return ZERO if cooldown and last is not None and s.now < last + cooldown else None
+def _cooldown(context: LimitContext) -> Usd | None:
+    last = context.spends.last_transfer_at()
+    cooldown = context.settings.treasury.transfer_cooldown_seconds
+    return ZERO if cooldown and last is not None and context.now < last + cooldown else None
 
 
 RULES = (
-    LimitRule(Limit.BALANCE, _THOUGHT, "the balance, less holds", lambda s: s.funds.for_thinking()),
+    LimitRule(
+        Limit.BALANCE,
+        _THOUGHT,
+        "the balance, less holds",
+        lambda context: context.funds.for_thinking(),
+    ),
     LimitRule(Limit.INFERENCE_DAILY, _THOUGHT, "all thinking in 24 hours", _inference_daily),
     LimitRule(Limit.PACE, _THOUGHT, "unasked thinking in 24 hours", _pace),
     LimitRule(
         Limit.JOB,
         _THOUGHT + _PURCHASE,
         "one job's thinking and purchases; the owner sets it with `say --budget`",
-        lambda s: s.funds.job_room(s.spend.job),
+        lambda context: context.funds.job_room(context.spend.job),
     ),
     LimitRule(
         Limit.FREE,
         (PaymentKind.TOP_UP,),
         "the wallet, less its debts and holds",
-        lambda s: s.funds.free_usdc(),
+        lambda context: context.funds.free_usdc(),
     ),
     LimitRule(
         Limit.STRANGERS,
@@ -193,34 +200,37 @@ RULES = (
         Limit.X402_PAYMENT,
         _PURCHASE,
         "one purchase",
-        lambda s: s.settings.treasury.max_x402_payment,
+        lambda context: context.settings.treasury.max_x402_payment,
     ),
     LimitRule(
-        Limit.SINGLE, _TRANSFER, "one transfer", lambda s: s.settings.treasury.max_single_transfer
+        Limit.SINGLE,
+        _TRANSFER,
+        "one transfer",
+        lambda context: context.settings.treasury.max_single_transfer,
     ),
     LimitRule(
         Limit.HOURLY,
         _PURCHASE + _TRANSFER,
         "purchases and transfers in any hour",
-        lambda s: s.settings.treasury.max_hourly_transfer - s.sent_within(HOUR),
+        lambda context: context.settings.treasury.max_hourly_transfer - context.sent_within(HOUR),
     ),
     LimitRule(
         Limit.DAILY,
         _PURCHASE + _TRANSFER,
         "purchases and transfers in 24 hours",
-        lambda s: s.settings.treasury.max_daily_transfer - s.sent_within(DAY),
+        lambda context: context.settings.treasury.max_daily_transfer - context.sent_within(DAY),
     ),
     LimitRule(
         Limit.RESERVE,
         _PURCHASE + _TRANSFER,
         "the reserve must stay in the purse",
-        lambda s: s.purse() - reserve(s.settings, s.funds, s.spend),
+        lambda context: context.purse() - reserve(context.settings, context.funds, context.spend),
     ),
     LimitRule(
         Limit.HALF,
         _TRANSFER,
         "no transfer takes more than half of what is free",
-        lambda s: s.purse().scaled(Decimal("0.5")),
+        lambda context: context.purse().scaled(Decimal("0.5")),
     ),
     LimitRule(Limit.PER_TURN, _TRANSFER, "the number of transfers in one turn", _per_turn),
     LimitRule(Limit.COOLDOWN, _TRANSFER, "the wait between two transfers", _cooldown),
@@ -228,13 +238,13 @@ RULES = (
         Limit.UNCOMMITTED,
         (PaymentKind.WITHDRAWAL,),
         "undelivered orders and open payments stay covered",
-        lambda s: s.purse() if s.spend.credits else s.funds.withdrawable(),
+        lambda context: context.purse() if context.spend.credits else context.funds.withdrawable(),
     ),
     LimitRule(
         Limit.OWED,
         (PaymentKind.REFUND,),
         "a refund returns only what a buyer paid",
-        lambda s: s.funds.refundable(),
+        lambda context: context.funds.refundable(),
     ),
 )
 
@@ -247,11 +257,11 @@ class OverLimitError(AutomatonError):
         self.room = room
 
 
-def tightest(situation: LimitContext) -> Headroom:
-    rules = (rule for rule in RULES if situation.spend.kind in rule.kinds)
-    if situation.spend.by_descendant:
+def tightest(context: LimitContext) -> Headroom:
+    rules = (rule for rule in RULES if context.spend.kind in rule.kinds)
+    if context.spend.by_descendant:
         rules = (rule for rule in rules if rule.limit in (Limit.HOURLY, Limit.DAILY))
-    rooms = ((rule.left(situation), rule.limit) for rule in rules)
+    rooms = ((rule.left(context), rule.limit) for rule in rules)
     return min(Headroom(left, limit) for left, limit in rooms if left is not None)
 
 
@@ -282,7 +292,7 @@ class Budget:
 
     @contextmanager
     def share(self, most: Usd) -> Iterator["Budget"]:
-        """Open a tab for a conversation aside, and add what that spends to this one."""
+        """Open a budget for a conversation aside, and add what that spends to this one."""
         allowed = min(most, self.room.left)
         shared = Budget(self.account, allowed, aside=True, hurried=self.hurried, job=self.job)
         try:

@@ -99,7 +99,7 @@ class PaymentKind(StrEnum):
         return _KINDS[self].gives_back
 
 
-class _Rules(NamedTuple):
+class _KindTraits(NamedTuple):
     chosen: bool = False
     """The agent chose to send it away, so the caps over its family cover it."""
     transfer: bool = False
@@ -108,14 +108,14 @@ class _Rules(NamedTuple):
 
 # A new kind needs a row here and at least one in `limits.RULES`. The gate fails without either.
 _KINDS = {
-    PaymentKind.THOUGHT: _Rules(),
-    PaymentKind.PURCHASE: _Rules(chosen=True),
-    PaymentKind.TRANSFER: _Rules(chosen=True, transfer=True),
-    PaymentKind.TOP_UP: _Rules(),
-    PaymentKind.CLOUD: _Rules(chosen=True, transfer=True),
-    PaymentKind.REFUND: _Rules(gives_back=True),
-    PaymentKind.WITHDRAWAL: _Rules(gives_back=True),
-    PaymentKind.SALE: _Rules(),
+    PaymentKind.THOUGHT: _KindTraits(),
+    PaymentKind.PURCHASE: _KindTraits(chosen=True),
+    PaymentKind.TRANSFER: _KindTraits(chosen=True, transfer=True),
+    PaymentKind.TOP_UP: _KindTraits(),
+    PaymentKind.CLOUD: _KindTraits(chosen=True, transfer=True),
+    PaymentKind.REFUND: _KindTraits(gives_back=True),
+    PaymentKind.WITHDRAWAL: _KindTraits(gives_back=True),
+    PaymentKind.SALE: _KindTraits(),
 }
 
 
@@ -127,7 +127,7 @@ class PaymentState(StrEnum):
 
 @dataclass(frozen=True)
 class Spend:
-    """A wish to spend, as the limits see it."""
+    """Describes a request to spend, as the limits see it."""
 
     kind: PaymentKind
     account: str
@@ -135,7 +135,7 @@ class Spend:
     memo: str = ""
     payee: Address | None = None
     idempotency_key: str | None = None
-    """Equal for a repeat of the same wish."""
+    """Equal for a repeat of the same request."""
     seller: str | None = None
     """The host that is to deliver something for it."""
     turn: int | None = None
@@ -178,7 +178,7 @@ class Payment:
     reply: str | None
     """What it bought, until that is safely with whoever asked."""
     acknowledged: bool
-    """Whoever asked has the goods or knows the outcome, so asking again is a new wish."""
+    """Whoever asked has the goods or knows the outcome, so asking again is a new request."""
     resolved_at: float | None
     transaction_hash: str | None
     claimed_transaction: str | None = None
@@ -205,7 +205,7 @@ class Payment:
 
     @property
     def reference(self) -> str:
-        """Of its entry in the books. Not the transaction, which can settle many payments."""
+        """Name its entry in the books. The transaction will not do: it can settle many payments."""
         return f"{self.network}:{self.authorization.payer}:{self.authorization.nonce}"
 
     @property
@@ -215,7 +215,7 @@ class Payment:
 
 
 def found_key(payee: Address, amount: Usd) -> str:
-    """Of a payment that only the chain knew of, after a restore."""
+    """Give the idempotency key of a payment that only the chain knew of."""
     return f"found {payee} {amount.micros}"
 
 
@@ -283,7 +283,7 @@ class Payments:
     def unfinished(
         self, network: str, idempotency_key: str, memo: str | None = None
     ) -> Payment | None:
-        """The last payment for this wish, if signing another could be paying twice."""
+        """Find the last payment for this request, if signing another could be paying twice."""
         condition = "intent = ?1 AND (?2 IS NULL OR memo = ?2) ORDER BY id DESC LIMIT 1"
         last = self._select(condition, f"{network} {idempotency_key}", memo and storable(memo))
         if (
@@ -295,18 +295,16 @@ class Payments:
         return last[0]
 
     def found(self, network: str, payee: Address, amount: Usd) -> Payment | None:
-        """The first of these that no wish has claimed."""
-        idempotency_key = f"{network} {found_key(payee, amount)}"
-        return next(
-            iter(self._select("intent = ? AND NOT concluded LIMIT 1", idempotency_key)), None
-        )
+        """Find a payment that only the chain knew of, and that no request has claimed."""
+        key = f"{network} {found_key(payee, amount)}"
+        return next(iter(self._select("intent = ? AND NOT concluded LIMIT 1", key)), None)
 
     def acknowledge_all_found(self, network: str) -> None:
         sql = "UPDATE payments SET concluded = true WHERE intent GLOB ?"
         self._database.run(sql, f"{network} found *")
 
     def distrusted(self, seller: str) -> bool:
-        """Whether too many of its recent payments brought nothing back."""
+        """Say whether too many of a seller's recent payments brought nothing back."""
         recent = self._select("seller = ? ORDER BY id DESC LIMIT ?", seller, RECENT_PAYMENTS)
         # One that is still awaited is under way, or was cut off at this end.
         judged = (p for p in recent if p.state is not PaymentState.VOID and not p.awaited_request)
@@ -324,7 +322,7 @@ class Payments:
         return int(self._database.value(sql, seller, network))
 
     def purchases_from(self, network: str, payee: Address, most: int) -> list[Payment]:
-        """The settled ones, newest first."""
+        """List the settled purchases from a payee, newest first."""
         condition = "kind = 'purchase' AND payee = ? AND network = ? AND state = 'settled'"
         return self._select(f"{condition} ORDER BY id DESC LIMIT ?", payee, network, most)
 
@@ -418,7 +416,7 @@ def forget_purchases(core: Core, before: float) -> int:
 
 
 def forget_sale(core: Core, payment_id: int, order: int) -> None:
-    """A refund goes only with its order, or an order left open would be refunded again."""
+    """Remove a sale and its refund together, or an order left open would be refunded again."""
     network = core.database.value("SELECT network FROM payments WHERE id = ?", payment_id)
     sql = "DELETE FROM payments WHERE (id = ? OR intent = ?) AND state != 'open'"
     core.database.run(sql, payment_id, f"{network} {refund_key(order)}")

@@ -12,7 +12,7 @@ from automaton.core.text import Exposure
 from automaton.core.usd import ZERO, Usd
 from automaton.money import accounts
 from automaton.money.backlog import Backlog, Gap
-from automaton.money.balance_check import BalanceCheck, Known
+from automaton.money.balance_check import BalanceCheck, BookState
 from automaton.money.chain import Transfer
 from automaton.money.funds import SyncCursor
 from automaton.money.gate import Gate
@@ -40,21 +40,21 @@ class Postings:
         self.backlog = Backlog(core.database, network)
 
     @property
-    def reading(self) -> SyncCursor:
+    def cursor(self) -> SyncCursor:
         return self._funds.readings.of(self._network)
 
-    def known(self) -> Known:
+    def known(self) -> BookState:
         with self._core.database.transaction():
             booked = self._books.net(self._wallet) - self._missing()
-            return Known(self._payments.open(self._network), self.backlog.watches(), booked)
+            return BookState(self._payments.open(self._network), self.backlog.watches(), booked)
 
     def open_sales(self) -> list[Payment]:
         return [
             each for each in self._payments.open(self._network) if each.kind is PaymentKind.SALE
         ]
 
-    def take_in(self, found: BalanceCheck) -> None:
-        before, block, now = self.reading, found.block.number, self._core.clock.now()
+    def book_check(self, found: BalanceCheck) -> None:
+        before, block, now = self.cursor, found.block.number, self._core.clock.now()
         if block != before.block:
             self._note(block=block, block_micros=found.balance.micros, advanced_at=now)
         if before.block is not None and block > before.block:
@@ -82,7 +82,7 @@ class Postings:
         self.level()
 
     def prove(self, sale: Payment, moved: Transfer) -> None:
-        """Resolves a sale by what its nonce moved."""
+        """Resolve a sale by what its nonce moved."""
         if self._payments.get(sale.id).state is not PaymentState.OPEN:
             return
         # A Transfer in blocks that are closed came before the order, and has been booked already.
@@ -104,7 +104,7 @@ class Postings:
             self._books.enter(early, debit=self._unnamed, credit=self._wallet, memo=sale.memo)
 
     def close(self, gap: Gap, me: str) -> bool:
-        """Names what moved in the gap, if its logs add up and hold every payment known in it."""
+        """Name what moved in the gap, if its logs add up and hold every payment known in it."""
         if (matched := self.match(gap, me)) is None:
             return False
         traced, others = matched
@@ -119,7 +119,7 @@ class Postings:
         return True
 
     def match(self, gap: Gap, me: str) -> tuple[dict[int, str], list[Transfer]] | None:
-        """Finds each settled payment's transaction, and the transfers that are left over."""
+        """Find each settled payment's transaction, and the transfers that are left over."""
         if gap.opening + gap.logged(me) != gap.closing:
             return None
         traced, others = {}, sorted(gap.found, key=lambda t: (t.block, t.log_index))
@@ -133,28 +133,28 @@ class Postings:
         return traced, others
 
     def level(self) -> None:
-        """Voids the sales that the logs have ruled out, and books what no other can explain."""
+        """Void the sales that the logs have ruled out, and book what no other can explain."""
         self._note(scanned_to=self.backlog.scanned_to())
-        reading, watches, claimable = self.reading, self.backlog.watches(), ZERO
+        cursor, watches, claimable = self.cursor, self.backlog.watches(), ZERO
         for sale in self.open_sales():
             if (watch := watches.get(sale.id)) is None:
                 continue
             if watch.used_by is None:
-                unread = self.backlog.is_unread(watch.unused_at, reading.moved_at_block)
+                unread = self.backlog.is_unread(watch.unused_at, cursor.moved_at_block)
                 claimable += sale.amount if unread else ZERO
             elif self.backlog.is_unread(watch.unused_at, watch.used_by):
                 claimable += watch.share
             else:
                 self._void(sale)
-        surplus, where = self._surplus(), f"found at block {reading.block}"
-        if reading.scanned_to is not None:
+        surplus, where = self._surplus(), f"found at block {cursor.block}"
+        if cursor.scanned_to is not None:
             rise = max(surplus - claimable, ZERO)
             self._books.enter(rise, debit=self._wallet, credit=self._unnamed, memo=f"Money {where}")
         elif (rest := surplus + self._still_unnamed()) > ZERO:
             # No logs are read from before the first reading.
             self._arrive(rest, self._deposits, f"Deposit {where}")
             self._announce_deposit(rest)
-        if reading.scanned_to is None:
+        if cursor.scanned_to is None:
             self._books.enter(
                 self._still_unnamed(),
                 debit=self._unnamed,
@@ -166,24 +166,24 @@ class Postings:
         self._announce_freeze()
 
     def accept(self) -> None:
-        """Books what the wallet lacks as a loss. A rise may be a buyer's, so it is left alone."""
+        """Book what the wallet lacks as a loss. A rise may be a buyer's, so it is left alone."""
         unproven = max(-self._surplus(), ZERO)
-        memo = f"Shortfall at block {self.reading.block}, accepted by the owner"
+        memo = f"Shortfall at block {self.cursor.block}, accepted by the owner"
         loss = self._missing() + unproven
         self._books.enter(loss, debit=self._losses, credit=self._wallet, memo=memo)
-        written_off = self.reading.written_off_micros + unproven.micros
+        written_off = self.cursor.written_off_micros + unproven.micros
         self._note(missing_micros=0, written_off_micros=written_off)
         self.level()
 
     def start_afresh(self) -> None:
-        """Forgets a chain that was reset, so that the next reading is a first one."""
+        """Forget a chain that was reset, so that the next reading is a first one."""
         self.backlog.clear()
         self._funds.readings.keep(self._network, SyncCursor())
 
     def announce_unexplained(self) -> None:
-        """Tells the owner of what a round of the scan has left without a name."""
+        """Tell the owner of what a round of the scan has left without a name."""
         notices, unnamed = self._core.notices, self._still_unnamed()
-        news = unnamed - Usd(self.reading.announced_micros)
+        news = unnamed - Usd(self.cursor.announced_micros)
         if news >= _LEAST_ANNOUNCED:
             notices.tell(
                 NoticeKind.MONEY,
@@ -204,11 +204,11 @@ class Postings:
             observer.review(self._network)
 
     def _missing(self) -> Usd:
-        return Usd(self.reading.missing_micros)
+        return Usd(self.cursor.missing_micros)
 
     def _surplus(self) -> Usd:
-        """What the wallet holds beyond what the books and the logs account for."""
-        return Usd(self.reading.block_micros) + self._missing() - self._books.net(self._wallet)
+        """Give what the wallet holds beyond what the books and the logs account for."""
+        return Usd(self.cursor.block_micros) + self._missing() - self._books.net(self._wallet)
 
     def _still_unnamed(self) -> Usd:
         return -self._books.net(self._unnamed)
@@ -222,10 +222,8 @@ class Postings:
 
     def _settle_own(self, payment: Payment, block: int, transaction: str | None) -> None:
         assert payment.hold is not None
-        hold, payment = (
-            self._funds.holds.get(payment.hold),
-            self._settle(payment, block, transaction),
-        )
+        hold = self._funds.holds.get(payment.hold)
+        payment = self._settle(payment, block, transaction)
         self._funds.holds.post(
             hold, payment.amount, note=payment.receipt, reference=payment.reference
         )
@@ -271,19 +269,19 @@ class Postings:
         )
 
     def _arrive(self, amount: Usd, credit: str, memo: str, job: int | None = None) -> None:
-        """Books money that came in, some of which may be in the books already, unnamed."""
+        """Book money that came in, some of which may be in the books already, unnamed."""
         named = min(amount, self._still_unnamed())
         for part, debit in ((named, self._unnamed), (amount - named, self._wallet)):
             self._books.enter(part, debit=debit, credit=credit, memo=memo, job=job)
 
     def _depart(self, transfers: list[Transfer]) -> None:
-        """Accounts for money that left by no payment of the books'."""
+        """Account for money that left by no payment of the books'."""
         adopted: list[Transfer] = []
         for observer in self._gate.observers:
             adopted += observer.adopt(self._network, [t for t in transfers if t not in adopted])
         for transfer in transfers:
-            written_off = min(transfer.amount, Usd(self.reading.written_off_micros))
-            self._note(written_off_micros=self.reading.written_off_micros - written_off.micros)
+            written_off = min(transfer.amount, Usd(self.cursor.written_off_micros))
+            self._note(written_off_micros=self.cursor.written_off_micros - written_off.micros)
             if transfer in adopted:
                 memo = f"Not lost after all: transaction {transfer.transaction}"
                 self._books.enter(written_off, debit=self._wallet, credit=self._losses, memo=memo)

@@ -1,4 +1,4 @@
-"""Buying over x402. What was paid for is asked for again with the same signature."""
+"""Buys over x402. What was paid for is asked for again with the same signature."""
 
 import codecs
 import hashlib
@@ -90,7 +90,7 @@ class Fetched:
     outage: bool = False
 
 
-def intent_of(request: HttpRequest) -> str:
+def _request_key(request: HttpRequest) -> str:
     return hashlib.sha256(f"{request.method} {request.url} ".encode() + request.body).hexdigest()
 
 
@@ -130,7 +130,7 @@ class Purchases:
             amount=offer.amount,
             memo=f"{request.method} {excerpt(request.url, 300)}",
             payee=offer.payee,
-            idempotency_key=intent_of(request),
+            idempotency_key=_request_key(request),
             seller=seller_of(request),
             approval=approval.id if approval else None,
             job=job,
@@ -145,7 +145,7 @@ class Purchases:
                 )
             )
         except ApprovalNeededError as need:
-            need.terms["request"] = intent_of(request)
+            need.terms["request"] = _request_key(request)
             raise
         return await self._collect(request, guard, payment)
 
@@ -153,7 +153,7 @@ class Purchases:
         network = self._core.settings.network
 
         def look() -> Payment | None:
-            earlier = self._payments.unfinished(network, intent_of(request))
+            earlier = self._payments.unfinished(network, _request_key(request))
             # An approval buys anew, unless it has already been used or the goods have come.
             if approval and earlier and earlier.state is PaymentState.SETTLED and not earlier.reply:
                 return earlier if earlier.approval == approval.id else None

@@ -1,4 +1,4 @@
-"""Profit and loss, in which play money and real money are never added together."""
+"""Adds up profit and loss. Play money and real money are never added together."""
 
 import math
 from collections.abc import Sequence

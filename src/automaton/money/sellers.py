@@ -57,7 +57,7 @@ def announce_purchase(core: Core, funds: Funds, payments: Payments, spend: Spend
 
 
 def announce_undelivered(core: Core, payment: Payment) -> None:
-    """Tells it once, however often it is called."""
+    """Tell the owner of a purchase that brought nothing, once however often it is called."""
     core.notices.tell(
         NoticeKind.MONEY,
         f"{payment.amount} was paid for {payment.memo}, and nothing was delivered. "
@@ -77,7 +77,7 @@ class SellerRefunds:
     def take(
         self, network: str, transfer: "Transfer", seen_at: float, *, whole: bool
     ) -> list[tuple[Usd, Entry]]:
-        """Shares it out among the expenses that it reverses, each up to what was paid.
+        """Share it out among the expenses that it reverses, each up to what was paid.
 
         With `whole`, only the exact price of one purchase counts as a refund.
         """
@@ -108,7 +108,7 @@ class SellerRefunds:
         return shares
 
     def _close(self, purchase: Payment) -> None:
-        """Ends the claim for a purchase that brought nothing, so that it can be bought anew."""
+        """End the claim for a purchase that brought nothing, so that it can be bought anew."""
         if purchase in self._payments.undelivered():
             self._payments.acknowledge(purchase)
             self._notices.clear(purchase.undelivered_notice)

@@ -24,7 +24,7 @@ def keccak(data: bytes) -> bytes:
 
 
 def text_digest(text: str) -> bytes:
-    """By EIP-191, whose prefix keeps a signed text from passing for a payment."""
+    """Hash a text by EIP-191, whose prefix keeps it from passing for a payment."""
     data = text.encode()
     return keccak(b"\x19Ethereum Signed Message:\n%d%b" % (len(data), data))
 
@@ -54,7 +54,7 @@ class Authorization:
     """32 bytes in lower-case hex, with 0x."""
 
     def digest(self, network: Network) -> bytes:
-        """What is signed, by EIP-712. It binds the chain and the token."""
+        """Give what is signed, by EIP-712. It binds the chain and the token."""
         message = keccak(_type_hash() + self._fields())
         return keccak(b"\x19\x01" + _domain_separator(network) + message)
 
@@ -62,7 +62,7 @@ class Authorization:
         return signed_by(self.payer, self.digest(network), signature)
 
     def calldata(self, signature: str) -> bytes:
-        """The token call that carries it out."""
+        """Encode the token call that carries it out."""
         raw = bytes.fromhex(signature.removeprefix("0x"))
         return _TRANSFER_WITH_AUTHORIZATION + self._fields() + word(raw[64]) + raw[:64]
 
@@ -72,7 +72,7 @@ class Authorization:
 
 
 def word(value: int | str) -> bytes:
-    """A number, or an address or hash in hex, as the EVM's 32 bytes."""
+    """Encode a number, or an address or hash in hex, as the EVM's 32 bytes."""
     return (value if isinstance(value, int) else int(value, 16)).to_bytes(32)
 
 
@@ -88,9 +88,10 @@ def _domain_separator(network: Network) -> bytes:
     return keccak(hashes + word(network.chain_id) + word(network.usdc))
 
 
+# The texts of both statements are the relay protocol's, down to their first word.
 @dataclass(frozen=True)
 class Sending:
-    """I sent this content to that address at that time."""
+    """States that the signer sent this content to that address at that time."""
 
     to: Address
     content: str
@@ -111,7 +112,7 @@ class Sending:
 
 @dataclass(frozen=True)
 class Polling:
-    """I ask for my messages at that time."""
+    """States that the signer asks for its messages at that time."""
 
     address: Address
     signed_at: str

@@ -1,4 +1,4 @@
-"""Upkeep, death and revival."""
+"""Charges upkeep, and announces death and revival."""
 
 import logging
 from collections.abc import Iterator
@@ -67,7 +67,7 @@ class Survival:
 
     @contextmanager
     def reviewing(self) -> Iterator[None]:
-        """Around a change of balance: the time before it is charged by the old balance."""
+        """Review before and after a change of balance, so that the old one pays for its time."""
         with self._core.database.transaction():
             if self._meter():
                 self.review()

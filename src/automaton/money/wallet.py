@@ -1,4 +1,4 @@
-"""The wallet on the network that the settings name now."""
+"""Connects the key, the chain and the facilitator of the network that the settings name now."""
 
 from dataclasses import dataclass
 
@@ -56,7 +56,7 @@ class Wallet:
         return Connection(network, self.keyring.ensure(network.name), chain, facilitator)
 
     def sign(self, statement: Statement) -> str:
-        """With the present network's key, and on record before anyone sees it."""
+        """Sign with the present network's key, and record that before anyone sees it."""
         signature = self.signer(self.connect().network).sign_statement(statement)
         self._core.audit.record("signature", statement.text)
         return signature

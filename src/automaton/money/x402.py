@@ -1,4 +1,4 @@
-"""x402 on the wire, versions 1 and 2, scheme `exact`."""
+"""Reads and writes x402's messages, versions 1 and 2, scheme `exact`."""
 
 import base64
 import re
@@ -50,7 +50,7 @@ def decode(header: str) -> dict[str, Any]:
 def terms(
     network: Network, payee: Address, amount: Usd, seconds: int = USUAL_VALIDITY_SECONDS
 ) -> dict[str, Any]:
-    """What a seller asks for, in version 2."""
+    """Build what a seller asks for, in version 2."""
     return {
         "scheme": "exact",
         "network": network.caip2,
@@ -97,7 +97,7 @@ def transaction_in(reply: HttpResponse) -> str:
 
 
 def choose_offer(reply: HttpResponse, network: Network) -> Offer:
-    """The cheapest acceptable offer in a 402 reply."""
+    """Choose the cheapest acceptable offer in a 402 reply."""
     demand = demand_in(reply)
     listed = demand.get("accepts")
     offers, objections = [], []
