@@ -107,13 +107,13 @@ def test_a_long_pause_forgets_neither_a_turns_transfers_nor_an_unseen_gift(old):
     old.owner.set(treasury__max_transfers_per_turn=2)
     old.owner.clock.advance(2 * DAY)
     gate = old.gate()
+    # Nothing is removed on the word of a clock that jumped in the past week.
+    gate.survival.review()
+    old.owner.clock.advance(8 * DAY)
     gate.admit_for_descendant(Usd.parse("1"), within_seconds=0)
     assert old.room(turn=5).limit is Limit.PER_TURN
     assert gate.spends.is_unacknowledged("birth bo-d1c85b8e")
 
-    # Nothing is removed on the word of a clock that jumped in the past week.
-    gate.survival.review()
-    old.owner.clock.advance(8 * DAY)
     account = accounts.in_allowance(accounts.TO_CHILDREN)
     gate.move_allowance(
         Spend(PaymentKind.TRANSFER, account, Usd(1), payee=CHILD, from_allowance=True)
