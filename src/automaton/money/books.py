@@ -18,7 +18,7 @@ from automaton.core.text import storable
 from automaton.core.usd import ZERO, Usd
 from automaton.money.accounts import is_under
 
-_LEDGER_MIGRATIONS = [
+LEDGER_MIGRATIONS = [
     """
     CREATE TABLE accounts (name TEXT PRIMARY KEY) WITHOUT ROWID;
     CREATE TABLE entries (
@@ -41,8 +41,19 @@ _LEDGER_MIGRATIONS = [
     ALTER TABLE entries ADD COLUMN job INTEGER;
     CREATE INDEX entries_by_job ON entries (job, debit, micros) WHERE job IS NOT NULL;
     """,
+    """
+    CREATE TABLE clock_gaps (
+        id INTEGER PRIMARY KEY,
+        end_moment REAL NOT NULL,
+        seconds REAL NOT NULL
+    );
+    INSERT INTO clock_gaps (end_moment, seconds)
+        SELECT json_extract(each.value, '$[0]'), json_extract(each.value, '$[1]')
+        FROM state, json_each(state.value) AS each WHERE state.key = 'closed_gaps'
+        ORDER BY each.key DESC;
+    DELETE FROM state WHERE key = 'closed_gaps';
+    """,
 ]
-_CLOSED_GAPS = "closed_gaps"
 Side = Literal["debit", "credit"]
 _SIDES: tuple[Side, Side] = ("debit", "credit")
 _UNDER = "accounts WHERE name BETWEEN ?1 AND ?1 || ';' AND (name = ?1 OR name > ?1 || ':')"
@@ -63,7 +74,7 @@ _HOLD_MIGRATIONS = [
 
 
 def _running_total(side: Side, account: str, moment: str) -> str:
-    """As an SQL expression, of SQL expressions."""
+    """Build the SQL for an account's total on one side. Both arguments are SQL expressions."""
     entries = f"FROM entries WHERE {side} = {account} AND moment <= {moment}"
     return f"coalesce((SELECT {side}_total {entries} ORDER BY moment DESC, id DESC LIMIT 1), 0)"
 
@@ -77,7 +88,7 @@ _DEBITED_BY = f"SELECT coalesce(sum({_running_total('debit', 'name', '?2')}), 0)
 
 @dataclass(frozen=True)
 class Entry:
-    """`amount` moves from the `credit` account to the `debit` account."""
+    """Moves `amount` from the `credit` account to the `debit` account."""
 
     id: int
     at: datetime
@@ -92,7 +103,7 @@ class Entry:
 
 class Books:
     def __init__(self, database: Database, clock: Clock) -> None:
-        database.migrate("books", _LEDGER_MIGRATIONS)
+        database.migrate("books", LEDGER_MIGRATIONS)
         self._database = database
         self._clock = clock
 
@@ -106,7 +117,7 @@ class Books:
         reference: str | None = None,
         job: int | None = None,
     ) -> None:
-        """No two entries share a `reference`, which makes booking one thing twice impossible."""
+        """Append an entry. No two share a `reference`, so nothing can be booked twice."""
         assert amount >= ZERO
         if not amount:
             return
@@ -128,7 +139,7 @@ class Books:
             )
 
     def net(self, account: str, *, since: float = -math.inf, until: float = math.inf) -> Usd:
-        """Debits less credits: positive for what is owned or spent, negative for what is owed."""
+        """Give debits less credits: positive for what is owned or spent, negative for a debt."""
         first, last = self._bound(since), self._bound(until)
         before = self._database.value(_NET_AT, account, first) if first > -math.inf else 0
         return Usd(self._database.value(_NET_AT, account, last) - before)
@@ -150,11 +161,11 @@ class Books:
         """Let windows reach across a jump of the clock to `end`, which has just been put right."""
         latest = self._database.value("SELECT at FROM entries ORDER BY id DESC LIMIT 1")
         if latest and latest >= end:
-            gap = [self._moment(end, latest), latest - self._clock.now()]
-            self._database.keep(_CLOSED_GAPS, [gap, *(self._database.recall(_CLOSED_GAPS) or [])])
+            moment, seconds = self._moment(end, latest), latest - self._clock.now()
+            self._database.insert("clock_gaps", end_moment=moment, seconds=seconds)
 
     def spent_on(self, job: int) -> dict[str, Usd]:
-        """By account, less what sellers have refunded."""
+        """Add up a job's costs by account, less what sellers have refunded."""
         refund = "credit GLOB 'expenses:*'"
         sums = f"iif({refund}, credit, debit), sum(iif({refund}, -micros, micros))"
         sql = f"SELECT {sums} FROM entries WHERE job = ? GROUP BY 1"
@@ -171,7 +182,7 @@ class Books:
         return self._select("id > ? ORDER BY id", after)
 
     def latest(self, most: int, *, before: int) -> list[Entry]:
-        """Oldest first."""
+        """List the newest entries before an id, oldest first."""
         return list(self._select("id < ? ORDER BY id DESC LIMIT ?", before, most))[::-1]
 
     def opened_at(self) -> float | None:
@@ -179,7 +190,7 @@ class Books:
         return at
 
     def first_broken(self) -> int | None:
-        """The first entry whose running totals differ from the sum of the entries."""
+        """Find the first entry whose running totals differ from the sum of the entries."""
         totals: Counter[tuple[str, str]] = Counter()
         for row in self._database.run("SELECT * FROM entries ORDER BY id"):
             for side in _SIDES:
@@ -206,7 +217,8 @@ class Books:
         if not math.isfinite(at):
             return at
         moment = self._moment(at, self._clock.now())
-        for end, seconds in self._database.recall(_CLOSED_GAPS) or []:
+        gaps = self._database.rows("SELECT end_moment, seconds FROM clock_gaps ORDER BY id DESC")
+        for end, seconds in gaps:
             if moment < end:
                 moment -= seconds
         return moment
@@ -260,7 +272,7 @@ class Holds:
         return Hold(hold_id, debit, credit, amount, memo, estimate, job)
 
     def post(self, hold: Hold, cost: Usd, *, note: str = "", reference: str | None = None) -> None:
-        """The real cost is booked even if it exceeds the hold: the books follow the world."""
+        """End the hold and book the real cost, even above the hold: the books follow the world."""
         with self._database.transaction():
             self.void(hold)
             memo = f"{hold.memo}: {note}" if note else hold.memo
@@ -278,18 +290,8 @@ class Holds:
         assert ended == 1, f"hold {hold.id} ended twice"
 
     def open(self) -> list[Hold]:
-        return [
-            Hold(
-                row["id"],
-                row["debit"],
-                row["credit"],
-                Usd(row["micros"]),
-                row["memo"],
-                None if row["estimate_micros"] is None else Usd(row["estimate_micros"]),
-                row["job"],
-            )
-            for row in self._database.rows("SELECT * FROM holds ORDER BY id")
-        ]
+        columns = "id, debit, credit, micros AS amount, memo, estimate_micros AS estimate, job"
+        return self._database.records(Hold, f"SELECT {columns} FROM holds ORDER BY id")
 
     def get(self, hold_id: int) -> Hold:
         return next(hold for hold in self.open() if hold.id == hold_id)

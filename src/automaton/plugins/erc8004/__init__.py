@@ -12,6 +12,7 @@ FEATURE = Feature(
     hooks={
         "tools": "tools:TOOLS",
         "component": "registration:PublicIdentity",
+        "signable_functions": "registries:WRITES",
         "import_identity": "identities:import_identity",
     },
 )

@@ -1,5 +1,6 @@
 """Registers the agent once, serves its registration file, and keeps the chain pointing at it."""
 
+from automaton.plugins.erc8004.registries import REGISTER, SET_AGENT_URI, identities_minted
 import base64
 from collections.abc import Sequence
 from contextlib import suppress
@@ -19,7 +20,6 @@ from automaton.core.switch import Control
 from automaton.core.text import excerpt
 from automaton.features.messages.public import wire
 from automaton.features.shop.public import DISCLOSURE, SHOP, Location, Services, service_url
-from automaton.money import contracts
 from automaton.money.bank import Bank
 from automaton.money.gas import LONGEST_LAG_SECONDS, Purpose, TransactionOutcome
 from automaton.money.networks import ChainError, Network
@@ -147,7 +147,7 @@ class Registration:
             earlier = await registries.identity_of(self._connection.address)
             if found := await self._adopt(registries, earlier):
                 return found, False
-        call = contracts.REGISTER(self.file.uri())
+        call = REGISTER(self.file.uri())
         await self._calls.send(self._connection, call, _REGISTER)
         if found := await self._adopt_mined():
             return found, True
@@ -169,7 +169,7 @@ class Registration:
         stale = await registries.uri_of(known.agent_id) != wanted
         if stale:
             self._forget_mined_change()
-            call = contracts.SET_AGENT_URI(known.agent_id, wanted)
+            call = SET_AGENT_URI(known.agent_id, wanted)
             await self._calls.send(self._connection, call, _REPOINT)
             # That may have been an earlier change, which was still open.
             wanted = await (await Registries.now(self._connection)).uri_of(known.agent_id)
@@ -208,8 +208,8 @@ class Registration:
         if receipt is None:
             return None
         block = receipt.block
-        minted = await self._connection.chain.identities_minted(
-            self._connection.address, block, block
+        minted = await identities_minted(
+            self._connection, self._connection.address, block, block
         )
         return await self._adopt(await Registries.now(self._connection), max(minted, default=None))
 
