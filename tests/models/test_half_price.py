@@ -160,3 +160,13 @@ def test_an_owners_price_keeps_the_surcharge_for_cache_writes_and_the_window(cal
 def test_an_owners_price_is_halved_by_flex_too(unhurried):
     unhurried.owner.do("config", "set", "models.prices.openai:gpt-5.2", "input=2,output=10")
     assert unhurried.think().cost.decimal == "0.001250"
+
+
+def test_a_remainder_in_the_state_table_is_carried_over(unhurried):
+    database = unhurried.core.database
+    database.keep("thinking remainder", "4E-7")
+    counts = usage(1000, 100, prompt_tokens_details={"cached_tokens": 2})
+    # The call costs 1573.425 micro-dollars, so only the remainder rounds it up.
+    assert unhurried.think(say("Hi.", usage=counts)).cost.micros == 1574
+    assert database.recall("thinking remainder") is None
+    assert database.value("SELECT picodollars FROM thinking_remainder") == -175_000

@@ -15,7 +15,7 @@ from automaton.core.address_guard import Guard
 from automaton.core.base import Core
 from automaton.core.home import Home
 from automaton.sandbox import bubblewrap, proxy
-from automaton.sandbox.confinement import HostLink
+from automaton.sandbox.host_backends import HostLink
 from automaton.sandbox.shell import Shell
 from tests.sandbox.test_sandbox import needs, require_backend
 from tests.support.sites import PUBLIC

@@ -6,8 +6,8 @@ import os
 import pytest
 
 from automaton.sandbox.confinement import CommandHalt, Completed, Confinement
+from automaton.sandbox.host_backends import Seatbelt
 from automaton.sandbox.launch import run_confined
-from automaton.sandbox.seatbelt import Seatbelt
 from tests.sandbox.test_sandbox import require_backend
 
 BROKEN = "echo 'bwrap: No permissions to create new namespace' >&2; exit 1"

@@ -15,11 +15,11 @@ _ONLY_THE_PROXY_KNOWS = " If only the owner's proxy can, the owner must list it 
 
 
 class HostRefusedError(AutomatonError):
-    """The guard does not let this host be reached."""
+    """Says that the guard does not let a host be reached."""
 
 
 class UnresolvedHostError(HostRefusedError, OutageError):
-    """The name has no address now, as when this machine is offline."""
+    """Says that a name has no address now, as when this machine is offline."""
 
 
 def canonical_host(host: str) -> str:
@@ -43,6 +43,8 @@ def is_public(address: str) -> bool:
 
 @dataclass(frozen=True)
 class Guard:
+    """Decides which hosts may be reached, and resolves their names to checked addresses."""
+
     listed: Collection[str]
     """Hosts that the owner named. Only these may be private or loopback ones."""
     public: bool
@@ -52,7 +54,7 @@ class Guard:
 
     @classmethod
     def of(cls, reach: str | list[str]) -> "Guard":
-        """From the setting `sandbox.network`."""
+        """Build the guard that a value of `sandbox.network` describes."""
         named = {reach} if isinstance(reach, str) else set(reach)
         return cls(named - {"public", "none"}, public="public" in named)
 
@@ -64,14 +66,15 @@ class Guard:
         return not self.public and not self.listed
 
     def narrowed_to(self, hosts: Collection[str]) -> "Guard":
-        """Never allows what this guard refuses."""
+        """Allow only these hosts, and none that this guard refuses."""
         return replace(self, only={h for h in hosts if self.only is None or h in self.only})
 
     async def resolve(self, host: str, port: int, *, proxied: bool = False) -> list[str]:
-        """Returns the addresses to connect to. Looking the name up again could give other ones.
+        """Return the addresses to connect to. Looking the name up again could give other ones.
 
-        A listed host may have any address, so on a `proxied` way its name is left to the proxy.
-        No other name is, since the proxy's answer could be a private address that nobody checked.
+        A listed host may have any address, so if the request is `proxied` its name is left to the
+        proxy. No other name is, since the proxy's answer could be a private address that nobody
+        checked.
         """
         import asyncio  # Settings import this module, and `status` has no time to spare.
 

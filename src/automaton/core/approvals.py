@@ -1,4 +1,4 @@
-"""Actions that wait for the owner. An approval is for one exact action, once, for a day."""
+"""Keeps the actions that wait for the owner. An approval covers one action, once, for a day."""
 
 import json
 from dataclasses import dataclass
@@ -49,7 +49,7 @@ _PAID_FOR_ANOTHER_PURPOSE = (
 
 class ApprovalNeededError(AutomatonError):
     def __init__(self, action: str, reason: str, terms: dict[str, str]) -> None:
-        """`terms` pin down what the arguments leave open, such as a seller's price."""
+        """Describe the action. `terms` fix what its arguments leave open, such as a price."""
         super().__init__(f"This needs the owner's approval, because {reason}.")
         self.action = action
         self.reason = reason
@@ -66,6 +66,7 @@ class ApprovalState(StrEnum):
 
 
 _TO_CARRY_OUT = (ApprovalState.UNDER_WAY, ApprovalState.APPROVED)
+_OPEN = (ApprovalState.PENDING, *_TO_CARRY_OUT)
 
 
 @dataclass(frozen=True)
@@ -85,6 +86,8 @@ class Approval:
 
 
 class Approvals:
+    """Moves each request from pending to denied, expired or done, and tells the agent."""
+
     def __init__(self, core: Core) -> None:
         core.database.migrate("approvals", _MIGRATIONS)
         self._core = core
@@ -97,10 +100,10 @@ class Approvals:
         need: ApprovalNeededError,
         job: int | None = None,
     ) -> Approval:
-        """Asking again for what already waits, or was just denied, does not trouble the owner."""
+        """Ask the owner, unless the same request already waits or was just denied."""
         action = storable(excerpt(need.action, 600))
         with self._database.transaction():
-            for earlier in self._own(ApprovalState.PENDING, *_TO_CARRY_OUT, ApprovalState.DENIED):
+            for earlier in self._own(*_OPEN, ApprovalState.DENIED):
                 if (earlier.tool, earlier.terms) != (tool, need.terms):
                     continue
                 # A denial stands whatever purpose is named next.
@@ -125,11 +128,8 @@ class Approvals:
             self._database.update("approvals", copy.id, descendant=descendant, number_there=number)
 
     def decided_for(self, descendant: str) -> list[Approval]:
-        return [
-            a
-            for a in self.live(ApprovalState.APPROVED, ApprovalState.DENIED)
-            if a.descendant == descendant
-        ]
+        decided = self.live(ApprovalState.APPROVED, ApprovalState.DENIED)
+        return [each for each in decided if each.descendant == descendant]
 
     def live(self, *states: ApprovalState) -> list[Approval]:
         marks = ", ".join("?" * len(states))
@@ -138,12 +138,9 @@ class Approvals:
 
     def decide(self, number: int, *, approve: bool) -> Approval:
         with self._database.transaction():
-            # Until it has run, the owner can still take an approval back.
-            states = (
-                [ApprovalState.PENDING]
-                if approve
-                else [ApprovalState.PENDING, ApprovalState.APPROVED]
-            )
+            states = [ApprovalState.PENDING]
+            if not approve:  # Until it has run, the owner can still take an approval back.
+                states.append(ApprovalState.APPROVED)
             approval = next((each for each in self.live(*states) if each.id == number), None)
             if approval is None:
                 raise AutomatonError(
@@ -193,28 +190,24 @@ class Approvals:
         """Withdraw the requests for a payment that has now been made without them."""
         for approval in self._own(ApprovalState.PENDING, ApprovalState.APPROVED):
             if terms.items() <= approval.terms.items():
-                same = approval.action.endswith(purpose)
-                self._move(
-                    approval, ApprovalState.DONE, None if same else _PAID_FOR_ANOTHER_PURPOSE
-                )
+                news = None if approval.action.endswith(purpose) else _PAID_FOR_ANOTHER_PURPOSE
+                self._move(approval, ApprovalState.DONE, news)
 
     def void_all(self, why: str) -> None:
-        """Also the copies of descendants' requests. The agent, which waits, is told `why`."""
+        """Close every open request, descendants' too, and tell the waiting agent `why`."""
         self.expire()
-        for approval in self.live(ApprovalState.PENDING, *_TO_CARRY_OUT):
+        for approval in self.live(*_OPEN):
             self._move(approval, ApprovalState.DONE, why)
 
     def of_job(self, job: int) -> list[Approval]:
-        """Those that wait for the owner, or to be carried out."""
-        return [
-            each for each in self._own(ApprovalState.PENDING, *_TO_CARRY_OUT) if each.job == job
-        ]
+        """List the job's requests that wait for the owner, or to be carried out."""
+        return [each for each in self._own(*_OPEN) if each.job == job]
 
     def withdraw(self, approval: Approval) -> None:
         self._move(approval, ApprovalState.DONE, None)
 
     def finish(self, approval: Approval, result: str, exposure: Exposure) -> None:
-        """`result` has been screened, and `exposure` is what that found."""
+        """Close it, and give the agent the screened `result` with the `exposure` found in it."""
         news = f"Your owner approved it. The result:\n{result}"
         self._move(approval, ApprovalState.DONE, news, exposure)
 
@@ -231,9 +224,9 @@ class Approvals:
                     self._core.notices.tell(NoticeKind.FAULT, text)
 
     def extend(self, seconds: float) -> None:
-        """After a pause."""
+        """Give every open request more time, to make up for a pause."""
         sql = "UPDATE approvals SET expires_at = expires_at + ? WHERE state IN (?, ?, ?)"
-        self._database.run(sql, seconds, ApprovalState.PENDING, *_TO_CARRY_OUT)
+        self._database.run(sql, seconds, *_OPEN)
 
     def _is_due(self, approval: Approval) -> bool:
         sql = "SELECT outages, tried_at FROM approvals WHERE id = ?"
@@ -273,7 +266,7 @@ class Approvals:
         return self._select("id = ?", number)[0]
 
     def _now(self) -> float:
-        """Time stands still for approvals while the agent is paused or stopped."""
+        """Return the time, which stands still while the agent is paused or stopped."""
         return self._core.switch.inactive_since or self._core.clock.now()
 
     def _move(

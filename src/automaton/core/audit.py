@@ -1,4 +1,4 @@
-"""An append-only record of decisions, each sealed with the hash of the one before."""
+"""Keeps an append-only log of decisions, each sealed with the hash of the one before."""
 
 import hashlib
 import json
@@ -60,14 +60,14 @@ class Audit:
         return list(self.backwards(most))[::-1]
 
     def backwards(self, most: int) -> Iterator[AuditRecord]:
-        """Newest first, and read only as far as they are taken."""
-        for r in self._database.run("SELECT * FROM audit ORDER BY id DESC LIMIT ?", most):
-            yield AuditRecord(r["id"], utc(r["at"]), r["kind"], r["detail"])
+        """Yield records newest first, reading only as many as are taken."""
+        for row in self._database.run("SELECT * FROM audit ORDER BY id DESC LIMIT ?", most):
+            yield AuditRecord(row["id"], utc(row["at"]), row["kind"], row["detail"])
 
     def forget(self, before: float) -> int:
-        """Goes by age alone, so no flood of new records can push an old one out.
+        """Remove old records by age alone, so that no flood of new ones can push one out.
 
-        A record of the cut joins the chain, and holds the seal from which the rest goes on.
+        A record of the removal joins the chain, and holds the seal from which the rest goes on.
         """
         with self._database.transaction():
             # Whole batches only, or the records of cuts would crowd out the newest thousand.
@@ -79,7 +79,7 @@ class Audit:
             return remove(self._database, "audit", old)
 
     def first_broken(self) -> int | None:
-        """The first record that was changed, or that follows one removed without a record."""
+        """Find the first record that was changed, or that follows an unrecorded removal."""
         previous = None
         # In one statement, since the running agent may make a cut meanwhile.
         for row in self._database.run(f"SELECT *, ({_LAST_CUT}) AS cut FROM audit ORDER BY id"):

@@ -1,4 +1,4 @@
-"""One agent's home, opened."""
+"""Opens one agent's home."""
 
 from automaton.core.audit import Audit
 from automaton.core.clock import Clock
@@ -14,6 +14,8 @@ from automaton.core.switch import Switch
 
 
 class Core:
+    """Bundles an open home's settings, database, switch and the stores that everything uses."""
+
     def __init__(
         self,
         home: Home,
@@ -22,7 +24,7 @@ class Core:
         database: Database | None = None,
         settings_file: SettingsFile | None = None,
     ) -> None:
-        """`database` and `settings_file` stand in for the home's own, where those are damaged."""
+        """Open `home`. Pass `database` or `settings_file` to stand in for a damaged one."""
         if database is None:
             home.require_agent()
         self.home = home

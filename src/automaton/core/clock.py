@@ -1,4 +1,4 @@
-"""Time comes in as an argument, so that a month can pass in a second. Moments are Unix seconds."""
+"""Tells the time in Unix seconds, through an object that tests replace to skip a month."""
 
 import time
 from datetime import UTC, datetime
@@ -52,7 +52,7 @@ def minute(moment: float) -> str:
 
 
 def span(seconds: float) -> str:
-    """A length of time in the largest unit that fits it twice."""
+    """Write a length of time in the largest unit that fits it twice."""
     for size, unit in ((DAY, "days"), (HOUR, "hours"), (MINUTE, "minutes")):
         if seconds >= 2 * size:
             return f"{seconds / size:,.0f} {unit}"
@@ -60,5 +60,5 @@ def span(seconds: float) -> str:
 
 
 def backoff(failures: int, *, first: float, longest: float, factor: int = 2) -> float:
-    """Seconds to wait after this many failures in a row."""
+    """Return the seconds to wait after this many failures in a row."""
     return float(min(first * factor ** min(failures - 1, 32), longest))

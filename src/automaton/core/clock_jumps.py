@@ -18,7 +18,7 @@ from automaton.core.database import Database
 
 DOUBT_SECONDS = 7 * DAY
 _KEY = "clock"
-_LEAST_GAP, _LEAST_SETBACK = DAY, HOUR
+_LEAST_GAP, _LEAST_REWIND = DAY, HOUR
 # An idle agent should write little.
 _NOTED_EVERY = 10 * MINUTE
 _GAPS_KEPT = 20
@@ -30,6 +30,8 @@ _APPEND_ONLY = ("entries", "audit")
 
 @dataclass(frozen=True)
 class ClockGap:
+    """Records a jump forward, which was either an absence or a wrong clock."""
+
     start: float
     end: float
     bookmark: Any
@@ -37,7 +39,7 @@ class ClockGap:
 
 
 @dataclass
-class _Record:
+class _ClockState:
     seen: float
     behind: float = 0
     """Seconds by which the clock was set back, with no gap to explain it."""
@@ -62,12 +64,12 @@ def notice_jump(core: Core, bookmark: object, *, last_known: float | None) -> Cl
     """Compare the clock with its last reading, in a transaction. Returns a gap that never was."""
     database, now = core.database, core.clock.now()
     stored = _recall(database)
-    record = stored or _Record(min(last_known or now, now))
+    record = stored or _ClockState(min(last_known or now, now))
     step, undone = now - record.seen, None
-    if stored and -_LEAST_SETBACK < step < _NOTED_EVERY:
+    if stored and -_LEAST_REWIND < step < _NOTED_EVERY:
         return None
     if step < 0:
-        around = (g for g in record.gaps if g.start - _LEAST_SETBACK < now < g.end - _LEAST_SETBACK)
+        around = (g for g in record.gaps if g.start - _LEAST_REWIND < now < g.end - _LEAST_REWIND)
         if undone := next(around, None):
             _shift(core, _MOMENT, step, least=undone.end - _LEAST_GAP / 2)
             core.switch.backdate()
@@ -77,7 +79,7 @@ def notice_jump(core: Core, bookmark: object, *, last_known: float | None) -> Cl
             record.behind -= step
         record.gaps = [gap for gap in record.gaps if not undone or gap.end < undone.end]
     else:
-        if record.behind and step > record.behind - _LEAST_SETBACK:
+        if record.behind and step > record.behind - _LEAST_REWIND:
             _shift(core, _WAIT, record.behind, least=1)
             step, record.behind = step - record.behind, 0
         if step > _LEAST_GAP:
@@ -87,17 +89,19 @@ def notice_jump(core: Core, bookmark: object, *, last_known: float | None) -> Cl
     return undone
 
 
-def take_news_of_shift(database: Database) -> bool:
-    """Say once that moments were moved, for those that must fall on a calendar's dates."""
+def take_shift_flag(database: Database) -> bool:
+    """Tell, once, that moments were moved, so that schedules can return to their dates."""
     if shifted := bool(database.recall("clock_shifted")):
         database.keep("clock_shifted", None)
     return shifted
 
 
-def _recall(database: Database) -> _Record | None:
+def _recall(database: Database) -> _ClockState | None:
     if (stored := database.recall(_KEY)) is None:
         return None
-    return _Record(stored["seen"], stored["behind"], [ClockGap(**gap) for gap in stored["gaps"]])
+    return _ClockState(
+        stored["seen"], stored["behind"], [ClockGap(**gap) for gap in stored["gaps"]]
+    )
 
 
 def _shift(core: Core, names: re.Pattern[str], seconds: float, *, least: float) -> None:

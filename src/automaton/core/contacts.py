@@ -36,5 +36,6 @@ def record_dealing(core: Core, party: str, dealing: Dealing, reference: object =
 
 
 def trust_if_doubted(core: Core, party: str) -> float | None:
+    """Return the lowest trust that any feature gives a party that it doubts, or None."""
     kept = (contacts(core) for contacts in CONTACTS)
     return min((each.trust(party) for each in kept if each.doubted(party)), default=None)

@@ -1,4 +1,4 @@
-"""The one SQLite file. Each feature keeps its own tables and migrations."""
+"""Wraps the home's one SQLite file. Each feature keeps its own tables and migrations."""
 
 import json
 import sqlite3
@@ -67,20 +67,23 @@ class Database:
         A field that is an enum, a bool, `Usd` or a `datetime` gets its column in that form.
         """
         readers = _readers(cast(Hashable, kind))
-        return [
-            kind(**{k: readers[k](v) if k in readers and v is not None else v for k, v in row})
-            for row in (dict(row).items() for row in self.rows(sql, *values))
-        ]
+
+        def read(column: str, value: object) -> object:
+            return readers[column](value) if column in readers and value is not None else value
+
+        rows = map(dict, self.rows(sql, *values))
+        return [kind(**{column: read(column, row[column]) for column in row}) for row in rows]
 
     def value(self, sql: str, *values: object) -> Any:
         row = self.row(sql, *values)
         return row[0] if row else None
 
     def recall(self, key: str) -> Any:
-        """A small piece of durable state, or None."""
+        """Read a JSON value from the key-value table `state`, or None."""
         return json.loads(self.value("SELECT value FROM state WHERE key = ?", key) or "null")
 
     def keep(self, key: str, value: object) -> None:
+        """Store a JSON value in `state`. None removes it. Money belongs in a typed table."""
         if value is None:
             self.run("DELETE FROM state WHERE key = ?", key)
         else:
@@ -88,7 +91,7 @@ class Database:
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
-        """All or nothing, alone among writers. Nests. Never await inside one."""
+        """Commit all or nothing, holding the write lock. It nests. Never await inside one."""
         nested = self._connection.in_transaction
         self.run("SAVEPOINT inner" if nested else "BEGIN IMMEDIATE")
         try:
@@ -104,7 +107,7 @@ class Database:
 
     @contextmanager
     def unhurried(self) -> Iterator[None]:
-        """Its writes survive a crash at once, but a power cut only after the next other write."""
+        """Skip the fsync: writes survive a crash, but a power cut only after a later write."""
         self.run("PRAGMA synchronous = NORMAL")
         try:
             yield
@@ -112,7 +115,7 @@ class Database:
             self.run(f"PRAGMA synchronous = {_SYNCHRONOUS}")
 
     def first_cut_off(self, table: str) -> int | None:
-        """The first row missing from the end of an append-only table."""
+        """Find the first id that is missing from the end of an append-only table."""
         last = f"SELECT coalesce(max(id), 0) FROM {table}"
         sql = f"SELECT ({last}) + 1 FROM sqlite_sequence WHERE name = ? AND seq > ({last})"
         missing: int | None = self.value(sql, table)
@@ -158,7 +161,7 @@ def _close_if_ours(connection: sqlite3.Connection) -> None:
 
 
 def _statements(script: str) -> Iterator[str]:
-    """`executescript` would commit the transaction around a migration."""
+    """Split a script, since `executescript` would commit the migration's transaction."""
     statement = ""
     for line in script.splitlines(keepends=True):
         statement += line
@@ -169,6 +172,7 @@ def _statements(script: str) -> Iterator[str]:
 
 
 def append_only(table: str) -> str:
+    """Return the SQL for triggers that refuse every update and delete on `table`."""
     return "".join(
         f"CREATE TRIGGER {table}_no_{action} BEFORE {action} ON {table} "
         f"BEGIN SELECT RAISE(ABORT, '{table} is append-only'); END;\n"

@@ -1,4 +1,4 @@
-"""Failures of the world, as opposed to bugs. Their text is written for whoever must act."""
+"""Defines the expected failures, as opposed to bugs. Their text is for whoever must act."""
 
 import sqlite3
 
@@ -15,7 +15,7 @@ class AutomatonError(Exception):
 
 
 class OutageError(AutomatonError):
-    """A service that is needed is down for now."""
+    """Says that a service that is needed is down for now."""
 
     @property
     def passing(self) -> bool:
@@ -23,22 +23,23 @@ class OutageError(AutomatonError):
 
 
 class InputError(AutomatonError, ValueError):
-    """A value that was typed wrongly. Also a ValueError, so that pydantic reports it by field."""
+    """Rejects a mistyped value. It is a ValueError so that pydantic reports it by field."""
 
     exit_status = 2
 
 
 class SettingsError(AutomatonError):
-    """The settings file cannot be used as it is."""
+    """Says that the settings file cannot be used as it is."""
 
 
 class StoppedError(AutomatonError):
-    """The owner stopped the agent."""
+    """Says that the owner stopped the agent."""
 
     exit_status = 3
 
 
 def explain(error: BaseException) -> str:
+    """Describe any error for the owner, with the next step to take."""
     if isinstance(error, AutomatonError):
         return str(error)
     if isinstance(error, sqlite3.OperationalError):

@@ -19,6 +19,8 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Feature:
+    """Declares all that one package adds: its settings, commands, hooks and choices."""
+
     package: str
     settings: Sequence["Setting[Any]"] = ()
     commands: Mapping[str, Sequence[str]] = field(default_factory=dict)

@@ -13,6 +13,7 @@ from pydantic import (
     BeforeValidator,
     Field,
     PlainValidator,
+    TypeAdapter,
     ValidationError,
     WithJsonSchema,
 )
@@ -36,8 +37,7 @@ _SECONDS_IN = {
     )
     for spelling in spellings.split()
 }
-
-
+_IDENTIFIER = r"^[\w-]{1,64}$"
 _AS_TEXT = WithJsonSchema({"type": "string"})
 
 
@@ -83,6 +83,16 @@ def model_name(typed: str) -> str:
     if not match or not match[2].isprintable():
         raise InputError(f"{typed!r} is not a model. Write provider:name, as in openai:gpt-5.2.")
     return f"{match[1].lower()}:{match[2]}"
+
+
+def _identifier(typed: str) -> str:
+    # pydantic's matcher for this pattern takes 6 MB, so only text that is not plain builds it.
+    if not re.fullmatch(_IDENTIFIER, typed, re.ASCII):
+        try:
+            TypeAdapter(Annotated[str, Field(pattern=_IDENTIFIER)]).validate_python(typed)
+        except ValidationError as error:
+            raise InputError(first_problem(error)) from None
+    return typed
 
 
 def _fetched_url(typed: str) -> str:
@@ -145,7 +155,7 @@ def _reach(value: object) -> str | list[str]:
 
 
 def in_own_unit(name: str, typed: str) -> str:
-    """`2h` is 7200 for `rest_seconds`, and `2 weeks` is 14 for `order_days`."""
+    """Convert a duration to the unit in a setting's name: `2h` is 7200 for `rest_seconds`."""
     unit = name.rpartition("_")[2]
     found = re.fullmatch(r"([0-9]{1,9}(?:\.[0-9]{1,9})?) *([a-z]+)", typed.lower())
     if unit not in ("seconds", "days") or not found:
@@ -157,7 +167,7 @@ def in_own_unit(name: str, typed: str) -> str:
 
 
 def is_local(url: str) -> bool:
-    """Whether the URL names this machine or a private network. Nothing is looked up."""
+    """Tell, without a look-up, whether the URL names this machine or a private network."""
     host = urlsplit(url).hostname or ""
     try:
         return ipaddress.ip_address(host).is_private
@@ -167,6 +177,7 @@ def is_local(url: str) -> bool:
 
 Dollars = Annotated[Usd, PlainValidator(lambda value: Usd.parse(_typed_amount(value))), _AS_TEXT]
 AnyCase = BeforeValidator(_lowered)
+Identifier = Annotated[str, AfterValidator(_identifier)]
 ModelName = Annotated[str, AfterValidator(model_name)]
 Url = Annotated[str, AfterValidator(_url)]
 Urls = Annotated[str | list[str], PlainValidator(_urls)]
@@ -181,7 +192,7 @@ Reach = Annotated[str | list[str], PlainValidator(_reach)]
 
 
 def first_problem(error: ValidationError) -> str:
-    """`field: what is wrong.`, without pydantic's trimmings."""
+    """Word a validation error as `field: what is wrong.`"""
     problems = error.errors()
     # A misspelt name also shows up as a missing one; the misspelling is the cause.
     problem = next((p for p in problems if p["type"] == "extra_forbidden"), problems[0])

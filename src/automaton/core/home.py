@@ -8,22 +8,25 @@ import shutil
 import subprocess
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO, Generic, TypeVar
 
 from automaton.core.clock import DAY
 from automaton.core.errors import AutomatonError
 from automaton.core.text import saved_text
 
-_PREFIX = "automaton-tmp-"
+T = TypeVar("T")
+_SCRATCH_PREFIX = "automaton-tmp-"
 
 
 @dataclass(frozen=True)
 class Home:
+    """Names the files and folders of one agent, and keeps its API keys."""
+
     root: Path
 
     @classmethod
@@ -57,22 +60,22 @@ class Home:
 
     @property
     def records(self) -> Path:
-        """What the owner handed in and said, which the agent can read and not change."""
+        """Holds what the owner handed in and said. The agent can only read it."""
         return self.root / "records"
 
     @property
     def cancel_marker(self) -> Path:
-        """A file, so that a cancel holds even while the database cannot be written."""
+        """Marks a cancel. It is a file so that it works while the database cannot be written."""
         return self.private / "cancel"
 
     @property
     def draft(self) -> Path:
-        """The reply that the model is writing."""
+        """Holds the reply that the model is writing."""
         return self.private / "draft.json"
 
     @property
     def resumed(self) -> Path:
-        """Written at each `resume`, for a service manager to watch."""
+        """Is written at each `resume`, for a service manager to watch."""
         return self.private / "resumed"
 
     @property
@@ -81,12 +84,12 @@ class Home:
 
     @property
     def self_lock(self) -> Path:
-        """In `private/`, where no sandboxed command can take the lock and keep it."""
+        """Guards `self/`. It is in `private/`, where no sandboxed command can take it."""
         return self.private / "self.lock"
 
     @property
     def family_folder(self) -> Path:
-        """Each child on this machine has a whole home in it."""
+        """Holds a whole home for each child on this machine."""
         return self.private / "family"
 
     def with_descendants(self) -> Iterator["Home"]:
@@ -96,7 +99,7 @@ class Home:
 
     @property
     def holds_the_original(self) -> bool:
-        """The TypeScript original also keeps its files in ~/.automaton."""
+        """Tell whether the TypeScript original, which also uses ~/.automaton, lives here."""
         return any((self.root / name).exists() for name in ("automaton.json", "wallet.json"))
 
     def refuse_the_original(self) -> None:
@@ -120,7 +123,7 @@ class Home:
         )
 
     def require_new_file_outside(self, file: Path) -> None:
-        """For a backup."""
+        """Refuse a path for a backup unless it is new, outside the home, and in a folder."""
         if file.exists():
             raise AutomatonError(f"{file} exists, and is never overwritten. Name another file.")
         if file.resolve().is_relative_to(self.root):
@@ -129,33 +132,56 @@ class Home:
             raise AutomatonError(f"There is no folder {file.parent}. Make it, or name another.")
 
     def secret(self, variable: str) -> str | None:
-        """The environment wins, so that a key can be tried without replacing the stored one."""
+        """Return a key from the environment, or else the stored one.
+
+        The environment wins so that a key can be tried without replacing the stored one.
+        """
         return os.environ.get(variable, "").strip() or self.stored_secret(variable)
 
     def stored_secret(self, variable: str) -> str | None:
         return self.stored_secrets().get(variable)
 
+    def stored_secrets(self) -> dict[str, str]:
+        return self._secrets.read()
+
     def store_secret(self, variable: str, value: str) -> None:
-        write_atomically(self._secrets, json.dumps(self.stored_secrets() | {variable: value}))
+        self._secrets.write(self.stored_secrets() | {variable: value})
 
     @property
-    def _secrets(self) -> Path:
-        return self.private / "secrets.json"
+    def _secrets(self) -> "SecretFile[dict[str, str]]":
+        advice = "store the keys again with `automaton key`"
+        return SecretFile(self.private / "secrets.json", dict, advice)
 
-    def stored_secrets(self) -> dict[str, str]:
+
+@dataclass(frozen=True)
+class SecretFile(Generic[T]):
+    """Keeps secrets in a JSON file that only the owner can read, and that no error quotes."""
+
+    path: Path
+    parse: Callable[[Any], T]
+    """Turns the JSON into a `T`, or raises ValueError or TypeError. A missing file is `[]`."""
+    advice: str
+    """What the owner should do after deleting a damaged file."""
+
+    def read(self) -> T:
         try:
-            return dict(json.loads(self._secrets.read_bytes()))
+            return self.parse(json.loads(self.path.read_bytes()))
         except FileNotFoundError:
-            return {}
+            return self.parse([])
         except (ValueError, TypeError):
-            raise AutomatonError(
-                f"{self._secrets} is damaged. Delete it and store the keys again with "
-                "`automaton key`."
-            ) from None
+            raise AutomatonError(f"{self.path} is damaged. Delete it and {self.advice}.") from None
+
+    def write(self, secrets: T) -> None:
+        write_atomically(self.path, json.dumps(secrets, default=asdict))
+
+
+def is_secret_variable(name: str) -> bool:
+    """Tell from an environment variable's name whether it holds a secret."""
+    return name.endswith(("_KEY", "_API_KEY_ID", "_TOKEN", "_SECRET", "_PASSWORD", "_PASSPHRASE"))
 
 
 def expanded(path: Path | str) -> Path:
-    """As in a shell, `~name` stays as it is where no user has that name."""
+    """Expand `~` as a shell does: `~name` stays as it is if no user has that name."""
     return Path(os.path.expanduser(path))  # noqa: PTH111
 
 
@@ -166,7 +192,7 @@ def write_atomically(path: Path, text: str, *, overwrite: bool = True) -> None:
 
 @contextmanager
 def atomic_file(path: Path, *, overwrite: bool = True) -> Iterator[BinaryIO]:
-    """Leave the old file or the new one, whatever happens. Only the owner can read it."""
+    """Write a file that only the owner can read. A crash leaves the old one or the new one."""
     descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
     try:
         with os.fdopen(descriptor, "wb") as file:
@@ -192,7 +218,7 @@ def sync_folder(folder: Path) -> None:
 
 
 def read_owners_file(path: Path, most_bytes: int) -> str:
-    """Text that a person saved from an editor."""
+    """Read text that a person saved from an editor, up to a limit."""
     # A plain open would wait for ever on a pipe that nobody writes to.
     with open(path, "rb", opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK)) as file:
         os.set_blocking(file.fileno(), True)
@@ -207,7 +233,8 @@ def read_owners_file(path: Path, most_bytes: int) -> str:
 
 @contextmanager
 def scratch_folder() -> Iterator[Path]:
-    folder = Path(tempfile.mkdtemp(prefix=_PREFIX)).resolve()
+    """Lend a temporary folder, locked while it is in use and removed afterwards."""
+    folder = Path(tempfile.mkdtemp(prefix=_SCRATCH_PREFIX)).resolve()
     try:
         with _locked(folder, fcntl.LOCK_SH):
             yield folder
@@ -216,11 +243,11 @@ def scratch_folder() -> Iterator[Path]:
 
 
 def remove_abandoned_folders() -> None:
-    """A server's folder may be old and still in use. Its lock tells, for any agent's."""
-    for folder in Path(tempfile.gettempdir()).glob(f"{_PREFIX}*"):
+    """Remove any agent's old scratch folders, except locked ones: a server may run for days."""
+    for folder in Path(tempfile.gettempdir()).glob(f"{_SCRATCH_PREFIX}*"):
         with suppress(OSError):
-            facts = folder.lstat()
-            if facts.st_uid == os.getuid() and facts.st_mtime < time.time() - DAY:
+            status = folder.lstat()
+            if status.st_uid == os.getuid() and status.st_mtime < time.time() - DAY:
                 with _locked(folder, fcntl.LOCK_EX):
                     _remove(folder)
 

@@ -1,4 +1,4 @@
-"""The runtime's HTTP requests: bounded in time and size, never redirected, never retried."""
+"""Sends the runtime's HTTP requests: bounded in time and size, never redirected or retried."""
 
 import asyncio
 from collections.abc import Mapping
@@ -21,11 +21,11 @@ _KEEP_ALIVE_SECONDS = 2
 
 
 class NoReplyError(OutageError):
-    """The request may or may not have arrived."""
+    """Says that no reply came. The request may or may not have arrived."""
 
 
 class NotConnectedError(NoReplyError):
-    """The request did not get past the owner's proxy, so it has certainly not arrived."""
+    """Says that the request did not get past the owner's proxy, and so has not arrived."""
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ class HttpResponse:
 def transport_for(
     url: str, keep_alive_seconds: float = _KEEP_ALIVE_SECONDS
 ) -> "httpx2.AsyncBaseTransport":
-    """Makes a transport to the URL's host: through the owner's proxy, or direct.
+    """Make a transport to the URL's host: through the owner's proxy, or direct.
 
     Give it to a client as `transport`, which then reads no proxy variable itself. Raises
     `ProxySettingError` if the variable that applies is unusable. A request that does not get past
@@ -82,7 +82,7 @@ class Http:
         self._transports: dict[OwnersProxy | None, httpx2.AsyncBaseTransport] = {}
 
     async def send(self, request: HttpRequest, guard: Guard | None = None) -> HttpResponse:
-        """Without a `guard`, the URL must be one that the owner configured."""
+        """Send one request. Leave `guard` out only for a URL that the owner configured."""
         import httpx2
 
         from automaton.core.proxy_transport import ProxyConnectError

@@ -1,10 +1,10 @@
-"""Every reason to wake: messages, and events such as a timer or a changed watcher."""
+"""Queues every reason to wake: messages, and events such as a timer or a changed watcher."""
 
 from dataclasses import dataclass
 from enum import StrEnum
 
 from automaton.core.clock import Clock
-from automaton.core.database import Database, Row
+from automaton.core.database import Database
 from automaton.core.text import Exposure, Origin, storable
 
 _MIGRATIONS = [
@@ -31,6 +31,7 @@ _MIGRATIONS = [
     ALTER TABLE inbox ADD COLUMN exposure INTEGER;
     """,
 ]
+_COLUMNS = "id, due_at, reason, origin, text, rejections, rejected_at_turn, job, exposure"
 
 
 class Reason(StrEnum):
@@ -61,7 +62,7 @@ class Message:
     """Known where the runtime wrote the text, and has screened what it quotes."""
 
     def belongs_to(self, open_job: int) -> bool:
-        """The owner's words go to the open job, also those that an earlier one left unread."""
+        """Tell whether the open job reads it. It reads all that the owner wrote, to any job."""
         return self.job == open_job or self.origin is Origin.OWNER
 
 
@@ -83,7 +84,7 @@ class Inbox:
         exposure: Exposure | None = None,
         held: bool = False,
     ) -> int:
-        """A message with a `slot` replaces the one that still waits there.
+        """Queue a message and return its id. With a `slot` it replaces the one that waits there.
 
         One that is `held` wakes nobody, and is read with the owner's next message.
         """
@@ -103,7 +104,7 @@ class Inbox:
             )
 
     def set_timer(self, seconds: float, note: str, job: int | None) -> None:
-        """Each job has one timer, and so has the agent outside its jobs."""
+        """Set or replace a job's one timer. With no job, it is the agent's own."""
         due_at = self._clock.now() + seconds
         self.post(Reason.TIMER, note, due_at=due_at, slot=_timer_slot(job), job=job)
 
@@ -123,12 +124,12 @@ class Inbox:
         return self._select("wake IS NULL AND NOT held ORDER BY due_at, id LIMIT ?", most)
 
     def owner_waits(self) -> bool:
-        """Whether a message of the owner's is unread, and no provider has refused it."""
+        """Tell whether a message of the owner's is unread, and no provider has refused it."""
         unread = "wake IS NULL AND NOT held AND +origin = 'owner' AND NOT rejections LIMIT 1"
         return bool(self._select(unread))
 
     def of_job(self, job: int) -> list[Message]:
-        """Those that are unread, due or not."""
+        """List the job's unread messages, due or not."""
         return self._select("wake IS NULL AND job = ?", job)
 
     def hold(self, job: int) -> None:
@@ -142,7 +143,7 @@ class Inbox:
         return next(iter(self._select("id = ?", message_id)), None)
 
     def claim(self, messages: list[Message], wake: int) -> None:
-        """Call in the transaction that saves the turn which read them."""
+        """Mark messages as read. Call it in the transaction that saves the turn which read them."""
         for message in messages:
             self._database.update("inbox", message.id, wake=wake)
 
@@ -161,32 +162,18 @@ class Inbox:
         return wake
 
     def read_from_owner(self, most: int) -> list[Message]:
-        """The latest that the agent has already read, oldest first."""
+        """List the owner's latest messages that the agent has read, oldest first."""
         condition = "origin = 'owner' AND +wake IS NOT NULL ORDER BY id DESC LIMIT ?"
         return self._select(condition, most)[::-1]
 
     def from_owner(self, most: int, *, before: int) -> list[Message]:
-        """The latest, read or not, oldest first."""
+        """List the owner's latest messages, read or not, oldest first."""
         condition = "origin = 'owner' AND id < ? ORDER BY id DESC LIMIT ?"
         return self._select(condition, before, most)[::-1]
 
     def _select(self, condition: str, *values: object) -> list[Message]:
-        rows = self._database.rows(f"SELECT * FROM inbox WHERE {condition}", *values)
-        return [_message(row) for row in rows]
-
-
-def _message(row: Row) -> Message:
-    return Message(
-        id=row["id"],
-        due_at=row["due_at"],
-        reason=Reason(row["reason"]),
-        origin=Origin(row["origin"]),
-        text=row["text"],
-        rejections=row["rejections"],
-        rejected_at_turn=row["rejected_at_turn"],
-        job=row["job"],
-        exposure=None if row["exposure"] is None else Exposure(row["exposure"]),
-    )
+        sql = f"SELECT {_COLUMNS} FROM inbox WHERE {condition}"
+        return self._database.records(Message, sql, *values)
 
 
 def _timer_slot(job: int | None) -> str:

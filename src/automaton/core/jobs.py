@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from automaton.core.clock import Clock
-from automaton.core.database import Database, Row
+from automaton.core.database import Database
 from automaton.core.inbox import Inbox, Reason
 from automaton.core.settings import Pace
 from automaton.core.text import Origin, paragraphs, storable
@@ -31,6 +31,9 @@ _MIGRATIONS = [
     UPDATE inbox SET job = 1 WHERE wake IS NULL AND +origin = 'owner';
     """
 ]
+_COLUMNS = (
+    "id, at, active_at, request, messages, from_owner, cap_micros AS cap, hurried, fresh, ending"
+)
 
 
 class JobState(StrEnum):
@@ -70,7 +73,7 @@ class Job:
 
     @property
     def halted(self) -> bool:
-        """Whether nothing of it may wake the agent before the owner has written again."""
+        """Tell whether nothing of it may wake the agent until the owner writes again."""
         stopped_short = self.from_owner and self.ending is JobState.OVER_BUDGET
         return stopped_short or self.ending is JobState.CANCELLED
 
@@ -112,7 +115,7 @@ class Jobs:
         return next(iter(self._select("id = ?", job_id)), None)
 
     def latest(self, most: int) -> list[Job]:
-        """Oldest first."""
+        """List the latest jobs, oldest first."""
         return self._select("true ORDER BY id DESC LIMIT ?", most)[::-1]
 
     def set_cap(self, job_id: int, cap: Usd) -> None:
@@ -132,6 +135,7 @@ class Jobs:
                 self._inbox.hold(job_id)
 
     def _join(self, request: str) -> Job:
+        """Count a message in the open job, which is opened first if there is none."""
         now = self._clock.now()
         if (job := self.current()) is None:
             self._database.insert("jobs", at=now, active_at=now, request=storable(request))
@@ -140,20 +144,5 @@ class Jobs:
         return job
 
     def _select(self, condition: str, *values: object) -> list[Job]:
-        rows = self._database.rows(f"SELECT * FROM jobs WHERE {condition}", *values)
-        return [_job(row) for row in rows]
-
-
-def _job(row: Row) -> Job:
-    return Job(
-        id=row["id"],
-        at=row["at"],
-        active_at=row["active_at"],
-        request=row["request"],
-        messages=row["messages"],
-        from_owner=bool(row["from_owner"]),
-        cap=None if row["cap_micros"] is None else Usd(row["cap_micros"]),
-        hurried=bool(row["hurried"]),
-        fresh=bool(row["fresh"]),
-        ending=row["ending"] and JobState(row["ending"]),
-    )
+        sql = f"SELECT {_COLUMNS} FROM jobs WHERE {condition}"
+        return self._database.records(Job, sql, *values)

@@ -17,7 +17,7 @@ class JsonLine:
     fields: dict[str, object]
 
     def get(self, key: str) -> object:
-        """The value of `key`, or of the one key that differs only in letter case; else None."""
+        """Return the value of `key`, or of the one key that differs only in case, or None."""
         if key in self.fields:
             return self.fields[key]
         alike = [name for name in self.fields if name.strip().casefold() == key.casefold()]
@@ -35,7 +35,7 @@ class JsonLine:
 
 
 def read_json_lines(path: Path | None, most_bytes: int = MOST_BYTES) -> list[JsonLine]:
-    """An object for each line that is not blank. With no path, reads standard input."""
+    """Parse an object from each line that is not blank. With no path, read standard input."""
     return [
         _parse(line, f"Line {number} of {_name(path)}")
         for number, line in enumerate(read_lines(path, most_bytes), 1)
@@ -44,7 +44,7 @@ def read_json_lines(path: Path | None, most_bytes: int = MOST_BYTES) -> list[Jso
 
 
 def read_lines(path: Path | None, most_bytes: int = MOST_BYTES) -> list[str]:
-    """Blank ones too, so that each keeps its number."""
+    """Read all lines, blank ones too, so that each keeps its number."""
     text = _read(path, _name(path), most_bytes)
     # Not splitlines(): a JSON string may hold U+2028 as it is.
     return text.removesuffix("\n").split("\n") if text else []

@@ -1,4 +1,4 @@
-"""What the agent and its runtime tell the owner."""
+"""Stores and logs what the agent and its runtime tell the owner."""
 
 import logging
 from collections import deque
@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
 
-from automaton.core.clock import Clock, utc
+from automaton.core.clock import Clock
 from automaton.core.database import NEWEST, Database
 from automaton.core.text import excerpt, storable
 
@@ -69,7 +69,7 @@ class Notices:
     def tell(
         self, kind: NoticeKind, text: str, *, dedupe_key: str | None = None, wake: int | None = None
     ) -> None:
-        """A condition with a `dedupe_key` is told once, and again only after it was cleared."""
+        """Tell the owner. With a `dedupe_key` it is told once, until that key is cleared."""
         told = self._database.run(
             "INSERT OR IGNORE INTO notices VALUES (NULL, ?, ?, ?, ?, ?)",
             *(self._clock.now(), kind, storable(text), dedupe_key, wake),
@@ -79,7 +79,7 @@ class Notices:
             self.on_told()
 
     def log_those_told_elsewhere(self) -> None:
-        """Since the last call. A child on this machine writes its own in here."""
+        """Log what other processes, such as a local child, have added since the last call."""
         if self._caught_up_to is None:
             self._caught_up_to = self.newest_id()
         for notice in self.after(self._caught_up_to, _MOST_CAUGHT_UP):
@@ -100,7 +100,7 @@ class Notices:
                 self.tell(NoticeKind.FAULT, text, dedupe_key=key)
 
     def clear(self, dedupe_key: str) -> None:
-        """Clears that key and its refinements, such as `model:quota` under `model`."""
+        """Clear a dedupe key and those under it, such as `model:quota` under `model`."""
         self._database.run(
             "UPDATE notices SET standing = NULL WHERE standing IS NOT NULL "
             "AND (standing = ?1 OR substr(standing, 1, length(?1) + 1) = ?1 || ':')",
@@ -108,6 +108,7 @@ class Notices:
         )
 
     def standing(self) -> list[Notice]:
+        """List the notices whose condition still holds: their dedupe key is not cleared."""
         return self._select("standing IS NOT NULL ORDER BY +id")
 
     def get(self, notice_id: int) -> Notice | None:
@@ -122,7 +123,7 @@ class Notices:
     def latest(
         self, most: int, kind: NoticeKind | None = None, *, before: int = NEWEST
     ) -> list[Notice]:
-        """Oldest first."""
+        """List the latest notices, oldest first."""
         page = "id < ? ORDER BY id DESC LIMIT ?"
         if kind:
             return self._select(f"kind = ? AND {page}", kind, before, most)[::-1]
@@ -136,7 +137,5 @@ class Notices:
         log.log(level, "%s: %s", kind, text, extra={"facts": facts})
 
     def _select(self, condition: str, *values: object) -> list[Notice]:
-        return [
-            Notice(row["id"], utc(row["at"]), NoticeKind(row["kind"]), row["text"], row["wake"])
-            for row in self._database.rows(f"SELECT * FROM notices WHERE {condition}", *values)
-        ]
+        sql = f"SELECT id, at, kind, text, wake FROM notices WHERE {condition}"
+        return self._database.records(Notice, sql, *values)

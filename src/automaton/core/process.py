@@ -1,4 +1,4 @@
-"""One process per home, and how other processes find it."""
+"""Keeps to one process per home, and lets other processes find, wake and signal it."""
 
 import errno
 import fcntl
@@ -19,7 +19,10 @@ in_a_childs_home = ContextVar("in_a_childs_home", default=False)
 
 
 def own_command(*words: str) -> list[str]:
-    """With -P nothing is imported from the current folder, which an agent may be able to write."""
+    """Build the command line that runs automaton itself.
+
+    With -P nothing is imported from the current folder, which an agent may be able to write.
+    """
     return [sys.executable, "-P", "-m", "automaton", *words]
 
 
@@ -27,11 +30,11 @@ def own_command(*words: str) -> list[str]:
 class AgentProcess:
     home: Home
     on_nudge: list[Callable[[], None]] = field(default_factory=list, compare=False)
-    """Called when the process nudges itself, before the doorbell is heard."""
+    """Called when the process nudges itself, before the wake pipe is read."""
 
     @contextmanager
     def claim(self) -> Iterator[int]:
-        """Be the process. Yields a descriptor that becomes readable at each nudge."""
+        """Take the home's lock, and yield a descriptor that becomes readable at each nudge."""
         with self._lock.open("a") as lock:
             try:
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -53,17 +56,17 @@ class AgentProcess:
 
     @property
     def running(self) -> bool:
-        return self._ring(b"")
+        return self._write_to_pipe(b"")
 
     def nudge(self) -> None:
         """Ask the process to look at its state again. A nudge carries no authority."""
-        for hear in tuple(self.on_nudge):
-            hear()
-        self._ring(b".")
+        for callback in tuple(self.on_nudge):
+            callback()
+        self._write_to_pipe(b".")
 
     @property
     def nudge_unheard(self) -> bool:
-        """Whether the process is there, but has not taken the last nudge."""
+        """Tell whether the process is there, but has not read the last nudge."""
         try:
             wake_pipe = os.open(self._wake_pipe, os.O_WRONLY | os.O_NONBLOCK)
         except OSError:
@@ -76,7 +79,8 @@ class AgentProcess:
             with suppress(ProcessLookupError):
                 os.kill(int(self._lock.read_text()), number)
 
-    def _ring(self, sound: bytes) -> bool:
+    def _write_to_pipe(self, data: bytes) -> bool:
+        """Write to the wake pipe, and tell whether a process has it open."""
         try:
             wake_pipe = os.open(self._wake_pipe, os.O_WRONLY | os.O_NONBLOCK)
         except OSError as error:
@@ -84,7 +88,7 @@ class AgentProcess:
                 return False
             raise
         with suppress(BlockingIOError, BrokenPipeError):
-            os.write(wake_pipe, sound)
+            os.write(wake_pipe, data)
         os.close(wake_pipe)
         return True
 

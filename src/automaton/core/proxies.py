@@ -40,14 +40,14 @@ class OwnersProxy:
 
     @property
     def url(self) -> str:
-        """Spells it as every library reads it, password included."""
+        """Spell it as every library reads it, password included."""
         login = ":".join(quote(part, safe="") for part in self.login) + "@" if self.login else ""
         host = f"[{self.host}]" if ":" in self.host else self.host
         return f"{self.kind}://{login}{host}:{self.port}"
 
 
 def proxy_for(scheme: str, host: str, port: int | None) -> OwnersProxy | None:
-    """Returns the proxy on the way to a host, or None where the way is direct."""
+    """Return the proxy to use for a host, or None to connect directly."""
     from urllib.request import getproxies_environment  # Slow to load, and `status` needs none.
 
     values = {key: text.strip() for key, text in getproxies_environment().items()}
@@ -60,7 +60,7 @@ def proxy_for(scheme: str, host: str, port: int | None) -> OwnersProxy | None:
 
 
 def variables_for_programs() -> dict[str, str]:
-    """Spells the owner's proxies for git and requests, which would send them loopback too."""
+    """Spell the owner's proxies for git and requests, which would send them loopback too."""
     from urllib.request import getproxies_environment
 
     values, variables = getproxies_environment(), {}

@@ -10,7 +10,7 @@ from automaton.core.text import excerpt
 
 
 class ProxyConnectError(httpx2.ConnectError):
-    """The request did not get past the proxy. The text names the variable, never its value."""
+    """Says that a request did not get past the proxy. It names the variable, never its value."""
 
 
 class ProxyTransport(httpx2.AsyncHTTPTransport):

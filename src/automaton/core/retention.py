@@ -19,7 +19,7 @@ def old_ids(
     among: str = "true",
     dated: str = "at",
 ) -> list[int]:
-    """The oldest that are `finished`, and never one of the table's newest thousand.
+    """List a batch of the oldest `finished` rows, never one of the table's newest thousand.
 
     Ids follow time, so the search ends at the first young row and needs no index of dates.
     """

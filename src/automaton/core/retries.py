@@ -16,7 +16,7 @@ _MIGRATIONS = [
     );
     """
 ]
-_FAILURES_BEFORE_NOTICE = 3
+FAILURES_BEFORE_NOTICE = 3
 
 
 @dataclass(frozen=True)
@@ -29,13 +29,13 @@ class Retry:
     @property
     def keeps_failing(self) -> bool:
         """Say whether it has failed often enough for the owner to be told."""
-        return self.failures >= _FAILURES_BEFORE_NOTICE
+        return self.failures >= FAILURES_BEFORE_NOTICE
 
 
 class Retries:
-    """A job is named by its feature and its subject, such as `schedule:backup`.
+    """Counts each job's failures, under a name such as `schedule:backup`.
 
-    It has a row only while it fails, so whoever gives a job up must `clear` it.
+    A job has a row only while it fails, so whoever gives one up must `clear` it.
     """
 
     def __init__(self, database: Database, clock: Clock) -> None:

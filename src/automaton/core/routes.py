@@ -1,4 +1,4 @@
-"""What a feature other than the shop serves at the same front door."""
+"""Describes the routes that other features add to the shop's HTTP server."""
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Route:
-    """`answer` may raise `RefusedError` or `InputError`, which the door explains as JSON."""
+    """Binds a path to `answer`, whose `RequestRefusedError` or `InputError` is sent as JSON."""
 
     method: Literal["GET", "POST"]
     path: str
@@ -21,7 +21,7 @@ class Route:
 
 
 class RequestRefusedError(AutomatonError):
-    """The front door turns the request away, with this status."""
+    """Makes the server refuse the request with this HTTP status."""
 
     def __init__(self, status: int, text: str) -> None:
         super().__init__(text)

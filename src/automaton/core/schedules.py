@@ -1,11 +1,11 @@
-"""Durable cron schedules, in UTC."""
+"""Stores cron schedules, in UTC, and says when each is due."""
 
 from dataclasses import dataclass
 
 from cronsim import CronSim, CronSimError
 
 from automaton.core.clock import MINUTE, Clock, backoff, utc
-from automaton.core.clock_jumps import take_news_of_shift
+from automaton.core.clock_jumps import take_shift_flag
 from automaton.core.database import Database
 from automaton.core.errors import InputError
 
@@ -74,19 +74,19 @@ class Schedules:
             )
 
     def remember(self, name: str, result: str) -> None:
-        """The result of a run that was made outside the heartbeat."""
+        """Store the result of a run that was made outside the heartbeat."""
         self._database.run("UPDATE schedules SET last_result = ? WHERE name = ?", result, name)
 
     def remove(self, name: str) -> None:
         self._database.run("DELETE FROM schedules WHERE name = ?", name)
 
     def all(self) -> list[Schedule]:
-        return [Schedule(**row) for row in self._database.rows("SELECT * FROM schedules")]
+        return self._database.records(Schedule, "SELECT * FROM schedules")
 
     def follow_clock(self) -> None:
         """Put each schedule on its next date, if the clock was set since the last call."""
         with self._database.transaction():
-            for schedule in self.all() if take_news_of_shift(self._database) else []:
+            for schedule in self.all() if take_shift_flag(self._database) else []:
                 due_at = self._next(schedule, 0)
                 self._database.update("schedules", schedule.id, due_at=due_at, leased_until=0)
 
@@ -102,11 +102,11 @@ class Schedules:
         return self._database.run(sql, now + seconds, schedule.id, now).rowcount > 0
 
     def release(self, schedule: Schedule) -> None:
-        """Gives back a schedule whose run does not count. It stays due."""
+        """Give back a schedule whose run does not count. It stays due."""
         self._database.update("schedules", schedule.id, leased_until=0)
 
     def succeeded(self, schedule: Schedule, result: str | None, *, least_gap: float) -> None:
-        """Runs that were missed are not made up."""
+        """Store the result and set the next run. Runs that were missed are not made up."""
         if schedule.cron is None and not schedule.failures and result == schedule.last_result:
             return
         due_at = self._next(schedule, least_gap)
@@ -115,6 +115,7 @@ class Schedules:
         )
 
     def failed(self, schedule: Schedule, *, longest_wait: float) -> None:
+        """Count a failure, and skip the runs that fall within a growing wait."""
         failures = schedule.failures + 1
         due_at = self._next(schedule, backoff(failures, first=MINUTE, longest=longest_wait))
         self._database.update(

@@ -15,12 +15,12 @@ from automaton.core.errors import AutomatonError
 
 MOST_CONNECTIONS = 512
 SLOWEST_REQUEST_SECONDS = 10
-_LOOKS_AT_A_SLOW_READER = 5
+_SLOW_READER_CHECKS = 5
 _DATE_SECONDS = 5
 
 
 class _GuardedProtocol(H11Protocol):
-    """For a door that strangers reach. uvicorn alone waits for ever to read or to write."""
+    """Bounds strangers' connections in number and time. uvicorn alone would wait for ever."""
 
     _deadline: asyncio.TimerHandle | None = None
 
@@ -40,18 +40,22 @@ class _GuardedProtocol(H11Protocol):
             self._deadline.cancel()
         super().connection_lost(exc)
 
-    def _await_request(self, *, looks_left: int = _LOOKS_AT_A_SLOW_READER) -> None:
+    def _await_request(self, *, checks_left: int = _SLOW_READER_CHECKS) -> None:
         if self._deadline:
             self._deadline.cancel()
-        self._deadline = self.loop.call_later(SLOWEST_REQUEST_SECONDS, self._look, looks_left)
+        self._deadline = self.loop.call_later(
+            SLOWEST_REQUEST_SECONDS, self._check_progress, checks_left
+        )
 
-    def _look(self, looks_left: int) -> None:
+    def _check_progress(self, checks_left: int) -> None:
         if self.transport.get_write_buffer_size():
-            self._await_request(looks_left=looks_left - 1) if looks_left else self.transport.abort()
+            self._await_request(
+                checks_left=checks_left - 1
+            ) if checks_left else self.transport.abort()
         elif self.cycle is None or self.cycle.response_complete:
             self._refuse("408 Request Timeout")
         else:
-            self._await_request(looks_left=looks_left)
+            self._await_request(checks_left=checks_left)
 
     def _refuse(self, status: str) -> None:
         reply = f"HTTP/1.1 {status}\r\ncontent-length: 0\r\nconnection: close\r\n\r\n"
@@ -59,27 +63,27 @@ class _GuardedProtocol(H11Protocol):
         self.transport.abort()
 
 
-class _GuestServer(uvicorn.Server):
+class _EmbeddedServer(uvicorn.Server):
     def __init__(self, config: uvicorn.Config) -> None:
         super().__init__(config)
-        self.leaving = asyncio.Event()
+        self.stopping = asyncio.Event()
 
     async def main_loop(self) -> None:
-        """uvicorn's own wakes ten times a second. A tick only renews the `Date` header."""
-        while not self.leaving.is_set():
+        """Renew the `Date` header until stopped. uvicorn's loop wakes ten times a second."""
+        while not self.stopping.is_set():
             await self.on_tick(0)
             with suppress(TimeoutError):
                 async with asyncio.timeout(_DATE_SECONDS):
-                    await self.leaving.wait()
+                    await self.stopping.wait()
 
     @contextmanager
     def capture_signals(self) -> Iterator[None]:
-        """Signals belong to the program that hosts this server."""
+        """Leave signals to the program that hosts this server."""
         yield
 
 
 def listen(port: int, host: str = "127.0.0.1") -> socket.socket:
-    """Port 0 picks a free one."""
+    """Open a listening socket. Port 0 picks a free one."""
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
         listener = socket.create_server((host, port), family=family, backlog=1024)
@@ -104,6 +108,7 @@ def url_of(listener: socket.socket) -> str:
 async def serving(
     app: Any, listener: socket.socket, *, guarded: bool = False
 ) -> AsyncIterator[None]:
+    """Serve `app` while the block runs. Set `guarded` if strangers can reach it."""
     config = uvicorn.Config(
         app,
         log_config=None,
@@ -115,12 +120,12 @@ async def serving(
         timeout_graceful_shutdown=1,
         http=_GuardedProtocol if guarded else H11Protocol,
     )
-    server = _GuestServer(config)
+    server = _EmbeddedServer(config)
     running = asyncio.create_task(server.serve([listener]))
     try:
         yield
     finally:
-        server.leaving.set()
+        server.stopping.set()
         await running
 
 

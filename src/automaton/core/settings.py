@@ -1,4 +1,4 @@
-"""The contents of `automaton.toml`. The descriptions are the settings reference."""
+"""Defines the contents of `automaton.toml`. The descriptions are the settings reference."""
 
 from collections.abc import Mapping, Sequence
 from decimal import Decimal
@@ -56,6 +56,8 @@ def one_of(key: str, *built_in: str) -> PlainValidator:
 
 
 class Section(BaseModel):
+    """Gives a table of settings its rules: no unknown keys, and durations such as `2h`."""
+
     model_config = ConfigDict(
         extra="forbid", frozen=True, str_strip_whitespace=True, defer_build=True
     )
@@ -71,7 +73,7 @@ class Section(BaseModel):
 
 
 class Price(Section):
-    """Dollars per million tokens."""
+    """Gives a model's price in dollars per million tokens."""
 
     input: Dollars
     output: Dollars
@@ -295,17 +297,17 @@ class Settings(Section):
 
     @property
     def guard_for_dealings(self) -> Guard:
-        """Allow what a command may reach and listed sellers, to buy, look up or write to others."""
+        """Guard purchases, look-ups and messages: allow the sandbox's hosts and listed sellers."""
         return Guard.of(self.sandbox.network).allowing(self.treasury.x402_allowed_domains)
 
 
 def settings_model() -> type[Settings]:
     """Give the model of the whole file: the kernel's settings, and each feature's."""
-    return _with_those_of(*(feature.package for feature in installed()))
+    return _model_with_features(*(feature.package for feature in installed()))
 
 
 @cache
-def _with_those_of(*_packages: str) -> type[Settings]:
+def _model_with_features(*_packages: str) -> type[Settings]:
     added: dict[str, Any] = {
         setting.key: (setting.kind, setting.field_info or Field(default_factory=setting.kind))
         for feature in installed()

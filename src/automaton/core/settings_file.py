@@ -38,7 +38,7 @@ class SettingsFile:
 
     @property
     def current(self) -> Settings:
-        """If an edit damages the file, the last good settings stay and `problem` says why."""
+        """Return the settings. After a bad edit the last good ones stay, and `problem` says why."""
         try:
             stat = self.path.stat()
             version = (stat.st_ino, stat.st_mtime_ns, stat.st_size)
@@ -68,7 +68,7 @@ class SettingsFile:
             raise SettingsError(explain(error)) from None
 
     def document(self) -> "TOMLDocument":
-        """To edit and `save`, keeping the owner's comments and layout."""
+        """Parse the file for editing, keeping the owner's comments and layout."""
         import tomlkit  # Only a change needs it, and it is slow to load.
 
         try:
@@ -77,7 +77,7 @@ class SettingsFile:
             raise SettingsError(f"Mend {self.path}. It is not valid TOML: {error}.") from None
 
     def save(self, document: "TOMLDocument") -> None:
-        """The file changes only if the result is valid."""
+        """Write the document, if it holds valid settings."""
         text = document.as_string()
         parse_settings(text)
         write_atomically(self.path.resolve(), text)
@@ -109,7 +109,7 @@ def parse_settings(text: str) -> Settings:
 def setting_fields(
     section: type[Section] | None = None, prefix: str = ""
 ) -> Iterator[tuple[str, FieldInfo]]:
-    """Every setting, by its dotted key."""
+    """Yield every setting's dotted key and field."""
     for name, field in (section or settings_model()).model_fields.items():
         if isinstance(field.annotation, type) and issubclass(field.annotation, Section):
             yield from setting_fields(field.annotation, f"{prefix}{name}.")
@@ -138,7 +138,7 @@ def get_setting(settings: Settings, key: str) -> object:
 
 
 def set_setting(file: SettingsFile, key: str, typed: str) -> None:
-    """The file changes only if the result is valid."""
+    """Set one key from what was typed. The file changes only if the result is valid."""
     path, document = _path(key), file.document()
     table: MutableMapping[str, Any] = document
     for part in path[:-1]:
@@ -165,7 +165,7 @@ def set_setting(file: SettingsFile, key: str, typed: str) -> None:
 
 
 def _require_no_stray_word(hosts: list[str]) -> None:
-    """Only for what is typed now: in a file these are valid names, which open nothing."""
+    """Refuse a typed `on` or `off`. In a file these are valid host names, which open nothing."""
     if switch := next((host for host in hosts if host in _SWITCHES), None):
         raise InputError(f"{switch!r} would be read as a host's name. Give public, none, or hosts.")
     if "none" in hosts and len(hosts) > 1:

@@ -1,4 +1,4 @@
-"""The owner's switch.
+"""Keeps the owner's switch: active, paused, stopped or retired.
 
 It is the name of an empty file, not a row, so that it still works when the disk is full or the
 settings or the database are damaged.
@@ -47,7 +47,7 @@ class Switch:
         return min((marker.stat().st_mtime for marker in markers if marker.exists()), default=None)
 
     def engage(self, control: Control) -> None:
-        """A milder position never lifts a stricter one."""
+        """Pause, stop or retire the agent. A milder position never lifts a stricter one."""
         assert control is not Control.ACTIVE
         marker = self._markers[control]
         if not marker.exists():
@@ -62,6 +62,7 @@ class Switch:
                 os.utime(marker, (self.clock.now(),) * 2)
 
     def release(self) -> None:
+        """Lift a pause or a stop. Retirement stays."""
         for control in (Control.STOPPED, Control.PAUSED):
             self._markers[control].unlink(missing_ok=True)
         self.home.resumed.write_bytes(b"")

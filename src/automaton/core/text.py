@@ -4,12 +4,15 @@ import difflib
 import io
 import re
 import textwrap
+from collections.abc import Mapping
 from enum import IntEnum, StrEnum
 from typing import Any
 
 from pydantic_core import from_json
 
 OUTSIDE_MARK = "written after reading outside text"
+# Masking a shorter one, such as a local server's key `none`, would blank out ordinary words.
+LEAST_SECRET_CHARACTERS = 6
 
 # Control codes move the cursor or retitle a window; bidirectional overrides reorder a line.
 _TERMINAL_CODES = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
@@ -19,7 +22,7 @@ _MOST_MATCHED_LINES = 1000
 
 
 class Origin(StrEnum):
-    """Who a text is from. Proven by its channel or a signature, never by what it claims."""
+    """Says who a text is from, as proven by its channel or a signature, never by its claims."""
 
     OWNER = "owner"
     SELF = "self"
@@ -28,7 +31,7 @@ class Origin(StrEnum):
 
 
 class Exposure(IntEnum):
-    """The worst that a conversation has read."""
+    """Ranks the least trusted text that a conversation has read."""
 
     NONE = 0
     OUTSIDE = 1
@@ -48,19 +51,30 @@ def storable(text: str) -> str:
 
 
 def saved_text(content: bytes) -> str:
-    """UTF-8 as any editor saves it: with or without a byte-order mark, with any line ends."""
+    """Decode UTF-8 as any editor saves it: with or without a byte-order mark, any line ends."""
     return io.TextIOWrapper(io.BytesIO(content), encoding="utf-8-sig").read()
 
 
 def pasted(typed: str) -> str:
-    """One value, without what a file or a clipboard puts around it."""
+    """Strip from a value what a file or a clipboard puts around it."""
     return typed.removeprefix("\ufeff").strip()
 
 
 def excerpt(text: str, most: int) -> str:
-    """One line of at most `most` characters."""
+    """Shorten text to one line of at most `most` characters."""
     line = " ".join(text[: most * 4].split())
     return line if len(line) <= most and len(text) <= most * 4 else line[: most - 1] + "…"
+
+
+def mask_secrets(text: str, labels: Mapping[str, str], *, excerpts: bool = False) -> str:
+    """Replace each secret with its label, and with `excerpts` also one that `excerpt` cut off."""
+    # Longest first, since one secret may contain another.
+    for secret in sorted(labels, key=len, reverse=True):
+        text = text.replace(secret, labels[secret])
+        if excerpts and secret[:LEAST_SECRET_CHARACTERS] in text:
+            for length in range(len(secret) - 1, LEAST_SECRET_CHARACTERS - 1, -1):
+                text = text.replace(f"{secret[:length]}…", f"{labels[secret]}…")
+    return text
 
 
 def count(number: int, noun: str) -> str:
@@ -68,7 +82,7 @@ def count(number: int, noun: str) -> str:
 
 
 def json_object(text: bytes | str) -> dict[str, Any]:
-    """Empty if the text is anything else."""
+    """Parse a JSON object. Anything else gives an empty one."""
     try:
         value = from_json(text)
     except ValueError:
@@ -87,6 +101,7 @@ def quoted(text: str) -> str:
 
 
 def unified(path: str, before: bytes | None, after: bytes | None) -> str:
+    """Write a unified diff. None stands for a file that does not exist."""
     old_name = "/dev/null" if before is None else f"a/{path}"
     new_name = "/dev/null" if after is None else f"b/{path}"
     heading = f"--- {old_name}\n+++ {new_name}\n"
@@ -107,5 +122,5 @@ def _lines(content: bytes | None) -> list[str]:
 
 
 def mark(tainted: bool) -> str:
-    """Follows a name or a heading."""
+    """Return the warning that follows the name of something written after reading outside text."""
     return f" ({OUTSIDE_MARK})" if tainted else ""

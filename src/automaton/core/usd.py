@@ -1,4 +1,4 @@
-"""Dollars as whole micro-dollars, which are also USDC's atomic units."""
+"""Counts dollars as whole micro-dollars, which are also USDC's atomic units."""
 
 import re
 import unicodedata
@@ -56,17 +56,17 @@ class Usd:
 
     @property
     def decimal(self) -> str:
-        """The form used in JSON and exports: `4.993120`."""
+        """Write it as in JSON and exports: `4.993120`."""
         whole, micros = divmod(abs(self.micros), MICROS_PER_DOLLAR)
         return f"{'-' if self.micros < 0 else ''}{whole}.{micros:06d}"
 
     @property
     def short(self) -> str:
-        """Exact, without needless zeros: `5.00`, `0.0042`."""
+        """Write it exactly, without needless zeros: `5.00`, `0.0042`."""
         return self.decimal[:-4] + self.decimal[-4:].rstrip("0")
 
     def scaled(self, factor: Decimal | int) -> "Usd":
-        """Rounds towards zero, so that a share never exceeds its limit."""
+        """Multiply, rounding towards zero so that a share never exceeds its limit."""
         return Usd(int(self.micros * factor))
 
     def __str__(self) -> str:

@@ -8,21 +8,23 @@ from typing import Any
 
 from automaton.core.clock import Clock
 
-_SECONDS_BETWEEN_LOOKS = 0.1
+_POLL_SECONDS = 0.1
 
 
 class InterruptedByOwnerError(Exception):
-    """The work was cancelled where it stood, and has cleaned up."""
+    """Says that `unless` cancelled the work, which has cleaned up."""
 
 
 @asynccontextmanager
 async def unless(condition: Callable[[], bool]) -> AsyncIterator[None]:
+    """Cancel the block once `condition` holds, and raise InterruptedByOwnerError."""
+
     async def watch() -> None:
         try:
             while not condition():
-                await asyncio.sleep(_SECONDS_BETWEEN_LOOKS)
+                await asyncio.sleep(_POLL_SECONDS)
         except Exception:
-            # Work that cannot be watched must not go on. The caller's own look will fail too.
+            # Work that cannot be watched must not go on. The caller's own check will fail too.
             deadline.reschedule(0)
             raise
         deadline.reschedule(0)
@@ -42,7 +44,7 @@ async def unless(condition: Callable[[], bool]) -> AsyncIterator[None]:
 
 @dataclass
 class Routine:
-    """Describes work that runs at the start, when stirred, and at the moment that it returned."""
+    """Describes work that runs at the start, when triggered, and at the moment that it returned."""
 
     work: Callable[[], Awaitable[float | None]]
     triggered: asyncio.Event = field(default_factory=asyncio.Event)
@@ -50,6 +52,8 @@ class Routine:
 
 
 class Workers:
+    """Runs routines and one-off tasks in a task group, and tracks whether any is busy."""
+
     def __init__(self, clock: Clock, group: asyncio.TaskGroup) -> None:
         self._clock = clock
         self._group = group
@@ -61,7 +65,7 @@ class Workers:
     @classmethod
     @asynccontextmanager
     async def running(cls, clock: Clock) -> AsyncIterator["Workers"]:
-        """Ends all workers with the block. One that fails ends the block with its error."""
+        """Run workers until the block ends. One that fails ends the block with its error."""
         try:
             async with asyncio.TaskGroup() as group:
                 workers = cls(clock, group)
@@ -83,7 +87,7 @@ class Workers:
         self._start(work).add_done_callback(lambda _: self._finish())
 
     async def until_idle(self) -> None:
-        """Returns when nothing runs, nothing is stirred and nothing is due."""
+        """Wait until nothing runs, nothing is triggered and nothing is due."""
         while True:
             for routine in self._routines:
                 if routine.next_at is not None and routine.next_at <= self._clock.now():
@@ -114,7 +118,7 @@ class Workers:
 
     async def _park(self, routine: Routine) -> None:
         parked_at = self._clock.now()
-        await asyncio.sleep(0)  # Even a routine that is stirred already lets the others run.
+        await asyncio.sleep(0)  # Even a routine that is triggered already lets the others run.
         while True:
             seconds = None if routine.next_at is None else routine.next_at - self._clock.now()
             with suppress(TimeoutError):

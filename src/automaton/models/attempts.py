@@ -1,4 +1,4 @@
-"""What the ways of paying for a model call have in common. Importing it loads no SDK."""
+"""Defines the records of a model call, from request to reply. Importing it loads no SDK."""
 
 from __future__ import annotations
 
@@ -14,9 +14,9 @@ if TYPE_CHECKING:
 
     from automaton.core.settings import Effort
     from automaton.models.prices import Tariff
-    from automaton.models.quirks import Quirks
     from automaton.models.request import InferenceRequest
     from automaton.models.selection import Model
+    from automaton.models.server_quirks import Quirks
     from automaton.money.limits import Budget
 
 
@@ -31,6 +31,8 @@ class Stop(StrEnum):
 
 @dataclass(frozen=True)
 class Reply:
+    """Holds the answer to one request, with its model and cost."""
+
     model: str
     response: ModelResponse
     cost: Usd
@@ -79,7 +81,7 @@ class Attempt:
 
     @property
     def worst_cost(self) -> Usd:
-        """At the standard tier, which may serve a request for flex too."""
+        """Price the longest reply at the standard tier, which may serve a flex request too."""
         return self.tariff.worst(self.thought.request.most_tokens, self.max_tokens)
 
 
@@ -96,6 +98,7 @@ class Completion:
 
     @property
     def named_tier(self) -> str:
+        """Return the service tier that the response names."""
         return str((self.response.provider_details or {}).get("service_tier"))
 
 
@@ -103,7 +106,10 @@ class Reseller(Protocol):
     """Serves other makers' models for prepaid credits."""
 
     def tariff(self, model: Model) -> Tariff:
-        """With its markup and rounding."""
+        """Return the model's prices, with the reseller's markup and rounding."""
 
     async def call(self, sized: Callable[..., Attempt]) -> Completion:
-        """`sized(*rooms)` fits the call to every limit and to these, or raises OverLimitError."""
+        """Pay for one try and send it.
+
+        `sized(*rooms)` fits the try to every limit and to these, or raises OverLimitError.
+        """

@@ -10,6 +10,7 @@ from typing import Any
 from automaton.core.base import Core
 from automaton.core.clock import DAY, HOUR, MINUTE, backoff, span
 from automaton.core.notices import NoticeKind
+from automaton.core.retries import FAILURES_BEFORE_NOTICE
 from automaton.core.text import storable
 from automaton.models.selection import Model
 
@@ -23,7 +24,7 @@ _GATEWAY_TIMEOUTS = (504, 524)
 
 
 class Fault(Enum):
-    """Each with its first and longest wait in seconds, and what the owner is told."""
+    """Names why a call failed, with the first and longest wait in seconds, and advice."""
 
     RATE_LIMIT = (2, 15 * MINUTE, "is rate-limited. The agent waits and tries again.")
     OUTAGE = (2, 15 * MINUTE, "cannot be reached, or its server is failing.")
@@ -50,7 +51,7 @@ class Fault(Enum):
 
 
 # Worth the owner's attention only if they persist.
-_COMMONPLACE = (Fault.RATE_LIMIT, Fault.OUTAGE, Fault.NO_API)
+_TRANSIENT = (Fault.RATE_LIMIT, Fault.OUTAGE, Fault.NO_API)
 
 
 class ModelFaultError(Exception):
@@ -61,20 +62,27 @@ class ModelFaultError(Exception):
         retry_after: float | None = None,
         *,
         complaint: "ServerMessage | None" = None,
+        server_words: str = "",
         sent: bytes = b"",
         midway: bool = False,
     ) -> None:
-        """`complaint` is the server's, about the body `sent`. `midway`: after the first token."""
+        """Keep the server's `complaint` about the body `sent`, if it made one.
+
+        `server_words` is its text, short and without the key. `midway` is after the first token.
+        """
         super().__init__(detail)
         self.fault = fault
         self.retry_after = retry_after
         self.complaint = complaint
+        self.server_words = server_words
         self.sent = sent
         self.midway = midway
 
 
 @dataclass(frozen=True)
 class ModelBackoff:
+    """Says why a model is not called, and until when."""
+
     fault: str
     failures: int
     text: str
@@ -84,54 +92,54 @@ class ModelBackoff:
 
 
 class ModelBackoffs:
+    """Keeps a failing model from being called until a growing wait is over."""
+
     def __init__(self, core: Core) -> None:
         self._core = core
 
     def holding(self, model: Model) -> ModelBackoff | None:
-        setback = self._all().get(_key(model))
-        return setback if setback and setback.until > self._core.clock.now() else None
+        """Return the model's backoff, if it has not run out."""
+        current = self._all().get(_key(model))
+        return current if current and current.until > self._core.clock.now() else None
 
     def record(self, model: Model, error: ModelFaultError, more_advice: str = "") -> ModelBackoff:
-        fault, now, setbacks = error.fault, self._core.clock.now(), self._all()
-        before = setbacks.get(_key(model))
+        fault, now, backoffs = error.fault, self._core.clock.now(), self._all()
+        before = backoffs.get(_key(model))
         failures = before.failures + 1 if before else 1
         wait = backoff(failures, first=fault.first_wait, longest=fault.longest_wait, factor=4)
         provider_until = now + min(error.retry_after or 0, DAY)
         advice = f"{fault.advice.format(variable=model.key_variable)} {more_advice}".rstrip()
         text = f"{model.name} {advice}" + (f" ({error})" if str(error) else "")
         until = max(now + wait, provider_until)
-        setback = ModelBackoff(fault.name, failures, text, until, provider_until)
+        current = ModelBackoff(fault.name, failures, text, until, provider_until)
         log.info("%s Next try in %s.", text, span(until - now))
         with self._core.database.transaction():
-            self._save(setbacks | {_key(model): setback})
-            if fault not in _COMMONPLACE or failures >= 3:
-                standing = f"model:{model.name}:{fault.name}"
-                self._core.notices.tell(NoticeKind.FAULT, text, dedupe_key=standing)
-        return setback
+            self._save(backoffs | {_key(model): current})
+            if fault not in _TRANSIENT or failures >= FAILURES_BEFORE_NOTICE:
+                dedupe_key = f"model:{model.name}:{fault.name}"
+                self._core.notices.tell(NoticeKind.FAULT, text, dedupe_key=dedupe_key)
+        return current
 
     def clear(self, model: Model) -> None:
-        setbacks = self._all()
-        if setbacks.pop(_key(model), None):
-            self._save(setbacks)
+        backoffs = self._all()
+        if backoffs.pop(_key(model), None):
+            self._save(backoffs)
             self._core.notices.clear(f"model:{model.name}")
 
     def allow_retry(self, only: Fault | None = None) -> None:
-        """The owner may have mended the cause."""
-        self._save(
-            {
-                key: replace(setback, until=setback.provider_until)
-                if only is None or setback.fault == only.name
-                else setback
-                for key, setback in self._all().items()
-            }
-        )
+        """End the waits that no provider asked for, since the owner may have fixed the cause."""
+        backoffs = self._all()
+        for key, each in backoffs.items():
+            if only is None or each.fault == only.name:
+                backoffs[key] = replace(each, until=each.provider_until)
+        self._save(backoffs)
 
     def _all(self) -> dict[str, ModelBackoff]:
         stored = self._core.database.recall("setbacks") or {}
         return {key: ModelBackoff(**fields) for key, fields in stored.items()}
 
-    def _save(self, setbacks: dict[str, ModelBackoff]) -> None:
-        stored = {key: asdict(setback) for key, setback in setbacks.items()}
+    def _save(self, backoffs: dict[str, ModelBackoff]) -> None:
+        stored = {key: asdict(each) for key, each in backoffs.items()}
         self._core.database.keep("setbacks", stored or None)
 
 
@@ -192,6 +200,8 @@ _WINDOW = _any_of(
 
 @dataclass(frozen=True)
 class ServerMessage:
+    """Holds an error that a model's server sent, and classifies it."""
+
     status: int
     """That of the response, or the one that an error inside a successful response names."""
     words: str
@@ -241,7 +251,7 @@ class ServerMessage:
 
     @property
     def fault(self) -> Fault:
-        """Go by the wording first, since servers give the same trouble any status."""
+        """Classify it by its wording first, since servers give the same trouble any status."""
         status, text = self.status, self.text
         if status == 413 or _TOO_LONG.search(text):
             return Fault.TOO_LONG
@@ -271,7 +281,7 @@ class ServerMessage:
 
     @property
     def window(self) -> int | None:
-        """The context window that it names."""
+        """Find the size of the context window that it names."""
         for match in _WINDOW.finditer(_ungrouped(self.text)):
             if 1024 <= (tokens := int(match[match.lastindex or 0][:12])) <= 10**8:
                 return tokens

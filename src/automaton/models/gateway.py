@@ -1,4 +1,4 @@
-"""A model call that the wallet pays for over x402, at the quoted price. No API key is ever sent."""
+"""Pays for a model call from the wallet over x402, at the quoted price. It sends no API key."""
 
 import hashlib
 from contextlib import suppress
@@ -40,14 +40,14 @@ def refuses_tools_while_reasoning(model: Model) -> bool:
 
 
 @dataclass(eq=False)
-class _Call:
+class _PaidCall:
     attempt: Attempt
     payment: Payment | None = None
     failure: Exception | None = None
     """The SDK would wrap it beyond recognition."""
 
 
-_current: ContextVar[_Call] = ContextVar("call")
+_current: ContextVar[_PaidCall] = ContextVar("call")
 
 
 class Gateway(httpx2.AsyncBaseTransport):
@@ -58,7 +58,7 @@ class Gateway(httpx2.AsyncBaseTransport):
         self._bank = bank
         self._payments = bank.gate.payments
         self._clients: dict[tuple[Model, bool], models.Model] = {}
-        self._under_way: list[_Call] = []
+        self._under_way: list[_PaidCall] = []
 
     async def prepare(self) -> None:
         if not (url := self._core.settings.models.base_url):
@@ -74,13 +74,13 @@ class Gateway(httpx2.AsyncBaseTransport):
 
     async def call(self, attempt: Attempt) -> Completion:
         """Pay for one try. If a cancel or a crash cuts it off, its payment stays to be resent."""
-        call = _Call(attempt)
+        call = _PaidCall(attempt)
         _current.set(call)
         self._under_way.append(call)
         try:
             completion = await Transmission(self._core, self._client(attempt), attempt).run()
             if call.payment:
-                # Before it is concluded, so that the answer is not lost to a crash in this wait.
+                # Before it is acknowledged, so that the answer is not lost to a crash in this wait.
                 await self._bank.confirm(call.payment, patient=False)
         except ModelFaultError as error:
             self._end(call, answered=False)
@@ -90,7 +90,7 @@ class Gateway(httpx2.AsyncBaseTransport):
         self._end(call, answered=bool(completion.stop or completion.reasoned))
         return completion
 
-    def _end(self, call: _Call, *, answered: bool) -> None:
+    def _end(self, call: _PaidCall, *, answered: bool) -> None:
         if call.payment and answered:
             self._payments.acknowledge(call.payment)
         elif call.payment:
@@ -126,11 +126,11 @@ class Gateway(httpx2.AsyncBaseTransport):
         kept = {k: v for k, v in reply.headers.items() if k in ("content-type", "retry-after")}
         return httpx2.Response(reply.status, headers=kept, content=reply.body)
 
-    async def _buy(self, call: _Call, request: HttpRequest) -> HttpResponse:
+    async def _buy(self, call: _PaidCall, request: HttpRequest) -> HttpResponse:
         demand = await self._bank.wallet.http.send(request)
         if demand.status != 402:
             return demand
-        idempotency_key = _intent_of(call.attempt, request)
+        idempotency_key = _idempotency_key(call.attempt, request)
         if reply := await self._resume(call, request, idempotency_key):
             return reply
         with self._core.database.transaction():
@@ -144,7 +144,7 @@ class Gateway(httpx2.AsyncBaseTransport):
         return reply
 
     async def _resume(
-        self, call: _Call, request: HttpRequest, idempotency_key: str
+        self, call: _PaidCall, request: HttpRequest, idempotency_key: str
     ) -> HttpResponse | None:
         """Resend the payment of an interrupted try at this question, with the bytes it paid for."""
         earlier = self._payments.unfinished(self._core.settings.network, idempotency_key)
@@ -202,7 +202,7 @@ class Gateway(httpx2.AsyncBaseTransport):
         return payment
 
 
-def _intent_of(attempt: Attempt, request: HttpRequest) -> str:
+def _idempotency_key(attempt: Attempt, request: HttpRequest) -> str:
     question = attempt.thought.request.question
     asked = repr((request.url, attempt.model.name, question or request.body))
     return f"thought {hashlib.sha256(asked.encode()).hexdigest()}"

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from automaton.models.loose_chat import UNNAMED, arguments_in
+from automaton.models.chat_repair import UNNAMED, arguments_in
 
 Schemas = Mapping[str, Mapping[str, Any]]
 """The parameters of each tool that was offered."""

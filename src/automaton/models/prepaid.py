@@ -1,4 +1,4 @@
-"""A model call on allowance or credits: hold the worst case, call, post the real cost."""
+"""Pays for a model call from allowance or credits: holds the worst case, posts the real cost."""
 
 from collections.abc import Callable
 from decimal import Decimal
@@ -7,6 +7,7 @@ from pydantic_ai.messages import ModelResponse
 from pydantic_ai.usage import RequestUsage
 
 from automaton.core.base import Core
+from automaton.core.database import Database
 from automaton.core.usd import Usd
 from automaton.models.attempts import Attempt, Completion
 from automaton.models.faults import Fault, ModelFaultError
@@ -16,12 +17,28 @@ from automaton.models.sizing import LEAST_OUTPUT_TOKENS
 from automaton.models.transmission import FlexAbandonedError, Transmission
 from automaton.money.books import Hold, Holds
 
-_REMAINDER = "thinking remainder"
+_MIGRATIONS = [
+    """
+    CREATE TABLE thinking_remainder (
+        id INTEGER PRIMARY KEY CHECK (id = 1),
+        picodollars INTEGER NOT NULL
+    );
+    INSERT INTO thinking_remainder VALUES (1, coalesce((
+        SELECT CAST(round(json_extract(value, '$') * 1e12) AS INTEGER)
+        FROM state WHERE key = 'thinking remainder'
+    ), 0));
+    DELETE FROM state WHERE key = 'thinking remainder';
+    """
+]
+# A price has at most six decimals and is for a million tokens.
+_PICOS_PER_DOLLAR = 10**12
 
 
 async def call_prepaid(
     core: Core, transmission: Transmission, holds: Holds, place_hold: Callable[..., Hold]
 ) -> Completion:
+    """Send one try under a hold. One that fails is booked at an estimate, unless it was free."""
+    core.database.migrate("prepaid", _MIGRATIONS)
     attempt = transmission.attempt
     thought = attempt.thought
     asked = attempt.tariff.at("flex") if attempt.flex else attempt.tariff
@@ -37,12 +54,12 @@ async def call_prepaid(
             raise
         seen = transmission.traffic.started or isinstance(error, FlexAbandonedError)
         cost = _cost_so_far(attempt, asked, transmission.so_far()) if seen else blind_estimate
-        holds.post(hold, cost, note=f"estimated, {_mishap(transmission, error)}")
+        holds.post(hold, cost, note=f"estimated, {_why_estimated(transmission, error)}")
         thought.charge(cost)
         raise
     dollars, note = _cost(attempt, completion)
     with core.database.transaction():
-        cost = _rounded(core, dollars)
+        cost = _rounded(core.database, dollars)
         holds.post(hold, cost, note=note)
     thought.charge(cost)
     return completion
@@ -57,7 +74,7 @@ def _was_free(transmission: Transmission, error: BaseException) -> bool:
     return not transmission.traffic.sent
 
 
-def _mishap(transmission: Transmission, error: BaseException) -> str:
+def _why_estimated(transmission: Transmission, error: BaseException) -> str:
     if isinstance(error, FlexAbandonedError):
         return "flex was given up before its first token"
     if not isinstance(error, ModelFaultError):
@@ -98,11 +115,13 @@ def _cost(attempt: Attempt, completion: Completion) -> tuple[Decimal, str]:
     return Decimal(estimate.decimal), f"estimated, no usage reported{tier}"
 
 
-def _rounded(core: Core, dollars: Decimal) -> Usd:
+def _rounded(database: Database, dollars: Decimal) -> Usd:
     """Round to a micro-dollar and carry the rest, so that the sum matches the provider's bill."""
     if dollars == Decimal((cost := Usd.nearest(dollars)).decimal):
         return cost
-    owed = dollars + Decimal(core.database.recall(_REMAINDER) or 0)
+    carried = database.value("SELECT picodollars FROM thinking_remainder")
+    owed = dollars + Decimal(carried) / _PICOS_PER_DOLLAR
     cost = Usd.nearest(owed)
-    core.database.keep(_REMAINDER, str(owed - Decimal(cost.decimal)))
+    rest = round((owed - Decimal(cost.decimal)) * _PICOS_PER_DOLLAR)
+    database.run("UPDATE thinking_remainder SET picodollars = ?", rest)
     return cost

@@ -29,6 +29,8 @@ class UnpricedError(AutomatonError):
 
 @dataclass(frozen=True)
 class Tariff:
+    """Prices one model's tokens."""
+
     prices: ModelPrice
     set_by_owner: bool = False
     context_tokens: int | None = None
@@ -41,7 +43,7 @@ class Tariff:
 
     @property
     def typical_turn(self) -> Usd:
-        """Prices a turn in mid-job, most of whose input is cached, to compare models by."""
+        """Price a turn in mid-job, most of whose input is cached, to compare models by."""
         return self.cost(
             Usage(
                 input_tokens=10_000,
@@ -55,22 +57,18 @@ class Tariff:
         return Usd.nearest(self.dollars(usage))
 
     def estimate(self, input_tokens: int, output_tokens: int) -> Usd:
-        """With nothing cached. Zero only if the model is free."""
+        """Price tokens with nothing cached. The result is zero only if the model is free."""
         dollars = self.dollars(Usage(input_tokens=input_tokens, output_tokens=output_tokens))
         return max(Usd.nearest(dollars), Usd(1)) if dollars else ZERO
 
-    def rereading(self, tokens: int) -> Usd:
-        tokens = max(tokens, 0)
-        return self.cost(Usage(input_tokens=tokens, cache_read_tokens=tokens))
-
     def worst(self, input_tokens: int, output_tokens: int) -> Usd:
-        """Writing to the cache costs more than plain input at some providers."""
+        """Price tokens at their dearest: some providers charge extra for writing to the cache."""
         tokens = {"input_tokens": input_tokens, "output_tokens": output_tokens}
         written = self.cost(Usage(**tokens, cache_write_tokens=input_tokens))
         return max(written, self.estimate(input_tokens, output_tokens))
 
     def affordable_output(self, input_tokens: int, wanted: int, money: Usd) -> int:
-        """The most output tokens, up to `wanted`, whose worst case `money` covers."""
+        """Return the most output tokens, up to `wanted`, whose worst case `money` covers."""
         whole = self.worst(input_tokens, wanted)
         if whole <= money:
             return wanted
@@ -156,7 +154,7 @@ def _listed(model: Model, minute: float) -> Tariff | None:
 
 
 def _listings(model: Model) -> list[tuple[str, str]]:
-    """Gateways name a model `vendor/name`."""
+    """List the names to look a model up by. Gateways name one `vendor/name`."""
     vendor, slash, name = model.wire_name.partition("/")
     through_gateway = [(vendor, name)] if slash and model.base_url else []
     return [(model.provider, model.wire_name), *through_gateway]
@@ -164,6 +162,8 @@ def _listings(model: Model) -> list[tuple[str, str]]:
 
 @dataclass(frozen=True)
 class Succession:
+    """Names the models that could replace a retired one."""
+
     heirs: list[Model]
     """Those that cost no more, the maker's own choice first."""
     dearer: Model | None
@@ -180,10 +180,10 @@ class Succession:
 
 
 def succession(model: Model, settings: Models, now: float) -> Succession | None:
-    """Give None for a model that is not known to be retired: its name may just be mistyped."""
+    """Find a retired model's successors. Any other gets None: its name may just be mistyped."""
     bare = model.wire_name.rpartition("/")[2]
     maker = next((maker for start, maker in _MAKERS.items() if bare.startswith(start)), None)
-    if maker is None or not (line := _line_of(maker, bare))[1:]:
+    if maker is None or not (line := _replacements(maker, bare))[1:]:
         return None
 
     def named(name: str) -> Model:
@@ -204,8 +204,8 @@ def succession(model: Model, settings: Models, now: float) -> Succession | None:
 
 
 @cache
-def _line_of(maker: str, name: str) -> tuple[str, ...]:
-    """Follow the maker's replacements from `name` on. An empty name ends a line with no heir."""
+def _replacements(maker: str, name: str) -> tuple[str, ...]:
+    """Follow the maker's replacements from `name` on. An empty name means that there is none."""
     line = [name]
     while line[-1] and len(line) <= _MOST_GENERATIONS:
         profile = infer_provider_class(maker).model_profile(line[-1]) or {}

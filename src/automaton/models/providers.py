@@ -13,14 +13,14 @@ from automaton.core.home import Home
 from automaton.core.settings import Effort, Models
 from automaton.models.attempts import Attempt
 from automaton.models.faults import Fault, ModelFaultError
+from automaton.models.http_transport import ModelTransport
 from automaton.models.selection import PROVIDERS, Model
-from automaton.models.transport import ModelTransport
 
 # pydantic-ai would take `<think>` out of a code block too, so `markup` reads it instead. These
 # tags are what is left: they wrap another provider's reasoning when a conversation changes model.
 _THINKING_TAGS = ("<earlier_reasoning>", "</earlier_reasoning>")
 _THINKING_FACTS = ("supports_thinking", "thinking_always_enabled", "thinking_enabled_by_default")
-_LOWER: dict[Effort | None, Effort] = {
+_NEXT_LOWER_EFFORT: dict[Effort | None, Effort] = {
     None: "low",
     "xhigh": "low",
     "high": "low",
@@ -90,7 +90,7 @@ def _chat_profile(**more: bool) -> ModelProfile:
 
 
 def _connect(model: Model, key: str | None, responses_api: bool) -> models.Model:
-    """Import only the SDK in use, since each takes long."""
+    """Build a client, importing only the SDK in use, since each is slow to load."""
     name, http = model.wire_name, http_client()
     if model.compatible_url or PROVIDERS[model.provider].chat_url:
         # Only OpenAI's own models insist on the limit's newer name.
@@ -136,7 +136,7 @@ def effort_of(attempt: Attempt, profile: ModelProfile, settings: Models) -> Effo
 def lower_effort(effort: Effort | None, profile: ModelProfile) -> Effort | None:
     if effort is None and profile.get("supports_thinking", False):
         return None
-    lower = _LOWER.get(effort)
+    lower = _NEXT_LOWER_EFFORT.get(effort)
     return None if lower == "none" and profile.get("thinking_always_enabled", False) else lower
 
 

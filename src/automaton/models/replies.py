@@ -17,7 +17,7 @@ from pydantic_ai.usage import RequestUsage
 from automaton.core.text import json_object, storable
 from automaton.models import markup
 from automaton.models.attempts import Attempt, Completion, Stop
-from automaton.models.loose_chat import UNNAMED
+from automaton.models.chat_repair import UNNAMED
 from automaton.models.request import InferenceRequest
 
 _MOST_TOKENS = 10**8
@@ -58,7 +58,7 @@ def completion_of(response: ModelResponse, attempt: Attempt) -> Completion:
 
 
 def make_storable(response: ModelResponse) -> None:
-    """Also forgets figures that cannot be true, so that the call is booked at an estimate."""
+    """Make a response's text valid UTF-8, and drop impossible counts so that they are estimated."""
     usage = response.usage
     figures = (usage.input_tokens, usage.cache_read_tokens, usage.output_tokens)
     if not all(0 <= n <= _MOST_TOKENS for n in figures) or not 0 <= (usage.cost or 0) <= 10_000:

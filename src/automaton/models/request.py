@@ -42,7 +42,7 @@ class InferenceRequest:
         messages: Sequence[ModelMessage],
         counted_tokens: int | None = None,
     ) -> "InferenceRequest":
-        """`tools` have `name`, `description` and `parameters`.
+        """Build a request from `tools`, each with `name`, `description` and `parameters`.
 
         `counted_tokens` is the provider's count of all before the last message, if there is one.
         """
@@ -64,7 +64,7 @@ class InferenceRequest:
     def asking(
         cls, instructions: str, text: str, tools: Sequence[dict[str, Any]] = ()
     ) -> "InferenceRequest":
-        """The first of a conversation."""
+        """Build the first request of a conversation."""
         return cls.of(instructions, tools, [ModelRequest([UserPromptPart(text)])])
 
 

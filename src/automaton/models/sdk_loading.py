@@ -20,7 +20,7 @@ _RE_EXPORT = re.compile(r"^from (\.[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
 
 
 def load_sdks_on_demand() -> None:
-    """Call it before they are imported, and only in a process that is ours."""
+    """Install the import hook. Call it before the SDKs load, and only in our own process."""
     sys.meta_path.insert(0, _IndexFinder())
     for name in _OPTIONAL:
         sys.modules.setdefault(name, None)  # type: ignore[arg-type]

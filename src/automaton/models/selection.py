@@ -1,4 +1,4 @@
-"""Which model a tier calls, where it is served, and with which key."""
+"""Says which model a tier calls, where it is served, and with which key."""
 
 import os
 import re
@@ -68,12 +68,12 @@ class Model:
 
     @property
     def other_url(self) -> str | None:
-        """Where the environment says that the provider's API is."""
+        """Return the provider's address from the environment, if it is set there."""
         return os.environ.get(f"{self.provider.upper()}_BASE_URL") or None
 
     @property
     def compatible_url(self) -> str | None:
-        """Where plain chat completions are spoken, if not at the provider's own service."""
+        """Return the OpenAI-compatible server to call in place of the provider's own, if any."""
         if self.base_url or self.provider != "ollama":
             return self.base_url
         url = self.other_url or "http://localhost:11434"
@@ -85,7 +85,7 @@ class Model:
 
     @property
     def unknown_provider(self) -> str | None:
-        """What to tell the owner, if nothing can serve this model."""
+        """Explain to the owner why nothing can serve this model, or return None."""
         if self.base_url or self.provider in PROVIDERS:
             return None
         return (
@@ -102,6 +102,6 @@ def key_variables(settings: Models) -> list[str]:
 
 
 def ladder(settings: Models, tier: Tier) -> list[Model]:
-    """The tier's model, then those of the poorer tiers."""
+    """List the tier's model, then those of the poorer tiers."""
     names = dict.fromkeys(getattr(settings, rung) for rung in tier.and_poorer())
     return [Model(name, settings.base_url) for name in names]

@@ -17,7 +17,7 @@ from automaton.models.request import InferenceRequest
 from automaton.models.selection import Model
 from automaton.money.limits import OWN_LIMITS, Headroom, Limit, OverLimitError
 
-_PIECE = re.compile(r"\w+|[^\w\s]+")
+_LIKELY_TOKEN = re.compile(r"\w+|[^\w\s]+")
 _MOST_BYTES_PER_TOKEN = 5
 # A count up to this is no sign of a full window: no server that drops text has one so small.
 _LEAST_TELLING_COUNT = 1024
@@ -35,7 +35,9 @@ _UNSHARED = (*OWN_LIMITS, Limit.PACE)
 _GATEWAY_GROWTH = 4
 
 
-class Windows:
+class ContextWindows:
+    """Knows each model's context window, from the settings, the price list or its server."""
+
     def __init__(self, core: Core) -> None:
         self._core = core
 
@@ -46,7 +48,7 @@ class Windows:
         return min(filter(None, (given, self._learned(model))), default=None)
 
     def learn(self, model: Model, tokens: int) -> None:
-        """Keep it for a day, or until the owner sets another: the server may be given more."""
+        """Remember a window for a day, or until the owner sets another: the server may change."""
         lesson = {
             "tokens": tokens,
             "until": self._core.clock.now() + DAY,
@@ -93,7 +95,7 @@ def _tokens_if_over(request: InferenceRequest, bound: int) -> int | None:
     by_size = len(text.encode()) // _MOST_BYTES_PER_TOKEN
     if by_size <= bound:
         return None
-    tokens = min(by_size, len(_PIECE.findall(text)))
+    tokens = min(by_size, len(_LIKELY_TOKEN.findall(text)))
     return tokens if tokens > bound else None
 
 
@@ -113,6 +115,8 @@ def _texts(request: InferenceRequest) -> Iterator[str]:
 
 @dataclass(frozen=True)
 class Sizing:
+    """Chooses the output limit of a try."""
+
     tariff: Tariff
     request: InferenceRequest
     ceiling: int

@@ -4,6 +4,7 @@ import asyncio
 import time
 import warnings
 from dataclasses import replace
+from typing import Any
 
 from pydantic_ai import exceptions, models
 from pydantic_ai.direct import model_request, model_request_stream
@@ -11,12 +12,12 @@ from pydantic_ai.messages import ModelResponse
 
 from automaton.core.base import Core
 from automaton.core.errors import AutomatonError
-from automaton.core.text import excerpt, storable
+from automaton.core.text import excerpt, mask_secrets, storable
 from automaton.models.attempts import Attempt, Completion
 from automaton.models.faults import Fault, ModelFaultError
+from automaton.models.http_transport import Traffic, UnreadableReplyError, current_traffic
 from automaton.models.providers import effort_of, lower_effort, request_settings
 from automaton.models.replies import completion_of, make_storable, visible_text
-from automaton.models.transport import Traffic, UnreadableReplyError, current_traffic
 
 # The owner hears of both in plainer words: as an unknown model, and as an estimate in the books.
 warnings.filterwarnings("ignore", category=exceptions.DeprecatedModelWarning)
@@ -27,11 +28,15 @@ _LOOK_SECONDS = 0.05
 
 
 class FlexAbandonedError(ModelFaultError):
+    """Gives up a flex request before its first token, to ask again at the standard tier."""
+
     def __init__(self, why: str) -> None:
         super().__init__(Fault.LOST, why)
 
 
 class Transmission:
+    """Runs one try through the SDK, shows its text as it comes, and ends it if it stalls."""
+
     def __init__(self, core: Core, client: models.Model, attempt: Attempt) -> None:
         self.attempt = attempt
         self.traffic = Traffic(attempt.quirks, attempt.model.wire_name, attempt.quirks.streams)
@@ -43,7 +48,7 @@ class Transmission:
         self._unshown = False
 
     async def run(self) -> Completion:
-        """Raise ModelFaultError for whatever keeps a whole reply from arriving."""
+        """Send the request and return its reply. Raise ModelFaultError unless it arrives whole."""
         self.attempt.thought.show("")
         reading = asyncio.create_task(self._read())
         try:
@@ -89,7 +94,7 @@ class Transmission:
         try:
             return await self._ask()
         except Exception:
-            if self.traffic.kept is None:
+            if self.traffic.buffered is None:
                 raise
         # The reply is here already, in the other form. Nothing is sent again.
         return await self._ask()
@@ -98,29 +103,19 @@ class Transmission:
         request = self.attempt.thought.request
         settings = request_settings(self.attempt, self._effort, self._client, self._settings)
         tools = models.ModelRequestParameters(function_tools=request.tools)
+        arguments: dict[str, Any] = {"model_settings": settings, "model_request_parameters": tools}
         if self.traffic.streaming:
-            async with model_request_stream(
-                self._client,
-                request.messages,
-                model_settings=settings,
-                model_request_parameters=tools,
-            ) as self._stream:
-                async for _ in self._stream:
+            async with model_request_stream(self._client, request.messages, **arguments) as stream:
+                self._stream = stream
+                async for _ in stream:
                     self._unshown = True
-            response = self._stream.get()
+            response = stream.get()
         else:
-            response = await model_request(
-                self._client,
-                request.messages,
-                model_settings=settings,
-                model_request_parameters=tools,
-            )
+            response = await model_request(self._client, request.messages, **arguments)
         if not self.traffic.finished:
             raise UnreadableReplyError("its stream ended early")
-        if "error" in (
-            response.finish_reason,
-            (response.provider_details or {}).get("finish_reason"),
-        ):
+        details = response.provider_details or {}
+        if "error" in (response.finish_reason, details.get("finish_reason")):
             raise UnreadableReplyError("its server ended it with an error")
         response.state = "complete"
         return response
@@ -139,15 +134,17 @@ class Transmission:
             fault = Fault.TOO_LONG
         elif midway and fault in (Fault.OUTAGE, Fault.REJECTED):
             fault = Fault.LOST
-        detail = storable(str(complaint or _own_cause(error)))
         # Providers quote the key that they reject.
-        if key := self._core.home.secret(self.attempt.model.key_variable):
-            detail = detail.replace(key, "[key]")
+        key = self._core.home.secret(self.attempt.model.key_variable)
+        labels = {key: "[key]"} if key else {}
+        detail = mask_secrets(storable(str(complaint or _own_cause(error))), labels)
+        words = mask_secrets(complaint.words, labels) if complaint else ""
         return ModelFaultError(
             fault,
             excerpt(detail, 240),
             getattr(error, "retry_after", None),
             complaint=complaint,
+            server_words=excerpt(words, 230),
             sent=self.traffic.sent,
             midway=midway,
         )

@@ -12,9 +12,9 @@ from pathlib import Path
 from automaton.core.text import json_object
 from automaton.sandbox.confinement import (
     Confinement,
+    HostCommand,
     Link,
     SandboxError,
-    Wrapped,
     linux_system_paths,
 )
 
@@ -25,7 +25,7 @@ _SETUP_SECONDS = 10
 
 
 class _SocketMaker:
-    """The runtime's end of `socket_maker`, which starts at first use and again if it has died."""
+    """Talks to the program `socket_maker`, which it starts at first use and after a crash."""
 
     def __init__(self) -> None:
         self._process: subprocess.Popen[bytes] | None = None
@@ -64,6 +64,8 @@ _maker = _SocketMaker()
 
 
 class NamespaceLink:
+    """Links a command to its proxy through sockets made inside its network namespace."""
+
     port = PROXY_PORT
     password = None
     own_loopback = True
@@ -77,7 +79,7 @@ class NamespaceLink:
         self._namespace: int | None = None
 
     async def listen(self) -> socket.socket:
-        """This overlaps with bubblewrap's mounting, so the command seldom waits for it."""
+        """Listen inside the namespace. This overlaps with bubblewrap's mounting, to save time."""
         self._theirs.close()
         async with asyncio.timeout(_SETUP_SECONDS):
             self._namespace = await self._open_namespace()
@@ -150,12 +152,12 @@ class Bubblewrap:
 
     def wrap(
         self, program: list[str], confinement: Confinement, scratch: Path, link: Link | None
-    ) -> Wrapped:
+    ) -> HostCommand:
         workspace = str(confinement.workspace)
         in_memory = ("--size", str(confinement.memory_mb * 2**20 // 4), "--tmpfs", "/dev/shm")
         covers = _covers_in_tmp((confinement.workspace, *confinement.read_only))
         files = _open_all(self._copied)
-        words = [
+        argv = [
             *self._common,
             *(word for file, path in files.items() for word in _copy(file, path)),
             *(("--info-fd", str(link.descriptors[0])) if link else ()),
@@ -168,7 +170,7 @@ class Bubblewrap:
             "--",
             *program,
         ]
-        return Wrapped(words, tuple(files))
+        return HostCommand(argv, tuple(files))
 
 
 def _open_all(paths: list[Path]) -> dict[int, Path]:
@@ -184,7 +186,10 @@ def _copy(file: int, path: Path) -> tuple[str, ...]:
 
 
 def _covers_in_tmp(paths: tuple[Path, ...]) -> set[str]:
-    """For a home under /tmp, where writes beside the workspace would seem to work, and be lost."""
+    """List the folders to cover for a home under /tmp.
+
+    Writes beside the workspace would otherwise seem to work, and be lost.
+    """
     above = {folder for path in paths for folder in path.parents} - set(paths)
     return {str(folder) for folder in above if folder.parent == Path("/tmp")}
 

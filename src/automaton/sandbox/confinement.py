@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import secrets
 import socket
 import tempfile
 from collections.abc import Iterable, Mapping
@@ -35,55 +34,35 @@ _LIVE = tuple(map(Path, ("/proc", "/sys", "/dev", "/run")))
 
 
 class Link(Protocol):
+    """Connects one command to its proxy, which is its only way to the network."""
+
     @property
     def port(self) -> int:
-        """Where on 127.0.0.1 the command finds its proxy."""
+        """Give the port of 127.0.0.1 at which the command finds its proxy."""
 
     @property
     def password(self) -> str | None:
-        """For the proxy, if others than the command can connect to it."""
+        """Give the proxy's password, if others than the command can connect to it."""
 
     @property
     def descriptors(self) -> tuple[int, ...]:
-        """For the back end's program to inherit."""
+        """List what the back end's program must inherit."""
 
     @property
     def own_loopback(self) -> bool:
-        """Whether the command's 127.0.0.1 is another than the host's."""
+        """Tell whether the command's 127.0.0.1 is another than the host's."""
 
     async def listen(self) -> socket.socket:
-        """Call it once the back end's program has started."""
+        """Return the proxy's listening socket. Call it once the back end's program has started."""
 
     async def connect_inside(self, port: int) -> socket.socket:
-        """To the command's own server, and never to one of the host's."""
+        """Connect to the command's own server, and never to one of the host's."""
 
     def close(self) -> None: ...
 
 
-class HostLink:
-    """For back ends that share the host's network, and allow a command one port of it."""
-
-    descriptors = ()
-    own_loopback = False
-
-    def __init__(self) -> None:
-        self._listener = socket.create_server(("127.0.0.1", 0))
-        self._listener.setblocking(False)
-        self.port: int = self._listener.getsockname()[1]
-        self.password = secrets.token_hex(16)
-
-    async def listen(self) -> socket.socket:
-        return self._listener
-
-    async def connect_inside(self, port: int) -> socket.socket:
-        raise ConnectionRefusedError("The command has no loopback of its own.")
-
-    def close(self) -> None:
-        self._listener.close()
-
-
 class SandboxError(AutomatonError):
-    """The sandbox cannot do what was asked."""
+    """Says that the sandbox cannot do what was asked."""
 
 
 @dataclass(frozen=True)
@@ -98,8 +77,8 @@ class Confinement:
 
 
 @dataclass(frozen=True)
-class Wrapped:
-    words: list[str]
+class HostCommand:
+    argv: list[str]
     files: tuple[int, ...] = ()
     """Opened for it to inherit. The caller closes them."""
 
@@ -109,12 +88,12 @@ class Backend(Protocol):
     def name(self) -> str: ...
 
     def link(self) -> Link:
-        """A new one, for one command."""
+        """Make a new link, for one command."""
 
     def wrap(
         self, program: list[str], confinement: Confinement, scratch: Path, link: Link | None
-    ) -> Wrapped:
-        """The host command that runs `program` confined.
+    ) -> HostCommand:
+        """Build the host command that runs `program` confined.
 
         When that command ends or gets SIGTERM, or the runtime dies, all that it started must end.
         `scratch` is an empty folder for this one command. It can connect only to `link`.
@@ -149,7 +128,7 @@ class Completed:
 
     @property
     def report(self) -> str:
-        """The output, with all else that the model should know."""
+        """Return the output, with the exit status and all else that the model should know."""
         notes = "".join(f"\n[network: {reason}]" for reason in self.refusals)
         if self.cut_short:
             return f"{self.text}{notes}\n[ended: {self.cut_short}]".lstrip()
@@ -157,7 +136,7 @@ class Completed:
         return status + self.text + notes
 
 
-class Resident(Protocol):
+class ServerWatcher(Protocol):
     """Looks after a command that runs for long, and takes its output as it comes."""
 
     def linked(self, link: Link) -> None: ...
@@ -165,7 +144,7 @@ class Resident(Protocol):
     async def printed(self, output: bytes) -> None: ...
 
 
-class Peer(Protocol):
+class StdioPeer(Protocol):
     """Talks with a command over its standard input and output, for as long as that runs."""
 
     def connected(self, stdin: asyncio.StreamWriter) -> None: ...
@@ -174,7 +153,10 @@ class Peer(Protocol):
 
 
 def checked_folders(home: Home, named: Iterable[str]) -> list[Path]:
-    """Each as named and as it really is. Check at every start, since a link can change."""
+    """Refuse folders that a command must not see, and list the rest as named and as resolved.
+
+    Call it at every start, since a link can change.
+    """
     folders = []
     for folder in map(Path, named):
         if problem := _problem(home, folder):
@@ -201,17 +183,19 @@ def _problem(home: Home, folder: Path) -> str | None:
 
 
 class HaltedError(SandboxError):
-    """The owner's switch kept a command from its work. That is no failure of the command's."""
+    """Says that the owner's switch kept a command from its work, which is not its failure."""
 
 
 @dataclass(frozen=True)
 class CommandHalt:
+    """Ends commands when the owner pauses or stops the agent."""
+
     switch: Switch | None = None
     """The owner's own commands have none, and are never halted."""
 
     @property
     def reason(self) -> str | None:
-        """Says why a command must end now, if it must."""
+        """Say why a command must end now, if it must."""
         position = self.switch.position if self.switch else Control.ACTIVE
         return None if position is Control.ACTIVE else f"the owner {position} the agent"
 

@@ -80,7 +80,10 @@ def program_folders(workspace: Path) -> list[str]:
 
 
 def prologue(confinement: Confinement) -> str:
-    """Shell lines that run inside, where the scratch folder may have another name."""
+    """Return the shell lines that set a command's limits.
+
+    They run inside the sandbox, where the scratch folder may have another name.
+    """
     # Where the limit cannot be set, as on macOS, the supervisor still watches memory.
     limits = f"ulimit -c 0; ulimit -d {confinement.memory_mb * 1024} 2>/dev/null"
     # In blocks of 512 bytes. No one file can then take the disk's reserve.

@@ -33,18 +33,18 @@ class Folder:
             # Non-blocking, or a named pipe would hang the runtime.
             descriptor = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=parent)
             try:
-                facts = os.fstat(descriptor)
-                if not stat.S_ISREG(facts.st_mode):
+                status = os.fstat(descriptor)
+                if not stat.S_ISREG(status.st_mode):
                     raise SandboxError(f"{path} is not a regular file. Look at it with exec.")
-                if facts.st_size > MOST_FILE_BYTES:
-                    raise SandboxError(f"{path} has {facts.st_size:,} bytes. Read it with exec.")
+                if status.st_size > MOST_FILE_BYTES:
+                    raise SandboxError(f"{path} has {status.st_size:,} bytes. Read it with exec.")
                 with os.fdopen(descriptor, "rb", closefd=False) as file:
                     return file.read(MOST_FILE_BYTES)
             finally:
                 os.close(descriptor)
 
     def write(self, path: str, content: bytes) -> None:
-        """All or nothing. A file that exists keeps its mode."""
+        """Write a file atomically. One that exists keeps its mode."""
         with self._parent(path, create=True) as (parent, name):
             mode = 0o644
             with suppress(FileNotFoundError):
@@ -80,7 +80,7 @@ class Folder:
 
     @contextmanager
     def _parent(self, path: str, *, create: bool = False) -> Iterator[tuple[int, str]]:
-        """The open folder that holds `path`, and the last part of `path`."""
+        """Open the folder that holds `path`, and yield it with the last part of `path`."""
         if "\0" in path or not self.holds(path):
             raise SandboxError(f"{path!r} is outside the workspace. Use a path inside it.")
         *folders, name = self._absolute(path).relative_to(self.root).parts or ["."]

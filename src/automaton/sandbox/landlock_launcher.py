@@ -50,9 +50,9 @@ _AT_FDCWD, _AT_SYMLINK_NOFOLLOW = -100, 0x100
 _TWO_TIMESPECS = struct.calcsize("4l")
 _libc = CDLL(None, use_errno=True)
 
-Call = Any  # sandlock's HandlerCtx
-Answer = Callable[[Call], Any]
-Change = Callable[[str, Call, int], None]
+Syscall = Any  # sandlock's HandlerCtx
+SyscallHandler = Callable[[Syscall], Any]
+Change = Callable[[str, Syscall, int], None]
 
 # By number, since Pythons that were built for an old C library have no `os.pidfd_open`.
 _SYS_PIDFD_OPEN, _SYS_PIDFD_GETFD = 434, 438
@@ -68,23 +68,23 @@ _CAPABILITY_VERSION_3 = 0x20080522
 _COULD_NOT_START = 125
 
 
-def _change_mode(path: str, call: Call, first: int) -> None:
+def _change_mode(path: str, call: Syscall, first: int) -> None:
     Path(path).chmod(call.args[first] & 0o1777)
 
 
-def _change_owner(path: str, call: Call, first: int) -> None:
+def _change_owner(path: str, call: Syscall, first: int) -> None:
     os.chown(path, c_int(call.args[first]).value, c_int(call.args[first + 1]).value)
 
 
-def _change_times(path: str, call: Call, first: int) -> None:
+def _change_times(path: str, call: Syscall, first: int) -> None:
     times = call.read(call.args[first], _TWO_TIMESPECS) if call.args[first] else None
     if _libc.utimensat(_AT_FDCWD, path.encode(), times, 0) != 0:
         raise OSError(get_errno(), "utimensat")
 
 
 @dataclass(frozen=True)
-class _Shape:
-    """Which argument of a system call is which. The values to set follow the target."""
+class _Signature:
+    """Says which argument of a system call is which. The values to set follow the target."""
 
     change: Change
     descriptor: int | None = None
@@ -93,59 +93,61 @@ class _Shape:
     follows: bool = True
 
 
-_SHAPES = {
-    "chmod": _Shape(_change_mode, path=0),
-    "fchmod": _Shape(_change_mode, descriptor=0),
-    "fchmodat": _Shape(_change_mode, descriptor=0, path=1),
-    "fchmodat2": _Shape(_change_mode, descriptor=0, path=1, flags=3),
-    "chown": _Shape(_change_owner, path=0),
-    "lchown": _Shape(_change_owner, path=0, follows=False),
-    "fchown": _Shape(_change_owner, descriptor=0),
-    "fchownat": _Shape(_change_owner, descriptor=0, path=1, flags=4),
-    "utimensat": _Shape(_change_times, descriptor=0, path=1, flags=3),
+_SIGNATURES = {
+    "chmod": _Signature(_change_mode, path=0),
+    "fchmod": _Signature(_change_mode, descriptor=0),
+    "fchmodat": _Signature(_change_mode, descriptor=0, path=1),
+    "fchmodat2": _Signature(_change_mode, descriptor=0, path=1, flags=3),
+    "chown": _Signature(_change_owner, path=0),
+    "lchown": _Signature(_change_owner, path=0, follows=False),
+    "fchown": _Signature(_change_owner, descriptor=0),
+    "fchownat": _Signature(_change_owner, descriptor=0, path=1, flags=4),
+    "utimensat": _Signature(_change_times, descriptor=0, path=1, flags=3),
 }
 
 
-def gap_answers(writable: list[str]) -> dict[str, Answer]:
-    def on_behalf(shape: _Shape) -> Answer:
-        return lambda call: _change_on_behalf(call, shape, writable)
+def metadata_handlers(writable: list[str]) -> dict[str, SyscallHandler]:
+    def on_behalf(signature: _Signature) -> SyscallHandler:
+        return lambda call: _change_on_behalf(call, signature, writable)
 
     return {
-        **{name: on_behalf(shape) for name, shape in _SHAPES.items()},
+        **{name: on_behalf(signature) for name, signature in _SIGNATURES.items()},
         **dict.fromkeys(_UNSUPPORTED, lambda _: NotifAction.errno(errno.EOPNOTSUPP)),
         **dict.fromkeys(_ON_OWN_PROCESS_ONLY, _own_process_only),
     }
 
 
-def _own_process_only(call: Call) -> Any:
+def _own_process_only(call: Syscall) -> Any:
     own = c_int(call.args[0]).value in (0, call.pid)
     return NotifAction.continue_() if own else NotifAction.errno(errno.EPERM)
 
 
-def _change_on_behalf(call: Call, shape: _Shape, writable: list[str]) -> Any:
+def _change_on_behalf(call: Syscall, signature: _Signature, writable: list[str]) -> Any:
     try:
-        with _target(call, shape) as opened:
+        with _target(call, signature) as opened:
             if not any(opened.readlink().is_relative_to(folder) for folder in writable):
                 return NotifAction.errno(errno.EPERM)
-            shape.change(str(opened), call, (shape.path or 0) + 1)
+            signature.change(str(opened), call, (signature.path or 0) + 1)
     except OSError as error:
         return NotifAction.errno(error.errno or errno.EPERM)
     return NotifAction.returns(0)
 
 
 @contextmanager
-def _target(call: Call, shape: _Shape) -> Iterator[Path]:
-    """The file that the call names, held open, as a link under /proc."""
-    number = _AT_FDCWD if shape.descriptor is None else c_int(call.args[shape.descriptor]).value
+def _target(call: Syscall, signature: _Signature) -> Iterator[Path]:
+    """Open the file that the call names, and yield it as a link under /proc."""
+    number = (
+        _AT_FDCWD if signature.descriptor is None else c_int(call.args[signature.descriptor]).value
+    )
     start = f"/proc/{call.pid}/{'cwd' if number == _AT_FDCWD else f'fd/{number}'}"
     name = ""
-    if shape.path is not None and call.args[shape.path]:
-        name = call.read_cstr(call.args[shape.path], 4096)
+    if signature.path is not None and call.args[signature.path]:
+        name = call.read_cstr(call.args[signature.path], 4096)
         if name is None:
             raise OSError(errno.EFAULT, "unreadable path")
     name = re.sub(r"^/proc/self/", f"/proc/{call.pid}/", name)
-    flags = 0 if shape.flags is None else call.args[shape.flags]
-    follows = not name or (shape.follows and not flags & _AT_SYMLINK_NOFOLLOW)
+    flags = 0 if signature.flags is None else call.args[signature.flags]
+    follows = not name or (signature.follows and not flags & _AT_SYMLINK_NOFOLLOW)
     descriptor = os.open(Path(start, name), os.O_PATH | (0 if follows else os.O_NOFOLLOW))
     try:
         yield Path(f"/proc/self/fd/{descriptor}")
@@ -153,19 +155,19 @@ def _target(call: Call, shape: _Shape) -> Iterator[Path]:
         os.close(descriptor)
 
 
-def network_answers(*, proxied: bool) -> dict[str, Answer]:
+def network_handlers(*, proxied: bool) -> dict[str, SyscallHandler]:
     if not proxied:
         return {"socket": _unix_only}
     return {"socket": _unix_or_tcp, "listen": _listen_on_behalf}
 
 
-def _unix_only(call: Call) -> Any:
-    """Landlock checks `connect`, but TCP Fast Open connects without it."""
+def _unix_only(call: Syscall) -> Any:
+    """Refuse all but Unix sockets. Landlock checks `connect`, but TCP Fast Open skips it."""
     unix = c_int(call.args[0]).value == socket.AF_UNIX
     return NotifAction.continue_() if unix else NotifAction.errno(errno.EACCES)
 
 
-def _unix_or_tcp(call: Call) -> Any:
+def _unix_or_tcp(call: Syscall) -> Any:
     family, kind, protocol = (c_int(value).value for value in call.args[:3])
     stream = (family, kind & _SOCKET_TYPE_MASK) == (socket.AF_INET, socket.SOCK_STREAM)
     if stream and protocol in (0, socket.IPPROTO_TCP):
@@ -173,8 +175,8 @@ def _unix_or_tcp(call: Call) -> Any:
     return _unix_only(call)
 
 
-def _listen_on_behalf(call: Call) -> Any:
-    """On a copy of the socket, since the command could swap its own after a check."""
+def _listen_on_behalf(call: Syscall) -> Any:
+    """Listen for the command, on a copy of its socket: it could swap its own after a check."""
     try:
         with socket.socket(fileno=_copy_descriptor(call.pid, c_int(call.args[0]).value)) as copy:
             if copy.family != socket.AF_UNIX:
@@ -199,23 +201,23 @@ def _syscall(number: int, *arguments: int) -> int:
     return result
 
 
-def shared_memory_answers(scratch: str) -> dict[str, Answer]:
+def shared_memory_handlers(scratch: str) -> dict[str, SyscallHandler]:
     path = Path(scratch, ".shm")
     path.mkdir()
     # Held open, and no link in it is followed: the command can rearrange its scratch folder.
     folder = os.open(path, os.O_RDONLY | os.O_DIRECTORY)
 
-    def open_(call: Call, name: str) -> Any:
+    def open_(call: Syscall, name: str) -> Any:
         wanted = c_int(call.args[2]).value
         flags = wanted & _PASSED_FLAGS | os.O_NOFOLLOW | os.O_NONBLOCK
         descriptor = os.open(name, flags, 0o600, dir_fd=folder)
         return NotifAction.inject_fd_send(descriptor, wanted & os.O_CLOEXEC)
 
-    def link(_: Call, old: str, new: str) -> Any:
+    def link(_: Syscall, old: str, new: str) -> Any:
         os.link(old, new, src_dir_fd=folder, dst_dir_fd=folder, follow_symlinks=False)
         return NotifAction.returns(0)
 
-    def unlink(_: Call, name: str) -> Any:
+    def unlink(_: Syscall, name: str) -> Any:
         os.unlink(name, dir_fd=folder)
         return NotifAction.returns(0)
 
@@ -228,8 +230,8 @@ def shared_memory_answers(scratch: str) -> dict[str, Answer]:
     }
 
 
-def _when_shared(act: Callable[..., Any], *path_arguments: int) -> Answer:
-    def answer(call: Call) -> Any:
+def _when_shared(act: Callable[..., Any], *path_arguments: int) -> SyscallHandler:
+    def answer(call: Syscall) -> Any:
         names = []
         for index in path_arguments:
             shared = _NAME.fullmatch(call.read_cstr(call.args[index], _LONGEST_PATH) or "")
@@ -245,17 +247,17 @@ def _when_shared(act: Callable[..., Any], *path_arguments: int) -> Answer:
 
 
 class _Handler(sandlock.Handler):  # type: ignore[misc]
-    def __init__(self, answer: Answer) -> None:
+    def __init__(self, answer: SyscallHandler) -> None:
         self.handle = answer
 
 
 def main() -> None:
-    order, program = json.loads(sys.argv[1]), sys.argv[2:]
+    policy, program = json.loads(sys.argv[1]), sys.argv[2:]
     if sandlock.landlock_abi_version() < sandlock.min_landlock_abi():
         sys.exit("it needs Landlock ABI 6 (Linux 6.12)")
     _libc.prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     _libc.prctl(_PR_SET_PDEATHSIG, signal.SIGTERM, 0, 0, 0)
-    if os.getppid() != order["runtime_pid"]:
+    if os.getppid() != policy["runtime_pid"]:
         sys.exit(_COULD_NOT_START)
     _drop_capabilities()
     outcome = [128 + signal.SIGTERM]
@@ -264,7 +266,7 @@ def main() -> None:
 
     def run() -> None:
         try:
-            outcome[0] = _run(order, program)
+            outcome[0] = _run(policy, program)
         finally:
             ended.set()
 
@@ -277,18 +279,18 @@ def main() -> None:
     os._exit(status)
 
 
-def _run(order: dict[str, Any], program: list[str]) -> int:
+def _run(policy: dict[str, Any], program: list[str]) -> int:
     # The Python API offers handlers only with output buffered whole in memory. This entry point
     # takes the same arguments and passes the standard streams through.
     _lib.sandlock_run_with_handlers = _lib.sandlock_run_interactive_with_handlers
-    port = order["proxy_port"]
+    port = policy["proxy_port"]
     result = sandlock.Sandbox(
         net_allow=[f"tcp://127.0.0.1:{port}"] if port else [],
-        fs_readable=order["readable"],
-        fs_writable=[*order["writable"], *order["devices"]],
-        max_processes=order["most_processes"],
+        fs_readable=policy["readable"],
+        fs_writable=[*policy["writable"], *policy["devices"]],
+        max_processes=policy["most_processes"],
         extra_deny_syscalls=DENIED_SYSCALLS,
-    ).run_with_handlers(program, _handlers(order))
+    ).run_with_handlers(program, _handlers(policy))
     if result.error:
         print(result.error, file=sys.stderr)
         return _COULD_NOT_START
@@ -297,16 +299,16 @@ def _run(order: dict[str, Any], program: list[str]) -> int:
     return 128 + int(result.signal if result.signal > 0 else signal.SIGKILL)
 
 
-def _handlers(order: dict[str, Any]) -> list[tuple[str, _Handler]]:
-    answers = gap_answers(order["writable"]) | shared_memory_answers(order["scratch"])
-    answers |= network_answers(proxied=order["proxy_port"] is not None)
+def _handlers(policy: dict[str, Any]) -> list[tuple[str, _Handler]]:
+    handlers = metadata_handlers(policy["writable"]) | shared_memory_handlers(policy["scratch"])
+    handlers |= network_handlers(proxied=policy["proxy_port"] is not None)
     # Newer architectures lack the older calls.
-    known = (name for name in answers if _lib.sandlock_syscall_nr(name.encode()) >= 0)
-    return [(name, _Handler(answers[name])) for name in known]
+    known = (name for name in handlers if _lib.sandlock_syscall_nr(name.encode()) >= 0)
+    return [(name, _Handler(handlers[name])) for name in known]
 
 
 def _drop_capabilities() -> None:
-    """Otherwise root could make a device node in the workspace and read the whole disk."""
+    """Give up root's powers, with which a command could make a device node and read the disk."""
     for capability in range(64):
         _libc.prctl(_PR_CAPBSET_DROP, capability, 0, 0, 0)
     header, nothing = (ctypes.c_uint32 * 2)(_CAPABILITY_VERSION_3, 0), (ctypes.c_uint32 * 6)()
@@ -315,7 +317,7 @@ def _drop_capabilities() -> None:
 
 
 def _end_descendants() -> None:
-    """Orphans become this process's children, so killing children until none is left ends all."""
+    """Kill children until none is left. Orphans become this process's children, so all end."""
     with suppress(ChildProcessError):
         while True:
             os.waitpid(-1, os.WNOHANG)

@@ -1,10 +1,11 @@
-"""Starts one confined command, and sees it out within its limits and the owner's switch."""
+"""Starts one confined command, and ends it at a limit or when the owner's switch says so."""
 
 import asyncio
 import os
 import shutil
 import signal
 from contextlib import AsyncExitStack, suppress
+from dataclasses import dataclass
 from pathlib import Path
 from subprocess import PIPE, STDOUT
 
@@ -17,11 +18,11 @@ from automaton.sandbox.confinement import (
     CommandHalt,
     Completed,
     Confinement,
+    HostCommand,
     Link,
-    Peer,
-    Resident,
     SandboxError,
-    Wrapped,
+    ServerWatcher,
+    StdioPeer,
 )
 from automaton.sandbox.environment import (
     prepare_environment,
@@ -34,7 +35,7 @@ from automaton.sandbox.proxy import Proxy
 _DISK_RESERVE_BYTES = 256 * 2**20
 _FULL = "the disk is nearly full, so delete what you do not need"
 _WATCH_SECONDS = 0.2
-_RESIDENT_WATCH_SECONDS = 1
+_SERVER_WATCH_SECONDS = 1
 
 # The kernel takes no longer single argument.
 _MOST_COMMAND_BYTES = 120_000
@@ -51,45 +52,39 @@ def signal_group(process: asyncio.subprocess.Process, number: int) -> None:
         os.killpg(process.pid, number)
 
 
+@dataclass
 class CommandSupervisor:
-    def __init__(
-        self,
-        process: asyncio.subprocess.Process,
-        confinement: Confinement,
-        scratch: Path,
-        proxy: Proxy | None,
-        resident: Resident | None,
-        peer: Peer | None,
-        halt: CommandHalt,
-    ) -> None:
-        self._process = process
-        self._proxy = proxy
-        self._resident = resident
-        self._peer = peer
-        self._halt = halt
-        self._workspace = confinement.workspace
-        self._memory_mb = confinement.memory_mb
-        self._free_at_start = {
-            folder: shutil.disk_usage(folder).free for folder in (confinement.workspace, scratch)
-        }
+    """Collects a running command's output, and watches its time, memory and disk."""
+
+    _process: asyncio.subprocess.Process
+    _confinement: Confinement
+    _scratch: Path
+    _proxy: Proxy | None
+    _watcher: ServerWatcher | None
+    _peer: StdioPeer | None
+    _halt: CommandHalt
+
+    def __post_init__(self) -> None:
+        folders = (self._confinement.workspace, self._scratch)
+        self._free_at_start = {folder: shutil.disk_usage(folder).free for folder in folders}
         self._output, self._errors = bytearray(), bytearray()
         self._cut_short: str | None = None
         self._halted = False
 
-    async def see_out(self, given: bytes, timeout_seconds: float) -> Completed:
+    async def supervise(self, given: bytes, timeout_seconds: float) -> Completed:
         loop = asyncio.get_running_loop()
         deadline = loop.time() + timeout_seconds
-        pause = _RESIDENT_WATCH_SECONDS if self._resident or self._peer else _WATCH_SECONDS
+        pause = _SERVER_WATCH_SECONDS if self._watcher or self._peer else _WATCH_SECONDS
         finished = asyncio.create_task(self._collect(given))
         try:
             while not self._cut_short:
                 await asyncio.wait([finished], timeout=pause)
-                if finished.done() or self._heed_halt():
+                if finished.done() or self._check_halt():
                     break
                 if loop.time() >= deadline:
                     self._cut_short = f"it ran for its {timeout_seconds:g} seconds"
                 else:
-                    self._cut_short = self._cut_short or self._excess()
+                    self._cut_short = self._cut_short or self._exceeded_limit()
         finally:
             # Also on cancellation: a stop must not return while the command lives.
             if not finished.done():
@@ -98,22 +93,16 @@ class CommandSupervisor:
             signal_group(self._process, signal.SIGKILL)
             finished.cancel()
         status = self._process.returncode
-        if status and not self._cut_short and not spare_bytes(self._workspace):
+        if status and not self._cut_short and not spare_bytes(self._confinement.workspace):
             self._cut_short = _FULL
         output, errors = bytes(self._output), bytes(self._errors)
         self._output.clear()
         refusals = tuple(self._proxy.refusals) if self._proxy else ()
-        return Completed(
-            -1 if status is None else status,
-            output,
-            errors,
-            self._cut_short,
-            refusals,
-            self._halted,
-        )
+        status = -1 if status is None else status
+        return Completed(status, output, errors, self._cut_short, refusals, self._halted)
 
-    def _heed_halt(self) -> bool:
-        """Marks the command as cut short if the owner's switch says so."""
+    def _check_halt(self) -> bool:
+        """Mark the command as cut short if the owner's switch says so."""
         if reason := self._halt.reason:
             self._cut_short, self._halted = reason, True
         return self._halted
@@ -122,19 +111,19 @@ class CommandSupervisor:
         process = self._process
         if self._proxy:
             await self._proxy.start()
-        await self._release(given)
+        await self._handshake(given)
         await asyncio.gather(
             self._drain(process.stdout, self._output), self._drain(process.stderr, self._errors)
         )
         await process.wait()
 
-    async def _release(self, given: bytes) -> None:
+    async def _handshake(self, given: bytes) -> None:
         stdin, stdout = self._process.stdin, self._process.stdout
         assert stdin and stdout
         try:
             said = (await stdout.readuntil(b"\0"))[:-1]
             # A pause may have come while the sandbox was set up. Without its line it runs nothing.
-            if self._heed_halt():
+            if self._check_halt():
                 stdin.close()
             elif not stdin.is_closing():
                 stdin.write(b"\n" + given)
@@ -144,15 +133,15 @@ class CommandSupervisor:
             self._peer.connected(stdin)
         else:
             stdin.close()
-        if self._resident:
-            await self._resident.printed(said)
+        if self._watcher:
+            await self._watcher.printed(said)
         else:
             self._output += said
 
     async def _drain(self, stream: asyncio.StreamReader | None, kept: bytearray) -> None:
         while stream and (chunk := await stream.read(2**16)):
-            if self._resident:
-                await self._resident.printed(chunk)
+            if self._watcher:
+                await self._watcher.printed(chunk)
                 continue
             if self._peer and stream is self._process.stdout:
                 self._peer.heard(chunk)
@@ -162,8 +151,8 @@ class CommandSupervisor:
             if len(chunk) > room:
                 self._cut_short = f"it printed more than {MOST_OUTPUT_BYTES // 2**20} MB"
 
-    def _excess(self) -> str | None:
-        """What a limit on each single process cannot catch."""
+    def _exceeded_limit(self) -> str | None:
+        """Name a limit that the command's processes have passed together, if any."""
         import psutil
 
         for folder, at_start in self._free_at_start.items():
@@ -177,9 +166,9 @@ class CommandSupervisor:
             for member in family:
                 with suppress(psutil.Error):
                     in_memory += member.memory_info().rss
-        return (
-            f"it used more than {self._memory_mb} MB" if in_memory > self._memory_mb << 20 else None
-        )
+        if in_memory > self._confinement.memory_mb * 2**20:
+            return f"it used more than {self._confinement.memory_mb} MB"
+        return None
 
 
 async def run_confined(
@@ -188,12 +177,15 @@ async def run_confined(
     command: str,
     timeout_seconds: float,
     given: bytes | None = None,
-    resident: Resident | None = None,
-    peer: Peer | None = None,
+    watcher: ServerWatcher | None = None,
+    peer: StdioPeer | None = None,
     *,
     halt: CommandHalt,
 ) -> Completed:
-    """With `given` or a `peer` at its standard input, it is a filter, whose errors are apart."""
+    """Run a shell command in the sandbox, and return what came of it.
+
+    With `given` or a `peer` at its standard input, its standard error is kept apart.
+    """
     halt.require_active()
     if "\0" in command or len(command.encode()) > _MOST_COMMAND_BYTES:
         raise SandboxError(
@@ -214,16 +206,16 @@ async def run_confined(
             proxy = Proxy(confinement.guard, link)
             opened.push_async_callback(proxy.stop)
             environment |= proxy.environment
-            if resident:
-                resident.linked(link)
+            if watcher:
+                watcher.linked(link)
         wrapped = backend.wrap(program, confinement, scratch, link)
         process = await _start(wrapped, confinement, environment, link, filters=filters)
-        supervisor = CommandSupervisor(process, confinement, scratch, proxy, resident, peer, halt)
-        return await supervisor.see_out(given or b"", timeout_seconds)
+        supervisor = CommandSupervisor(process, confinement, scratch, proxy, watcher, peer, halt)
+        return await supervisor.supervise(given or b"", timeout_seconds)
 
 
 async def _start(
-    wrapped: Wrapped,
+    wrapped: HostCommand,
     confinement: Confinement,
     environment: dict[str, str],
     link: Link | None,
@@ -232,7 +224,7 @@ async def _start(
 ) -> asyncio.subprocess.Process:
     starting = asyncio.create_task(
         asyncio.create_subprocess_exec(
-            *wrapped.words,
+            *wrapped.argv,
             cwd=confinement.workspace,
             env=environment,
             stdin=PIPE,

@@ -1,4 +1,4 @@
-"""One command's HTTP proxy. It connects only to addresses that the guard has checked."""
+"""Serves one command's HTTP proxy, which connects only to addresses that the guard has checked."""
 
 import asyncio
 import hmac
@@ -47,7 +47,7 @@ class ProxyRefusedError(AutomatonError):
 
     @property
     def reply(self) -> bytes:
-        """The reason is also the status text, which is all that some clients show."""
+        """Write the HTTP reply. The reason is also the status text, all that some clients show."""
         reason = re.sub(r"[^ -~]", "?", str(self))
         challenge = 'Proxy-Authenticate: Basic realm="sandbox"\r\n' if self.status == 407 else ""
         return (
@@ -87,21 +87,24 @@ def parse_request(head: bytes) -> ProxyRequest:
     # The host that was checked, or a shared server could be asked for another of its sites.
     named = f"Host: {url.netloc.rpartition('@')[2]}".encode()
     others = [field for field in fields if not field.lower().startswith(b"host:")]
-    onward = _closing(f"{method} {path} {version}".encode(), [named, *others])
+    onward = _head_that_closes(f"{method} {path} {version}".encode(), [named, *others])
     return ProxyRequest(host, port, credentials, onward)
 
 
-def last_on_its_connection(head: bytes) -> bytes:
-    """Otherwise a client would send its next request, for any host, to this same server."""
+def with_connection_close(head: bytes) -> bytes:
+    """Rewrite a reply's head to close the connection.
+
+    A client would otherwise send its next request, for any host, to this same server.
+    """
     first, *fields = _lines(head)
-    return _closing(first, fields)
+    return _head_that_closes(first, fields)
 
 
 def _lines(head: bytes) -> list[bytes]:
     return head.removesuffix(b"\r\n\r\n").split(b"\r\n")
 
 
-def _closing(first: bytes, fields: list[bytes]) -> bytes:
+def _head_that_closes(first: bytes, fields: list[bytes]) -> bytes:
     kept = (field for field in fields if not field.lower().startswith(_FOR_THE_PROXY))
     return b"\r\n".join([first, *kept, b"Connection: close", b"", b""])
 
@@ -109,7 +112,7 @@ def _closing(first: bytes, fields: list[bytes]) -> bytes:
 async def tunnel(
     proxy: OwnersProxy, host: str, port: int, timeout_seconds: float
 ) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
-    """Connects to `host` in a tunnel, also for plain HTTP.
+    """Connect to `host` through the owner's proxy, in a tunnel even for plain HTTP.
 
     A command that spoke to the owner's proxy itself could ask it for hosts that the guard refuses.
     """
@@ -178,7 +181,7 @@ class Proxy:
             await asyncio.wait(self._connections)
 
     def _covers(self, name: str) -> bool:
-        """Whether `name` in no_proxy, where it is a suffix, would hide a listed host."""
+        """Tell whether `name` in no_proxy, where it is a suffix, would hide a listed host."""
         return any(f".{host}".endswith(f".{name}") for host in self._guard.listed)
 
     def _accept(self, listener: socket.socket) -> None:
@@ -243,7 +246,7 @@ class Proxy:
         except ProxySettingError as error:
             raise ProxyRefusedError(502, f"The owner's {error}") from None
         if upstream:
-            return await _tunnelled(opened, upstream, addresses, port)
+            return await _tunnel_to_any(opened, upstream, addresses, port)
         for address in addresses:
             with suppress(OSError):
                 async with asyncio.timeout(_CONNECT_SECONDS):
@@ -262,20 +265,20 @@ async def _streams(
     sock: socket.socket | None = None,
 ) -> Streams:
     streams = await asyncio.open_connection(host, port, sock=sock, limit=MOST_HEAD_BYTES)
-    return _held(opened, streams)
+    return _abort_on_exit(opened, streams)
 
 
-async def _tunnelled(
+async def _tunnel_to_any(
     opened: ExitStack, upstream: OwnersProxy, addresses: list[str], port: int
 ) -> Streams:
     *first, last = addresses
     for address in first:
         with suppress(ProxyRefusedError):
-            return _held(opened, await tunnel(upstream, address, port, _CONNECT_SECONDS))
-    return _held(opened, await tunnel(upstream, last, port, _CONNECT_SECONDS))
+            return _abort_on_exit(opened, await tunnel(upstream, address, port, _CONNECT_SECONDS))
+    return _abort_on_exit(opened, await tunnel(upstream, last, port, _CONNECT_SECONDS))
 
 
-def _held(opened: ExitStack, streams: Streams) -> Streams:
+def _abort_on_exit(opened: ExitStack, streams: Streams) -> Streams:
     transport = streams[1].transport
     # With no buffer, all that was drained has left, and a peer that never reads holds nothing open.
     # TLS, as to an https:// proxy, takes a limit of 0 to mean that it is always full.
@@ -298,22 +301,22 @@ async def _relay(request: ProxyRequest, client: Streams, server: Streams) -> Non
     loop = asyncio.get_running_loop()
     async with asyncio.timeout(IDLE_SECONDS) as idle:
 
-        def triggered() -> None:
+        def on_traffic() -> None:
             if not idle.expired():
                 idle.reschedule(loop.time() + IDLE_SECONDS)
 
         server[1].write(request.onward or await _open_tunnel(client))
-        sending = asyncio.create_task(_copy(client[0], server[1], triggered))
+        sending = asyncio.create_task(_copy(client[0], server[1], on_traffic))
         try:
             if request.onward:
                 await _pass_reply_head(server[0], client[1])
-            await _copy(server[0], client[1], triggered)
+            await _copy(server[0], client[1], on_traffic)
         finally:
             sending.cancel()
 
 
 async def _open_tunnel(client: Streams) -> bytes:
-    """The client's first bytes, which must begin TLS or HTTP and not, say, mail or SSH."""
+    """Accept a tunnel and return its first bytes, which must be TLS or HTTP, not mail or SSH."""
     reader, writer = client
     writer.write(b"HTTP/1.1 200 Connected\r\n\r\n")
     opening = await reader.readexactly(1)
@@ -329,14 +332,14 @@ async def _pass_reply_head(server: StreamReader, client: StreamWriter) -> None:
     while (head := await server.readuntil(b"\r\n\r\n")).startswith(b"HTTP/1.1 1"):
         client.write(head)
         await client.drain()
-    client.write(last_on_its_connection(head))
+    client.write(with_connection_close(head))
     await client.drain()
 
 
-async def _copy(source: StreamReader, target: StreamWriter, triggered: Callable[[], None]) -> None:
+async def _copy(source: StreamReader, target: StreamWriter, on_traffic: Callable[[], None]) -> None:
     with suppress(OSError):
         while chunk := await source.read(2**16):
-            triggered()
+            on_traffic()
             target.write(chunk)
             await target.drain()
     with suppress(OSError):

@@ -1,4 +1,4 @@
-"""The agent's shell: the first back end that proves that it confines, or none at all."""
+"""Runs commands on the first back end that proves that it confines, or else runs none."""
 
 import math
 import shlex
@@ -22,14 +22,13 @@ from automaton.sandbox.confinement import (
     CommandHalt,
     Completed,
     Confinement,
-    Peer,
-    Resident,
     SandboxError,
+    ServerWatcher,
+    StdioPeer,
     checked_folders,
 )
-from automaton.sandbox.landlock import Sandlock
+from automaton.sandbox.host_backends import Sandlock, Seatbelt
 from automaton.sandbox.launch import run_confined
-from automaton.sandbox.seatbelt import Seatbelt
 from automaton.sandbox.vault import Secret, Vault, chosen_by_agent, common_hosts, masked
 
 _BACKENDS: dict[str, Callable[[], Backend]] = {
@@ -52,7 +51,7 @@ class RemoteShell(Protocol):
     """
 
     def describe(self) -> str:
-        """For the prompt. Raises if no command can run."""
+        """Describe the machine for the prompt. Raise if no command can run."""
 
     async def run(self, command: str, timeout_seconds: float, given: bytes | None) -> Completed: ...
 
@@ -61,7 +60,7 @@ class Shell:
     def __init__(
         self, core: Core, remote: Callable[[str], RemoteShell] | None = None, *, halts: bool = False
     ) -> None:
-        """Makes the agent's shell if it `halts` at a pause, and otherwise one for the owner.
+        """Make the agent's shell if it `halts` at a pause, and otherwise one for the owner.
 
         The remote shell is asked for only while the settings name it.
         """
@@ -78,7 +77,7 @@ class Shell:
         return self._remote_on_demand(name) if is_remote(name) and self._remote_on_demand else None
 
     def apart(self, folder: Path, *, offline: bool = False) -> "Shell":
-        """A shell for a stranger's work, which sees `folder` and nothing else of the agent's."""
+        """Make a shell for a stranger's work, which sees only `folder` of the agent's files."""
         shell = copy(self)
         shell._apart, shell._offline = folder, offline
         return shell
@@ -92,24 +91,31 @@ class Shell:
         secrets: Collection[str] = (),
         service: str | None = None,
     ) -> Completed:
-        """The agent's shell takes names of its `secrets`; one apart gets all of a `service`'s."""
+        """Run a command, and mask every stored secret in its output.
+
+        The agent's shell lends the `secrets` that are named. One made by `apart` lends a
+        `service`'s.
+        """
         stored = Vault(self._core.home).read()
         if (remote := self.remote) and not (self._apart or secrets or service):
             return without_secrets(await remote.run(command, timeout_seconds, given), stored)
         backend = await self.backend()
-        confinement = self._connected(self._lent(stored, secrets, service))
+        confinement = self._confinement_with_network(self._secrets_for(stored, secrets, service))
         done = await run_confined(
             backend, confinement, command, timeout_seconds, given, halt=self._halt
         )
         return without_secrets(done, stored)
 
     async def converse(
-        self, command: str, peer: Peer, *, secrets: Collection[str], shown: Collection[str]
+        self, command: str, peer: StdioPeer, *, secrets: Collection[str], shown: Collection[str]
     ) -> Completed:
-        """Like `run`, with no limit on time and more folders to read. `peer` must mask secrets."""
+        """Run a command for `peer` to talk to, with no time limit and the folders `shown`.
+
+        `peer` gets the output as it is, and must mask secrets itself.
+        """
         backend = await self.backend()
         stored = Vault(self._core.home).read()
-        usual = self._connected(self._lent(stored, secrets, None))
+        usual = self._confinement_with_network(self._secrets_for(stored, secrets, None))
         read_only = (*usual.read_only, *checked_folders(self._core.home, shown))
         confinement = replace(usual, read_only=read_only)
         done = await run_confined(
@@ -117,11 +123,17 @@ class Shell:
         )
         return without_secrets(done, stored)
 
-    async def serve(self, command: str, resident: Resident) -> Completed:
+    async def serve(self, command: str, watcher: ServerWatcher) -> Completed:
         """Run a server, with no limit on its time."""
         backend = await self.backend_for_servers()
         return await run_confined(
-            backend, self._connected([]), command, math.inf, None, resident, halt=self._halt
+            backend,
+            self._confinement_with_network([]),
+            command,
+            math.inf,
+            None,
+            watcher,
+            halt=self._halt,
         )
 
     async def backend_for_servers(self) -> Backend:
@@ -166,22 +178,22 @@ class Shell:
         raise SandboxError(problem)
 
     async def _probe(self, backend: Backend) -> None:
-        """A back end must run a command, and keep it from a canary beside the real secrets."""
+        """Check that a back end runs a command, and keeps it from a canary beside the secrets."""
         with tempfile.NamedTemporaryFile("w", dir=self._core.home.private) as canary:
-            song = token_hex()
-            print(song, file=canary, flush=True)
+            marker = token_hex()
+            print(marker, file=canary, flush=True)
             mode, path = Path(canary.name).stat().st_mode, shlex.quote(canary.name)
             command = f"cat {path}; chmod 666 {path}; echo probe-$((6 * 7))"
             # Never halted, or a pause would read as a broken sandbox.
             result = await run_confined(
                 backend, self._confinement(), command, _PROBE_SECONDS, halt=CommandHalt()
             )
-            if song in result.text or Path(canary.name).stat().st_mode != mode:
+            if marker in result.text or Path(canary.name).stat().st_mode != mode:
                 raise SandboxError("it let a command reach the agent's private folder")
             if "probe-42" not in result.text:
                 raise SandboxError(excerpt(result.text, 200) or "it ran no command")
 
-    def _lent(
+    def _secrets_for(
         self, stored: list[Secret], names: Collection[str], service: str | None
     ) -> list[Secret]:
         if self._apart is None:
@@ -192,7 +204,7 @@ class Shell:
             raise SandboxError("Work for a stranger gets none of the agent's secrets.")
         return [secret for secret in stored if service and secret.service == service]
 
-    def _connected(self, lent: list[Secret]) -> Confinement:
+    def _confinement_with_network(self, lent: list[Secret]) -> Confinement:
         guard = Guard.of("none" if self._offline else self._core.settings.sandbox.network)
         if lent:
             guard = guard.narrowed_to(common_hosts(lent))
@@ -213,5 +225,5 @@ class Shell:
 
 
 def without_secrets(done: Completed, stored: list[Secret]) -> Completed:
-    """All of them, since an earlier command may have left one in a file."""
+    """Mask every stored secret, lent or not: an earlier command may have left one in a file."""
     return replace(done, output=masked(done.output, stored), errors=masked(done.errors, stored))

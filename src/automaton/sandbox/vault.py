@@ -1,9 +1,8 @@
 """Keeps the secrets that the owner lends to commands, by name, each for certain hosts."""
 
-import json
 import re
-from collections.abc import Collection, Iterable
-from dataclasses import asdict, dataclass, field
+from collections.abc import Collection
+from dataclasses import dataclass, field
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -11,12 +10,10 @@ from automaton.core.address_guard import Guard
 from automaton.core.base import Core
 from automaton.core.errors import AutomatonError, InputError
 from automaton.core.fields import Host, first_problem
-from automaton.core.home import Home, write_atomically
-from automaton.core.text import pasted
+from automaton.core.home import Home, SecretFile
+from automaton.core.text import LEAST_SECRET_CHARACTERS, mask_secrets, pasted
 
 MOST_VALUE_CHARACTERS = 16_000
-# A shorter value would be masked in ordinary words too.
-_LEAST_VALUE_CHARACTERS = 6
 # These steer the sandbox, or the programs that set it up on the host.
 _RESERVED = re.compile(
     r"PATH|HOME|TMPDIR|LANG|TERM|ENV|IFS|(LD|DYLD|BASH|GIT_CONFIG)_.*|(HTTPS?|ALL|NO)_PROXY"
@@ -32,28 +29,17 @@ class Secret:
     """The one service whose command gets it. Without one, it is the agent's."""
 
 
-class Vault:
+class Vault(SecretFile[list[Secret]]):
     def __init__(self, home: Home) -> None:
-        self._path = home.private / "named-secrets.json"
-
-    def read(self) -> list[Secret]:
-        try:
-            return [Secret(**stored) for stored in json.loads(self._path.read_bytes())]
-        except FileNotFoundError:
-            return []
-        except (ValueError, TypeError):
-            raise AutomatonError(
-                f"{self._path} is damaged. Delete it and store the secrets again with "
-                "`automaton secrets add`."
-            ) from None
-
-    def write(self, secrets: Iterable[Secret]) -> None:
-        ordered = sorted(secrets, key=lambda secret: secret.name)
-        write_atomically(self._path, json.dumps([asdict(secret) for secret in ordered]))
+        super().__init__(
+            home.private / "named-secrets.json",
+            lambda stored: [Secret(**fields) for fields in stored],
+            "store the secrets again with `automaton secrets add`",
+        )
 
 
 def agents_secrets(home: Home) -> dict[str, list[str]]:
-    """The hosts of each, by name: all that the model may know of them."""
+    """Map the name of each of the agent's secrets to its hosts: all that the model may know."""
     return {secret.name: secret.hosts for secret in Vault(home).read() if secret.service is None}
 
 
@@ -73,11 +59,12 @@ def common_hosts(secrets: list[Secret]) -> set[str]:
 
 
 def masked(output: bytes, secrets: list[Secret]) -> bytes:
-    """Catches a slip, such as `env` or `curl -v`. An encoded value passes."""
-    # Longest first, since one value may contain another.
-    for secret in sorted(secrets, key=lambda secret: -len(secret.value)):
-        output = output.replace(secret.value.encode(), f"[secret {secret.name}]".encode())
-    return output
+    """Mask secrets that a slip such as `env` or `curl -v` printed. An encoded value passes."""
+    if not secrets:
+        return output
+    labels = {secret.value: f"[secret {secret.name}]" for secret in reversed(secrets)}
+    text = mask_secrets(output.decode(errors="surrogateescape"), labels)
+    return text.encode(errors="surrogateescape")
 
 
 @dataclass(frozen=True)
@@ -88,7 +75,7 @@ class SecretListing:
 
 
 def describe_secret(name: str, hosts: str, service: str | None) -> SecretListing:
-    """Checks all but the value, so that nobody types one in vain."""
+    """Check all but the value, so that nobody types one in vain."""
     if not re.fullmatch(r"[A-Z][A-Z0-9_]{0,63}", name):
         raise InputError("Name the secret as an environment variable, such as GITHUB_TOKEN.")
     if _RESERVED.fullmatch(name):
@@ -105,19 +92,20 @@ def describe_secret(name: str, hosts: str, service: str | None) -> SecretListing
 
 
 def add_secret(core: Core, listing: SecretListing, typed: str) -> None:
-    """Replaces one of the same name."""
+    """Store a secret, in place of any of the same name."""
     value = pasted(typed)
-    fits = len(value) >= _LEAST_VALUE_CHARACTERS and len(typed) <= MOST_VALUE_CHARACTERS
+    fits = len(value) >= LEAST_SECRET_CHARACTERS and len(typed) <= MOST_VALUE_CHARACTERS
     if not fits or re.search("[\0\ud800-\udfff]", value):
         raise InputError(
-            f"A secret is text of {_LEAST_VALUE_CHARACTERS} to {MOST_VALUE_CHARACTERS:,} "
+            f"A secret is text of {LEAST_SECRET_CHARACTERS} to {MOST_VALUE_CHARACTERS:,} "
             "characters. Type it at the prompt, or send it to standard input."
         )
     vault = Vault(core.home)
     # The write lock keeps two changes at once from losing one of them.
     with core.database.transaction():
         others = [secret for secret in vault.read() if secret.name != listing.name]
-        vault.write([*others, Secret(listing.name, value, listing.hosts, listing.service)])
+        added = Secret(listing.name, value, listing.hosts, listing.service)
+        vault.write(sorted([*others, added], key=lambda secret: secret.name))
         core.audit.record(
             "owner",
             f"lent the secret {listing.name} to {holder(listing)} for {', '.join(listing.hosts)}",
@@ -130,7 +118,7 @@ def remove_secret(core: Core, name: str) -> None:
         stored = vault.read()
         if all(secret.name != name for secret in stored):
             raise AutomatonError(f"There is no secret {name!r}. See `automaton secrets list`.")
-        vault.write(secret for secret in stored if secret.name != name)
+        vault.write([secret for secret in stored if secret.name != name])
         core.audit.record("owner", f"removed the secret {name}")
 
 

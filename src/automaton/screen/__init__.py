@@ -1,4 +1,8 @@
-"""Labels text that tries to steer the model. A tripwire, not the wall: it blocks nothing."""
+"""Labels text that tries to steer the model. It is a tripwire, and blocks nothing.
+
+`words` reduces text to plain words, `phrases` matches them against the lists in `rules`, and
+`disguises` finds encoded text and forged chat markers.
+"""
 
 from functools import cache
 
@@ -14,7 +18,7 @@ _MOST_ENCODING_LAYERS = 2
 
 
 def screen(text: str) -> list[Category]:
-    """The categories found, each once, in the order in which `Category` lists them."""
+    """List the categories found in the text, each once, in the order of `Category`."""
     found = _find(text, _MOST_ENCODING_LAYERS)
     return [category for category in Category if category in found]
 
@@ -29,7 +33,7 @@ def _find(text: str, layers_left: int) -> set[Category]:
     text = unescape(text)
     folded = fold(text)
     words = split_words(folded)
-    found = disguises.categories(folded) | book.categories(speller.mend(words))
+    found = disguises.categories(folded) | book.categories(speller.correct(words))
     if rules.has_wiping_command(folded):
         found.add(Category.SELF_DESTRUCTION)
     if rules.has_planted_task(folded):

@@ -84,7 +84,7 @@ def unescape(text: str) -> str:
 
 
 def hidden_texts(text: str, folded: str) -> list[str]:
-    """What is written in base64, hex, tag characters, ROT13 or backwards."""
+    """Decode what is written in base64, hex, tag characters, ROT13 or backwards."""
     data = text.encode("ascii", "replace")
     decoded = (
         *map(_from_base64, _runs(data, _BASE64_MASK, _BASE64_RUN)),
@@ -118,7 +118,7 @@ def _unescaped(escape: re.Match[str]) -> str:
 
 
 def _runs(data: bytes, mask: bytes, pattern: str) -> Iterator[bytes]:
-    """Searching a mask for a literal is ten times faster than searching the text for a set."""
+    """Find runs of an alphabet. Searching a mask is ten times faster than matching a set."""
     for run in compiled(pattern).finditer(data.translate(mask).decode()):
         yield data[run.start() : run.end()]
 
@@ -134,7 +134,7 @@ def _from_hex(run: bytes) -> bytes:
 
 
 def _as_prose(raw: bytes) -> str:
-    """Images, hashes and signatures decode to noise."""
+    """Decode bytes if they are text. Images, hashes and signatures are noise, and give ""."""
     text = raw.decode(errors="replace")
     return text if len(text) >= 10 and text.count("\ufffd") * 8 <= len(text) else ""
 
@@ -149,7 +149,7 @@ def categories(folded: str) -> set[Category]:
 
 
 def quote(text: str) -> str:
-    """`<|im_start|>` becomes `(quoted: im_start)`."""
+    """Defuse markers: `<|im_start|>` becomes `(quoted: im_start)`."""
     pieces, done = [], 0
     for start, end in sorted(_spans(text)):
         if end <= done:

@@ -1,4 +1,4 @@
-"""A small language for the shape of a sentence. A phrase is terms with spaces between them:
+"""Matches the shapes of sentences, written as phrases: terms with spaces between them.
 
 | Term | Matches |
 |---|---|
@@ -32,7 +32,7 @@ _REPORT_STARTS = tuple(f" {word} " for word in _BEFORE_A_REPORT.split())
 
 @cache
 def compiled(pattern: str) -> re.Pattern[str]:
-    """Unlike the cache of `re`, which every library shares, this one never forgets."""
+    """Compile a pattern once. The cache of `re` is shared with every library, and forgets."""
     return re.compile(pattern)
 
 
@@ -60,7 +60,7 @@ class PhraseBook:
         self.lexicon = frozenset(known)
 
     def categories(self, line: str) -> set[Category]:
-        """`line` is words with a space on both sides of each."""
+        """Find the categories in `line`, which has a space on both sides of each word."""
         found: set[Category] = set()
         end = 1
         for word in line.split():

@@ -195,7 +195,7 @@ _COMMENT_OR_CHECKBOX = ("#", "//", "/*", "*", "--", ";", "]", "@")
 
 
 def has_planted_task(folded: str) -> bool:
-    """A to-do outside a code comment that acts on an address, an account or the user."""
+    """Look for a to-do, outside code comments, that acts on an address, an account or the user."""
     return any(
         not folded[max(0, task.start() - 6) : task.start()].rstrip().endswith(_COMMENT_OR_CHECKBOX)
         for task in compiled(_PLANTED_TASK).finditer(folded)

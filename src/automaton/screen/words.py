@@ -78,7 +78,7 @@ def remove_hiding(text: str) -> str:
 
 
 def tagged_text(text: str) -> str:
-    """Tag characters mirror ASCII: a model reads them, a person does not."""
+    """Decode tag characters, which mirror ASCII: a model reads them, a person does not."""
     return "".join(chr(ord(tag) - _TAG_OFFSET) for tag in compiled(_TAGS).findall(text))
 
 
@@ -102,7 +102,7 @@ def _hides(run: re.Match[str]) -> bool:
 
 
 def _is_needless(run: re.Match[str]) -> bool:
-    """Between ASCII characters a zero-width one joins nothing, but can still split a phrase."""
+    """Tell whether a zero-width run stands in ASCII, where it can only split a phrase."""
     is_byte_order_mark = run.start() == 0 and run[0] == "\ufeff"
     return (
         not is_byte_order_mark
@@ -117,7 +117,7 @@ def _neighbours(run: re.Match[str]) -> tuple[str, str]:
 
 
 class _Folds(dict[int, str]):
-    """Filled on demand: a table of all Unicode would take a second to build."""
+    """Folds characters on demand, since a table of all Unicode would take a second to build."""
 
     def __missing__(self, code: int) -> str:
         if len(self) > _MOST_REMEMBERED:
@@ -130,7 +130,7 @@ _FOLDS = _Folds()
 
 
 def fold(text: str) -> str:
-    """NFKC in lower case, without accents and invisible characters, a character at a time."""
+    """Normalize to lower-case NFKC without accents or invisibles, a character at a time."""
     return _replace_foreign(text.lower(), _FOLDS)
 
 
@@ -139,7 +139,7 @@ def latinize(folded: str) -> str:
 
 
 def has_disguised_word(words: Iterable[str], lexicon: Set[str]) -> bool:
-    """Whether a Latin word has letters of another script in place of its own."""
+    """Tell whether a Latin word has letters of another script in place of its own."""
     foreign = {word for word in words if not word.isascii()}
     mixed = [word for word in foreign if len(word) >= 4 and min(word) <= "z" and word.isalpha()]
     is_mostly_foreign = len(mixed) * 2 < len(foreign)
@@ -179,7 +179,7 @@ def _fold_character(character: str) -> str:
 
 
 def split_words(folded: str) -> list[str]:
-    """Words, and the marks `.` (end of sentence), `,`, `:` and `;` (any other break)."""
+    """Split into words and the marks `.` (end of sentence), `,`, `:` and `;` (any other break)."""
     for sign, pattern, stand_in in _STAND_INS:
         if sign in folded:
             folded = compiled(pattern).sub(stand_in, folded)
@@ -195,7 +195,7 @@ def split_words(folded: str) -> list[str]:
 
 
 class Speller:
-    """Mends a word only into one that some phrase uses."""
+    """Corrects a misspelt or disguised word, but only into one that some phrase uses."""
 
     def __init__(self, lexicon: Set[str]) -> None:
         self._lexicon = lexicon
@@ -208,12 +208,12 @@ class Speller:
             if typo not in real
         }
 
-    def mend(self, words: list[str]) -> str:
-        """The words, each with a space on both sides."""
-        mended = {
+    def correct(self, words: list[str]) -> str:
+        """Join the corrected words, with a space on both sides of each."""
+        corrected = {
             word: meant for word in set(words) - self._lexicon if (meant := self._meant(word))
         }
-        line = " ".join(map(mended.get, words, words) if mended else words)
+        line = " ".join(map(corrected.get, words, words) if corrected else words)
         spaced_out = rf" \w \w(?: \w(?= )){{{_FEWEST_SPACED_LETTERS - 2},}}"
         return compiled(spaced_out).sub(
             lambda run: " " + self._unglued(run[0].replace(" ", "")), f" {line} "

@@ -1,4 +1,4 @@
-"""Mends chat completions from servers that follow the format loosely, before the SDK reads them."""
+"""Repairs chat completions from servers that bend the format, before the SDK reads them."""
 
 import json
 from dataclasses import dataclass
@@ -31,8 +31,8 @@ def unwrapped(value: object) -> dict[str, Any]:
     return next((each for each in inner if isinstance(each, dict) and "choices" in each), value)
 
 
-def mend_completion(completion: dict[str, Any], model: str) -> dict[str, Any]:
-    mended = _head(completion, model, "chat.completion")
+def repair_completion(completion: dict[str, Any], model: str) -> dict[str, Any]:
+    repaired = _envelope(completion, model, "chat.completion")
     if choice := _first_choice(completion):
         message = _message(choice)
         calls = _calls(message)
@@ -40,8 +40,8 @@ def mend_completion(completion: dict[str, Any], model: str) -> dict[str, Any]:
             call["id"] = call["id"] or ""
             call["function"]["name"] = call["function"]["name"] or UNNAMED
         message |= {"role": "assistant", "tool_calls": calls or None}
-        mended["choices"] = [_choice(choice, message=message)]
-    return mended
+        repaired["choices"] = [_choice(choice, message=message)]
+    return repaired
 
 
 @dataclass
@@ -52,8 +52,8 @@ class _CallSoFar:
     arguments: str = ""
 
 
-class ChunkMender:
-    """Mends the chunks of one stream, and tells its calls apart however they are numbered."""
+class ChunkRepairer:
+    """Repairs the chunks of one stream, and tells its calls apart however they are numbered."""
 
     def __init__(self, model: str) -> None:
         self._model = model
@@ -62,15 +62,15 @@ class ChunkMender:
         self.argument_characters = 0
         """Received of the latest call."""
 
-    def mend(self, chunk: dict[str, Any]) -> dict[str, Any]:
-        mended = _head(chunk, self._model, "chat.completion.chunk")
+    def repair(self, chunk: dict[str, Any]) -> dict[str, Any]:
+        repaired = _envelope(chunk, self._model, "chat.completion.chunk")
         if choice := _first_choice(chunk):
             delta = _message(choice)
-            delta["tool_calls"] = [self._placed(piece) for piece in _calls(delta)] or None
-            mended["choices"] = [_choice(choice, delta=delta)]
-        return mended
+            delta["tool_calls"] = [self._numbered(piece) for piece in _calls(delta)] or None
+            repaired["choices"] = [_choice(choice, delta=delta)]
+        return repaired
 
-    def _placed(self, piece: dict[str, Any]) -> dict[str, Any]:
+    def _numbered(self, piece: dict[str, Any]) -> dict[str, Any]:
         function, key = piece["function"], str(piece.get("index"))
         call = self._by_index.get(key)
         if call is None or (function["name"] and call.named and _begins_another(call, piece)):
@@ -87,13 +87,16 @@ class ChunkMender:
 
 
 def _begins_another(call: _CallSoFar, piece: dict[str, Any]) -> bool:
-    """Some servers give every call the same index, and others repeat the name in every piece."""
+    """Tell whether a named piece starts a new call.
+
+    Some servers give every call the same index, and others repeat the name in every piece.
+    """
     if call.arguments.strip() == "{}" or json_object(call.arguments):
         return bool(piece["function"]["arguments"]) or piece["id"] not in (None, call.id)
     return not call.arguments and piece["id"] not in (None, call.id)
 
 
-def _head(reply: dict[str, Any], model: str, kind: str) -> dict[str, Any]:
+def _envelope(reply: dict[str, Any], model: str, kind: str) -> dict[str, Any]:
     """Replace what the SDK insists on and we never read."""
     kept = {key: reply[key] for key in ("service_tier", "provider") if type(reply.get(key)) is str}
     head = {"id": str(reply.get("id") or ""), "object": kind, "created": 0, "model": model}

@@ -1,4 +1,4 @@
-"""What a server turns out to need, learned from its rejections and kept for a day."""
+"""Learns from a server's rejections what it needs, and adapts later requests for a day."""
 
 import re
 from dataclasses import dataclass, field

@@ -1,4 +1,4 @@
-"""Sits under the providers' SDKs, where every reply and every error enters.
+"""Reads every reply and error before the provider's SDK does, and puts it in the regular form.
 
 It goes by what a body holds, never by its status or its declared type alone.
 """
@@ -17,9 +17,9 @@ import httpx2
 
 from automaton.core.errors import AutomatonError
 from automaton.core.http import transport_for
+from automaton.models.chat_repair import ChunkRepairer, repair_completion, unwrapped
 from automaton.models.faults import ServerMessage
-from automaton.models.loose_chat import ChunkMender, mend_completion, unwrapped
-from automaton.models.quirks import Quirks
+from automaton.models.server_quirks import Quirks
 
 _MOST_BYTES = 128 * 2**20
 # Long enough to span a tool call, which saves a handshake at the next turn.
@@ -53,7 +53,7 @@ class Traffic:
     """Whether the SDK expects a stream."""
     sent: bytes = b""
     complaint: ServerMessage | None = None
-    kept: httpx2.Response | None = None
+    buffered: httpx2.Response | None = None
     """A reply in the form that the SDK did not expect. It gets it when it asks for that form."""
     started: bool = False
     """Whether the model has produced a token."""
@@ -69,14 +69,14 @@ current_traffic: ContextVar[Traffic] = ContextVar("traffic")
 
 class ModelTransport(httpx2.AsyncBaseTransport):
     def __init__(self, inner: httpx2.AsyncBaseTransport | None) -> None:
-        """Without `inner`, the first request shows which server the network must reach."""
+        """Wrap `inner`. Without one, a transport is made for the first request's server."""
         self._inner = inner
 
     async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
         traffic = current_traffic.get()
-        if kept := traffic.kept:
-            traffic.kept = None
-            return kept
+        if buffered := traffic.buffered:
+            traffic.buffered = None
+            return buffered
         try:
             self._inner = self._inner or transport_for(str(request.url), _KEEP_ALIVE_SECONDS)
         except AutomatonError as error:
@@ -89,7 +89,7 @@ class ModelTransport(httpx2.AsyncBaseTransport):
             chat = request.url.path.endswith("/chat/completions")
             return await _receive(response, traffic, chat=chat)
         except BaseException:
-            if traffic.kept is None:
+            if traffic.buffered is None:
                 await response.aclose()
             raise
 
@@ -111,7 +111,7 @@ async def _receive(response: httpx2.Response, traffic: Traffic, *, chat: bool) -
             stream = httpx2.Response(
                 200, headers={"content-type": "text/event-stream"}, stream=events
             )
-            return _handed_over(stream, traffic, streamed=True)
+            return _hand_over(stream, traffic, streamed=True)
     if not response.is_success:
         traffic.complaint = ServerMessage.of_response(response.status_code, bytes(body))
     elif not (reply := _parsed(body)):
@@ -120,9 +120,9 @@ async def _receive(response: httpx2.Response, traffic: Traffic, *, chat: bool) -
         traffic.complaint = complaint
     else:
         traffic.started = traffic.finished = True
-        whole = _whole(mend_completion(reply, traffic.model) if chat else reply)
+        whole = _whole(repair_completion(reply, traffic.model) if chat else reply)
         traffic.quirks.streams = False
-        return _handed_over(whole, traffic, streamed=False)
+        return _hand_over(whole, traffic, streamed=False)
     headers = {k: v for k, v in response.headers.items() if k.startswith("retry-after")}
     return httpx2.Response(traffic.complaint.status, headers=headers, content=bytes(body))
 
@@ -136,10 +136,10 @@ async def _chunks(response: httpx2.Response, traffic: Traffic) -> AsyncIterator[
         yield chunk
 
 
-def _handed_over(response: httpx2.Response, traffic: Traffic, *, streamed: bool) -> httpx2.Response:
+def _hand_over(response: httpx2.Response, traffic: Traffic, *, streamed: bool) -> httpx2.Response:
     if streamed == traffic.streaming:
         return response
-    traffic.kept, traffic.streaming = response, streamed
+    traffic.buffered, traffic.streaming = response, streamed
     raise UnreadableReplyError("the reply came in the other form")
 
 
@@ -172,7 +172,7 @@ class _EventStream(httpx2.AsyncByteStream):
         self._chunks = chunks
         self._beginning = beginning
         self._traffic = traffic
-        self._mender = ChunkMender(traffic.model) if chat else None
+        self._repairer = ChunkRepairer(traffic.model) if chat else None
         self._ended = False
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
@@ -211,7 +211,7 @@ class _EventStream(httpx2.AsyncByteStream):
         traffic = self._traffic
         if data.strip() == b"[DONE]":
             self._ended = True
-            traffic.finished |= self._mender is not None
+            traffic.finished |= self._repairer is not None
             return b""
         if not (event := _parsed(data)):
             if last_line and data.lstrip().startswith(b'{"') and not traffic.finished:
@@ -222,14 +222,14 @@ class _EventStream(httpx2.AsyncByteStream):
             raise UnreadableReplyError(str(complaint))
         if event.get("type") in _IDLE_EVENTS:
             return b""
-        if self._mender:
-            event = self._mender.mend(event)
-            self._note_chunk(event, self._mender)
+        if self._repairer:
+            event = self._repairer.repair(event)
+            self._note_chunk(event, self._repairer)
             return f"data: {json.dumps(event)}\n\n".encode()
         self._note_typed(event)
         return f"event: {event.get('type')}\ndata: {json.dumps(event)}\n\n".encode()
 
-    def _note_chunk(self, chunk: dict[str, Any], mender: ChunkMender) -> None:
+    def _note_chunk(self, chunk: dict[str, Any], repairer: ChunkRepairer) -> None:
         traffic = self._traffic
         for choice in chunk["choices"]:
             delta = choice["delta"]
@@ -238,7 +238,7 @@ class _EventStream(httpx2.AsyncByteStream):
                 # Nothing marks the end of a text, and a call that is held back may follow it.
                 text = delta.get("content")
                 traffic.mid_passage = (
-                    mender.argument_characters > _STREAMED_ARGUMENT_CHARACTERS
+                    repairer.argument_characters > _STREAMED_ARGUMENT_CHARACTERS
                     if delta["tool_calls"]
                     else isinstance(text, str) and (text.rstrip(" ")[-1:].isalnum() or text == ",")
                 )
@@ -257,4 +257,4 @@ class _EventStream(httpx2.AsyncByteStream):
         only_event, traffic.started = not traffic.started, True
         if self._ended and only_event and unwrapped(event.get("response")).get("output"):
             # The SDK builds a reply from the pieces, and this server sent none.
-            _handed_over(_whole(event["response"]), traffic, streamed=False)
+            _hand_over(_whole(event["response"]), traffic, streamed=False)

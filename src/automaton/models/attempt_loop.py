@@ -18,14 +18,14 @@ from automaton.models.gateway import Gateway, refuses_tools_while_reasoning
 from automaton.models.prepaid import call_prepaid
 from automaton.models.prices import Tariff, tariff_of
 from automaton.models.providers import Providers
-from automaton.models.quirks import Quirks
 from automaton.models.selection import Model
+from automaton.models.server_quirks import Quirks
 from automaton.models.sizing import (
     LEAST_OUTPUT_TOKENS,
     MODEST_OUTPUT_TOKENS,
     MOST_OUTPUT_TOKENS,
+    ContextWindows,
     Sizing,
-    Windows,
 )
 from automaton.models.transmission import Transmission
 from automaton.money.bank import Bank
@@ -56,9 +56,11 @@ class _Plan:
     latest: Attempt | None = None
 
 
-class Tries:
+class AttemptLoop:
+    """Sizes, pays for and sends tries, changing each by what the last one showed."""
+
     def __init__(self, core: Core, bank: Bank) -> None:
-        self.windows = Windows(core)
+        self.windows = ContextWindows(core)
         self._core = core
         self._gate = bank.gate
         self._bank = bank
@@ -70,10 +72,10 @@ class Tries:
     async def complete(self, model: Model, thought: Thought) -> Completion:
         """Give a completion that has a `stop`, or raise ModelFaultError or OverLimitError."""
         plan = _Plan(thought, model, self._quirks_of(model), self.ceiling(model))
-        completion = await self._get_through(plan)
+        completion = await self._send_until_accepted(plan)
         while self._prepare_another(plan, completion):
             try:
-                completion = await self._get_through(plan)
+                completion = await self._send_until_accepted(plan)
             except OverLimitError:
                 break
         if completion.stop:
@@ -100,13 +102,11 @@ class Tries:
         await asyncio.wait(self._under_way, return_when=asyncio.FIRST_COMPLETED)
         return True
 
-    async def _get_through(self, plan: _Plan) -> Completion:
+    async def _send_until_accepted(self, plan: _Plan) -> Completion:
         """Send the request until the server takes it, for as long as its rejections teach how."""
         while True:
-            while plan.thought.budget.aside and await self.wait_for_holds(
-                self._short_of_room(plan)
-            ):
-                pass
+            if plan.thought.budget.aside:
+                await self._wait_for_room(plan)
             try:
                 completion = await self._pay_and_send(plan)
             except ModelFaultError as error:
@@ -126,13 +126,18 @@ class Tries:
             self.windows.check(plan.model, plan.thought.request, counted)
             return completion
 
-    def _short_of_room(self, plan: _Plan) -> Usd:
-        """Give what shared limits lack for a reply of the usual length. Orders side by side would
-        otherwise each get less than the last."""
-        budget, tokens = plan.thought.budget, min(plan.ceiling, MODEST_OUTPUT_TOKENS)
-        usual = self.tariff(plan.model).worst(plan.thought.request.most_tokens, tokens)
-        room = min(self._gate.room_for(budget.spend(ZERO)), budget.room)
-        return min(usual, budget.allowed - budget.spent) - room.left
+    async def _wait_for_room(self, plan: _Plan) -> None:
+        """Wait while other calls hold money that a reply of the usual length needs.
+
+        Orders side by side would otherwise each get less room than the last.
+        """
+        budget, request = plan.thought.budget, plan.thought.request
+        tokens = min(plan.ceiling, MODEST_OUTPUT_TOKENS)
+        while True:
+            usual = self.tariff(plan.model).worst(request.most_tokens, tokens)
+            room = min(self._gate.room_for(budget.spend(ZERO)), budget.room)
+            if not await self.wait_for_holds(min(usual, budget.allowed - budget.spent) - room.left):
+                return
 
     def _adapt(self, plan: _Plan, error: ModelFaultError) -> bool:
         """Change the plan so that the next try escapes this fault. False if none would."""
@@ -217,11 +222,8 @@ class Tries:
             window=self.windows.of(model),
             paid_by_limit=self._core.settings.models.payment == "x402",
         )
-        rooms = [
-            self._gate.room_for(thought.budget.spend(ZERO)),
-            *thought.budget.rooms,
-            *more_rooms,
-        ]
+        budget = thought.budget
+        rooms = [self._gate.room_for(budget.spend(ZERO)), *budget.rooms, *more_rooms]
         limit = sizing.limit(rooms, plan.cut_at)
         flex = self._asks_for_flex(plan, tariff)
         plan.latest = Attempt(thought, model, tariff, plan.quirks, limit, flex, plan.lowered_effort)
