@@ -9,22 +9,20 @@ from urllib.parse import urlsplit
 from pydantic import BaseModel
 
 from automaton.core.errors import AutomatonError
-from automaton.core.home import Home
+from automaton.core.home import Home, is_secret_variable
 from automaton.core.settings import Settings
+from automaton.core.text import LEAST_SECRET_CHARACTERS, mask_secrets
 from automaton.runtime.hooks import SECRETS
 from automaton.sandbox.vault import Vault
 
-_SECRET_VARIABLES = ("_API_KEY", "_API_KEY_ID", "_API_KEY_SECRET", "_TOKEN", "_PASSPHRASE")
-# A shorter one, such as a local server's key `none`, would blank out ordinary words.
-_LEAST_CHARACTERS = 6
 _LEAST_TOKEN_CHARACTERS = 16
 _LOGIN = re.compile(r"(?<=://)[^/\s@]{1,200}@")
 _MASK = "[secret]"
 
 
 def known_secrets(home: Home, settings: Settings) -> list[str]:
-    """Longest first, since one may contain another. A damaged file hides only its own."""
-    found = {os.environ[name].strip() for name in os.environ if name.endswith(_SECRET_VARIABLES)}
+    """Collect every secret that the owner has given. A damaged file hides only its own."""
+    found = {os.environ[name].strip() for name in os.environ if is_secret_variable(name)}
     with suppress(AutomatonError, OSError):
         found |= set(home.stored_secrets().values())
     with suppress(AutomatonError, OSError):
@@ -33,16 +31,11 @@ def known_secrets(home: Home, settings: Settings) -> list[str]:
         with suppress(AutomatonError, OSError):
             found |= set(stored_in(home))
     found |= {token for url in _private_urls(settings) for token in _tokens_in(url)}
-    return sorted((each for each in found if len(each) >= _LEAST_CHARACTERS), key=len, reverse=True)
+    return [each for each in found if len(each) >= LEAST_SECRET_CHARACTERS]
 
 
 def without_secrets(text: str, secrets: Iterable[str]) -> str:
-    for secret in secrets:
-        text = text.replace(secret, _MASK)
-        # An excerpt may end in the middle of one.
-        if (start := secret[:_LEAST_CHARACTERS]) in text:
-            for length in range(len(secret) - 1, len(start) - 1, -1):
-                text = text.replace(f"{secret[:length]}…", f"{_MASK}…")
+    text = mask_secrets(text, dict.fromkeys(secrets, _MASK), excerpts=True)
     return _LOGIN.sub(f"{_MASK}@", text)
 
 

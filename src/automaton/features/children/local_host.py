@@ -9,13 +9,12 @@ from pathlib import Path
 
 from automaton.core.base import Core
 from automaton.core.errors import AutomatonError
-from automaton.core.home import Home
+from automaton.core.home import Home, is_secret_variable
 from automaton.core.process import AgentProcess, in_a_childs_home, own_command
 from automaton.features.children.hosts import Host
 from automaton.money.keys import PASSPHRASE_VARIABLE
 
 LOCAL = "local"
-_SECRET_VARIABLES = ("_KEY", "_TOKEN", "_SECRET", "_PASSWORD")
 
 
 def home_of(root: Home, child: str) -> Home:
@@ -64,7 +63,8 @@ class LocalHost(Host):
             return
         _keep_port_free(home)
         # A key in the environment wins over a stored one, and would be the root's, as at Conway.
-        harmless = {k: v for k, v in os.environ.items() if not k.endswith(_SECRET_VARIABLES)}
+        withheld = set(filter(is_secret_variable, os.environ)) - {PASSPHRASE_VARIABLE}
+        harmless = {k: v for k, v in os.environ.items() if k not in withheld}
         unlocking = {PASSPHRASE_VARIABLE: self._passphrase} if self._passphrase else {}
         command = own_command("run", "--home", str(home.root))
         with error_log_of(self._root, child).open("w") as errors:
