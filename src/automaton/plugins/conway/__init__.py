@@ -4,6 +4,7 @@ from pydantic import Field
 
 from automaton.core.features import Feature, Setting
 from automaton.core.fields import (
+    Identifier,
     Url,
 )
 from automaton.core.settings import Section
@@ -14,9 +15,8 @@ class ConwaySettings(Section):
     domains_url: Url | None = Field(
         None, description="Its domains service: api.conway.domains, or an `api_url` of your own."
     )
-    sandbox_id: str | None = Field(
+    sandbox_id: Identifier | None = Field(
         None,
-        pattern=r"^[\w-]{1,64}$",
         description="Where `sandbox.backend = conway` runs commands.",
     )
 
