@@ -10,7 +10,10 @@ import re
 from pydantic import Field
 
 from automaton.core.features import Feature, Setting
-from automaton.core.fields import Url
+from automaton.core.fields import (
+    Identifier,
+    Url,
+)
 from automaton.core.settings import Section
 
 
@@ -19,10 +22,8 @@ class ConwaySettings(Section):
     domains_url: Url | None = Field(
         None, description="Its domains service: api.conway.domains, or an `api_url` of your own."
     )
-    sandbox_id: str | None = Field(
+    sandbox_id: Identifier | None = Field(
         None,
-        # Compiled by Python: pydantic's own matcher for `\w` would take 6.5 MB in every process.
-        pattern=re.compile(r"^[\w-]{1,64}$"),
         description="Where `sandbox.backend = conway` runs commands.",
     )
 
