@@ -64,7 +64,7 @@ async def time_off(folder, limits, seconds):
     back_at = clock.now()
     await send_to_owner(wallet.bank, OWNER, None)
     withdrawn, named = clock.now() - back_at, None
-    while funds.readings.of(funds.network).scanned_to is not None:
+    while funds.cursors.of(funds.network).scanned_to is not None:
         assert clock.now() < back_at + seconds
         await wallet.beat()
         if not named and not funds.books.net(f"{funds.here(accounts.DEPOSITS)}:unnamed"):

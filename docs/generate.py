@@ -113,7 +113,8 @@ def tools():
     return (
         "# Tools\n\nThose in bold carry their schemas in every request. The others are names in a "
         "catalogue, reached\ndirectly or through `use_tool`, which also explains them. The "
-        "[policy](security.md#authority) acts on\ncategory and risk.\n\n" + "\n".join(sections)
+        "[policy](security.md#authority) acts on\nthe risk and on what each tool declares. "
+        "A category only groups them.\n\n" + "\n".join(sections)
     )
 
 

@@ -75,7 +75,7 @@ def test_no_files_import_each_other_in_a_circle():
 
 
 def test_all_that_a_feature_names_exists():
-    for module in ("runtime.app", "runtime.findings", "web.page"):
+    for module in ("runtime.app", "runtime.checks", "web.page"):
         import_module(f"automaton.{module}")
     import_module("automaton.plugins.importer.moving")
     for feature in installed():
@@ -111,3 +111,8 @@ def test_every_imported_library_is_declared(nodes):
     names = {each: {*map(canonicalize_name, installed_as.get(each, [each]))} for each in libraries}
     assert len(libraries) > 20
     assert sorted(each for each in libraries if not names[each] & required) == []
+
+
+def test_only_the_money_package_writes_the_ledger():
+    writers = [file for file in SOURCE.rglob("*.py") if "books.enter(" in file.read_text()]
+    assert {file.parent.name for file in writers} == {"money"}

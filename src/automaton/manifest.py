@@ -19,8 +19,8 @@ BUILT_IN = [
 PLUG_INS = [
     "automaton.plugins.practice",
     "automaton.plugins.erc8004",
-    "automaton.plugins.conway",
     "automaton.plugins.fleet",
+    "automaton.plugins.conway",
     "automaton.plugins.importer",
 ]
 FEATURES = [*BUILT_IN, *PLUG_INS]

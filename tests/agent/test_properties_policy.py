@@ -170,7 +170,7 @@ def test_the_gate_allows_exactly_what_every_limit_leaves(core, caps, funded, wis
     with undone(core.database):
         for purse in (accounts.ALLOWANCE, funds.wallet):
             funds.books.enter(Usd(funded * 10**6), debit=purse, credit=accounts.GRANTS, memo="")
-        funds.readings.note("practice", block_micros=funded * 10**6)
+        funds.cursors.note("practice", block_micros=funded * 10**6)
         for seconds, kind, dollars, end in wishes:
             core.clock.advance(seconds)
             account, purse = routes[kind]

@@ -5,7 +5,7 @@ from decimal import Decimal
 
 import pytest
 
-from automaton.core import retention
+from automaton.core import database
 from automaton.core.base import Core
 from automaton.core.clock import DAY, HOUR, MINUTE
 from automaton.core.clock_jumps import DOUBT_SECONDS, safe_now
@@ -83,7 +83,7 @@ def test_a_timer_outlasts_a_clock_that_is_set_back_and_put_right(ada):
 
 
 def test_a_jump_removes_nothing_and_a_real_absence_is_billed_and_cleaned_up(ada, monkeypatch):
-    monkeypatch.setattr(retention, "NEWEST_KEPT", 0)
+    monkeypatch.setattr(database, "NEWEST_KEPT", 0)
     core, start = core_of(ada), ada.clock.now()
 
     def tiers():

@@ -6,7 +6,7 @@ from automaton.core.errors import AutomatonError
 from automaton.models.prepaid import call_prepaid
 from automaton.models.prices import tariff_of
 from automaton.models.providers import Providers
-from automaton.models.transmission import Transmission
+from automaton.models.sending import Transmission
 from automaton.money import accounts
 from automaton.money.guards import SpendGuard
 from automaton.money.payment_methods import PaymentMethod

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from datetime import datetime
 
-from automaton.runtime.findings import CHECKS, ok
+from automaton.runtime.checks import CHECKS, ok
 from automaton.runtime.hooks import (
     AFTER_RESTORE,
     ON_CREATE,

@@ -6,7 +6,7 @@ from decimal import Decimal
 import pytest
 
 from automaton import manifest
-from automaton.core import clock_jumps, retention
+from automaton.core import clock_jumps, database
 from automaton.core.base import Core
 from automaton.core.clock import DAY, HOUR
 from automaton.core.home import Home
@@ -66,7 +66,7 @@ def test_its_task_is_retried_and_its_rows_go_with_age(ada, monkeypatch):
     (ada.workspace / "hoe").touch()
     ada.live(HOUR)
     assert ada.status["notices"] == []
-    monkeypatch.setattr(retention, "NEWEST_KEPT", 0)
+    monkeypatch.setattr(database, "NEWEST_KEPT", 0)
     monkeypatch.setattr(clock_jumps, "DOUBT_SECONDS", 0)
     ada.wait(91 * DAY)
     assert watered(ada) == []

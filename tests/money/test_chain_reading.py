@@ -170,9 +170,7 @@ def test_the_scan_goes_on_where_it_stopped(agent, practice):
     for _ in range(4):
         agent.restart()
         agent.do("reconcile")
-    assert (
-        open_bank(Core(Home.at(agent.home))).gate.funds.readings.of("practice").scanned_to is None
-    )
+    assert open_bank(Core(Home.at(agent.home))).gate.funds.cursors.of("practice").scanned_to is None
     assert practice.node.requests["eth_getLogs"] - before < 180
 
 

@@ -22,7 +22,7 @@ from automaton.features.messages.wire import Envelope, MessageBody, stamp
 from automaton.features.shop.collection import objection, read_payload
 from automaton.money import x402
 from automaton.money.networks import PRACTICE
-from automaton.money.signing import Authorization, Sending
+from automaton.money.signing import Authorization, SendStatement
 from automaton.plugins.erc8004.discovery import read_file
 from automaton.plugins.practice import wire
 from automaton.sandbox.proxy import parse_request
@@ -69,7 +69,7 @@ ids = st.binary(min_size=16, max_size=16).map(bytes.hex)
 
 
 def envelope_of(content):
-    text = Sending(SELLER, content, stamp(NOW)).text
+    text = SendStatement(SELLER, content, stamp(NOW)).text
     signature = KEY.sign_message(encode_defunct(text=text)).signature.to_0x_hex()
     fields = {"to": SELLER, "content": content, "signed_at": stamp(NOW), "signature": signature}
     return {"from": KEY.address, **fields}

@@ -15,9 +15,9 @@ from automaton.core.usd import ZERO, Usd
 from automaton.money import accounts
 from automaton.money.funds import SyncCursor
 from automaton.money.gate import Gate
+from automaton.money.guards import Relatives
 from automaton.money.limits import Headroom, Limit
 from automaton.money.payments import PaymentKind, Spend
-from automaton.money.relatives import Relatives
 
 ARCHIVE = Path(__file__).parents[1] / "homes" / "0.2.0.tar.gz"
 CHILD = "0xC45dD6C57033Fc46d2b224973de2712Fe5b795E2"
@@ -128,14 +128,14 @@ def test_a_true_freeze_stays_and_a_doubt_about_logs_is_dropped(old, micros, doub
     reading = {"block": 2, "block_micros": micros, "read_at": 1, "unexplained_micros": doubted}
     old.keep("reading:practice", reading)
     assert old.owner.status["frozen"] == bool(missing)
-    cursor = old.gate().funds.readings.of("practice")
+    cursor = old.gate().funds.cursors.of("practice")
     assert cursor == SyncCursor(2, micros, read_at=1, missing_micros=missing)
 
 
 def test_a_scan_that_was_under_way_goes_on(old):
     cursor = SyncCursor(9, 8, 7.5, 6.5, 5.5, "No node.", 4, 3, 2, 1, 10)
     old.keep("reading:base-sepolia", vars(cursor))
-    assert old.gate().funds.readings.of("base-sepolia") == cursor
+    assert old.gate().funds.cursors.of("base-sepolia") == cursor
 
 
 def test_upkeep_runs_on_from_the_old_meter(old):

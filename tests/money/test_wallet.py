@@ -330,4 +330,4 @@ def test_the_signer_never_calls_the_token_although_a_feature_lists_it(monkeypatc
     monkeypatch.setattr(keys, "SIGNABLE_FUNCTIONS", [[transfer]])
     signer = keys.Signer(bytes(Account.create().key), PRACTICE, ManualClock(0))
     with pytest.raises(AutomatonError, match="signs no call of transfer"):
-        signer.sign_registry_call(transfer(signer.address, 1), keys.Fee(0, 100_000, 1))
+        signer.sign_contract_call(transfer(signer.address, 1), keys.Fee(0, 100_000, 1))

@@ -82,7 +82,7 @@ def pausing(owner, once):
 def shell_of(owner):
     core = Core(Home.at(owner.home), owner.clock)
     remote = Conway(core, open_bank(core)).shell
-    return Shell(core, lambda: remote, halts=True)
+    return Shell(core, lambda _: remote, halts=True)
 
 
 def test_a_pause_ends_a_running_command_and_keeps_its_output(anywhere, stubborn):

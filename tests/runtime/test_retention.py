@@ -12,11 +12,11 @@ from pathlib import Path
 import pytest
 
 import automaton
-from automaton.agent import retention as agent_retention
-from automaton.core import audit, clock_jumps, retention
+from automaton.core import audit, clock_jumps, database
 from automaton.core.clock import DAY
 from automaton.core.home import scratch_folder
 from automaton.money import payments
+from automaton.runtime import retention
 from docs.generate import read
 from tests.support.market import Seller
 from tests.support.provider import HANG_UP, Raw, call, say
@@ -27,9 +27,9 @@ from tests.support.shop import post, signed
 def small_numbers(monkeypatch):
     # These tests skip ahead. The week for which that is doubted is in test_clock_jumps.py.
     monkeypatch.setattr(clock_jumps, "DOUBT_SECONDS", 0)
-    monkeypatch.setattr(retention, "NEWEST_KEPT", 2)
-    monkeypatch.setattr(agent_retention, "_EXCHANGES_KEPT", 3)
-    for module in (retention, audit):
+    monkeypatch.setattr(database, "NEWEST_KEPT", 2)
+    monkeypatch.setattr(retention, "_EXCHANGES_KEPT", 3)
+    for module in (database, retention, audit):
         monkeypatch.setattr(module, "BATCH", 3)
 
 

@@ -15,7 +15,7 @@ from automaton.core import database
 from automaton.core.http import Http
 from automaton.features.children import control
 from automaton.features.shop import order_worker
-from automaton.models import transmission
+from automaton.models import sending
 from tests.simulation.virtual_time import Crash, running
 
 
@@ -76,7 +76,7 @@ def isolated(seed, loop, internet, errors):
             (log, "propagate", False),
             # These three only save time.
             (database, "_SYNCHRONOUS", "OFF"),
-            (transmission, "_LOOK_SECONDS", 10),
+            (sending, "_LOOK_SECONDS", 10),
             (extensions, "entry_points", lambda **_: []),
         ]:
             patches.enter_context(patch.object(owner, name, value))

@@ -94,7 +94,7 @@ class SimulatedOwner:
 
     def all_is_settled(self):
         funds = self._gate.funds
-        unread = funds.readings.of(funds.network).scanned_to is not None
+        unread = funds.cursors.of(funds.network).scanned_to is not None
         return not (unread or funds.held() or self.has_open_orders())
 
     def statement(self):

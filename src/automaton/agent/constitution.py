@@ -9,7 +9,7 @@ from automaton.core.base import Core
 from automaton.core.errors import AutomatonError
 from automaton.core.home import read_owners_file, write_atomically
 from automaton.core.notices import NoticeKind
-from automaton.core.text import unified
+from automaton.core.text import unified_diff
 
 _MOST_BYTES = 32_000
 _KEY = "constitution"
@@ -121,7 +121,7 @@ def view_constitution(core: Core) -> ConstitutionView:
         return ConstitutionView(False, sha256, sealed, str(error))
     if on_file == sealed:
         return ConstitutionView(True, sha256, sealed, None)
-    difference = unified("constitution.md", (sealed or "").encode(), on_file.encode())
+    difference = unified_diff("constitution.md", (sealed or "").encode(), on_file.encode())
     return ConstitutionView(False, sha256, sealed, difference)
 
 

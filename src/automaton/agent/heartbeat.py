@@ -12,6 +12,7 @@ from automaton.core.clock import DAY, MINUTE
 from automaton.core.errors import AutomatonError
 from automaton.core.inbox import Reason
 from automaton.core.notices import NoticeKind
+from automaton.core.retries import FAILURES_BEFORE_NOTICE
 from automaton.core.schedules import Schedule, Schedules
 from automaton.money.bank import Bank
 from automaton.money.funds import Funds, Tier
@@ -25,7 +26,6 @@ TICK_SECONDS = 60
 _TASK_SECONDS = 45
 _LEASE_SECONDS = 2 * MINUTE
 _SLOWED_GAP_SECONDS = 4 * TICK_SECONDS
-_FAILURES_BEFORE_NOTICE = 3
 
 REMINDER = "reminder"
 WATCHER = "watcher"
@@ -79,7 +79,7 @@ class Heartbeat:
             cause = str(error) if isinstance(error, AutomatonError) else repr(error)
             log.warning("schedule %s failed: %s", schedule.name, cause)
             self._schedules.failed(schedule, longest_wait=DAY if task.optional else 5 * MINUTE)
-            if schedule.failures + 1 >= _FAILURES_BEFORE_NOTICE:
+            if schedule.failures + 1 >= FAILURES_BEFORE_NOTICE:
                 text = f"The schedule {schedule.name} keeps failing, and is tried less often."
                 self._core.notices.tell(NoticeKind.FAULT, f"{text} {cause}", dedupe_key=dedupe_key)
         else:
@@ -93,7 +93,7 @@ class Heartbeat:
 def distress(core: Core, funds: Funds) -> Task:
     async def run(_: Schedule) -> None:
         # A wallet that was never read may be full.
-        unread = funds.wallet_counts and funds.readings.of(funds.network).block is None
+        unread = funds.wallet_counts and funds.cursors.of(funds.network).block is None
         if (tier := funds.tier()).in_distress and not unread:
             core.notices.tell(
                 NoticeKind.DISTRESS,

@@ -11,11 +11,11 @@ from automaton.core.clock_jumps import safe_now
 from automaton.core.database import NEWEST, Database, Row
 from automaton.core.text import json_object
 from automaton.core.usd import ZERO, Usd
-from automaton.models.attempts import Stop
+from automaton.models.records import Stop
 from automaton.money.limits import Cause
 
 if TYPE_CHECKING:
-    from automaton.models.attempts import Reply
+    from automaton.models.records import Reply
 
 _MIGRATIONS = [
     """

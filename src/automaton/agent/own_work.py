@@ -20,7 +20,7 @@ from automaton.core.notices import NoticeKind
 from automaton.core.switch import Control
 from automaton.core.text import Exposure, Origin
 from automaton.core.usd import ZERO
-from automaton.models.attempts import Stop
+from automaton.models.records import Stop
 from automaton.money.funds import Tier
 from automaton.money.gate import NotActiveError
 from automaton.money.limits import Budget, Cause
@@ -162,7 +162,7 @@ class OwnWork:
             wake.interrupted = False
             self.journal.save_wake(wake)
         pass_on_reply(core, wake, self.conversation)
-        self.wake_queue.set_obstacle(None)
+        self.wake_queue.set_blocked(None)
         core.notices.clear("obstacle")
 
     def on_results(self) -> None:

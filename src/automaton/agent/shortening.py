@@ -22,8 +22,8 @@ from automaton.core.clock import minute
 from automaton.core.errors import AutomatonError
 from automaton.core.home import Home
 from automaton.core.text import Exposure, excerpt, mark, paragraphs, quoted
-from automaton.models.attempts import Stop
 from automaton.models.metered import Inference
+from automaton.models.records import Stop
 from automaton.models.request import InferenceRequest, tokens_in
 from automaton.money.funds import Tier
 from automaton.money.gate import NotActiveError

@@ -207,9 +207,9 @@ def _require_hope(core: Core, posted: Posted, wake: int | None, *, ended: bool) 
         )
     if core.inbox.get(posted.message) is None:
         raise AutomatonError("The provider will not take the message. See `automaton notices`.")
-    reason, obstacle = why_no_reply(core), WakeQueue(core, Funds(core)).obstacle
-    current = obstacle and (wake or obstacle.newest_message >= posted.message)
-    if obstacle and current and obstacle.retry_at > core.clock.now() + _PATIENCE_SECONDS:
-        reason = reason or obstacle.text
+    reason, blocked = why_no_reply(core), WakeQueue(core, Funds(core)).blocked
+    current = blocked and (wake or blocked.newest_message >= posted.message)
+    if blocked and current and blocked.retry_at > core.clock.now() + _PATIENCE_SECONDS:
+        reason = reason or blocked.text
     if reason:
         raise AutomatonError(f"{reason} Your message is kept.")

@@ -81,12 +81,12 @@ class WakeQueue:
             )
 
     @property
-    def obstacle(self) -> BlockedReason | None:
+    def blocked(self) -> BlockedReason | None:
         stored = self._core.database.recall("obstacle")
         return BlockedReason(**stored) if stored else None
 
-    def set_obstacle(self, obstacle: BlockedReason | None) -> None:
-        self._core.database.keep("obstacle", asdict(obstacle) if obstacle else None)
+    def set_blocked(self, blocked: BlockedReason | None) -> None:
+        self._core.database.keep("obstacle", asdict(blocked) if blocked else None)
 
     def _for(self, wake: Wake | None, due: list[Message]) -> list[Message]:
         """Keep the job's wakes and the agent's own apart, unless the owner writes into one."""

@@ -129,7 +129,7 @@ class Wakes:
             if core.switch.position is not Control.ACTIVE or tier is Tier.DEAD:
                 return core.clock.now() + _RETRY_SECONDS
             if not (wake and wake.turns) and not self._wake_queue.due(wake):
-                self._wake_queue.set_obstacle(None)
+                self._wake_queue.set_blocked(None)
                 return self._wake_queue.next_at()
             try:
                 await self._run(self._work_of(wake or self._journal.begin_wake()))
@@ -257,5 +257,5 @@ class Wakes:
         elif not isinstance(error, ConstitutionError):
             self._core.notices.tell(NoticeKind.FAULT, text, dedupe_key=f"obstacle:{text[:80]}")
         newest = max((message.id for message in self._core.inbox.waiting()), default=0)
-        self._wake_queue.set_obstacle(BlockedReason(text, retry_at, newest))
+        self._wake_queue.set_blocked(BlockedReason(text, retry_at, newest))
         return retry_at

@@ -6,7 +6,6 @@ import inspect
 import os
 import sys
 from collections.abc import Callable
-from importlib import import_module
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -24,6 +23,7 @@ HomeOption = Annotated[
         "--home", metavar="DIR", help="The agent's folder; else AUTOMATON_HOME, else ~/.automaton."
     ),
 ]
+_IgnoredHome = Annotated[Path | None, typer.Option("--home", hidden=True)]
 _SHARED_OPTIONS: dict[str, tuple[Any, object]] = {
     # A script may pass `--yes` also to a command that asks nothing.
     "yes": (Annotated[bool, typer.Option("--yes", hidden=True)], False),
@@ -63,12 +63,6 @@ def application(first_word: str = "") -> typer.Typer:
         context_settings={"help_option_names": ["-h", "--help"]},
     )
     app.callback()(_options_before_the_command)
-    # LEGACY
-    modules = {w: m for words in contents().values() for w, m in words.items()}
-    for m in [modules[first_word]] if first_word in modules else dict.fromkeys(modules.values()):
-        if hasattr(import_module(m), "app"):
-            app.add_typer(import_module(m).app)
-    # END LEGACY
     commands, groups, hidden = declared(first_word), {"": app}, contents().get("", {})
     for each in sorted(commands, key=lambda each: each.name.count(" ")):
         above, _, word = each.name.rpartition(" ")
@@ -106,9 +100,9 @@ def _for_typer(command: Command[Any]) -> Callable[..., None]:
     """Wrap a command in a function whose signature also has the options that all share."""
     own = {each.name: each for each in command.parameters}
 
-    def run(context: typer.Context, **arguments: Any) -> None:
+    def run(_context: typer.Context, **arguments: Any) -> None:
         home = arguments["home"]
-        if context.invoked_subcommand:
+        if _context.invoked_subcommand:
             return _hand_on(home)
         given = {name: value for name, value in arguments.items() if name in own}
         _print(command.run(Home.at(home), **given), as_json=arguments.get("as_json", False))
@@ -118,11 +112,12 @@ def _for_typer(command: Command[Any]) -> Callable[..., None]:
     # A command that names `home` or `as_json` is given the shared option's value.
     parameters.pop("home", None)
     takes_json = parameters.pop("as_json", None) or command.answers_with_data
-    for name, (annotation, default) in _SHARED_OPTIONS.items():
+    hidden_home = {} if command.uses_home else {"home": (_IgnoredHome, None)}
+    for name, (annotation, default) in (_SHARED_OPTIONS | hidden_home).items():
         if name not in parameters and (name != "as_json" or takes_json):
             shared = inspect.Parameter(name, keyword, annotation=annotation, default=default)
             parameters[name] = shared
-    parameters["context"] = inspect.Parameter("context", keyword, annotation=typer.Context)
+    parameters["_context"] = inspect.Parameter("_context", keyword, annotation=typer.Context)
     vars(run)["__signature__"] = inspect.Signature(list(parameters.values()))
     run.__annotations__ = {name: each.annotation for name, each in parameters.items()}
     run.__doc__ = command.function.__doc__

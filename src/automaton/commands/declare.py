@@ -118,6 +118,10 @@ class Command(Generic[T]):
         return list(self._signature.parameters.values())[self._asks_for is not None :]
 
     @property
+    def uses_home(self) -> bool:
+        return self._asks_for is not None or "home" in self._signature.parameters
+
+    @property
     def answers_with_data(self) -> bool:
         answer = self._signature.return_annotation
         return get_origin(answer) is Shown and answer != Shown[None]
@@ -157,7 +161,9 @@ def contents() -> dict[str, dict[str, str]]:
     for feature in installed():
         for heading, words in feature.commands.items():
             modules = dict.fromkeys(words, f"{feature.package}.commands")
-            headings.setdefault(heading, {}).update(modules)
+            earlier = headings.get(heading, {})
+            # A newcomer should see the demo before anything that asks for a key.
+            headings[heading] = modules | earlier if heading == "Start" else earlier | modules
     return {heading: words for heading, words in headings.items() if words}
 
 

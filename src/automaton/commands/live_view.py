@@ -26,7 +26,7 @@ _REFRESH_SECONDS = 1
 _IDLE_REFRESH_SECONDS = 10
 
 
-class LogLines(logging.Formatter):
+class LogFormatter(logging.Formatter):
     """Formats a record without secrets. Its `facts`, given as `extra`, become fields of JSON."""
 
     def __init__(self, core: Core) -> None:
@@ -79,7 +79,7 @@ def showing_life(core: Core) -> Iterator[None]:
             yield
         return
     handler = logging.StreamHandler(sys.stdout)
-    handler.setFormatter(LogLines(core))
+    handler.setFormatter(LogFormatter(core))
     with logging_to(handler):
         yield
 

@@ -174,7 +174,7 @@ def reconcile(
     asyncio.run(bank.reconcile(accept=accept))
     if accept:
         _write_off_undelivered(core, payments)
-    reading = funds.readings.of(funds.network)
+    reading = funds.cursors.of(funds.network)
     found = Reconciliation(
         block=reading.block,
         chain=Usd(reading.block_micros),

@@ -2,40 +2,25 @@
 
 import dataclasses
 import json
-import os
 import sys
 from collections.abc import Iterable, Sequence
 from datetime import datetime
 from decimal import Decimal
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from automaton.core.base import Core
 from automaton.core.clock import iso
 from automaton.core.errors import AutomatonError
-from automaton.core.home import Home
 from automaton.core.notices import Notice
 from automaton.core.text import printable, storable
 from automaton.core.usd import Usd
 from automaton.money.funds import Tier
 
-HomeOption = Annotated[
-    Path | None,
-    typer.Option(
-        "--home", metavar="DIR", help="The agent's folder; else AUTOMATON_HOME, else ~/.automaton."
-    ),
-]
-JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
 YesOption = Annotated[bool, typer.Option("--yes", "-y", help="Answer yes, and ask nothing.")]
-# For commands that ask nothing, so that a script may pass `--yes` to them too.
-IgnoredYesOption = Annotated[bool, typer.Option("--yes", hidden=True)]
 TailOption = Annotated[
     int, typer.Option("--tail", "-n", min=0, max=10**9, metavar="N", help="How many to show.")
 ]
-# Lets `-5` arrive as a value, to be refused for what it is and not as an unknown option.
-DASHED_VALUES = {"ignore_unknown_options": True}
 
 STYLES = {
     Tier.HIGH: "bold green",
@@ -44,16 +29,6 @@ STYLES = {
     Tier.CRITICAL: "red",
     Tier.DEAD: "bold red",
 }
-
-
-def open_core(home: Path | None) -> Core:
-    return Core(Home.at(home))
-
-
-def hand_on(home: Path | None) -> None:
-    """For a `--home` that stands before the command that is to use it."""
-    if home:
-        os.environ["AUTOMATON_HOME"] = str(home)
 
 
 def interactive() -> bool:
@@ -99,14 +74,6 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[object]], *, empty: s
         "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip()
         for row in (headings, *cells)
     )
-
-
-def show_fields(pairs: Iterable[tuple[str, object]]) -> None:  # LEGACY
-    show(fields(pairs))
-
-
-def show_table(headings: Sequence[str], rows: Iterable[Sequence[object]], *, empty: str) -> None:
-    show(table(headings, rows, empty=empty))
 
 
 def to_json(value: object, indent: int | None = None) -> str:

@@ -2,14 +2,12 @@
 
 import hashlib
 import json
-from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
 from itertools import takewhile
 
 from automaton.core.clock import Clock, minute, utc
-from automaton.core.database import Database, append_only
-from automaton.core.retention import BATCH, old_ids, remove
+from automaton.core.database import BATCH, Database, append_only, old_ids, remove
 from automaton.core.text import storable
 
 _MIGRATIONS = [
@@ -67,12 +65,8 @@ class Audit:
         return sum(row["denial"] for row in takewhile(lambda row: row["at"] > moment, rows))
 
     def latest(self, most: int) -> list[AuditRecord]:
-        return list(self.backwards(most))[::-1]
-
-    def backwards(self, most: int) -> Iterator[AuditRecord]:
-        """Yield records newest first, reading only as many as are taken."""
-        for row in self._database.run("SELECT * FROM audit ORDER BY id DESC LIMIT ?", most):
-            yield AuditRecord(row["id"], utc(row["at"]), row["kind"], row["detail"])
+        rows = self._database.rows("SELECT * FROM audit ORDER BY id DESC LIMIT ?", most)
+        return [AuditRecord(r["id"], utc(r["at"]), r["kind"], r["detail"]) for r in reversed(rows)]
 
     def forget(self, before: float) -> int:
         """Remove old records by age alone, so that no flood of new ones can push one out.

@@ -22,7 +22,7 @@ _LEAST_GAP, _LEAST_REWIND = DAY, HOUR
 # An idle agent should write little.
 _NOTED_EVERY = 10 * MINUTE
 _GAPS_KEPT = 20
-_MOMENT = re.compile(r"(.*_)?(at|since|until)|lost")
+_MOMENT = re.compile(r"(.*_)?(at|since|until)")
 # Those that something waits for, as opposed to those that record the past.
 _WAIT = re.compile(r"(due|retry|next|expires|active|digest)_at|(leased_|provider_)?until|since")
 _APPEND_ONLY = ("entries", "audit")

@@ -31,6 +31,11 @@ class InputError(AutomatonError, ValueError):
 class SettingsError(AutomatonError):
     """Says that the settings file cannot be used as it is."""
 
+    def __init__(self, text: str, place: str | None = None) -> None:
+        """Keep the faulty key or line apart from the text, which may quote a secret."""
+        super().__init__(text)
+        self.place = place
+
 
 class StoppedError(AutomatonError):
     """Says that the owner stopped the agent."""

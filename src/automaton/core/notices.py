@@ -78,7 +78,7 @@ class Notices:
             self._log(told.lastrowid, kind, text)
             self.on_told()
 
-    def log_those_told_elsewhere(self) -> None:
+    def log_from_other_processes(self) -> None:
         """Log what other processes, such as a local child, have added since the last call."""
         if self._caught_up_to is None:
             self._caught_up_to = self.newest_id()

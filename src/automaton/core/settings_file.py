@@ -1,6 +1,7 @@
 """Reads the settings file, notices when it changes, and changes it by dotted key."""
 
 import difflib
+import re
 import tomllib
 from collections.abc import Iterator, MutableMapping
 from decimal import Decimal
@@ -29,6 +30,12 @@ _SWITCHES = ("on", "off", "true", "false", "yes", "no", "all", "any")
 _PRICES = "models.prices."
 
 
+class _PlacedError(InputError):
+    def __init__(self, text: str, place: str | None) -> None:
+        super().__init__(text)
+        self.place = place
+
+
 class SettingsFile:
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -49,7 +56,8 @@ class SettingsFile:
             try:
                 self._good, self.problem = parse_settings(self.text()), None
             except InputError as error:
-                self.problem = SettingsError(f"Mend {self.path}. {error}")
+                place = error.place if isinstance(error, _PlacedError) else None
+                self.problem = SettingsError(f"Mend {self.path}. {error}", place)
             except SettingsError as error:
                 self.problem = error
         if self._good is None:
@@ -87,7 +95,8 @@ def parse_toml(text: str) -> dict[str, Any]:
     try:
         return tomllib.loads(text, parse_float=Decimal)
     except tomllib.TOMLDecodeError as error:
-        raise InputError(f"It is not valid TOML: {error}.") from None
+        line = re.search(r"line \d+", str(error))  # Only from Python 3.14 on is it a field.
+        raise _PlacedError(f"It is not valid TOML: {error}.", line and line[0]) from None
     except (ValueError, ArithmeticError):
         raise InputError("It holds a number that is too large.") from None
     except RecursionError:
@@ -103,7 +112,9 @@ def parse_settings(text: str) -> Settings:
         for problem in error.errors():
             if problem["type"] == "extra_forbidden" and "prices" not in problem["loc"][:-1]:
                 raise unknown_key(".".join(map(str, problem["loc"]))) from None
-        raise InputError(first_problem(error)) from None
+        place = ".".join(map(str, error.errors()[0]["loc"]))
+        keys = (key for key, _ in setting_fields() if f"{place}.".startswith(f"{key}."))
+        raise _PlacedError(first_problem(error), next(keys, None)) from None
 
 
 def setting_fields(

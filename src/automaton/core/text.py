@@ -100,7 +100,7 @@ def quoted(text: str) -> str:
     return textwrap.indent(text, "> ")
 
 
-def unified(path: str, before: bytes | None, after: bytes | None) -> str:
+def unified_diff(path: str, before: bytes | None, after: bytes | None) -> str:
     """Write a unified diff. None stands for a file that does not exist."""
     old_name = "/dev/null" if before is None else f"a/{path}"
     new_name = "/dev/null" if after is None else f"b/{path}"

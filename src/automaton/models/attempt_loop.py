@@ -12,13 +12,14 @@ from automaton.core.features import Choice
 from automaton.core.settings import Effort
 from automaton.core.text import json_object
 from automaton.core.usd import ZERO, Usd
-from automaton.models.attempts import Attempt, Completion, Reseller, Stop, Thought
 from automaton.models.faults import Fault, ModelFaultError
 from automaton.models.gateway import Gateway, refuses_tools_while_reasoning
 from automaton.models.prepaid import call_prepaid
 from automaton.models.prices import Tariff, tariff_of
 from automaton.models.providers import Providers
+from automaton.models.records import Attempt, Completion, Reseller, Stop, Thought
 from automaton.models.selection import Model
+from automaton.models.sending import Transmission
 from automaton.models.server_quirks import Quirks
 from automaton.models.sizing import (
     LEAST_OUTPUT_TOKENS,
@@ -27,7 +28,6 @@ from automaton.models.sizing import (
     ContextWindows,
     Sizing,
 )
-from automaton.models.transmission import Transmission
 from automaton.money.bank import Bank
 from automaton.money.limits import Headroom, OverLimitError
 from automaton.money.payment_methods import is_resold

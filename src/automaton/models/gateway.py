@@ -13,12 +13,12 @@ from automaton.core.base import Core
 from automaton.core.clock import DAY
 from automaton.core.errors import AutomatonError
 from automaton.core.http import HttpRequest, HttpResponse, NoReplyError
-from automaton.models.attempts import Attempt, Completion
 from automaton.models.faults import Fault, ModelFaultError
 from automaton.models.providers import compatible_client, http_client
+from automaton.models.records import Attempt, Completion
 from automaton.models.selection import Model
+from automaton.models.sending import Transmission
 from automaton.models.sizing import GATEWAY_FEE, GATEWAY_MARKUP
-from automaton.models.transmission import Transmission
 from automaton.money import x402
 from automaton.money.bank import Bank
 from automaton.money.limits import OverLimitError

@@ -13,9 +13,9 @@ from automaton.core.errors import AutomatonError
 from automaton.core.settings import Effort
 from automaton.core.usd import Usd
 from automaton.models.attempt_loop import AttemptLoop
-from automaton.models.attempts import Completion, Reply, Stop, Thought
 from automaton.models.faults import Fault, ModelBackoff, ModelBackoffs, ModelFaultError
 from automaton.models.prices import Succession, UnpricedError, succession
+from automaton.models.records import Completion, Reply, Stop, Thought
 from automaton.models.request import InferenceRequest
 from automaton.models.selection import Model, ladder
 from automaton.models.sizing import LEAST_OUTPUT_TOKENS
@@ -119,7 +119,7 @@ class Inference:
         if not self._is_unknown(model) or not (line := self._succession(model)):
             return model
         return next(
-            (successor for successor in line.heirs if not self._is_unknown(successor)), model
+            (successor for successor in line.successors if not self._is_unknown(successor)), model
         )
 
     def _is_unknown(self, model: Model) -> bool:

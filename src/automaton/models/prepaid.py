@@ -9,12 +9,12 @@ from pydantic_ai.usage import RequestUsage
 from automaton.core.base import Core
 from automaton.core.database import Database
 from automaton.core.usd import Usd
-from automaton.models.attempts import Attempt, Completion
 from automaton.models.faults import Fault, ModelFaultError
 from automaton.models.prices import Tariff
+from automaton.models.records import Attempt, Completion
 from automaton.models.request import likely_tokens
+from automaton.models.sending import FlexAbandonedError, Transmission
 from automaton.models.sizing import LEAST_OUTPUT_TOKENS
-from automaton.models.transmission import FlexAbandonedError, Transmission
 from automaton.money.books import Hold, Holds
 
 _MIGRATIONS = [

@@ -164,7 +164,7 @@ def _listings(model: Model) -> list[tuple[str, str]]:
 class Succession:
     """Names the models that could replace a retired one."""
 
-    heirs: list[Model]
+    successors: list[Model]
     """Those that cost no more, the maker's own choice first."""
     dearer: Model | None
     """What the maker recommends, if it costs more and so needs the owner's word."""
@@ -172,8 +172,8 @@ class Succession:
     @property
     def advice(self) -> str:
         said = ["Its maker has retired it."]
-        if self.heirs:
-            said += [f"{self.heirs[0].name}, which costs no more, answers in its place."]
+        if self.successors:
+            said += [f"{self.successors[0].name}, which costs no more, answers in its place."]
         if self.dearer:
             said += [f"{self.dearer.name} succeeds it, but costs more, so you would have to ask."]
         return " ".join(said)
@@ -199,8 +199,8 @@ def succession(model: Model, settings: Models, now: float) -> Succession | None:
     recommended = named(line[-1]) if line[-1] else None
     cheap = PROVIDERS[maker].cheap_model
     candidates = dict.fromkeys(filter(None, (recommended, named(cheap) if cheap else None)))
-    heirs = [each for each in candidates if each != model and costs_no_more(each)]
-    return Succession(heirs, None if recommended in heirs else recommended)
+    successors = [each for each in candidates if each != model and costs_no_more(each)]
+    return Succession(successors, None if recommended in successors else recommended)
 
 
 @cache

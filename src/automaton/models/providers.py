@@ -11,9 +11,9 @@ from pydantic_ai.settings import ModelSettings
 
 from automaton.core.home import Home
 from automaton.core.settings import Effort, Models
-from automaton.models.attempts import Attempt
 from automaton.models.faults import Fault, ModelFaultError
 from automaton.models.http_transport import ModelTransport
+from automaton.models.records import Attempt
 from automaton.models.selection import PROVIDERS, Model
 
 # pydantic-ai would take `<think>` out of a code block too, so `markup` reads it instead. These

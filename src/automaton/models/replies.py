@@ -16,8 +16,8 @@ from pydantic_ai.usage import RequestUsage
 
 from automaton.core.text import json_object, storable
 from automaton.models import markup
-from automaton.models.attempts import Attempt, Completion, Stop
 from automaton.models.chat_repair import UNNAMED
+from automaton.models.records import Attempt, Completion, Stop
 from automaton.models.request import InferenceRequest
 
 _MOST_TOKENS = 10**8

@@ -1,6 +1,5 @@
 """Reads a chain and sends to it over JSON-RPC. It asks each node in turn, and waits out limits."""
 
-from automaton.money.networks import WrongChainError
 import asyncio
 import math
 import re
@@ -23,6 +22,7 @@ from automaton.money.networks import (
     NodeRefusedError,
     RateLimitedError,
     RevertedError,
+    WrongChainError,
 )
 from automaton.money.signing import Authorization, word
 

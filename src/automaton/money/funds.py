@@ -152,7 +152,7 @@ class Funds:
         self.books = Books(core.database, core.clock)
         self.holds = Holds(core.database, self.books)
         self.child_profits = ChildProfits(core.database, core.clock)
-        self.readings = SyncCursors(core.database)
+        self.cursors = SyncCursors(core.database)
 
     @property
     def network(self) -> str:
@@ -249,16 +249,16 @@ class Funds:
 
     def difference(self) -> Usd:
         """Give what the chain shows in the wallet, less what the books do."""
-        return Usd(self.readings.of(self.network).block_micros) - self.books.net(self.wallet)
+        return Usd(self.cursors.of(self.network).block_micros) - self.books.net(self.wallet)
 
     @property
     def frozen(self) -> bool:
         """Say whether the logs show money leaving that the books know nothing of."""
-        return bool(self.readings.of(self.network).missing_micros)
+        return bool(self.cursors.of(self.network).missing_micros)
 
     def wallet_problem(self) -> str | None:
         """Say why the wallet's balance cannot be relied on."""
-        cursor = self.readings.of(self.network)
+        cursor = self.cursors.of(self.network)
         if self.frozen:
             return "It is frozen: its books and the chain differ. See `automaton reconcile`."
         if self.difference() < ZERO and self.withdrawable() < ZERO:

@@ -103,7 +103,7 @@ class Gate:
             if not spend.kind.gives_back and (problem := self.funds.wallet_problem()):
                 raise AutomatonError(f"The wallet spends nothing now. {problem}")
             # The expiry goes by the local clock, and the money stays held until then.
-            if (lead := self.funds.readings.of(network).clock_lead) > HOUR:
+            if (lead := self.funds.cursors.of(network).clock_lead) > HOUR:
                 raise AutomatonError(
                     f"This machine's clock is {span(lead)} ahead of the chain's newest block, so "
                     "nothing is signed. Set the clock, or change `chain.rpc_url`."

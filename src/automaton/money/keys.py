@@ -78,7 +78,7 @@ class Signer:
         call = {"to": self.network.usdc, "data": authorization.calldata(signature)}
         return self._sign_transaction(call, fee)
 
-    def sign_registry_call(self, call: ContractCall, fee: Fee) -> tuple[str, str]:
+    def sign_contract_call(self, call: ContractCall, fee: Fee) -> tuple[str, str]:
         """Sign a call of a function that a feature lists. USDC moves only through the gate."""
         listed = any(call.function in functions for functions in SIGNABLE_FUNCTIONS)
         if (

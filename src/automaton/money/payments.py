@@ -7,9 +7,8 @@ from typing import Any, NamedTuple
 
 from automaton.core.base import Core
 from automaton.core.clock import Clock
-from automaton.core.database import Database, Row
+from automaton.core.database import Database, Row, old_ids, remove
 from automaton.core.fields import Address
-from automaton.core.retention import old_ids, remove
 from automaton.core.text import storable
 from automaton.core.usd import Usd
 from automaton.money.accounts import TO_CHILDREN, is_under

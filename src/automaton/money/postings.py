@@ -16,8 +16,8 @@ from automaton.money.balance_check import BalanceCheck, BookState
 from automaton.money.chain import Transfer
 from automaton.money.funds import SyncCursor
 from automaton.money.gate import Gate
+from automaton.money.guards import Relatives
 from automaton.money.payments import Payment, PaymentKind, PaymentState
-from automaton.money.relatives import Relatives
 from automaton.money.sellers import SellerRefunds
 
 # Anyone can send dust; it is booked, but not worth a notice.
@@ -41,7 +41,7 @@ class Postings:
 
     @property
     def cursor(self) -> SyncCursor:
-        return self._funds.readings.of(self._network)
+        return self._funds.cursors.of(self._network)
 
     def known(self) -> BookState:
         with self._core.database.transaction():
@@ -178,7 +178,7 @@ class Postings:
     def start_afresh(self) -> None:
         """Forget a chain that was reset, so that the next reading is a first one."""
         self.backlog.clear()
-        self._funds.readings.keep(self._network, SyncCursor())
+        self._funds.cursors.keep(self._network, SyncCursor())
 
     def announce_unexplained(self) -> None:
         """Tell the owner of what a round of the scan has left without a name."""
@@ -312,4 +312,4 @@ class Postings:
         )
 
     def _note(self, **changes: object) -> None:
-        self._funds.readings.note(self._network, **changes)
+        self._funds.cursors.note(self._network, **changes)

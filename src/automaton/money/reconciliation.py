@@ -252,7 +252,7 @@ class Reconciler:
     def __init__(self, core: Core, gate: Gate, connection: Connection) -> None:
         self._core = core
         self._gate = gate
-        self._cursors = gate.funds.readings
+        self._cursors = gate.funds.cursors
         self.connection = connection
         self._network = connection.network.name
         self._postings = Postings(core, gate, self._network)

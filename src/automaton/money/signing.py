@@ -90,7 +90,7 @@ def _domain_separator(network: Network) -> bytes:
 
 # The texts of both statements are the relay protocol's, down to their first word.
 @dataclass(frozen=True)
-class Sending:
+class SendStatement:
     """States that the signer sent this content to that address at that time."""
 
     to: Address
@@ -111,7 +111,7 @@ class Sending:
 
 
 @dataclass(frozen=True)
-class Polling:
+class PollStatement:
     """States that the signer asks for its messages at that time."""
 
     address: Address
@@ -122,4 +122,4 @@ class Polling:
         return f"Conway:poll:{self.address.lower()}:{self.signed_at}"
 
 
-Statement = Sending | Polling
+Statement = SendStatement | PollStatement

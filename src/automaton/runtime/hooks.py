@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Protocol
 
 from automaton.core.base import Core
 from automaton.core.clock import Clock
+from automaton.core.database import old_ids, remove
 from automaton.core.features import Hook
 from automaton.core.fields import Address
 from automaton.core.home import Home
-from automaton.core.retention import old_ids, remove
 from automaton.core.settings import Settings
 from automaton.core.switch import Control
 from automaton.core.usd import Usd

@@ -149,7 +149,7 @@ class Scheduler:
             for component in self._app.components:
                 await component.finish()
             await workers.until_idle()
-            retry_at = self._mind.next_at if self._app.wake_queue.obstacle else None
+            retry_at = self._mind.next_at if self._app.wake_queue.blocked else None
             if retry_at is None or retry_at - clock.now() > _PATIENCE_SECONDS:
                 return
             await clock.sleep(max(0, retry_at - clock.now()))

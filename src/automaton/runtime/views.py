@@ -19,9 +19,9 @@ from automaton.core.usd import Usd
 from automaton.money.funds import Funds, Tier
 from automaton.money.gas import Gas, eth
 from automaton.money.gate import Gate
+from automaton.money.guards import Relatives
 from automaton.money.keys import Keyring
 from automaton.money.networks import NETWORKS
-from automaton.money.relatives import Relatives
 from automaton.money.report import Margin, ProfitAndLoss
 from automaton.runtime.hooks import BEFORE_REPORT, MARGINS
 
@@ -118,12 +118,10 @@ def status(core: Core) -> Status:
     funds, journal = current_funds(core), Journal(core.database, core.clock)
     tier, control, running = funds.tier(), core.switch.position, core.process.running
     wake_queue, wake, now = WakeQueue(core, funds), journal.open_wake(), core.clock.now()
-    obstacle, where = wake_queue.obstacle, funding(core)
+    blocked, where = wake_queue.blocked, funding(core)
     able = control is Control.ACTIVE and tier is not Tier.DEAD
-    awake = wake if able and running and not obstacle else None
-    next_at = (
-        obstacle.retry_at if obstacle else now if wake and wake.turns else wake_queue.next_at()
-    )
+    awake = wake if able and running and not blocked else None
+    next_at = blocked.retry_at if blocked else now if wake and wake.turns else wake_queue.next_at()
     return Status(
         name=core.settings.name,
         address=where.address,
@@ -136,7 +134,7 @@ def status(core: Core) -> Status:
         balance=funds.balance(),
         held=funds.held(),
         purses=funds.every_purse(),
-        wallet_stale=funds.readings.of(funds.network).unreadable is not None,
+        wallet_stale=funds.cursors.of(funds.network).unreadable is not None,
         frozen=funds.frozen,
         needs_backup=where.real_money and not where.backed_up,
         burn_per_day=funds.burn_per_day(),

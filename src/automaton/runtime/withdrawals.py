@@ -114,11 +114,11 @@ def retire(core: Core, to: Address | None, passphrase: str | None) -> Withdrawn:
     for family in FAMILY_MONEY:
         taken.add(family.retire(core, to, passphrase))
     with taken.own_part(core):
-        taken.own = empty(core, to, passphrase)
+        taken.own = withdraw_retired(core, to, passphrase)
     return taken
 
 
-def empty(core: Core, to: Address | None, passphrase: str | None) -> Sent | None:
+def withdraw_retired(core: Core, to: Address | None, passphrase: str | None) -> Sent | None:
     """Take all that a retired agent has. Safe to run again, for money that was still in flight."""
     bank = open_bank(core, passphrase)
     gate = bank.gate
@@ -212,7 +212,7 @@ def _why_nothing_is_free(core: Core) -> str:
         if payment.kind is PaymentKind.WITHDRAWAL:
             until = iso(utc(payment.authorization.valid_before))
             text += f" {payment.amount} is signed and open until {until}: {payment.memo}."
-    if (age := gate.funds.readings.of(network).clock_lead) > STALE_SECONDS:
+    if (age := gate.funds.cursors.of(network).clock_lead) > STALE_SECONDS:
         text += (
             f" The node's newest block is {span(age)} old: check `chain.rpc_url`, and the clock."
         )

@@ -64,10 +64,10 @@ def turn(core: Core, /, id: Id) -> PageValues:
 
 
 def chat(core: Core, /, said: Id = NEWEST, heard: Id = NEWEST) -> PageValues:
-    obstacle = WakeQueue(core, Funds(core)).obstacle
+    blocked = WakeQueue(core, Funds(core)).blocked
     return {
         "conversation": history.conversation(core, said=said, heard=heard),
-        "silence": talk.why_no_reply(core) or (obstacle and obstacle.text),
+        "silence": talk.why_no_reply(core) or (blocked and blocked.text),
     }
 
 

@@ -7,10 +7,10 @@ import pytest
 from automaton.core.base import Core
 from automaton.core.clock import HOUR, MINUTE, Clock
 from automaton.core.home import Home
+from automaton.money.guards import Relatives
 from automaton.money.keys import Signer
 from automaton.money.networks import NETWORKS
-from automaton.money.relatives import Relatives
-from automaton.money.signing import Sending
+from automaton.money.signing import SendStatement
 from docs.generate import read
 from tests.support.market import HTTP, new_address
 from tests.support.messages import (
@@ -25,7 +25,7 @@ from tests.support.messages import (
 
 def test_the_signer_gives_the_protocols_vector():
     signer = Signer((1).to_bytes(32), NETWORKS["practice"], Clock())
-    statement = Sending(f"0x{'22' * 20}", "hello", "2026-01-01T00:00:00.000Z")
+    statement = SendStatement(f"0x{'22' * 20}", "hello", "2026-01-01T00:00:00.000Z")
     assert "0x1c8aff950685c2ed4bc3174f3472287b56d9517b9c948127319a09a7a36deac8" in statement.text
     assert signer.sign_statement(statement) == (
         "0x9357e9bad78ed848ac74f8d93d285594196dccc0acd2ee87cc883b96fd5ab81c"
@@ -37,7 +37,7 @@ def test_the_signer_gives_the_protocols_vector():
 def test_content_is_hashed_as_the_protocol_does(content):
     signer = Signer((1).to_bytes(32), NETWORKS["practice"], Clock())
     fields = {"to": new_address().lower(), "content": content, "signed_at": "now"}
-    signature = signer.sign_statement(Sending(**fields))
+    signature = signer.sign_statement(SendStatement(**fields))
     assert signer_of(sending(fields), signature) == signer.address.lower()
 
 

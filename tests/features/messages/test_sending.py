@@ -11,7 +11,7 @@ from automaton.core.home import Home
 from automaton.core.http import Http
 from automaton.features.messages import outbox
 from automaton.features.messages.outbox import is_plea
-from automaton.money.relatives import Relatives
+from automaton.money.guards import Relatives
 from tests.support.market import new_address
 from tests.support.messages import (
     Correspondent,

@@ -7,7 +7,7 @@ import math
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from automaton.commands.live_view import LogLines
+from automaton.commands.live_view import LogFormatter
 from automaton.core.base import Core
 from automaton.core.clock import DAY, HOUR, MINUTE
 from automaton.core.home import Home
@@ -115,7 +115,7 @@ def test_a_token_in_any_url_of_the_settings_stays_out_of_the_logs(owner, key):
     token = "0123456789abcdefghij"
     owner.init().do("config", "set", key, f"https://service.test/{token}")
     record = logging.makeLogRecord({"msg": f"no answer from /{token}"})
-    assert LogLines(Core(Home.at(owner.home))).format(record).endswith("from /[secret]")
+    assert LogFormatter(Core(Home.at(owner.home))).format(record).endswith("from /[secret]")
 
 
 def test_the_metrics_come_as_json_too(ada):

@@ -39,7 +39,7 @@ def states_after_a_while(wallet, *sales):
             await wallet.beat()
 
     asyncio.run(wait())
-    assert wallet.funds.readings.of(wallet.funds.network).scanned_to is None
+    assert wallet.funds.cursors.of(wallet.funds.network).scanned_to is None
     return [wallet.bank.gate.payments.get(sale.id).state for sale in sales]
 
 

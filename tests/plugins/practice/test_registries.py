@@ -100,7 +100,7 @@ def test_the_signer_signs_no_call_that_it_does_not_know():
     signer = Signer(bytes(Account.create().key), PRACTICE, ManualClock(0))
     give_away = ContractFunction(registries.REGISTER.address_on, "approve", "address,uint256")
     with pytest.raises(AutomatonError, match="signs no call of approve"):
-        signer.sign_registry_call(give_away(signer.address, 0), Fee(0, 100_000, 1))
+        signer.sign_contract_call(give_away(signer.address, 0), Fee(0, 100_000, 1))
 
 
 def test_the_identity_registry(chain):

@@ -23,9 +23,9 @@ from automaton.core.notices import NoticeKind
 from automaton.core.text import count
 from automaton.core.usd import ZERO
 from automaton.features.backup.lost_time import LostTimes, RefundClaim, RepeatWarning
-from automaton.money import accounts
+from automaton.money import accounts, bookings
 from automaton.money.funds import Funds
-from automaton.money.guards import ChainObserver, SpendGuard
+from automaton.money.guards import ChainObserver, Relatives, SpendGuard
 from automaton.money.keys import LONGEST_VALIDITY_SECONDS
 from automaton.money.networks import ChainError
 from automaton.money.payments import (
@@ -37,7 +37,6 @@ from automaton.money.payments import (
     found_key,
     refund_key,
 )
-from automaton.money.relatives import Relatives
 from automaton.money.signing import Authorization
 from automaton.money.spends import Spends
 
@@ -130,7 +129,7 @@ class RestoreRecovery(ChainObserver):
         for claim in claims:
             self.lost.add_claim(network, claim)
         unread = "It has not been read since the restore."
-        self.funds.readings.note(network, read_at=0, unreadable=unread)
+        self.funds.cursors.note(network, read_at=0, unreadable=unread)
 
     def in_doubt(self, network: str) -> list[RefundClaim]:
         """List the claims that were paid, and wait for the owner's word."""
@@ -218,15 +217,13 @@ class RestoreRecovery(ChainObserver):
         payment = self.payments.add(network, spend, signed, signature="")
         self.payments.resolve(payment, PaymentState.SETTLED, transfer.transaction)
         self._spends.add(spend, payment=payment.id)
-        self.funds.books.enter(
-            spend.amount,
-            debit=spend.account,
-            credit=accounts.wallet(network),
-            memo=f"{spend.memo}, after the backup: transaction {transfer.transaction}",
-            reference=f"{network}:{transfer.transaction}:{transfer.log_index}",
+        bookings.book_found_payment(
+            self.funds,
+            network,
+            spend,
+            transaction=transfer.transaction,
+            log_index=transfer.log_index,
         )
-        if spend.kind is PaymentKind.WITHDRAWAL:
-            self.funds.repay_owner(network, spend.amount)
         return self.payments.get(payment.id)
 
     def _explain(self, network: str, transfer: Transfer) -> Spend:
@@ -271,7 +268,7 @@ class RestoreRecovery(ChainObserver):
             lines.append(
                 "If one is not the agent's or yours, someone else has the key: withdraw now."
             )
-            if not self.funds.readings.of(network).block_micros:
+            if not self.funds.cursors.of(network).block_micros:
                 lines.append(
                     "They emptied the wallet. If you had retired the agent, retire it again."
                 )

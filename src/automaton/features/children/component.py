@@ -67,7 +67,7 @@ class Family(Component):
         """Exchange what is due with the family, and fund newborns. Return when more will be."""
         if self._liveness:
             self._liveness.pulse()
-        self.core.notices.log_those_told_elsewhere()
+        self.core.notices.log_from_other_processes()
         next_at = await self._exchange()
         if self.core.switch.position is not Control.ACTIVE or not self.spawner.unfunded():
             return next_at

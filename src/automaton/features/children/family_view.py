@@ -25,9 +25,9 @@ from automaton.features.children.protocol import (
     TextMessage,
 )
 from automaton.features.children.registry import ADOPTED, FamilyRegistry
-from automaton.money import accounts
+from automaton.money import bookings
 from automaton.money.gate import Gate
-from automaton.money.relatives import Relatives
+from automaton.money.guards import Relatives
 from automaton.money.report import ChildProfits
 from automaton.runtime.hooks import BEFORE_REPORT
 
@@ -161,20 +161,14 @@ class FamilyView:
 
     def _credit(self, message: FamilyMessage, transfer: AllowanceTransfer) -> None:
         gate = Gate(self.core)
-        funds, returned = gate.funds, accounts.in_allowance(accounts.FROM_CHILDREN)
         with gate.survival.reviewing():
-            funds.books.enter(
+            bookings.receive_allowance(
+                gate.funds,
                 Usd(transfer.micros),
-                debit=accounts.ALLOWANCE,
-                credit=returned if transfer.returned else accounts.GRANTS,
-                memo=f"Allowance from {message.sender}",
-                reference=f"letter:{message.id}",
-            )
-            funds.books.enter(
                 Usd(transfer.debt_micros),
-                debit=funds.here(accounts.FROM_CHILDREN),
-                credit=funds.here(accounts.INHERITED_DEBT),
-                memo=f"What {message.sender} owed the owner",
+                returned=transfer.returned,
+                sender=message.sender,
+                reference=f"letter:{message.id}",
             )
 
     def _describe_sender(self, sender: str) -> str:

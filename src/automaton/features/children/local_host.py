@@ -15,7 +15,6 @@ from automaton.features.children.hosts import HOSTS, LOCAL, Host, Hosts, error_l
 from automaton.money.keys import PASSPHRASE_VARIABLE
 
 
-
 def hosts_of(root: Core, passphrase: str | None = None) -> Hosts:
     """Give this host and the others. Each is imported and opened only when a child needs it."""
 

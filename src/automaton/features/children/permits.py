@@ -9,10 +9,9 @@ from automaton.features.children.protocol import Permit
 from automaton.money import accounts
 from automaton.money.funds import Funds
 from automaton.money.gate import Gate
-from automaton.money.guards import PermitNeededError, SpendGuard
+from automaton.money.guards import PermitNeededError, Relatives, SpendGuard
 from automaton.money.keys import LONGEST_VALIDITY_SECONDS
 from automaton.money.payments import Payments, Spend
-from automaton.money.relatives import Relatives
 from automaton.money.spends import Spends
 
 _MIGRATIONS = [

@@ -41,7 +41,7 @@ from automaton.features.children.protocol import (
     Withdrawal,
 )
 from automaton.features.persona.public import SoulFile
-from automaton.money import accounts
+from automaton.money import bookings
 from automaton.money.bank import open_bank
 from automaton.money.funds import Funds
 from automaton.money.gate import Gate
@@ -255,16 +255,10 @@ def _return_funds(core: Core, request: ReturnFunds) -> None:
     halt_one(core.home, Control.RETIRED, core.clock)
     gate = Gate(core)
     gate.recover()
-    funds, owed = gate.funds, accounts.owed_to_owner(gate.funds.network)
     with gate.survival.reviewing():
-        left = funds.unspent_allowance()
-        memo = f"Returned to {request.heir}"
-        # A debt of its own child's, whose USDC it has not yet seen arrive.
-        inherited = funds.here(accounts.INHERITED_DEBT)
-        funds.books.enter(-funds.books.net(inherited), debit=inherited, credit=owed, memo=memo)
-        debt = -funds.books.net(owed) if request.with_debt else ZERO
-        funds.books.enter(left, debit=accounts.TAKEN_BACK, credit=accounts.ALLOWANCE, memo=memo)
-        funds.books.enter(debt, debit=owed, credit=funds.here(accounts.WITHDRAWALS), memo=memo)
+        left, debt = bookings.return_allowance(
+            gate.funds, request.heir, with_debt=request.with_debt
+        )
         if left or debt:
             returned = AllowanceTransfer(micros=left.micros, returned=True, debt_micros=debt.micros)
             FamilyView(core).send(request.heir, returned)
@@ -276,7 +270,7 @@ def _pay_out(core: Core, withdrawal: Withdrawal, passphrase: str | None) -> Payo
         if withdrawal.to:
             for send_holdings in BEFORE_LAST_PAYOUT:
                 asyncio.run(send_holdings(core, withdrawal.to))
-        sent = withdrawals.empty(core, withdrawal.to, passphrase)
+        sent = withdrawals.withdraw_retired(core, withdrawal.to, passphrase)
         gas_left = bool(withdrawal.to) and asyncio.run(withdrawals.holds_real_gas(bank))
     else:
         assert withdrawal.to

@@ -9,9 +9,8 @@ from typing import NamedTuple
 from automaton.core.base import Core
 from automaton.core.clock import DAY
 from automaton.core.clock_jumps import safe_now
-from automaton.core.database import Row
+from automaton.core.database import BATCH, Row, old_ids
 from automaton.core.errors import AutomatonError
-from automaton.core.retention import BATCH, old_ids
 from automaton.core.text import Origin, excerpt
 from automaton.features.memory import MEMORY
 from automaton.features.memory.entry import (

@@ -33,8 +33,8 @@ from automaton.features.messages.wire import (
     stamp,
 )
 from automaton.models.faults import ModelBackoffs
-from automaton.money.relatives import Relatives
-from automaton.money.signing import Polling
+from automaton.money.guards import Relatives
+from automaton.money.signing import PollStatement
 from automaton.money.wallet import Wallet
 
 if TYPE_CHECKING:
@@ -261,7 +261,7 @@ class RelayPoller:
         )
 
     async def _poll(self, url: str, cursor: str | None) -> tuple[list[object], str | None]:
-        statement = Polling(self._wallet.connect().address, stamp(self._core.clock.now()))
+        statement = PollStatement(self._wallet.connect().address, stamp(self._core.clock.now()))
         headers = {
             "x-wallet-address": statement.address.lower(),
             "x-signature": self._wallet.sign(statement),

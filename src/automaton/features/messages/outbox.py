@@ -28,7 +28,7 @@ from automaton.features.messages.wire import (
 )
 from automaton.features.shop.public import Location
 from automaton.money.bank import Bank
-from automaton.money.signing import Sending
+from automaton.money.signing import SendStatement
 from automaton.money.wallet import Wallet
 
 _MONEY = "(?:money|funds|funding|credits?|usdc|compute|balance|runway)"
@@ -204,7 +204,7 @@ class Delivery:
         asked_id = asked.wire_id if asked else None
         own_url = self._own_url(message)
         body = MessageBody(message.text, message.wire_id, asked_id, message.automatic, own_url)
-        statement = Sending(message.peer, body.content, stamp(self._core.clock.now()))
+        statement = SendStatement(message.peer, body.content, stamp(self._core.clock.now()))
         fields = {
             "from": self._wallet.connect().address.lower(),
             "to": message.peer.lower(),

@@ -24,7 +24,7 @@ from automaton.core.clock import utc
 from automaton.core.errors import InputError
 from automaton.core.fields import EthereumAddress, Url, first_problem
 from automaton.core.text import excerpt
-from automaton.money.signing import Sending, signed_by, text_digest
+from automaton.money.signing import SendStatement, signed_by, text_digest
 
 if TYPE_CHECKING:
     from automaton.core.http import HttpResponse
@@ -129,8 +129,8 @@ class Envelope(BaseModel):
         return MessageBody(text, marks["id"], marks["re"], bool(marks["auto"]), url)
 
     @property
-    def _statement(self) -> Sending:
-        return Sending(self.to, self.content, self.signed_at)
+    def _statement(self) -> SendStatement:
+        return SendStatement(self.to, self.content, self.signed_at)
 
     @property
     def _digest(self) -> bytes:

@@ -3,7 +3,6 @@
 An Apprise URL holds a secret, so the list is a file in `private/`.
 """
 
-import json
 import re
 import secrets
 from collections.abc import Collection
@@ -14,7 +13,7 @@ from pydantic import TypeAdapter
 
 from automaton.core.base import Core
 from automaton.core.errors import AutomatonError, InputError
-from automaton.core.home import Home, write_atomically
+from automaton.core.home import Home, SecretFile
 from automaton.core.notices import NoticeKind
 from automaton.core.retries import Retries
 from automaton.core.text import pasted
@@ -31,7 +30,6 @@ _MIGRATIONS = [
         WHERE key GLOB 'notify:*';
     """
 ]
-_FILE = "notifications.json"
 MOST_CHANNELS = 8
 MOST_URL_CHARACTERS = 4096
 # The model's own words would repeat each reply of a chat.
@@ -155,21 +153,16 @@ class Channels:
         )
 
     def _write(self, channels: list[Channel]) -> None:
-        text = json.dumps([asdict(channel) for channel in channels])
-        write_atomically(self._core.home.private / _FILE, text)
+        _file(self._core.home).write(channels)
 
 
 def read_channels(home: Home) -> list[Channel]:
-    path = home.private / _FILE
-    try:
-        stored = path.read_bytes()
-        return _CHANNELS.validate_json(stored)
-    except FileNotFoundError:
-        return []
-    except ValueError:
-        raise AutomatonError(
-            f"{path} is damaged. Delete it and add the URLs again with `automaton notify add`."
-        ) from None
+    return _file(home).read()
+
+
+def _file(home: Home) -> SecretFile[list[Channel]]:
+    advice = "add the URLs again with `automaton notify add`"
+    return SecretFile(home.private / "notifications.json", _CHANNELS.validate_python, advice)
 
 
 @SECRETS

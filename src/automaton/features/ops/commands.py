@@ -38,7 +38,7 @@ def doctor(
       automaton doctor
     """
     from automaton.features.ops.doctor import examine, platform_line
-    from automaton.runtime.findings import Verdict
+    from automaton.runtime.checks import Verdict
 
     findings = []
     if not as_json:

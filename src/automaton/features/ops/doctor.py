@@ -16,7 +16,7 @@ from automaton.core.home import Home
 from automaton.features.ops import home_checks, outside_checks
 from automaton.money.bank import open_bank
 from automaton.runtime import views
-from automaton.runtime.findings import (
+from automaton.runtime.checks import (
     CHECKS,
     Check,
     CheckResult,

@@ -1,7 +1,6 @@
 """Checks the home itself: its files, settings, books, keys and sandbox."""
 
 import os
-import re
 import shutil
 import sqlite3
 import stat
@@ -12,13 +11,13 @@ from automaton.agent.constitution import Constitution, ConstitutionError
 from automaton.core.base import Core
 from automaton.core.errors import AutomatonError, SettingsError
 from automaton.core.home import Home
-from automaton.core.settings_file import SettingsFile, setting_fields
+from automaton.core.settings_file import SettingsFile
 from automaton.core.text import count
 from automaton.features.ops.channels import Channels
 from automaton.money.funds import Funds
 from automaton.money.keys import PASSPHRASE_VARIABLE, Keyring
 from automaton.runtime import views
-from automaton.runtime.findings import CheckResult, failed, ok, publishable, skipped, warning
+from automaton.runtime.checks import CheckResult, failed, ok, publishable, skipped, warning
 from automaton.sandbox.confinement import SandboxError
 from automaton.sandbox.shell import Shell
 from automaton.sandbox.vault import Vault
@@ -73,10 +72,9 @@ def settings(home: Home) -> CheckResult:
         network = SettingsFile(home.settings).current.network
     except SettingsError as error:
         # The message quotes the faulty value, so only its place is passed on.
-        keys = "|".join(re.escape(key) for key, _ in setting_fields())
-        place = re.search(rf"(?<=\. )({keys})(?=[:.])|line \d+", str(error))
+        place = f" at {error.place}" if error.place else ""
         mend = "Edit it; `automaton config list` says what is wrong."
-        return failed(f"automaton.toml is faulty{f' at {place[0]}' if place else ''}.", mend)
+        return failed(f"automaton.toml is faulty{place}.", mend)
     return ok(f"They are valid. The network is {network}.")
 
 

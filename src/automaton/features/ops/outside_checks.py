@@ -17,7 +17,7 @@ from automaton.money.facilitator_keys import UnusableKeyError
 from automaton.money.gate import NotActiveError
 from automaton.money.limits import OverLimitError
 from automaton.money.networks import ChainError, NodeRefusedError, StaleNodeError, WrongChainError
-from automaton.runtime.findings import (
+from automaton.runtime.checks import (
     NO_NETWORK,
     CheckResult,
     Verdict,
@@ -172,7 +172,7 @@ async def model_answers(core: Core, bank: Bank, model: Model, role: str) -> Chec
 
 async def _retired(core: Core, bank: Bank, name: str, role: str, line: Succession) -> CheckResult:
     """Try the model that stands in, and name the one to put in the settings."""
-    for heir in line.heirs:
+    for heir in line.successors:
         if (await model_answers(core, bank, heir, role)).verdict is Verdict.OK:
             shown = publishable(core, heir.name)
             return warning(

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING
 
 from automaton.core.base import Core
 from automaton.core.errors import AutomatonError
-from automaton.core.text import excerpt, mark, storable, unified
+from automaton.core.text import excerpt, mark, storable, unified_diff
 from automaton.features.persona.change_log import Author, Change, ChangeLog, Edit
 from automaton.features.persona.folder import MOST_TEXT_BYTES, File, SelfFolder, folded, is_hidden
 
@@ -225,7 +225,9 @@ class Changes:
             return repository.load(version)[0] if version else None
 
         edits = self.log.edits(change)
-        return "".join(unified(edit.path, content(edit.old), content(edit.new)) for edit in edits)
+        return "".join(
+            unified_diff(edit.path, content(edit.old), content(edit.new)) for edit in edits
+        )
 
     def _changed_since(self, change: Change, path: str) -> AutomatonError:
         later = self.log.last_to_touch(path)

@@ -13,7 +13,7 @@ from automaton.core.serving import listen, serving, url_of
 from automaton.features.shop import SHOP
 from automaton.features.shop.listing import Location
 from automaton.money.bank import Bank
-from automaton.runtime.findings import (
+from automaton.runtime.checks import (
     CHECKS,
     NO_NETWORK,
     Check,

@@ -207,7 +207,7 @@ class Collector:
         free to spend, and may be gone: such an order must be delivered, not refused and refunded.
         """
         payment, funds = self._payments.get(order.payment), self._bank.gate.funds
-        block = funds.readings.of(payment.network).block
+        block = funds.cursors.of(payment.network).block
         if block is not None and funds.books.net(accounts.unnamed_deposits(payment.network)):
             with suppress(ChainError):
                 return await self._bank.wallet.connect().chain.is_used(payment.authorization, block)

@@ -9,8 +9,7 @@ from enum import Enum, StrEnum, auto
 
 from automaton.core.base import Core
 from automaton.core.clock import DAY, Clock
-from automaton.core.database import NEWEST, Database
-from automaton.core.retention import old_ids, remove
+from automaton.core.database import NEWEST, Database, old_ids, remove
 from automaton.core.usd import Usd
 from automaton.money.gate import Gate
 from automaton.money.payments import Payments, PaymentState, forget_sale

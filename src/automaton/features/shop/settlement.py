@@ -17,7 +17,7 @@ from automaton.features.shop.orders import (
     OrderStage,
 )
 from automaton.features.shop.services import Services, sales_account
-from automaton.money import accounts
+from automaton.money import accounts, bookings
 from automaton.money.bank import Bank
 from automaton.money.payments import Payment, PaymentKind, PaymentState, Spend, refund_key
 from automaton.runtime.hooks import BEFORE_NETWORK_CHANGE, BEFORE_WITHDRAWAL, WITHDRAWAL_REMARKS
@@ -79,13 +79,8 @@ class Settlement:
         if not books.accounts(accounts.on(payment.network, accounts.INCOME)):
             text = f"A first sale: {order.service}, for {payment.amount}."
             self._core.notices.tell(NoticeKind.MONEY, text)
-        books.enter(
-            payment.amount,
-            debit=accounts.owed_to_buyers(payment.network),
-            credit=sales_account(payment.network, order.service),
-            memo=f"Order {order.id} delivered",
-            reference=f"order:{order.id}",
-        )
+        account = sales_account(payment.network, order.service)
+        bookings.book_sale(self._gate.funds, payment, account=account, order=order.id)
         self._services.count(order.service, delivered=1)
         record_dealing(self._core, order.payer, Dealing.ORDER_DELIVERED)
         log.debug("order %s: sold %s for %s", order.id, order.service, payment.amount)

@@ -5,8 +5,6 @@ Conway. `purse`, `credits`, `top_ups` and `paying` look after the money, and `sa
 and `domains` after what it buys. `FEATURE`, below, names the files that join these to the kernel.
 """
 
-import re
-
 from pydantic import Field
 
 from automaton.core.features import Feature, Setting

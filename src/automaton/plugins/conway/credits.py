@@ -8,7 +8,7 @@ from automaton.core.clock import DAY
 from automaton.core.errors import AutomatonError
 from automaton.core.notices import NoticeKind
 from automaton.core.usd import ZERO, Usd
-from automaton.money import accounts
+from automaton.money import accounts, bookings
 from automaton.money.gate import Gate
 from automaton.money.payments import Payment, PaymentState
 from automaton.plugins.conway.client import ConwayClient
@@ -134,10 +134,11 @@ class Credits:
         payment, funds = self.unfinished_top_up, self._funds
         awaited = payment and payment.reply is None and CREDITS.wallet_counts(self._core.settings)
         if payment and awaited and surplus >= payment.amount - _SLACK:
-            funds.books.enter(
+            bookings.follow_credits(
+                funds,
+                self.purse,
                 payment.amount,
-                debit=self.purse,
-                credit=accounts.top_ups(funds.network),
+                against=accounts.top_ups(funds.network),
                 memo="Conway credits arrived",
                 reference=f"credited:{payment.id}",
             )
@@ -152,14 +153,7 @@ class Credits:
         if payment:
             self._gate.payments.acknowledge(payment)
         self._core.notices.clear("undelivered:top-up")
-        transit = accounts.top_ups(funds.network)
-        left = funds.books.net(transit)
-        if left > ZERO:
-            memo = "A top-up that never arrived, written off by the owner"
-            funds.books.enter(left, debit=funds.here(accounts.LOSSES), credit=transit, memo=memo)
-        else:
-            memo = "A top-up that Conway never collected"
-            funds.books.enter(-left, debit=transit, credit=accounts.CREDIT_DEPOSITS, memo=memo)
+        bookings.close_top_ups(funds, "Conway")
 
     def _book_rent(self, seen: Usd) -> None:
         """Book a fall by about a month's rent, or to nothing, as rent that was due.
@@ -170,10 +164,11 @@ class Credits:
         for lease in sorted(self._leases.due(), key=lambda lease: lease.monthly, reverse=True):
             missing = self.booked - seen
             if missing > _SLACK and (missing >= lease.monthly - _SLACK or seen <= ZERO):
-                funds.books.enter(
-                    min(missing, lease.monthly),
-                    debit=funds.here(accounts.PURCHASES),
-                    credit=self.purse,
+                bookings.follow_credits(
+                    funds,
+                    self.purse,
+                    -min(missing, lease.monthly),
+                    against=funds.here(accounts.PURCHASES),
                     memo=f"A month's rent for the Conway sandbox {lease.name}",
                 )
                 self._leases.renew(lease)
@@ -191,8 +186,7 @@ class Credits:
             other, memo = funds.here(accounts.LOSSES), "Credits missing at Conway"
             self._update_reading(unexplained=self.reading.unexplained + size)
             self._announce_missing()
-        debit, credit = (self.purse, other) if gap > ZERO else (other, self.purse)
-        funds.books.enter(size, debit=debit, credit=credit, memo=memo)
+        bookings.follow_credits(funds, self.purse, gap, against=other, memo=memo)
 
     def _is_billing_drift(self, gap: Usd) -> bool:
         """Say whether a gap is within a day's thinking. No reply says what a call cost."""

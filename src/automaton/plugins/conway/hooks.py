@@ -15,7 +15,7 @@ from automaton.core.usd import Usd
 from automaton.features.children.public import BEFORE_LAST_PAYOUT
 from automaton.plugins.conway import CONWAY, KEY_VARIABLE
 from automaton.plugins.conway.purse import CreditReadings
-from automaton.runtime.findings import CHECKS, Check, CheckResult, Examination, failed, ok
+from automaton.runtime.checks import CHECKS, Check, CheckResult, Examination, failed, ok
 from automaton.runtime.hooks import WITHDRAWAL_REMARKS
 from automaton.sandbox.confinement import SandboxError
 

@@ -15,14 +15,14 @@ from automaton.core.base import Core
 from automaton.core.clock import MINUTE
 from automaton.core.errors import AutomatonError
 from automaton.core.usd import ZERO, Usd
-from automaton.models.attempts import Attempt, Completion
 from automaton.models.faults import Fault, ModelFaultError
 from automaton.models.prepaid import call_prepaid
 from automaton.models.prices import Tariff, tariff_of
 from automaton.models.providers import compatible_client, http_client
+from automaton.models.records import Attempt, Completion
 from automaton.models.selection import Model
+from automaton.models.sending import Transmission
 from automaton.models.sizing import MODEST_OUTPUT_TOKENS
-from automaton.models.transmission import Transmission
 from automaton.money.bank import Bank
 from automaton.money.limits import Headroom, Limit, OverLimitError
 from automaton.plugins.conway import sign_in

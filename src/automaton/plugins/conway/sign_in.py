@@ -10,9 +10,9 @@ from automaton.core.clock import Clock, backoff, utc
 from automaton.core.errors import AutomatonError
 from automaton.core.fields import Address
 from automaton.core.http import NoReplyError
+from automaton.money.guards import Relatives
 from automaton.money.keys import account_library
 from automaton.money.networks import BASE
-from automaton.money.relatives import Relatives
 from automaton.money.signing import keccak
 from automaton.money.wallet import Wallet
 from automaton.plugins.conway import KEY_VARIABLE

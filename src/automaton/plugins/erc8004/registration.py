@@ -1,6 +1,5 @@
 """Registers the agent once, serves its registration file, and keeps the chain pointing at it."""
 
-from automaton.plugins.erc8004.registries import REGISTER, SET_AGENT_URI, identities_minted
 import base64
 from collections.abc import Sequence
 from contextlib import suppress
@@ -24,7 +23,13 @@ from automaton.money.bank import Bank
 from automaton.money.gas import LONGEST_LAG_SECONDS, Purpose, TransactionOutcome
 from automaton.money.networks import ChainError, Network
 from automaton.plugins.erc8004.identities import Identities, IdentityRecord
-from automaton.plugins.erc8004.registries import Registries, registry_name
+from automaton.plugins.erc8004.registries import (
+    REGISTER,
+    SET_AGENT_URI,
+    Registries,
+    identities_minted,
+    registry_name,
+)
 from automaton.plugins.erc8004.transactions import RegistryCalls
 
 if TYPE_CHECKING:
@@ -208,9 +213,7 @@ class Registration:
         if receipt is None:
             return None
         block = receipt.block
-        minted = await identities_minted(
-            self._connection, self._connection.address, block, block
-        )
+        minted = await identities_minted(self._connection, self._connection.address, block, block)
         return await self._adopt(await Registries.now(self._connection), max(minted, default=None))
 
     async def _adopt(self, registries: Registries, agent_id: int | None) -> IdentityRecord | None:

@@ -32,7 +32,7 @@ class RegistryCalls:
         if transaction is None:
             self._require_free_to_spend()
             fee = await self._affordable_fee(connection, call)
-            sign = partial(self._bank.wallet.signer(network).sign_registry_call, call)
+            sign = partial(self._bank.wallet.signer(network).sign_contract_call, call)
             with self._core.database.transaction():
                 self._require_free_to_spend()
                 transaction = gas.hold(network.name, purpose, fee, sign)

@@ -21,7 +21,6 @@ from automaton.money.networks import PRACTICE, PRACTICE_PORT
 
 PortOption = Annotated[int, typer.Option(min=0, max=65535, metavar="P", help="On 127.0.0.1.")]
 # Keeps the shared option out of the help of a command that has no use for a home.
-IgnoredHome = Annotated[Path | None, typer.Option("--home", hidden=True)]
 _DEMO_CAP = Usd.parse("0.25")
 
 PRACTICE_GROUP = Group("practice", "A local network with play money.")
@@ -122,7 +121,6 @@ def faucet(
     usd: Annotated[str, typer.Argument(help="Dollars, such as 5 or 0.25.")],
     eth: Annotated[str, typer.Option(metavar="AMOUNT", help="Also give ETH, for gas.")] = "0",
     port: PortOption = PRACTICE_PORT,
-    home: IgnoredHome = None,
 ) -> Shown[dict[str, str]]:
     """Give play USDC to an address.
 
@@ -173,7 +171,6 @@ def demo(
         str | None, typer.Option(metavar="M", help="A real model in the stand-in's place.")
     ] = None,
     yes: YesOption = False,
-    home: IgnoredHome = None,
     as_json: bool = False,
 ) -> None:
     """Watch a whole life, offline, in a temporary home.

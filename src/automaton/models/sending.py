@@ -13,10 +13,10 @@ from pydantic_ai.messages import ModelResponse
 from automaton.core.base import Core
 from automaton.core.errors import AutomatonError
 from automaton.core.text import excerpt, mask_secrets, storable
-from automaton.models.attempts import Attempt, Completion
 from automaton.models.faults import Fault, ModelFaultError
 from automaton.models.http_transport import Traffic, UnreadableReplyError, current_traffic
 from automaton.models.providers import effort_of, lower_effort, request_settings
+from automaton.models.records import Attempt, Completion
 from automaton.models.replies import completion_of, make_storable, visible_text
 
 # The owner hears of both in plainer words: as an unknown model, and as an estimate in the books.
