@@ -36,3 +36,11 @@ def test_the_chart_has_the_packages_version():
     chart = (FOLDER.parent / "deploy/chart/Chart.yaml").read_text()
     stated = re.findall(r"^(?:version|appVersion): (.+)$", chart, re.MULTILINE)
     assert stated == [metadata.version("automaton-runtime")] * 2
+
+
+def test_the_files_that_the_architecture_names_exist():
+    source = FOLDER.parent / "src/automaton"
+    named = set(re.findall(r"`([\w/]+\.py)`", read("architecture.md")))
+    folders = (source, FOLDER.parent, source / "features/shop")
+    assert len(named) > 50
+    assert [name for name in named if not any((each / name).exists() for each in folders)] == []
