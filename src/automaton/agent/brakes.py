@@ -86,6 +86,7 @@ def progress_mark(call: Call) -> str | None:
     """
     if call.effect == Effect.OBSERVED:
         seen = re.sub(r"\d+", "0", f"{call.arguments}\0{call.result}")
+        seen += "".join(picture.name for picture in call.pictures)
         return hashlib.sha256(seen.encode()).hexdigest()[:32]
     return call.fingerprint if call.effect == Effect.CHANGED else None
 

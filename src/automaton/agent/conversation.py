@@ -5,7 +5,7 @@ A conversation grows only at its end, so that providers can cache all that came 
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from enum import IntEnum
 from typing import Any
 
@@ -15,15 +15,17 @@ from pydantic_ai.messages import (
     ModelRequest,
     ModelResponse,
     ToolReturnPart,
+    UserContent,
     UserPromptPart,
 )
 
-from automaton.agent.journal import OWNERS_CONVERSATION, Journal, Turn, Wake
+from automaton.agent.journal import OWNERS_CONVERSATION, Call, Journal, Turn, Wake
 from automaton.agent.outputs import result_stub
+from automaton.agent.pictures import Picture, from_column, to_column
 from automaton.core.base import Core
 from automaton.core.database import Row
 from automaton.core.text import Exposure, paragraphs
-from automaton.models.request import InferenceRequest
+from automaton.models.request import InferenceRequest, picture_content
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,8 @@ class Prompt:
     status: str = ""
     flagged: bool = False
     """Whether the screen flagged any of it."""
+    pictures: tuple[Picture, ...] = ()
+    """Those that the owner handed in. They give way as results do."""
 
 
 class Form(IntEnum):
@@ -47,6 +51,15 @@ class Form(IntEnum):
     WHOLE = 0
     STUBS = 1  # Long results and arguments are replaced by the names of files.
     WORDS = 2  # Only what the owner said and was told.
+
+
+@dataclass(frozen=True)
+class SentResult:
+    """Holds a call's result as far as it is still sent."""
+
+    call: Call
+    text: str
+    pictures: tuple[Picture, ...] = ()
 
 
 @dataclass
@@ -72,16 +85,12 @@ class Exchange:
         text = turn.text if self.told or not turn.calls else ""
         return paragraphs(text, *(call.told_to_owner for call in turn.calls))
 
-    def results(self) -> list[ToolReturnPart]:
-        whole = self.form is Form.WHOLE
-        return [
-            ToolReturnPart(
-                call.name,
-                (call.result or "") if whole else result_stub(self.turn, position),
-                call.call_id,
-            )
-            for position, call in enumerate(self.turn.calls if self.form < Form.WORDS else ())
-        ]
+    def results(self) -> list[SentResult]:
+        calls = self.turn.calls
+        if self.form is Form.WHOLE:
+            return [SentResult(call, call.result or "", call.pictures) for call in calls]
+        stubbed = calls if self.form is Form.STUBS else ()
+        return [SentResult(call, result_stub(self.turn, n)) for n, call in enumerate(stubbed)]
 
 
 class Conversation:
@@ -90,6 +99,7 @@ class Conversation:
     ) -> None:
         """Load the one that `wake` belongs to. It is empty if nothing of it was saved."""
         self._database = core.database
+        self._home = core.home
         self._journal = journal
         self._wake = wake
         self._tools = tools
@@ -121,7 +131,7 @@ class Conversation:
         texts = [self.summary]
         for each in self.exchanges:
             texts += (each.prompt.background, each.prompt.news, each.prompt.said, each.replies)
-            texts += (str(result.content) for result in each.results())
+            texts += (result.text for result in each.results())
         return "\n".join(texts)
 
     def add(self, turn: Turn, prompt: Prompt, response: ModelResponse) -> None:
@@ -177,7 +187,7 @@ class Conversation:
                     "exchanges",
                     turn=each.turn.id,
                     conversation=number,
-                    **asdict(each.prompt),
+                    **vars(each.prompt) | {"pictures": to_column(each.prompt.pictures)},
                     response=ModelMessagesTypeAdapter.dump_json([each.response]),
                     form=each.form,
                     told=each.told,
@@ -194,24 +204,42 @@ class Conversation:
         self.exchanges = [_exchange(r, turns[r["turn"]]) for r in self._database.rows(sql, number)]
 
     def _messages(self, prompt: Prompt) -> Iterator[ModelMessage]:
-        yield _request([], Prompt(background=self.summary))
-        results: list[ToolReturnPart] = []
+        yield self._request([], Prompt(background=self.summary))
+        results: list[SentResult] = []
         for each in self.exchanges:
-            yield _request(results, each.prompt)
+            yield self._request(results, each.prompt)
             yield each.response
             results = each.results()
-        yield _request(results, prompt)
+        yield self._request(results, prompt)
 
+    def _request(self, results: list[SentResult], prompt: Prompt) -> ModelRequest:
+        text = paragraphs(prompt.background, prompt.news, prompt.said)
+        if text or not results:
+            text = paragraphs(text, prompt.status)
+        elif prompt.status:
+            # On the last result: a user message would make providers drop the reasoning.
+            results = [
+                *results[:-1],
+                replace(results[-1], text=f"{results[-1].text}\n{prompt.status}"),
+            ]
+        returns = [
+            ToolReturnPart(
+                each.call.name, self._content(each.text, each.pictures), each.call.call_id
+            )
+            for each in results
+        ]
+        said = [UserPromptPart(self._content(text, prompt.pictures))] if text else []
+        return ModelRequest([*returns, *said])
 
-def _request(results: list[ToolReturnPart], prompt: Prompt) -> ModelRequest:
-    text = paragraphs(prompt.background, prompt.news, prompt.said)
-    if results and not text:
-        # On the last result, not in a user message, which would make providers drop the reasoning.
-        *first, last = results
-        status = f"\n{prompt.status}" if prompt.status else ""
-        return ModelRequest([*first, replace(last, content=f"{last.content}{status}")])
-    text = paragraphs(text, prompt.status)
-    return ModelRequest([*results, UserPromptPart(text)] if text else [])
+    def _content(self, text: str, pictures: Sequence[Picture]) -> str | list[UserContent]:
+        return [text, *map(self._loaded, pictures)] if pictures else text
+
+    def _loaded(self, picture: Picture) -> UserContent:
+        try:
+            content = (self._home.records / picture.path).read_bytes()
+        except FileNotFoundError:
+            return "[a picture was here, but its file has been deleted]"
+        return picture_content(content, picture.media_type, picture.tokens)
 
 
 def _merged(messages: Iterator[ModelMessage]) -> list[ModelMessage]:
@@ -222,10 +250,10 @@ def _merged(messages: Iterator[ModelMessage]) -> list[ModelMessage]:
             continue
         match merged[-1:], message:
             case (
-                [ModelRequest(parts=[*first, UserPromptPart(content=str(earlier))])],
-                ModelRequest(parts=[UserPromptPart(content=str(later))]),
+                [ModelRequest(parts=[*first, UserPromptPart(content=earlier)])],
+                ModelRequest(parts=[UserPromptPart(content=later)]),
             ):
-                merged[-1] = ModelRequest([*first, UserPromptPart(paragraphs(earlier, later))])
+                merged[-1] = ModelRequest([*first, UserPromptPart(_joined(earlier, later))])
             case [ModelRequest() as before], ModelRequest():
                 merged[-1] = ModelRequest([*before.parts, *message.parts])
             case [ModelResponse() as before], ModelResponse():
@@ -235,8 +263,15 @@ def _merged(messages: Iterator[ModelMessage]) -> list[ModelMessage]:
     return merged
 
 
+def _joined(*contents: str | Sequence[UserContent]) -> str | list[UserContent]:
+    if len(texts := [each for each in contents if isinstance(each, str)]) == len(contents):
+        return paragraphs(*texts)
+    return [item for each in contents for item in ([each] if isinstance(each, str) else each)]
+
+
 def _exchange(row: Row, turn: Turn) -> Exchange:
-    prompt = Prompt(row["background"], row["news"], row["said"], row["status"], row["flagged"])
+    texts = row["background"], row["news"], row["said"], row["status"]
+    prompt = Prompt(*texts, row["flagged"], from_column(row["pictures"]))
     [response] = ModelMessagesTypeAdapter.validate_json(row["response"])
     assert isinstance(response, ModelResponse)
     return Exchange(turn, prompt, response, Form(row["form"]), bool(row["told"]))

@@ -13,6 +13,7 @@ from pydantic_core import from_json
 
 from automaton.agent.catalogue import Catalogue
 from automaton.agent.outputs import STUB, clipped
+from automaton.agent.pictures import MOST_PICTURES_AT_ONCE, Picture
 from automaton.agent.policy import (
     DISPATCHER,
     Action,
@@ -47,6 +48,7 @@ class ToolOutcome:
     failed: bool = False
     error: AutomatonError | None = None
     """What the tool raised."""
+    pictures: tuple[Picture, ...] = ()
 
     @property
     def refused(self) -> bool:
@@ -79,6 +81,7 @@ class Executor:
         asked = f"{name}\0" if result.effect is Effect.REFUSED else f"{name}\0{arguments}\0"
         evidence = hashlib.sha256(asked.encode())
         evidence.update(text.encode())  # Apart, since the text may be many megabytes.
+        evidence.update(repr(result.pictures).encode() if result.pictures else b"")
         fingerprint = evidence.hexdigest()[:32]
         text, exposure = screened(
             context.core,
@@ -93,8 +96,9 @@ class Executor:
         if result.exposure is Exposure.SUSPECT and exposure is not Exposure.SUSPECT:
             text = warned(text, "its writer read such text")
         exposure = max(exposure, result.exposure)
+        pictures = result.pictures[:MOST_PICTURES_AT_ONCE]
         return ToolOutcome(
-            text, result.effect, fingerprint, exposure, result.once_saved, failed, raised
+            text, result.effect, fingerprint, exposure, result.once_saved, failed, raised, pictures
         )
 
     async def _dispatch(

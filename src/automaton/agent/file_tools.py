@@ -1,5 +1,6 @@
-"""Lets the model run commands, and read and write files."""
+"""Lets the model read and write files."""
 
+import codecs
 import posixpath
 from typing import Annotated
 
@@ -7,6 +8,7 @@ from pydantic import Field
 
 from automaton.agent.outputs import CONVERSATION_FILE, MOST_RESULT_CHARACTERS
 from automaton.agent.policy import OpenTo, Risk
+from automaton.agent.readers import view_file
 from automaton.agent.tool import Context, Effect, Result, tool
 from automaton.core.errors import AutomatonError
 from automaton.core.text import Origin, count
@@ -16,32 +18,19 @@ _PAGE_CHARACTERS = MOST_RESULT_CHARACTERS - 200
 FilePath = Annotated[str, Field(min_length=1, max_length=4096)]
 
 
-@tool("computer", Risk.CAUTION, OpenTo.STRANGERS, everyday=True)
-async def exec(
-    context: Context,
-    command: str,
-    timeout_seconds: Annotated[float, Field(gt=0, le=3600)] = 120,
-    secrets: tuple[str, ...] = (),
-) -> Result:
-    """Run a shell command in the workspace (120 s by default). Returns its output, and the exit
-    status unless 0."""
-    done = await context.shell.run(command, timeout_seconds, secrets=secrets)
-    return Result(done.report or "[no output]", Effect.OBSERVED, failed=not done.succeeded)
-
-
 @tool("computer", Risk.SAFE, OpenTo.STRANGERS, everyday=True)
 async def read_file(
     context: Context, path: FilePath, from_line: Annotated[int, Field(ge=1)] = 1
 ) -> Result:
-    """Read a text file. A long one comes in pages."""
+    """Read text, PDF, DOCX or XLSX, in pages, or look at an image."""
     home, absolute = context.core.home, posixpath.normpath(context.workspace.root / path)
     hidden = context.origin is Origin.STRANGER or ".git" in absolute.lower().split("/")
     read_only = [] if hidden else [Folder(home.self_folder), Folder(home.records)]
     folder = next((each for each in read_only if each.holds(absolute)), None)
     content = folder.read(absolute) if folder else context.workspace.read(path)
-    if b"\0" in content:
-        raise AutomatonError(f"{path} is binary ({len(content):,} bytes). Inspect it with exec.")
-    page = page_of(content.decode(errors="replace"), from_line)
+    if view := await view_file(context, path, content):
+        return Result(page_of(view.text, from_line), Effect.OBSERVED, pictures=view.pictures)
+    page = page_of(_text(path, content), from_line)
     if absolute == str(home.records / CONVERSATION_FILE):
         # Only the owner's words stand unquoted there.
         quoted = "\n".join(line for line in page.splitlines() if line.startswith(">"))
@@ -63,6 +52,7 @@ async def edit_file(
     """Replace old_text, which must occur exactly once in the file."""
     # As bytes, so that nothing outside the edit changes.
     content, old, new = context.workspace.read(path), old_text.encode(), new_text.encode()
+    _text(path, content)  # Or the file would end up with two encodings.
     if b"\r\n" in content and b"\r" not in old + new:
         old, new = old.replace(b"\n", b"\r\n"), new.replace(b"\n", b"\r\n")
     if (found := content.count(old)) != 1:
@@ -71,6 +61,21 @@ async def edit_file(
         raise AutomatonError(f"{shown} occurs {count(found, 'time')} in {path}. {advice}.")
     context.workspace.write(path, content.replace(old, new))
     return Result("Edited.", Effect.CHANGED)
+
+
+def _text(path: str, content: bytes) -> str:
+    """Decode a file, or say how to convert it. Its encoding is never guessed."""
+    if b"\0" in content and not content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        raise AutomatonError(f"{path} is binary ({len(content):,} bytes). Inspect it with exec.")
+    try:
+        return content.decode()
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise AutomatonError(
+            f"{path} is not UTF-8 (line {line}), and is untouched. Convert a copy with exec, as in "
+            "`iconv -f WINDOWS-1252 -t UTF-8 IN > OUT`, or with -f UTF-16 if it begins with the "
+            "bytes FF FE or FE FF."
+        ) from None
 
 
 def page_of(text: str, from_line: int) -> str:
@@ -89,4 +94,4 @@ def page_of(text: str, from_line: int) -> str:
     return f"{page}\n[{lines} lines in all; continue with from_line={following}]"
 
 
-TOOLS = (exec, read_file, write_file, edit_file)
+TOOLS = (read_file, write_file, edit_file)

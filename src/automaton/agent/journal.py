@@ -5,6 +5,7 @@ from datetime import datetime
 from itertools import takewhile
 from typing import TYPE_CHECKING
 
+from automaton.agent.pictures import Picture, from_column, to_column
 from automaton.agent.policy import DISPATCHER
 from automaton.core.clock import DAY, Clock, utc
 from automaton.core.clock_jumps import safe_now
@@ -113,6 +114,10 @@ _MIGRATIONS = [
         FROM (SELECT turn, wake, CAST(body AS TEXT) AS text FROM whole_exchanges);
     DROP TABLE whole_exchanges;
     """,
+    """
+    ALTER TABLE calls ADD COLUMN pictures TEXT;
+    ALTER TABLE exchanges ADD COLUMN pictures TEXT;
+    """,
 ]
 OWNERS_CONVERSATION = 0
 """Any other has the id of its wake, and ends with that."""
@@ -134,6 +139,7 @@ class Call:
     failed: bool = False
     flagged: bool = False
     """Whether the screen flagged its result."""
+    pictures: tuple[Picture, ...] = ()
 
     @property
     def tool(self) -> str:
@@ -345,6 +351,7 @@ class Journal:
             progress=call.progress,
             failed=call.failed,
             flagged=call.flagged,
+            pictures=to_column(call.pictures),
         )
 
     def is_news(self, mark: str) -> bool:
@@ -405,7 +412,12 @@ class Journal:
         )
         calls = self._database.rows(
             "SELECT id, call_id, name, arguments, started, result, effect, fingerprint, progress, "
-            "failed, flagged FROM calls WHERE turn = ? ORDER BY id",
+            "failed, flagged, pictures FROM calls WHERE turn = ? ORDER BY id",
             row["id"],
         )
-        return Turn(**columns, calls=[Call(**call) for call in calls])
+        return Turn(**columns, calls=[_call(call) for call in calls])
+
+
+def _call(row: Row) -> Call:
+    columns = dict(row)
+    return Call(pictures=from_column(columns.pop("pictures")), **columns)

@@ -45,7 +45,7 @@ class Work(Protocol):
     wake: Wake
     conversation: Conversation
 
-    def begin_turn(self) -> tuple[str, Tier]:
+    async def begin_turn(self) -> tuple[str, Tier]:
         """Choose what the next turn reads. Returns its cause and tier, or raises to end here."""
 
     def prompt(self) -> Prompt:
@@ -94,7 +94,7 @@ class Loop:
 
     async def _think(self, work: Work) -> None:
         """Ask the model, and save its answer together with the messages that it read."""
-        cause, tier = work.begin_turn()
+        cause, tier = await work.begin_turn()
         with self._spending(work) as context:
             prompt, reply = await self._ask(work, context, tier)
         turn = Turn.of(reply, work.wake, self._core.clock.now(), cause, tier)
@@ -157,7 +157,7 @@ class Loop:
     def _save_result(self, work: Work, call: Call, outcome: ToolOutcome) -> None:
         turn = work.wake.turns[-1]
         call.result, call.effect = outcome.text, outcome.effect
-        call.fingerprint = outcome.fingerprint
+        call.fingerprint, call.pictures = outcome.fingerprint, outcome.pictures
         call.failed, call.flagged = outcome.failed, outcome.exposure is Exposure.SUSPECT
         with self._core.database.transaction():
             mark = brakes.progress_mark(call)

@@ -59,10 +59,11 @@ LONGEST_ARGUMENT_KEPT = 1000
 
 def result_stub(turn: Turn, position: int) -> str:
     call = turn.calls[position]
+    pictures = "".join(f"\n[the picture was moved to {RECORDS}/{p.path}]" for p in call.pictures)
     if _stays(call):
-        return call.result or ""
+        return (call.result or "") + pictures
     what = "flagged text" if call.flagged else "failed; the output" if call.failed else "the output"
-    return stub(what, result_path(turn, position))
+    return stub(what, result_path(turn, position)) + pictures
 
 
 def arguments_stub(turn: Turn, position: int) -> str:

@@ -47,6 +47,8 @@ _MOST_STEP_TOKENS, _STEP_TOKENS_KEPT = 12_000, 6000
 _MOST_WORD_TOKENS, _WORD_TOKENS_KEPT = 12_000, 10_000
 _BULK_TOKENS_KEPT_WHEN_COLD = 1000
 _STUB_BYTES = 100
+# Anthropic takes at most 100 pictures in a request, however small they are.
+_LEAST_PICTURE_TOKENS = 1200
 _LEAST_MESSAGE_TOKENS = 10
 _MOST_SUMMARY_CHARACTERS = 4000
 # No tokenizer puts two of these in one token, so their number is a floor.
@@ -328,7 +330,9 @@ def _bulk_tokens(exchange: Exchange) -> int:
     if exchange.form is not Form.WHOLE:
         return 0
     texts = (f"{call.arguments}{call.result}" for call in exchange.turn.calls)
-    return tokens_in(len("".join([exchange.prompt.background, *texts]).encode()))
+    pictures = (*exchange.prompt.pictures, *(p for c in exchange.turn.calls for p in c.pictures))
+    in_pictures = sum(max(each.tokens, _LEAST_PICTURE_TOKENS) for each in pictures)
+    return tokens_in(len("".join([exchange.prompt.background, *texts]).encode())) + in_pictures
 
 
 def _step_tokens(exchange: Exchange) -> int:

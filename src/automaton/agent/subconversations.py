@@ -97,7 +97,7 @@ class _BriefWork:
     rights: Context
     why_interrupted: Callable[[], str | None]
 
-    def begin_turn(self) -> tuple[str, Tier]:
+    async def begin_turn(self) -> tuple[str, Tier]:
         if self.interruption():
             raise AutomatonError("Your owner interrupted it.")
         tier = self.rights.gate.funds.living_tier()

@@ -36,12 +36,12 @@ _PATIENCE_SECONDS = 30
 _POLLS_FOR_A_START = 40
 
 
-def hand_in(home: Home, paths: Sequence[Path]) -> str:
-    """Copy the files, and overwrite none. Returns the lines that tell the model where they are."""
+def hand_in(home: Home, paths: Sequence[Path]) -> dict[str, str]:
+    """Copy the files, and overwrite none. Returns a line for the model by each new name."""
     if len(paths) > MOST_FILES:
         raise InputError(f"A message takes at most {MOST_FILES} files. Hand in an archive of them.")
     sources = [_checked(home, expanded(path)) for path in paths]
-    return "\n".join(_copy(home, source) for source in sources)
+    return dict(_copy(home, source) for source in sources)
 
 
 def _checked(home: Home, path: Path) -> Path:
@@ -65,7 +65,7 @@ def _checked(home: Home, path: Path) -> Path:
     return path
 
 
-def _copy(home: Home, source: Path) -> str:
+def _copy(home: Home, source: Path) -> tuple[str, str]:
     content, originals = source.read_bytes(), home.records / FILES_FOLDER
     originals.mkdir(parents=True, exist_ok=True)
     folders = workspace, _ = Folder(home.workspace.resolve()), Folder(originals)
@@ -74,9 +74,8 @@ def _copy(home: Home, source: Path) -> str:
         original.write(content)
     workspace.write(name, content)
     shown, kept = (json.dumps(p, ensure_ascii=False) for p in (name, f"{RECORDS}/{FILES_FOLDER}/"))
-    return (
-        f"[File {shown}, {len(content):,} bytes, is in your workspace; the original is in {kept}]"
-    )
+    size = f"{len(content):,} bytes"
+    return name, f"[File {shown}, {size}, is in your workspace; the original is in {kept}]"
 
 
 def _names(source: Path) -> Iterator[str]:
@@ -126,13 +125,13 @@ def say(
         )
     if budget is not None and budget <= ZERO:
         raise InputError("A budget must be more than zero.")
-    about_files = hand_in(core.home, files)
+    handed_in = hand_in(core.home, files)
     jobs.review(core)
     with core.database.transaction():
         job = core.jobs.current()
         if new and job and jobs.state_of(core, job) is JobState.WAITING:
             core.jobs.end(job.id, JobState.DONE)
-        message = core.jobs.submit(text.strip(), about_files=about_files, hurried=hurry)
+        message = core.jobs.submit(text.strip(), files=handed_in, hurried=hurry)
         job = core.jobs.current()
         assert job
         if budget is not None:

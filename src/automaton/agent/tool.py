@@ -12,6 +12,7 @@ from typing import Any, Concatenate, TypeVar
 from pydantic import BaseModel, ConfigDict, create_model
 from pydantic.json_schema import SkipJsonSchema
 
+from automaton.agent.pictures import Picture
 from automaton.agent.policy import OpenTo, Risk, Traits
 from automaton.core.approvals import Approval, Approvals
 from automaton.core.base import Core
@@ -56,6 +57,7 @@ class Result:
     """The part of the text that is neither ours nor the owner's. None: any of it may be."""
     failed: bool = False
     """For a command that ran, and did not succeed."""
+    pictures: tuple[Picture, ...] = ()
 
 
 @dataclass(frozen=True)

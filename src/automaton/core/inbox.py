@@ -1,5 +1,7 @@
 """Queues every reason to wake: messages, and events such as a timer or a changed watcher."""
 
+import json
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
@@ -30,6 +32,7 @@ _MIGRATIONS = [
     ALTER TABLE inbox ADD COLUMN held INTEGER NOT NULL DEFAULT 0;
     ALTER TABLE inbox ADD COLUMN exposure INTEGER;
     """,
+    "ALTER TABLE inbox ADD COLUMN files TEXT;",
 ]
 _COLUMNS = "id, due_at, reason, origin, text, rejections, rejected_at_turn, job, exposure"
 
@@ -83,6 +86,7 @@ class Inbox:
         job: int | None = None,
         exposure: Exposure | None = None,
         held: bool = False,
+        files: Sequence[str] = (),
     ) -> int:
         """Queue a message and return its id. With a `slot` it replaces the one that waits there.
 
@@ -101,7 +105,13 @@ class Inbox:
                 job=job,
                 exposure=exposure,
                 held=held,
+                files=json.dumps(files) if files else None,
             )
+
+    def files_of(self, message: Message) -> list[str]:
+        """Name the files in `records/files/` that the owner handed in with it."""
+        stored = self._database.value("SELECT files FROM inbox WHERE id = ?", message.id)
+        return list(json.loads(stored or "[]"))
 
     def set_timer(self, seconds: float, note: str, job: int | None) -> None:
         """Set or replace a job's one timer. With no job, it is the agent's own."""

@@ -1,5 +1,6 @@
 """Keeps the owner's jobs. A job is all that one message causes, and only one is open at a time."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import StrEnum
 
@@ -86,17 +87,30 @@ class Jobs:
         self._inbox = inbox
 
     def submit(
-        self, text: str, *, about_files: str = "", hurried: bool = True, due_at: float | None = None
+        self,
+        text: str,
+        *,
+        files: Mapping[str, str] = {},
+        hurried: bool = True,
+        due_at: float | None = None,
     ) -> int:
-        """Post the owner's message to the open job, or to a new one. Returns the message's id."""
+        """Post the owner's message to the open job, or to a new one. Returns the message's id.
+
+        `files` has, by the name of each file that came with it, a line that tells the model of it.
+        """
         with self._database.transaction():
             job = self._join(text)
             request = job.request if job.from_owner else storable(text)
             self._database.update("jobs", job.id, request=request, from_owner=True, hurried=hurried)
             self._inbox.release_held()
-            whole = paragraphs(text, about_files)
+            whole = paragraphs(text, "\n".join(files.values()))
             return self._inbox.post(
-                Reason.MESSAGE, whole, origin=Origin.OWNER, due_at=due_at, job=job.id
+                Reason.MESSAGE,
+                whole,
+                origin=Origin.OWNER,
+                due_at=due_at,
+                job=job.id,
+                files=[*files],
             )
 
     def submit_genesis(self, genesis: str, message: str | None, *, hurried: bool) -> None:

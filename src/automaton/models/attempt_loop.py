@@ -9,6 +9,7 @@ from functools import partial
 from automaton.core.base import Core
 from automaton.core.clock import DAY
 from automaton.core.features import Choice
+from automaton.core.notices import NoticeKind
 from automaton.core.settings import Effort
 from automaton.core.text import json_object
 from automaton.core.usd import ZERO, Usd
@@ -20,7 +21,7 @@ from automaton.models.providers import Providers
 from automaton.models.records import Attempt, Completion, Reseller, Stop, Thought
 from automaton.models.selection import Model
 from automaton.models.sending import Transmission
-from automaton.models.server_quirks import Quirks
+from automaton.models.server_quirks import Quirks, refuses_pictures
 from automaton.models.sizing import (
     LEAST_OUTPUT_TOKENS,
     MODEST_OUTPUT_TOKENS,
@@ -147,6 +148,13 @@ class AttemptLoop:
             self.windows.learn(plan.model, window)
         if attempt is None or error.midway:
             return False
+        # A gateway that prices a picture by its bytes asks far more than we would pay.
+        unseeing = refuses_pictures(complaint) if complaint else error.fault is Fault.BAD_QUOTE
+        if unseeing and thought.request.has_pictures and not plan.quirks.blind:
+            plan.quirks.blind = True
+            text = f"{plan.model.name} takes no pictures, so the agent is told that it cannot see."
+            self._core.notices.tell(NoticeKind.FAULT, text, dedupe_key=f"blind:{plan.model.name}")
+            return True
         rejected = plan.rejected_bodies
         if complaint and error.sent not in rejected and len(rejected) < _MOST_REJECTIONS:
             rejected.append(error.sent)

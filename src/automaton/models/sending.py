@@ -104,14 +104,16 @@ class Transmission:
         settings = request_settings(self.attempt, self._effort, self._client, self._settings)
         tools = models.ModelRequestParameters(function_tools=request.tools)
         arguments: dict[str, Any] = {"model_settings": settings, "model_request_parameters": tools}
+        blind = self.attempt.quirks.blind
+        messages = request.messages_without_pictures() if blind else request.messages
         if self.traffic.streaming:
-            async with model_request_stream(self._client, request.messages, **arguments) as stream:
+            async with model_request_stream(self._client, messages, **arguments) as stream:
                 self._stream = stream
                 async for _ in stream:
                     self._unshown = True
             response = stream.get()
         else:
-            response = await model_request(self._client, request.messages, **arguments)
+            response = await model_request(self._client, messages, **arguments)
         if not self.traffic.finished:
             raise UnreadableReplyError("its stream ended early")
         details = response.provider_details or {}

@@ -16,6 +16,10 @@ _UNSUPPORTED = (
     r"|(not|n't) (yet |currently )?(support|allow|permit|implement|available|accept)"
 )
 _TOO_HIGH = r"too (large|high|big)|exceed|range|less than|at most|maximum|above|<=|fewer|between"
+_PICTURES = r"\bimage|\bvision|multi-?modal|mmproj"
+_CANNOT_SEE = (
+    rf"{_UNSUPPORTED}|only supported|not (a multi-?modal|enabled)|no endpoints|missing data"
+)
 _STREAM = r"\bstream(ing|ed)?\b"
 
 
@@ -33,6 +37,8 @@ class Quirks:
     needs_responses_api: bool = False
     omits_think_tag: bool = False
     """Its replies begin with reasoning that only a closing tag marks."""
+    blind: bool = False
+    """It takes no pictures."""
     flex_failures: int = 0
     flex_rests_until: float = 0
 
@@ -102,6 +108,13 @@ class Quirks:
         if effort:
             self.rejected_efforts.add(effort)
         return effort is not None
+
+
+def refuses_pictures(complaint: ServerMessage) -> bool:
+    """Tell whether the server takes no pictures at all, as opposed to one that is too large."""
+    if complaint.mentions(_PICTURES):
+        return complaint.mentions(_CANNOT_SEE)
+    return complaint.mentions(r"content\W+must be a string")
 
 
 def _effort_in(sent: dict[str, Any]) -> str | None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from automaton.agent import file_tools, heartbeat, money_tools, survival_tools
+from automaton.agent import command_tools, file_tools, heartbeat, money_tools, survival_tools
 from automaton.agent.approved import ApprovedActions
 from automaton.agent.catalogue import TOOLS, Catalogue
 from automaton.agent.component import COMPONENTS, Component, Kernel
@@ -30,7 +30,7 @@ from automaton.sandbox.files import Folder
 from automaton.sandbox.shell import RemoteShell, Shell
 
 REMOTE_SHELLS = Choice[Callable[[Core, Bank], RemoteShell]]("sandbox.backend")
-_KERNEL_TOOLS = (*file_tools.TOOLS, *survival_tools.TOOLS, *money_tools.TOOLS)
+_KERNEL_TOOLS = (*command_tools.TOOLS, *file_tools.TOOLS, *survival_tools.TOOLS, *money_tools.TOOLS)
 
 
 class App:

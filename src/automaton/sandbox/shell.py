@@ -106,6 +106,30 @@ class Shell:
         )
         return without_secrets(done, stored)
 
+    async def run_own(
+        self,
+        command: str,
+        folder: Path,
+        *,
+        read_only: Collection[Path],
+        timeout_seconds: float,
+        given: bytes = b"",
+        online: bool = False,
+    ) -> Completed:
+        """Run a program of the runtime's own on what it does not trust, always on this machine.
+
+        It sees only `folder` and `read_only`, and gets no secret. Its output is not masked.
+        """
+        settings = self._core.settings.sandbox
+        backend = await self._backend("auto" if is_remote(settings.backend) else settings.backend)
+        guard = Guard.of(settings.network if online else "none")
+        confinement = Confinement(
+            folder, tuple(read_only), settings.memory_mb, None if guard.closed else guard
+        )
+        return await run_confined(
+            backend, confinement, command, timeout_seconds, given, halt=self._halt
+        )
+
     async def converse(
         self, command: str, peer: StdioPeer, *, secrets: Collection[str], shown: Collection[str]
     ) -> Completed:
@@ -154,6 +178,9 @@ class Shell:
                 "Secrets, servers and work for strangers need a local sandbox, and sandbox.backend "
                 f"is {choice}. Nothing ran."
             )
+        return await self._backend(choice)
+
+    async def _backend(self, choice: str) -> Backend:
         if choice not in self._proven:
             self._proven[choice] = await self._find(_AUTOMATIC if choice == "auto" else [choice])
         return self._proven[choice]
