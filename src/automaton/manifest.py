@@ -5,6 +5,8 @@ the help.
 """
 
 BUILT_IN = [
+    "automaton.features.reading",
+    "automaton.features.search",
     "automaton.features.shop",
     "automaton.features.children",
     "automaton.features.memory",
