@@ -129,3 +129,20 @@ def test_an_edit_needs_exactly_one_match(ada):
     assert "occurs 2 times" in ada.use("edit_file", path="note", old_text="tea", new_text="x")
     assert "occurs 0 times" in ada.use("edit_file", path="note", old_text="milk", new_text="x")
     assert file.read_text() == "tea, tea"
+
+
+def test_a_file_that_is_not_utf8_is_neither_garbled_nor_changed(ada):
+    text = "name;price\r\nCafé;5 €\r\n"
+    saved = {name: text.encode(name) for name in ("cp1252", "utf-16", "utf-8-sig")}
+    for name, content in saved.items():
+        (ada.workspace / name).write_bytes(content)
+    edit = {"old_text": "price", "new_text": "Größe"}
+    calls = [
+        c for n in saved for c in (("read_file", {"path": n}), ("edit_file", {"path": n} | edit))
+    ]
+    *refusals, read, edited = ada.have_it(Answer(calls=calls))
+    assert ["is not UTF-8" in each and "iconv" in each for each in refusals] == [True] * 4
+    assert ("Café;5 €" in read, edited) == (True, "Edited.")
+    saved["utf-8-sig"] = text.replace("price", "Größe").encode("utf-8-sig")
+    assert {name: (ada.workspace / name).read_bytes() for name in saved} == saved
+    assert "Café;5 €" in ada.use("exec", command="iconv -f WINDOWS-1252 -t UTF-8 cp1252")

@@ -18,7 +18,12 @@ def water(
     plant: Annotated[str, typer.Argument(help="Its name.")],
     flood: Annotated[bool, typer.Option("--flood", help="Give ten times as much.")] = False,
 ) -> str:
-    """Water a plant."""
+    """Water a plant.
+
+    \b
+    Example:
+      automaton water rose
+    """
     litres = GARDEN.of(core.settings).litres * (10 if flood else 1)
     Waterings(core).add(plant, litres)
     return f"Gave {plant} {litres} litres."

@@ -181,7 +181,7 @@ class Owner:
         """Does what `run --until-idle` does."""
         self._reset_rates()
         self._agent = self._agent or Scheduler(Core(Home.at(self.home), self.clock))
-        self._loop.run_until_complete(self._agent.settle())
+        self._loop.run_until_complete(self._agent.run_until_idle())
 
     def open_shop(self):
         """The shop then serves whenever `during` or `settle` runs. Returns its URL."""

@@ -53,7 +53,7 @@ class ApprovedActions:
         most = self._resources.core.settings.pace.max_per_wake
         budget = Budget(Cause.SELF.account, most, hurried=lambda: False, job=approval.job)
         context = Context(
-            **vars(self._resources), origin=Origin.SELF, budget=budget, approval=approval
+            **vars(self._resources), origin=Origin.SELF, budget=budget, approved_request=approval
         )
         return await self._executor.run(context, approval.tool, json.dumps(approval.arguments), 0)
 

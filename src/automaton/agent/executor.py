@@ -15,6 +15,7 @@ from automaton.agent.catalogue import Catalogue
 from automaton.agent.outputs import STUB, clipped
 from automaton.agent.pictures import MOST_PICTURES_AT_ONCE, Picture
 from automaton.agent.policy import (
+    CALL_TERM,
     DISPATCHER,
     Action,
     AskOwner,
@@ -158,9 +159,9 @@ class Executor:
                 case concern, Denial(reason):
                     deny(concern, reason)
                     raise _DeniedError(reason)
-                case _, AskOwner(reason) if context.approval is None:
+                case _, AskOwner(reason) if context.approved_request is None:
                     shown = json.dumps(given, ensure_ascii=False)
-                    terms = {"call": hashlib.sha256(shown.encode()).hexdigest()[:32]}
+                    terms = {CALL_TERM: hashlib.sha256(shown.encode()).hexdigest()[:32]}
                     raise ApprovalNeededError(f"Run {tool.name} {shown}", reason, terms)
             record("allow")
             return await tool.function(context, **arguments)
@@ -189,9 +190,8 @@ def _record(
 
 
 def _file_name(context: Context, position: int) -> str:
-    return (
-        f"request-{context.approval.id}" if context.approval else f"{context.turn}-{position + 1}"
-    )
+    request = context.approved_request
+    return f"request-{request.id}" if request else f"{context.turn}-{position + 1}"
 
 
 def _parse(arguments: str) -> dict[str, Any]:

@@ -79,6 +79,8 @@ class Loop:
     async def run(self, work: Work) -> Ending:
         """Take the wake from wherever it stands to its ending. An error leaves it resumable."""
         while True:
+            # Acting comes first, so that a resumed wake finishes its calls. A reply is a turn with
+            # no calls, and the brakes end the wake at it.
             if work.wake.turns:
                 await self._act(work)
                 if ending := brakes.ending(work.wake, self._core.settings.pace):

@@ -53,7 +53,7 @@ async def transfer_usdc(
             memo=f"Transfer to {to_address}" + (f' for "{excerpt(reason, 200)}"' if reason else ""),
             payee=to_address,
             idempotency_key=f"transfer {to_address} {amount_usd}",
-            turn=None if approval else context.turn,
+            turn=context.paying_turn,
             approval=approval.id if approval else None,
         )
     )

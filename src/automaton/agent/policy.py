@@ -13,6 +13,8 @@ from automaton.core.text import Exposure, Origin
 
 DISPATCHER = "use_tool"
 MOST_CALLS_PER_TURN = 10
+CALL_TERM = "call"
+"""The one term of a request that the policy, and not a tool, has put to the owner."""
 _FORK_BOMB = re.compile(r"(?<![\w:])([\w:]{1,30}) ?\(\) ?\{ ?\1 ?\| ?\1 ?&")
 _WIPE = re.compile(r"\brm +-[a-zA-Z]{0,4}[rR][a-zA-Z]{0,4} +\"?(/|~|\$HOME)/?\*?\"?\s*($|[;&|])")
 

@@ -13,7 +13,7 @@ from pydantic import BaseModel, ConfigDict, create_model
 from pydantic.json_schema import SkipJsonSchema
 
 from automaton.agent.pictures import Picture
-from automaton.agent.policy import OpenTo, Risk, Traits
+from automaton.agent.policy import CALL_TERM, OpenTo, Risk, Traits
 from automaton.core.approvals import Approval, Approvals
 from automaton.core.base import Core
 from automaton.core.schedules import Schedules
@@ -90,8 +90,22 @@ class Context(Resources):
     """Both are zero outside a conversation."""
     exposure: Exposure = Exposure.NONE
     delegated: bool = False
-    approval: Approval | None = None
+    approved_request: Approval | None = None
     """Set when the runtime carries out a call that the owner approved."""
+
+    @property
+    def approval(self) -> Approval | None:
+        """Give the owner's yes to the tool's own question, such as the gate's about a payment.
+
+        A yes to the policy's question showed none of those terms, so the tool must still ask.
+        """
+        request = self.approved_request
+        return None if request is None or CALL_TERM in request.terms else request
+
+    @property
+    def paying_turn(self) -> int | None:
+        """Give the turn that a payment counts against. An approved call has none."""
+        return None if self.approved_request else self.turn
 
     @property
     def job(self) -> int | None:

@@ -111,7 +111,7 @@ class BaseAgent:
             try:
                 require_runnable(core)
                 agent = scheduler.Scheduler(core, self._passphrase, self._tools)
-                await agent.obey(agent.settle() if until_idle else agent.live(), wake_pipe)
+                await agent.obey(agent.run_until_idle() if until_idle else agent.live(), wake_pipe)
             finally:
                 _running_here.discard(self._home)
 

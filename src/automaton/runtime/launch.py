@@ -61,7 +61,7 @@ async def _serve(agent: "Scheduler", wake_pipe: int, until_idle: bool) -> None:
         watcher.attach_loop(asyncio.get_running_loop())
         asyncio.set_child_watcher(watcher)
     serving = asyncio.ensure_future(
-        agent.obey(agent.settle() if until_idle else agent.live(), wake_pipe)
+        agent.obey(agent.run_until_idle() if until_idle else agent.live(), wake_pipe)
     )
 
     def leave() -> None:

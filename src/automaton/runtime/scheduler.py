@@ -60,7 +60,7 @@ class Scheduler:
                 workers.once(component.serve())
             await asyncio.Future()
 
-    async def settle(self) -> None:
+    async def run_until_idle(self) -> None:
         """Work as `live` does, but open no port, and return when nothing is due."""
         await self._read_wallet()
         async with self._closing(), self._working() as workers:

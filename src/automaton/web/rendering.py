@@ -102,4 +102,5 @@ def _templates(*features: str) -> Environment:
         relative=_relative,
         runway=views.runway,
     )
+    templates.globals["ui"] = templates.get_template("parts.html").module
     return templates

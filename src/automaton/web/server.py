@@ -1,6 +1,7 @@
 """Serves the dashboard. Without the token there is only a frame, which fetches pages with it."""
 
 import logging
+import os
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from pathlib import Path
@@ -131,7 +132,8 @@ def _button_fields(command: Command[Any]) -> type[BaseModel]:
 def _refusal(error: Exception) -> tuple[int, str]:
     if isinstance(error, ValidationError):
         return 400, storable(first_problem(error))
-    log.debug("The dashboard refused a request.", exc_info=error)
+    level = logging.ERROR if os.environ.get("AUTOMATON_TRACEBACK") else logging.DEBUG
+    log.log(level, "The dashboard refused a request.", exc_info=error)
     expected = 400 if isinstance(error, InputError) else 409
     return expected if isinstance(error, AutomatonError) else 500, storable(explain(error))
 

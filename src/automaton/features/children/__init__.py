@@ -1,14 +1,18 @@
 """Lets an agent start children: whole agents that live on its money and inside its limits.
 
 The root of a family keeps the only registry, and alone talks to the hosts that children run on. So
-a child needs no credentials for any host, and no way to reach its parent. Start at `protocol.py`,
-which says who sends what to whom. The root's half is `sync.py` and `coordinator.py`, and the
-child's is `rpc_server.py`. The owner comes in through `control.py` and `withdrawals.py`.
+a child needs no credentials for any host, and no way to reach its parent. Since the root's process
+may be down, a descendant on its machine also runs the root's code there, for its own subtree.
+
+Start at `protocol.py`, which says who sends what to whom. The root's half is `sync.py` and
+`coordinator.py`, and the child's is `rpc_server.py`. The owner comes in through `control.py` and
+`withdrawals.py`.
 
 A birth goes like this. After a colon is the stage that the step leaves the child in.
 
-1. The model calls `tools.spawn_child`. `Spawner.request_child` checks the limits, asks the owner,
-   stores the gift, and sends the root a `SpawnRequest`.
+1. The model calls `tools.spawn_child`. `Spawner.request_child` checks the limits and, by
+   default, ends the call with a question for the owner. After a yes, `agent/approved.py` runs the
+   call again. It then stores the gift, and sends the root a `SpawnRequest`.
 2. `RootCoordinator.route` checks the family's limits and records the child: `requested`.
 3. `Family.poll` runs the `FamilyReconciler`, which has `Lifecycle.advance` take the next steps.
    The `Host` makes a place: `sandbox_created`.
@@ -16,7 +20,7 @@ A birth goes like this. After a colon is the stage that the step leaves the chil
 5. The child signs a `Challenge` with its new key: `wallet_verified`.
 6. `Spawner.fund_newborns` pays the gift through the parent's gate, and tells the root: `funded`.
 7. `ChildSync.run` delivers any allowance, and the host starts the process: `starting`.
-8. A sync finds it answering: `healthy`. The parent gets `ChildNews`, which the tool returns.
+8. A sync finds it answering: `healthy`. The parent gets `ChildNews`, as the call's result.
 """
 
 from typing import Annotated

@@ -54,7 +54,7 @@ class Family(Component):
             instructions.parent = descent.parent_name
 
     def routines(self, workers: Workers) -> Sequence[Routine]:
-        return [Routine(self.settle)]
+        return [Routine(self.poll_until_stable)]
 
     def before_tick(self) -> None:
         self.before_thinking()
@@ -75,7 +75,7 @@ class Family(Component):
             next_at = await self._exchange()
         return min(next_at or math.inf, self.core.clock.now() + _FUNDING_RETRY_SECONDS)
 
-    async def settle(self) -> float | None:
+    async def poll_until_stable(self) -> float | None:
         """Poll until nothing more changes without a wait. Return when more will be due."""
         for _ in range(_MOST_ROUNDS):
             before = self.view.descendants()

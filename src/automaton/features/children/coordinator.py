@@ -18,7 +18,7 @@ from automaton.features.children.protocol import (
     FamilyMessage,
     Permit,
     SpawnRequest,
-    SwitchRequest,
+    StageRequest,
 )
 from automaton.features.children.registry import Member, StopReason, require_id
 
@@ -49,8 +49,8 @@ class RootCoordinator(FamilyView):
             match message.body:
                 case SpawnRequest() as request:
                     self._admit_child(message.sender, request)
-                case SwitchRequest() as request:
-                    self._switch_child(message.sender, request)
+                case StageRequest() as request:
+                    self._move_child(message.sender, request)
                 case Permit() as request:
                     self._answer_permit(message, request)
                 case _:
@@ -138,7 +138,7 @@ class RootCoordinator(FamilyView):
         if self.registry.births_since(self.core.clock.now() - DAY) >= limits.max_family:
             raise AutomatonError(f"lineage.max_family allows {limits.max_family} births a day.")
 
-    def _switch_child(self, parent: str, request: SwitchRequest) -> None:
+    def _move_child(self, parent: str, request: StageRequest) -> None:
         children = {m.id: m for m in self.registry.living(parent) if m.parent == parent}
         if (member := children.get(request.child)) is None or member.leaving:
             return

@@ -18,7 +18,7 @@ to say to itself is never queued: it is acted on in the transaction that says it
 
     Message              From                  To                   The answer
     SpawnRequest         a parent              the root             ChildNews
-    SwitchRequest        a parent              the root             its child's stage, or ChildNews
+    StageRequest         a parent              the root             its child's stage, or ChildNews
     Permit               a descendant          the root             Permit
     ChildNews            the root              a parent             nothing
     AllowanceTransfer    a parent, a leaver    its child, its heir  nothing
@@ -175,15 +175,15 @@ class SpawnRequest(Wire):
     genesis: str
 
 
-SwitchAction = Literal["funded", "stop", "start", "clean_up"]
+StageAction = Literal["funded", "stop", "start", "clean_up"]
 
 
-class SwitchRequest(Wire):
+class StageRequest(Wire):
     """Asks the root to move the sender's child on."""
 
     kind: Literal["order"] = "order"
     child: str
-    what: SwitchAction
+    what: StageAction
     reason: str = ""
 
 
@@ -219,7 +219,7 @@ class TextMessage(Wire):
     text: str
 
 
-Body = SpawnRequest | SwitchRequest | Permit | ChildNews | AllowanceTransfer | TextMessage
+Body = SpawnRequest | StageRequest | Permit | ChildNews | AllowanceTransfer | TextMessage
 
 
 class FamilyMessage(Wire):

@@ -17,7 +17,7 @@ from automaton.features.children.protocol import (
     ChildStage,
     Descendant,
     SpawnRequest,
-    SwitchRequest,
+    StageRequest,
 )
 from automaton.features.children.registry import new_id
 from automaton.money import accounts
@@ -151,7 +151,7 @@ class Spawner:
 
     async def _fund_newborn(self, child: Descendant, birth: UnfundedBirth) -> None:
         idempotency_key = f"birth {child.id}"
-        outcome = SwitchRequest(child=child.id, what="funded", reason=str(birth.amount))
+        outcome = StageRequest(child=child.id, what="funded", reason=str(birth.amount))
         try:
             if birth.from_allowance:
                 self.give_allowance(child, birth, idempotency_key)
@@ -163,7 +163,7 @@ class Spawner:
         except (NotActiveError, ChainError):
             raise
         except AutomatonError as error:
-            outcome = SwitchRequest(child=child.id, what="clean_up", reason=str(error))
+            outcome = StageRequest(child=child.id, what="clean_up", reason=str(error))
         with self._database.transaction():
             self._view.send(ROOT, outcome)
             self._forget(birth)

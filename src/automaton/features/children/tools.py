@@ -19,8 +19,8 @@ from automaton.features.children.protocol import (
     ROOT,
     ChildStage,
     Descendant,
-    SwitchAction,
-    SwitchRequest,
+    StageAction,
+    StageRequest,
     TextMessage,
 )
 from automaton.features.children.spawn import Gift
@@ -42,7 +42,8 @@ async def spawn_child(
     knows nothing that you do not write. By default this waits for your owner's approval."""
     spawner, name = context.component(Family).spawner, name.strip()
     allowance = spawner.pays_in_allowance(amount_usd)
-    if context.approval and "purse" in (terms := context.approval.terms):
+    if context.approval:
+        terms = context.approval.terms
         allowance = terms["purse"] == "allowance"
         if terms["host"] != LINEAGE.of(context.core.settings).host:
             raise AutomatonError("The host has changed since the approval. Nothing was started.")
@@ -63,7 +64,8 @@ async def fund_child(
     if child.stage not in _FUNDABLE:
         raise AutomatonError(f"{child.name} is {child.stage}, so it takes no money now.")
     allowance = purse == "allowance" if purse else spawner.pays_in_allowance(amount_usd)
-    if context.approval and "payee" in (terms := context.approval.terms):
+    if context.approval:
+        terms = context.approval.terms
         allowance = terms["network"] == "allowance"
         if terms["payee"] != child.address:
             raise AutomatonError("That is not the child that was approved. Nothing was sent.")
@@ -146,9 +148,8 @@ async def clean_up_child(context: Context, name: ChildName) -> Result:
 
 
 def _gift(context: Context, amount: Usd, *, allowance: bool) -> Gift:
-    if context.approval:
-        return Gift(amount, allowance, approval=context.approval.id)
-    return Gift(amount, allowance, turn=context.turn)
+    approval = context.approval.id if context.approval else None
+    return Gift(amount, allowance, context.paying_turn, approval)
 
 
 def _child(context: Context, name: str) -> Descendant:
@@ -160,9 +161,9 @@ def _child(context: Context, name: str) -> Descendant:
     raise AutomatonError(f"You have no child called {name}. Your children: {names}.")
 
 
-def _ask_root(context: Context, child: Descendant, what: SwitchAction) -> None:
+def _ask_root(context: Context, child: Descendant, what: StageAction) -> None:
     context.core.inbox.withdraw(news_slot(child.id))  # Or older news would pass for the answer.
-    context.component(Family).view.send(ROOT, SwitchRequest(child=child.id, what=what))
+    context.component(Family).view.send(ROOT, StageRequest(child=child.id, what=what))
 
 
 async def _outcome(context: Context, child: str, hoped: ChildStage, meanwhile: str) -> Result:

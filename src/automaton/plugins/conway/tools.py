@@ -52,7 +52,7 @@ class ConwayTools:
     async def topup_credits(self, context: Context, amount_usd: PositiveDollars) -> Result:
         """Turn 5, 25, 100, 500, 1000 or 2500 dollars of USDC into Conway credits, for good. It
         waits for your owner's approval. Credits to think on are topped up without this."""
-        turn, approval = _paying_turn(context), context.approval
+        turn, approval = context.paying_turn, context.approval
         payment = context.gate.payments.by_approval(approval.id) if approval else None
         payment = payment or await self._conway.top_ups.buy(
             amount_usd, PaymentKind.CLOUD, approval=approval, turn=turn
@@ -84,7 +84,7 @@ class ConwayTools:
             f"Credits for {to_address}" + (f' for "{excerpt(reason, 200)}"' if reason else ""),
             to_address,
             idempotency_key,
-            turn=_paying_turn(context),
+            turn=context.paying_turn,
         )
         text = f"Your earlier {amount_usd} to {to_address} arrived. Nothing new was sent."
         if await conway.send_credits(spend, reason, context.approval):
@@ -115,7 +115,7 @@ class ConwayTools:
         approval. The same name again gives the same machine."""
         request = SandboxRequest(name, Holder.AGENT, vcpu, memory_mb, disk_gb)
         rented = await self._conway.sandboxes.rent(
-            request, approval=context.approval, turn=_paying_turn(context)
+            request, approval=context.approval, turn=context.paying_turn
         )
         return Result(f"{name} is the sandbox {rented}. Use it with sandbox_exec.", Effect.CHANGED)
 
@@ -153,7 +153,7 @@ class ConwayTools:
         self, context: Context, domain: Host, years: Annotated[int, Field(ge=1, le=10)] = 1
     ) -> Result:
         """Buy a domain with USDC. It waits for your owner's approval."""
-        turn = _paying_turn(context)
+        turn = context.paying_turn
         payment = await self._conway.domains.register(domain, years, context.approval, turn)
         return Result(
             f"{domain} is yours, for {payment.amount}.",
@@ -195,8 +195,3 @@ class ConwayTools:
     def _require_own(self, sandbox: str) -> None:
         if not self._is_own(sandbox):
             raise AutomatonError(f"You did not rent {sandbox[:80]!r}. See list_sandboxes.")
-
-
-def _paying_turn(context: Context) -> int | None:
-    """Give the turn that a payment counts against. An approved one counts against none."""
-    return None if context.approval else context.turn

@@ -294,7 +294,7 @@ class _Life:
             if tier is not (tier := self._gate.funds.tier()) and tier is not Tier.DEAD:
                 self._say('Her owner asks: "How are you?"')
                 talk.say(self._core, "How are you?")
-                await self._agent.settle()
+                await self._agent.run_until_idle()
 
     async def _rescue(self) -> None:
         await self._pass(2 * DAY)
@@ -314,15 +314,15 @@ class _Life:
             log.info(
                 "  %s %s %s → %s", customer.name, outcome, service.name, excerpt(reply.text, 50)
             )
-            await self._agent.settle()
+            await self._agent.run_until_idle()
 
     async def _fund(self, amount: Usd) -> None:
         self._network.faucet(str(views.funding(self._core).address), amount)
-        await self._agent.settle()
+        await self._agent.run_until_idle()
 
     async def _pass(self, seconds: float) -> None:
         self._clock.advance(seconds)
-        await self._agent.settle()
+        await self._agent.run_until_idle()
 
     def _say(self, text: str) -> None:
         day = int((self._clock.now() - self._born_at) // DAY) + 1
