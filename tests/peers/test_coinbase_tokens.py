@@ -33,9 +33,8 @@ print(config["url"], config["create_headers"]()["settle"]["Authorization"])
 def test_a_token_says_what_the_sdks_says(owner, key, secret):
     command = ["uv", "run", "--no-project", "--isolated", "--with", "cdp-sdk==1.51.0"]
     keys = ENVIRONMENT | {"ID": KEY_ID, "SECRET": secret}
-    url, _, theirs = subprocess.check_output(
-        [*command, "python", "-c", SIGN], env=keys, text=True
-    ).split()
+    printed = subprocess.check_output([*command, "python", "-c", SIGN], env=keys, text=True)
+    url, _, theirs = printed.split()[-3:]  # Its first run prints other words before.
     assert url == CDP_URL
     owner.init("--network", "base").set(chain__facilitator_url=url)
     store(owner, "CDP", secret)

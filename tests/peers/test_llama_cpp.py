@@ -1,5 +1,6 @@
 """A real model behind a real llama.cpp server. It is tiny: this proves the wire, not good sense."""
 
+import io
 import json
 import socket
 import subprocess
@@ -8,8 +9,11 @@ from pathlib import Path
 from urllib.request import Request, urlopen
 
 import pytest
+from PIL import Image
+from pydantic_ai.messages import ModelRequest, UserPromptPart
 
 from automaton.models.metered import ModelUnavailableError
+from automaton.models.request import InferenceRequest, picture_content
 from automaton.money.funds import Tier
 from tests.support.owner import wait_until
 from tests.support.provider import Server, Streamed
@@ -112,3 +116,14 @@ def test_a_real_server_names_its_window_when_a_request_is_too_long(owner, llama_
     with pytest.raises(ModelUnavailableError, match="too small a context window"):
         caller.think(asked=request("Keep to every rule here. " * 1200, tokens=7200))
     assert caller.inference.window(Tier.NORMAL) == 3072
+
+
+def test_a_real_server_that_cannot_see_gets_words_in_place_of_a_picture(owner, tap):
+    owner.init("--base-url", f"{tap.origin}/v1", model=MODEL, direct=True)
+    owner.set(models__max_output_tokens=8)
+    png = io.BytesIO()
+    Image.new("RGB", (28, 28)).save(png, "png")
+    shown = UserPromptPart(["Say hello.", picture_content(png.getvalue(), "image/png", 1)])
+    Caller(owner).think(asked=InferenceRequest.of("Be brief.", [], [ModelRequest([shown])]))
+    assert ["image_url" in str(each) for each in tap.requests] == [True, False]
+    assert "cannot see pictures" in str(tap.requests[1])
