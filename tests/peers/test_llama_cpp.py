@@ -120,7 +120,7 @@ def test_a_real_server_names_its_window_when_a_request_is_too_long(owner, llama_
 
 def test_a_real_server_that_cannot_see_gets_words_in_place_of_a_picture(owner, tap):
     owner.init("--base-url", f"{tap.origin}/v1", model=MODEL, direct=True)
-    owner.set(models__max_output_tokens=8)
+    owner.set(models__max_output_tokens=16)
     png = io.BytesIO()
     Image.new("RGB", (28, 28)).save(png, "png")
     shown = UserPromptPart(["Say hello.", picture_content(png.getvalue(), "image/png", 1)])

@@ -12,7 +12,6 @@ from math import ceil
 from typing import Literal
 
 from automaton.core.home import Home, atomic_file
-from automaton.sandbox.files import Folder
 
 PICTURES_FOLDER = "pictures"
 MOST_PICTURES_AT_ONCE = 4
@@ -34,6 +33,8 @@ class Picture:
         cls, home: Home, content: bytes, form: Literal["jpeg", "png"], width: int, height: int
     ) -> "Picture":
         """Store a picture that a reader has encoded anew, and remove the oldest ones."""
+        from automaton.sandbox.files import Folder  # Too slow to load for `status`.
+
         picture = cls(f"{hashlib.sha256(content).hexdigest()[:12]}.{form}", width, height)
         (home.records / PICTURES_FOLDER).mkdir(parents=True, exist_ok=True)
         with atomic_file(home.records / picture.path) as file:
