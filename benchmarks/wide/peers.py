@@ -11,6 +11,7 @@ from tests.support.market import Seller
 from tests.support.messages import FakeRelay
 from tests.support.original import OriginalHome
 from tests.support.registry import Registrant, file_of, inline
+from tests.support.search import SearchEngine
 from tests.support.sites import Site
 from tests.support.webhook import Webhook
 
@@ -32,6 +33,7 @@ def standing_in(owner):
                 OriginalHome(folder / "original", chain.rpc_url),
             )
         )
+        engine = opened.enter_context(closing(SearchEngine()))
         site, git = Site(), Site()
         for server in (site, git):
             opened.enter_context(server)
@@ -43,6 +45,8 @@ def standing_in(owner):
         owner.set(
             conway__api_url=conway.origin,
             sandbox__network="127.0.0.1",
+            search__provider="searxng",
+            search__url=engine.origin,
             creator_address=PAYEE,
             treasury__payees=PAYEE,
             lineage__require_approval=False,

@@ -52,6 +52,7 @@ CALLS = {
     "modify_heartbeat": {"action": "remove", "name": "files"},
     "transfer_usdc": {"to_address": PAYEE, "amount_usd": "1"},
     "x402_fetch": {"url": "{seller}"},
+    "web_search": {"query": QUERY},
     "check_usdc_balance": {},
     "check_inference_spending": {},
     "publish_service": {"name": "cat", "description": "E.", "price_usd": "0.01", "command": "cat"},

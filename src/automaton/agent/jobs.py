@@ -91,6 +91,8 @@ class JobReport:
     cost: Usd
     thinking: Usd
     """Its turns, subtasks and summaries, and the calls that brought no answer."""
+    searches: Usd
+    """What a search provider bills the owner. A search over x402 is a purchase."""
     purchases: Usd
     budget: Usd
     turns: int
@@ -164,12 +166,14 @@ def _report(core: Core, job: Job) -> JobReport:
     cost = sum(spent.values(), ZERO)
     bought = (usd for name, usd in spent.items() if accounts.is_under(name, accounts.PURCHASES))
     purchases = sum(bought, ZERO)
+    searches = sum((spent.get(name, ZERO) for name in accounts.BILLED_SEARCHES), ZERO)
     return JobReport(
         id=job.id,
         request=job.request,
         state=state_of(core, job),
         cost=cost,
-        thinking=cost - purchases,
+        thinking=cost - searches - purchases,
+        searches=searches,
         purchases=purchases,
         budget=job.budget(core.settings.pace),
         turns=Journal(core.database, core.clock).count_turns_of(job.id),

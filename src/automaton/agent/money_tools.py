@@ -21,7 +21,7 @@ from automaton.money.gate import Gate
 from automaton.money.limits import reserve
 from automaton.money.networks import ChainError
 from automaton.money.payments import Payment, PaymentKind, PaymentState, Spend
-from automaton.money.purchases import Purchases, seller_of
+from automaton.money.purchases import Fetched, Purchases, seller_of
 from automaton.sandbox.confinement import SandboxError
 
 _FETCH_SECONDS = 120
@@ -74,7 +74,7 @@ def transfer_result(context: Context, sent: Sent, what: str) -> Result:
     text = f"Sent {what} ({payment.receipt})."
     if sent.repeat:
         text = f"Your earlier transfer of {what} arrived ({payment.receipt}). Nothing new was sent."
-    return Result(text, Effect.CHANGED, once_saved=partial(_acknowledge, context, payment))
+    return Result(text, Effect.CHANGED, once_saved=partial(acknowledge, context, payment))
 
 
 @tool("financial", Risk.DANGEROUS, pays=True, needs_wallet=True)
@@ -99,19 +99,25 @@ async def x402_fetch(
             ) from None
     if (payment := fetched.payment) is None:
         return Result(fetched.text or "[empty reply]", Effect.OBSERVED, seller_of(request))
+    require_delivery(context, request, fetched, payment)
+    text = f"[paid {payment.amount}]\n{fetched.text}"
+    if fetched.unfinished:
+        text += "\n[The same request again asks for the result, and does not pay again.]"
+        return Result(text, Effect.OBSERVED, seller_of(request))
+    if fetched.text.startswith("HTTP 202\n"):
+        text += "\n[That is the delivery. The same request again would pay again.]"
+    return Result(text, Effect.OBSERVED, seller_of(request), partial(acknowledge, context, payment))
+
+
+def require_delivery(
+    context: Context, request: HttpRequest, fetched: Fetched, payment: Payment
+) -> None:
+    """Note how the seller dealt, and raise with what became of the money if nothing came."""
     if not fetched.unfinished and (fetched.delivered or payment.state is PaymentState.SETTLED):
         dealing = Dealing.PURCHASE_DELIVERED if fetched.delivered else Dealing.PURCHASE_UNDELIVERED
         record_dealing(context.core, seller_of(request), dealing, payment.id)
     if fetched.delivered:
-        text = f"[paid {payment.amount}]\n{fetched.text}"
-        if fetched.unfinished:
-            text += "\n[The same request again asks for the result, and does not pay again.]"
-            return Result(text, Effect.OBSERVED, seller_of(request))
-        if fetched.text.startswith("HTTP 202\n"):
-            text += "\n[That is the delivery. The same request again would pay again.]"
-        return Result(
-            text, Effect.OBSERVED, seller_of(request), partial(_acknowledge, context, payment)
-        )
+        return
     outcome = {
         PaymentState.SETTLED: "was paid, but nothing was delivered",
         PaymentState.OPEN: "is signed and held, and its outcome is unknown",
@@ -184,7 +190,7 @@ def frozen_wallet_rule(gate: Gate) -> Rule:
     return Rule(Concern.FINANCIAL, judge)
 
 
-def _acknowledge(context: Context, payment: Payment) -> None:
+def acknowledge(context: Context, payment: Payment) -> None:
     context.gate.payments.acknowledge(payment)
     context.core.inbox.withdraw(payment.news_slot)
 

@@ -189,8 +189,9 @@ def list_jobs(
             ("Started", iso(job.started_at)),
             ("State", job.state),
             ("Cost", f"{job.cost} of a budget of {job.budget}"),
-            ("  Thinking", job.thinking if job.purchases else None),
+            ("  Thinking", job.thinking if job.purchases or job.searches else None),
             ("  Calls with no answer", unanswered or None),
+            ("  Searches", job.searches or None),
             ("  Purchases", job.purchases or None),
             ("Turns", "\n".join(map(describe_turn, turns)) or None),
         ]

@@ -24,7 +24,11 @@ class NoReplyError(OutageError):
     """Says that no reply came. The request may or may not have arrived."""
 
 
-class NotConnectedError(NoReplyError):
+class UnreachedError(NoReplyError):
+    """Says that no connection was made, so the request has not arrived."""
+
+
+class NotConnectedError(UnreachedError):
     """Says that the request did not get past the owner's proxy, and so has not arrived."""
 
 
@@ -103,7 +107,8 @@ class Http:
         except TimeoutError:
             raise NoReplyError(f"{host} did not answer in {request.timeout_seconds:g} s.") from None
         except (httpx2.HTTPError, httpx2.InvalidURL, UnicodeError) as error:
-            raise NoReplyError(f"No answer from {host} ({type(error).__name__}).") from None
+            kind = UnreachedError if isinstance(error, httpx2.ConnectError) else NoReplyError
+            raise kind(f"No answer from {host} ({type(error).__name__}).") from None
 
     async def _exchange_guarded(
         self, request: HttpRequest, url: "httpx2.URL", proxy: OwnersProxy | None, guard: Guard

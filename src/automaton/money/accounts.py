@@ -13,6 +13,8 @@ WITHDRAWALS = "equity:withdrawals"
 INCOME = "income"
 EXPENSES = "expenses"
 INFERENCE = "expenses:inference"
+BILLED_SEARCHES = (f"{INFERENCE}:owner:search", f"{INFERENCE}:self:search")
+"""What a search provider bills the owner. It is limited as thinking is, and reported apart."""
 UPKEEP = "expenses:upkeep"
 PURCHASES = "expenses:purchases"
 TRANSFERS = "expenses:transfers"
@@ -44,6 +46,11 @@ def owed_to_owner(network: str) -> str:
 def owed_to_buyers(network: str) -> str:
     """Name the debt for orders that are paid but neither delivered nor refunded."""
     return f"liabilities:buyers:{network}"
+
+
+def searches(account: str) -> str:
+    """Name the part of an expense that went on web searches. Its caps thus cover them."""
+    return f"{account}:search"
 
 
 def in_allowance(account: str) -> str:

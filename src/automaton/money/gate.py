@@ -50,9 +50,9 @@ class Gate:
         return self.room_for(Spend(PaymentKind.THOUGHT, account, ZERO))
 
     def hold_allowance(self, spend: Spend, *, estimate: Usd) -> Hold:
-        """Hold allowance for a model call that the owner's provider account pays for."""
+        """Hold allowance for a model call or a search that the owner's account pays for."""
         with self._core.database.transaction():
-            self._admit(spend)
+            self._admit(spend, self._allowance_apart())
             self._buy_allowance(spend.amount)
             return self.funds.holds.place(
                 spend.amount,
@@ -252,18 +252,30 @@ class Gate:
             assert spend.idempotency_key and spend.seller
             if earlier := self.payments.unfinished(self.funds.network, spend.idempotency_key):
                 return f"this request was paid for before and not delivered ({earlier.receipt})"
-            if spend.seller not in limits.x402_allowed_domains:
+            listed = spend.seller in limits.x402_allowed_domains
+            if not listed and not any(guard.lists_seller(spend) for guard in self.guards):
                 return f"{spend.seller} is not in treasury.x402_allowed_domains"
             if self.payments.distrusted(spend.seller):
                 return f"{MOST_UNANSWERED} recent payments to {spend.seller} brought nothing back"
         return None
 
+    def _allowance_apart(self) -> Headroom | None:
+        """Give the allowance that it has or can buy, where the balance is other money."""
+        funds = self.funds
+        if funds.allowance_counts:
+            return None
+        can_buy = funds.wallet_counts and not (funds.thinks_on_play_money or funds.wallet_problem())
+        usdc = max(funds.sendable(), ZERO) if can_buy else ZERO
+        return Headroom(funds.free(accounts.ALLOWANCE) + usdc, Limit.BALANCE)
+
     def _buy_allowance(self, needed: Usd) -> None:
         """Buy missing allowance with the wallet's real USDC. The limits have found enough."""
         short = needed - self.funds.free(accounts.ALLOWANCE)
         if short > ZERO and self.funds.wallet_counts:
+            # What is left of a step would be missing from a balance that is not allowance.
+            step = _ALLOWANCE_STEP if self.funds.allowance_counts else ZERO
             self.funds.books.enter(
-                max(short, min(_ALLOWANCE_STEP, self.funds.sendable())),
+                max(short, min(step, self.funds.sendable())),
                 debit=accounts.ALLOWANCE,
                 credit=accounts.owed_to_owner(self.funds.network),
                 memo="Allowance bought with the wallet's USDC",

@@ -46,6 +46,10 @@ class SpendGuard:
         """Say whether the payee counts as listed, since the owner approved it otherwise."""
         return False
 
+    def lists_seller(self, spend: Spend) -> bool:
+        """Say whether the seller counts as listed, since the owner named it for such purchases."""
+        return False
+
     def on_admitted(self, spend: Spend) -> None:
         """Note a spend that has passed every check, or refuse it at the last."""
 

@@ -139,10 +139,10 @@ def with_reserve_in_force(settings: Settings, funds: Funds) -> Settings:
 
 
 def _pace(context: LimitContext) -> Usd | None:
-    if context.spend.account != Cause.SELF.account:
+    if not accounts.is_under(context.spend.account, Cause.SELF.account):
         return None
     pace = daily_pace(context.funds, context.settings, context.now)
-    return pace - context.spent_in_a_day(context.spend.account)
+    return pace - context.spent_in_a_day(Cause.SELF.account)
 
 
 def _strangers_messages(context: LimitContext) -> Usd | None:

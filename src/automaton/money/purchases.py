@@ -88,6 +88,8 @@ class Fetched:
     refused: bool = False
     """The seller answered the payment with another demand."""
     outage: bool = False
+    unpaid_reply: HttpResponse | None = None
+    """The reply itself, if the seller asked for no payment."""
 
 
 def _request_key(request: HttpRequest) -> str:
@@ -110,8 +112,14 @@ class Purchases:
         self._payments = bank.gate.payments
 
     async def fetch(
-        self, request: HttpRequest, guard: Guard, approval: Approval | None, job: int | None
+        self,
+        request: HttpRequest,
+        guard: Guard,
+        approval: Approval | None,
+        job: int | None,
+        account: str | None = None,
     ) -> Fetched:
+        """Send the request, and pay if it is asked to. `account` is one under the purchases."""
         if earlier := await self._earlier(request, approval):
             fetched = await self._collect(request, guard, earlier)
             # Only a seller that took the money and now demands more is a case for the owner.
@@ -121,12 +129,12 @@ class Purchases:
         if reply.status != 402:
             if approval and _is_outage(reply):
                 raise OutageError(f"{seller_of(request)} answers HTTP {reply.status}.")
-            return Fetched(*read_goods(reply))
+            return Fetched(*read_goods(reply), unpaid_reply=reply)
         connection = await self._bank.sync()
         offer = x402.choose_offer(reply, connection.network)
         spend = Spend(
             kind=PaymentKind.PURCHASE,
-            account=accounts.on(connection.network.name, accounts.PURCHASES),
+            account=account or accounts.on(connection.network.name, accounts.PURCHASES),
             amount=offer.amount,
             memo=f"{request.method} {excerpt(request.url, 300)}",
             payee=offer.payee,

@@ -101,10 +101,16 @@ def profit_and_loss(
     def in_wallet(account: str) -> Usd:
         return net(accounts.on(network, account))
 
+    def thinking(account: str) -> Usd:
+        searches = (each for each in accounts.BILLED_SEARCHES if accounts.is_under(each, account))
+        return net(account) - sum(map(net, searches), ZERO)
+
     from_wallet = {name: in_wallet(account) for name, account in FROM_WALLET.items()}
     if not from_wallet["losses"]:
         del from_wallet["losses"]
-    by_category = {"inference": net(accounts.INFERENCE), "upkeep": net(accounts.UPKEEP)}
+    by_category = {"inference": thinking(accounts.INFERENCE), "upkeep": net(accounts.UPKEEP)}
+    if searches := sum(map(net, accounts.BILLED_SEARCHES), ZERO):
+        by_category["search"] = searches
     by_category |= from_wallet
     of_children, play_of_children = children.since(since)
     moves = (accounts.TO_CHILDREN, accounts.FROM_CHILDREN)
@@ -132,7 +138,7 @@ def profit_and_loss(
         withdrawals=net(accounts.TAKEN_BACK) + in_wallet(accounts.WITHDRAWALS),
         sent_to_children=allowance_sent if wallet_apart else allowance_sent + usdc_sent,
         by_category=by_category,
-        thinking_by_cause={cause: net(f"{accounts.INFERENCE}:{cause}") for cause in causes},
+        thinking_by_cause={cause: thinking(f"{accounts.INFERENCE}:{cause}") for cause in causes},
     )
 
 

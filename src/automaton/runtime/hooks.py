@@ -114,6 +114,8 @@ MARGINS = Hook[Callable[[Core, Funds, float], dict[str, Margin]]]("margins")
 """Gives the revenue and cost of each thing that it has sold since a moment."""
 SECRETS = Hook[Callable[[Home], Iterable[str]]]("secrets")
 """Lists the secrets that it stores, so that logs and notifications can mask them."""
+API_KEYS = Hook[Callable[[Settings], Iterable[str]]]("api_keys")
+"""Names the variables of the keys that it uses now, which a child and a service need too."""
 PUBLIC_PORTS = Hook[Callable[[Settings], Iterable[int]]]("public_ports")
 """Names the ports that strangers reach, on which the dashboard must not listen."""
 FAMILY_CONTROL = Hook[FamilyControl]("family_control")

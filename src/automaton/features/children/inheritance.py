@@ -18,7 +18,7 @@ _INHERITED = (
     *("models", "pace", "treasury", "chain", "sandbox", "retention"),
     *("creator_address", "log_level", "log_format", "upkeep_per_day"),
 )
-_LIMIT_SECTIONS = ("pace", "treasury", "lineage")
+_LIMIT_SECTIONS = ("pace", "treasury", "lineage", "search")
 _RESERVE = "treasury.minimum_reserve"
 _SELLERS = "treasury.x402_allowed_domains"
 _HOST = "lineage.host"
@@ -62,6 +62,8 @@ STRICTER: dict[str, Callable[[Any, Any], Any]] = {
     "treasury.transfer_cooldown_seconds": _higher,
     "treasury.max_gas_daily_eth": _lower,
     "treasury.max_inference_daily": _lower,
+    "search.max_price": _lower,
+    "search.max_daily": _lower,
     "lineage.max_children": _lower,
     "lineage.max_depth": _lower,
     "lineage.max_family": _lower,

@@ -23,6 +23,7 @@ from automaton.features.children.protocol import (
 from automaton.features.children.registry import Member, StopReason
 from automaton.models.selection import key_variables
 from automaton.money.facilitator_keys import facilitator_variables
+from automaton.runtime.hooks import API_KEYS
 
 _MOST_TRIPS = 5
 _TO_THE_PARENT = (NoticeKind.DISTRESS, NoticeKind.DEATH)
@@ -45,6 +46,7 @@ class ChildSync:
         # A descendant passes on the keys that it was given: the root's may be in its environment.
         home = core.home if self._by == ROOT else home_of(core.home, self._by)
         names = (*key_variables(core.settings.models), *facilitator_variables(core.settings))
+        names += tuple(name for used in API_KEYS for name in used(core.settings))
         keys = {name: home.secret(name) for name in names}
         return Terms(
             settings=json.loads(parents) if parents else inherited_settings(core.settings),

@@ -21,6 +21,7 @@ from automaton.core.process import own_command
 from automaton.models.selection import PROVIDERS, key_variables
 from automaton.money.facilitator_keys import facilitator_variables
 from automaton.money.keys import PASSPHRASE_VARIABLE, Keyring
+from automaton.runtime.hooks import API_KEYS
 
 _RESTART_SECONDS = 30
 _SERVICE = """\
@@ -93,6 +94,7 @@ def cautions(core: Core) -> list[str]:
     """Say what a service would lack, since it does not get this shell's environment."""
     models, home = core.settings.models, core.home
     names = (*key_variables(models), *facilitator_variables(core.settings))
+    names += tuple(name for used in API_KEYS for name in used(core.settings))
     found = [
         f"Store {name} for the service: `automaton key {name}`."
         for name in names
