@@ -6,6 +6,7 @@ import socket
 import subprocess
 from decimal import Decimal
 from pathlib import Path
+from urllib.error import HTTPError
 from urllib.request import Request, urlopen
 
 import pytest
@@ -16,7 +17,7 @@ from automaton.models.metered import ModelUnavailableError
 from automaton.models.request import InferenceRequest, picture_content
 from automaton.money.funds import Tier
 from tests.support.owner import wait_until
-from tests.support.provider import Server, Streamed
+from tests.support.provider import Raw, Server, Streamed
 from tests.support.thinking import Caller, request
 
 pytestmark = pytest.mark.peer
@@ -67,10 +68,14 @@ class Tap(Server):
         request = Request(self._upstream + path, body, {"content-type": "application/json"})
         self.requests.append(json.loads(body))
         self.replies.append([])
-        return Streamed(200, None, steps=self._lines(request, self.replies[-1]))
+        try:
+            response = urlopen(request, timeout=PATIENCE_SECONDS)
+        except HTTPError as refusal:
+            return Raw(refusal.code, refusal.read())
+        return Streamed(200, None, steps=self._lines(response, self.replies[-1]))
 
-    def _lines(self, request, chunks):
-        with urlopen(request, timeout=PATIENCE_SECONDS) as response:
+    def _lines(self, response, chunks):
+        with response:
             for line in response:
                 if line.startswith(b"data: {"):
                     chunks.append(json.loads(line.removeprefix(b"data: ")))
