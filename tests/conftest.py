@@ -24,6 +24,8 @@ from tests.support.thinking import caller_on  # noqa: F401
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
 settings.register_profile("thorough", settings.get_profile("seeded"), max_examples=2000)
 settings.load_profile("seeded")
+# `init` takes the zone of the host, on which no test may depend.
+os.environ["TZ"] = "UTC"
 
 
 def pytest_collection_finish():

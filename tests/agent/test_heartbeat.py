@@ -93,7 +93,7 @@ def test_a_task_that_always_throws_backs_off_and_wakes_nobody(ada, provider):
         tries.append(ada.clock.now())
         raise RuntimeError("broken")
 
-    schedules = Schedules(core.database, core.clock)
+    schedules = Schedules(core)
     schedules.put("doomed", "throw", EVERY_MINUTE)
     beat = Heartbeat(core, Gate(core).survival, schedules, [Task("throw", throw, optional=True)])
     for _ in range(120):
@@ -106,7 +106,7 @@ def test_a_task_that_always_throws_backs_off_and_wakes_nobody(ada, provider):
 
 
 def test_a_leased_schedule_is_not_taken_twice_until_the_lease_ends(ada):
-    schedules = Schedules(Core(Home.at(ada.home)).database, ada.clock)
+    schedules = Schedules(Core(Home.at(ada.home), ada.clock))
     schedules.put("job", "any", EVERY_MINUTE)
     ada.clock.advance(MINUTE)
     job = schedules.all()[-1]

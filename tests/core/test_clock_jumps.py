@@ -57,8 +57,8 @@ def test_what_was_set_under_the_wrong_clock_comes_due_in_time(owner, practice):
     [approval] = owner.json("approvals")
     assert seconds_until(owner, approval["expires_at"]) == pytest.approx(DAY, abs=60)
     core = core_of(owner)
-    [daily] = [each for each in Schedules(core.database, core.clock).all() if "daily" in each.name]
-    assert daily.due_at == next_occurrence("0 9 * * *", owner.clock.now())
+    [daily] = [each for each in Schedules(core).all() if "daily" in each.name]
+    assert daily.due_at == next_occurrence("0 9 * * *", owner.clock.now(), core.zone)
     assert core.database.value("SELECT max(active_at) FROM jobs") <= owner.clock.now() + 60
     jump(owner, 2 * HOUR + MINUTE)
     assert "The oven." in str(owner.provider.requests[-1]["messages"][-1])

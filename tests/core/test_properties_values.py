@@ -25,6 +25,7 @@ from automaton.core.fields import (
 )
 from automaton.core.schedules import next_occurrence
 from automaton.core.settings_file import SettingsFile, all_settings, set_setting, setting_fields
+from automaton.core.zones import Zone
 from automaton.features.memory.public import parse_time
 from automaton.features.ops.channels import parse_kinds
 from automaton.plugins.practice.commands import _parse_wei
@@ -150,13 +151,13 @@ def test_a_schedule_is_next_due_at_the_first_minute_that_fits(step, hour, weekda
         for minute in range(0, 60, step)
     )
     expected = next(at for at in fitting if at > now)
-    assert next_occurrence(f" */{step}  {hour} * * {weekday}\n", now) == expected
+    assert next_occurrence(f" */{step}  {hour} * * {weekday}\n", now, Zone()) == expected
 
 
 @given(st.integers(0, 4), made_of("0", "1", "31", "MON", "jan", *"*/-,#LW", most=4))
 def test_any_text_is_a_schedule_or_a_refusal(place, field):
     cron = " ".join(field if at == place else "*" for at in range(5))
-    due = value_or_refusal(next_occurrence, cron, 10**9)
+    due = value_or_refusal(next_occurrence, cron, 10**9, Zone())
     assert due is None or due > 10**9
 
 

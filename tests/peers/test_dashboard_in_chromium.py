@@ -7,6 +7,7 @@ import re
 import shutil
 import subprocess
 from contextlib import contextmanager
+from datetime import datetime, timedelta
 from decimal import Decimal
 from itertools import product
 
@@ -70,6 +71,16 @@ def press(page, name):
 
 def confirm(page, name):
     press(page.get_by_role("dialog"), name)
+
+
+def test_times_are_in_the_owners_zone_whatever_the_browsers_is(ada):
+    ada.set(timezone="Asia/Kathmandu")
+    with browsing(link_of(start_dashboard(ada))) as page:
+        label = page.locator(".axis [data-at]").first
+        expect(label).to_contain_text("GMT+5:45")
+        local = datetime.fromisoformat(label.get_attribute("data-at")) + timedelta(minutes=345)
+        expect(label).to_contain_text(f"{local.day}, {local.hour % 12 or 12}:{local:%M}")
+        expect(page.locator("time").first).to_have_attribute("title", re.compile(r"GMT\+5:45"))
 
 
 def test_chat_by_keyboard_alone(ada):

@@ -64,7 +64,7 @@ class SimulatedAgent:
             heartbeat.chain(core, self._bank),
             Task("orders", lambda _: self._shop_server.worker.poll()),
         ]
-        schedules = Schedules(core.database, clock)
+        schedules = Schedules(core)
         self._heartbeat = Heartbeat(core, self._bank.gate.survival, schedules, beats)
 
     @cached_property

@@ -10,7 +10,6 @@ from automaton.agent.journal import Call, Journal, Turn, Wake
 from automaton.agent.log_format import describe_step
 from automaton.agent.screening import screened
 from automaton.agent.tool import Resources
-from automaton.core.clock import minute
 from automaton.core.inbox import Message, Reason
 from automaton.core.jobs import JobState
 from automaton.core.notices import NoticeKind
@@ -100,7 +99,7 @@ class Briefing:
             self._steps_section(),
         )
         unseen = (section for section in sections if f"{section}\n" not in self._in_view)
-        return paragraphs(f"It is {minute(self._core.clock.now())}.", *unseen)
+        return paragraphs(f"It is {self._core.zone.in_full(self._core.clock.now())}.", *unseen)
 
     def _status(self, advice: str) -> str:
         balance, days = self._funds.balance(), self._funds.runway_days()

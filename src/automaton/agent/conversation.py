@@ -100,6 +100,7 @@ class Conversation:
         """Load the one that `wake` belongs to. It is empty if nothing of it was saved."""
         self._database = core.database
         self._home = core.home
+        self.zone = core.zone
         self._journal = journal
         self._wake = wake
         self._tools = tools

@@ -13,7 +13,7 @@ from automaton.core.errors import AutomatonError
 from automaton.core.inbox import Reason
 from automaton.core.notices import NoticeKind
 from automaton.core.retries import FAILURES_BEFORE_NOTICE
-from automaton.core.schedules import Schedule, Schedules
+from automaton.core.schedules import RUNTIME_PREFIX, Schedule, Schedules
 from automaton.money.bank import Bank
 from automaton.money.funds import Funds, Tier
 from automaton.money.survival import Survival
@@ -53,10 +53,11 @@ class Heartbeat:
         self._tasks = {task.name: task for task in tasks}
         for task in tasks:
             if not task.optional:
-                schedules.put(f"runtime:{task.name}", task.name, cron=None)
+                schedules.put(RUNTIME_PREFIX + task.name, task.name, cron=None)
 
     async def tick(self) -> None:
         tier = self._survival.review()
+        self._schedules.follow_zone()
         self._schedules.follow_clock()
         async with asyncio.TaskGroup() as running:
             for schedule in self._schedules.all():

@@ -18,10 +18,10 @@ from automaton.agent.journal import Journal, Turn, Wake
 from automaton.agent.outputs import CONVERSATION_FILE, RECORDS, remove_oldest, result_path
 from automaton.agent.tool import Context
 from automaton.core.base import Core
-from automaton.core.clock import minute
 from automaton.core.errors import AutomatonError
 from automaton.core.home import Home
 from automaton.core.text import Exposure, excerpt, mark, paragraphs, quoted
+from automaton.core.zones import Zone
 from automaton.models.metered import Inference
 from automaton.models.records import Stop
 from automaton.models.request import InferenceRequest, tokens_in
@@ -58,7 +58,9 @@ _PIECE = re.compile(r"[^\w\s]*(?:[A-Za-z]{1,16}|[^\W\dA-Za-z]{1,4})|\d{1,3}|[^\w
 def summary_request(
     conversation: Conversation, leaving: Sequence[Exchange], window: int | None
 ) -> InferenceRequest:
-    text = paragraphs(*(_written_out(each, with_results=True) for each in leaving))
+    text = paragraphs(
+        *(_written_out(each, conversation.zone, with_results=True) for each in leaving)
+    )
     if window:
         text = text.encode()[-window * _BYTES_PER_TOKEN_OF_WINDOW :].decode(errors="ignore")
     return InferenceRequest.asking(_INSTRUCTIONS, paragraphs(conversation.summary, text))
@@ -72,10 +74,12 @@ def summary_section(conversation: Conversation, summary: str | None) -> str:
     return f"{heading}\n{quoted(neutralize(summary)) if summary else earlier}"
 
 
-def keep(home: Home, leaving: Sequence[Exchange]) -> None:
+def keep(home: Home, leaving: Sequence[Exchange], zone: Zone) -> None:
     """Append to the file that holds the owner's conversation. It is on disk before they leave."""
     # One that has only its words left was written out when it lost its steps.
-    new = [_written_out(each, with_results=False) for each in leaving if each.form < Form.WORDS]
+    new = [
+        _written_out(each, zone, with_results=False) for each in leaving if each.form < Form.WORDS
+    ]
     home.records.mkdir(exist_ok=True)
     with (home.records / CONVERSATION_FILE).open("a", encoding="utf-8") as file:
         file.writelines(f"{text}\n\n" for text in new if text)
@@ -89,7 +93,7 @@ def agents_words(exchange: Exchange) -> str:
     return paragraphs(response.text or "", *(str(call.args) for call in response.tool_calls))
 
 
-def _written_out(exchange: Exchange, *, with_results: bool) -> str:
+def _written_out(exchange: Exchange, zone: Zone, *, with_results: bool) -> str:
     """Write an exchange as text, in which only the owner's words stand unquoted."""
     turn, prompt = exchange.turn, exchange.prompt
     lines = [turn.text, *(call.told_to_owner for call in turn.calls)]
@@ -100,9 +104,7 @@ def _written_out(exchange: Exchange, *, with_results: bool) -> str:
         lines.append(f"{call.name[:64]} {excerpt(call.arguments, _STEP_CHARACTERS)} -> {result}")
     answer = quoted(neutralize("\n".join(filter(None, lines))))
     news = "" if prompt.flagged else prompt.news
-    return paragraphs(
-        news, prompt.said, answer and f"# You, {minute(turn.at.timestamp())}\n{answer}"
-    )
+    return paragraphs(news, prompt.said, answer and f"# You, {zone.minute(turn.at)}\n{answer}")
 
 
 def stub_turns(conversation: Conversation, old: list[Exchange], workspace: Folder) -> bool:
@@ -113,7 +115,7 @@ def stub_turns(conversation: Conversation, old: list[Exchange], workspace: Folde
         flagged_news = prompt.news if prompt.flagged else ""
         outputs.keep_whole(workspace, turn, flagged_news)
         news = outputs.news_stub(turn) if flagged_news else prompt.news
-        when = f"It is {minute(turn.at.timestamp())}." if prompt.said else ""
+        when = f"It is {conversation.zone.in_full(turn.at)}." if prompt.said else ""
         each.prompt, each.form = Prompt(news=paragraphs(when, news), said=prompt.said), Form.STUBS
         each.response = _response(turn.text, turn)
     if whole:
@@ -128,7 +130,7 @@ def put_aside(
     """Take these exchanges out. What the owner said and was told goes to the transcript."""
     stub_turns(conversation, old, workspace)
     if conversation.is_owners:
-        keep(home, old)
+        keep(home, old, conversation.zone)
     conversation.rewrite([], old)
 
 
@@ -251,7 +253,7 @@ class Shortener:
         self._stub_turns(leaving)
         conversation = self.conversation
         if conversation.is_owners:
-            keep(self.core.home, leaving)
+            keep(self.core.home, leaving, self.core.zone)
         for each in to_words:
             news = each.prompt.news if each is self._request() else ""
             each.prompt, each.form = Prompt(news=news, said=each.prompt.said), Form.WORDS

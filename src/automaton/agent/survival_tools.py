@@ -6,7 +6,7 @@ from pydantic import Field
 
 from automaton.agent.policy import OpenTo, Risk
 from automaton.agent.tool import Context, Effect, Result, tool
-from automaton.core.clock import DAY, minute
+from automaton.core.clock import DAY
 from automaton.core.notices import NoticeKind
 from automaton.core.settings import MOST_MESSAGE_CHARACTERS
 from automaton.money.limits import Cause, daily_pace
@@ -58,7 +58,7 @@ async def system_synopsis(context: Context) -> Result:
     core, funds = context.core, context.gate.funds
     models, books = core.settings.models, funds.profit_and_loss()
     return Result(
-        f"{core.settings.name}, turn {context.turn}, {minute(core.clock.now())}. Balance "
+        f"{core.settings.name}, turn {context.turn}, {core.zone.minute(core.clock.now())}. Balance "
         f"{funds.balance()}, tier {funds.tier()}. Models from rich to poor: {models.high}, "
         f"{models.normal}, {models.low_compute}, {models.critical}. Since birth: revenue "
         f"{books.revenue}{' in play money' * (books.play_profit is not None)}, expenses "

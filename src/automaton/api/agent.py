@@ -63,6 +63,7 @@ class BaseAgent:
         network: str = "none",
         creator: str | None = None,
         message: str | None = None,
+        timezone: str = "UTC",
         passphrase: str | None = None,
         tools: Iterable[ExtensionTool] = (),
     ) -> Self:
@@ -79,6 +80,7 @@ class BaseAgent:
             message=message,
             network=network,
             creator=creator,
+            timezone=timezone,
             passphrase=passphrase,
         )
         creation.create(where, blueprint).database.close()

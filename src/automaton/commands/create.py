@@ -20,6 +20,7 @@ from automaton.core.fields import model_name
 from automaton.core.home import Home, read_owners_file
 from automaton.core.settings import MOST_GENESIS_CHARACTERS
 from automaton.core.usd import Usd
+from automaton.core.zones import host_zone, zone_name
 from automaton.models.selection import Model
 from automaton.runtime import views
 
@@ -55,6 +56,10 @@ def init(
     message: Annotated[
         str | None, typer.Option(metavar="TEXT", help="Your first message to it.")
     ] = None,
+    timezone: Annotated[
+        str | None,
+        typer.Option(metavar="ZONE", help="Such as Europe/Berlin; else this machine's."),
+    ] = None,
     yes: YesOption = False,
     home: Path | None = None,
     as_json: bool = False,
@@ -68,6 +73,7 @@ def init(
     from automaton.runtime import creation
 
     allowance = Usd.parse(budget)
+    timezone = timezone and zone_name(timezone)
     creation.require_vacant(folder)
     if genesis_file:
         if genesis:
@@ -88,6 +94,7 @@ def init(
         message=message,
         network=network,
         creator=creator,
+        timezone=timezone or (_ask_for_zone() if asking else host_zone()),
         passphrase=passphrase_to_encrypt() if encrypt else None,
         keys=_ask_for_key(folder, Model(model_name(model), base_url)) if asking else {},
     )
@@ -98,6 +105,8 @@ def init(
     if as_json:
         return Shown(views.status(core), "")
     show(f"Created {core.settings.name} in {folder.root}, with an allowance of {allowance}.")
+    if not timezone and not asking:
+        show(f"Its time zone is {core.zone.name}. `automaton config set timezone` changes that.")
     if asking and views.funding(core).real_money:
         _offer_backup(core)
     if core.settings.network != "none":
@@ -116,6 +125,14 @@ def _given(
     if not asking:
         raise InputError(f"{option} is missing. See `automaton init --help`.")
     return str(typer.prompt(question, default=default))
+
+
+def _ask_for_zone() -> str:
+    while True:
+        try:
+            return zone_name(typer.prompt("Your time zone", default=host_zone()))
+        except InputError as error:
+            show_error(str(error))
 
 
 def _ask_for_key(home: Home, model: Model) -> dict[str, str]:

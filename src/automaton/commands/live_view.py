@@ -40,13 +40,14 @@ class LogFormatter(logging.Formatter):
         def safe(text: str) -> str:
             return without_secrets(storable(text), secrets)
 
-        at, message = iso(utc(record.created)), safe(super().format(record))
+        message = safe(super().format(record))
         if settings.log_format == "text":
+            at = self._core.zone.stamp(record.created)
             # Indented, so that text with line breaks cannot forge a log line.
             return f"{at} {record.levelname} " + printable(message).replace("\n", "\n    ")
         facts = getattr(record, "facts", {})
         line = {
-            "time": at,
+            "time": iso(utc(record.created)),
             "level": record.levelname.lower(),
             "agent": settings.name,
             "logger": record.name,
@@ -110,7 +111,7 @@ def _terminal_view(core: Core) -> Iterator[None]:
                     without_secrets(self.format(record), known_secrets(core.home, core.settings))
                 )
             )
-            row.add_row(time.strftime("%H:%M:%S"), Text(text, line_style(record)))
+            row.add_row(core.zone.time_of_day(record.created), Text(text, line_style(record)))
             with drawing:
                 live.console.print(row)
 
@@ -121,7 +122,8 @@ def _terminal_view(core: Core) -> Iterator[None]:
             *(" · ", (f"{now.balance} {now.tier}", STYLES[now.tier])),
             f" · runway {runway(now.runway_days)} · next wake {next_wake(now)}",
         )
-        return Panel(line, title=Text(printable(now.name)), subtitle="Ctrl-C to leave")
+        footer = f"times in {source.zone.name} · Ctrl-C to leave"
+        return Panel(line, title=Text(printable(now.name)), subtitle=footer)
 
     def being_written(draft: ReplyDraft | None) -> list[Text]:
         """Give the last lines of the reply. Once it is whole, the log has it."""

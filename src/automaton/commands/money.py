@@ -99,10 +99,11 @@ def ledger(
         sys.stdout.writelines(("," if n else "") + "\n" + to_json(e) for n, e in enumerate(entries))
         sys.stdout.write("\n]\n")
     else:
+        zone = core.zone
         for entry in entries:
             route = f"{entry.credit} → {entry.debit}"
             memo = " ".join(entry.memo.split())
-            show(f"{entry.at:%Y-%m-%d %H:%M:%S} {entry.amount.decimal:>12}  {route:<44}  {memo}")
+            show(f"{zone.second(entry.at)} {entry.amount.decimal:>12}  {route:<44}  {memo}")
 
 
 @command("report")

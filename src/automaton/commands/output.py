@@ -15,6 +15,7 @@ from automaton.core.errors import AutomatonError
 from automaton.core.notices import Notice
 from automaton.core.text import printable, storable
 from automaton.core.usd import Usd
+from automaton.core.zones import Zone
 from automaton.money.funds import Tier
 
 YesOption = Annotated[bool, typer.Option("--yes", "-y", help="Answer yes, and ask nothing.")]
@@ -96,5 +97,5 @@ def _json_form(value: object) -> Any:
     return str(value)
 
 
-def notice_line(notice: Notice) -> str:
-    return f"{notice.at:%Y-%m-%d %H:%M:%S} {notice.kind}: " + notice.text.replace("\n", "\n    ")
+def notice_line(notice: Notice, zone: Zone) -> str:
+    return f"{zone.second(notice.at)} {notice.kind}: " + notice.text.replace("\n", "\n    ")

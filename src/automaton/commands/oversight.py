@@ -20,12 +20,12 @@ from automaton.commands.output import (
 )
 from automaton.core.approvals import Approval, Approvals, ApprovalState
 from automaton.core.base import Core
-from automaton.core.clock import iso
 from automaton.core.database import NEWEST
 from automaton.core.errors import InputError
 from automaton.core.json_lines import MOST_BYTES, read_json_lines
 from automaton.core.switch import Control
 from automaton.core.text import count, excerpt
+from automaton.core.zones import Zone
 from automaton.runtime import approvals
 from automaton.screen import screen
 
@@ -44,8 +44,10 @@ def list_approvals(core: Core) -> Shown[list[Approval]]:
     """
     requests = Approvals(core)
     pending = requests.live(ApprovalState.PENDING)
-    waiting = [_describe_request(approval) for approval in pending] or ["Nothing waits for you."]
-    delayed = [_describe_delay(requests, approval) for approval in requests.postponed()]
+    waiting = [_describe_request(approval, core.zone) for approval in pending] or [
+        "Nothing waits for you."
+    ]
+    delayed = [_describe_delay(requests, approval, core.zone) for approval in requests.postponed()]
     return Shown(pending, "\n".join(waiting + delayed))
 
 
@@ -142,23 +144,23 @@ def constitution(
     )
 
 
-def _describe_request(approval: Approval) -> str:
+def _describe_request(approval: Approval, zone: Zone) -> str:
     details = approval.arguments | approval.terms
     return fields(
         [
             (f"Request {approval.id}", approval.action),
             ("  because", approval.reason),
             *((f"  {name}", excerpt(str(value), 4000)) for name, value in details.items()),
-            ("  expires", iso(approval.expires_at)),
+            ("  expires", zone.second(approval.expires_at)),
         ]
     )
 
 
-def _describe_delay(requests: Approvals, approval: Approval) -> str:
+def _describe_delay(requests: Approvals, approval: Approval, zone: Zone) -> str:
     return fields(
         [
             (f"Approved {approval.id}", approval.action),
             ("  delayed", str(requests.why_it_waits(approval))),
-            ("  tried until", iso(approval.expires_at)),
+            ("  tried until", zone.second(approval.expires_at)),
         ]
     )

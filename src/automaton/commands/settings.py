@@ -120,8 +120,9 @@ def set_setting(
     if key.strip().lower() == "network":
         admin.change_network(core, value, passphrase_for(core))
         return funding_advice(views.funding(core))
-    admin.change_setting(core, key, value)
-    return f"{key} = {as_typed(settings_file.get_setting(_in_force(core), key))}"
+    moved = admin.change_setting(core, key, value)
+    said = f"{key} = {as_typed(settings_file.get_setting(_in_force(core), key))}"
+    return f"{said}\n{moved}" if moved else said
 
 
 @command("config list")

@@ -24,7 +24,6 @@ from automaton.commands.output import (
     table,
 )
 from automaton.core.base import Core
-from automaton.core.clock import iso
 from automaton.core.errors import AutomatonError
 from automaton.core.home import Home
 from automaton.core.notices import Notice, NoticeKind
@@ -177,7 +176,10 @@ def list_jobs(
     """
     if number is None:
         found = jobs.latest(core, tail)
-        rows = [(j.id, iso(j.started_at), j.state, j.cost, excerpt(j.request, 60)) for j in found]
+        rows = [
+            (j.id, core.zone.second(j.started_at), j.state, j.cost, excerpt(j.request, 60))
+            for j in found
+        ]
         headings = ("Job", "Started", "State", "Cost", "Request")
         return Shown(found, table(headings, rows, empty="None yet."))
     job = jobs.named(core, number)
@@ -186,7 +188,7 @@ def list_jobs(
     details = fields(
         [
             ("Request", job.request),
-            ("Started", iso(job.started_at)),
+            ("Started", core.zone.second(job.started_at)),
             ("State", job.state),
             ("Cost", f"{job.cost} of a budget of {job.budget}"),
             ("  Thinking", job.thinking if job.purchases else None),

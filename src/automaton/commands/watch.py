@@ -20,9 +20,9 @@ from automaton.commands.output import (
     to_json,
 )
 from automaton.core.base import Core
-from automaton.core.clock import iso
 from automaton.core.notices import Notice
 from automaton.core.text import excerpt
+from automaton.core.zones import Zone
 from automaton.money.funds import Funds
 from automaton.runtime import views
 from automaton.runtime.views import next_wake, purse_label, runway, state_remark
@@ -81,7 +81,7 @@ def logs(
         return None
     turns = journal.latest_turns(tail)
     told = [n for n in core.notices.latest(tail) if len(turns) < tail or n.at >= turns[0].at]
-    lines = list(_log_lines(turns, told))
+    lines = list(_log_lines(turns, told, core.zone))
     if not turns and tail:
         lines.append("No turns yet.")
     return Shown([_turn_record(turn) for turn in turns], "\n".join(lines))
@@ -96,7 +96,7 @@ def notices(core: Core, tail: TailOption = 20) -> Shown[list[Notice]]:
       automaton notices --tail 5
     """
     told = core.notices.latest(tail)
-    return Shown(told, "\n".join(map(notice_line, told)) or "Nothing yet.")
+    return Shown(told, "\n".join(notice_line(each, core.zone) for each in told) or "Nothing yet.")
 
 
 @command("audit")
@@ -117,7 +117,7 @@ def audit(
         views.verify(core)
         return Shown({"intact": True}, "The log and the books are intact.")
     records = core.audit.latest(tail)
-    rows = [(iso(record.at), record.kind, record.detail) for record in records]
+    rows = [(core.zone.second(record.at), record.kind, record.detail) for record in records]
     return Shown(records, table(("When", "Kind", "What"), rows, empty="Nothing yet."))
 
 
@@ -150,7 +150,7 @@ def _follow(core: Core, journal: Journal, last_turn: int, as_json: bool) -> None
         if as_json:
             sys.stdout.writelines(to_json(_turn_record(turn)) + "\n" for turn in turns)
         else:
-            for line in _log_lines(turns, told):
+            for line in _log_lines(turns, told, core.zone):
                 show(line)
         sys.stdout.flush()
         last_turn = turns[-1].id if turns else last_turn
@@ -158,13 +158,13 @@ def _follow(core: Core, journal: Journal, last_turn: int, as_json: bool) -> None
         time.sleep(_FOLLOW_SECONDS)
 
 
-def _log_lines(turns: list[Turn], told: list[Notice]) -> Iterator[str]:
+def _log_lines(turns: list[Turn], told: list[Notice], zone: Zone) -> Iterator[str]:
     events: list[Turn | Notice] = [*turns, *told]
     for event in sorted(events, key=lambda event: event.at):
         if isinstance(event, Notice):
-            yield notice_line(event)
+            yield notice_line(event, zone)
         else:
-            yield f"{event.at:%Y-%m-%d %H:%M:%S} {describe_turn(event)}"
+            yield f"{zone.second(event.at)} {describe_turn(event)}"
             yield from map(describe_call, event.calls)
 
 

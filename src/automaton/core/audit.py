@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from datetime import datetime
 from itertools import takewhile
 
-from automaton.core.clock import Clock, minute, utc
+from automaton.core.clock import Clock, utc
 from automaton.core.database import BATCH, Database, append_only, old_ids, remove
 from automaton.core.text import storable
+from automaton.core.zones import Zone
 
 _MIGRATIONS = [
     """
@@ -78,7 +79,9 @@ class Audit:
             if len(old := old_ids(self._database, "audit", before)) < BATCH:
                 return 0
             seal = self._database.value("SELECT seal FROM audit WHERE id = ?", old[-1])
-            removed = f"{old[-1]} and earlier records, from before {minute(before)}, are removed"
+            removed = (
+                f"{old[-1]} and earlier records, from before {Zone().minute(before)}, are removed"
+            )
             self.record("retention", f"{removed}. The chain goes on from {seal}")
             return remove(self._database, "audit", old)
 

@@ -3,6 +3,7 @@
 from automaton.core.audit import Audit
 from automaton.core.clock import Clock
 from automaton.core.database import Database
+from automaton.core.errors import SettingsError
 from automaton.core.home import Home
 from automaton.core.inbox import Inbox
 from automaton.core.jobs import Jobs
@@ -11,6 +12,7 @@ from automaton.core.process import AgentProcess
 from automaton.core.settings import Settings
 from automaton.core.settings_file import SettingsFile
 from automaton.core.switch import Switch
+from automaton.core.zones import Zone
 
 
 class Core:
@@ -41,3 +43,11 @@ class Core:
     @property
     def settings(self) -> Settings:
         return self.settings_file.current
+
+    @property
+    def zone(self) -> Zone:
+        """Give the owner's time zone, or UTC while the settings cannot be read."""
+        try:
+            return Zone(self.settings.timezone)
+        except SettingsError:
+            return Zone()

@@ -44,11 +44,8 @@ def utc(moment: float) -> datetime:
 
 
 def iso(moment: datetime) -> str:
+    """Write a moment in UTC, for a program. What people read is written by `core.zone`."""
     return f"{moment:%Y-%m-%dT%H:%M:%SZ}"
-
-
-def minute(moment: float) -> str:
-    return f"{utc(moment):%Y-%m-%d %H:%M} UTC"
 
 
 def span(seconds: float) -> str:

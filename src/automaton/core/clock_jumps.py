@@ -13,8 +13,9 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from automaton.core.base import Core
-from automaton.core.clock import DAY, HOUR, MINUTE, Clock, minute
+from automaton.core.clock import DAY, HOUR, MINUTE, Clock
 from automaton.core.database import Database
+from automaton.core.zones import Zone
 
 DOUBT_SECONDS = 7 * DAY
 _KEY = "clock"
@@ -73,7 +74,7 @@ def notice_jump(core: Core, bookmark: object, *, last_known: float | None) -> Cl
         if undone := next(around, None):
             _shift(core, _MOMENT, step, least=undone.end - _LEAST_GAP / 2)
             core.switch.backdate()
-            core.audit.record("clock", f"put right, from {minute(record.seen)}")
+            core.audit.record("clock", f"put right, from {Zone().minute(record.seen)}")
         else:
             _shift(core, _WAIT, step, least=1)
             record.behind -= step

@@ -6,6 +6,7 @@ from functools import cache
 from typing import Annotated, Any, Literal
 
 from pydantic import (
+    AfterValidator,
     BaseModel,
     ConfigDict,
     Field,
@@ -32,6 +33,7 @@ from automaton.core.fields import (
     in_own_unit,
 )
 from automaton.core.usd import Usd
+from automaton.core.zones import zone_name
 
 MOST_GENESIS_CHARACTERS = 16_000
 MOST_MESSAGE_CHARACTERS = 32_000
@@ -269,6 +271,11 @@ class Settings(Section):
     )
     network: Annotated[Literal["none", "practice", "base-sepolia", "base"], AnyCase] = Field(
         "none", description="The wallet's chain. Only `base` is real money."
+    )
+    timezone: Annotated[str, AfterValidator(zone_name)] = Field(
+        "UTC",
+        description="Your time zone, such as `Europe/Berlin`: for schedules, the digest, the "
+        "agent's clock and the times that you are shown.",
     )
     log_level: Annotated[Literal["debug", "info", "warning", "error"], AnyCase] = Field(
         "info", description="How much `run` prints."

@@ -7,6 +7,7 @@ import re
 
 from automaton.core.base import Core
 from automaton.core.errors import AutomatonError, InputError
+from automaton.core.schedules import Schedules
 from automaton.core.settings_file import set_setting
 from automaton.core.text import excerpt, pasted
 from automaton.core.usd import Usd
@@ -42,14 +43,17 @@ def change_network(core: Core, typed: str, passphrase: str | None) -> None:
     change_setting(core, "network", typed)
 
 
-def change_setting(core: Core, key: str, typed: str) -> None:
-    gate = Gate(core)
+def change_setting(core: Core, key: str, typed: str) -> str:
+    """Change one setting, and say which schedules that has moved."""
+    gate, schedules = Gate(core), Schedules(core)
     # The write lock keeps two changes at once from losing one of them.
     with core.database.transaction():
         set_setting(core.settings_file, key, typed)
         core.audit.record("owner", f"set {key} to {excerpt(typed, 300)}")
         gate.survival.review()
+        moved = schedules.follow_zone()
     _retry_models(core)
+    return moved
 
 
 def checked_key(typed: str) -> str:

@@ -48,7 +48,7 @@ class App:
             approvals=Approvals(core),
             shell=shell,
             workspace=Folder(core.home.workspace.resolve()),
-            schedules=Schedules(core.database, core.clock),
+            schedules=Schedules(core),
             components=self.components,
         )
         self.journal = journal = Journal(core.database, core.clock)

@@ -17,6 +17,7 @@ from automaton.core.settings import Models
 from automaton.core.settings_file import parse_settings
 from automaton.core.text import storable
 from automaton.core.usd import Usd
+from automaton.core.zones import zone_name
 from automaton.models.prices import UnpricedError, tariff_of
 from automaton.models.selection import PROVIDERS, Model
 from automaton.money.gate import Gate
@@ -36,6 +37,7 @@ class Blueprint:
     message: str | None = None
     network: str = "none"
     creator: str | None = None
+    timezone: str | None = None
     passphrase: str | None = None
     """Encrypts the wallet's key."""
     keys: Mapping[str, str] = field(default_factory=dict)
@@ -120,6 +122,7 @@ def _settings_text(blueprint: Blueprint) -> str:
         "creator_message": blueprint.message,
         "creator_address": blueprint.creator,
         "network": blueprint.network,
+        "timezone": blueprint.timezone and zone_name(blueprint.timezone),
     }
     document.update({key: storable(text) for key, text in texts.items() if text is not None})
     document["models"] = {

@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
 from automaton.core.base import Core
-from automaton.core.clock import iso, span, utc
+from automaton.core.clock import span
 from automaton.core.errors import AutomatonError
 from automaton.core.fields import Address
 from automaton.core.http import Http
@@ -210,7 +210,7 @@ def _why_nothing_is_free(core: Core) -> str:
     text = "The wallet holds nothing that can be withdrawn now."
     for payment in gate.payments.open(network):
         if payment.kind is PaymentKind.WITHDRAWAL:
-            until = iso(utc(payment.authorization.valid_before))
+            until = core.zone.second(payment.authorization.valid_before)
             text += f" {payment.amount} is signed and open until {until}: {payment.memo}."
     if (age := gate.funds.cursors.of(network).clock_lead) > STALE_SECONDS:
         text += (

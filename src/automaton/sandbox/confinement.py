@@ -74,6 +74,7 @@ class Confinement:
     guard: Guard | None = None
     """What it may reach through its proxy. Without one it has no network."""
     secrets: Mapping[str, str] = field(default_factory=dict, repr=False)
+    timezone: str = "UTC"
 
 
 @dataclass(frozen=True)

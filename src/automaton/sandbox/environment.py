@@ -64,6 +64,7 @@ def prepare_environment(confinement: Confinement, scratch: Path) -> dict[str, st
         "HOME": str(home),
         "TMPDIR": str(scratch),
         "LANG": "C.UTF-8",
+        "TZ": confinement.timezone,
         "TERM": "dumb",
         "GIT_TERMINAL_PROMPT": "0",
         # The system's Python is read-only here, so there is nothing to break.

@@ -248,7 +248,8 @@ class Shell:
         own = (path for path in home.self_folder.iterdir() if not path.is_symlink())
         visible = tuple(path for path in own if path.name != ".git")
         visible += (home.records,) if home.records.is_dir() else ()
-        return Confinement(home.workspace.resolve(), visible, self._core.settings.sandbox.memory_mb)
+        memory_mb, zone = self._core.settings.sandbox.memory_mb, self._core.zone
+        return Confinement(home.workspace.resolve(), visible, memory_mb, timezone=zone.name)
 
 
 def without_secrets(done: Completed, stored: list[Secret]) -> Completed:

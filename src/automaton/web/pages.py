@@ -97,10 +97,15 @@ def show(home: Home, name: str, query: Mapping[str, str]) -> str:
             status=views.status(core),
             waiting=waiting + sum(panel.waiting(core) for panel in panels),
             query=query,
+            zone=core.zone,
             section=pages[name].under or name,
             sections=[page.name for page in pages.values() if not page.under],
             **_checking_arguments(pages[name].values)(core, **query),
-            panels=[Markup(render(p.template, **p.values(core))) for p in panels if p.page == name],
+            panels=[
+                Markup(render(p.template, zone=core.zone, **p.values(core)))
+                for p in panels
+                if p.page == name
+            ],
         )
 
 

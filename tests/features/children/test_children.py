@@ -120,11 +120,13 @@ def test_a_childs_limits_follow_its_parents_and_never_exceed_them(family_of):
     ada.set(treasury__x402_allowed_domains="conway.tech")
     bo.set(treasury__x402_allowed_domains="example.com,conway.tech", lineage__max_depth=5)
     ada.set(treasury__max_single_transfer=20, treasury__max_x402_payment="0.25")
-    ada.set(sandbox__network="none", lineage__require_approval="true")
+    ada.set(sandbox__network="none", lineage__require_approval="true", timezone="Asia/Tokyo")
+    cy.set(timezone="Europe/Berlin")
     ada.do("children")
 
-    for child in (bo, cy):
+    for child, zone in ((bo, "Asia/Tokyo"), (cy, "Europe/Berlin")):
         settings = child.json("config", "list")
+        assert settings["timezone"] == zone
         assert settings["treasury.max_single_transfer"] == "7.000000"
         assert settings["treasury.max_daily_transfer"] == "250.000000"
         assert settings["treasury.max_x402_payment"] == "0.250000"
@@ -138,7 +140,7 @@ def test_every_inherited_limit_declares_which_way_is_stricter(ada):
     no_limits = (
         *("models.", "chain.", "retention.", "memory.", "messages.", "alerts.", "conway."),
         *("sandbox.backend", "sandbox.memory_mb"),
-        *("creator_address", "log_level", "log_format", "upkeep_per_day"),
+        *("creator_address", "timezone", "log_level", "log_format", "upkeep_per_day"),
     )
     inherited = inherited_settings(Core(Home(ada.home)).settings)
     assert {key for key in inherited if not key.startswith(no_limits)} == set(STRICTER)

@@ -15,7 +15,6 @@ from automaton.commands.prompts import (
     passphrase_for,
 )
 from automaton.core.base import Core
-from automaton.core.clock import minute
 from automaton.core.errors import AutomatonError, InputError
 from automaton.core.home import Home, expanded
 from automaton.core.text import count
@@ -92,12 +91,12 @@ def restore_backup(
     Example:
       automaton restore ~/ada.age
     """
-    from automaton.features.backup.restore import restore
+    from automaton.features.backup.restore import restore, zone_of
 
     if not (file := expanded(file)).is_file():
         raise AutomatonError(f"There is no file {file}. Give one that `automaton backup` wrote.")
     restored = restore(home, file, backups_passphrase(), replace=replace, rpc_url=rpc_url)
-    opening = f"Restored the backup of {minute(restored.taken_at.timestamp())} to {home.root}."
+    opening = f"Restored the backup of {zone_of(home).minute(restored.taken_at)} to {home.root}."
     if restored.replaced:
         opening += f"\nThe files that were there are in {restored.replaced}."
     closing = _AFTER_KEPT_BOOKS if restored.books_kept else _AFTER_LOST_BOOKS

@@ -8,13 +8,14 @@ from pathlib import Path
 from automaton.agent.journal import Journal
 from automaton.core.approvals import Approvals
 from automaton.core.base import Core
-from automaton.core.clock import Clock, minute
+from automaton.core.clock import Clock
 from automaton.core.errors import AutomatonError
 from automaton.core.home import Home
 from automaton.core.inbox import Reason
 from automaton.core.switch import Control
 from automaton.core.text import Exposure
 from automaton.core.usd import Usd
+from automaton.core.zones import Zone
 from automaton.features.backup.lost_time import RefundClaim
 from automaton.features.backup.recovery import RestoreRecovery
 from automaton.features.shop.public import Event, Order, Orders, OrderStage, Settlement
@@ -54,7 +55,8 @@ def make_safe(core: Core, taken_at: float, *, books_kept: bool) -> None:
         for network in keyring.addresses():
             keyring.mark_backed_up(network)
         if books_kept:
-            news = f"Your files and memories were put back to how they were at {minute(taken_at)}."
+            when = core.zone.minute(taken_at)
+            news = f"Your files and memories were put back to how they were at {when}."
             core.inbox.post(Reason.NEWS, news, slot="restore", exposure=Exposure.NONE)
         else:
             for guard_against_repeats in AFTER_RESTORE:
@@ -63,7 +65,7 @@ def make_safe(core: Core, taken_at: float, *, books_kept: bool) -> None:
             claims = _suspend_orders(core, recovery)
             for network in keyring.addresses().keys() - {"none"}:
                 recovery.begin(network, claims.get(network, []))
-        core.audit.record("owner", f"restored from a backup of {minute(taken_at)}")
+        core.audit.record("owner", f"restored from a backup of {Zone().minute(taken_at)}")
 
 
 def catch_up(home: Home, clock: Clock) -> RestoredAgent:

@@ -15,7 +15,7 @@ from pathlib import Path
 
 from automaton.agent.constitution import Constitution
 from automaton.core.base import Core
-from automaton.core.clock import Clock, minute, utc
+from automaton.core.clock import Clock, utc
 from automaton.core.database import Database
 from automaton.core.errors import AutomatonError, SettingsError
 from automaton.core.home import Home, write_atomically
@@ -24,6 +24,7 @@ from automaton.core.settings import Settings
 from automaton.core.settings_file import SettingsFile, set_setting
 from automaton.core.switch import Control, Switch
 from automaton.core.text import json_object
+from automaton.core.zones import Zone
 from automaton.features.backup.age import AgeReader
 from automaton.features.backup.archive import agents_in, unpack
 from automaton.features.backup.post_restore import RestoredAgent, catch_up, make_safe
@@ -77,6 +78,10 @@ def restore(
     return Restored(utc(taken_at), replaced, all(kept), agents)
 
 
+def zone_of(home: Home) -> Zone:
+    return Zone(SettingsFile(home.settings).current.timezone)
+
+
 def _require_not_running(home: Home) -> None:
     for each in home.with_descendants():
         if AgentProcess(each).running:
@@ -109,7 +114,8 @@ def _why_occupied(home: Home, draft: Home, taken_at: float) -> str:
 
     here = extent(home)
     if any(here) and here != extent(draft):
-        what = f"books that differ from the backup of {minute(taken_at)}, and may be newer"
+        when = zone_of(draft).minute(taken_at)
+        what = f"books that differ from the backup of {when}, and may be newer"
     else:
         what = "an agent's files already"
     return (
@@ -146,7 +152,7 @@ def _set_aside(home: Home, clock: Clock) -> Path:
         for each in present:
             # Two copies of one agent must not run.
             Switch(each, clock).engage(Control.STOPPED)
-        prefix = f"replaced-{utc(clock.now()):%Y-%m-%d}-"
+        prefix = f"replaced-{Zone().day(clock.now())}-"
         aside = Path(tempfile.mkdtemp(dir=home.root, prefix=prefix))
         move(parts_of(home)[::-1], Home(aside))
     return aside

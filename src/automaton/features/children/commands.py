@@ -10,7 +10,6 @@ from automaton.commands.declare import Shown, command
 from automaton.commands.output import YesOption, confirm, indented, show, show_error, table
 from automaton.commands.prompts import passphrase_for
 from automaton.core.base import Core
-from automaton.core.clock import iso
 from automaton.core.errors import AutomatonError
 from automaton.core.home import Home
 from automaton.features.children.control import refresh
@@ -61,7 +60,7 @@ def show_history(core: Core, name: Name) -> Shown[list[Transition]]:
       automaton children history Bo
     """
     steps = history(core, name)
-    rows = [(iso(step.at), step.stage, step.reason) for step in steps]
+    rows = [(core.zone.second(step.at), step.stage, step.reason) for step in steps]
     return Shown(steps, table(("When", "Status", "Why"), rows, empty=""))
 
 

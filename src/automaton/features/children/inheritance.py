@@ -16,7 +16,7 @@ from automaton.core.usd import Usd
 # The kernel's settings that a child follows. Each feature's `Setting` says so itself.
 _INHERITED = (
     *("models", "pace", "treasury", "chain", "sandbox", "retention"),
-    *("creator_address", "log_level", "log_format", "upkeep_per_day"),
+    *("creator_address", "timezone", "log_level", "log_format", "upkeep_per_day"),
 )
 _LIMIT_SECTIONS = ("pace", "treasury", "lineage")
 _RESERVE = "treasury.minimum_reserve"

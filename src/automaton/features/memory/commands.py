@@ -51,7 +51,7 @@ def list_memories(
       automaton memory list --kind semantic
     """
     latest = Memories(core).latest(limit, [kind] if kind else EVERY_KIND, archived=archived)
-    return Shown([*map(_as_json, latest)], _as_table(latest, empty="Nothing yet."))
+    return Shown([*map(_as_json, latest)], _as_table(core, latest, empty="Nothing yet."))
 
 
 @command("memory search", dashed=True, short_help_option=False)
@@ -78,7 +78,7 @@ def search(
     for asked in read_lines(_source(queries)) if queries else [storable(query or "")]:
         matches = memories.search(asked, limit, [kind] if kind else EVERY_KIND)
         rankings.append([_as_json(m) | {"score": round(score, 4)} for m, score in matches])
-        found = _as_table([match.memory for match in matches], empty="Nothing matches.")
+        found = _as_table(core, [match.memory for match in matches], empty="Nothing matches.")
         sections.append(f"# {asked}\n{found}" if queries else found)
     return Shown(rankings if queries else rankings[0], "\n".join(sections))
 
@@ -187,8 +187,8 @@ def _as_json(memory: Memory) -> MemoryJson:
     }
 
 
-def _as_table(memories: Sequence[Memory], *, empty: str) -> str:
-    rows = [(m.public_id, m.kind, m.origin, m.when, _summary(m)) for m in memories]
+def _as_table(core: Core, memories: Sequence[Memory], *, empty: str) -> str:
+    rows = [(m.public_id, m.kind, m.origin, m.day_in(core.zone), _summary(m)) for m in memories]
     return table(("Id", "Kind", "From", "When", "What"), rows, empty=empty)
 
 

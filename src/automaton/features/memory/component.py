@@ -7,6 +7,7 @@ from automaton.agent.component import BriefingView, Component, Kernel
 from automaton.agent.journal import Wake
 from automaton.core.inbox import Message
 from automaton.core.text import Origin
+from automaton.core.zones import Zone
 from automaton.features.memory import MEMORY
 from automaton.features.memory.contacts import Relationships
 from automaton.features.memory.entry import GOAL, Memory, MemoryKind
@@ -34,8 +35,12 @@ class MemoryComponent(Component):
 
     def briefing(self, view: BriefingView) -> Sequence[str]:
         working = self.memories.working()
-        goals = [m.line(_LONGEST_LINE) for m in working if m.details["type"] == GOAL]
-        notes = [m.line(_LONGEST_LINE) for m in working if m.details["type"] != GOAL]
+        goals = [
+            m.line(self.core.zone, _LONGEST_LINE) for m in working if m.details["type"] == GOAL
+        ]
+        notes = [
+            m.line(self.core.zone, _LONGEST_LINE) for m in working if m.details["type"] != GOAL
+        ]
         return [view.stored_text("Your goals", goals), view.stored_text("Your notes", notes)]
 
     def recall(self, view: BriefingView) -> str:
@@ -53,7 +58,12 @@ class MemoryComponent(Component):
         topic = " ".join(asked or (message.text for message in view.messages)).strip()
         tokens = int(MEMORY.of(settings).recall_tokens * (1 if asked else _UNASKED_SHARE_OF_RECALL))
         lines = _recalled_lines(
-            self.memories, topic or settings.genesis, tokens, in_view, with_newest=view.opens
+            self.memories,
+            topic or settings.genesis,
+            tokens,
+            in_view,
+            self.core.zone,
+            with_newest=view.opens,
         )
         return view.stored_text("From your memory", lines)
 
@@ -70,6 +80,7 @@ def _recalled_lines(
     topic: str,
     tokens: int,
     in_view: Callable[[Memory], bool],
+    zone: Zone,
     *,
     with_newest: bool,
 ) -> list[str]:
@@ -84,7 +95,7 @@ def _recalled_lines(
     lines: dict[str, str] = {}
     used = []
     for memory in (*relevant, *(memory for memory in newest if not in_view(memory))):
-        line = memory.line(_LONGEST_LINE, best_passage(memory.content, topic, _LONGEST_LINE))
+        line = memory.line(zone, _LONGEST_LINE, best_passage(memory.content, topic, _LONGEST_LINE))
         size = len(f"- {line}\n".encode())
         if memory.content not in lines and size <= room:
             lines[memory.content], room = line, room - size

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
 
-from automaton.core.clock import utc
 from automaton.core.text import OUTSIDE_MARK, Origin, excerpt
+from automaton.core.zones import Zone
 
 OWN_ID_PREFIX = "mem-"
 _IMPORTED = "import:"
@@ -64,20 +64,22 @@ class Memory:
     def content(self) -> str:
         return f"{self.title}: {self.text}" if self.title else self.text
 
-    @property
-    def when(self) -> str:
-        return self.time_text if self.at is None else f"{utc(self.at):%Y-%m-%d}"
+    def day_in(self, zone: Zone) -> str:
+        """Give its date. An imported one may have come with no time of day, and must not move."""
+        if self.at is None:
+            return self.time_text
+        return (Zone() if self.imported else zone).day(self.at)
 
     @property
     def tag(self) -> str:
         """Give the text with which its `line` begins."""
         return f"[{self.own_id}, "
 
-    def line(self, most: int, passage: str = "") -> str:
+    def line(self, zone: Zone, most: int, passage: str = "") -> str:
         """Describe it to the model. The labels come first, so that no text can push them out."""
         labels = (
             self._source(),
-            excerpt(self.when, 40),
+            excerpt(self.day_in(zone), 40),
             self._rating(),
             "archived" * self.archived,
             OUTSIDE_MARK * self.tainted,

@@ -157,7 +157,7 @@ class Memories:
                 self._enforce_limit(MemoryKind.SEMANTIC)
 
     def _write(self, memory: Memory) -> tuple[Memory, IndexEntry]:
-        dated = memory.when if memory.kind is MemoryKind.EPISODIC else ""
+        dated = memory.day_in(self._core.zone) if memory.kind is MemoryKind.EPISODIC else ""
         words = " ".join(terms(f"{memory.content} {dated}"))
         columns = vars(memory) | {
             "id": None,

@@ -77,9 +77,11 @@ async def recall_facts(
             m for m, _ in found if m.kind is not MemoryKind.EPISODIC or m.wake != context.wake
         ]
     else:
-        return _listed(memories.latest(_MOST_RECALLED, [MemoryKind.SEMANTIC]), "No fact is kept.")
+        return _listed(
+            context, memories.latest(_MOST_RECALLED, [MemoryKind.SEMANTIC]), "No fact is kept."
+        )
     memories.mark_used(recalled[:_MOST_RECALLED])
-    return _listed(recalled[:_MOST_RECALLED], "No memory matches.", query)
+    return _listed(context, recalled[:_MOST_RECALLED], "No memory matches.", query)
 
 
 @tool("memory", Risk.SAFE, OpenTo.SUBTASKS)
@@ -138,7 +140,7 @@ async def recall_procedure(context: Context, name: str = "", query: str = "") ->
         found = [memory for memory, _ in memories.search(words, 3, [MemoryKind.PROCEDURAL])]
     else:
         found = memories.latest(3, [MemoryKind.PROCEDURAL])
-    return _listed(found, "No procedure matches.")
+    return _listed(context, found, "No procedure matches.")
 
 
 @tool("memory", Risk.SAFE, OpenTo.SUBTASKS)
@@ -178,7 +180,7 @@ async def review_memory(context: Context) -> Result:
     """Your goals and notes, and the latest episodes."""
     memories = _memories(context)
     return _listed(
-        [*memories.working(), *memories.latest(5, [MemoryKind.EPISODIC])], "Nothing yet."
+        context, [*memories.working(), *memories.latest(5, [MemoryKind.EPISODIC])], "Nothing yet."
     )
 
 
@@ -212,11 +214,14 @@ def _keep_working(context: Context, note: Memory) -> Result:
     return Result(f"Kept as {kept.public_id}.{full}", Effect.CHANGED)
 
 
-def _listed(memories: Sequence[Memory], otherwise: str, query: str = "") -> Result:
+def _listed(
+    context: Context, memories: Sequence[Memory], otherwise: str, query: str = ""
+) -> Result:
+    zone = context.core.zone
     lines = [
-        memory.line(_LONGEST_EPISODE, best_passage(memory.content, query, _LONGEST_EPISODE))
+        memory.line(zone, _LONGEST_EPISODE, best_passage(memory.content, query, _LONGEST_EPISODE))
         if memory.kind is MemoryKind.EPISODIC
-        else memory.line(_LONGEST_PROCEDURE)
+        else memory.line(zone, _LONGEST_PROCEDURE)
         for memory in memories
     ]
     tainted = "\n".join(line for line, m in zip(lines, memories, strict=True) if m.tainted)

@@ -9,7 +9,7 @@ import typer
 from automaton.commands.declare import Shown, command
 from automaton.commands.output import TailOption, fields, table
 from automaton.core.base import Core
-from automaton.core.clock import iso, utc
+from automaton.core.clock import utc
 from automaton.core.database import NEWEST
 from automaton.core.errors import AutomatonError
 from automaton.core.fields import Address, parse_address
@@ -43,7 +43,9 @@ def list_messages(core: Core, tail: TailOption = 50) -> Shown[list[MessageView]]
       automaton messages --tail 10
     """
     latest = [*map(_view, Mail(core.database, core.clock).latest(tail))]
-    rows = [(m.id, iso(m.at), _party(m), m.status, excerpt(m.text, 50)) for m in latest]
+    rows = [
+        (m.id, core.zone.second(m.at), _party(m), m.status, excerpt(m.text, 50)) for m in latest
+    ]
     text = table(("No.", "When", "Who", "Status", "Text"), rows, empty="No messages.")
     if core.settings.network != "none":
         text += f"\n{_where_to_write(core)}"
@@ -66,7 +68,7 @@ def show_message(
         )
     message = _view(stored)
     pairs = [
-        ("When", iso(message.at)),
+        ("When", core.zone.second(message.at)),
         ("Who", _party(message)),
         ("URL", message.url),
         ("Reply to", message.reply_to),

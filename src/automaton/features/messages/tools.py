@@ -6,7 +6,6 @@ from pydantic import Field
 
 from automaton.agent.policy import OpenTo, Risk
 from automaton.agent.tool import Context, Effect, Result, tool
-from automaton.core.clock import minute
 from automaton.core.database import NEWEST
 from automaton.core.errors import AutomatonError
 from automaton.core.fields import EthereumAddress
@@ -48,17 +47,20 @@ async def list_messages(context: Context, number: MessageNumber | None = None) -
     answered for you, apart."""
     mail = context.component(Messaging).mail
     if number is None:
-        lines = [f"{_heading(each)}: {excerpt(each.text, 120)}" for each in mail.latest(_LISTED)]
+        lines = [
+            f"{_heading(context, each)}: {excerpt(each.text, 120)}" for each in mail.latest(_LISTED)
+        ]
         return Result("\n".join(lines) or "There are none.", Effect.OBSERVED)
     if (message := mail.get(number)) is None:
         raise AutomatonError(f"There is no message {number}. Give {{}} as arguments for the list.")
-    return Result(f"{_heading(message)} {message.remark}\n{message.text}", Effect.OBSERVED)
+    return Result(f"{_heading(context, message)} {message.remark}\n{message.text}", Effect.OBSERVED)
 
 
-def _heading(message: StoredMessage) -> str:
+def _heading(context: Context, message: StoredMessage) -> str:
     way = "from" if message.incoming else "to"
     doubt = "" if message.verified else ", unverified"
-    return f"{message.id} {minute(message.at)} {way} {message.peer} ({message.status}{doubt})"
+    when = context.core.zone.minute(message.at)
+    return f"{message.id} {when} {way} {message.peer} ({message.status}{doubt})"
 
 
 TOOLS = (send_message, list_messages)

@@ -22,7 +22,7 @@ class AlertSettings(Section):
     denials_per_hour: int = Field(
         10, ge=0, le=1000, description="So many calls denied by policy raise one; 0 for none."
     )
-    digest_hour: int = Field(8, ge=0, le=23, description="The daily digest's hour, in UTC.")
+    digest_hour: int = Field(8, ge=0, le=23, description="The daily digest's hour, in `timezone`.")
 
 
 class MetricsSettings(Section):

@@ -2,16 +2,18 @@
 
 from contextlib import suppress
 from dataclasses import dataclass
+from datetime import datetime, time, timedelta
 
 from automaton.agent.heartbeat import Task
 from automaton.agent.journal import Journal
 from automaton.core.base import Core
-from automaton.core.clock import DAY, HOUR
+from automaton.core.clock import HOUR
 from automaton.core.errors import AutomatonError
 from automaton.core.notices import NoticeKind
 from automaton.core.schedules import Schedule
 from automaton.core.switch import Control
 from automaton.core.text import count
+from automaton.core.zones import Zone
 from automaton.features.ops import ALERTS
 from automaton.features.ops.channels import read_channels
 from automaton.money.funds import Funds
@@ -21,7 +23,7 @@ from automaton.runtime import views
 _MOST_COUNTED = 5000
 # An alert passes only well clear of its threshold, or a figure near it would raise one each minute.
 _MARGIN = 1.5
-_KEY = "digest_at"
+_KEY, _ZONE_KEY = "digest_at", "digest_zone"
 
 
 @dataclass(frozen=True)
@@ -75,11 +77,16 @@ def daily_digest(core: Core) -> Task:
     """Sum up each day at its hour. Days on which the process was down are not made up."""
 
     async def run(_: Schedule) -> None:
-        now = core.clock.now()
-        due_at = now - (now - ALERTS.of(core.settings).digest_hour * HOUR) % DAY
-        if due_at > (core.database.recall(_KEY) or 0) and _is_wanted(core, due_at):
-            with core.database.transaction():
-                core.database.keep(_KEY, now)
+        now, zone, database = core.clock.now(), core.zone, core.database
+        due = datetime.combine(zone.wall(now), time(ALERTS.of(core.settings).digest_hour))
+        if zone.reaches(due) > now:
+            due -= timedelta(days=1)
+        # By the clocks of that time, so that a change of zone neither repeats a day nor skips one.
+        sent = Zone(database.recall(_ZONE_KEY) or "UTC").wall(database.recall(_KEY) or 0)
+        if due > sent and _is_wanted(core, zone.reaches(due)):
+            with database.transaction():
+                database.keep(_KEY, now)
+                database.keep(_ZONE_KEY, zone.name)
                 core.notices.tell(NoticeKind.DIGEST, _digest(core))
 
     return Task("digest", run)

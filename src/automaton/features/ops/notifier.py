@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import Any
 
 from automaton.core.base import Core
-from automaton.core.clock import DAY, HOUR, MINUTE, minute
+from automaton.core.clock import DAY, HOUR, MINUTE
 from automaton.core.errors import AutomatonError
 from automaton.core.notices import Notice, NoticeKind
 from automaton.core.text import excerpt, printable
@@ -125,7 +125,7 @@ def notification_for(core: Core, notice: Notice) -> Notification:
     if notice.kind is NoticeKind.MESSAGE:
         body = f"It says: {body}"
     if (at := notice.at.timestamp()) < core.clock.now() - _LATE_SECONDS:
-        body = f"From {minute(at)}: {body}"
+        body = f"From {core.zone.minute(at)}: {body}"
     title = f"{core.settings.name}: {notice.kind}"
     return Notification(_inert(title), _inert(body), _TONES.get(notice.kind, "info"))
 

@@ -6,7 +6,7 @@ from datetime import datetime
 from enum import StrEnum
 
 from automaton.core.base import Core
-from automaton.core.clock import HOUR, minute
+from automaton.core.clock import HOUR
 from automaton.core.database import NEWEST
 from automaton.core.errors import AutomatonError
 
@@ -71,7 +71,7 @@ class ChangeLog:
     def __init__(self, core: Core) -> None:
         core.database.migrate("changes", _MIGRATIONS)
         self._database = core.database
-        self._clock = core.clock
+        self._core = core
 
     def begin(
         self, author: Author, summary: str, edits: Sequence[Edit], reverts: int | None = None
@@ -79,7 +79,7 @@ class ChangeLog:
         with self._database.transaction():
             number = self._database.insert(
                 "changes",
-                at=self._clock.now(),
+                at=self._core.clock.now(),
                 author=author,
                 summary=summary,
                 tainted=any(edit.tainted for edit in edits),
@@ -133,11 +133,11 @@ class ChangeLog:
     def why_agent_must_wait(self) -> str | None:
         sql = "SELECT at FROM changes WHERE author = ? ORDER BY at DESC LIMIT 1 OFFSET ?"
         oldest = self._database.value(sql, Author.AGENT, MOST_CHANGES_AN_HOUR - 1)
-        if oldest is None or oldest + HOUR <= self._clock.now():
+        if oldest is None or oldest + HOUR <= self._core.clock.now():
             return None
         return (
             f"You have changed yourself {MOST_CHANGES_AN_HOUR} times in an hour, which is the "
-            f"limit. Try again after {minute(oldest + HOUR)}."
+            f"limit. Try again after {self._core.zone.minute(oldest + HOUR)}."
         )
 
     def _select(self, condition: str, *values: object) -> list[Change]:

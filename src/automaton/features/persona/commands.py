@@ -9,7 +9,6 @@ import typer
 from automaton.commands.declare import Shown, command
 from automaton.commands.output import TailOption, fields, table
 from automaton.core.base import Core
-from automaton.core.clock import iso
 from automaton.core.errors import AutomatonError, InputError
 from automaton.core.text import excerpt, mark
 from automaton.features.persona.change_log import Author, Change
@@ -66,7 +65,7 @@ def show_soul(
     view = SoulView.of(SoulFile(core))
     problem = view.problem and f"{view.problem} Until it is mended, the last sound version holds."
     if history:
-        versions = _change_table("Change", view.history, empty="It is as it was at birth.")
+        versions = _change_table(core, "Change", view.history, empty="It is as it was at birth.")
         return Shown(view.history, versions, problem)
     footer = (
         f"Version {view.version}{mark(view.tainted)}. "
@@ -87,12 +86,12 @@ def show_changes(core: Core, number: OptionalId = None, tail: TailOption = 50) -
     changes = current_changes(core)
     if number is None:
         latest = changes.log.latest(tail)
-        return Shown(latest, _change_table("ID", latest, empty="Nothing has changed yet."))
+        return Shown(latest, _change_table(core, "ID", latest, empty="Nothing has changed yet."))
     change = changes.log.get(number)
     diff = changes.diff(change)
     heading = [
         (f"Change {change.id}", change.summary + mark(change.tainted)),
-        ("  by", f"the {change.author}, {iso(change.at)}"),
+        ("  by", f"the {change.author}, {core.zone.second(change.at)}"),
         ("  commit", change.commit),
     ]
     return Shown(vars(change) | {"diff": diff}, _under_heading(heading, diff))
@@ -141,7 +140,10 @@ def show_proposals(
     proposals = Proposals(core)
     if number is None:
         waiting = proposals.open()
-        rows = [(p.id, iso(p.at), p.kind + mark(p.tainted), excerpt(p.reason, 80)) for p in waiting]
+        rows = [
+            (p.id, core.zone.second(p.at), p.kind + mark(p.tainted), excerpt(p.reason, 80))
+            for p in waiting
+        ]
         headings = ("ID", "When", "Kind", "Why")
         return Shown(waiting, table(headings, rows, empty="No proposal waits for you."))
     if apply or dismiss:
@@ -151,7 +153,7 @@ def show_proposals(
     proposal = proposals.get(number)
     heading = [
         (f"Proposal {proposal.id}", f"{proposal.kind}{mark(proposal.tainted)}"),
-        ("State", f"{proposal.state}, made {iso(proposal.at)}"),
+        ("State", f"{proposal.state}, made {core.zone.second(proposal.at)}"),
         ("Why", proposal.reason),
     ]
     return Shown(proposal, _under_heading(heading, proposal.text))
@@ -182,8 +184,8 @@ def dismiss_proposal(core: Core, id: Id) -> str:
     return f"Proposal {id} is dismissed."
 
 
-def _change_table(id_heading: str, changes: list[Change], *, empty: str) -> str:
-    rows = [(c.id, iso(c.at), c.author, c.summary + mark(c.tainted)) for c in changes]
+def _change_table(core: Core, id_heading: str, changes: list[Change], *, empty: str) -> str:
+    rows = [(c.id, core.zone.second(c.at), c.author, c.summary + mark(c.tainted)) for c in changes]
     return table((id_heading, "When", "Who", "What"), rows, empty=empty)
 
 

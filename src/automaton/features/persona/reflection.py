@@ -6,9 +6,8 @@ from automaton.agent.heartbeat import Task
 from automaton.agent.journal import Journal
 from automaton.agent.tool import Effect, Resources
 from automaton.core.base import Core
-from automaton.core.clock import utc
 from automaton.core.notices import NoticeKind
-from automaton.core.schedules import Schedule
+from automaton.core.schedules import RUNTIME_PREFIX, Schedule
 from automaton.core.text import count
 from automaton.features.persona.change_log import Author
 from automaton.features.persona.changes import Changes
@@ -25,8 +24,8 @@ _MOST_TOOLS, _MOST_BUYERS = 12, 5
 def daily_reflection(resources: Resources) -> Task:
     core, schedules = resources.core, resources.schedules
     if all(schedule.task != _TASK for schedule in schedules.all()):
-        now = utc(core.clock.now())
-        schedules.put(f"runtime:{_TASK}", _TASK, f"{now.minute} {now.hour} * * *")
+        now = core.zone.wall(core.clock.now())
+        schedules.put(RUNTIME_PREFIX + _TASK, _TASK, f"{now.minute} {now.hour} * * *")
 
     async def run(_: Schedule) -> None:
         # Reading a broken file has told the owner already.

@@ -8,7 +8,6 @@ from pydantic import Field
 from automaton.agent.heartbeat import REMINDER, WATCHER, observe, slot_of
 from automaton.agent.policy import OpenTo, Risk
 from automaton.agent.tool import Context, Effect, Resources, Result, tool
-from automaton.core.clock import minute
 from automaton.core.errors import AutomatonError
 from automaton.core.schedules import Schedule, Schedules, next_occurrence
 from automaton.core.text import mark
@@ -33,6 +32,7 @@ def sync_schedules(resources: Resources) -> dict[str, Schedule]:
     One that has not changed keeps its next time and what it last saw.
     """
     core, schedules = resources.core, resources.schedules
+    schedules.follow_zone()
     folder, log, before = SelfFolder(core), ChangeLog(core), _agents_schedules(schedules)
     files = [
         file for file in folder.names_in("schedules") if file.lower().endswith(SCHEDULE_SUFFIX)
@@ -80,15 +80,15 @@ def _agents_schedules(schedules: Schedules) -> dict[str, Schedule]:
 
 @tool("self_mod", Risk.CAUTION, OpenTo.SUBTASKS, changes_self=True)
 async def watch(context: Context, name: Name, command: Payload, schedule: str) -> Result:
-    """Run a command (30 s at most) on a cron schedule in UTC, for free, and wake you only when its
-    output changes. Remove it with modify_heartbeat."""
+    """Run a command (30 s at most) on a cron schedule in your owner's time zone, for free, and wake
+    you only when its output changes. Remove it with modify_heartbeat."""
     _check_new(context, name, schedule)
     text = ScheduleDefinition.checked({"schedule": schedule, "command": command}).text
     shown, digest = await observe(context.shell, command)
     changes_by(context).write(f"Set the watcher {name}", {schedule_path(name): text})
-    sync_schedules(context)
+    when = _when(context, sync_schedules(context).get(name))
     context.schedules.remember(name, digest)
-    return Result(f"Watching.{_caveat(context)} It now prints:\n{shown}", Effect.CHANGED)
+    return Result(f"Watching. {when}{_caveat(context)} It now prints:\n{shown}", Effect.CHANGED)
 
 
 @tool("self_mod", Risk.CAUTION, OpenTo.SUBTASKS, changes_self=True)
@@ -99,8 +99,9 @@ async def modify_heartbeat(
     schedule: str = "",
     task: Payload = "",
 ) -> Result:
-    """Add, update or remove a recurring wake: on the cron schedule, in UTC, you are woken and
-    shown the task. Each wake costs; watch is free until something changes."""
+    """Add, update or remove a recurring wake: on the cron schedule, in your owner's time zone (do
+    not convert to UTC), you are woken and shown the task. Each wake costs; watch is free until
+    something changes."""
     changes, path = changes_by(context), schedule_path(name)
     if action == "remove":
         if not SelfFolder(context.core).holds(path):
@@ -113,28 +114,33 @@ async def modify_heartbeat(
         raise AutomatonError(f"{name!r} is a watcher. Change it by calling watch again.")
     if old:
         schedule, task = schedule or old.cron or "", task or old.payload
-    first = _check_new(context, name, schedule)
+    _check_new(context, name, schedule)
     text = ScheduleDefinition.checked({"schedule": schedule, "task": task}).text
     change = changes.write(f"Set the schedule {name}", {path: text}, keeps_old_text=keeps_task)
-    sync_schedules(context)
-    return saved(change, f"Next due {minute(first)}.{_caveat(context)}")
+    return saved(change, _when(context, sync_schedules(context).get(name)) + _caveat(context))
 
 
 @tool("scheduling", Risk.SAFE, OpenTo.SUBTASKS)
 async def list_schedules(context: Context) -> Result:
     """Your recurring wakes and watchers."""
     lines = [
-        f"{s.name} ({s.task}, {s.cron}){s.mark}: {s.payload}"
+        f"{s.name} ({s.task}, {s.cron}){s.mark}: {s.payload}\n  {_when(context, s)}"
         for s in sync_schedules(context).values()
     ]
     return Result("\n".join(lines) or "No schedules.")
 
 
-def _check_new(context: Context, name: str, schedule: str) -> float:
-    """Refuse one schedule too many or a bad cron line, and give the time when it is first due."""
+def _check_new(context: Context, name: str, schedule: str) -> None:
+    """Refuse one schedule too many or a bad cron line."""
     if len(sync_schedules(context).keys() - {name}) >= MOST_SCHEDULES:
         raise AutomatonError(f"You have {MOST_SCHEDULES} schedules, the most. Remove one first.")
-    return next_occurrence(schedule, context.core.clock.now())
+    next_occurrence(schedule, context.core.clock.now(), context.core.zone)
+
+
+def _when(context: Context, schedule: Schedule | None) -> str:
+    if schedule is None:
+        return "It cannot be used, and your owner has been told why."
+    return f"Next due {context.core.zone.in_full(schedule.due_at)}."
 
 
 def _caveat(context: Context) -> str:

@@ -12,7 +12,6 @@ from pydantic_core import from_json
 from automaton.agent.file_tools import page_of
 from automaton.agent.policy import OpenTo, Risk
 from automaton.agent.tool import Context, Effect, Result, tool
-from automaton.core.clock import minute
 from automaton.core.errors import AutomatonError
 from automaton.core.settings import MOST_GENESIS_CHARACTERS
 from automaton.core.text import mark, printable
@@ -57,7 +56,7 @@ async def update_worklog(
 async def list_changes(context: Context) -> Result:
     """The latest changes to your soul, tools, skills, schedules and work log."""
     lines = [
-        f"{change.id}. {minute(change.at.timestamp())}, {change.author}: "
+        f"{change.id}. {context.core.zone.minute(change.at)}, {change.author}: "
         f"{change.summary}{mark(change.tainted)}"
         for change in ChangeLog(context.core).latest(_MOST_LISTED_CHANGES)
     ]
@@ -109,7 +108,7 @@ async def view_soul_history(
 ) -> Result:
     """The latest versions of your soul."""
     lines = [
-        f"Version {version} (change {change.id}), {minute(change.at.timestamp())}, "
+        f"Version {version} (change {change.id}), {context.core.zone.minute(change.at)}, "
         f"{change.author}: {change.summary}{mark(change.tainted)}"
         for version, change in SoulFile(context.core).history()[-limit:]
     ]

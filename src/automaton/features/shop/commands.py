@@ -13,7 +13,7 @@ from automaton.commands.output import (
     table,
 )
 from automaton.core.base import Core
-from automaton.core.clock import iso, utc
+from automaton.core.clock import utc
 from automaton.core.database import NEWEST
 from automaton.core.text import excerpt, storable
 from automaton.core.usd import Usd
@@ -196,7 +196,10 @@ def orders(core: Core, tail: TailOption = 1000) -> Shown[list[Sale]]:
       automaton orders --tail 10
     """
     sold = sales(core, tail)
-    rows = [(s.id, iso(s.at), s.service, s.price, s.status, s.payer, s.remark) for s in sold]
+    rows = [
+        (s.id, core.zone.second(s.at), s.service, s.price, s.status, s.payer, s.remark)
+        for s in sold
+    ]
     headings = ("Order", "When", "Service", "Price", "Status", "Buyer", "")
     return Shown(sold, table(headings, rows, empty="No orders yet."))
 

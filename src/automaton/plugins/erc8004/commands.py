@@ -10,9 +10,10 @@ from automaton.commands.declare import Shown, command
 from automaton.commands.output import YesOption, confirm, fields, table
 from automaton.commands.prompts import passphrase_for
 from automaton.core.base import Core
-from automaton.core.clock import iso, utc
+from automaton.core.clock import utc
 from automaton.core.errors import AutomatonError
 from automaton.core.fields import Address
+from automaton.core.zones import Zone
 
 if TYPE_CHECKING:
     from automaton.money.bank import Bank
@@ -71,7 +72,7 @@ def identity(
         confirm(f"List {name} in the public registry on {network}, for good?", yes=yes)
         asyncio.run(_register(core, open_bank(core, passphrase_for(core))))
     found = asyncio.run(_look_up(core, open_bank(core)))
-    return Shown(found, _as_text(found))
+    return Shown(found, _as_text(found, core.zone))
 
 
 async def _register(core: Core, bank: "Bank") -> None:
@@ -119,7 +120,7 @@ async def _look_up(core: Core, bank: "Bank") -> IdentityView:
     )
 
 
-def _as_text(found: IdentityView) -> str:
+def _as_text(found: IdentityView, zone: Zone) -> str:
     absent = "not registered; `automaton identity --register` does that"
     place = "on the chain itself" if (found.uri or "").startswith("data:") else found.uri
     stale = "" if found.current else " (out of date)"
@@ -135,6 +136,8 @@ def _as_text(found: IdentityView) -> str:
             ("Chain", found.unreadable),
         ]
     )
-    rows = [(iso(t.at), t.what, t.outcome, t.gas_eth, t.transaction) for t in found.transactions]
+    rows = [
+        (zone.second(t.at), t.what, t.outcome, t.gas_eth, t.transaction) for t in found.transactions
+    ]
     history = table(("When", "What", "Outcome", "ETH", "Transaction"), rows, empty="")
     return f"{summary}\n\n{history}" if history else summary

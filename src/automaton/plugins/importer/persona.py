@@ -184,7 +184,10 @@ def bring_schedules(core: Core, original: Original, tables: Tables, report: Impo
     if files:
         Changes(core, Author.OWNER, tainted=True).write("Import the schedules", files)
         report.brought["schedule"] = len(files)
-        report.notes.append("Each schedule in self/schedules/ wakes the model, at a cost.")
+        report.notes.append(
+            "Each schedule in self/schedules/ wakes the model, at a cost. Its times are UTC until "
+            "you set `timezone`."
+        )
 
 
 def _written(original: Original, path: Path) -> list[Fields]:
@@ -218,7 +221,7 @@ def _reminder(core: Core, name: str, entry: Fields) -> ScheduleDefinition:
     if enabled not in ("none", "", "1", "true", "yes", "on"):
         raise AutomatonError(f"its `enabled` is {excerpt(enabled, 20)!r}, not true or false")
     schedule, params = " ".join(entry.text("schedule").split()), entry.get("params") or ""
-    next_occurrence(schedule, core.clock.now())
+    next_occurrence(schedule, core.clock.now(), core.zone)
     details = params if isinstance(params, str) else json.dumps(params, ensure_ascii=False)
     task = f"{entry.text('task') or name} {'' if details == '{}' else details}".strip()
     return ScheduleDefinition.checked({"schedule": schedule, "task": task})

@@ -4,12 +4,8 @@ import { morph } from "./morph.js";
 const POLL_MS = 1500;
 const LOST = "The dashboard does not answer, so this may be out of date. Is `automaton web` running?";
 const $ = (selector) => document.querySelector(selector);
-const moment = new Intl.DateTimeFormat(undefined, {
-  month: "short",
-  day: "numeric",
-  hour: "numeric",
-  minute: "2-digit",
-});
+const MOMENT = { month: "short", day: "numeric", hour: "numeric", minute: "2-digit" };
+const IN_FULL = { ...MOMENT, year: "numeric", second: "2-digit" };
 const sending = new WeakSet();
 let newestRequest = 0;
 let shownAddress, poll, toastTimer;
@@ -48,13 +44,22 @@ async function refresh() {
   poll = setTimeout(refresh, document.hidden ? 10 * wait : wait);
 }
 
+function formatIn(timeZone, parts) {
+  try {
+    return new Intl.DateTimeFormat(undefined, { ...parts, timeZone, timeZoneName: "short" });
+  } catch {
+    return formatIn("UTC", parts); // The zone is newer than the browser.
+  }
+}
+
 function show(html, address) {
   const page = new DOMParser().parseFromString(html, "text/html").querySelector("#app");
+  const [moment, inFull] = [MOMENT, IN_FULL].map((parts) => formatIn(page.dataset.zone, parts));
   for (const label of page.querySelectorAll("[data-at]")) {
     label.textContent = moment.format(new Date(label.dataset.at));
   }
   for (const time of page.querySelectorAll("time")) {
-    time.title = new Date(time.dateTime).toLocaleString();
+    time.title = inFull.format(new Date(time.dateTime));
   }
   const atEnd = innerHeight + scrollY >= document.body.scrollHeight - 40;
   morph($("#app"), page);
