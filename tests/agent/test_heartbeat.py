@@ -72,7 +72,7 @@ def test_a_recurring_job_has_the_same_prompt_size_after_600_runs(ada, provider):
 def test_missed_runs_are_not_made_up_and_a_removed_schedule_is_silent(ada, provider):
     ada.use("modify_heartbeat", action="add", name="log", schedule=EVERY_MINUTE, task="Log it.")
     ada.use("modify_heartbeat", action="update", name="log", schedule="*/5 * * * *")
-    assert ada.use("list_schedules") == "log (reminder, */5 * * * *): Log it."
+    assert ada.use("list_schedules").startswith("log (reminder, */5 * * * *): Log it.\n  Next due")
     provider.requests.clear()
     provider.script = [call("modify_heartbeat", action="remove", name="log")]
     ada.live(2 * DAY, step=DAY)

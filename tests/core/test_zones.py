@@ -231,7 +231,7 @@ def test_people_read_local_times_and_programs_utc(owner):
     assert "2027-06-07T20:00:00Z" in owner.do("ledger", "--format", "csv")
     page = pages.show(Home.at(owner.home), "memory", {})
     assert 'data-zone="Asia/Tokyo"' in page
-    for text in (page, owner.do("memory"), owner.use("recall_facts", query="kettle")):
+    for text in (page, owner.do("memory", "list"), owner.use("recall_facts", query="kettle")):
         assert "2027-06-08" in text
     assert "+0900" in owner.use("exec", command="date +%z")
 

@@ -28,7 +28,7 @@ _WELL_KNOWN = {
     "Australia": "Sydney Adelaide Perth",
     "Pacific": "Auckland Honolulu",
 }
-_OFFSET = re.compile(r"(?:utc|gmt)?_?([+-])_?(\d\d?):?(\d\d)?")
+_OFFSET = r"(?:utc|gmt)?_?([+-])_?(\d\d?):?(\d\d)?"
 
 
 @dataclass(frozen=True)
@@ -81,7 +81,7 @@ class Zone:
     def _rules(self) -> tzinfo:
         if self.name == "UTC":
             return UTC
-        from zoneinfo import ZoneInfo  # It is slow to load.
+        from zoneinfo import ZoneInfo  # A home on UTC never needs it.
 
         return ZoneInfo(self.name)
 
@@ -104,8 +104,8 @@ def zone_name(typed: str) -> str:
     meant = towns or _well_known_as(wanted) or [by_town[town] for town in close]
     hint = f"Did you mean {' or '.join(meant)}?" if meant else "Write it as in Europe/Berlin."
     raise InputError(
-        f"{excerpt(typed, 64)!r} does not name one place, whose clocks could be followed through "
-        f"the year. {hint}"
+        f"{excerpt(typed, 64)!r} is not the zone of one place. {hint} "
+        "Only a place tells when daylight saving begins and ends."
     )
 
 
@@ -127,7 +127,7 @@ def _names() -> dict[str, str]:
 
 def _well_known_as(wanted: str) -> list[str]:
     """List the well-known zones that have this offset or abbreviation, in winter or in summer."""
-    if offset := _OFFSET.fullmatch(wanted):
+    if offset := re.fullmatch(_OFFSET, wanted):
         form, sought = "%z", f"{offset[1]}{offset[2]:0>2}{offset[3] or '00'}"
     else:
         form, sought = "%Z", re.split(r"[^a-z]", wanted)[0].upper()
