@@ -153,7 +153,7 @@ def test_an_empty_schedule_does_not_run_at_every_tick(ada):
         ada.home / "self/schedules/good.toml",
         '\ufeffschedule = "0 9 * * MON"\r\ntask = "Café."\r\n',
     )
-    assert ada.use("list_schedules") == "good (reminder, 0 9 * * MON): Café."
+    assert ada.use("list_schedules").splitlines()[:-1] == ["good (reminder, 0 9 * * MON): Café."]
     assert "blank.toml cannot be used. schedule:" in ada.notices("fault")[0]
 
 
