@@ -72,7 +72,7 @@ def test_a_recurring_job_has_the_same_prompt_size_after_600_runs(ada, provider):
 def test_missed_runs_are_not_made_up_and_a_removed_schedule_is_silent(ada, provider):
     ada.use("modify_heartbeat", action="add", name="log", schedule=EVERY_MINUTE, task="Log it.")
     ada.use("modify_heartbeat", action="update", name="log", schedule="*/5 * * * *")
-    assert ada.use("list_schedules") == "log (reminder, */5 * * * *): Log it."
+    assert ada.use("list_schedules").startswith("log (reminder, */5 * * * *): Log it.\n  Next due")
     provider.requests.clear()
     provider.script = [call("modify_heartbeat", action="remove", name="log")]
     ada.live(2 * DAY, step=DAY)
@@ -93,7 +93,7 @@ def test_a_task_that_always_throws_backs_off_and_wakes_nobody(ada, provider):
         tries.append(ada.clock.now())
         raise RuntimeError("broken")
 
-    schedules = Schedules(core.database, core.clock)
+    schedules = Schedules(core)
     schedules.put("doomed", "throw", EVERY_MINUTE)
     beat = Heartbeat(core, Gate(core).survival, schedules, [Task("throw", throw, optional=True)])
     for _ in range(120):
@@ -106,7 +106,7 @@ def test_a_task_that_always_throws_backs_off_and_wakes_nobody(ada, provider):
 
 
 def test_a_leased_schedule_is_not_taken_twice_until_the_lease_ends(ada):
-    schedules = Schedules(Core(Home.at(ada.home)).database, ada.clock)
+    schedules = Schedules(Core(Home.at(ada.home), ada.clock))
     schedules.put("job", "any", EVERY_MINUTE)
     ada.clock.advance(MINUTE)
     job = schedules.all()[-1]
