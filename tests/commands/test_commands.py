@@ -236,3 +236,10 @@ def test_status_loads_no_heavy_library(ada):
 def test_status_says_which_purse_is_not_in_the_balance(owner, practice):
     shown = owner.join(practice, "20").do("status")
     assert "$20.00 (not in the balance)" in shown and shown.count("not in the balance") == 1
+
+
+def test_a_terminal_that_knows_only_ascii_gets_escapes_and_no_crash(ada):
+    ada.do("say", "Grüße")
+    words = [*COMMAND, "jobs", "--home", ada.home]
+    shown = subprocess.check_output(words, env=os.environ | {"PYTHONIOENCODING": "ascii"})
+    assert rb"Gr\xfc\xdfe" in shown

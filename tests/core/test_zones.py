@@ -41,9 +41,9 @@ def at(text):
     return datetime.fromisoformat(text).timestamp()
 
 
-def born(owner, zone, when, **schedules):
+def born(owner, zone, when, rest_seconds=0, **schedules):
     owner.clock = ManualClock(at(when))
-    owner.init("--timezone", zone, budget="50").set(pace__rest_seconds=0)
+    owner.init("--timezone", zone, budget="50").set(pace__rest_seconds=rest_seconds)
     owner.settle()
     return [
         owner.use("modify_heartbeat", action="add", name=name, schedule=cron, task="Go on.")
@@ -96,6 +96,12 @@ def test_weekdays_at_nine_stays_at_nine_in_berlin_when_summer_time_begins(owner,
     times = [f"2027-03-{d} {t}Z" for d in (26, 27, 28, 29) for t in ("06:59", "07:00", "08:00")]
     assert runs(owner, *map(at, times)) == {"standup": "09:00+0100 09:00+0200"}
     assert "Tuesday 2027-03-30 09:00 Europe/Berlin (UTC+0200)" in owner.use("list_schedules")
+
+
+def test_a_rest_puts_off_an_hourly_task_but_not_one_for_a_set_time(owner):
+    schedules = {"pills": "0 9 * * *", "call": "30 9 * * *", "hourly": "30 * * * *"}
+    born(owner, "berlin", "2027-01-05 07:40Z", rest_seconds=4 * 3600, **schedules)
+    assert runs(owner, *half_hours(owner, 6)) == {"pills": "09:00+0100", "call": "09:30+0100"}
 
 
 @pytest.mark.parametrize(

@@ -116,7 +116,8 @@ def chain(core: Core, bank: Bank) -> Task:
 def reminder(core: Core) -> Task:
     async def run(schedule: Schedule) -> None:
         text = f"{schedule.name}{schedule.mark}: {schedule.payload}"
-        core.inbox.post(Reason.SCHEDULE, text, slot=slot_of(schedule.name))
+        slot, punctual = slot_of(schedule.name), schedule.has_set_times
+        core.inbox.post(Reason.SCHEDULE, text, slot=slot, punctual=punctual)
 
     return Task(REMINDER, run, optional=True)
 

@@ -106,11 +106,13 @@ class WakeQueue:
         rest = self.rest
         rested_at = rest.since + self._length(rest) if rest else 0
         now = self._core.clock.now()
-        return [
-            # What was not timed is due at once, even if the clock has been set back since.
-            (m, max(m.due_at, rested_at) if m.reason.self_chosen else min(m.due_at, now))
-            for m in self._core.inbox.waiting()
-        ]
+
+        def due_at(message: Message) -> float:
+            if not message.reason.self_chosen:
+                return min(message.due_at, now)  # Even if the clock has been set back since.
+            return message.due_at if message.punctual else max(message.due_at, rested_at)
+
+        return [(message, due_at(message)) for message in self._core.inbox.waiting()]
 
     def _length(self, rest: Rest) -> float:
         first = self._core.settings.pace.rest_seconds

@@ -3,6 +3,7 @@
 import atexit
 import gc
 import inspect
+import io
 import os
 import sys
 from collections.abc import Callable
@@ -37,6 +38,9 @@ def main() -> None:
     # exit would be a tenth of a command's time.
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
+    # A terminal that cannot show a character must not end the command.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         application(next(iter(sys.argv[1:]), ""))(prog_name="automaton")
     except Exception as error:

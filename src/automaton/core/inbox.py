@@ -33,8 +33,9 @@ _MIGRATIONS = [
     ALTER TABLE inbox ADD COLUMN exposure INTEGER;
     """,
     "ALTER TABLE inbox ADD COLUMN files TEXT;",
+    "ALTER TABLE inbox ADD COLUMN punctual INTEGER NOT NULL DEFAULT 0;",
 ]
-_COLUMNS = "id, due_at, reason, origin, text, rejections, rejected_at_turn, job, exposure"
+_COLUMNS = "id, due_at, reason, origin, text, rejections, rejected_at_turn, job, exposure, punctual"
 
 
 class Reason(StrEnum):
@@ -63,6 +64,8 @@ class Message:
     job: int | None = None
     exposure: Exposure | None = None
     """Known where the runtime wrote the text, and has screened what it quotes."""
+    punctual: bool = False
+    """Whether it is for a set time of day, which no rest may put off."""
 
     def belongs_to(self, open_job: int) -> bool:
         """Tell whether the open job reads it. It reads all that the owner wrote, to any job."""
@@ -86,6 +89,7 @@ class Inbox:
         job: int | None = None,
         exposure: Exposure | None = None,
         held: bool = False,
+        punctual: bool = False,
         files: Sequence[str] = (),
     ) -> int:
         """Queue a message and return its id. With a `slot` it replaces the one that waits there.
@@ -105,6 +109,7 @@ class Inbox:
                 job=job,
                 exposure=exposure,
                 held=held,
+                punctual=punctual,
                 files=json.dumps(files) if files else None,
             )
 

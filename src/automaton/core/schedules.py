@@ -7,7 +7,7 @@ Only a schedule for every hour runs whenever the clocks show its minutes, and so
 import math
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 
 from cronsim import CronSim, CronSimError
 
@@ -34,6 +34,7 @@ _MIGRATIONS = [
     );
     """
 ]
+_MOST_SET_TIMES = 4
 _ZONE = "schedules_zone"
 RUNTIME_PREFIX = "runtime:"
 
@@ -52,6 +53,12 @@ class Schedule:
     due_at: float
     leased_until: float
     failures: int
+
+    @property
+    def has_set_times(self) -> bool:
+        """Say whether it runs at a few times of day, as opposed to every so often."""
+        times = CronSim(self.cron or "* * * * *", datetime.now(UTC))
+        return len(times.hours) * len(times.minutes) <= _MOST_SET_TIMES
 
 
 def next_occurrence(cron: str, after: float, zone: Zone) -> float:
