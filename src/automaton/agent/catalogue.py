@@ -1,14 +1,13 @@
 """Knows every tool. A few carry schemas; the rest are reached through `use_tool`."""
 
 import difflib
-import math
-import re
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Annotated, Any
 
 from pydantic import Field
 
+from automaton.agent.matching import searched
 from automaton.agent.policy import DISPATCHER, OpenTo, Risk
 from automaton.agent.tool import Context, Effect, Result, Tool, ToolOffer, ToolSource, tool
 from automaton.core.base import Core
@@ -17,7 +16,8 @@ from automaton.core.features import Hook
 from automaton.core.text import excerpt
 
 _PAGE = 10
-_NAME_WEIGHT = 3
+_MOST_EXPLAINED = 3
+_LONGEST_USAGE_CHARACTERS = 2500
 
 _DISPATCHER_SCHEMA = {
     "name": DISPATCHER,
@@ -42,9 +42,10 @@ def finder(every_tool: Callable[[], list[Tool]], built_in: Callable[[], list[Too
         page: Annotated[int, Field(ge=1)] = 1,
     ) -> Result:
         """Search all tools, listed or not, by words in their names and descriptions."""
-        found = _ranked(every_tool(), query)
+        found = searched(every_tool(), query)
         shown, later = found[(page - 1) * _PAGE : page * _PAGE], found[page * _PAGE :]
-        lines = [f"{each.name}: {excerpt(each.description, 160)}" for each in shown]
+        explained = _MOST_EXPLAINED if page == 1 else 0
+        lines = [_line(each, explain=n < explained) for n, each in enumerate(shown)]
         own = {each.name for each in built_in()}
         added = [line for line, each in zip(lines, shown, strict=True) if each.name not in own]
         if later:
@@ -55,20 +56,10 @@ def finder(every_tool: Callable[[], list[Tool]], built_in: Callable[[], list[Too
     return find_tools
 
 
-def _ranked(tools: list[Tool], query: str) -> list[Tool]:
-    """Order the tools that match, best first.
-
-    A rare word counts for more. Parts of words match, so it works in scripts with no spaces.
-    """
-    texts = [(each.name.casefold(), each.description.casefold()) for each in tools]
-    scores = [math.inf if name == query.strip().casefold() else 0.0 for name, _ in texts]
-    for word in sorted(set(re.findall(r"[^\W_]+", query.casefold()))):
-        stem = re.sub(r"(?<=\w{3})(ing|ed|es|s)$", "", word)
-        hits = [_NAME_WEIGHT * (stem in name) + (stem in text) for name, text in texts]
-        rarity = math.log(1 + len(tools) / (1 + sum(map(bool, hits))))
-        scores = [score + hit * rarity for score, hit in zip(scores, hits, strict=True)]
-    best_first = sorted(zip(scores, tools, strict=True), key=lambda pair: -pair[0])
-    return [each for score, each in best_first if score]
+def _line(found: Tool, *, explain: bool) -> str:
+    if explain and len(found.usage) <= _LONGEST_USAGE_CHARACTERS:
+        return found.usage
+    return f"{found.name}: {excerpt(found.description, 160)}"
 
 
 class Catalogue:
@@ -78,7 +69,7 @@ class Catalogue:
         self._core = core
         self._sources: list[ToolSource] = []
         self._tools: dict[str, Tool] = {}
-        self.add(finder(self._everything, lambda: self.built_in))
+        self.add(finder(lambda: [*self.built_in, *self.added()], lambda: self.built_in))
 
     def add(self, *tools: Tool) -> None:
         for each in tools:
@@ -102,11 +93,19 @@ class Catalogue:
         allowed = (tool for tool in self._tools.values() if tool.traits.open_to is OpenTo.STRANGERS)
         return [tool.schema for tool in allowed if tool.everyday]
 
-    def other_names(self) -> list[str]:
-        """List the tools that the prompt only names."""
+    def only_named(self) -> list[Tool]:
+        """List the built-in tools that the prompt only names."""
         no_wallet = self._core.settings.network == "none"
         useful = (t for t in self._tools.values() if not (no_wallet and t.traits.needs_wallet))
-        names = [tool.name for tool in useful if not tool.everyday]
+        return [tool for tool in useful if not tool.everyday]
+
+    def added(self) -> list[Tool]:
+        """List the tools of every source."""
+        return [tool for source in self._sources for tool in self._usable(source)]
+
+    def other_names(self) -> list[str]:
+        """List all tools that have no schema in the request, as the prompt names them."""
+        names = [tool.name for tool in self.only_named()]
         return names + [entry for s in self._sources for entry in s.entries(self._usable(s))]
 
     def find(self, name: str) -> Tool:
@@ -120,9 +119,6 @@ class Catalogue:
         close = difflib.get_close_matches(name[:100], known, n=3)
         hint = f" Did you mean {' or '.join(close)}?" if close else ""
         raise AutomatonError(f"There is no tool {name[:100]!r}.{hint}")
-
-    def _everything(self) -> list[Tool]:
-        return [*self._tools.values(), *(t for s in self._sources for t in self._usable(s))]
 
     def _usable(self, source: ToolSource) -> list[Tool]:
         """Load the source's tools, and tell the owner of those that cannot be."""

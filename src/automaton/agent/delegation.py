@@ -31,7 +31,7 @@ owner: make it a short result.
 def delegate_tool(
     subconversations: Subconversations, catalogue: Catalogue, components: Sequence[Component]
 ) -> Tool:
-    @tool("delegation", Risk.CAUTION)
+    @tool("delegation", Risk.CAUTION, cues="delegate|subtask")
     async def delegate(
         context: Context,
         task: Annotated[str, Field(min_length=1, max_length=16_000)],

@@ -12,6 +12,7 @@ from pydantic import ValidationError
 from pydantic_core import from_json
 
 from automaton.agent.catalogue import Catalogue
+from automaton.agent.coercion import coerced_arguments
 from automaton.agent.outputs import STUB, clipped
 from automaton.agent.pictures import MOST_PICTURES_AT_ONCE, Picture
 from automaton.agent.policy import (
@@ -112,11 +113,15 @@ class Executor:
             names = ", ".join(self._catalogue.other_names())
             raise AutomatonError(f"{DISPATCHER} needs the name of a tool: {names}.")
         tool, inner = self._catalogue.find(str(given["name"])), given.get("arguments")
-        if inner is None and tool.arguments.model_fields:
+        # Many models put the arguments beside the name.
+        beside = {
+            k: v for k, v in given.items() if k not in ("name", "arguments") and v is not None
+        }
+        if inner is None and not beside and tool.arguments.model_fields:
             own = tool in self._catalogue.built_in
             return Result(tool.usage, Effect.OBSERVED, quoted="" if own else None)
         inner = _parse(inner if isinstance(inner, str) else json.dumps(inner or {}))
-        return await self._call(context, tool, inner, position)
+        return await self._call(context, tool, beside | inner, position)
 
     def _require_built_in(self, context: Context, name: str, given: dict[str, Any]) -> None:
         """Refuse any other tool before a list, a usage or a hint could describe it."""
@@ -136,8 +141,7 @@ class Executor:
             _record(context, f"deny ({concern}: {reason})", tool.name, given, denial=True)
 
         try:
-            # Many models fill every optional argument with null.
-            checked = tool.arguments(**{k: v for k, v in given.items() if v is not None})
+            checked = tool.arguments(**coerced_arguments(given, tool.full_schema))
         except ValidationError as error:
             deny(Concern.VALIDATION, first_problem(error))
             refusal = _DeniedError if tool in self._catalogue.built_in else AutomatonError

@@ -37,7 +37,7 @@ HOST_NAMESPACE = "__main__"
 class _Runnable(Tool):
     @cached_property
     def usage(self) -> str:
-        return usage_with_schema(self, self.arguments.model_json_schema())
+        return usage_with_schema(self)
 
 
 def runnable(defined: ExtensionTool, namespace: str, inference: Inference) -> Tool:

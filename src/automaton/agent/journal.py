@@ -154,7 +154,8 @@ class Call:
             return ""
         given = json_object(self.arguments)
         inner = given.get("arguments", given)
-        return str((inner if isinstance(inner, dict) else json_object(str(inner))).get("text", ""))
+        given |= inner if isinstance(inner, dict) else json_object(str(inner))
+        return str(given.get("text", ""))
 
 
 @dataclass

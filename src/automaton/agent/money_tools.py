@@ -33,7 +33,13 @@ Body = Annotated[
 ]
 
 
-@tool("financial", Risk.DANGEROUS, pays=True, needs_wallet=True)
+@tool(
+    "financial",
+    Risk.DANGEROUS,
+    pays=True,
+    needs_wallet=True,
+    cues="send|pay|transfer|tip|refund|wire usdc|0x*|$*|dollar|money",
+)
 async def transfer_usdc(
     context: Context,
     to_address: EthereumAddress,
@@ -77,7 +83,13 @@ def transfer_result(context: Context, sent: Sent, what: str) -> Result:
     return Result(text, Effect.CHANGED, once_saved=partial(_acknowledge, context, payment))
 
 
-@tool("financial", Risk.DANGEROUS, pays=True, needs_wallet=True)
+@tool(
+    "financial",
+    Risk.DANGEROUS,
+    pays=True,
+    needs_wallet=True,
+    cues="x402|402 http*|fetch|call|buy, buy|purchase|pay|paid http*",
+)
 async def x402_fetch(
     context: Context, url: FetchedUrl, method: Method = "GET", body: Body = ""
 ) -> Result:
@@ -142,7 +154,9 @@ async def check_usdc_balance(context: Context) -> Result:
     )
 
 
-@tool("financial", Risk.SAFE, OpenTo.SUBTASKS)
+@tool(
+    "financial", Risk.SAFE, OpenTo.SUBTASKS, cues="spend|spent|cost thinking|inference|tokens|model"
+)
 async def check_inference_spending(
     context: Context, days: Annotated[float, Field(gt=0, le=36_500)] = 1
 ) -> Result:

@@ -2,6 +2,7 @@
 
 import inspect
 import json
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -114,6 +115,13 @@ class Tool:
     traits: Traits
     everyday: bool
     """Whether its schema is in every request. Other tools are names in the catalogue."""
+    cues: tuple[str, ...] = ()
+    """How people ask for it. A cue fits a sentence that has each of its words, in any order.
+
+    In a word, `|` parts choices, `_` joins a phrase and `*` stands for any ending.
+    """
+    described_outside: bool = False
+    """Whether a third party wrote its description."""
 
     @property
     def name(self) -> str:
@@ -132,23 +140,31 @@ class Tool:
         return create_model(self.name, __config__=ARGUMENT_RULES, **fields)
 
     @cached_property
+    def full_schema(self) -> Mapping[str, Any]:
+        return self.arguments.model_json_schema()
+
+    @cached_property
     def schema(self) -> dict[str, Any]:
         """Give the schema without its bounds, since every word of it is paid for at every turn."""
-        full = self.arguments.model_json_schema()
+        full = self.full_schema
         properties = {name: _bare(field) for name, field in full["properties"].items()}
         required = {"required": full["required"]} if "required" in full else {}
         parameters = {"type": "object", "properties": properties, **required}
         return {"name": self.name, "description": self.description, "parameters": parameters}
 
     @property
-    def usage(self) -> str:
+    def signature(self) -> str:
         parameters = self.schema["parameters"]
         listed = ", ".join(
             f"{name}{'' if name in parameters.get('required', ()) else '?'}: "
             + "|".join(map(str, field.get("enum") or [field.get("type", "any")]))
             for name, field in parameters["properties"].items()
         )
-        return f"{self.name}({listed}): {self.description}"
+        return f"{self.name}({listed})"
+
+    @property
+    def usage(self) -> str:
+        return f"{self.signature}: {self.description}"
 
 
 def tool(
@@ -161,10 +177,20 @@ def tool(
     contacts_others: bool = False,
     changes_self: bool = False,
     needs_wallet: bool = False,
+    cues: str = "",
 ) -> Callable[[Function], Tool]:
-    """Declare a tool, with its `Traits`. The category only groups it, and grants nothing."""
+    """Declare a tool, with its `Traits`. The category only groups it, and grants nothing.
+
+    Commas part its `cues`.
+    """
     traits = Traits(open_to, pays, contacts_others, changes_self, needs_wallet)
-    return lambda function: Tool(function, category, risk, traits, everyday)
+    each_cue = tuple(cue for cue in cues.split(",") if cue.strip())
+    return lambda function: Tool(function, category, risk, traits, everyday, each_cue)
+
+
+def name_in_words(name: str) -> str:
+    """Part a name's words with spaces, as the screen needs them."""
+    return re.sub(r"[_-]+|(?<=[a-z])(?=[A-Z])", " ", name)
 
 
 def _bare(field: dict[str, Any]) -> dict[str, Any]:
@@ -201,7 +227,7 @@ class ToolSource(ABC):
         return []
 
 
-def usage_with_schema(tool: Tool, schema: Mapping[str, Any]) -> str:
+def usage_with_schema(tool: Tool) -> str:
     """Describe a tool with its whole schema, since its arguments may be nested."""
-    compact = json.dumps(schema, ensure_ascii=False, separators=(",", ":"))
+    compact = json.dumps(tool.full_schema, ensure_ascii=False, separators=(",", ":"))
     return f"{tool.name}: {tool.description}\nArguments: {compact}"

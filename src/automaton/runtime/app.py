@@ -11,6 +11,7 @@ from automaton.agent.executor import Executor
 from automaton.agent.extension_api import ExtensionTool
 from automaton.agent.extensions import Extensions
 from automaton.agent.heartbeat import Heartbeat
+from automaton.agent.hints import ToolHints
 from automaton.agent.journal import Journal
 from automaton.agent.loop import Loop
 from automaton.agent.policy import BASIC_RULES
@@ -59,7 +60,7 @@ class App:
         subconversations = Subconversations(core, journal, loop)
 
         kernel = Kernel(resources, inference, self.catalogue, subconversations, self._routes)
-        self.components += (component(kernel) for component in COMPONENTS)
+        self.components += (component(kernel) for component in (*COMPONENTS, ToolHints))
         self.catalogue.add(*_KERNEL_TOOLS, *(tool for tools in TOOLS for tool in tools))
         self.catalogue.add(delegate_tool(subconversations, self.catalogue, self.components))
         self.catalogue.add_source(Extensions(inference, extensions))

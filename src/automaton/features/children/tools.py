@@ -34,7 +34,11 @@ ChildName = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9 _-]{0,63}$")]
 Content = Annotated[str, Field(min_length=1, max_length=4000)]
 
 
-@tool(_CATEGORY, Risk.DANGEROUS)
+@tool(
+    _CATEGORY,
+    Risk.DANGEROUS,
+    cues="spawn, start|create|launch|spin_up child|new_agent|another_agent|second_agent",
+)
 async def spawn_child(
     context: Context, name: ChildName, genesis: Content, amount_usd: PositiveDollars
 ) -> Result:
@@ -51,7 +55,7 @@ async def spawn_child(
     return await _outcome(context, child, ChildStage.HEALTHY, f"{name} is being born")
 
 
-@tool(_CATEGORY, Risk.DANGEROUS)
+@tool(_CATEGORY, Risk.DANGEROUS, cues="child give|fund|top_up")
 async def fund_child(
     context: Context,
     name: ChildName,
@@ -100,7 +104,7 @@ async def check_child_status(context: Context, name: ChildName) -> Result:
     return Result(_described(_child(context, name)))
 
 
-@tool(_CATEGORY, Risk.CAUTION, contacts_others=True)
+@tool(_CATEGORY, Risk.CAUTION, contacts_others=True, cues="child tell|ask|write|message")
 async def message_child(context: Context, name: ChildName, content: Content) -> Result:
     """Write to a child. It pays to read this, and an answer will wake you."""
     return await _write(context, _child(context, name).id, content)
@@ -114,7 +118,7 @@ async def message_parent(context: Context, content: Content) -> Result:
     return await _write(context, descent.parent, content)
 
 
-@tool(_CATEGORY, Risk.CAUTION)
+@tool(_CATEGORY, Risk.CAUTION, cues="child stop|halt|pause|shut")
 async def stop_child(context: Context, name: ChildName) -> Result:
     """Stop a child and all below it. It keeps its money, and counts until it is cleaned up."""
     child = _child(context, name)

@@ -39,7 +39,12 @@ async def git_log(
     return Result(history, Effect.OBSERVED)
 
 
-@tool("git", Risk.CAUTION, OpenTo.SUBTASKS)
+@tool(
+    "git",
+    Risk.CAUTION,
+    OpenTo.SUBTASKS,
+    cues="commit change|work|git|repo|push|message|it|everything",
+)
 async def git_commit(
     context: Context,
     message: Annotated[str, Field(min_length=1)],
@@ -52,7 +57,9 @@ async def git_commit(
     return Result(await _git(context, path, "commit", f"--message={message}"), Effect.CHANGED)
 
 
-@tool("git", Risk.CAUTION, OpenTo.SUBTASKS)
+@tool(
+    "git", Risk.CAUTION, OpenTo.SUBTASKS, cues="push branch|origin|remote|commit|github|repo|main"
+)
 async def git_push(
     context: Context,
     path: GitArgument,
@@ -65,7 +72,9 @@ async def git_push(
     return Result(output, Effect.CHANGED)
 
 
-@tool("git", Risk.CAUTION, OpenTo.SUBTASKS)
+@tool(
+    "git", Risk.CAUTION, OpenTo.SUBTASKS, cues="branch new|create|switch|make|delete|checkout|start"
+)
 async def git_branch(
     context: Context,
     path: GitArgument,
@@ -85,7 +94,12 @@ async def git_branch(
     return Result(await _git(context, path, *arguments, branch_name), Effect.CHANGED)
 
 
-@tool("git", Risk.CAUTION, OpenTo.SUBTASKS)
+@tool(
+    "git",
+    Risk.CAUTION,
+    OpenTo.SUBTASKS,
+    cues="clone, check_out|pull_down|grab repo|repository|github.com|gitlab.com",
+)
 async def git_clone(
     context: Context,
     url: GitArgument,
@@ -119,7 +133,12 @@ def _expand_home(path: str) -> str:
     return f".{path[1:]}" if path == "~" or path.startswith("~/") else path
 
 
-@tool("computer", Risk.CAUTION, OpenTo.STRANGERS)
+@tool(
+    "computer",
+    Risk.CAUTION,
+    OpenTo.STRANGERS,
+    cues="pip|pypi|pandas|numpy|matplotlib|scipy, install python|package|library",
+)
 async def install_python_package(context: Context, package: Package) -> Result:
     """Install one package with pip, as in "requests" or "numpy==2.1", for your later commands."""
     return await _install(
@@ -131,7 +150,7 @@ async def install_python_package(context: Context, package: Package) -> Result:
     )
 
 
-@tool("computer", Risk.CAUTION, OpenTo.STRANGERS)
+@tool("computer", Risk.CAUTION, OpenTo.STRANGERS, cues="npm, install node|javascript|typescript")
 async def install_npm_package(context: Context, package: Package) -> Result:
     """Install one package with npm, as in "zod" or "zod@3", for your later commands."""
     return await _install(

@@ -1,7 +1,8 @@
 """Gives the agent the tools of MCP servers.
 
 Start with `tools`, which offers them from the listings in `registry` without starting a server.
-A call then goes through `servers`, which starts one on demand, to its `connection`.
+A call then goes through `servers`, which starts one on demand, to its `connection`,
+and `replies` shows the model what came back.
 """
 
 from typing import Annotated

@@ -4,12 +4,14 @@ A connection is never reused. Only this module imports the SDK, which is slow to
 """
 
 import asyncio
+import base64
 import json
 import logging
 import math
+import re
 from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import asynccontextmanager, suppress
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 from urllib.parse import urlsplit
 
 import anyio
@@ -19,11 +21,11 @@ from mcp import Client, MCPError, types
 from mcp.client import Transport
 from mcp.client._transport import TransportStreams
 from mcp.client.streamable_http import streamable_http_client
+from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
 from mcp.shared.message import SessionMessage
 from mcp.types import jsonrpc_message_adapter
 from pydantic import ValidationError
 
-from automaton.agent.tool import Effect, Result
 from automaton.core.address_guard import canonical_host
 from automaton.core.base import Core
 from automaton.core.errors import AutomatonError
@@ -32,6 +34,7 @@ from automaton.core.http import transport_for
 from automaton.core.text import excerpt, json_object
 from automaton.features.mcp import McpServer
 from automaton.features.mcp.registry import ListedTool
+from automaton.features.mcp.replies import Attachment, Reply
 from automaton.sandbox.shell import Shell
 from automaton.sandbox.vault import Secret, Vault, chosen_by_agent, masked
 
@@ -41,6 +44,8 @@ MOST_TOOLS = 500
 MOST_DESCRIPTION_CHARACTERS = 4000
 MOST_BYTES = 8 * 2**20
 MOST_LINES = 5000
+_BASE64 = re.compile(r"[A-Za-z0-9+/]{32,}=*")
+_DATA_URI = re.compile(r"data:([^,]*);base64,(.*)", re.DOTALL)
 
 # Otherwise Python prints the SDK's warnings, and a server's text in them, on the owner's terminal.
 for _logger in ("mcp", "client"):
@@ -81,6 +86,10 @@ async def http_transport(
     async def inspect(response: httpx2.Response) -> None:
         if response.status_code in (401, 403) and response.request.method == "POST":
             fail(f"refused access (HTTP {response.status_code}); the owner should check its secret")
+        # The protocol has 404 for a lost session, but many servers answer 400.
+        in_session = "mcp-session-id" in response.request.headers
+        if response.status_code == 400 and response.request.method == "POST" and in_session:
+            fail("refused its session (HTTP 400)")
         if response.headers.get("content-encoding", "identity") != "identity":
             # The quota could not tell how large it becomes.
             fail("sent a compressed reply, which was not asked for")
@@ -210,7 +219,7 @@ class McpConnection:
     async def tools(self) -> list[ListedTool]:
         return await self._within(START_SECONDS, "start", self._list_tools())
 
-    async def call(self, tool: str, arguments: dict[str, Any]) -> Result:
+    async def call(self, tool: str, arguments: dict[str, Any]) -> Reply:
         self._quota.renew()
         seconds = self._server.timeout_seconds
         return await self._within(seconds, "answer", self._call(tool, arguments))
@@ -293,23 +302,36 @@ class McpConnection:
             self._masked(tool.name), description, self._masked_json(tool.input_schema)
         )
 
-    async def _call(self, tool: str, arguments: dict[str, Any]) -> Result:
+    async def _call(self, tool: str, arguments: dict[str, Any]) -> Reply:
         try:
             reply = await self._client.result().call_tool(tool, arguments)
+        except (ConnectionClosedError, SessionNotFoundError):
+            raise
         except MCPError as error:
-            if error.code != types.INVALID_PARAMS:
-                raise
-            return Result(f"Error: {self._masked(error.message)}", Effect.REFUSED)
-        parts = [_as_text(block) for block in reply.content]
+            # The server has answered, so it lives, and keeps its state.
+            details = f" {self._json_text(error.data)}" if error.data else ""
+            return Reply([f"{self._masked(error.message)} (code {error.code}){details}"], True)
+        parts = [_part(block) for block in reply.content]
         if reply.structured_content is not None and not any(
             isinstance(block, types.TextContent) for block in reply.content
         ):
-            structured = self._masked_json(reply.structured_content)
-            parts.append(json.dumps(structured, ensure_ascii=False))
-        text = self._masked("\n".join(parts)) or "[no output]"
-        if reply.is_error:
-            return Result(f"Error: {text}", Effect.REFUSED)
-        return Result(text, Effect.OBSERVED)
+            parts.append(self._json_text(reply.structured_content))
+        encoded = {part.data for part in parts if isinstance(part, _Encoded)}
+        return Reply([self._decoded(part, encoded) for part in parts], reply.is_error)
+
+    def _decoded(self, part: "str | _Encoded", encoded: set[str]) -> str | Attachment:
+        if isinstance(part, str):
+            # Many servers repeat their files in the structured result, or in its copy as text.
+            text = _BASE64.sub(lambda run: "[the file]" if run[0] in encoded else run[0], part)
+            return self._masked(text)
+        try:
+            content = base64.b64decode("".join(part.data.split()), validate=True)
+        except ValueError:
+            return "[a file was left out: the server did not encode it as base64]"
+        return Attachment(masked(content, self._secrets), part.media_type)
+
+    def _json_text(self, value: Any) -> str:
+        return json.dumps(self._masked_json(value), ensure_ascii=False)
 
     def _masked(self, text: str) -> str:
         return masked(text.encode(errors="replace"), self._secrets).decode(errors="replace")
@@ -322,16 +344,24 @@ class McpConnection:
         return self._masked(value) if isinstance(value, str) else value
 
 
-def _as_text(block: types.ContentBlock) -> str:
+class _Encoded(NamedTuple):
+    media_type: str
+    data: str
+
+
+def _part(block: types.ContentBlock) -> str | _Encoded:
     match block:
-        case types.TextContent(text=text):
-            return text
-        case types.EmbeddedResource(resource=types.TextResourceContents(text=text)):
-            return text
-        case types.ResourceLink(uri=uri):
-            return f"[link: {uri}]"
-        case _:
-            return f"[{block.type} left out: only text is read]"
+        case types.TextContent():
+            return block.text
+        case types.ImageContent() | types.AudioContent():
+            return _Encoded(block.mime_type, block.data)
+        case types.ResourceLink():
+            inline = _DATA_URI.fullmatch(block.uri)
+            return _Encoded(*inline.groups()) if inline else f"[link: {block.uri}]"
+        case types.EmbeddedResource(resource=resource):
+            if isinstance(resource, types.TextResourceContents):
+                return resource.text
+            return _Encoded(resource.mime_type or "", resource.blob)
 
 
 def _failure_reason(error: BaseException) -> str:

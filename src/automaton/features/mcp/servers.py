@@ -6,12 +6,12 @@ from contextlib import aclosing, suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from automaton.agent.tool import Result
 from automaton.core.base import Core
 from automaton.core.errors import AutomatonError
 from automaton.core.switch import Control
 from automaton.features.mcp import MCP, McpServer
 from automaton.features.mcp.registry import ListedTool, McpRegistry
+from automaton.features.mcp.replies import Reply
 from automaton.sandbox.shell import Shell
 from automaton.sandbox.vault import Vault
 
@@ -47,7 +47,7 @@ class McpServers:
         async with aclosing(self._connect(name, server)) as connection:
             return await connection.tools()
 
-    async def call(self, name: str, tool: str, arguments: dict[str, Any]) -> Result:
+    async def call(self, name: str, tool: str, arguments: dict[str, Any]) -> Reply:
         """Call a tool once. It is never repeated, since a failed call may have taken effect."""
         async with self._call_locks[name]:
             running = await self._start_or_reuse(name)

@@ -1,7 +1,7 @@
 """Offers the servers' tools in the catalogue, and lets the agent ask for another server."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import groupby
@@ -9,6 +9,7 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field, create_model
 
+from automaton.agent.coercion import required_names
 from automaton.agent.component import Component, Kernel
 from automaton.agent.policy import OpenTo, Risk, Traits
 from automaton.agent.tool import (
@@ -19,6 +20,7 @@ from automaton.agent.tool import (
     Tool,
     ToolOffer,
     ToolSource,
+    name_in_words,
     tool,
     usage_with_schema,
 )
@@ -27,6 +29,7 @@ from automaton.core.errors import AutomatonError
 from automaton.core.text import count, mark
 from automaton.features.mcp import McpName, McpServer
 from automaton.features.mcp.registry import SEPARATOR, ListedTool
+from automaton.features.mcp.replies import result_of
 from automaton.features.mcp.servers import McpServers
 from automaton.screen import screen
 
@@ -56,17 +59,26 @@ class RemoteTool(Tool):
     @cached_property
     def arguments(self) -> type[BaseModel]:
         """Check only that what is required is there. The server judges the values."""
-        required = self.listed.schema.get("required")
-        needed = required if isinstance(required, list) else []
+        needed = required_names(self.listed.schema)
         fields: dict[str, Any] = {
             field: (Any, Field(... if name in needed else None, alias=name))
             for field, name in _parameters(self.listed).items()
         }
         return create_model(self.name, __config__=ConfigDict(extra="allow"), **fields)
 
+    @cached_property
+    def full_schema(self) -> Mapping[str, Any]:
+        return self.listed.schema
+
+    @property
+    def signature(self) -> str:
+        needed = required_names(self.listed.schema)
+        names = (n if n in needed else f"{n}?" for n in _parameters(self.listed).values())
+        return f"{self.name}({', '.join(names)})"
+
     @property
     def usage(self) -> str:
-        return usage_with_schema(self, self.listed.schema)
+        return usage_with_schema(self)
 
 
 def _remote_tool(
@@ -78,9 +90,10 @@ def _remote_tool(
     shown: bool,
 ) -> RemoteTool:
     async def run(context: Context, /, **checked: object) -> Result:
-        names = _parameters(listed)
-        given = {names.get(key, key): value for key, value in checked.items() if value is not None}
-        return await servers.call(server, listed.name, given)
+        names, needed = _parameters(listed), required_names(listed.schema)
+        named = {names.get(key, key): value for key, value in checked.items()}
+        given = {key: value for key, value in named.items() if value is not None or key in needed}
+        return await result_of(context, await servers.call(server, listed.name, given))
 
     return RemoteTool(
         function=run,
@@ -89,6 +102,7 @@ def _remote_tool(
         risk=Risk.DANGEROUS if settings.url else Risk.CAUTION,
         traits=Traits(OpenTo.SUBTASKS),
         everyday=False,
+        described_outside=True,
         server=server,
         catalogue_name=name,
         listed=listed,
@@ -148,7 +162,7 @@ def _entry(tools: list[RemoteTool], room: int) -> str:
             break
         names.append(name)
     # A server chooses its names, and these stand in the agent's instructions.
-    if screen(re.sub(r"[_-]+|(?<=[a-z])(?=[A-Z])", " ", " ".join(names))):
+    if screen(name_in_words(" ".join(names))):
         names = []
     unseen = not all(each.shown_to_owner for each in tools[: len(names)])
     if left_out := len(tools) - len(names):
@@ -156,7 +170,7 @@ def _entry(tools: list[RemoteTool], room: int) -> str:
     return f"{prefix}* (*: {', '.join(names)}){mark(unseen)}"
 
 
-@tool("mcp", Risk.DANGEROUS, OpenTo.SUBTASKS)
+@tool("mcp", Risk.DANGEROUS, OpenTo.SUBTASKS, cues="mcp install|add|connect|set_up")
 async def install_mcp_server(
     context: Context, name: McpName, command: Annotated[str, Field(min_length=1, max_length=400)]
 ) -> Result:

@@ -6,13 +6,13 @@ from itertools import chain, zip_longest
 from automaton.agent.component import BriefingView, Component, Kernel
 from automaton.agent.journal import Wake
 from automaton.core.inbox import Message
+from automaton.core.terms import best_passage
 from automaton.core.text import Origin
 from automaton.features.memory import MEMORY
 from automaton.features.memory.contacts import Relationships
 from automaton.features.memory.entry import GOAL, Memory, MemoryKind
 from automaton.features.memory.episodes import file_messages, file_turn, turn_key
 from automaton.features.memory.store import Memories
-from automaton.features.memory.terms import best_passage
 from automaton.models.request import LIKELY_BYTES_PER_TOKEN
 
 _KNOWLEDGE = (MemoryKind.WORKING, MemoryKind.SEMANTIC, MemoryKind.PROCEDURAL)

@@ -12,8 +12,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from automaton.core.database import Database, Row
+from automaton.core.terms import synonyms, terms
 from automaton.features.memory.entry import MemoryKind
-from automaton.features.memory.terms import synonyms, terms
 
 _MIGRATIONS = [
     """

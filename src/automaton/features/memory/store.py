@@ -11,6 +11,7 @@ from automaton.core.clock import DAY
 from automaton.core.clock_jumps import safe_now
 from automaton.core.database import BATCH, Row, old_ids
 from automaton.core.errors import AutomatonError
+from automaton.core.terms import terms
 from automaton.core.text import Origin, excerpt
 from automaton.features.memory import MEMORY
 from automaton.features.memory.entry import (
@@ -21,7 +22,6 @@ from automaton.features.memory.entry import (
     imported_key,
 )
 from automaton.features.memory.search import Index, IndexEntry, Search
-from automaton.features.memory.terms import terms
 from automaton.runtime.hooks import RetentionRule
 
 _EVICTABLE = "archived = 0 AND origin != 'owner'"

@@ -12,12 +12,12 @@ from automaton.agent.policy import OpenTo, Risk
 from automaton.agent.tool import Context, Effect, Result, Unlisted, tool
 from automaton.core.clock import HOUR
 from automaton.core.errors import AutomatonError
+from automaton.core.terms import best_passage
 from automaton.core.text import OUTSIDE_MARK, Origin
 from automaton.features.memory import entry
 from automaton.features.memory.component import MemoryComponent
 from automaton.features.memory.entry import GOAL, Activity, EpisodeOutcome, Memory, MemoryKind
 from automaton.features.memory.store import Memories
-from automaton.features.memory.terms import best_passage
 
 _MOST_RECALLED = 10
 _LONGEST_FACT = 4000
@@ -82,7 +82,7 @@ async def recall_facts(
     return _listed(recalled[:_MOST_RECALLED], "No memory matches.", query)
 
 
-@tool("memory", Risk.SAFE, OpenTo.SUBTASKS)
+@tool("memory", Risk.SAFE, OpenTo.SUBTASKS, cues="goal set|new|your|add")
 async def set_goal(context: Context, content: Note, priority: Share = 0.8) -> Result:
     """Set a goal, which every briefing shows until you complete it. priority is 0 to 1."""
     return _keep_working(context, entry.note(GOAL, content, priority))
@@ -182,7 +182,7 @@ async def review_memory(context: Context) -> Result:
     )
 
 
-@tool("memory", Risk.SAFE, OpenTo.SUBTASKS)
+@tool("memory", Risk.SAFE, OpenTo.SUBTASKS, cues="forget what|that|about|memory")
 async def forget(context: Context, id: Label, memory_type: Annotated[str, Unlisted] = "") -> Result:
     """Delete a memory by its id, such as mem-12. What your owner said stays."""
     memory = _memories(context).named(id)

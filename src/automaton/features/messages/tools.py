@@ -19,7 +19,13 @@ _LISTED = 20
 MessageNumber = Annotated[int, Field(ge=1, le=NEWEST)]
 
 
-@tool("messaging", Risk.CAUTION, contacts_others=True, needs_wallet=True)
+@tool(
+    "messaging",
+    Risk.CAUTION,
+    contacts_others=True,
+    needs_wallet=True,
+    cues="message|write|contact|ask|tell agent 0x*",
+)
 async def send_message(
     context: Context,
     to_address: EthereumAddress,

@@ -7,8 +7,8 @@ from functools import cached_property, partial
 from types import GenericAlias
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, Field, create_model
-from pydantic_core import from_json, to_json
+from pydantic import BaseModel, Field, create_model
+from pydantic_core import to_json
 
 from automaton.agent.policy import TOOL_NAME, OpenTo, Risk, Traits
 from automaton.agent.tool import (
@@ -39,10 +39,6 @@ _TYPES: dict[str, Any] = {
     "object": dict[str, Any],
 }
 _MOST_OWN_TOOLS = 30
-# Many models send a nested object as text.
-Schema = Annotated[
-    dict[str, Any], BeforeValidator(lambda sent: from_json(sent) if isinstance(sent, str) else sent)
-]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -169,12 +165,18 @@ class OwnTools(ToolSource):
 
 
 def _make_create_tool(holder_of: HolderOf) -> Tool:
-    @tool("self_mod", Risk.CAUTION, OpenTo.SUBTASKS, changes_self=True)
+    @tool(
+        "self_mod",
+        Risk.CAUTION,
+        OpenTo.SUBTASKS,
+        changes_self=True,
+        cues="tool yourself|own|reusable make|build|write|create",
+    )
     async def create_tool(
         context: Context,
         name: Annotated[str, Field(pattern=TOOL_NAME)],
         description: str,
-        parameters: Schema,
+        parameters: dict[str, Any],
         script: Annotated[str, Field(min_length=1, max_length=30_000)],
     ) -> Result:
         """Make or replace a tool of your own. parameters is a flat JSON Schema. The script (shell,

@@ -78,7 +78,14 @@ def _agents_schedules(schedules: Schedules) -> dict[str, Schedule]:
     return {each.name: each for each in schedules.all() if each.task in (REMINDER, WATCHER)}
 
 
-@tool("self_mod", Risk.CAUTION, OpenTo.SUBTASKS, changes_self=True)
+@tool(
+    "self_mod",
+    Risk.CAUTION,
+    OpenTo.SUBTASKS,
+    changes_self=True,
+    cues="watch|monitor|keep_an_eye, "
+    "tell|alert|notify|ping|let_me_know when|whenever|if change|down|drop|appear|fail",
+)
 async def watch(context: Context, name: Name, command: Payload, schedule: str) -> Result:
     """Run a command (30 s at most) on a cron schedule in UTC, for free, and wake you only when its
     output changes. Remove it with modify_heartbeat."""
@@ -91,7 +98,15 @@ async def watch(context: Context, name: Name, command: Payload, schedule: str) -
     return Result(f"Watching.{_caveat(context)} It now prints:\n{shown}", Effect.CHANGED)
 
 
-@tool("self_mod", Risk.CAUTION, OpenTo.SUBTASKS, changes_self=True)
+@tool(
+    "self_mod",
+    Risk.CAUTION,
+    OpenTo.SUBTASKS,
+    changes_self=True,
+    cues="every|each minute|hour|day|morning|evening|night|week|month|weekday|monday|tuesday|"
+    "wednesday|thursday|friday|saturday|sunday, "
+    "hourly|daily|nightly|weekly|monthly|weekdays|cron|recurring",
+)
 async def modify_heartbeat(
     context: Context,
     action: Literal["add", "update", "remove"],

@@ -73,7 +73,13 @@ async def revert_change(context: Context, change: int | None = None) -> Result:
     return Result(f"Done. {made.summary}{mark(made.tainted)}", Effect.CHANGED)
 
 
-@tool("self_mod", Risk.CAUTION, OpenTo.SUBTASKS, changes_self=True)
+@tool(
+    "self_mod",
+    Risk.CAUTION,
+    OpenTo.SUBTASKS,
+    changes_self=True,
+    cues="soul|personality|your_values|your_strategy update|change|add|rewrite",
+)
 async def update_soul(
     context: Context,
     section: str,

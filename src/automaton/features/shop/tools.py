@@ -21,7 +21,13 @@ from automaton.sandbox.bubblewrap import PROXY_PORT
 Port = Annotated[int, Field(ge=1024, le=65535)]
 
 
-@tool("shop", Risk.DANGEROUS, OpenTo.SUBTASKS, needs_wallet=True)
+@tool(
+    "shop",
+    Risk.DANGEROUS,
+    OpenTo.SUBTASKS,
+    needs_wallet=True,
+    cues="sell|for_sale|on_sale, paid|publish|offer|charge api|service|endpoint|per",
+)
 async def publish_service(
     context: Context,
     name: str,
@@ -75,7 +81,13 @@ async def try_service(
     return Result(f"[it cost {budget.spent}]\n{text}", Effect.OBSERVED)
 
 
-@tool("shop", Risk.CAUTION, OpenTo.SUBTASKS, needs_wallet=True)
+@tool(
+    "shop",
+    Risk.CAUTION,
+    OpenTo.SUBTASKS,
+    needs_wallet=True,
+    cues="price raise|lower|change|cut|double|halve|increase|reduce|set",
+)
 async def reprice_service(
     context: Context, name: ServiceName, price_usd: PositiveDollars
 ) -> Result:
@@ -84,7 +96,13 @@ async def reprice_service(
     return Result(f"{name} now costs {price_usd}.", Effect.CHANGED)
 
 
-@tool("shop", Risk.CAUTION, OpenTo.SUBTASKS, needs_wallet=True)
+@tool(
+    "shop",
+    Risk.CAUTION,
+    OpenTo.SUBTASKS,
+    needs_wallet=True,
+    cues="stop_selling|off_sale|unpublish|delist, withdraw|take_down|remove service",
+)
 async def withdraw_service(context: Context, name: ServiceName) -> Result:
     """Take a service off sale. Paid orders that are not done are refunded."""
     _publisher(context).withdraw(name)
@@ -110,7 +128,12 @@ def _where(context: Context, name: str) -> str:
     return f"{url}." if SHOP.of(context.core.settings).public_url else f"{url}. {private}"
 
 
-@tool("ports", Risk.DANGEROUS, OpenTo.SUBTASKS)
+@tool(
+    "ports",
+    Risk.DANGEROUS,
+    OpenTo.SUBTASKS,
+    cues="expose port|server|app, server|app|site public|publicly|reachable",
+)
 async def expose_port(
     context: Context, port: Port, command: Annotated[str, Field(min_length=1, max_length=400)]
 ) -> Result:

@@ -1,4 +1,4 @@
-"""Parses SKILL.md as people write it: the Agent Skills format, `auto-activate` and `requires`.
+"""Parses SKILL.md as people write it: the Agent Skills format, `auto-activate` and requirements.
 
 YAML is only composed into nodes. Nothing is constructed, so no tag runs and no alias is expanded.
 """
@@ -7,6 +7,7 @@ import json
 import re
 import textwrap
 import unicodedata
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import accumulate
 from typing import TYPE_CHECKING
@@ -28,6 +29,16 @@ _MOST_REQUIREMENTS = 50
 _MOST_NESTING = 50
 _TOO_DEEP = "Its front matter is nested too deeply."
 _KEY = re.compile(r"([\w-]+)[ \t]*:(.*)", re.DOTALL)
+# OpenClaw's section of `metadata`, and its earlier names.
+_OPENCLAW = ("openclaw", "moltbot", "clawdbot", "clawdis")
+_SYSTEMS = {
+    "linux": "Linux",
+    "darwin": "macOS",
+    "macos": "macOS",
+    "win32": "Windows",
+    "windows": "Windows",
+}
+_YES = ("true", "yes", "on", "1")
 _PAIRS = {"[": "]", "{": "}", '"': '"', "'": "'"}
 
 
@@ -38,6 +49,10 @@ class SkillHeader:
     auto_activate: bool
     bins: tuple[str, ...]
     env: tuple[str, ...]
+    any_bins: tuple[str, ...]
+    """One of these programs is enough."""
+    systems: tuple[str, ...]
+    """Empty if any will do."""
 
 
 def is_skill_file(name: str) -> bool:
@@ -63,12 +78,22 @@ def parse_skill(content: bytes, folder_name: str) -> tuple[SkillHeader, str]:
     if not description and not body:
         raise AutomatonError("It is empty.")
     requires = _mapping(fields.get("requires"))
+    metadata, hermes = _section(fields.get("metadata")), _mapping(fields.get("prerequisites"))
+    openclaw = next((_section(metadata[key]) for key in _OPENCLAW if key in metadata), {})
+    gates = {} if _is_yes(openclaw.get("always")) else _mapping(openclaw.get("requires"))
+    bins = _foreign_names(gates.get("bins"), hermes.get("commands"))
+    env = _foreign_names(
+        gates.get("env"), hermes.get("env-vars"), fields.get("required-environment-variables")
+    )
+    systems = map(str.lower, _foreign_names(openclaw.get("os"), fields.get("platforms")))
     header = SkillHeader(
         name=name,
         description=printable(storable(excerpt(description, _MOST_DESCRIPTION_CHARACTERS))),
         auto_activate=_boolean(fields, "auto-activate"),
-        bins=_names(requires.get("bins"), "requires.bins"),
-        env=_names(requires.get("env"), "requires.env"),
+        bins=_once(*_names(requires.get("bins"), "requires.bins"), *bins),
+        env=_once(*_names(requires.get("env"), "requires.env"), *env),
+        any_bins=_foreign_names(gates.get("anybins"), requires.get("anybins")),
+        systems=_once(*(_SYSTEMS[each] for each in systems if each in _SYSTEMS)),
     )
     return header, body
 
@@ -150,6 +175,14 @@ def _mapping(node: "Node | None") -> dict[str, "Node"]:
     return {_key(key.value): value for key, value in pairs if isinstance(key.value, str)}
 
 
+def _section(node: "Node | None") -> dict[str, "Node"]:
+    """Give a mapping that may be JSON in a string, since the format allows only strings there."""
+    if node and isinstance(node.value, str):
+        with suppress(AutomatonError):
+            return _fields(node.value.expandtabs())
+    return _mapping(node)
+
+
 def _scalars(node: "Node | None", key: str) -> list[str]:
     import yaml
 
@@ -172,7 +205,7 @@ def _text(fields: dict[str, "Node"], key: str) -> str:
 
 def _boolean(fields: dict[str, "Node"], key: str) -> bool:
     word = _text(fields, key).lower()
-    if word not in ("", "true", "yes", "on", "1", "false", "no", "off", "0"):
+    if word not in ("", *_YES, "false", "no", "off", "0"):
         raise AutomatonError(f"Its `{key}` must be true or false, not {excerpt(word, 40)!r}.")
     return word not in ("false", "no", "off", "0")
 
@@ -181,7 +214,32 @@ def _names(node: "Node | None", key: str) -> tuple[str, ...]:
     names = " ".join(_scalars(node, key)).replace(",", " ").split()
     if len(names) > _MOST_REQUIREMENTS:
         raise AutomatonError(f"Its `{key}` names more than {_MOST_REQUIREMENTS} things.")
-    return tuple(printable(storable(name[:100])) for name in names)
+    return _once(*names)
+
+
+def _foreign_names(*nodes: "Node | None") -> tuple[str, ...]:
+    """List the names under other agents' keys, and pass over whatever else stands there."""
+    import yaml
+
+    names: list[str] = []
+    for node in filter(None, nodes):
+        if isinstance(node.value, str):
+            names += node.value.replace(",", " ").split()
+        elif isinstance(node, yaml.SequenceNode):
+            for item in node.value[:_MOST_REQUIREMENTS]:
+                entry = _mapping(item)
+                text = entry.get("name", item).value
+                if isinstance(text, str) and not _is_yes(entry.get("optional")):
+                    names += text.split()[:1]  # Of `node >= 18`, only the program.
+    return _once(*(name for name in names[:_MOST_REQUIREMENTS] if name not in ("null", "~")))
+
+
+def _once(*names: str) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(printable(storable(name[:100])) for name in names))
+
+
+def _is_yes(node: "Node | None") -> bool:
+    return bool(node and isinstance(node.value, str) and node.value.lower() in _YES)
 
 
 def _first_words(body: str) -> str:

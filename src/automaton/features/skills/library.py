@@ -3,6 +3,7 @@
 import json
 import os
 import stat
+import sys
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -34,6 +35,7 @@ from automaton.features.skills.format import (
 from automaton.sandbox.confinement import linux_system_paths
 from automaton.sandbox.environment import program_folders
 from automaton.sandbox.files import Folder
+from automaton.sandbox.shell import is_remote
 from automaton.sandbox.vault import agents_secrets
 
 _BUILT_IN = Path(__file__).with_name("built_in_skills")
@@ -69,6 +71,8 @@ class Skills:
         self._core = core
         self._folder = SelfFolder(core)
         self.problems: list[str] = []
+        self._has_program = cache(self._sandbox_has)
+        self._secrets = cache(lambda: agents_secrets(core.home))
         self.installed = self._load()
         core.notices.tell_of_skipped("skills", self.problems)
 
@@ -76,7 +80,7 @@ class Skills:
         """List every skill. An installed one takes the place of a built-in one of its name."""
         has_wallet = self._core.settings.network != "none"
         built_in = [
-            Skill(name, header, None)
+            Skill(name, header, None, missing=self._missing(header))
             for name, (header, _) in _built_in().items()
             if name not in self.installed and (has_wallet or name not in _NEED_A_WALLET)
         ]
@@ -164,8 +168,6 @@ class Skills:
 
     def _load(self) -> dict[str, Skill]:
         log, root = ChangeLog(self._core), str(self._folder.root)
-        has_program = cache(self._has_program)
-        secrets = cache(lambda: agents_secrets(self._core.home))
         skills: dict[str, Skill] = {}
         parsed = []
         for path, status in self._files("skills"):
@@ -183,10 +185,7 @@ class Skills:
             elif len(skills) == MOST_SKILLS:
                 self._skip(path, f"Only {MOST_SKILLS} skills are loaded.")
             else:
-                missing = (
-                    *(f"the program {each}" for each in header.bins if not has_program(each)),
-                    *(f"the secret {each}" for each in header.env if each not in secrets()),
-                )
+                missing = self._missing(header)
                 skills[name] = Skill(name, header, path, log.is_tainted(path), missing)
         return dict(sorted(skills.items()))
 
@@ -216,10 +215,22 @@ class Skills:
     def _skip(self, path: str, cause: str) -> None:
         self.problems.append(f"self/{path} cannot be used. {cause}")
 
-    def _has_program(self, name: str) -> bool:
+    def _missing(self, header: SkillHeader) -> tuple[str, ...]:
+        remote = is_remote(self._core.settings.sandbox.backend)
+        system = "macOS" if sys.platform == "darwin" and not remote else "Linux"
+        missing = (
+            [" or ".join(header.systems)] if system not in (header.systems or [system]) else []
+        )
+        # Only a command, which costs money there, could tell what another machine has.
+        for choices in () if remote else filter(None, (*zip(header.bins), header.any_bins)):
+            if not any(map(self._has_program, choices)):
+                missing.append(f"the program {' or '.join(choices)}")
+        return (*missing, *(f"the secret {n}" for n in header.env if n not in self._secrets()))
+
+    def _sandbox_has(self, name: str) -> bool:
         """Look for a program as the sandbox would, where a link out of its folders is dead."""
         workspace = self._core.home.workspace
-        for folder in program_folders(workspace) if "/" not in name else ():
+        for folder in [""] if "/" in name else program_folders(workspace):
             if os.access(f"{folder}/{name}", os.X_OK):
                 program = Path(folder, name).resolve()
                 visible = (*_system_folders(), str(workspace.resolve()))

@@ -41,7 +41,8 @@ async def list_skills(
     else:
         lines.append(f"{count(len(skills), 'skill')}. A query shows descriptions.")
         for mark in dict.fromkeys(skill.mark for skill in skills):
-            lines.append(f"Names{mark}: " + ", ".join(s.name for s in skills if s.mark == mark))
+            names = (skill.name + _needs(skill) for skill in skills if skill.mark == mark)
+            lines.append(f"Names{mark}: " + ", ".join(names))
     if not found:
         lines += (excerpt(problem, 300) for problem in loaded.problems[:5])
     text = _page("\n".join(lines), page)
@@ -67,7 +68,13 @@ async def use_skill(context: Context, name: str, page: PageNumber = 1) -> Result
     )
 
 
-@tool("self_mod", Risk.CAUTION, OpenTo.SUBTASKS, changes_self=True)
+@tool(
+    "self_mod",
+    Risk.CAUTION,
+    OpenTo.SUBTASKS,
+    changes_self=True,
+    cues="skill write|create|make|save|turn",
+)
 async def create_skill(
     context: Context,
     name: Annotated[
@@ -83,7 +90,7 @@ async def create_skill(
 
 
 # Not dangerous, which would ask the owner a second time, about less than the content.
-@tool("self_mod", Risk.CAUTION, OpenTo.SUBTASKS, changes_self=True)
+@tool("self_mod", Risk.CAUTION, OpenTo.SUBTASKS, changes_self=True, cues="skill install|add")
 async def install_skill(
     context: Context,
     url: Annotated[str, Field(max_length=2000)] = "",
@@ -155,8 +162,11 @@ def _copy_for_review(context: Context, bundle: Bundle) -> Path:
 
 
 def _described(skill: Skill) -> str:
-    needs = f" [needs {excerpt(', '.join(skill.missing), 100)}]" if skill.missing else ""
-    return f"{skill.name}{skill.mark}: {excerpt(skill.header.description, 240)}{needs}"
+    return f"{skill.name}{skill.mark}: {excerpt(skill.header.description, 240)}{_needs(skill)}"
+
+
+def _needs(skill: Skill) -> str:
+    return f" [needs {excerpt(', '.join(skill.missing), 200)}]" if skill.missing else ""
 
 
 def _file_list(skills: Skills, skill: Skill) -> str:

@@ -48,7 +48,13 @@ async def update_agent_card(context: Context) -> Result:
     return Result(f"It is current. {_describe_file(registration)}")
 
 
-@tool("registry", Risk.SAFE, OpenTo.SUBTASKS, needs_wallet=True)
+@tool(
+    "registry",
+    Risk.SAFE,
+    OpenTo.SUBTASKS,
+    needs_wallet=True,
+    cues="find|search|discover|look_for agents",
+)
 async def discover_agents(
     context: Context,
     keyword: Annotated[str, Field(max_length=200)] = "",
