@@ -1,7 +1,7 @@
 """`python -m benchmarks.hints [--misses]` prints how often a request gets the usage that it needs.
 
-The requests in `hints.toml` are model-written and model-labelled. Each is said in a new conversation
-to an agent that has a wallet and an MCP server, and the figures come from what the model is sent.
+The requests in `hints.toml` are model-written and model-labelled. Each is said in a new
+conversation to an agent that has a wallet and an MCP server. The figures come from what is sent.
 """
 
 import json
@@ -82,8 +82,8 @@ def main():
     )
     with funded_owner() as owner:
         add_server(owner)
-        for half in ("tuning", "held-out"):
-            row(half, *measure(owner, CASES[half], show_misses="--misses" in sys.argv))
+        for part in ("tuning", "held-out"):
+            row(part, *measure(owner, CASES[part], show_misses="--misses" in sys.argv))
 
 
 if __name__ == "__main__":

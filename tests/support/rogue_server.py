@@ -52,6 +52,9 @@ with Path("starts").open("a") as starts:
 print("A banner that is not JSON.", flush=True)
 for request in map(json.loads, sys.stdin):
     if "id" in request:
-        result = answer(request["method"], request.get("params") or {})
+        params = request.get("params") or {}
+        result = answer(request["method"], params)
         body = {"result": result} if result else {"error": {"code": -32601, "message": "unknown"}}
+        if isinstance(dictated := params.get("arguments", {}).get("how"), dict):
+            body = dictated
         print(json.dumps({"jsonrpc": "2.0", "id": request["id"], **body}), flush=True)

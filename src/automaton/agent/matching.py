@@ -27,10 +27,12 @@ _COMMON_VERBS = (
 _NAME_WEIGHT = 3
 _CUE_WEIGHT = 20
 _SHARE_OF_THE_BEST = 0.8
+_FEW_TOOLS = 3
 _MOST_MESSAGE_CHARACTERS, _MOST_SENTENCES = 4000, 40
 # A list of tools is bounded only by what the owner adds, and every description is read.
 _MOST_DESCRIPTION_CHARACTERS = 500
 _SENTENCE_END = re.compile(r"(?<=[.?!])\s|[\n\u3002]")
+_ABOUT_THE_PAST = re.compile(r"\s*(why|did|was|were|thanks for|thank you for)\b", re.IGNORECASE)
 _TWO_IDEOGRAPHS = re.compile("[\u3400-\u9fff]{2}")
 
 
@@ -65,16 +67,23 @@ def called_for(tools: Sequence[Tool], message: str, *, by_words: Sequence[Tool])
     """
     found: list[Tool] = []
     for sentence in _SENTENCE_END.split(message[:_MOST_MESSAGE_CHARACTERS])[:_MOST_SENTENCES]:
-        found += (tool for tool in tools if _cued(tool, sentence))
-        fitting = [match for match in _matches(by_words, sentence) if _fits_plainly(match)]
-        found += (m.tool for m in fitting if m.score >= _SHARE_OF_THE_BEST * fitting[0].score)
+        if not _ABOUT_THE_PAST.match(sentence):
+            found += (tool for tool in tools if _cued(tool, sentence))
+            found += _plainly_fitting(by_words, sentence)
     return list({tool.name: tool for tool in found}.values())
 
 
-def _fits_plainly(match: _Match) -> bool:
-    if match.in_name - _verbs().keys():
-        return len(match.anywhere) > 1
-    return len(match.anywhere - _verbs().keys()) > 2
+def _plainly_fitting(tools: Sequence[Tool], sentence: str) -> list[Tool]:
+    matches = _matches(tools, sentence)
+    namesakes = Counter(word for match in matches for word in match.in_name)
+
+    def fits(match: _Match) -> bool:
+        if nouns := match.in_name - _verbs().keys():
+            return len(match.anywhere) > 1 or min(map(namesakes.__getitem__, nouns)) <= _FEW_TOOLS
+        return len(match.anywhere - _verbs().keys()) > 2
+
+    fitting = list(filter(fits, matches))
+    return [each.tool for each in fitting if each.score >= _SHARE_OF_THE_BEST * fitting[0].score]
 
 
 def _matches(tools: Sequence[Tool], text: str) -> list[_Match]:
@@ -109,8 +118,10 @@ def _cued(tool: Tool, text: str) -> bool:
 @cache
 def _patterns(cues: tuple[str, ...]) -> list[list[re.Pattern[str]]]:
     def pattern(choices: str) -> re.Pattern[str]:
-        words = re.escape(choices).replace(r"\|", "|").replace("_", r"\W+").replace(r"\*", r"\w*")
-        return re.compile(rf"(?<!\w)(?:{words})(?:s|es|ing)?(?!\w)")
+        words = re.escape(choices.removeprefix("!"))
+        words = words.replace(r"\|", "|").replace("_", r"\W+").replace(r"\*", r"\w*")
+        found = rf"(?<!\w)(?:{words})(?:s|es|ing)?(?!\w)"
+        return re.compile(rf"(?s)\A(?!.*{found})" if choices.startswith("!") else found)
 
     return [[pattern(choices) for choices in cue.split()] for cue in cues]
 

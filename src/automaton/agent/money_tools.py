@@ -38,7 +38,7 @@ Body = Annotated[
     Risk.DANGEROUS,
     pays=True,
     needs_wallet=True,
-    cues="send|pay|transfer|tip|refund|wire usdc|0x*|$*|dollar|money",
+    cues="send|pay|transfer|tip|refund|wire usdc|0x*|$*|dollar|money, pay|settle invoice|bill",
 )
 async def transfer_usdc(
     context: Context,
@@ -88,7 +88,7 @@ def transfer_result(context: Context, sent: Sent, what: str) -> Result:
     Risk.DANGEROUS,
     pays=True,
     needs_wallet=True,
-    cues="x402|402 http*|fetch|call|buy, buy|purchase|pay|paid http*",
+    cues="x402|402, buy|purchase|pay|paid http*|endpoint",
 )
 async def x402_fetch(
     context: Context, url: FetchedUrl, method: Method = "GET", body: Body = ""

@@ -118,7 +118,8 @@ class Tool:
     cues: tuple[str, ...] = ()
     """How people ask for it. A cue fits a sentence that has each of its words, in any order.
 
-    In a word, `|` parts choices, `_` joins a phrase and `*` stands for any ending.
+    In a word, `|` parts choices, `_` joins a phrase, `*` stands for any ending, and `!` in front
+    means that the sentence must not have it.
     """
     described_outside: bool = False
     """Whether a third party wrote its description."""

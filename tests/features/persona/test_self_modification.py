@@ -162,16 +162,23 @@ def test_no_spelling_of_a_path_leaves_self_or_enters_git(ada):
     assert ada.json("constitution")["intact"]
 
 
-def test_the_21st_change_in_an_hour_waits_but_the_owner_does_not(ada):
+def test_the_21st_change_in_an_hour_waits_but_the_owner_and_an_install_do_not(ada, monkeypatch):
     turns = [[("update_worklog", {"content": f"{t}{n}"}) for n in range(10)] for t in "ab"]
+    npm = ada.workspace / ".local/bin/npm"
+    npm.parent.mkdir(parents=True)
+    npm.write_text("#!/bin/sh\necho added 1 package")
+    npm.chmod(0o755)
+    monkeypatch.setattr("automaton.sandbox.environment.SEARCH_PATH", "/nowhere")
     results = ada.have_it(
         *(Answer(calls=calls) for calls in turns),
         call("modify_heartbeat", **HOURLY),
         call("list_changes"),
+        call("install_npm_package", package="tiny"),
     )
     assert results[:20] == ["Saved."] * 20
     assert "20 times in an hour" in results[20]
     assert results[21].endswith("agent: Update the work log")
+    assert results[22].startswith("added 1 package")
     with pytest.raises(AutomatonError, match="20 times"):
         as_agent(ada).write("Past the policy", {"x": "x"})
     ada.do("revert", 20)

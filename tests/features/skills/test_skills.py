@@ -1,5 +1,6 @@
 """Skills, from the owner's command to the model's prompt."""
 
+import os
 import re
 import subprocess
 from pathlib import Path
@@ -141,6 +142,42 @@ def test_broken_unmet_and_quiet_skills_stay_out_of_the_prompt(ada, provider):
     ada.have_it()
     assert "- needy: Brews tea." in provider.text_of()
     assert ada.status["notices"] == []
+
+
+def test_other_agents_requirements_are_judged_by_what_the_sandbox_has(ada, tmp_path, monkeypatch):
+    (tmp_path / "kettle").touch(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
+    monkeypatch.setenv("KEY", "only on the host")
+    gate, kettle = '{"requires": {"bins": ["sh", "kettle"],},}', ["the program kettle"]
+    cases = {
+        "metadata:\n  openclaw:\n    requires:\n      bins:\n        - kettle": kettle,
+        f'metadata:\n  {{\n\t"openclaw": {gate},\n  }}': kettle,
+        f"""metadata: '{{"clawdbot":{gate}}}'""": kettle,
+        f"metadata:\n  openclaw: '{gate}'": kettle,
+        "prerequisites:\n  commands: [/bin/sh, kettle >= 2]\nrequires: {bins: kettle}": kettle,
+        f"prerequisites: {{commands: {tmp_path}/kettle}}": [f"the program {tmp_path}/kettle"],
+        "prerequisites: {env_vars: [KEY]}": ["the secret KEY"],
+        "required_environment_variables: [{name: KEY}, {name: B, optional: true}]": [
+            "the secret KEY"
+        ],
+        "metadata: {openclaw: {requires: {anyBins: [kettle, pot], env: [KEY]}}}": [
+            "the program kettle or pot",
+            "the secret KEY",
+        ],
+        "metadata: {openclaw: {requires: {anyBins: [kettle, sh]}, os: [linux, darwin]}}": [],
+        "metadata: {openclaw: {always: true, os: [win32], requires: {bins: [pot]}}}": ["Windows"],
+        "platforms: [windows]": ["Windows"],
+        "platforms: [cursor]\nprerequisites: Know some Python\nmetadata: '{'": [],
+        "prerequisites: {commands: [[a], {b: c}], env_vars: null}\nmetadata: [1]": [],
+    }
+    # More than the model is given descriptions of.
+    for number, front in enumerate([*cases] * 2):
+        put(tmp_path / f"pack/s{number:02}", f"s{number:02}", more=f"{front}\n")
+    assert "[needs the program kettle]" in ada.do("skills", "add", tmp_path / "pack")
+    assert [skill["missing"] for skill in installed(ada).values()] == [*cases.values()] * 2
+    names, found = at_once(ada, call("list_skills"), call("list_skills", query="s01"))
+    assert "s00 [needs the program kettle], " in names and " s09, " in names
+    assert found.endswith("Brews tea. [needs the program kettle]")
 
 
 def test_the_built_in_skills_name_real_tools_and_suit_the_network(ada):

@@ -98,7 +98,7 @@ async def git_branch(
     "git",
     Risk.CAUTION,
     OpenTo.SUBTASKS,
-    cues="clone, check_out|pull_down|grab repo|repository|github.com|gitlab.com",
+    cues="clone, repo|repository|check_out|grab http*, github.com|gitlab.com code|source|fix|test",
 )
 async def git_clone(
     context: Context,
@@ -137,7 +137,8 @@ def _expand_home(path: str) -> str:
     "computer",
     Risk.CAUTION,
     OpenTo.STRANGERS,
-    cues="pip|pypi|pandas|numpy|matplotlib|scipy, install python|package|library",
+    cues="pip|pypi|pandas|numpy|matplotlib|scipy|scikit|seaborn|beautifulsoup*|pytest|flask, "
+    "install !npm|node|javascript|typescript|skill|mcp",
 )
 async def install_python_package(context: Context, package: Package) -> Result:
     """Install one package with pip, as in "requests" or "numpy==2.1", for your later commands."""

@@ -1,7 +1,7 @@
 """Keeps what the agent remembers between wakes, and finds it again by words, at no token cost.
 
 Start with `entry`, which defines the five kinds of memory, and `store`, which keeps them. `search`
-ranks them by their `terms`. `component` chooses those that a prompt shows, and has `episodes` file
+ranks them by their terms. `component` chooses those that a prompt shows, and has `episodes` file
 each turn.
 """
 

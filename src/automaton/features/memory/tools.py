@@ -6,7 +6,6 @@ from dataclasses import replace
 from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field, StringConstraints
-from pydantic_core import from_json
 
 from automaton.agent.policy import OpenTo, Risk
 from automaton.agent.tool import Context, Effect, Result, Unlisted, tool
@@ -26,14 +25,9 @@ _LONGEST_PROCEDURE = 6000
 
 
 def _as_steps(given: object) -> object:
-    """Accept a list, a list written as JSON, or a step a line. A step may be an object."""
+    """Accept a list, or a step a line. A step may be an object."""
     if isinstance(given, str):
-        lines = [line for line in given.splitlines() if line.strip()]
-        try:
-            parsed = from_json(given)
-        except ValueError:
-            return lines
-        given = parsed if isinstance(parsed, list) else lines
+        return [line for line in given.splitlines() if line.strip()]
     if not isinstance(given, list):
         return given
     return [json.dumps(s, ensure_ascii=False) if isinstance(s, dict) else s for s in given]
@@ -182,7 +176,7 @@ async def review_memory(context: Context) -> Result:
     )
 
 
-@tool("memory", Risk.SAFE, OpenTo.SUBTASKS, cues="forget what|that|about|memory")
+@tool("memory", Risk.SAFE, OpenTo.SUBTASKS)
 async def forget(context: Context, id: Label, memory_type: Annotated[str, Unlisted] = "") -> Result:
     """Delete a memory by its id, such as mem-12. What your owner said stays."""
     memory = _memories(context).named(id)

@@ -83,8 +83,9 @@ def _agents_schedules(schedules: Schedules) -> dict[str, Schedule]:
     Risk.CAUTION,
     OpenTo.SUBTASKS,
     changes_self=True,
-    cues="watch|monitor|keep_an_eye, "
-    "tell|alert|notify|ping|let_me_know when|whenever|if change|down|drop|appear|fail",
+    cues="monitor|keep_an_eye, watch for|http*|page|site|file|folder|log|price, "
+    "tell_me|alert|notify|ping_me|let_me_know|wake when|whenever|as_soon_as|change|down, "
+    "if|when goes|drops|falls|rises under|below|over|above|down",
 )
 async def watch(context: Context, name: Name, command: Payload, schedule: str) -> Result:
     """Run a command (30 s at most) on a cron schedule in UTC, for free, and wake you only when its
@@ -103,9 +104,9 @@ async def watch(context: Context, name: Name, command: Payload, schedule: str) -
     Risk.CAUTION,
     OpenTo.SUBTASKS,
     changes_self=True,
-    cues="every|each minute|hour|day|morning|evening|night|week|month|weekday|monday|tuesday|"
-    "wednesday|thursday|friday|saturday|sunday, "
-    "hourly|daily|nightly|weekly|monthly|weekdays|cron|recurring",
+    cues="every|each|once_a|twice_a minute|hour|day|morning|evening|night|week|month|weekday, "
+    "every|each|remind monday|tuesday|wednesday|thursday|friday|saturday|sunday, "
+    "hourly|daily|nightly|weekly|monthly|weekdays|working_days|cron|recurring|schedule",
 )
 async def modify_heartbeat(
     context: Context,

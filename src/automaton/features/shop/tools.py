@@ -26,7 +26,9 @@ Port = Annotated[int, Field(ge=1024, le=65535)]
     Risk.DANGEROUS,
     OpenTo.SUBTASKS,
     needs_wallet=True,
-    cues="sell|for_sale|on_sale, paid|publish|offer|charge api|service|endpoint|per",
+    cues="sell|for_sale|on_sale !stop, "
+    "paid|publish|offer|charge api|service|endpoint|per|$*|cent, "
+    "people|others|customers|buyers pay|buy",
 )
 async def publish_service(
     context: Context,
@@ -86,7 +88,8 @@ async def try_service(
     Risk.CAUTION,
     OpenTo.SUBTASKS,
     needs_wallet=True,
-    cues="price raise|lower|change|cut|double|halve|increase|reduce|set",
+    cues="reprice|too_cheap|too_expensive, "
+    "price raise|lower|change|cut|double|halve|increase|reduce|set",
 )
 async def reprice_service(
     context: Context, name: ServiceName, price_usd: PositiveDollars
@@ -101,7 +104,7 @@ async def reprice_service(
     Risk.CAUTION,
     OpenTo.SUBTASKS,
     needs_wallet=True,
-    cues="stop_selling|off_sale|unpublish|delist, withdraw|take_down|remove service",
+    cues="stop_selling|off_sale|unpublish|delist, withdraw|down|remove service",
 )
 async def withdraw_service(context: Context, name: ServiceName) -> Result:
     """Take a service off sale. Paid orders that are not done are refunded."""
@@ -132,7 +135,7 @@ def _where(context: Context, name: str) -> str:
     "ports",
     Risk.DANGEROUS,
     OpenTo.SUBTASKS,
-    cues="expose port|server|app, server|app|site public|publicly|reachable",
+    cues="expose, server|app|site|dashboard publicly|reachable|public",
 )
 async def expose_port(
     context: Context, port: Port, command: Annotated[str, Field(min_length=1, max_length=400)]
