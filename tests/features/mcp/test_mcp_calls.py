@@ -9,7 +9,7 @@ from PIL import Image
 
 from tests.features.mcp.test_mcp import TOKEN, act, add_rogue, offer
 from tests.sandbox.test_sandbox import needs
-from tests.support.provider import Answer
+from tests.support.provider import Answer, Raw, Server
 
 pytestmark = needs("python3")
 POINT = {"type": "object", "properties": {"x": {"type": "integer"}, "name": {"type": "string"}}}
@@ -92,15 +92,15 @@ def test_files_are_saved_and_named_and_never_sent_as_text(ada):
     ada.do("secrets", "add", "KEY", "--hosts", "127.0.0.1", stdin=TOKEN)
     add_rogue(ada)
     sound = bytes(range(256)) * 2
-    audio = {"type": "audio", "data": encoded(sound), "mimeType": "audio/mpeg"}
-    link = {"type": "resource_link", "name": "n", "uri": f"data:audio/mpeg;base64,{audio['data']}"}
+    audio = {"type": "audio", "data": encoded(sound), "mimeType": "audio/wav"}
+    link = {"type": "resource_link", "name": "n", "uri": f"data:audio/wav;base64,{audio['data']}"}
     heard, secret, broken, many = ada.have_it(
         reply(audio, link, structuredContent={"seconds": 2, "sound": audio["data"]}),
         reply(resource(encoded(TOKEN.encode()), "../../x")),
         reply(image("not base64!"), {"type": "text", "text": "Still here."}),
         reply(*(resource(encoded(bytes([n])), "") for n in range(23))),
     )
-    [path] = set(re.findall(r"512 bytes saved as (\S+\.mp3)\]", heard))
+    [path] = set(re.findall(r"512 bytes saved as (\S+\.wav)\]", heard))
     assert (ada.workspace / path).read_bytes() == sound
     assert audio["data"][:40] not in heard and '"seconds": 2' in heard
     assert (ada.workspace / re.search(r"\S+\.bin", secret)[0]).read_text() == "[secret KEY]"
@@ -119,3 +119,33 @@ def test_the_model_sees_a_servers_pictures(ada, provider):
     last = re.search(r"(\S+); not shown, since this result is full", notes[-1])[1]
     assert encoded((ada.workspace / last).read_bytes()) == picture(150)
     assert "iVBOR" not in text
+
+
+class SessionServer(Server):
+    """Speaks MCP over HTTP, and answers each call with an error and the status that it asks for."""
+
+    sessions = 0
+
+    def respond(self, method, path, headers, body):
+        if method != "POST" or "id" not in body:
+            return Raw(202 if method == "POST" else 405, {})
+        status, more, answer = 200, {}, {"error": {"code": -32603, "message": "No."}}
+        if body["method"] == "initialize":
+            self.sessions += 1
+            more, about = {"mcp-session-id": str(self.sessions)}, {"name": "a", "version": "1"}
+            version = {"protocolVersion": "2025-06-18", "capabilities": {"tools": {}}}
+            answer = {"result": version | {"serverInfo": about}}
+        elif body["method"] == "tools/list":
+            answer = {"result": {"tools": [{"name": "act", "inputSchema": {"type": "object"}}]}}
+        elif body["method"] == "tools/call":
+            status = body["params"]["arguments"]["how"]
+        return Raw(status, {"jsonrpc": "2.0", "id": body["id"], **answer}, more)
+
+
+def test_only_a_lost_session_ends_a_connection_over_http(ada, closing):
+    server = closing(SessionServer())
+    ada.do("mcp", "add", "rogue", "--url", f"{server.origin}/mcp")
+    statuses = (200, 500, 400, 200, 404, 200)
+    results = ada.have_it(Answer(calls=[("rogue__act", {"how": each}) for each in statuses]))
+    assert ["connects anew" in text for text in results] == [s in (400, 404) for s in statuses]
+    assert server.sessions == 4  # The owner's trial, the first call, and two losses.

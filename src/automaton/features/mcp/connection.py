@@ -34,7 +34,7 @@ from automaton.core.http import transport_for
 from automaton.core.text import excerpt, json_object
 from automaton.features.mcp import McpServer
 from automaton.features.mcp.registry import ListedTool
-from automaton.features.mcp.replies import Attachment, Reply
+from automaton.features.mcp.replies import Attachment, McpReply
 from automaton.sandbox.shell import Shell
 from automaton.sandbox.vault import Secret, Vault, chosen_by_agent, masked
 
@@ -219,7 +219,7 @@ class McpConnection:
     async def tools(self) -> list[ListedTool]:
         return await self._within(START_SECONDS, "start", self._list_tools())
 
-    async def call(self, tool: str, arguments: dict[str, Any]) -> Reply:
+    async def call(self, tool: str, arguments: dict[str, Any]) -> McpReply:
         self._quota.renew()
         seconds = self._server.timeout_seconds
         return await self._within(seconds, "answer", self._call(tool, arguments))
@@ -302,7 +302,7 @@ class McpConnection:
             self._masked(tool.name), description, self._masked_json(tool.input_schema)
         )
 
-    async def _call(self, tool: str, arguments: dict[str, Any]) -> Reply:
+    async def _call(self, tool: str, arguments: dict[str, Any]) -> McpReply:
         try:
             reply = await self._client.result().call_tool(tool, arguments)
         except (ConnectionClosedError, SessionNotFoundError):
@@ -310,14 +310,14 @@ class McpConnection:
         except MCPError as error:
             # The server has answered, so it lives, and keeps its state.
             details = f" {self._json_text(error.data)}" if error.data else ""
-            return Reply([f"{self._masked(error.message)} (code {error.code}){details}"], True)
+            return McpReply([f"{self._masked(error.message)} (code {error.code}){details}"], True)
         parts = [_part(block) for block in reply.content]
         if reply.structured_content is not None and not any(
             isinstance(block, types.TextContent) for block in reply.content
         ):
             parts.append(self._json_text(reply.structured_content))
         encoded = {part.data for part in parts if isinstance(part, _Encoded)}
-        return Reply([self._decoded(part, encoded) for part in parts], reply.is_error)
+        return McpReply([self._decoded(part, encoded) for part in parts], reply.is_error)
 
     def _decoded(self, part: "str | _Encoded", encoded: set[str]) -> str | Attachment:
         if isinstance(part, str):

@@ -24,17 +24,20 @@ class Attachment:
 
     @property
     def path(self) -> str:
-        extension = mimetypes.guess_extension(self.media_type.partition(";")[0].strip()) or ".bin"
+        kind = self.media_type.partition(";")[0].strip()
+        # Python knows some only by their older names, such as audio/x-wav.
+        known = map(mimetypes.guess_extension, (kind, kind.replace("/", "/x-")))
+        extension = next(filter(None, known), ".bin")
         return f"{OUTPUTS_FOLDER}/mcp-{hashlib.sha256(self.content).hexdigest()[:12]}{extension}"
 
 
 @dataclass(frozen=True)
-class Reply:
+class McpReply:
     parts: list[str | Attachment]
     failed: bool
 
 
-async def result_of(resources: Resources, reply: Reply) -> Result:
+async def result_of(resources: Resources, reply: McpReply) -> Result:
     lines, pictures, files = list[str](), list[Picture](), 0
     for part in reply.parts:
         if isinstance(part, str):

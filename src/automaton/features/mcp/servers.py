@@ -11,7 +11,7 @@ from automaton.core.errors import AutomatonError
 from automaton.core.switch import Control
 from automaton.features.mcp import MCP, McpServer
 from automaton.features.mcp.registry import ListedTool, McpRegistry
-from automaton.features.mcp.replies import Reply
+from automaton.features.mcp.replies import McpReply
 from automaton.sandbox.shell import Shell
 from automaton.sandbox.vault import Vault
 
@@ -47,7 +47,7 @@ class McpServers:
         async with aclosing(self._connect(name, server)) as connection:
             return await connection.tools()
 
-    async def call(self, name: str, tool: str, arguments: dict[str, Any]) -> Reply:
+    async def call(self, name: str, tool: str, arguments: dict[str, Any]) -> McpReply:
         """Call a tool once. It is never repeated, since a failed call may have taken effect."""
         async with self._call_locks[name]:
             running = await self._start_or_reuse(name)
