@@ -127,7 +127,7 @@ class SessionServer(Server):
     sessions = 0
 
     def respond(self, method, path, headers, body):
-        if method != "POST" or "id" not in body:
+        if method != "POST" or "id" not in (body := json.loads(body)):
             return Raw(202 if method == "POST" else 405, {})
         status, more, answer = 200, {}, {"error": {"code": -32603, "message": "No."}}
         if body["method"] == "initialize":
