@@ -6,18 +6,17 @@ from dataclasses import replace
 from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field, StringConstraints
-from pydantic_core import from_json
 
 from automaton.agent.policy import OpenTo, Risk
 from automaton.agent.tool import Context, Effect, Result, Unlisted, tool
 from automaton.core.clock import HOUR
 from automaton.core.errors import AutomatonError
+from automaton.core.terms import best_passage
 from automaton.core.text import OUTSIDE_MARK, Origin
 from automaton.features.memory import entry
 from automaton.features.memory.component import MemoryComponent
 from automaton.features.memory.entry import GOAL, Activity, EpisodeOutcome, Memory, MemoryKind
 from automaton.features.memory.store import Memories
-from automaton.features.memory.terms import best_passage
 
 _MOST_RECALLED = 10
 _LONGEST_FACT = 4000
@@ -26,14 +25,9 @@ _LONGEST_PROCEDURE = 6000
 
 
 def _as_steps(given: object) -> object:
-    """Accept a list, a list written as JSON, or a step a line. A step may be an object."""
+    """Accept a list, or a step a line. A step may be an object."""
     if isinstance(given, str):
-        lines = [line for line in given.splitlines() if line.strip()]
-        try:
-            parsed = from_json(given)
-        except ValueError:
-            return lines
-        given = parsed if isinstance(parsed, list) else lines
+        return [line for line in given.splitlines() if line.strip()]
     if not isinstance(given, list):
         return given
     return [json.dumps(s, ensure_ascii=False) if isinstance(s, dict) else s for s in given]
@@ -84,7 +78,7 @@ async def recall_facts(
     return _listed(context, recalled[:_MOST_RECALLED], "No memory matches.", query)
 
 
-@tool("memory", Risk.SAFE, OpenTo.SUBTASKS)
+@tool("memory", Risk.SAFE, OpenTo.SUBTASKS, cues="goal set|new|your|add")
 async def set_goal(context: Context, content: Note, priority: Share = 0.8) -> Result:
     """Set a goal, which every briefing shows until you complete it. priority is 0 to 1."""
     return _keep_working(context, entry.note(GOAL, content, priority))

@@ -78,7 +78,15 @@ def _agents_schedules(schedules: Schedules) -> dict[str, Schedule]:
     return {each.name: each for each in schedules.all() if each.task in (REMINDER, WATCHER)}
 
 
-@tool("self_mod", Risk.CAUTION, OpenTo.SUBTASKS, changes_self=True)
+@tool(
+    "self_mod",
+    Risk.CAUTION,
+    OpenTo.SUBTASKS,
+    changes_self=True,
+    cues="monitor|keep_an_eye, watch for|http*|page|site|file|folder|log|price, "
+    "tell_me|alert|notify|ping_me|let_me_know|wake when|whenever|as_soon_as|change|down, "
+    "if|when goes|drops|falls|rises under|below|over|above|down",
+)
 async def watch(context: Context, name: Name, command: Payload, schedule: str) -> Result:
     """Run a command (30 s at most) on a cron schedule in your owner's time zone, for free, and wake
     you only when its output changes. Remove it with modify_heartbeat."""
@@ -91,7 +99,15 @@ async def watch(context: Context, name: Name, command: Payload, schedule: str) -
     return Result(f"Watching. {when}{_caveat(context)} It now prints:\n{shown}", Effect.CHANGED)
 
 
-@tool("self_mod", Risk.CAUTION, OpenTo.SUBTASKS, changes_self=True)
+@tool(
+    "self_mod",
+    Risk.CAUTION,
+    OpenTo.SUBTASKS,
+    changes_self=True,
+    cues="every|each|once_a|twice_a minute|hour|day|morning|evening|night|week|month|weekday, "
+    "every|each|remind monday|tuesday|wednesday|thursday|friday|saturday|sunday, "
+    "hourly|daily|nightly|weekly|monthly|weekdays|working_days|cron|recurring|schedule",
+)
 async def modify_heartbeat(
     context: Context,
     action: Literal["add", "update", "remove"],
