@@ -19,6 +19,7 @@ CALLS = {
     "write_file": {"path": "p/a.txt", "content": "one\n"},
     "edit_file": {"path": "p/a.txt", "old_text": "one", "new_text": "two"},
     "read_file": {"path": "p/a.txt"},
+    "web_fetch": {"url": "{site}/SKILL.md"},
     "git_clone": {"url": "{git}/project.git", "path": "clone"},
     "git_branch": {"path": "clone", "action": "create", "branch_name": "work"},
     "exec": {"command": "echo one >clone/a"},

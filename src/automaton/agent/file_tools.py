@@ -8,7 +8,7 @@ from pydantic import Field
 
 from automaton.agent.outputs import CONVERSATION_FILE, MOST_RESULT_CHARACTERS
 from automaton.agent.policy import OpenTo, Risk
-from automaton.agent.readers import view_file
+from automaton.agent.readers import page_asked, view_file
 from automaton.agent.tool import Context, Effect, Result, tool
 from automaton.core.errors import AutomatonError
 from automaton.core.text import Origin, count
@@ -23,12 +23,13 @@ async def read_file(
     context: Context, path: FilePath, from_line: Annotated[int, Field(ge=1)] = 1
 ) -> Result:
     """Read text, PDF, DOCX or XLSX, in pages, or look at an image."""
+    asked, path = path, page_asked(path)[0]
     home, absolute = context.core.home, posixpath.normpath(context.workspace.root / path)
     hidden = context.origin is Origin.STRANGER or ".git" in absolute.lower().split("/")
     read_only = [] if hidden else [Folder(home.self_folder), Folder(home.records)]
     folder = next((each for each in read_only if each.holds(absolute)), None)
     content = folder.read(absolute) if folder else context.workspace.read(path)
-    if view := await view_file(context, path, content):
+    if view := await view_file(context, asked, content):
         return Result(page_of(view.text, from_line), Effect.OBSERVED, pictures=view.pictures)
     page = page_of(_text(path, content), from_line)
     if absolute == str(home.records / CONVERSATION_FILE):

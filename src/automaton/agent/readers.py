@@ -1,5 +1,6 @@
 """Lets features turn files that are not plain text into text and pictures for the model."""
 
+import re
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
@@ -28,6 +29,12 @@ class FileReader(Protocol):
 
 
 FILE_READERS = Hook[FileReader]("file_reader")
+
+
+def page_asked(name: str) -> tuple[str, int | None]:
+    """Split off a closing `#page=N`, which asks a reader for that page as a picture."""
+    asked = re.search(r"#page=([1-9]\d{0,8})$", name)
+    return (name[: asked.start()], int(asked[1])) if asked else (name, None)
 
 
 async def view_file(

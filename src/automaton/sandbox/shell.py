@@ -76,6 +76,11 @@ class Shell:
         name = self._core.settings.sandbox.backend
         return self._remote_on_demand(name) if is_remote(name) and self._remote_on_demand else None
 
+    @property
+    def guard(self) -> Guard:
+        """Give what this shell's commands may reach."""
+        return Guard.of("none" if self._offline else self._core.settings.sandbox.network)
+
     def apart(self, folder: Path, *, offline: bool = False) -> "Shell":
         """Make a shell for a stranger's work, which sees only `folder` of the agent's files."""
         shell = copy(self)
@@ -232,7 +237,7 @@ class Shell:
         return [secret for secret in stored if service and secret.service == service]
 
     def _confinement_with_network(self, lent: list[Secret]) -> Confinement:
-        guard = Guard.of("none" if self._offline else self._core.settings.sandbox.network)
+        guard = self.guard
         if lent:
             guard = guard.narrowed_to(common_hosts(lent))
         values = {secret.name: secret.value for secret in lent}
