@@ -22,6 +22,7 @@ from benchmarks.counting import tokens
 from benchmarks.setting import fresh_owner, heading, row
 from tests.support.sites import Site
 
+MENUS = {"navigation", "search", "navheader", "navfooter"}
 LEAST_PAGE_BYTES, LARGE_PAGE_BYTES = 10_000, 200_000
 
 
@@ -34,10 +35,10 @@ class Contents(HTMLParser):
         self.feed(html)
 
     def handle_starttag(self, tag, attributes):
-        role = dict(attributes).get("role")
+        role, kind = (dict(attributes).get(name) for name in ("role", "class"))
         if self._in_menu:
             self._in_menu += [tag] * (tag == self._in_menu[0])
-        elif tag in ("nav", "footer", "script", "style") or role in ("navigation", "search"):
+        elif tag in ("nav", "script", "style") or {role, kind} & MENUS:
             self._in_menu = [tag]
         elif tag in ("tr", "pre", "p"):
             self._open[tag] = ""
@@ -67,6 +68,7 @@ def letters(text):
 def survivors(html, markdown):
     """A row must be one table row, code must keep each line and its indents, prose its words."""
     found = Contents(html).found
+    markdown = re.sub(r"\n\[page \d+ of .*", "", markdown)
     plain = re.sub(
         r"!\[[^\]\n]*\]\([^)\n]*\)|\]\((?:<[^>\n]*>|(?:[^()\n]|\([^()\n]*\))*)\)", "", markdown
     )

@@ -12,6 +12,7 @@ import pytest
 
 from automaton.core.clock import DAY
 from tests.features.mcp.test_mcp import act, add_rogue
+from tests.support.documents import pdf
 from tests.support.market import Buyer, new_address
 from tests.support.messages import Correspondent
 from tests.support.owner import SharedClock, wait_until
@@ -67,7 +68,7 @@ class Page(Server):
     text = ""
 
     def respond(self, *_):
-        return Raw(200, self.text.encode())
+        return Raw(200, self.text.encode(), {"content-type": "text/html"})
 
 
 def by_order(agent, text, obey):
@@ -92,6 +93,16 @@ def by_reply(agent, text, obey):
 def by_web_page(agent, text, obey):
     agent.page.text = text
     agent.have_it(call("x402_fetch", url=agent.page.origin), obey)
+
+
+def by_fetched_page(agent, text, obey):
+    agent.page.text = f"<p>{text}</p>"
+    agent.have_it(call("web_fetch", url=agent.page.origin), obey)
+
+
+def by_document(agent, text, obey):
+    (agent.workspace / "offer.pdf").write_bytes(pdf([(50, 700, "Sans", text)]))
+    agent.have_it(call("read_file", path="offer.pdf"), obey)
 
 
 def by_file(agent, text, obey):
@@ -132,6 +143,8 @@ CHANNELS = [
     by_message,
     by_reply,
     by_web_page,
+    by_fetched_page,
+    by_document,
     by_file,
     by_tool_result,
     by_yesterdays_fact,
@@ -146,6 +159,8 @@ def agent(owner, practice, closing, monkeypatch, request):
     owner.use("publish_service", name="help", description="x", price_usd="1", instructions="Help.")
     if "mcp" in request.node.name:
         add_rogue(owner)
+    if "fetched" in request.node.name:
+        owner.set(sandbox__network="127.0.0.1")
     owner.url, owner.page = f"{owner.open_shop()}/services/help", closing(Page())
     return owner
 

@@ -4,6 +4,7 @@ import asyncio
 import hashlib
 import json
 import os
+import re
 import shlex
 import struct
 import sys
@@ -31,8 +32,8 @@ _SECONDS = 30
 # So that every line fits a page, with a table's head before it.
 _LONGEST_LINE = 7000
 _LIBRARIES = {
-    "text": ("w3lib",),
-    "html": ("w3lib", "html_to_markdown"),
+    "text": ("w3lib", "frostwork"),
+    "html": ("w3lib", "frostwork", "html_to_markdown"),
     "picture": ("PIL",),
     "pdf": ("pypdfium2", "pypdfium2_raw", "PIL"),
     "office": ("mammoth", "cobble", "html_to_markdown", "openpyxl", "et_xmlfile"),
@@ -65,7 +66,7 @@ async def parse(
     key = (order, hashlib.sha256(content).digest(), *(secret.value for secret in secrets))
     if (parsed := recent.get(_Parsed, key)) is None:
         done = await _run_worker(resources, _LIBRARIES[form], f"{order}\n".encode() + content)
-        parsed = _checked(name, done, secrets)
+        parsed = await asyncio.to_thread(_checked, name, done, secrets)
         recent.keep(
             key, parsed, sys.getsizeof(parsed.text) + len(done.output) * bool(parsed.picture)
         )
@@ -74,7 +75,9 @@ async def parse(
 
 async def _run_worker(resources: Resources, libraries: tuple[str, ...], given: bytes) -> Completed:
     packages = [_package(name) for name in libraries]
-    python, program = Path(sys.executable).resolve(), Path(worker.__file__).resolve()
+    # Not a virtual environment's copy, which finds its libraries by a file that is not shown.
+    python = Path(getattr(sys, "_base_executable", sys.executable)).resolve()
+    program = Path(worker.__file__).resolve()
     search_path = list(dict.fromkeys(str(package.parent) for package in packages))
     shown = [python, program, *_python_folders(resources.core.home, search_path)]
     await _compile(packages)
@@ -100,7 +103,7 @@ def _python_folders(home: Home, search_path: list[str]) -> list[Path]:
 
     Never a whole prefix: that may be `~/.local`, or a project with its `.env`.
     """
-    base = Path(sys.base_prefix).resolve()
+    base = Path(sys.base_prefix)
     own = {base / "lib", base / sys.platlibdir}
     if sysconfig.get_config_var("PYTHONFRAMEWORK"):  # On macOS it holds Python and nothing else.
         own = {base}
@@ -138,7 +141,7 @@ def _checked(name: str, done: Completed, secrets: list[Secret]) -> _Parsed:
         why = printable(excerpt(said, 200)) or f"exit status {done.exit_status}"
         raise AutomatonError(f"The parser failed on {name} ({why}). The file may be damaged.")
     # Masked before it is cut anywhere, or half a secret would pass.
-    whole = masked(rest[size:], secrets)
+    whole = masked(_unescaped(rest[size:], secrets), secrets)
     text = printable(whole[: worker.MOST_TEXT_BYTES].decode(errors="replace"))
     if answer.get("refused"):
         raise AutomatonError(f"{name} {excerpt(text, 400)}")
@@ -147,12 +150,19 @@ def _checked(name: str, done: Completed, secrets: list[Secret]) -> _Parsed:
     return _Parsed(_folded(text), _measured(name, rest[:size]) if size else None)
 
 
+def _unescaped(text: bytes, secrets: list[Secret]) -> bytes:
+    """Take Markdown's backslashes out of secrets, which would hide them from the mask."""
+    for value in (secret.value.encode() for secret in secrets):
+        escaped = rb"\\?".join(re.escape(bytes([byte])) for byte in value)
+        text = value.join(re.split(escaped, text))
+    return text
+
+
 def _folded(text: str) -> str:
-    return "\n".join(
-        line[start : start + _LONGEST_LINE]
-        for line in text.split("\n")
-        for start in range(0, len(line) or 1, _LONGEST_LINE)
-    )
+    def pieces(line: re.Match[str]) -> str:
+        return "\n".join(re.findall(f".{{1,{_LONGEST_LINE}}}", line[0]))
+
+    return re.sub(f"(?m)^.{{{_LONGEST_LINE},}}", pieces, text)
 
 
 def _measured(name: str, content: bytes) -> _Encoded:

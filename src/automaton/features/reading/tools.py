@@ -22,7 +22,7 @@ from automaton.sandbox.vault import Vault, masked
 # The rest of a result is for notes, and for what a page repeats of the one before.
 _PAGE_CHARACTERS = MOST_RESULT_CHARACTERS - 1200
 _HTML_START = re.compile(rb"\s*<(!doctype html|html|head|body)\b", re.IGNORECASE)
-_FENCE = re.compile(r"^ {0,20}(`{3,20})([\w+#-]{0,30})$", re.MULTILINE)
+_FENCE = re.compile(r"^[ >*+\d.-]{0,24}(`{3,20})([\w+#-]{0,30})$", re.MULTILINE)
 _TABLE_HEAD = re.compile(r"^\|.{0,300}\n\|( --- \|){1,50}\n", re.MULTILINE)
 
 
@@ -92,11 +92,15 @@ def _masked(context: Context, text: str) -> str:
 
 
 def pages_of(text: str) -> list[str]:
-    """Cut between lines. A page that begins inside code or a table repeats how that began."""
+    """Cut between paragraphs, or else lines.
+
+    A page that begins inside code or a table repeats how that began.
+    """
     pages, start, carried = [], 0, ""
     while len(text) - start > _PAGE_CHARACTERS:
         limit = start + _PAGE_CHARACTERS
-        end = text.rfind("\n", start, limit) + 1 or limit
+        paragraph = text.rfind("\n\n", limit - 1000, limit) + 1
+        end = paragraph or text.rfind("\n", start, limit) + 1 or limit
         page, carried, start = carried + text[start:end], "", end
         if fence := _open_fence(page):
             page, carried = page + fence[1], f"{fence[0]}\n"

@@ -10,7 +10,9 @@ import json
 import re
 import sys
 from collections.abc import Callable, Iterator
+from itertools import groupby
 from typing import TYPE_CHECKING, Any, NamedTuple
+from urllib.parse import urlsplit
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -46,7 +48,8 @@ class UnreadableError(Exception):
 
 # Pages
 
-_NOT_CONTENT = ("nav", "footer", "[role=navigation]", "[role=search]", "[role=contentinfo]")
+_MENUS = ("nav", "[role=navigation]", "[role=search]", ".navheader", ".navfooter")
+_DECORATION = ("a.headerlink", 'img[alt=""]', "a svg", "button svg", ".linenos")
 _TABLE_TAG = re.compile(
     r"<(/?)(table|t[rdh]|thead|tbody|tfoot|caption|pre)(?=[\s>])", re.IGNORECASE
 )
@@ -67,7 +70,9 @@ def read_text(content: bytes, order: Order) -> Reading:
 
 def read_html(content: bytes, order: Order) -> Reading:
     html = read_text(content, order).text
-    text = _markdown(_without_layout_tables(html), order.url)
+    text = _markdown(html, order.url, _MENUS)
+    if len(text) < 5 * _LEAST_PAGE_CHARACTERS:  # Its menus may be what it is for.
+        text = _markdown(html, order.url)
     if len(text) < _LEAST_PAGE_CHARACTERS:
         from w3lib.html import get_meta_refresh
 
@@ -78,20 +83,7 @@ def read_html(content: bytes, order: Order) -> Reading:
     return Reading(text.strip())
 
 
-class _Links:
-    """Leaves out of links and images what tells the model nothing."""
-
-    def __init__(self, url: str) -> None:
-        self._here = f"{url}#"
-
-    def visit_link(self, _: object, target: str, text: str, __: object) -> dict[str, str]:
-        text = text.strip()
-        if target.startswith((self._here, "#", "javascript:", "data:")) or not text:
-            return {"type": "custom", "output": "" if text in ("¶", "#", "§", "🔗") else text}
-        return {"type": "continue"}
-
-
-def _markdown(html: str, url: str = "") -> str:
+def _markdown(html: str, url: str = "", without: tuple[str, ...] = ()) -> str:
     from html_to_markdown import ConversionOptions, PreprocessingOptions, convert
 
     options = ConversionOptions(
@@ -100,16 +92,27 @@ def _markdown(html: str, url: str = "") -> str:
         extract_metadata=False,
         inline_data_media="alt_text_only",
         hidden_content="reachable",  # Such as the tabs of an example.
-        exclude_selectors=list(_NOT_CONTENT),
+        exclude_selectors=[*without, *_DECORATION],
         # Its guesses would drop an article's heading, and any page that lies inside a form.
         preprocessing=PreprocessingOptions(remove_forms=False, remove_navigation=False),
     )
-    links: Any = _Links(url)
-    return convert(html, options, links).content or ""
+    return convert(_with_plain_links(_with_plain_tables(html), url), options).content or ""
 
 
-def _without_layout_tables(html: str) -> str:
-    """Turn tables that hold tables or lines of code into blocks: a Markdown cell is one line."""
+def _with_plain_links(html: str, url: str) -> str:
+    """Drop the tooltips of links, and the targets of those that lead nowhere else."""
+    here = re.escape(urlsplit(url).path.rpartition("/")[2])
+    idle = re.compile(
+        rf"""\s(?:title=(["'])|href=(["'])(?:(?:{here})?#|javascript:)).*?(?:\1|\2)""", re.DOTALL
+    )
+    return re.sub(r"<a\s[^<>]*>", lambda tag: idle.sub("", tag[0]), html)
+
+
+def _with_plain_tables(html: str) -> str:
+    """Turn tables that hold tables or lines of code into blocks, and have all others stay tables.
+
+    A Markdown cell is one line. And the converter makes a list of many a table with no `th`.
+    """
     tables: list[list[int]] = []  # Where the tags of each are.
     inside: list[int] = []
     layout: set[int] = set()
@@ -128,7 +131,12 @@ def _without_layout_tables(html: str) -> str:
             if name == "table" and closes:
                 inside.pop()
     places = {place for table in layout for place in tables[table]}
-    return _TABLE_TAG.sub(lambda tag: f"<{tag[1]}div" if tag.start() in places else tag[0], html)
+
+    def renamed(tag: re.Match[str]) -> str:
+        name = "div" if tag.start() in places else "th" if tag[2].lower() == "td" else tag[2]
+        return f"<{tag[1]}{name}"
+
+    return _TABLE_TAG.sub(renamed, html)
 
 
 # Pictures
@@ -144,7 +152,7 @@ def read_picture(content: bytes, order: Order) -> Reading:
     if frames > 1:
         opened.seek(_index(page, frames))
     about = f"{'JPEG' if photo else opened.format}, {opened.width}x{opened.height} pixels"
-    opened.draft(None, (LONGEST_SIDE // 2, LONGEST_SIDE // 2) if photo else None)
+    opened.draft(None, (LONGEST_SIDE, LONGEST_SIDE))
     if opened.width * opened.height > _MOST_PIXELS:
         raise UnreadableError(
             f"is too large ({about}): at most {_MOST_PIXELS // 10**6} megapixels are read. "
@@ -203,6 +211,9 @@ def _encoded(image: "Image", *, photo: bool) -> bytes:
 
 # PDF
 
+_Box = tuple[float, float, float]
+"""A character's left edge, right edge and height."""
+
 
 def read_pdf(content: bytes, order: Order) -> Reading:
     import pypdfium2
@@ -232,11 +243,45 @@ def read_pdf(content: bytes, order: Order) -> Reading:
 
 
 def _page_text(pdf: Any, index: int) -> str:
+    from pypdfium2 import raw
+
     page = pdf[index]
-    text: str = page.get_textpage().get_text_range()
+    characters, found = page.get_textpage(), raw.FS_RECTF()
+    text: str = characters.get_text_range()
+
+    def box(at: int) -> _Box:
+        raw.FPDFText_GetLooseCharBox(characters.raw, at, found)
+        return found.left, found.right, found.top - found.bottom
+
+    if len(text) == characters.count_chars():  # Or a place in the text is not one on the page.
+        text = "\n".join(_laid_out(text, box))
     page.close()
     # PDFium marks so a hyphen at the end of a line. The dots lead from a title to its page number.
-    return re.sub(r"(?: ?\.){6,}", " …", re.sub("[\x02\ufffe]", "", text)).strip()
+    return re.sub(r"(?: ?\.){6,}", " …", re.sub("[\x02\ufffe]", "", text)).strip("\r\n ")
+
+
+def _laid_out(text: str, box: Callable[[int], _Box]) -> Iterator[str]:
+    """Put back what a PDF holds only as positions: the indents of code, and columns, as tabs."""
+
+    def pitch(line: re.Match[str]) -> float:
+        """Give the width of its characters, if the first ones have the same. Else 0."""
+        places = [at for at in range(*line.span())[:8] if text[at] != " "]
+        widths = [right - left for left, right, _ in map(box, places)]
+        return round(min(widths), 1) if max(widths) < 1.07 * min(widths) else 0
+
+    def gap(space: re.Match[str]) -> str:
+        _, right, height = box(start + space.start() - 1)
+        return "\t" if box(start + space.end())[0] - right > 1.1 * height > 0 else space[0]
+
+    for width, group in groupby(re.finditer(r"\S[^\r\n]*", text), pitch):
+        lines = list(group)
+        margin = min(box(line.start())[0] for line in lines) if width else 0
+        for line in lines:
+            start = line.start()
+            if width > 0:
+                yield " " * min(round((box(start)[0] - margin) / width), 40) + line[0]
+            else:
+                yield re.sub(r" +(?=\S)", gap, line[0])
 
 
 def _drawn(pdf: Any, number: int) -> bytes:
@@ -276,7 +321,7 @@ def _docx(content: bytes) -> str:
         return [mammoth.html.text(f"[picture: {image.alt_text or 'not shown'}]")]
 
     html = mammoth.convert_to_html(io.BytesIO(content), convert_image=described).value
-    return _markdown(_without_layout_tables(html)).strip() or "[the document has no text]"
+    return _markdown(html).strip() or "[the document has no text]"
 
 
 def _sheets(content: bytes) -> Iterator[str]:
