@@ -17,12 +17,14 @@ from pathlib import Path
 from statistics import median
 from unittest import mock
 
+from w3lib.encoding import html_to_unicode
+
 from automaton.agent.executor import Executor
 from benchmarks.counting import tokens
 from benchmarks.setting import fresh_owner, heading, row
 from tests.support.sites import Site
 
-MENUS = {"navigation", "search", "navheader", "navfooter"}
+MENUS = {"role=navigation", "role=search", "class=navheader", "class=navfooter"}
 LEAST_PAGE_BYTES, LARGE_PAGE_BYTES = 10_000, 200_000
 
 
@@ -35,10 +37,10 @@ class Contents(HTMLParser):
         self.feed(html)
 
     def handle_starttag(self, tag, attributes):
-        role, kind = (dict(attributes).get(name) for name in ("role", "class"))
+        marks = {f"{name}={value}" for name, value in attributes}
         if self._in_menu:
             self._in_menu += [tag] * (tag == self._in_menu[0])
-        elif tag in ("nav", "script", "style") or {role, kind} & MENUS:
+        elif tag in ("nav", "script", "style") or marks & MENUS:
             self._in_menu = [tag]
         elif tag in ("tr", "pre", "p"):
             self._open[tag] = ""
@@ -77,7 +79,8 @@ def survivors(html, markdown):
     )
     prose, lines = letters(plain), markdown.replace("\xa0", " ").expandtabs().splitlines()
     indents = defaultdict(set)
-    for line in lines:
+    unquoted = [re.sub(r"^( *>( |$))+", "", line) for line in lines]
+    for line in lines + unquoted:
         indents[" ".join(line.split())].add(len(line) - len(line.lstrip()))
 
     def code_kept(code):
@@ -138,7 +141,7 @@ def drawn(folder, seed, each):
 
 def pages(reader, site, chosen, show_losses):
     heading("Package", "Pages", "Raw tokens", "Read", "Table rows", "Code blocks", "Paragraphs")
-    total, first, later = Counter(), defaultdict(list), []
+    total, shares, first, later = Counter(), [], defaultdict(list), []
 
     def report(name, counts):
         kept = (
@@ -160,8 +163,10 @@ def pages(reader, site, chosen, show_losses):
             path = f"/{package}/{file.name}"
             site.files[path] = content = file.read_bytes()
             texts, seconds = reader.whole_page(f"http://127.0.0.1:{site.port}{path}")
-            html, markdown = content.decode(errors="replace"), "\n".join(texts)
-            counts.update(pages=1, raw=token_count(html), read=token_count(markdown))
+            html, markdown = html_to_unicode(None, content)[1], "\n".join(texts)
+            raw, read = token_count(html), token_count(markdown)
+            counts.update(pages=1, raw=raw, read=read, under_half=2 * read < raw)
+            shares.append(read / raw)
             for tag, results in survivors(html, markdown).items():
                 counts.update((tag, kept) for _, kept in results)
                 for text in [text for text, kept in results if not kept][: 2 * show_losses]:
@@ -171,6 +176,7 @@ def pages(reader, site, chosen, show_losses):
         report(package, counts)
         total += counts
     report("All", total)
+    print(f"\nThe median page: {median(shares):.0%}. Under half: {total['under_half']} pages.")
     heading("`web_fetch`", "Calls", "Median", "Slowest")
     for name, times in (
         ("Under 200 kB", first[False]),

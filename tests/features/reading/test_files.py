@@ -124,7 +124,7 @@ def test_what_cannot_be_read_is_refused_and_text_is_never_taken_for_a_picture(ad
         "is damaged": A_PDF[:40],
         "is encrypted": pdf([], trailer=locked),
         "is damaged, or not": docx("Hello", [])[:-30],
-        "unpacks to 21 MB": zipped({"word/document.xml": bytes(21 * 2**20)}),
+        "unpacks to 11 MB": zipped({"word/document.xml": bytes(11 * 2**20)}),
         "at most 50 megapixels": saved(Image.new("1", (8000, 8000)), "PNG"),
         "HEIC picture": b"\0\0\0\x18ftypheic\0\0\0\0mif1heic",
         "has a password, or is in an old Office format": b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1\0",

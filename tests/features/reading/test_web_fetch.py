@@ -14,7 +14,8 @@ from tests.support.provider import Answer, Raw, Server, call
 PROSE = "A long sentence about tea. " * 40
 PAGE = f"""<!doctype html><meta charset=windows-1251><style>p {{}}</style><nav>Menu</nav>
 <form><header><h1>Чай<a class=headerlink href="#top">¶</a></h1></header><p>{PROSE}
-<p>See <a href="../prices" title="More">prices</a> and <a href="#end">the end</a>.
+<p>See <a href="../prices#tea" title="More">prices</a>, <a href="/prices">prices</a>
+and <a href="#end">the end</a>.
 <table><tr><td>Kind<td>Price<tr><td colspan=2>Green<tr><td>Sencha<td>4</table>
 <table><tr><td class=linenos><pre>1\n2</pre></td>
 <td><pre>if hot:\n    wait()</pre></td></tr></table>
@@ -59,7 +60,7 @@ def test_pages_documents_and_pictures_come_as_what_they_are(ada, web):
     )
     assert page == (
         f"[from {url}]\n# Чай\n\n{PROSE.strip()}\n\n"
-        f"See [prices]({web.origin}/prices) and the end.\n\n"
+        f"See [prices]({web.origin}/prices), prices and the end.\n\n"
         "| Kind | Price |\n| --- | --- |\n| Green | |\n| Sencha | 4 |\n\n"
         "```\nif hot:\n    wait()\n```"
     )

@@ -38,7 +38,7 @@ async def web_fetch(
     url: Annotated[str, AfterValidator(_checked_url)],
     page: Annotated[int, Field(ge=1)] = 1,
 ) -> Result:
-    """Read a web page, document or image."""
+    """Read a web page or document."""
     address = page_asked(url)[0]
     got = await _fetched(context, address, anew=page == 1 and url == address)
     view = await _viewed(context, got, url.removeprefix(address))

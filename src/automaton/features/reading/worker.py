@@ -5,6 +5,7 @@ arguments are the folders of its libraries, and each format loads only its own. 
 as a line of JSON, and then the file. It writes a line of JSON, the picture, and the text.
 """
 
+import gc
 import io
 import json
 import re
@@ -12,7 +13,7 @@ import sys
 from collections.abc import Callable, Iterator
 from itertools import groupby
 from typing import TYPE_CHECKING, Any, NamedTuple
-from urllib.parse import urlsplit
+from urllib.parse import urljoin, urlsplit
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -22,7 +23,7 @@ MOST_PICTURE_BYTES = 600_000
 MOST_TEXT_BYTES = 8 * 2**20
 _MOST_PIXELS = 50_000_000
 _MOST_PDF_PAGES = 5000
-_MOST_UNPACKED_BYTES, _MOST_DOCX_TEXT_BYTES = 200 * 2**20, 20 * 2**20
+_MOST_UNPACKED_BYTES, _MOST_DOCX_TEXT_BYTES = 200 * 2**20, 10 * 2**20
 _MOST_SHEETS, _MOST_ROWS, _MOST_COLUMNS, _MOST_CELLS = 50, 10_000, 100, 300_000
 # Not all that Pillow knows: some of its formats start other programs.
 _PICTURE_FORMATS = ("JPEG", "PNG", "GIF", "WEBP", "AVIF", "BMP", "TIFF")
@@ -53,7 +54,11 @@ _DECORATION = ("a.headerlink", 'img[alt=""]', "a svg", "button svg", ".linenos")
 _TABLE_TAG = re.compile(
     r"<(/?)(table|t[rdh]|thead|tbody|tfoot|caption|pre)(?=[\s>])", re.IGNORECASE
 )
-_LEAST_PAGE_CHARACTERS = 200
+_LINK_OR_CODE = re.compile(
+    r"(?<![!\\])\[(?P<words>[^][\n]{1,300})\]\((?P<target>http[^()\s]+)\)"
+    r"|(?P<fence>`{3,})(?s:.*?)(?P=fence)|`[^`\n]*`"
+)
+_LEAST_PAGE_CHARACTERS, _NEARBY = 200, 4000
 
 
 def read_text(content: bytes, order: Order) -> Reading:
@@ -80,7 +85,28 @@ def read_html(content: bytes, order: Order) -> Reading:
             text += f"\n[it sends its reader on to {target}]"
         elif re.search("<script", html, re.IGNORECASE):
             text += "\n[it has little text, and may need its scripts: see the skill `browser`]"
-    return Reading(text.strip())
+    return Reading(_with_short_links(text, order.url).strip())
+
+
+def _with_short_links(markdown: str, url: str) -> str:
+    """Drop a link that just stood with the same words, and a fragment within the same site.
+
+    `web_fetch` makes no use of a fragment, and in a manual they are a good part of the tokens.
+    """
+    site, last_seen = urljoin(url, "/"), dict[str, int]()
+
+    def shortened(found: re.Match[str]) -> str:
+        if not (target := found["target"]):
+            return found[0]
+        if target.startswith(site):
+            target = re.sub(r"#(?![/!]|page=).*", "", target)
+        link = f"[{found['words']}]({target})"
+        if found.start() < last_seen.get(link, -_NEARBY) + _NEARBY:
+            return found["words"]
+        last_seen[link] = found.start()
+        return link
+
+    return _LINK_OR_CODE.sub(shortened, markdown)
 
 
 def _markdown(html: str, url: str = "", without: tuple[str, ...] = ()) -> str:
@@ -169,7 +195,9 @@ def read_picture(content: bytes, order: Order) -> Reading:
         image = image.crop((0, top, image.width, min(top + step + 40, image.height)))
         about += f"; part {page} of {parts} from the top, and for another {_HOW_TO_LOOK}"
     image = _opaque(image)
-    image.thumbnail((LONGEST_SIDE, LONGEST_SIDE), Image.Resampling.LANCZOS)
+    scale = min(LONGEST_SIDE / max(image.size), 1)
+    size = max(round(image.width * scale), 1), max(round(image.height * scale), 1)
+    image = image.resize(size, Image.Resampling.LANCZOS, reducing_gap=2)
     shown = f"[{about}; shown at {image.width}x{image.height}]"
     return Reading(shown, _encoded(image, photo=photo))
 
@@ -414,6 +442,7 @@ _READERS: dict[str, Callable[[bytes, Order], Reading]] = {
 
 def main() -> None:
     sys.path += sys.argv[1:]
+    gc.set_threshold(1_000_000)  # Or a long DOCX spends much of its time in the collector.
     # The parsers load it wherever it is installed, which is slow and of no use here.
     sys.modules["numpy"] = None  # type: ignore[assignment]
     order, refused = Order(**json.loads(sys.stdin.buffer.readline())), True
