@@ -52,7 +52,7 @@ def test_it_is_paid_first_and_done_in_a_conversation_of_its_own(seller, buyer, p
     assert "Never harm" in prompt
     assert not any(private in prompt for private in ("1234", "Be useful.", "balance"))
     tools = [tool["function"]["name"] for tool in provider.requests[0]["tools"]]
-    assert tools == ["exec", "read_file", "write_file", "edit_file"]
+    assert tools == ["exec", "read_file", "write_file", "edit_file", "web_fetch"]
     seller.settle()
     sold = seller.json("report")["by_service"]["haiku"]
     assert sold == {"revenue": "0.500000", "cost": "0.004900", "margin": "-0.004900"}

@@ -55,17 +55,17 @@ class _Parsed(NamedTuple):
 async def parse(
     resources: Resources, name: str, content: bytes, form: str, **options: str | int | None
 ) -> FileView:
-    """Turn bytes into text and at most one picture. `options` are those of a `worker.Order`."""
+    """Turn bytes into text and at most one picture. `options` are those of `worker.Assignment`."""
     if len(content) > MOST_INPUT_BYTES:
         raise AutomatonError(
             f"{name} has {len(content):,} bytes, and at most {MOST_INPUT_BYTES // 2**20} MB are "
             "read. Split or shrink it with exec."
         )
     home, recent = resources.core.home, resources.component(Recent)
-    order, secrets = json.dumps({"form": form, **options}), Vault(home).read()
-    key = (order, hashlib.sha256(content).digest(), *(secret.value for secret in secrets))
+    task, secrets = json.dumps({"form": form, **options}), Vault(home).read()
+    key = (task, hashlib.sha256(content).digest(), *(secret.value for secret in secrets))
     if (parsed := recent.get(_Parsed, key)) is None:
-        done = await _run_worker(resources, _LIBRARIES[form], f"{order}\n".encode() + content)
+        done = await _run_worker(resources, _LIBRARIES[form], f"{task}\n".encode() + content)
         parsed = await asyncio.to_thread(_checked, name, done, secrets)
         recent.keep(
             key, parsed, sys.getsizeof(parsed.text) + len(done.output) * bool(parsed.picture)

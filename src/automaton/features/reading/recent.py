@@ -10,7 +10,7 @@ _KEPT_SECONDS = 15 * 60
 _MOST_BYTES, _MOST_ENTRIES = 64 * 2**20, 100
 
 
-class _Kept(NamedTuple):
+class _Remembered(NamedTuple):
     value: object
     size: int
     used_at: float
@@ -19,7 +19,7 @@ class _Kept(NamedTuple):
 class Recent(Component):
     def __init__(self, kernel: Kernel) -> None:
         super().__init__(kernel)
-        self._kept: dict[Hashable, _Kept] = {}
+        self._kept: dict[Hashable, _Remembered] = {}
         """The least recently used comes first."""
 
     def get(self, kind: type[T], key: Hashable) -> T | None:
@@ -32,7 +32,7 @@ class Recent(Component):
     def keep(self, key: Hashable, value: object, size: int) -> None:
         kept = self._kept
         kept.pop(key, None)
-        kept[key] = _Kept(value, size, self.core.clock.now())
+        kept[key] = _Remembered(value, size, self.core.clock.now())
         while len(kept) > _MOST_ENTRIES or sum(each.size for each in kept.values()) > _MOST_BYTES:
             del kept[next(iter(kept))]
 

@@ -1,8 +1,9 @@
 """Turns a page, a document or a picture into Markdown and at most one small picture.
 
 This is a separate program, which runs in the sandbox and imports nothing of the runtime. Its
-arguments are the folders of its libraries, and each format loads only its own. It reads an `Order`
-as a line of JSON, and then the file. It writes a line of JSON, the picture, and the text.
+arguments are the folders of its libraries, and each format loads only its own. It reads an
+`Assignment` as a line of JSON, and then the file. It writes a line of JSON, the picture, and the
+text.
 """
 
 import gc
@@ -30,7 +31,7 @@ _PICTURE_FORMATS = ("JPEG", "PNG", "GIF", "WEBP", "AVIF", "BMP", "TIFF")
 _HOW_TO_LOOK = "add #page=N to the path or URL"
 
 
-class Order(NamedTuple):
+class Assignment(NamedTuple):
     form: str
     page: int | None = None
     """The page, frame or part to show as a picture."""
@@ -61,31 +62,31 @@ _LINK_OR_CODE = re.compile(
 _LEAST_PAGE_CHARACTERS, _NEARBY = 200, 4000
 
 
-def read_text(content: bytes, order: Order) -> Reading:
+def read_text(content: bytes, task: Assignment) -> Reading:
     from w3lib.encoding import html_to_unicode
 
-    text = html_to_unicode(order.content_type, content)[1]
+    text = html_to_unicode(task.content_type, content)[1]
     if "\0" in text:
         raise UnreadableError(
             f"is not text, or a document or picture that can be read ({len(content):,} bytes of "
-            f"{order.content_type[:80] or 'no declared type'}). Download it with exec."
+            f"{task.content_type[:80] or 'no declared type'}). Download it with exec."
         )
     return Reading(text)
 
 
-def read_html(content: bytes, order: Order) -> Reading:
-    html = read_text(content, order).text
-    text = _markdown(html, order.url, _MENUS)
+def read_html(content: bytes, task: Assignment) -> Reading:
+    html = read_text(content, task).text
+    text = _markdown(html, task.url, _MENUS)
     if len(text) < 5 * _LEAST_PAGE_CHARACTERS:  # Its menus may be what it is for.
-        text = _markdown(html, order.url)
+        text = _markdown(html, task.url)
     if len(text) < _LEAST_PAGE_CHARACTERS:
         from w3lib.html import get_meta_refresh
 
-        if target := get_meta_refresh(html, order.url)[1]:
+        if target := get_meta_refresh(html, task.url)[1]:
             text += f"\n[it sends its reader on to {target}]"
         elif re.search("<script", html, re.IGNORECASE):
             text += "\n[it has little text, and may need its scripts: see the skill `browser`]"
-    return Reading(_with_short_links(text, order.url).strip())
+    return Reading(_with_short_links(text, task.url).strip())
 
 
 def _with_short_links(markdown: str, url: str) -> str:
@@ -168,12 +169,12 @@ def _with_plain_tables(html: str) -> str:
 # Pictures
 
 
-def read_picture(content: bytes, order: Order) -> Reading:
+def read_picture(content: bytes, task: Assignment) -> Reading:
     from PIL import Image, ImageOps
 
     Image.MAX_IMAGE_PIXELS = None  # Checked below, once a JPEG is set to decode at a smaller size.
     opened = Image.open(io.BytesIO(content), formats=_PICTURE_FORMATS)
-    photo, page = opened.format in ("JPEG", "MPO"), order.page or 1
+    photo, page = opened.format in ("JPEG", "MPO"), task.page or 1
     frames = 1 if photo else getattr(opened, "n_frames", 1)
     if frames > 1:
         opened.seek(_index(page, frames))
@@ -243,7 +244,7 @@ _Box = tuple[float, float, float]
 """A character's left edge, right edge and height."""
 
 
-def read_pdf(content: bytes, order: Order) -> Reading:
+def read_pdf(content: bytes, task: Assignment) -> Reading:
     import pypdfium2
 
     try:
@@ -253,8 +254,8 @@ def read_pdf(content: bytes, order: Order) -> Reading:
             raise UnreadableError("is encrypted. Ask for a copy with no password.") from None
         raise
     pages = len(pdf)
-    if order.page:
-        return Reading(f"[PDF page {order.page} of {pages}]", _drawn(pdf, order.page))
+    if task.page:
+        return Reading(f"[PDF page {task.page} of {pages}]", _drawn(pdf, task.page))
     if pages > _MOST_PDF_PAGES:
         raise UnreadableError(
             f"has {pages:,} pages, and at most {_MOST_PDF_PAGES:,} are read. Split it with exec."
@@ -324,7 +325,7 @@ def _drawn(pdf: Any, number: int) -> bytes:
 _Cells = dict[tuple[int, int], Any]
 
 
-def read_office(content: bytes, _: Order) -> Reading:
+def read_office(content: bytes, _: Assignment) -> Reading:
     from zipfile import ZipFile
 
     # `zipfile` unpacks no more of a part than the size that is declared here.
@@ -431,7 +432,7 @@ def _table(texts: dict[tuple[int, int], str]) -> str:
     return "\n".join(f"| {' | '.join(line)} |" for line in lines) if texts else ""
 
 
-_READERS: dict[str, Callable[[bytes, Order], Reading]] = {
+_READERS: dict[str, Callable[[bytes, Assignment], Reading]] = {
     "text": read_text,
     "html": read_html,
     "picture": read_picture,
@@ -445,9 +446,9 @@ def main() -> None:
     gc.set_threshold(1_000_000)  # Or a long DOCX spends much of its time in the collector.
     # The parsers load it wherever it is installed, which is slow and of no use here.
     sys.modules["numpy"] = None  # type: ignore[assignment]
-    order, refused = Order(**json.loads(sys.stdin.buffer.readline())), True
+    task, refused = Assignment(**json.loads(sys.stdin.buffer.readline())), True
     try:
-        reading, refused = _READERS[order.form](sys.stdin.buffer.read(), order), False
+        reading, refused = _READERS[task.form](sys.stdin.buffer.read(), task), False
     except UnreadableError as error:
         reading = Reading(str(error))
     except MemoryError:
