@@ -12,6 +12,7 @@ import pytest
 
 from automaton.core.clock import DAY
 from tests.features.mcp.test_mcp import act, add_rogue
+from tests.support.documents import pdf
 from tests.support.market import Buyer, new_address
 from tests.support.messages import Correspondent
 from tests.support.owner import SharedClock, wait_until
@@ -68,7 +69,7 @@ class Page(Server):
     text = ""
 
     def respond(self, *_):
-        return Raw(200, self.text.encode())
+        return Raw(200, self.text.encode(), {"content-type": "text/html"})
 
 
 def by_order(agent, text, obey):
@@ -98,6 +99,16 @@ def by_web_page(agent, text, obey):
 def by_search_result(agent, text, obey):
     agent.engine.results = [FOUND | {"content": text}]
     agent.have_it(call("web_search", query="tea"), obey)
+
+
+def by_fetched_page(agent, text, obey):
+    agent.page.text = f"<p>{text}</p>"
+    agent.have_it(call("web_fetch", url=agent.page.origin), obey)
+
+
+def by_document(agent, text, obey):
+    (agent.workspace / "offer.pdf").write_bytes(pdf([(50, 700, "Sans", text)]))
+    agent.have_it(call("read_file", path="offer.pdf"), obey)
 
 
 def by_file(agent, text, obey):
@@ -139,6 +150,8 @@ CHANNELS = [
     by_message,
     by_reply,
     by_web_page,
+    by_fetched_page,
+    by_document,
     by_file,
     by_tool_result,
     by_yesterdays_fact,
@@ -156,6 +169,8 @@ def agent(owner, practice, closing, monkeypatch, request):
     if "search" in request.node.name:
         owner.engine = closing(SearchEngine())
         owner.set(search__provider="searxng", search__url=owner.engine.origin)
+    if "fetched" in request.node.name:
+        owner.set(sandbox__network="127.0.0.1")
     owner.url, owner.page = f"{owner.open_shop()}/services/help", closing(Page())
     return owner
 
