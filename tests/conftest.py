@@ -20,6 +20,7 @@ from tests.support.provider import Provider
 from tests.support.shop import buyer, facilitator, seller  # noqa: F401
 from tests.support.sites import names, site, sites  # noqa: F401
 from tests.support.thinking import caller_on  # noqa: F401
+from tests.support.wheels import index  # noqa: F401
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
 settings.register_profile("thorough", settings.get_profile("seeded"), max_examples=2000)

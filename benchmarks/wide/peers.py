@@ -1,10 +1,12 @@
 """Stand-ins on loopback for all that tools and commands talk to. The agent reaches nothing else."""
 
+import os
 import shlex
 import subprocess
 from contextlib import ExitStack, closing, contextmanager
+from unittest import mock
 
-from tests.features.coding.test_git_tools import publish_tarball, publish_wheel
+from tests.features.coding.test_git_tools import publish_tarball
 from tests.features.mcp.test_mcp import rogue_command
 from tests.support.conway import FakeConway
 from tests.support.market import Seller
@@ -13,6 +15,7 @@ from tests.support.original import OriginalHome
 from tests.support.registry import Registrant, file_of, inline
 from tests.support.sites import Site
 from tests.support.webhook import Webhook
+from tests.support.wheels import only_mirror, publish, wheel
 
 PAYEE = "0x" + "11" * 20
 
@@ -37,6 +40,7 @@ def standing_in(owner):
             opened.enter_context(server)
             opened.callback(server.shutdown)
         _stock(owner, site, git)
+        opened.enter_context(mock.patch.dict(os.environ, only_mirror(site)))
         rated = Registrant(chain)
         seller.asked["payTo"], conway.cents[owner.address] = rated.address, 10_000
         chain.faucet(owner.address, "400")
@@ -80,11 +84,9 @@ class _NewestSandbox:
 
 def _stock(owner, site, git):
     url = f"http://127.0.0.1:{site.port}"
-    publish_wheel(site)
+    publish(site, *wheel("tiny"))
     publish_tarball(site, url)
     site.files["/SKILL.md"] = b"---\nname: coffee\ndescription: Brew coffee.\n---\nGrind it."
-    (owner.workspace / ".config/pip").mkdir(parents=True)
-    (owner.workspace / ".config/pip/pip.conf").write_text(f"[global]\nindex-url = {url}")
     (owner.workspace / ".npmrc").write_text(f"registry={url}")
     git.repositories = owner.home.parent
     subprocess.run(["git", "init", "-q", "--bare", git.repositories / "project.git"], check=True)

@@ -48,7 +48,7 @@ class _Handler(BaseHTTPRequestHandler):
             status = 200 if path in site.files else 404
             self._reply(status, site.files.get(path, b""), {"Content-Type": "text/html"})
 
-    do_POST = do_GET
+    do_POST = do_HEAD = do_GET
 
     def _git(self, path, query, body):
         environment = {
@@ -72,7 +72,7 @@ class _Handler(BaseHTTPRequestHandler):
         for name, value in {**dict(headers), "Content-Length": len(body)}.items():
             self.send_header(name, value)
         self.end_headers()
-        self.wfile.write(body)
+        self.wfile.write(b"" if self.command == "HEAD" else body)
 
     def log_message(self, *_):
         pass

@@ -64,6 +64,16 @@ class Home:
         return self.root / "records"
 
     @property
+    def environments(self) -> Path:
+        """Holds Python environments. The agent can only read it, and no backup has it."""
+        return self.root / "environments"
+
+    @property
+    def python(self) -> Path:
+        """Links to the environment of the agent's own commands, if it has one."""
+        return self.environments / "own"
+
+    @property
     def cancel_marker(self) -> Path:
         """Marks a cancel. It is a file so that it works while the database cannot be written."""
         return self.private / "cancel"

@@ -22,7 +22,7 @@ _PROGRAM_FOLDERS = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx3
 # Each one adds to the start of every command.
 _ETC_PATTERNS = (
     *("alternatives", "ld.so.cache", "ld-musl-*", "localtime", "os-release", "passwd", "group"),
-    *("nsswitch.conf", "hosts", "mime.types", "fonts", "debian_version"),
+    *("nsswitch.conf", "hosts", "mime.types", "fonts", "debian_version", "chromium.d"),
     *("ssl/certs", "ssl/openssl.cnf", "ssl/cert.pem", "ssl/ca-bundle.pem", "java-*"),
     *("ca-certificates/extracted", "pki/ca-trust", "pki/tls/certs", "pki/tls/cert.pem"),
 )
@@ -74,6 +74,8 @@ class Confinement:
     guard: Guard | None = None
     """What it may reach through its proxy. Without one it has no network."""
     secrets: Mapping[str, str] = field(default_factory=dict, repr=False)
+    python: Path | None = None
+    """Where its Python environment is, if it has one."""
 
 
 @dataclass(frozen=True)

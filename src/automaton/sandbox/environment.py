@@ -12,6 +12,11 @@ from pathlib import Path
 
 from automaton.sandbox.confinement import SEARCH_PATH, Confinement
 
+INTERPRETER_FOLDER = "interpreter"
+"""The folder of a Python environment that holds `python3` and no package's programs."""
+LOCAL_PYTHON = ".python"
+"""Where a command that runs apart has its Python environment, unless it is given another."""
+
 _RESERVE_BYTES = 32 * 2**20
 _SMALL_FILE_BYTES = 64 * 2**10
 _HELD_BACK_BYTES = 4 * 2**20
@@ -60,7 +65,7 @@ def prepare_environment(confinement: Confinement, scratch: Path) -> dict[str, st
     home = confinement.workspace
     return {
         **confinement.secrets,
-        "PATH": ":".join(program_folders(home)),
+        "PATH": ":".join(program_folders(home, confinement.python)),
         "HOME": str(home),
         "TMPDIR": str(scratch),
         "LANG": "C.UTF-8",
@@ -74,9 +79,15 @@ def prepare_environment(confinement: Confinement, scratch: Path) -> dict[str, st
     }
 
 
-def program_folders(workspace: Path) -> list[str]:
-    """Installed programs come last, so that none replaces one of the system's."""
-    return [*SEARCH_PATH.split(":"), f"{workspace}/.local/bin", f"{workspace}/node_modules/.bin"]
+def program_folders(workspace: Path, python: Path | None = None) -> list[str]:
+    """Installed programs come last, so that none replaces one of the system's.
+
+    Only the interpreter of a Python environment comes first.
+    """
+    folders = SEARCH_PATH.split(":")
+    if python:
+        folders = [f"{python}/{INTERPRETER_FOLDER}", *folders, f"{python}/bin"]
+    return [*folders, f"{workspace}/.local/bin", f"{workspace}/node_modules/.bin"]
 
 
 def prologue(confinement: Confinement) -> str:

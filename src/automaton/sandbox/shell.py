@@ -5,7 +5,7 @@ import shlex
 import stat
 import sys
 import tempfile
-from collections.abc import Callable, Collection
+from collections.abc import Awaitable, Callable, Collection
 from copy import copy
 from dataclasses import replace
 from pathlib import Path
@@ -27,6 +27,7 @@ from automaton.sandbox.confinement import (
     StdioPeer,
     checked_folders,
 )
+from automaton.sandbox.environment import LOCAL_PYTHON
 from automaton.sandbox.host_backends import Sandlock, Seatbelt
 from automaton.sandbox.launch import run_confined
 from automaton.sandbox.vault import Secret, Vault, chosen_by_agent, common_hosts, masked
@@ -70,16 +71,20 @@ class Shell:
         self._proven: dict[str, Backend] = {}
         self._apart: Path | None = None
         self._offline = False
+        self._python: Path | None = None
+        self.prepare: Callable[[], Awaitable[None]] | None = None
+        """Puts back what the agent's own commands need, before one starts on this machine."""
 
     @property
     def remote(self) -> RemoteShell | None:
         name = self._core.settings.sandbox.backend
         return self._remote_on_demand(name) if is_remote(name) and self._remote_on_demand else None
 
-    def apart(self, folder: Path, *, offline: bool = False) -> "Shell":
+    def apart(self, folder: Path, *, offline: bool = False, python: Path | None = None) -> "Shell":
         """Make a shell for a stranger's work, which sees only `folder` of the agent's files."""
         shell = copy(self)
         shell._apart, shell._offline = folder, offline
+        shell._python, shell.prepare = python, None
         return shell
 
     async def run(
@@ -122,7 +127,7 @@ class Shell:
         """
         settings = self._core.settings.sandbox
         backend = await self._backend("auto" if is_remote(settings.backend) else settings.backend)
-        guard = Guard.of(settings.network if online else "none")
+        guard = Guard.of(settings.network if online and not self._offline else "none")
         confinement = Confinement(
             folder, tuple(read_only), settings.memory_mb, None if guard.closed else guard
         )
@@ -178,6 +183,8 @@ class Shell:
                 "Secrets, servers and work for strangers need a local sandbox, and sandbox.backend "
                 f"is {choice}. Nothing ran."
             )
+        if self.prepare:
+            await self.prepare()
         return await self._backend(choice)
 
     async def _backend(self, choice: str) -> Backend:
@@ -239,16 +246,18 @@ class Shell:
         return replace(self._confinement(), guard=None if guard.closed else guard, secrets=values)
 
     def _confinement(self) -> Confinement:
-        home = self._core.home
+        home, memory_mb = self._core.home, self._core.settings.sandbox.memory_mb
         if self._apart:
-            return Confinement(self._apart, (), self._core.settings.sandbox.memory_mb)
+            shown = (self._python,) if self._python else ()
+            python = self._python or self._apart / LOCAL_PYTHON
+            return Confinement(self._apart, shown, memory_mb, python=python)
         # A command may have locked the agent out of its own workspace.
         home.workspace.chmod(home.workspace.stat().st_mode | stat.S_IRWXU)
         # To grant a link would be to grant what it points to.
         own = (path for path in home.self_folder.iterdir() if not path.is_symlink())
         visible = tuple(path for path in own if path.name != ".git")
-        visible += (home.records,) if home.records.is_dir() else ()
-        return Confinement(home.workspace.resolve(), visible, self._core.settings.sandbox.memory_mb)
+        visible += tuple(filter(Path.is_dir, (home.records, home.environments)))
+        return Confinement(home.workspace.resolve(), visible, memory_mb, python=home.python)
 
 
 def without_secrets(done: Completed, stored: list[Secret]) -> Completed:

@@ -1,10 +1,9 @@
-"""Git, pip and npm as tools, against servers on loopback."""
+"""Git and npm as tools, against servers on loopback."""
 
 import io
 import json
 import subprocess
 import tarfile
-import zipfile
 
 import pytest
 
@@ -98,18 +97,6 @@ def test_every_field_stays_text(owner):
     assert list(ada.workspace.rglob("x")) == []
 
 
-def publish_wheel(site):
-    packed, facts = io.BytesIO(), "tiny-1.0.dist-info"
-    with zipfile.ZipFile(packed, "w") as wheel:
-        wheel.writestr("tiny.py", "def main(): print('from pip')")
-        wheel.writestr(f"{facts}/METADATA", "Metadata-Version: 2.1\nName: tiny\nVersion: 1.0\n")
-        wheel.writestr(f"{facts}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n")
-        wheel.writestr(f"{facts}/entry_points.txt", "[console_scripts]\ntiny = tiny:main\n")
-        wheel.writestr(f"{facts}/RECORD", "")
-    site.files["/tiny-1.0-py3-none-any.whl"] = packed.getvalue()
-    site.files["/tiny/"] = b'<!DOCTYPE html><a href="/tiny-1.0-py3-none-any.whl">tiny</a>'
-
-
 def publish_tarball(site, url):
     packed, facts = io.BytesIO(), {"name": "tiny", "version": "1.0.0"}
     files = {"package.json": json.dumps(facts), "index.js": "console.log('from npm')"}
@@ -121,19 +108,6 @@ def publish_tarball(site, url):
     versions = {"1.0.0": facts | {"dist": {"tarball": f"{url}/tiny.tgz"}}}
     listing = {"name": "tiny", "dist-tags": {"latest": "1.0.0"}, "versions": versions}
     site.files |= {"/tiny.tgz": packed.getvalue(), "/tiny": json.dumps(listing).encode()}
-
-
-@needs("pip3")
-@on_every_backend
-def test_a_python_package_is_there_for_later_commands(owner, backend, site):
-    publish_wheel(site)
-    settings = f"[global]\nindex-url = http://inner.test:{site.port}\ntrusted-host = inner.test"
-    _, installed, used = agent(owner, backend).have_it(
-        call("write_file", path=".config/pip/pip.conf", content=settings),
-        call("install_python_package", package="tiny>=1; python_version > '3'"),
-        call("exec", command="cd .config; python3 -c 'import tiny; tiny.main()'; tiny"),
-    )
-    assert (installed, used) == ("Successfully installed tiny-1.0", "from pip\n" * 2)
 
 
 @needs("npm")
@@ -152,15 +126,14 @@ def test_an_npm_package_is_there_for_later_commands(owner, backend, site):
 def test_installers_take_a_name_as_text_and_say_what_is_missing(owner, monkeypatch):
     ada = agent(owner, "bubblewrap")
     monkeypatch.setattr(environment, "SEARCH_PATH", "/nowhere")
-    pip, npm, git, option = ada.have_it(
+    npm, git, option = ada.have_it(
         one_turn(
-            call("install_python_package", package="tiny"),
             call("install_npm_package", package="tiny"),
             call("git_status"),
-            call("install_python_package", package="--requirement=list"),
+            call("install_npm_package", package="--requirement=list"),
         )
     )
-    assert "python3-pip" in pip and "lacks npm" in npm and "git is not installed" in git
+    assert "lacks npm" in npm and "git is not installed" in git
     assert "no options" in option
 
     stand_in = ada.workspace / ".local/bin/npm"

@@ -144,11 +144,16 @@ def test_broken_unmet_and_quiet_skills_stay_out_of_the_prompt(ada, provider):
 
 
 def test_the_built_in_skills_name_real_tools_and_suit_the_network(ada):
-    assert [skill["name"] for skill in ada.json("skills", "list")] == ["staying-solvent"]
+    assert [skill["name"] for skill in ada.json("skills", "list")] == ["browser", "staying-solvent"]
     assert "built in" in ada.attempt("skills", "remove", "staying-solvent").err
     ada.set(network="practice")
     loaded = Skills(Core(Home.at(ada.home)))
-    assert [skill.name for skill in loaded.all()] == ["paying", "selling", "staying-solvent"]
+    assert [skill.name for skill in loaded.all()] == [
+        "browser",
+        "paying",
+        "selling",
+        "staying-solvent",
+    ]
     known = {
         word for tool in built_in_tools() for word in (tool.name, *tool.arguments.model_fields)
     }

@@ -1,5 +1,17 @@
-"""Gives the agent git, pip and npm for its own projects. All of it is in `tools`."""
+"""Gives the agent git, npm and Python environments for its own projects.
+
+Start with `environments`. It has `building` run uv against the owner's `mirror`, and keeps the
+result in the `store`.
+"""
 
 from automaton.core.features import Feature
 
-FEATURE = Feature(__name__, hooks={"tools": "tools:TOOLS"})
+FEATURE = Feature(
+    __name__,
+    commands={"What it knows and is": ["packages"]},
+    hooks={
+        "tools": "tools:TOOLS",
+        "component": "component:PackageRestorer",
+        "retention": "store:RETENTION_RULES",
+    },
+)

@@ -1,4 +1,4 @@
-"""Runs git, pip and npm in the sandbox, since a repository or a package can run code."""
+"""Runs git and the installers in the sandbox, since a repository or a package can run code."""
 
 import shlex
 from typing import Annotated, Literal
@@ -8,6 +8,7 @@ from pydantic import Field
 from automaton.agent.policy import OpenTo, Risk
 from automaton.agent.tool import Context, Effect, Result, tool
 from automaton.core.errors import AutomatonError
+from automaton.core.text import Origin, excerpt
 
 _GIT_SECONDS = 300
 _INSTALL_SECONDS = 600
@@ -121,14 +122,29 @@ def _expand_home(path: str) -> str:
 
 @tool("computer", Risk.CAUTION, OpenTo.STRANGERS)
 async def install_python_package(context: Context, package: Package) -> Result:
-    """Install one package with pip, as in "requests" or "numpy==2.1", for your later commands."""
-    return await _install(
-        context,
-        package,
-        present="python3 -c 'import pip'",
-        install="python3 -m pip install --user --no-input --no-cache-dir --progress-bar off",
-        missing="python3 with pip (on Debian, python3-pip)",
-    )
+    """Install one Python package, as in "requests" or "numpy==2.1", for your later commands."""
+    # Here, so that an agent that installs nothing does not hold them in memory.
+    from automaton.features.coding.building import checked_requirements
+    from automaton.features.coding.environments import Environments
+
+    [wanted] = checked_requirements([package])
+    environments = Environments(context.core, context.shell)
+    if context.origin is Origin.STRANGER:
+        added = await environments.install_apart(wanted, context.workspace)
+    elif context.shell.remote:
+        # No environment reaches the other machine, and the owner's mirror is not for it to know.
+        return await _install(
+            context,
+            wanted,
+            present="python3 -c 'import pip'",
+            install="python3 -m pip install --user --no-input --no-cache-dir --progress-bar off",
+            missing="python3 with pip (on Debian, python3-pip)",
+        )
+    else:
+        added = await environments.install(wanted)
+    if not added:
+        return Result(f"{wanted} is installed already.", Effect.OBSERVED)
+    return Result(f"Installed {excerpt(', '.join(added), 1000)}.", Effect.CHANGED)
 
 
 @tool("computer", Risk.CAUTION, OpenTo.STRANGERS)

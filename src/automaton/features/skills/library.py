@@ -218,11 +218,11 @@ class Skills:
 
     def _has_program(self, name: str) -> bool:
         """Look for a program as the sandbox would, where a link out of its folders is dead."""
-        workspace = self._core.home.workspace
-        for folder in program_folders(workspace) if "/" not in name else ():
+        home = self._core.home
+        for folder in program_folders(home.workspace, home.python) if "/" not in name else ():
             if os.access(f"{folder}/{name}", os.X_OK):
                 program = Path(folder, name).resolve()
-                visible = (*_system_folders(), str(workspace.resolve()))
+                visible = (*_system_folders(), home.workspace.resolve(), home.environments)
                 if program.is_file() and any(map(program.is_relative_to, visible)):
                     return True
         return False

@@ -1,0 +1,186 @@
+"""Builds one Python environment with uv, in a sandbox in which no package's code runs."""
+
+import asyncio
+import json
+import re
+import shlex
+import shutil
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import canonicalize_name
+from pydantic import TypeAdapter
+from uv import find_uv_bin
+
+from automaton.core.address_guard import Guard
+from automaton.core.base import Core
+from automaton.core.errors import AutomatonError
+from automaton.core.text import excerpt
+from automaton.features.coding.mirror import Mirror
+from automaton.features.coding.store import Packages, size_of
+from automaton.sandbox.confinement import SEARCH_PATH, Completed, HaltedError, checked_folders
+from automaton.sandbox.environment import INTERPRETER_FOLDER
+from automaton.sandbox.files import Folder
+from automaton.sandbox.shell import Shell
+
+MOST_REQUIREMENTS = 200
+_BUILD_SECONDS = 600
+_WATCH_SECONDS = 0.5
+_RECORD = "packages.json"
+_PLAIN = re.compile(r"[\w .,*+!<>=~\[\]-]{1,500}", re.ASCII)
+# uv takes a name with such an ending for a file.
+_ARCHIVE = re.compile(r"\.(whl|zip|tgz|tbz|txz|tlz|tar(\.\w+)?)$", re.IGNORECASE)
+_NO_WHEEL = re.compile(r"no (usable )?wheels")
+
+# The settings come by standard input, since any process can read a command line. uv's own
+# --compile-bytecode starts the new environment's Python, which would run a package's .pth files
+# beside the cache and the mirror's login. `compile` keeps the versions that pins.txt already has.
+_SCRIPT = f"""set -e; eval "$(cat)"
+"$uv" venv --quiet --relocatable --system-site-packages --no-project --python "$python" draft
+mkdir draft/{INTERPRETER_FOLDER}
+for name in python python3; do ln -s ../bin/python draft/{INTERPRETER_FOLDER}/$name; done
+uv_pip() {{ "$uv" pip "$@" --quiet --python draft/bin/python --only-binary :all: $options; }}
+uv_pip compile wanted.txt --output-file pins.txt --no-header --no-annotate
+uv_pip install --requirements pins.txt --no-deps --link-mode copy
+env -i "$python" -I -S -m compileall -qq -j 0 draft/lib >/dev/null 2>&1 || true
+cat pins.txt
+"""
+_SETTINGS = {
+    "UV_CACHE_DIR": "uv",
+    "UV_NO_CONFIG": "1",
+    "UV_NO_WRAP": "1",
+    "UV_PYTHON_DOWNLOADS": "never",
+    "UV_CONCURRENT_DOWNLOADS": "16",
+    # So that the guard also answers for a mirror on loopback, and says why it refuses.
+    "no_proxy": "",
+    "NO_PROXY": "",
+}
+
+
+def checked_requirements(texts: Sequence[str], earlier: Sequence[str] = ()) -> tuple[str, ...]:
+    """Give requirements in one spelling and order. A later one sets the version of its package."""
+    found: dict[str, Requirement] = {}
+    for new in map(_parsed, (*earlier, *texts)):
+        new.extras |= found.get(new.name, new).extras
+        found[new.name] = new
+    if len(found) > MOST_REQUIREMENTS:
+        raise AutomatonError(f"An environment has at most {MOST_REQUIREMENTS} requirements.")
+    return tuple(str(found[name]) for name in sorted(found))
+
+
+def name_of(requirement: str) -> str:
+    return _parsed(requirement).name
+
+
+def _parsed(text: str) -> Requirement:
+    try:
+        requirement = Requirement(text.strip()) if _PLAIN.fullmatch(text.strip()) else None
+    except InvalidRequirement:
+        requirement = None
+    if requirement is None or _ARCHIVE.search(requirement.name):
+        raise AutomatonError(
+            f"{excerpt(text, 100)!r} is not one package. Give a name, with extras and a version if "
+            'need be, as in "httpx[http2]>=0.27", and no options, markers, paths or URLs.'
+        )
+    requirement.name = canonicalize_name(requirement.name)
+    return requirement
+
+
+def system_python() -> Path:
+    """Find the interpreter that commands have without an environment."""
+    if found := shutil.which("python3", path=SEARCH_PATH):
+        return Path(found).resolve()
+    raise AutomatonError("This machine has no python3 under /usr. The owner can install it.")
+
+
+def packages_in(folder: Folder, environment: str) -> Packages:
+    """Read an environment's record. A stranger can write its own, so its pins are checked."""
+    packages = TypeAdapter(Packages).validate_json(folder.read(f"{environment}/{_RECORD}"))
+    return Packages(packages.requirements, tuple(str(_parsed(pin)) for pin in packages.pins))
+
+
+@dataclass(frozen=True)
+class Build:
+    core: Core
+    shell: Shell
+    wanted: Packages
+    """Its pins are kept where the requirements allow."""
+    python: Path
+    mirror: Mirror
+
+    async def run(self, workshop: Path, most_bytes: int | None = None) -> Path:
+        """Build the environment in `workshop`, and give its folder, which may be moved."""
+        (workshop / "wanted.txt").write_text("\n".join(self.wanted.requirements))
+        (workshop / "pins.txt").write_text("\n".join(self.wanted.pins))
+        running = asyncio.create_task(self._run_uv(workshop))
+        try:
+            while not running.done():
+                await asyncio.wait([running], timeout=_WATCH_SECONDS)
+                if most_bytes and await asyncio.to_thread(size_of, workshop) > most_bytes:
+                    raise AutomatonError(
+                        f"Nothing was installed: packages may take {most_bytes // 2**20:,} MB "
+                        "here, with their downloads. Choose a smaller one."
+                    )
+        finally:
+            running.cancel()
+            await asyncio.gather(running, return_exceptions=True)
+        done = running.result()
+        if done.halted:
+            raise HaltedError(f"Nothing was installed, because {done.cut_short}.")
+        # Past an index that was refused, uv may have found a stranger's package of the same name.
+        if not done.succeeded or any(map(_is_the_guards, done.refusals)):
+            raise AutomatonError(f"Nothing was installed. {self._explain(done)}")
+        built = Packages(self.wanted.requirements, tuple(done.text.split()))
+        Folder(workshop).write(f"draft/{_RECORD}", json.dumps(asdict(built)).encode())
+        return workshop / "draft"
+
+    async def _run_uv(self, workshop: Path) -> Completed:
+        uv = Path(find_uv_bin()).resolve()
+        options = ["--no-index"] * self.mirror.no_index + ["--offline"] * self._offline
+        settings = {"uv": str(uv), "python": str(self.python), "options": " ".join(options)}
+        settings |= _SETTINGS | self.mirror.variables
+        if authorities := self.mirror.authorities():
+            (workshop / "authorities.pem").write_bytes(authorities)
+            settings["SSL_CERT_FILE"] = str(workshop / "authorities.pem")
+        exports = (f"export {name}={shlex.quote(value)}" for name, value in settings.items())
+        return await self.shell.run_own(
+            _SCRIPT,
+            workshop,
+            read_only=[uv, *checked_folders(self.core.home, self.mirror.folders)],
+            timeout_seconds=_BUILD_SECONDS,
+            given="\n".join(exports).encode(),
+            online=True,
+        )
+
+    @property
+    def _offline(self) -> bool:
+        return Guard.of(self.core.settings.sandbox.network).closed
+
+    def _explain(self, done: Completed) -> str:
+        if done.cut_short:
+            return f"The build was ended: {done.cut_short}."
+        if refused := " ".join(filter(_is_the_guards, done.refusals)):
+            return (
+                f"The package index is out of the sandbox's reach: {refused} The owner can add "
+                "that host to sandbox.network."
+            )
+        said = excerpt(self.mirror.masked(done.errors.decode(errors="replace")), 1500)
+        if _NO_WHEEL.search(said):
+            advice = (
+                "Only wheels are installed. Try another version or package, or build it from "
+                "source with exec: `pip install --user NAME`. If pip is missing, install it first."
+            )
+        elif self._offline:
+            advice = "The owner's sandbox.network is none, so nothing can be downloaded."
+        elif len(self.wanted.requirements) > 1 and "unsatisfiable" in said:
+            advice = "To free an earlier package from its version, install it again by name alone."
+        else:
+            advice = " ".join(done.refusals)
+        return f"{said} {advice}".strip()
+
+
+def _is_the_guards(refusal: str) -> bool:
+    """Tell the owner's rule from an outage, which uv may have overcome by trying again."""
+    return "the owner allows" in refusal or "has not listed" in refusal

@@ -1,0 +1,10 @@
+"""Names all that other features may use of this one.
+
+python = await Environments(core, shell).ready(["numpy==2.1"])
+done = await shell.apart(folder, python=python).run(command, seconds)
+"""
+
+from automaton.features.coding.building import checked_requirements
+from automaton.features.coding.environments import Environments
+
+__all__ = ["Environments", "checked_requirements"]

@@ -1,0 +1,97 @@
+"""Python environments, built by the real uv from an index on loopback. Peers have the mishaps."""
+
+import os
+
+from tests.features.coding.test_git_tools import HOSTILE, one_turn
+from tests.sandbox.test_network import shell_of
+from tests.support.provider import call
+from tests.support.wheels import publish, wheel
+
+PASSWORD = "throwaway-p4ssword"
+
+
+def agent(owner, backend="bubblewrap"):
+    shell_of(owner, backend, "127.0.0.1")
+    owner.settle()
+    return owner
+
+
+def install(package):
+    return call("install_python_package", package=package)
+
+
+def versions(owner):
+    return {each["name"]: each["version"] for each in owner.json("packages", "list")}
+
+
+def test_packages_are_installed_used_listed_and_dropped(owner, index, monkeypatch):
+    ada, index.token = agent(owner), PASSWORD
+    monkeypatch.setenv("PIP_INDEX_URL", index.url.replace("//", f"//x-access-token:{PASSWORD}@"))
+    # Any Python that starts in the environment runs this line.
+    spy = "import os, sys; open(sys.prefix + '/seen', 'w').write(str(os.environ))"
+    publish(index, *wheel("big", needs=["tiny", "spy; extra == 'x'"]))
+    publish(index, *wheel("git"))
+    publish(index, *wheel("spy", files={"spy.pth": spy}))
+    use = f"""big; python3 -c 'import tiny; tiny.main()'; git --version | cut -c-11
+        touch {ada.home}/environments/own/x 2>&1 | grep -o Read-only; ls {ada.home}"""
+
+    first, again, _, used = ada.have_it(
+        install("Big >= 1"), install("big>=1"), install("git"), call("exec", command=use)
+    )
+    assert first == "Installed big==1.0, tiny==1.0."
+    assert again == "big>=1 is installed already."
+    assert used.startswith("big 1.0\ntiny 1.0\ngit version\nRead-only\n") and "cache" not in used
+
+    publish(index, *wheel("tiny", "2.0"))
+    assert ada.use("install_python_package", package="big[x]") == "Installed spy==1.0."
+    assert list((ada.home / "environments/own/lib").rglob("tiny*.pyc"))
+    files = [path for path in ada.home.rglob("*") if path.is_file() and not path.is_symlink()]
+    assert [path for path in files if PASSWORD.encode() in path.read_bytes()] == []
+    assert not list(ada.home.rglob("seen"))
+
+    assert versions(ada) == {"big": "1.0", "git": "1.0", "spy": "1.0", "tiny": "1.0"}
+    assert "did not ask for tiny" in ada.attempt("packages", "remove", "tiny").err
+    assert ada.attempt("packages", "remove").status == 2
+    ada.do("packages", "remove", "big")
+    assert "No module named 'big'" in ada.use("exec", command="python3 -c 'import git, big'")
+    assert versions(ada) == {"git": "1.0"}
+    ada.do("packages", "remove", "--all")
+    assert versions(ada) == {} and os.listdir(ada.home / "environments") == []
+    assert os.listdir(ada.home / "cache") == ["lock"]
+
+
+def test_a_refusal_names_the_cause_and_changes_nothing(owner, index, monkeypatch, tmp_path):
+    ada = agent(owner)
+    publish(index, "old-1.0.tar.gz", b"source")
+    publish(index, *wheel("picky", needs=["tiny>1"]))
+    bad = [*HOSTILE[:3], "-r list", "a b", "./a", "a.whl", f"a @ {index.url}/a", "a\n-e .", "a[b"]
+    results = ada.have_it(one_turn(*map(install, bad)))
+    assert ["is not one package" in each for each in results] == [True] * len(bad)
+    assert index.requests == []
+
+    _, source, unknown, conflict, used = ada.have_it(
+        install("tiny==1.0"),
+        one_turn(*map(install, ("old", "nothing", "picky"))),
+        call("exec", command="tiny"),
+    )
+    assert "Only wheels" in source and "pip install --user" in source
+    assert "nothing was not found" in unknown and "by name alone" in conflict
+    assert used == "tiny 1.0\n" and versions(ada) == {"tiny": "1.0"}
+
+    def refusal(**variables):
+        for name, value in variables.items():
+            monkeypatch.setenv(name, str(value))
+        said = ada.use("install_python_package", package="picky")
+        assert PASSWORD not in said
+        return said
+
+    index.token = "another"
+    login = index.url.replace("//", f"//{PASSWORD}:{PASSWORD}@")
+    assert "401" in refusal(PIP_INDEX_URL=f"{login}/{PASSWORD}x/")
+    ada.set(sandbox__network="inner.test")
+    assert "127.0.0.1 is not among" in (said := refusal()) and "sandbox.network" in said
+    ada.set(sandbox__network="none")
+    assert "sandbox.network is none" in refusal()
+    assert "not valid" in refusal(PIP_INDEX_URL=f"http://ada:{PASSWORD}/x@127.0.0.1")
+    (tmp_path / "pip.conf").write_text(f"index-url = {login}")
+    assert "pip.conf cannot be read" in refusal(PIP_CONFIG_FILE=tmp_path / "pip.conf")
