@@ -1,7 +1,6 @@
 """Python environments on each back end, behind each kind of mirror, and through mishaps."""
 
 import asyncio
-import os
 import ssl
 import subprocess
 import threading
@@ -10,11 +9,13 @@ import pytest
 
 from automaton.core.base import Core
 from automaton.core.clock import DAY, HOUR
+from automaton.core.errors import AutomatonError
 from automaton.core.home import Home
 from automaton.features.coding import environments, store
 from automaton.features.coding.public import Environments
+from automaton.sandbox.files import Folder
 from automaton.sandbox.shell import Shell
-from tests.features.coding.test_environments import PASSWORD, agent, install, versions
+from tests.features.coding.test_environments import PASSWORD, agent, entries, install, versions
 from tests.features.shop.test_model_orders import HAIKU
 from tests.sandbox.test_network import on_every_backend
 from tests.support.disks import SMALL, on_disk
@@ -31,7 +32,7 @@ AS_BEFORE = (
 
 
 def built(owner):
-    return set(os.listdir(owner.home / "environments")) - {"own"}
+    return set(entries(owner.home / "environments")) - {"own"}
 
 
 @on_every_backend
@@ -130,12 +131,18 @@ def test_services_share_environments_and_unused_ones_go(owner, index, tmp_path, 
     assert "Read-only" in done.text
     assert versions(ada) == {"a": "1.0", "b": "1.0"} and len(built(ada)) == 3
 
+    # As for a stranger's message, which has no network.
+    offline, asked = Environments(core, shell.apart(folder, offline=True)), len(index.requests)
+    with pytest.raises(AutomatonError, match="Nothing can be downloaded"):
+        asyncio.run(offline.install_apart("tiny", Folder(folder)))
+    assert len(index.requests) == asked
+
     with monkeypatch.context() as changed:
         changed.setattr(store, "MOST_UNUSED_BYTES", 0)
         changed.setattr(store, "MOST_CACHE_BYTES", 0)
         ada.use("install_python_package", package="a")
     own = (ada.home / "environments/own").resolve().name
-    assert built(ada) == {own, service.name} and os.listdir(ada.home / "cache") == ["lock"]
+    assert built(ada) == {own, service.name} and entries(ada.home / "cache") == ["lock"]
     ada.live(32 * DAY, step=DAY - 1)
     assert built(ada) == {own}
 
@@ -154,17 +161,17 @@ def test_an_order_installs_for_itself_alone(owner, practice, index, monkeypatch)
         call("exec", command="tiny; python3 -c 'import a; a.main()'"),
         say("Done."),
     ]
-    before = os.listdir(ada.workspace)
+    before = entries(ada.workspace)
     assert ada.during(Buyer(ada.chain, SharedClock(ada)).buy, url, "Autumn.").text == "Done."
     *_, huge, used = ada.provider.results()
     assert "may take 2 MB" in huge and used.startswith("tiny 1.0\na 1.0\n")
-    assert versions(ada) == {} and os.listdir(ada.workspace) == before
+    assert versions(ada) == {} and entries(ada.workspace) == before
     assert not (ada.home / "environments").exists() and not (ada.home / "cache").exists()
 
 
 def test_a_remote_shell_installs_there(owner, conway_machine, index):
-    pip = f"[global]\nno-index = true\nfind-links = {owner.workspace.parent.parent}"
-    (owner.home.parent / wheel("far")[0]).write_bytes(wheel("far")[1])
+    pip = "[global]\nno-index = true\nfind-links = /tmp"
+    conway_machine.file(f"/tmp/{wheel('far')[0]}").write_bytes(wheel("far")[1])
     _, installed, used = owner.have_it(
         call("exec", command=f"mkdir -p ~/.config/pip; echo '{pip}' >~/.config/pip/pip.conf"),
         install("far"),

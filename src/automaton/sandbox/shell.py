@@ -80,6 +80,10 @@ class Shell:
         name = self._core.settings.sandbox.backend
         return self._remote_on_demand(name) if is_remote(name) and self._remote_on_demand else None
 
+    @property
+    def is_offline(self) -> bool:
+        return self._offline or Guard.of(self._core.settings.sandbox.network).closed
+
     def apart(self, folder: Path, *, offline: bool = False, python: Path | None = None) -> "Shell":
         """Make a shell for a stranger's work, which sees only `folder` of the agent's files."""
         shell = copy(self)

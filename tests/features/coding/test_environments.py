@@ -1,7 +1,5 @@
 """Python environments, built by the real uv from an index on loopback. Peers have the mishaps."""
 
-import os
-
 from tests.features.coding.test_git_tools import HOSTILE, one_turn
 from tests.sandbox.test_network import shell_of
 from tests.support.provider import call
@@ -18,6 +16,10 @@ def agent(owner, backend="bubblewrap"):
 
 def install(package):
     return call("install_python_package", package=package)
+
+
+def entries(folder):
+    return sorted(path.name for path in folder.iterdir())
 
 
 def versions(owner):
@@ -44,7 +46,8 @@ def test_packages_are_installed_used_listed_and_dropped(owner, index, monkeypatc
 
     publish(index, *wheel("tiny", "2.0"))
     assert ada.use("install_python_package", package="big[x]") == "Installed spy==1.0."
-    assert list((ada.home / "environments/own/lib").rglob("tiny*.pyc"))
+    compiled = (ada.home / "environments/own/lib").rglob("*.pyc")
+    assert {"tiny", "spy"} <= {path.name.partition(".")[0] for path in compiled}
     files = [path for path in ada.home.rglob("*") if path.is_file() and not path.is_symlink()]
     assert [path for path in files if PASSWORD.encode() in path.read_bytes()] == []
     assert not list(ada.home.rglob("seen"))
@@ -52,12 +55,13 @@ def test_packages_are_installed_used_listed_and_dropped(owner, index, monkeypatc
     assert versions(ada) == {"big": "1.0", "git": "1.0", "spy": "1.0", "tiny": "1.0"}
     assert "did not ask for tiny" in ada.attempt("packages", "remove", "tiny").err
     assert ada.attempt("packages", "remove").status == 2
-    ada.do("packages", "remove", "big")
+    assert ada.have_it(install("tiny==2"), call("exec", command="tiny"))[1] == "tiny 2.0\n"
+    ada.do("packages", "remove", "big", "tiny")
     assert "No module named 'big'" in ada.use("exec", command="python3 -c 'import git, big'")
     assert versions(ada) == {"git": "1.0"}
     ada.do("packages", "remove", "--all")
-    assert versions(ada) == {} and os.listdir(ada.home / "environments") == []
-    assert os.listdir(ada.home / "cache") == ["lock"]
+    assert versions(ada) == {} and entries(ada.home / "environments") == []
+    assert entries(ada.home / "cache") == ["lock"]
 
 
 def test_a_refusal_names_the_cause_and_changes_nothing(owner, index, monkeypatch, tmp_path):

@@ -14,7 +14,6 @@ from packaging.utils import canonicalize_name
 from pydantic import TypeAdapter
 from uv import find_uv_bin
 
-from automaton.core.address_guard import Guard
 from automaton.core.base import Core
 from automaton.core.errors import AutomatonError
 from automaton.core.text import excerpt
@@ -29,11 +28,23 @@ MOST_REQUIREMENTS = 200
 _BUILD_SECONDS = 600
 _WATCH_SECONDS = 0.5
 _RECORD = "packages.json"
+_MOST_RECORD_BYTES = 2**17
 _PLAIN = re.compile(r"[\w .,*+!<>=~\[\]-]{1,500}", re.ASCII)
 # uv takes a name with such an ending for a file.
 _ARCHIVE = re.compile(r"\.(whl|zip|tgz|tbz|txz|tlz|tar(\.\w+)?)$", re.IGNORECASE)
 _NO_WHEEL = re.compile(r"no (usable )?wheels")
 
+# Or each new package would compile all the earlier ones again. An unchanged source is the very same
+# file, linked from the cache, which is safe because no command can write to either.
+_REUSE_BYTECODE = """
+import pathlib, shutil, sys
+for old in pathlib.Path(sys.argv[1]).glob("lib/**/__pycache__/*.pyc"):
+    new = "draft" / old.relative_to(sys.argv[1])
+    was, now = (p.parents[1] / (p.name.partition(".")[0] + ".py") for p in (old, new))
+    if was.exists() and now.exists() and now.samefile(was):
+        new.parent.mkdir(exist_ok=True)
+        new.exists() or shutil.copyfile(old, new)
+"""
 # The settings come by standard input, since any process can read a command line. uv's own
 # --compile-bytecode starts the new environment's Python, which would run a package's .pth files
 # beside the cache and the mirror's login. `compile` keeps the versions that pins.txt already has.
@@ -43,8 +54,10 @@ mkdir draft/{INTERPRETER_FOLDER}
 for name in python python3; do ln -s ../bin/python draft/{INTERPRETER_FOLDER}/$name; done
 uv_pip() {{ "$uv" pip "$@" --quiet --python draft/bin/python --only-binary :all: $options; }}
 uv_pip compile wanted.txt --output-file pins.txt --no-header --no-annotate
-uv_pip install --requirements pins.txt --no-deps --link-mode copy
-env -i "$python" -I -S -m compileall -qq -j 0 draft/lib >/dev/null 2>&1 || true
+uv_pip install --requirements pins.txt --no-deps --link-mode hardlink
+bare_python() {{ env -i "$python" -I -S "$@" >/dev/null 2>&1 || true; }}
+[ -z "$previous" ] || bare_python -c {shlex.quote(_REUSE_BYTECODE)} "$previous"
+bare_python -m compileall -qq -j 0 -x /tests/ draft/lib
 cat pins.txt
 """
 _SETTINGS = {
@@ -52,6 +65,7 @@ _SETTINGS = {
     "UV_NO_CONFIG": "1",
     "UV_NO_WRAP": "1",
     "UV_PYTHON_DOWNLOADS": "never",
+    "UV_HTTP_RETRIES": "2",
     "UV_CONCURRENT_DOWNLOADS": "16",
     # So that the guard also answers for a mirror on loopback, and says why it refuses.
     "no_proxy": "",
@@ -96,8 +110,9 @@ def system_python() -> Path:
 
 
 def packages_in(folder: Folder, environment: str) -> Packages:
-    """Read an environment's record. A stranger can write its own, so its pins are checked."""
-    packages = TypeAdapter(Packages).validate_json(folder.read(f"{environment}/{_RECORD}"))
+    """Read an environment's record. A stranger can write its own, so it is bounded and checked."""
+    record = folder.read(f"{environment}/{_RECORD}")[:_MOST_RECORD_BYTES]
+    packages = TypeAdapter(Packages).validate_json(record)
     return Packages(packages.requirements, tuple(str(_parsed(pin)) for pin in packages.pins))
 
 
@@ -109,6 +124,8 @@ class Build:
     """Its pins are kept where the requirements allow."""
     python: Path
     mirror: Mirror
+    previous: Path | None = None
+    """An environment whose bytecode may be used again."""
 
     async def run(self, workshop: Path, most_bytes: int | None = None) -> Path:
         """Build the environment in `workshop`, and give its folder, which may be moved."""
@@ -138,25 +155,22 @@ class Build:
 
     async def _run_uv(self, workshop: Path) -> Completed:
         uv = Path(find_uv_bin()).resolve()
-        options = ["--no-index"] * self.mirror.no_index + ["--offline"] * self._offline
+        options = ["--no-index"] * self.mirror.no_index + ["--offline"] * self.shell.is_offline
         settings = {"uv": str(uv), "python": str(self.python), "options": " ".join(options)}
-        settings |= _SETTINGS | self.mirror.variables
+        settings |= _SETTINGS | self.mirror.variables | {"previous": str(self.previous or "")}
         if authorities := self.mirror.authorities():
             (workshop / "authorities.pem").write_bytes(authorities)
             settings["SSL_CERT_FILE"] = str(workshop / "authorities.pem")
         exports = (f"export {name}={shlex.quote(value)}" for name, value in settings.items())
+        shown = [uv, *checked_folders(self.core.home, self.mirror.folders)]
         return await self.shell.run_own(
             _SCRIPT,
             workshop,
-            read_only=[uv, *checked_folders(self.core.home, self.mirror.folders)],
+            read_only=[*shown, self.previous] if self.previous else shown,
             timeout_seconds=_BUILD_SECONDS,
             given="\n".join(exports).encode(),
             online=True,
         )
-
-    @property
-    def _offline(self) -> bool:
-        return Guard.of(self.core.settings.sandbox.network).closed
 
     def _explain(self, done: Completed) -> str:
         if done.cut_short:
@@ -172,8 +186,8 @@ class Build:
                 "Only wheels are installed. Try another version or package, or build it from "
                 "source with exec: `pip install --user NAME`. If pip is missing, install it first."
             )
-        elif self._offline:
-            advice = "The owner's sandbox.network is none, so nothing can be downloaded."
+        elif self.shell.is_offline:
+            advice = "Nothing can be downloaded: sandbox.network is none, or this work gets none."
         elif len(self.wanted.requirements) > 1 and "unsatisfiable" in said:
             advice = "To free an earlier package from its version, install it again by name alone."
         else:

@@ -54,8 +54,9 @@ class Environments:
     async def install(self, *requirements: str) -> list[str]:
         """Add to the agent's own environment, or only rebuild it. List the pins that are new."""
         async with self._changing():
-            before = own_packages(self._core)
-            build = self._plan(_with(before, requirements))
+            before, own = own_packages(self._core), self._core.home.python
+            previous = own.resolve() if is_usable(own) else None
+            build = self._plan(_with(before, requirements), previous)
             folder = await self._provide(build, needed_until=self._core.clock.now())
             after = packages_in(Folder(folder), ".")
             self._store.link_own(folder)
@@ -100,8 +101,8 @@ class Environments:
         self._core.database.keep(OWN_PACKAGES, asdict(packages))
         self._core.notices.clear(OWN_PACKAGES)
 
-    def _plan(self, wanted: Packages) -> Build:
-        return Build(self._core, self._shell, wanted, system_python(), owners_mirror())
+    def _plan(self, wanted: Packages, previous: Path | None = None) -> Build:
+        return Build(self._core, self._shell, wanted, system_python(), owners_mirror(), previous)
 
     def _place_of(self, build: Build) -> Path:
         key = json.dumps([build.wanted.requirements, str(build.python), build.mirror.identity])

@@ -137,7 +137,8 @@ async def install_python_package(context: Context, package: Package) -> Result:
             context,
             wanted,
             present="python3 -c 'import pip'",
-            install="python3 -m pip install --user --no-input --no-cache-dir --progress-bar off",
+            install="PIP_ROOT_USER_ACTION=ignore PIP_DISABLE_PIP_VERSION_CHECK=1 "
+            "python3 -m pip install --user --no-input --no-cache-dir --progress-bar off",
             missing="python3 with pip (on Debian, python3-pip)",
         )
     else:

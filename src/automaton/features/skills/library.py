@@ -222,7 +222,11 @@ class Skills:
         for folder in program_folders(home.workspace, home.python) if "/" not in name else ():
             if os.access(f"{folder}/{name}", os.X_OK):
                 program = Path(folder, name).resolve()
-                visible = (*_system_folders(), home.workspace.resolve(), home.environments)
+                visible = (
+                    *_system_folders(),
+                    str(home.workspace.resolve()),
+                    str(home.environments),
+                )
                 if program.is_file() and any(map(program.is_relative_to, visible)):
                     return True
         return False
