@@ -55,7 +55,8 @@ def test_packages_are_installed_used_listed_and_dropped(owner, index, monkeypatc
     assert versions(ada) == {"big": "1.0", "git": "1.0", "spy": "1.0", "tiny": "1.0"}
     assert "did not ask for tiny" in ada.attempt("packages", "remove", "tiny").err
     assert ada.attempt("packages", "remove").status == 2
-    assert ada.have_it(install("tiny==2"), call("exec", command="tiny"))[1] == "tiny 2.0\n"
+    _, used = ada.have_it(install("tiny==2"), call("exec", command="tiny"))
+    assert "spy.pth" in used and used.endswith("tiny 2.0\n")
     ada.do("packages", "remove", "big", "tiny")
     assert "No module named 'big'" in ada.use("exec", command="python3 -c 'import git, big'")
     assert versions(ada) == {"git": "1.0"}

@@ -21,7 +21,13 @@ from automaton.features.coding.building import (
     system_python,
 )
 from automaton.features.coding.mirror import owners_mirror
-from automaton.features.coding.store import OWN_PACKAGES, Packages, Store, is_usable, own_packages
+from automaton.features.coding.store import (
+    OWN_PACKAGES,
+    EnvironmentStore,
+    Packages,
+    is_usable,
+    own_packages,
+)
 from automaton.sandbox.confinement import SandboxError
 from automaton.sandbox.environment import LOCAL_PYTHON
 from automaton.sandbox.files import Folder
@@ -36,7 +42,7 @@ class Environments:
     def __init__(self, core: Core, shell: Shell) -> None:
         self._core = core
         self._shell = shell
-        self._store = Store(core.home)
+        self._store = EnvironmentStore(core.home)
 
     async def ready(self, requirements: Sequence[str]) -> Path:
         """Give the environment with these requirements, for `Shell.apart`. Build it if need be.

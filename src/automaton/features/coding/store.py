@@ -54,7 +54,7 @@ def size_of(folder: Path) -> int:
     return total
 
 
-class Store:
+class EnvironmentStore:
     def __init__(self, home: Home) -> None:
         self._home = home
         self._aside = home.root / "cache"
@@ -127,7 +127,7 @@ class Store:
 
 def _forget(core: Core, before: float) -> int:
     with suppress(OSError):
-        Store(core.home).prune_unless_busy(before + KEPT_DAYS * DAY)
+        EnvironmentStore(core.home).prune_unless_busy(before + KEPT_DAYS * DAY)
     return 0
 
 
