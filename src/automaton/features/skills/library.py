@@ -229,11 +229,15 @@ class Skills:
 
     def _sandbox_has(self, name: str) -> bool:
         """Look for a program as the sandbox would, where a link out of its folders is dead."""
-        workspace = self._core.home.workspace
-        for folder in [""] if "/" in name else program_folders(workspace):
+        home = self._core.home
+        for folder in [""] if "/" in name else program_folders(home.workspace, home.python):
             if os.access(f"{folder}/{name}", os.X_OK):
                 program = Path(folder, name).resolve()
-                visible = (*_system_folders(), str(workspace.resolve()))
+                visible = (
+                    *_system_folders(),
+                    str(home.workspace.resolve()),
+                    str(home.environments),
+                )
                 if program.is_file() and any(map(program.is_relative_to, visible)):
                     return True
         return False
