@@ -107,7 +107,11 @@ CALLS = {
 }
 # For `deny` and `approve`. Any other request is approved, and timed as it is carried out.
 LEFT_WAITING = ("install_skill", "install_mcp_server")
-NOT_TIMED = {"message_parent": "Only a child has a parent, and it writes as `message_child` does."}
+NOT_TIMED = {
+    "message_parent": "Only a child has a parent, and it writes as `message_child` does.",
+    "read_background": "It needs a command of the same job. `benchmarks.background` times it.",
+    "end_background": "It needs a command of the same job. `benchmarks.background` times it.",
+}
 
 
 def left_out():

@@ -1,24 +1,139 @@
-"""Lets the model run commands."""
+"""Lets the model run commands, at once or in the background."""
 
+import json
+import re
+from dataclasses import replace
 from typing import Annotated
 
 from pydantic import Field
 
-from automaton.agent.policy import OpenTo, Risk
-from automaton.agent.tool import Context, Effect, Result, tool
+from automaton.agent.background import HOW_TO_WAIT, LONGEST_SECONDS, Background, Command
+from automaton.agent.policy import DISPATCHER, OpenTo, Risk
+from automaton.agent.tool import Context, Effect, Result, Tool, tool
+from automaton.core.address_guard import Guard
+from automaton.core.clock import span
+from automaton.core.text import Origin
+from automaton.sandbox.bubblewrap import Bubblewrap
+from automaton.sandbox.confinement import Completed, SandboxError
+
+_USUAL_SECONDS = 120
+_LOOPBACK = re.compile(r"\b(?:localhost|127\.0\.0\.1)\b")
+_NOT_CONNECTED = re.compile(
+    r"Failed to connect|Could(?:n't| not) connect|Connection refused|ECONNREFUSED"
+    r"|ERR_CONNECTION_REFUSED|(?:localhost|127\.0\.0\.1) is (?:a private|not among)"
+)
+_CURL_COULD_NOT_CONNECT = 7
+_LAST_BYTES = 4000
+_SHARED_PORTS = "Your commands reach its ports at localhost. Your owner cannot."
+_PRIVATE_PORTS = "It holds a secret, so it shares no port with your other commands."
 
 
 @tool("computer", Risk.CAUTION, OpenTo.STRANGERS, everyday=True)
 async def exec(
     context: Context,
     command: str,
-    timeout_seconds: Annotated[float, Field(gt=0, le=3600)] = 120,
+    timeout_seconds: Annotated[float, Field(gt=0, le=LONGEST_SECONDS)] | None = None,
     secrets: tuple[str, ...] = (),
+    background: bool = False,
 ) -> Result:
     """Run a shell command in the workspace (120 s by default). Returns its output, and the exit
-    status unless 0."""
-    done = await context.shell.run(command, timeout_seconds, secrets=secrets)
+    status unless 0. Use background for a server or a long run."""
+    if background:
+        return await _start(context, command, timeout_seconds or LONGEST_SECONDS, secrets)
+    context.component(Background).save_logs()
+    done = await context.shell.run(command, timeout_seconds or _USUAL_SECONDS, secrets=secrets)
+    if why := _why_not_connected(context, command, done, lent=bool(secrets)):
+        done = replace(done, refusals=(*done.refusals, why))
     return Result(done.report or "[no output]", Effect.OBSERVED, failed=not done.succeeded)
 
 
-TOOLS = (exec,)
+@tool("computer", Risk.SAFE)
+async def read_background(context: Context, id: int) -> Result:
+    """Whether a background command still runs, its ports, and its new output."""
+    return _report(context, context.component(Background).find(id))
+
+
+@tool("computer", Risk.CAUTION)
+async def end_background(context: Context, id: int) -> Result:
+    """Stop (kill) a background command or server, and all that it started."""
+    background = context.component(Background)
+    await background.end(command := background.find(id))
+    return _report(context, command)
+
+
+async def _start(context: Context, text: str, seconds: float, secrets: tuple[str, ...]) -> Result:
+    if refusal := _why_no_background(context):
+        raise SandboxError(
+            f"Nothing ran: {refusal}. Run it without background, where `server & sleep 1; "
+            "client` works within one command."
+        )
+    command = await context.component(Background).begin(context, text, seconds, secrets)
+    backend, result = await context.shell.backend(), _report(context, command)
+    notes = []
+    if not isinstance(backend, Bubblewrap):
+        notes.append(
+            f"No command can open a port under {backend.name}. For that the owner must install "
+            "bubblewrap, and choose it in sandbox.backend."
+        )
+    elif not command.last_report:
+        notes.append(_PRIVATE_PORTS if secrets else _SHARED_PORTS)
+    if not command.last_report:
+        notes += [
+            f"It may run for {span(seconds)}. {HOW_TO_WAIT.capitalize()}.",
+            f"Read: {_call(read_background, command)}, or grep {command.log.path}",
+            f"End: {_call(end_background, command)}",
+        ]
+    text = "\n".join([result.text, *(f"[{note}]" for note in notes)])
+    return replace(result, text=text, failed=command.ending not in (None, "exit 0"))
+
+
+def _why_no_background(context: Context) -> str | None:
+    if context.origin is Origin.STRANGER:
+        return "work for a stranger has no background"
+    if context.delegated:
+        return "a subtask cannot start a background command, though it can reach those that run"
+    if context.shell.remote:
+        return "the background needs a local sandbox, and the owner's sandbox.backend is remote"
+    return None
+
+
+def _report(context: Context, command: Command) -> Result:
+    background = context.component(Background)
+    result = Result(background.report(command), Effect.OBSERVED)
+    if command.last_report:
+        return replace(result, once_saved=lambda: background.note_seen(command))
+    return result
+
+
+def _call(called: Tool, command: Command) -> str:
+    return f"{DISPATCHER} {json.dumps({'name': called.name, 'arguments': {'id': command.id}})}"
+
+
+def _why_not_connected(
+    context: Context, command: str, done: Completed, *, lent: bool
+) -> str | None:
+    """Explain a failure to reach loopback. The kernel refuses it, so only the words show it."""
+    said = "\n".join([done.output[-_LAST_BYTES:].decode(errors="replace"), *done.refusals])
+    silent = "curl" in command and (done.exit_status == _CURL_COULD_NOT_CONNECT or said == "000")
+    if not (silent or _NOT_CONNECTED.search(said)) or context.origin is Origin.STRANGER:
+        return None
+    if context.shell.remote or not (named := _LOOPBACK.search(f"{said}\n{command}")):
+        return None
+    host, guard = named[0], Guard.of(context.core.settings.sandbox.network)
+    own = (
+        "A command that holds a secret cannot reach your background commands."
+        if lent
+        else "A server of yours must be listening: start it with background=true."
+    )
+    if host in guard.listed:
+        return (
+            f"{host} on the owner's machine is reached only by HTTP(S), through $http_proxy. {own}"
+        )
+    hosts = ",".join(["public"] * guard.public + sorted({*guard.listed, host}))
+    return (
+        f"The sandbox hides the ports of the owner's machine: {host} here is its own. {own} The "
+        f"owner can open all of theirs to HTTP with `automaton config set sandbox.network {hosts}`."
+    )
+
+
+TOOLS = (exec, read_background, end_background)

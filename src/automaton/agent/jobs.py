@@ -6,6 +6,7 @@ from contextlib import closing
 from dataclasses import dataclass
 from datetime import datetime
 
+from automaton.agent.background_list import BackgroundList
 from automaton.agent.journal import Journal
 from automaton.core.approvals import Approvals, ApprovalState
 from automaton.core.base import Core
@@ -33,7 +34,9 @@ def state_of(core: Core, job: Job) -> JobState:
         return JobState.RUNNING
     if due:
         return JobState.QUEUED
-    waits = unread or Approvals(core).of_job(job.id)
+    waits = (
+        unread or Approvals(core).of_job(job.id) or BackgroundList(core.database).awaited_by(job.id)
+    )
     return JobState.WAITING if waits and core.clock.now() < job.active_at + DAY else JobState.DONE
 
 
@@ -54,6 +57,7 @@ def _cancel(core: Core) -> None:
     with core.database.transaction():
         if not core.home.cancel_marker.exists():
             return
+        BackgroundList(core.database).cancel_all()
         if (wake := journal.open_wake()) and not journal.is_cancelled():
             journal.cancel(wake)
             core.audit.record("owner", f"cancelled wake {wake.id}")
@@ -127,13 +131,14 @@ def _cancel_and_wait(core: Core, patience_seconds: float) -> str:
     journal, job = Journal(core.database, core.clock), core.jobs.current()
     if job and state_of(core, job) is JobState.DONE:
         job = None
-    if job is None and journal.open_wake() is None:
+    background = BackgroundList(core.database)
+    if job is None and journal.open_wake() is None and not background.all():
         return _drop_leftover_timers(core) or "No job is running or waiting."
     _order_cancel(core.home)
     review(core)
     # So that the figure includes the call that was in flight.
     deadline = time.monotonic() + patience_seconds
-    while journal.is_cancelled() and core.process.running:
+    while (journal.is_cancelled() or background.cancel_waits()) and core.process.running:
         if time.monotonic() >= deadline:
             return "It is cancelled, but the process has not confirmed. `automaton stop` ends that."
         time.sleep(0.02)

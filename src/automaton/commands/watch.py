@@ -51,6 +51,7 @@ def status(core: Core) -> Shown[views.Status]:
             ("Runway", f"{runway(now.runway_days)}, at {now.burn_per_day} a day"),
             ("Turns", f"{now.turns:,}"),
             ("Children", f"{now.children}; see `automaton children`" if now.children else None),
+            *(("Background", each.summary) for each in now.background),
             ("Next wake", next_wake(now)),
             ("Last said", now.last_message and excerpt(now.last_message.text, 300)),
             *((notice.kind.capitalize(), notice.text) for notice in now.notices),

@@ -40,7 +40,7 @@ _COLUMNS = (
 class JobState(StrEnum):
     QUEUED = "queued"
     RUNNING = "running"
-    WAITING = "waiting"  # For its timer or an approval.
+    WAITING = "waiting"  # For its timer, an approval or a background command.
     DONE = "done"
     CANCELLED = "cancelled"
     OVER_BUDGET = "over_budget"

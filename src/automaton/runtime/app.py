@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 
 from automaton.agent import command_tools, file_tools, heartbeat, money_tools, survival_tools
 from automaton.agent.approved import ApprovedActions
+from automaton.agent.background import Background
 from automaton.agent.catalogue import TOOLS, Catalogue
 from automaton.agent.component import COMPONENTS, Component, Kernel
 from automaton.agent.delegation import delegate_tool
@@ -59,7 +60,7 @@ class App:
         subconversations = Subconversations(core, journal, loop)
 
         kernel = Kernel(resources, inference, self.catalogue, subconversations, self._routes)
-        self.components += (component(kernel) for component in COMPONENTS)
+        self.components += (component(kernel) for component in (Background, *COMPONENTS))
         self.catalogue.add(*_KERNEL_TOOLS, *(tool for tools in TOOLS for tool in tools))
         self.catalogue.add(delegate_tool(subconversations, self.catalogue, self.components))
         self.catalogue.add_source(Extensions(inference, extensions))

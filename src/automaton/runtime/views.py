@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
 
+from automaton.agent.background_list import BackgroundList, Listed
 from automaton.agent.journal import Journal, Wake
 from automaton.agent.wake_queue import WakeQueue
 from automaton.core.base import Core
@@ -57,6 +58,7 @@ class Status:
     runway_days: float | None
     turns: int
     children: int
+    background: list[Listed]
     next_wake_at: datetime | None
     notices: list[Notice]
     """Conditions that still hold."""
@@ -141,6 +143,7 @@ def status(core: Core) -> Status:
         runway_days=funds.runway_days(),
         turns=journal.turn_count(),
         children=len(Relatives.known_to(core.database).children),
+        background=BackgroundList(core.database).all() if running else [],
         next_wake_at=utc(max(next_at, now)) if able and not awake and next_at is not None else None,
         notices=core.notices.standing(),
         last_message=next(iter(core.notices.latest(1, NoticeKind.MESSAGE)), None),

@@ -7,6 +7,7 @@ import socket
 import subprocess
 import sys
 from contextlib import ExitStack, suppress
+from itertools import islice
 from pathlib import Path
 
 from automaton.core.text import json_object
@@ -22,6 +23,7 @@ from automaton.sandbox.confinement import (
 PROXY_PORT = 61080
 _IP_FREEBIND = 15
 _SETUP_SECONDS = 10
+_LISTENING = "0A"
 
 
 class _SocketMaker:
@@ -30,13 +32,13 @@ class _SocketMaker:
     def __init__(self) -> None:
         self._process: subprocess.Popen[bytes] | None = None
 
-    async def socket_in(self, namespace: int) -> socket.socket:
+    async def socket_in(self, namespace: int, family: int) -> socket.socket:
         if self._process is None or self._process.poll() is not None:
             self._start()
         ours, theirs = socket.socketpair()
         with ours:
             with theirs:
-                socket.send_fds(self._requests, [b"."], [namespace, theirs.fileno()])
+                socket.send_fds(self._requests, [bytes([family])], [namespace, theirs.fileno()])
             await _readable(ours)
             descriptors = socket.recv_fds(ours, 1, 1)[1]
         if not descriptors:
@@ -77,29 +79,64 @@ class NamespaceLink:
         self._ours.setblocking(False)
         self.descriptors = (self._theirs.fileno(),)
         self._namespace: int | None = None
+        self._first_process: int | None = None
+
+    async def enter(self) -> None:
+        """Find the namespace. This overlaps with bubblewrap's mounting, to save time."""
+        if self._namespace is None:
+            self._theirs.close()
+            async with asyncio.timeout(_SETUP_SECONDS):
+                self._namespace = await self._open_namespace()
 
     async def listen(self) -> socket.socket:
-        """Listen inside the namespace. This overlaps with bubblewrap's mounting, to save time."""
-        self._theirs.close()
-        async with asyncio.timeout(_SETUP_SECONDS):
-            self._namespace = await self._open_namespace()
-            listener = self._opened.enter_context(await _maker.socket_in(self._namespace))
-        # The sandbox's loopback may not be up yet.
-        listener.setsockopt(socket.IPPROTO_IP, _IP_FREEBIND, 1)
-        listener.bind(("127.0.0.1", self.port))
-        listener.listen()
+        await self.enter()
+        return self._opened.enter_context(await self.listen_on(self.port))
+
+    async def listen_on(self, port: int) -> socket.socket:
+        """Listen inside the namespace. The caller closes the socket."""
+        with ExitStack() as on_failure:
+            listener = on_failure.enter_context(await self._socket(socket.AF_INET))
+            # The sandbox's loopback may not be up yet.
+            listener.setsockopt(socket.IPPROTO_IP, _IP_FREEBIND, 1)
+            listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            listener.bind(("127.0.0.1", port))
+            listener.listen()
+            on_failure.pop_all()
         return listener
 
+    def listening_ports(self) -> set[int]:
+        """List the TCP ports that are open inside, other than the proxy's."""
+        ports = set()
+        for table in ("tcp", "tcp6"):
+            with suppress(OSError), Path(f"/proc/{self._first_process}/net/{table}").open() as rows:
+                # After the heading, the kernel lists the listeners first.
+                for _, local, _, state, *_ in map(str.split, islice(rows, 1, None)):
+                    if state != _LISTENING:
+                        break
+                    ports.add(int(local.rpartition(":")[2], 16))
+        return ports - {self.port}
+
     async def connect_inside(self, port: int) -> socket.socket:
-        if self._namespace is None or port == self.port:
+        if port == self.port:
             raise ConnectionRefusedError("No server of the command's is there.")
-        connection = await _maker.socket_in(self._namespace)
         try:
-            await asyncio.get_running_loop().sock_connect(connection, ("127.0.0.1", port))
-        except BaseException:
-            connection.close()
-            raise
+            return await self._connect(socket.AF_INET, "127.0.0.1", port)
+        except ConnectionRefusedError:
+            # A server that is told to listen on `localhost` may take only this one.
+            return await self._connect(socket.AF_INET6, "::1", port)
+
+    async def _connect(self, family: int, address: str, port: int) -> socket.socket:
+        with ExitStack() as on_failure:
+            connection = on_failure.enter_context(await self._socket(family))
+            await asyncio.get_running_loop().sock_connect(connection, (address, port))
+            on_failure.pop_all()
         return connection
+
+    async def _socket(self, family: int) -> socket.socket:
+        if self._namespace is None:
+            raise ConnectionRefusedError("The command is not running.")
+        async with asyncio.timeout(_SETUP_SECONDS):
+            return await _maker.socket_in(self._namespace, family)
 
     def close(self) -> None:
         self._namespace = None
@@ -116,6 +153,7 @@ class NamespaceLink:
         # Had the child died, its number could be a process of the host's by now.
         if os.fstat(namespace).st_ino != child.get("net-namespace"):
             raise OSError("the sandbox ended early")
+        self._first_process = child["child-pid"]
         return namespace
 
 

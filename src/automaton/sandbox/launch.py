@@ -4,8 +4,10 @@ import asyncio
 import os
 import shutil
 import signal
+from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from subprocess import PIPE, STDOUT
 
@@ -30,6 +32,7 @@ from automaton.sandbox.environment import (
     space_held_back,
     spare_bytes,
 )
+from automaton.sandbox.loopback import SharedLoopback
 from automaton.sandbox.proxy import Proxy
 
 _DISK_RESERVE_BYTES = 256 * 2**20
@@ -63,6 +66,9 @@ class CommandSupervisor:
     _watcher: ServerWatcher | None
     _peer: StdioPeer | None
     _halt: CommandHalt
+    _join_loopback: Callable[[], Awaitable[None]] | None
+    _memory_in_use: dict[int, int]
+    """Bytes by process id, of this command and of those that share one limit with it."""
 
     def __post_init__(self) -> None:
         folders = (self._confinement.workspace, self._scratch)
@@ -92,6 +98,7 @@ class CommandSupervisor:
                 await asyncio.wait([finished], timeout=5)
             signal_group(self._process, signal.SIGKILL)
             finished.cancel()
+            self._memory_in_use.pop(self._process.pid, None)
         status = self._process.returncode
         if status and not self._cut_short and not spare_bytes(self._confinement.workspace):
             self._cut_short = _FULL
@@ -111,6 +118,8 @@ class CommandSupervisor:
         process = self._process
         if self._proxy:
             await self._proxy.start()
+        if self._join_loopback:
+            await self._join_loopback()
         await self._handshake(given)
         await asyncio.gather(
             self._drain(process.stdout, self._output), self._drain(process.stderr, self._errors)
@@ -166,8 +175,12 @@ class CommandSupervisor:
             for member in family:
                 with suppress(psutil.Error):
                     in_memory += member.memory_info().rss
-        if in_memory > self._confinement.memory_mb * 2**20:
-            return f"it used more than {self._confinement.memory_mb} MB"
+        self._memory_in_use[self._process.pid] = in_memory
+        used, most_mb = self._memory_in_use.values(), self._confinement.memory_mb
+        # Of those that share the limit, the largest goes.
+        if sum(used) > most_mb * 2**20 and in_memory == max(used):
+            who = "it" if len(used) == 1 else "the background commands together"
+            return f"{who} used more than {most_mb} MB"
         return None
 
 
@@ -181,10 +194,13 @@ async def run_confined(
     peer: StdioPeer | None = None,
     *,
     halt: CommandHalt,
+    loopback: SharedLoopback | None = None,
+    shared_memory: dict[int, int] | None = None,
 ) -> Completed:
     """Run a shell command in the sandbox, and return what came of it.
 
-    With `given` or a `peer` at its standard input, its standard error is kept apart.
+    With `given` or a `peer` at its standard input, its standard error is kept apart. In a
+    `loopback` it reaches the shared ports, and with a `watcher` it shares its own.
     """
     halt.require_active()
     if "\0" in command or len(command.encode()) > _MOST_COMMAND_BYTES:
@@ -199,18 +215,25 @@ async def run_confined(
         scratch = opened.enter_context(scratch_folder())
         opened.enter_context(space_held_back(confinement.workspace))
         environment = prepare_environment(confinement, scratch)
-        link = proxy = None
-        if confinement.guard:
+        link = proxy = join = None
+        if confinement.guard or loopback:
             link = backend.link()
             opened.callback(link.close)
+            if watcher:
+                watcher.linked(link)
+        if link and loopback:
+            join = partial(loopback.join, link, serves=watcher is not None)
+            opened.callback(loopback.leave, link)
+        if link and confinement.guard:
             proxy = Proxy(confinement.guard, link)
             opened.push_async_callback(proxy.stop)
             environment |= proxy.environment
-            if watcher:
-                watcher.linked(link)
         wrapped = backend.wrap(program, confinement, scratch, link)
         process = await _start(wrapped, confinement, environment, link, filters=filters)
-        supervisor = CommandSupervisor(process, confinement, scratch, proxy, watcher, peer, halt)
+        memory = {} if shared_memory is None else shared_memory
+        supervisor = CommandSupervisor(
+            process, confinement, scratch, proxy, watcher, peer, halt, join, memory
+        )
         return await supervisor.supervise(given or b"", timeout_seconds)
 
 

@@ -208,7 +208,7 @@ class Proxy:
     async def _serve(self, connection: socket.socket) -> None:
         with suppress(OSError, IncompleteReadError, LimitOverrunError), ExitStack() as opened:
             connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            client = await _streams(opened, sock=connection)
+            client = await open_streams(opened, sock=connection)
             try:
                 request = await self._admit(client[0])
                 server = await self._connect(request, opened)
@@ -236,7 +236,7 @@ class Proxy:
         if host in _LOOPBACK_NAMES:
             # A name that the owner listed still leads to the command's own server, if it has one.
             with suppress(OSError):
-                return await _streams(opened, sock=await self._link.connect_inside(port))
+                return await open_streams(opened, sock=await self._link.connect_inside(port))
         try:
             upstream = proxy_for("http" if request.onward else "https", host, port)
             async with self._look_ups:
@@ -250,7 +250,7 @@ class Proxy:
         for address in addresses:
             with suppress(OSError):
                 async with asyncio.timeout(_CONNECT_SECONDS):
-                    return await _streams(opened, host=address, port=port)
+                    return await open_streams(opened, host=address, port=port)
         raise ProxyRefusedError(502, f"{host} does not answer on port {port}.")
 
     def _note(self, reason: str) -> None:
@@ -258,7 +258,7 @@ class Proxy:
             self.refusals.append(reason)
 
 
-async def _streams(
+async def open_streams(
     opened: ExitStack,
     host: str | None = None,
     port: int | None = None,
@@ -306,11 +306,11 @@ async def _relay(request: ProxyRequest, client: Streams, server: Streams) -> Non
                 idle.reschedule(loop.time() + IDLE_SECONDS)
 
         server[1].write(request.onward or await _open_tunnel(client))
-        sending = asyncio.create_task(_copy(client[0], server[1], on_traffic))
+        sending = asyncio.create_task(copy_stream(client[0], server[1], on_traffic))
         try:
             if request.onward:
                 await _pass_reply_head(server[0], client[1])
-            await _copy(server[0], client[1], on_traffic)
+            await copy_stream(server[0], client[1], on_traffic)
         finally:
             sending.cancel()
 
@@ -336,7 +336,9 @@ async def _pass_reply_head(server: StreamReader, client: StreamWriter) -> None:
     await client.drain()
 
 
-async def _copy(source: StreamReader, target: StreamWriter, on_traffic: Callable[[], None]) -> None:
+async def copy_stream(
+    source: StreamReader, target: StreamWriter, on_traffic: Callable[[], None] = lambda: None
+) -> None:
     with suppress(OSError):
         while chunk := await source.read(2**16):
             on_traffic()

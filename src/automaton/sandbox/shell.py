@@ -29,6 +29,7 @@ from automaton.sandbox.confinement import (
 )
 from automaton.sandbox.host_backends import Sandlock, Seatbelt
 from automaton.sandbox.launch import run_confined
+from automaton.sandbox.loopback import SharedLoopback
 from automaton.sandbox.vault import Secret, Vault, chosen_by_agent, common_hosts, masked
 
 _BACKENDS: dict[str, Callable[[], Backend]] = {
@@ -70,6 +71,8 @@ class Shell:
         self._proven: dict[str, Backend] = {}
         self._apart: Path | None = None
         self._offline = False
+        self.loopback = SharedLoopback()
+        self._background_memory: dict[int, int] = {}
 
     @property
     def remote(self) -> RemoteShell | None:
@@ -101,10 +104,37 @@ class Shell:
             return without_secrets(await remote.run(command, timeout_seconds, given), stored)
         backend = await self.backend()
         confinement = self._confinement_with_network(self._secrets_for(stored, secrets, service))
+        loopback = self._loopback_for(backend, confinement) if self.loopback.in_use else None
         done = await run_confined(
-            backend, confinement, command, timeout_seconds, given, halt=self._halt
+            backend,
+            confinement,
+            command,
+            timeout_seconds,
+            given,
+            halt=self._halt,
+            loopback=loopback,
         )
         return without_secrets(done, stored)
+
+    async def run_in_background(
+        self, command: str, timeout_seconds: float, watcher: ServerWatcher, lent: list[Secret]
+    ) -> Completed:
+        """Run a command whose ports the agent's others can reach. All such share one memory limit.
+
+        `watcher` gets the output as it is, and must mask secrets itself.
+        """
+        backend = await self.backend()
+        confinement = self._confinement_with_network(lent)
+        return await run_confined(
+            backend,
+            confinement,
+            command,
+            timeout_seconds,
+            watcher=watcher,
+            halt=self._halt,
+            loopback=self._loopback_for(backend, confinement),
+            shared_memory=self._background_memory,
+        )
 
     async def run_own(
         self,
@@ -219,6 +249,11 @@ class Shell:
                 raise SandboxError("it let a command reach the agent's private folder")
             if "probe-42" not in result.text:
                 raise SandboxError(excerpt(result.text, 200) or "it ran no command")
+
+    def _loopback_for(self, backend: Backend, confinement: Confinement) -> SharedLoopback | None:
+        """Keep out strangers, and whatever holds a secret: the others reach more hosts than it."""
+        shares = isinstance(backend, Bubblewrap) and not self._apart and not confinement.secrets
+        return self.loopback if shares else None
 
     def _secrets_for(
         self, stored: list[Secret], names: Collection[str], service: str | None

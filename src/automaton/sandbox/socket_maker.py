@@ -4,7 +4,8 @@ A socket stays in the namespace where it was made, whoever holds it. To get ther
 user namespace, which a process with threads cannot do and none can undo. So this one forks for
 each request, and imports little to keep that cheap.
 
-A request on standard input is two descriptors: the namespace, and a socket for the reply.
+A request on standard input is one byte, the address family, and two descriptors: the namespace, and
+a socket for the reply.
 """
 
 import ctypes
@@ -22,20 +23,21 @@ def main() -> None:
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     requests = socket.socket(fileno=0)
     # Ends with the runtime, which holds the other end.
-    while descriptors := socket.recv_fds(requests, 1, 2)[1]:
+    while (request := socket.recv_fds(requests, 1, 2))[1]:
+        (family,), descriptors = request[:2]
         if os.fork() == 0:
             try:
-                _answer(*descriptors)
+                _answer(family, *descriptors)
             finally:
                 os._exit(0)
         for descriptor in descriptors:
             os.close(descriptor)
 
 
-def _answer(namespace: int, reply: int) -> None:
+def _answer(family: int, namespace: int, reply: int) -> None:
     owner = fcntl.ioctl(namespace, _NS_GET_USERNS)
     if _setns(owner, _CLONE_NEWUSER) == 0 and _setns(namespace, _CLONE_NEWNET) == 0:
-        made = socket.socket()
+        made = socket.socket(family)
         socket.send_fds(socket.socket(fileno=reply), [b"."], [made.fileno()])
 
 

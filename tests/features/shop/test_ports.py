@@ -20,6 +20,7 @@ from automaton.features.shop import ports, reverse_proxy
 from automaton.features.shop.ports import ExposedPorts, Servers
 from automaton.features.shop.reverse_proxy import ReverseProxy
 from automaton.runtime.scheduler import Scheduler
+from automaton.sandbox.output_log import MOST_LOG_BYTES
 from automaton.sandbox.shell import Shell
 from tests.sandbox.test_network import shell_of, until
 from tests.sandbox.test_sandbox import needs
@@ -216,7 +217,7 @@ def test_a_failing_server_is_given_up_with_a_bounded_log(ada):
 
     asyncio.run(scene())
     log = (ada.workspace / ".ports/8000.log").read_text()
-    assert log.endswith("20000\n[ended: exit 3]\n") and len(log) == ports.MOST_LOG_BYTES
+    assert log.endswith("20000\n[ended: exit 3]\n") and len(log) == MOST_LOG_BYTES
     assert (ada.workspace / "starts").read_text() == "\n" * 3
 
 

@@ -2,7 +2,6 @@
 
 import asyncio
 import socket
-from contextlib import suppress
 from dataclasses import asdict, dataclass
 
 from automaton.core.base import Core
@@ -11,15 +10,14 @@ from automaton.core.settings import SandboxSettings
 from automaton.core.switch import Control
 from automaton.sandbox.confinement import Link, SandboxError
 from automaton.sandbox.files import Folder
+from automaton.sandbox.output_log import OutputLog
 from automaton.sandbox.shell import Shell
 
 MOST_PORTS = 3
-MOST_LOG_BYTES = 2**16
 RESTART_SECONDS: tuple[float, ...] = (1, 2, 4, 8, 16)
 TEND_SECONDS = 0.5
 # After a run this long, earlier failures no longer count.
 _STEADY_SECONDS = 600
-_OUTPUT_BYTES_PER_SECOND = 2**20
 _KEY = "exposed_ports"
 
 
@@ -106,7 +104,7 @@ class Servers:
     def _follow(self, group: asyncio.TaskGroup) -> None:
         wanted, settings = self._wanted(), self._core.settings.sandbox
         for exposed, server in list(self._running.items()):
-            server.save_log()
+            server.log.save()
             # A server would otherwise keep rights that the owner has taken away.
             if exposed not in wanted or server.settings != settings:
                 self._running.pop(exposed).task.cancel()
@@ -122,7 +120,7 @@ class _Server:
         self._core = core
         self._shell = shell
         self._exposed = exposed
-        self._log = self._saved = b""
+        self.log = OutputLog(Folder(core.home.workspace.resolve()), exposed.log, [])
         self.settings: SandboxSettings = core.settings.sandbox
         self.link: Link | None = None
         self.task = group.create_task(self._keep_alive())
@@ -131,32 +129,20 @@ class _Server:
         self.link = link
 
     async def printed(self, output: bytes) -> None:
-        self._append(output)
-        # A server that prints without end waits, and leaves the runtime its time.
-        await asyncio.sleep(len(output) / _OUTPUT_BYTES_PER_SECOND)
-
-    def save_log(self) -> None:
-        if self._log != self._saved:
-            self._saved = self._log
-            # The agent can put something else in the log's place.
-            with suppress(SandboxError):
-                Folder(self._core.home.workspace.resolve()).write(self._exposed.log, self._log)
-
-    def _append(self, output: bytes) -> None:
-        self._log = (self._log + output)[-MOST_LOG_BYTES:]
+        await self.log.printed(output)
 
     async def _keep_alive(self) -> None:
         loop, waits = asyncio.get_running_loop(), iter(RESTART_SECONDS)
         while True:
             started = loop.time()
             ending = await self._run_once()
-            self._append(f"[ended: {ending}]\n".encode())
+            self.log.append(f"[ended: {ending}]\n".encode())
             if loop.time() - started >= _STEADY_SECONDS:
                 waits = iter(RESTART_SECONDS)
             if (seconds := next(waits, None)) is None:
                 break
             await asyncio.sleep(seconds)
-        self.save_log()
+        self.log.save()
         # Without its output, which strangers can write to.
         self._core.inbox.post(
             Reason.NEWS,
