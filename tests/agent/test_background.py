@@ -78,7 +78,7 @@ def test_servers_are_reached_by_the_agents_commands_but_not_with_a_secret(ada, m
     assert taken.startswith("[background 2: exit 1]") and "Address already in use" in taken
     assert second.startswith("[background 3: running, at localhost:8001]\nhello 8000")
     assert fetched == "hello 8001hello 8000"
-    assert lent.startswith("[exit 7]") and "holds a secret cannot reach" in lent
+    assert lent.startswith("[exit 7]") and "holds a secret shares no port" in lent
     assert kept == "[background 4: exit 7]\n[secret TOKEN]"
     assert read.endswith("heard b'GET /'\nheard b'PING\\n'")
     assert ended == "[background 1: ended: you ended it]\n[no new output]"

@@ -10,7 +10,7 @@ from automaton.core.base import Core
 from automaton.core.home import Home
 from automaton.core.serving import free_port
 from automaton.sandbox.shell import Shell
-from tests.agent.test_background import UNTIL_GO, newest, run, server, start
+from tests.agent.test_background import UNTIL_GO, ada, newest, run, server, start  # noqa: F401
 from tests.sandbox.test_sandbox import sleepers  # noqa: F401
 from tests.support.owner import wait_until
 from tests.support.provider import call, say
@@ -36,26 +36,27 @@ def test_nothing_survives_the_owner_or_a_kill(owner, backend, sleepers, tmp_path
         wait_until(lambda: why in newest(owner) and owner.json("jobs")[-1]["state"] == "done")
 
     runtime = owner.start("run", **options)
-    sleeps_on_a_command()
-    owner.provider.script = [say("Still building.")]
-    assert "Still building." in owner.do("say", "How is it going?", "--wait")
-    assert owner.json("jobs")[-1]["state"] == "waiting" and len(sleepers.alive()) == 2
-    assert "1: rm -f plain detached" in owner.do("status")
-    assert "is cancelled" in owner.do("cancel") and owner.status["background"] == []
-    sleepers.wait_for(0)
+    if backend == "bubblewrap":  # These take the same way on both.
+        sleeps_on_a_command()
+        owner.provider.script = [say("Still building.")]
+        assert "Still building." in owner.do("say", "How is it going?", "--wait")
+        assert owner.json("jobs")[-1]["state"] == "waiting" and len(sleepers.alive()) == 2
+        assert "1: rm -f plain detached" in owner.do("status")
+        assert "is cancelled" in owner.do("cancel") and owner.status["background"] == []
+        sleepers.wait_for(0)
 
-    sleeps_on_a_command()
-    owner.do("pause")
-    sleepers.wait_for(0)
-    owner.do("resume")
-    learns("[background 2: ended: the owner paused the agent]")
+        sleeps_on_a_command()
+        owner.do("pause")
+        sleepers.wait_for(0)
+        owner.do("resume")
+        learns("[background 2: ended: the owner paused the agent]")
 
     sleeps_on_a_command()
     runtime.kill()
     sleepers.wait_for(0)
     runtime.wait()
     runtime = owner.start("run", **options)
-    learns("[background 3: ended: your process was stopped or restarted]")
+    learns("ended: your process was stopped or restarted]")
 
     sleeps_on_a_command()
     owner.do("stop")
@@ -63,14 +64,14 @@ def test_nothing_survives_the_owner_or_a_kill(owner, backend, sleepers, tmp_path
     assert sleepers.alive() == []
 
 
-def test_the_commands_share_one_memory_limit_and_end_at_death(ada):
+def test_the_commands_share_one_memory_limit_and_end_at_death(ada):  # noqa: F811
     hold = "python3 -S -c 'import time; held = b\"x\" * ({} << 20); time.sleep(60)'".format
     ada.set(sandbox__memory_mb=100)
     ada.have_it(start(hold(35)), start(hold(65)), call("sleep"))
     assert "2: ended: the background commands together used more than 100 MB" in newest(ada)
 
     def ruin(_):
-        ada.set(upkeep__per_day=1000)
+        ada.set(upkeep_per_day=1000)
         ada.clock.advance(3600)
         return call("sleep")
 
@@ -78,9 +79,9 @@ def test_the_commands_share_one_memory_limit_and_end_at_death(ada):
     assert "your money ran out" in (ada.workspace / ".background/3.log").read_text()
 
 
-def test_a_browser_reaches_a_port_that_opens_late(ada):
+def test_a_browser_reaches_a_port_that_opens_late(ada):  # noqa: F811
     (ada.workspace / "index.html").write_text("<script>document.write(6 * 7)</script>")
-    browse = "chromium --headless --no-sandbox --dump-dom http://localhost:8000/ 2>/dev/null"
+    browse = "/usr/lib/chromium/chromium --headless --no-sandbox --dump-dom http://localhost:8000/ 2>/dev/null"
     late = "touch go; until curl -sfI localhost:8000; do sleep 0.1; done"
     results = ada.have_it(
         start(f"{UNTIL_GO}; python3 -m http.server 8000"), run(f"{late}; {browse}")
@@ -88,7 +89,7 @@ def test_a_browser_reaches_a_port_that_opens_late(ada):
     assert "42</body>" in results[-1], results
 
 
-def test_strangers_services_and_the_host_do_not_reach_a_port(ada, tmp_path):
+def test_strangers_services_and_the_host_do_not_reach_a_port(ada, tmp_path):  # noqa: F811
     shell, port = Shell(Core(Home.at(ada.home))), free_port()
     (apart := tmp_path / "apart").mkdir()
     fetch = f"curl -s localhost:{port}; curl -sf --noproxy '' localhost:{port}"

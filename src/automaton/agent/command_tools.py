@@ -25,7 +25,8 @@ _NOT_CONNECTED = re.compile(
 _CURL_COULD_NOT_CONNECT = 7
 _LAST_BYTES = 4000
 _SHARED_PORTS = "Your commands reach its ports at localhost. Your owner cannot."
-_PRIVATE_PORTS = "It holds a secret, so it shares no port with your other commands."
+_PRIVATE_PORTS = "A command that holds a secret shares no port with your other commands."
+_NOT_LISTENING = "A server of yours must run with background=true, and be listening by now."
 
 
 @tool("computer", Risk.CAUTION, OpenTo.STRANGERS, everyday=True)
@@ -42,7 +43,7 @@ async def exec(
         return await _start(context, command, timeout_seconds or LONGEST_SECONDS, secrets)
     context.component(Background).save_logs()
     done = await context.shell.run(command, timeout_seconds or _USUAL_SECONDS, secrets=secrets)
-    if why := _why_not_connected(context, command, done, lent=bool(secrets)):
+    if why := await _why_not_connected(context, command, done, lent=bool(secrets)):
         done = replace(done, refusals=(*done.refusals, why))
     return Result(done.report or "[no output]", Effect.OBSERVED, failed=not done.succeeded)
 
@@ -68,17 +69,11 @@ async def _start(context: Context, text: str, seconds: float, secrets: tuple[str
             "client` works within one command."
         )
     command = await context.component(Background).begin(context, text, seconds, secrets)
-    backend, result = await context.shell.backend(), _report(context, command)
-    notes = []
-    if not isinstance(backend, Bubblewrap):
-        notes.append(
-            f"No command can open a port under {backend.name}. For that the owner must install "
-            "bubblewrap, and choose it in sandbox.backend."
-        )
-    elif not command.last_report:
-        notes.append(_PRIVATE_PORTS if secrets else _SHARED_PORTS)
+    no_ports, result = await _why_no_ports(context), _report(context, command)
+    notes = [no_ports] if no_ports else []
     if not command.last_report:
-        notes += [
+        notes = [
+            no_ports or (_PRIVATE_PORTS if secrets else _SHARED_PORTS),
             f"It may run for {span(seconds)}. {HOW_TO_WAIT.capitalize()}.",
             f"Read: {_call(read_background, command)}, or grep {command.log.path}",
             f"End: {_call(end_background, command)}",
@@ -109,7 +104,7 @@ def _call(called: Tool, command: Command) -> str:
     return f"{DISPATCHER} {json.dumps({'name': called.name, 'arguments': {'id': command.id}})}"
 
 
-def _why_not_connected(
+async def _why_not_connected(
     context: Context, command: str, done: Completed, *, lent: bool
 ) -> str | None:
     """Explain a failure to reach loopback. The kernel refuses it, so only the words show it."""
@@ -120,19 +115,22 @@ def _why_not_connected(
     if context.shell.remote or not (named := _LOOPBACK.search(f"{said}\n{command}")):
         return None
     host, guard = named[0], Guard.of(context.core.settings.sandbox.network)
-    own = (
-        "A command that holds a secret cannot reach your background commands."
-        if lent
-        else "A server of yours must be listening: start it with background=true."
-    )
+    own = await _why_no_ports(context) or (_PRIVATE_PORTS if lent else _NOT_LISTENING)
     if host in guard.listed:
-        return (
-            f"{host} on the owner's machine is reached only by HTTP(S), through $http_proxy. {own}"
-        )
+        return f"{own} The owner's own {host} is reached only by HTTP(S), through $http_proxy."
     hosts = ",".join(["public"] * guard.public + sorted({*guard.listed, host}))
     return (
-        f"The sandbox hides the ports of the owner's machine: {host} here is its own. {own} The "
-        f"owner can open all of theirs to HTTP with `automaton config set sandbox.network {hosts}`."
+        f"{own} The sandbox hides the ports of the owner's machine. The owner can open them all "
+        f"to HTTP with `automaton config set sandbox.network {hosts}`."
+    )
+
+
+async def _why_no_ports(context: Context) -> str | None:
+    if isinstance(backend := await context.shell.backend(), Bubblewrap):
+        return None
+    return (
+        f"No command can open a port under {backend.name}. For that the owner must install "
+        "bubblewrap, and choose it in sandbox.backend."
     )
 
 

@@ -151,6 +151,13 @@ def test_a_message_outlasts_an_outage_and_a_rejected_one_holds_up_no_other(agent
     assert agent.notices("fault") == []
 
 
+def test_a_stranger_gets_no_background(agent, stranger, provider):
+    provider.script = [call("exec", command="sleep 60", background=True), say("No.")]
+    stranger.write("Serve for ever.")
+    agent.settle()
+    assert "work for a stranger has no background" in provider.results()[-1]
+
+
 def test_a_stranger_cannot_keep_the_agent_busy(agent, stranger, provider, monkeypatch):
     provider.otherwise = lambda _: Answer(
         calls=[("write_file", {"path": f"{len(provider.requests)}", "content": ""})], usage=DEAR

@@ -25,6 +25,7 @@ def test_commands_run_there_and_files_go_both_ways(owner, conway_machine, provid
         == (owner.home / "self/SOUL.md").read_text()
     )
     assert "spoilt" not in (owner.home / "self/SOUL.md").read_text()
+    assert "needs a local sandbox" in owner.use("exec", command="sleep 60", background=True)
 
 
 def test_nothing_falls_back_to_the_host_or_runs_twice(owner, conway, conway_machine):
