@@ -81,7 +81,7 @@ def test_the_commands_share_one_memory_limit_and_end_at_death(ada):  # noqa: F81
 
 def test_a_browser_reaches_a_port_that_opens_late(ada):  # noqa: F811
     (ada.workspace / "index.html").write_text("<script>document.write(6 * 7)</script>")
-    browse = "/usr/lib/chromium/chromium --headless --no-sandbox --dump-dom http://localhost:8000/ 2>/dev/null"
+    browse = "/usr/lib/chromium/chromium --headless --no-sandbox --dump-dom http://localhost:8000"
     late = "touch go; until curl -sfI localhost:8000; do sleep 0.1; done"
     results = ada.have_it(
         start(f"{UNTIL_GO}; python3 -m http.server 8000"), run(f"{late}; {browse}")

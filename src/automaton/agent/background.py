@@ -53,7 +53,7 @@ HOW_TO_WAIT = "to be woken at the end, sleep with no duration; a final reply end
 
 
 @dataclass
-class Command:
+class BackgroundCommand:
     id: int
     text: str
     job: int | None
@@ -102,14 +102,14 @@ class Background(Component):
         self._shell = kernel.resources.shell
         self._list = BackgroundList(self.core.database)
         self._journal = Journal(self.core.database, self.core.clock)
-        self._running: dict[int, Command] = {}
-        self._ended: list[Command] = []
-        self._ends_in_results: list[Command] = []
+        self._running: dict[int, BackgroundCommand] = {}
+        self._ended: list[BackgroundCommand] = []
+        self._ends_in_results: list[BackgroundCommand] = []
         self._tending: asyncio.Task[None] | None = None
 
     async def begin(
         self, context: Context, text: str, seconds: float, secrets: Sequence[str]
-    ) -> Command:
+    ) -> BackgroundCommand:
         """Start a command. Returns once it listens or has ended, or else after a short while."""
         core = self.core
         self._end_overdue()
@@ -124,7 +124,7 @@ class Background(Component):
         stored = Vault(core.home).read()
         lent, number = chosen_by_agent(stored, secrets), self._list.new_id()
         log, now = OutputLog(context.workspace, _log_path(number), stored), core.clock.now()
-        command = Command(
+        command = BackgroundCommand(
             number, text, context.job, context.wake, now, core.settings.sandbox, lent, log
         )
         self._running[number] = command
@@ -143,7 +143,7 @@ class Background(Component):
             command.announced = True
         return command
 
-    def find(self, number: int) -> Command:
+    def find(self, number: int) -> BackgroundCommand:
         for command in (*self._running.values(), *self._ended):
             if command.id == number:
                 return command
@@ -153,19 +153,19 @@ class Background(Component):
             f"The output of earlier ones is in {LOGS_FOLDER}/."
         )
 
-    async def end(self, command: Command) -> None:
+    async def end(self, command: BackgroundCommand) -> None:
         command.end(_ENDED_BY_AGENT)
         await self._until_gone()
 
-    def ports_of(self, command: Command) -> list[int]:
+    def ports_of(self, command: BackgroundCommand) -> list[int]:
         return self._shell.loopback.ports_of(command.link)
 
-    def report(self, command: Command) -> str:
+    def report(self, command: BackgroundCommand) -> str:
         """Say how it stands, with the output that the agent has not seen."""
         ports = ", ".join(f"localhost:{port}" for port in self.ports_of(command))
         return command.last_report or command.report(f"running, at {ports}" if ports else "running")
 
-    def note_seen(self, command: Command) -> None:
+    def note_seen(self, command: BackgroundCommand) -> None:
         """Spare the agent the news of an end that a result of this turn shows."""
         self._ends_in_results.append(command)
         self.core.inbox.withdraw(_slot(command.id))
@@ -226,7 +226,7 @@ class Background(Component):
                 await asyncio.wait([self._tending])
             await self._shell.loopback.aclose()
 
-    async def _run(self, command: Command, seconds: float) -> None:
+    async def _run(self, command: BackgroundCommand, seconds: float) -> None:
         # Python would hold its output back, and a shell that ends takes its `&` with it.
         wait = " wait $!" if re.search(r"[^&\\]&\s*\Z", command.text) else ""
         script = (
@@ -241,7 +241,7 @@ class Background(Component):
         ending = f"ended: {done.cut_short}" if done.cut_short else f"exit {done.exit_status}"
         command.ending = command.ending or ending
 
-    def _conclude(self, command: Command) -> None:
+    def _conclude(self, command: BackgroundCommand) -> None:
         """Record the end, once nothing of the command is left."""
         core, listed = self.core, self._as_listed(command)
         del self._running[command.id]
@@ -308,7 +308,7 @@ class Background(Component):
             if command.ending is None and (ending := self._why_it_must_end(command)):
                 command.end(ending)
 
-    def _why_it_must_end(self, command: Command) -> str | None:
+    def _why_it_must_end(self, command: BackgroundCommand) -> str | None:
         core = self.core
         if core.switch.position is not Control.ACTIVE:
             return f"ended: {CommandHalt(core.switch).reason}"
@@ -349,7 +349,7 @@ class Background(Component):
     def _listed(self) -> list[Listed]:
         return [self._as_listed(command) for command in self._running.values()]
 
-    def _as_listed(self, command: Command) -> Listed:
+    def _as_listed(self, command: BackgroundCommand) -> Listed:
         started_at, text = utc(round(command.started_at)), excerpt(command.text, 500)
         return Listed(
             command.id, text, command.job, started_at, self.ports_of(command), command.awaited

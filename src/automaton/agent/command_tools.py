@@ -7,7 +7,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from automaton.agent.background import HOW_TO_WAIT, LONGEST_SECONDS, Background, Command
+from automaton.agent.background import HOW_TO_WAIT, LONGEST_SECONDS, Background, BackgroundCommand
 from automaton.agent.policy import DISPATCHER, OpenTo, Risk
 from automaton.agent.tool import Context, Effect, Result, Tool, tool
 from automaton.core.address_guard import Guard
@@ -92,7 +92,7 @@ def _why_no_background(context: Context) -> str | None:
     return None
 
 
-def _report(context: Context, command: Command) -> Result:
+def _report(context: Context, command: BackgroundCommand) -> Result:
     background = context.component(Background)
     result = Result(background.report(command), Effect.OBSERVED)
     if command.last_report:
@@ -100,7 +100,7 @@ def _report(context: Context, command: Command) -> Result:
     return result
 
 
-def _call(called: Tool, command: Command) -> str:
+def _call(called: Tool, command: BackgroundCommand) -> str:
     return f"{DISPATCHER} {json.dumps({'name': called.name, 'arguments': {'id': command.id}})}"
 
 
