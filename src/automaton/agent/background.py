@@ -290,7 +290,6 @@ class Background(Component):
             while self._running:
                 self.save_logs()
                 await self._shell.loopback.refresh()
-                self._list.keep(self._listed())
                 self._end_overdue()
                 await asyncio.sleep(TEND_SECONDS)
         except Exception as error:
@@ -303,6 +302,9 @@ class Background(Component):
             await asyncio.wait(going)
 
     def _end_overdue(self) -> None:
+        if self._running:
+            # First, since a job whose wait has run out is over only once the list says so.
+            self._list.keep(self._listed())
         for command in self._running.values():
             command.has_listened |= bool(self.ports_of(command))
             if command.ending is None and (ending := self._why_it_must_end(command)):
