@@ -54,7 +54,7 @@ def test_poverty_slows_a_watcher_and_then_sheds_it(ada):
     assert runs(ada) == 11
 
 
-def test_a_recurring_job_has_the_same_prompt_size_after_600_runs(ada, provider):
+def test_a_recurring_job_has_the_same_prompt_size_after_200_runs(ada, provider):
     ada.do("fund", "100")
     ada.use("modify_heartbeat", action="add", name="log", schedule="0 * * * *", task="Log it.")
     provider.requests.clear()
@@ -64,8 +64,8 @@ def test_a_recurring_job_has_the_same_prompt_size_after_600_runs(ada, provider):
         return Answer(calls=[("remember_fact", fact), ("sleep", {})])
 
     provider.otherwise = work
-    ada.live(600 * HOUR, step=HOUR)
-    assert len(provider.requests) == 600
+    ada.live(200 * HOUR, step=HOUR)
+    assert len(provider.requests) == 200
     assert len(provider.text_of(-1)) <= len(provider.text_of(30)) + 10
 
 

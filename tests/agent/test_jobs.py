@@ -312,6 +312,7 @@ def test_cancel_ends_the_command_and_runs_nothing_queued(at_work, provider):
 
 
 @pytest.mark.parametrize("how", ["after", "before", "with no database"])
+@pytest.mark.peer
 def test_cancel_holds_across_a_crash(at_work, provider, how):
     process, database = psutil.Process(at_work.process.pid), at_work.home / "private/state.db"
     if how == "before":

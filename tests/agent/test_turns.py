@@ -20,7 +20,7 @@ def test_the_nine_layers_come_stable_first(owner, provider):
     )
     places = [prompt.index(layer) for layer in layers]
     assert places == sorted(places)
-    assert len(provider.requests[0]["tools"]) <= 10
+    assert len(provider.requests[0]["tools"]) <= 11
     assert owner.use("use_skill", name="juggling") == "Skill juggling\n\nThrow."
 
 

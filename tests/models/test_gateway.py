@@ -100,6 +100,7 @@ def test_a_deposit_revives_an_agent_that_pays_from_its_wallet(payer, provider):
     assert "revived" in provider.text_of()
 
 
+@pytest.mark.peer
 def test_the_first_thought_of_a_run_knows_of_a_deposit(payer, provider):
     payer.chain.faucet(payer.address, "20")
     payer.do("say", "Think.")
@@ -162,6 +163,7 @@ def test_our_interruptions_do_not_freeze_a_gateway_that_takes_no_payment_twice(
     assert payer.notices("fault") == payer.json("reconcile")["undelivered"] == []
 
 
+@pytest.mark.peer
 def test_a_process_killed_three_times_in_a_call_pays_once(payer, provider, closing):
     relay, paid, go_on = closing(Relay(payer.chain.gateway_url)), [], threading.Event()
 
@@ -188,6 +190,7 @@ def test_a_process_killed_three_times_in_a_call_pays_once(payer, provider, closi
     assert payer.notices("fault") == []
 
 
+@pytest.mark.peer
 def test_an_interrupted_answer_is_not_given_to_a_newer_message(payer, provider):
     go_on = threading.Event()
     provider.script = [say("To the first.", wait=go_on), say("To both.")]

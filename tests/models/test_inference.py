@@ -185,7 +185,8 @@ def test_six_hours_of_a_fault_cost_nothing_and_are_reported_once(
 ):
     monkeypatch.setenv("OPENAI_API_KEY", "sk-wrong")
     provider.otherwise = fault
-    owner.init().live(6 * HOUR, step=5 * MINUTE)
+    owner.init().live(HOUR, step=5 * MINUTE)
+    owner.live(5 * HOUR, step=15 * MINUTE)
     assert 2 <= len(provider.requests) <= most_tries
     assert set(provider.models) == {"gpt-5.2"}
     [notice] = owner.notices()

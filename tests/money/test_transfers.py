@@ -221,6 +221,7 @@ def test_the_heartbeat_resends_a_transfer_that_was_lost(rich, chain, facilitator
 
 
 @pytest.mark.parametrize("settled", [True, False], ids=["after settling", "before settling"])
+@pytest.mark.peer
 def test_kill_9_during_a_transfer_pays_once(rich, chain, facilitator, provider, settled):
     killed = threading.Event()
 

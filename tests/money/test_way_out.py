@@ -90,6 +90,7 @@ def test_without_books_the_key_and_all_the_money_come_out(rich, tmp_path, damage
 
 
 @pytest.mark.parametrize("disk", [disks.FULL, disks.READ_ONLY], ids=["full", "read-only"])
+@pytest.mark.peer
 def test_a_disk_that_takes_no_write_holds_back_neither_key_nor_money(owner, practice, disk):
     owner.join(practice, "100")
     ran = disks.on_disk(owner, disk, f"automaton wallet export -; automaton {' '.join(WITHDRAW)}")
@@ -151,6 +152,7 @@ def test_damaged_settings_still_give_their_valid_entries_and_the_books(rich):
     assert not (rich.home / "private/stopped").exists()
 
 
+@pytest.mark.peer
 def test_commands_that_fill_a_small_disk_leave_the_agent_and_its_owner_room(owner, practice):
     owner.join(practice, "100")
     fill = "cat /dev/zero > "

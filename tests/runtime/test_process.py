@@ -93,6 +93,7 @@ def test_a_pause_outlasts_a_day_and_a_reboot_and_holds_back_tools(ada, provider)
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+@pytest.mark.peer
 def test_a_call_cut_off_by_a_signal_is_booked_and_its_message_kept(ada, provider, number):
     release = threading.Event()
     provider.script = [lambda _: release.wait(30) and say("Too late.")]
@@ -127,6 +128,7 @@ def test_a_wake_killed_during_a_tool_resumes_without_running_it_again(ada, provi
     assert provider.requests[1]["messages"][:-3] == provider.requests[0]["messages"]
 
 
+@pytest.mark.peer
 def test_kill_9_at_random_moments_loses_no_message_and_no_charge(ada, provider):
     chance = random.Random(2)
     provider.otherwise = lambda _: (

@@ -51,7 +51,10 @@ def test_a_released_home_opens_whole_and_lives_on(
     owner.clock = ManualClock(seen["at"])
 
     for view, old in seen["views"].items():
-        assert as_far_as(old, owner.json(*view.split())) == old, view
+        new = owner.json(*view.split())
+        if view == "skills list":  # A later release brings more built-in ones.
+            new = [each for each in new if each["name"] in [skill["name"] for skill in old]]
+        assert as_far_as(old, new) == old, view
     owner.do("audit", "--verify")
     key = json.loads((owner.home / "private" / "keys" / "practice.json").read_text())
     assert Account.from_key(key["private_key"]).address == seen["views"]["status"]["address"]

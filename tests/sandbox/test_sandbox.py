@@ -320,6 +320,7 @@ def test_nothing_outlives_its_command_or_its_time(ada, sleepers):
     sleepers.wait_for(0)
 
 
+@pytest.mark.peer
 def test_nothing_outlives_a_killed_runtime(ada, sleepers, tmp_path):
     # Killed, it cannot remove the command's scratch folder.
     environment = os.environ | {"TMPDIR": str(tmp_path)}
@@ -329,6 +330,7 @@ def test_nothing_outlives_a_killed_runtime(ada, sleepers, tmp_path):
     sleepers.wait_for(0)
 
 
+@pytest.mark.peer
 def test_the_runtime_is_out_of_reach_and_a_stop_ends_everything(ada, sleepers):
     environment = os.environ | {"OPENAI_API_KEY": SECRET}
     attempts = [

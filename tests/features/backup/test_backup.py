@@ -204,6 +204,7 @@ def test_books_that_are_being_written_are_copied_whole(owner, heir, file):
                 for _ in range(2):
                     Gate(core).grant(Usd.parse("1"))
             writing.set()
+            done.wait(0.002)  # Or the books grow faster than they can be checked.
 
     writer = threading.Thread(target=write)
     writer.start()

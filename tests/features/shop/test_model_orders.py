@@ -118,6 +118,7 @@ def test_it_declines_before_payment_while_paused_poor_or_dead(seller, buyer, pro
 
 
 @pytest.mark.parametrize("afterwards", ["run", "retire"])
+@pytest.mark.peer
 def test_an_order_cut_off_by_kill_9_is_refunded(seller, buyer, provider, afterwards):
     provider.script = [lambda _: process.kill() or say("Lost.")]
     process = seller.start("run")

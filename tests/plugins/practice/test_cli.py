@@ -26,6 +26,7 @@ def serve(owner, port, *more):
     return process, json.loads(process.stdout.readline())
 
 
+@pytest.mark.peer
 def test_the_network_survives_a_kill(owner, provider):
     process, ready = serve(owner, 0, "--upstream", provider.url)
     origin = ready["rpc_url"].removesuffix("/rpc")

@@ -4,6 +4,8 @@ import json
 import subprocess
 from decimal import Decimal
 
+import pytest
+
 from tests.support.owner import COMMAND
 from tests.support.provider import Answer, call
 
@@ -24,6 +26,7 @@ def test_the_demo_earns_falls_through_every_tier_and_revives(owner):
     assert not owner.home.exists()
 
 
+@pytest.mark.peer
 def test_a_real_model_needs_a_yes_and_stays_under_the_cap(owner, provider, monkeypatch):
     monkeypatch.setenv("OPENROUTER_BASE_URL", provider.url)
     demo = ("demo", "--model", "openrouter:openai/gpt-5.2")

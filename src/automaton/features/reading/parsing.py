@@ -40,7 +40,7 @@ _LIBRARIES = {
 }
 
 
-class _Encoded(NamedTuple):
+class _PictureBytes(NamedTuple):
     content: bytes
     form: Literal["jpeg", "png"]
     width: int
@@ -49,7 +49,7 @@ class _Encoded(NamedTuple):
 
 class _Parsed(NamedTuple):
     text: str
-    picture: _Encoded | None
+    picture: _PictureBytes | None
 
 
 async def parse(
@@ -165,7 +165,7 @@ def _folded(text: str) -> str:
     return re.sub(f"(?m)^.{{{_LONGEST_LINE},}}", pieces, text)
 
 
-def _measured(name: str, content: bytes) -> _Encoded:
+def _measured(name: str, content: bytes) -> _PictureBytes:
     """Take a picture's size from its own header, as a provider will, since the hold goes by it."""
     form: Literal["jpeg", "png"] = "png"
     width = height = 0
@@ -180,4 +180,4 @@ def _measured(name: str, content: bytes) -> _Encoded:
                 height, width = struct.unpack_from(">HH", content, at + 5)
     if not all(0 < side <= worker.LONGEST_SIDE for side in (width, height)):
         raise AutomatonError(f"The parser made no usable picture of {name}. It may be damaged.")
-    return _Encoded(content, form, width, height)
+    return _PictureBytes(content, form, width, height)
