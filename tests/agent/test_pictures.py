@@ -79,6 +79,9 @@ def test_a_picture_is_kept_by_reference_and_gives_way_like_any_result(ada, provi
     ada.do("say", "Who is this?", "--file", tmp_path / "broken.png", "--file", handed_in)
     ada.settle()
     assert [*map(sizes_in, provider.requests)] == [[(300, 200)], [(300, 200), (200, 300)]]
+    assert re.search(
+        r"Not shown: broken.png .*damaged.*Picture 1 below is cat.png", provider.text_of(0)
+    )
 
     ada.restart()
     ada.have_it()

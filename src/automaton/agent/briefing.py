@@ -8,6 +8,7 @@ from automaton.agent.component import Component
 from automaton.agent.conversation import Conversation, Prompt
 from automaton.agent.journal import Call, Journal, Turn, Wake
 from automaton.agent.log_format import describe_step
+from automaton.agent.readers import FileView
 from automaton.agent.screening import screened
 from automaton.agent.tool import Resources
 from automaton.core.inbox import Message, Reason
@@ -51,7 +52,7 @@ class Briefing:
         self._flagged = False
         self._shown = ""
 
-    def prompt(self, components: Sequence[Component], advice: str) -> Prompt:
+    def prompt(self, components: Sequence[Component], advice: str, handed_in: FileView) -> Prompt:
         own = [message for message in self.messages if message.origin is Origin.OWNER]
         others = (self._news(message) for message in self.messages if message not in own)
         news = paragraphs(*others, self._told_meanwhile())
@@ -59,7 +60,9 @@ class Briefing:
         background = self._background(components, paragraphs(news, said))
         if OUTSIDE_MARK in background + self._conversation.instructions:
             self._conversation.expose(Exposure.OUTSIDE)
-        return Prompt(background, news, said, self._status(advice), self._flagged)
+        captions = handed_in.text and self._screened(handed_in.text, "a picture", outside=True)
+        status = paragraphs(captions, self._status(advice))
+        return Prompt(background, news, said, status, self._flagged, handed_in.pictures)
 
     @cached_property
     def fresh(self) -> bool:

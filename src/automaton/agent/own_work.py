@@ -1,8 +1,7 @@
 """Gives the loop the work of the agent's own wakes and its owner's jobs, with every tool."""
 
 from collections.abc import Sequence
-from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from itertools import takewhile
 
 from automaton.agent import brakes, jobs, shortening
@@ -11,9 +10,7 @@ from automaton.agent.component import Component
 from automaton.agent.conversation import Conversation, Exchange, Prompt
 from automaton.agent.draft import DraftWriter
 from automaton.agent.journal import Journal, Wake
-from automaton.agent.outputs import FILES_FOLDER
-from automaton.agent.pictures import MOST_PICTURES_AT_ONCE, Picture
-from automaton.agent.readers import view_file
+from automaton.agent.readers import NO_PICTURES, FileView, handed_in_pictures
 from automaton.agent.tool import Context, Effect, Resources
 from automaton.agent.wake_queue import WakeQueue
 from automaton.core.base import Core
@@ -28,7 +25,6 @@ from automaton.models.records import Stop
 from automaton.money.funds import Tier
 from automaton.money.gate import NotActiveError
 from automaton.money.limits import Budget, Cause
-from automaton.sandbox.files import Folder
 
 _LONGEST_REMARK_CHARACTERS = 80
 
@@ -99,7 +95,7 @@ class OwnWork:
     """Those that the turn under way reads. They count as read once its answer is saved."""
     _newest_from_owner: int = 0
     _began_afresh: bool = False
-    _pictures: tuple[Picture, ...] = ()
+    _handed_in: FileView = NO_PICTURES
 
     @property
     def _core(self) -> Core:
@@ -114,7 +110,7 @@ class OwnWork:
         self.messages, self._began_afresh = self.wake_queue.due(wake), False
         if (job := core.jobs.current()) and any(m.belongs_to(job.id) for m in self.messages):
             self._take_up(job)
-        self._pictures = await self._handed_in_pictures()
+        self._handed_in = await handed_in_pictures(self.resources, self.messages)
         read = [*core.inbox.claimed_by(wake.id), *self.messages]
         self._newest_from_owner = max((m.id for m in read if m.origin is Origin.OWNER), default=0)
         # After a fruitless wake, a self-chosen one must show progress to get its usual model.
@@ -129,7 +125,7 @@ class OwnWork:
         briefing = Briefing(
             self.resources, self.journal, self.wake, self.conversation, [*unseen, *self.messages]
         )
-        return replace(briefing.prompt(self.components, self._advice()), pictures=self._pictures)
+        return briefing.prompt(self.components, self._advice(), self._handed_in)
 
     def context(self) -> Context:
         wake, funds = self.wake, self.resources.gate.funds
@@ -176,22 +172,6 @@ class OwnWork:
         tainted = self.conversation.exposure is not Exposure.NONE
         for component in self.components:
             component.on_turn_done(self.wake, tainted=tainted)
-
-    async def _handed_in_pictures(self) -> tuple[Picture, ...]:
-        """Read the first pictures that came with this turn's messages, to show them at once."""
-        core, pictures = self._core, list[Picture]()
-        originals = Folder(core.home.records / FILES_FOLDER)
-        owners = (message for message in self.messages if message.origin is Origin.OWNER)
-        for name in (name for message in owners for name in core.inbox.files_of(message)):
-            # The model is told of each file anyway, and `read_file` would say what is wrong.
-            with suppress(AutomatonError):
-                view = await view_file(self.resources, name, originals.read(name), only="picture")
-                pictures += view.pictures if view else ()
-            if len(pictures) >= MOST_PICTURES_AT_ONCE:
-                break
-        if pictures:
-            self.conversation.expose(Exposure.OUTSIDE)
-        return tuple(pictures)
 
     def _take_up(self, job: Job) -> None:
         """Make this wake the job's, since it is about to read one of the job's messages."""
