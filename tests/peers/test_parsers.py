@@ -9,6 +9,9 @@ from pathlib import Path
 
 import pytest
 from openpyxl import Workbook
+from openpyxl.cell.rich_text import CellRichText, TextBlock
+from openpyxl.cell.text import InlineFont
+from openpyxl.styles import Font
 from PIL import Image
 
 from tests.features.reading.test_files import read
@@ -48,6 +51,46 @@ def test_tables_stay_tables_within_bounds_and_secrets_are_masked(ada):
     assert "columns after the first 100 are left out" in sheets
     assert "| 98 | 99 |\n" in sheets
     assert "rows from 10,001 on are left out" in sheets
+
+
+def test_office_files_keep_units_padding_raised_digits_and_what_is_hidden(ada):
+    cases = [
+        (1067, "00000", "01067"),
+        (0.19, "0%", "19%"),
+        (0.07125, "0.0%", "7.125%"),
+        (12.5, '#,##0.00\\ "€"', "12.50 €"),
+        (0, "[$€-407] 0.00", "€ 0.00"),
+        (-1234.567, '_($* #,##0.00_);[Red]_($* (#,##0.00);_($* "-"??_)', "-$1234.567"),
+        (-5, '0" CR";0" DR"', "-5 DR"),
+        (551234, "000-0000", "055-1234"),
+        (1234567, '0.0,,"M"', "1.234567M"),
+        (1500, "#,##0,", "1500"),
+        (2.5, 'General" kg"', "2.5 kg"),
+        (0.5, "# ?/?", "0.5"),
+        (12345, "0.0E+00", "12345"),
+        (True, "0%", "True"),
+        ("1\n2", "@", "1<br>2"),
+        (CellRichText("10", TextBlock(InlineFont(vertAlign="superscript"), "6")), "@", "10^6"),
+    ]
+    book = Workbook()
+    for row, (value, code, _) in enumerate(cases, 1):
+        book.active.cell(row, 1, value).number_format = code
+    sheet = book.create_sheet("Old")
+    for row in ([1, 2, 3, 4], [5, 6, 7, 8]):
+        sheet.append(row)
+    sheet.sheet_state, sheet.row_dimensions[2].hidden = "hidden", True
+    sheet.column_dimensions.group("B", "C", hidden=True)
+    sheet["A1"].font = Font(strike=True)
+    raised = '</w:t></w:r><w:r><w:rPr><w:vertAlign w:val="superscript"/></w:rPr><w:t>'
+
+    letter, sheets = read(ada, letter=docx(f"Dose 10{raised}6", ["a"]), sheets=saved(book))
+    assert letter.startswith("Dose 10^6\n")
+    formats, hidden = sheets.split("## Old (hidden)\n\n")
+    assert re.findall(r"\| \d+ \| (.*) \|", formats) == [shown for *_, shown in cases]
+    assert hidden == (
+        "| Row | A | B (hidden) | C (hidden) | D |\n| --- | --- | --- | --- | --- |\n"
+        "| 1 | ~~1~~ | 2 | 3 | 4 |\n| 2 (hidden) | 5 | 6 | 7 | 8 |"
+    )
 
 
 def test_pictures_are_small_upright_bare_and_legible(ada, provider):

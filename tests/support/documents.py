@@ -6,10 +6,11 @@ import zipfile
 from PIL import Image
 
 _WORD = "http://schemas.openxmlformats.org/wordprocessingml/2006/main"
+_FONTS = {"Mono": "Mono 10", "Sans": "Sans 10", "Small": "Sans 7"}
 
 
 def pdf(*pages, trailer=""):
-    """Each page is a list of (x, y, font, text). The fonts are "Mono" and "Sans"."""
+    """Each page is a list of (x, y, font, text). The fonts are "Mono", "Sans" and "Small"."""
     fonts = "/Mono <</Subtype /Type1 /BaseFont /Courier>> "
     fonts += "/Sans <</Subtype /Type1 /BaseFont /Helvetica>>"
     kids = " ".join(f"{3 + 2 * number} 0 R" for number in range(len(pages)))
@@ -19,7 +20,7 @@ def pdf(*pages, trailer=""):
     ]
     for page in pages:
         drawn = "\n".join(
-            f"BT /{font} 10 Tf {x} {y} Td ({text}) Tj ET" for x, y, font, text in page
+            f"BT /{_FONTS[font]} Tf {x} {y} Td ({text}) Tj ET" for x, y, font, text in page
         )
         objects += [
             f"<</Type /Page /Parent 2 0 R /MediaBox [0 0 600 800] /Contents {len(objects) + 2} 0 R "

@@ -30,16 +30,28 @@ class Picture:
 
     @classmethod
     def keep(
-        cls, home: Home, content: bytes, form: Literal["jpeg", "png"], width: int, height: int
+        cls,
+        home: Home,
+        content: bytes,
+        form: Literal["jpeg", "png"],
+        width: int,
+        height: int,
+        *,
+        for_stranger: bool = False,
     ) -> "Picture":
-        """Store a picture that a reader has encoded anew, and remove the oldest ones."""
+        """Store a picture that a reader has encoded anew, and remove the oldest ones.
+
+        Those for strangers have a folder of their own, so that they push out none of the owner's.
+        """
         from automaton.sandbox.files import Folder  # Too slow to load for `status`.
 
-        picture = cls(f"{hashlib.sha256(content).hexdigest()[:12]}.{form}", width, height)
-        (home.records / PICTURES_FOLDER).mkdir(parents=True, exist_ok=True)
+        name = f"{hashlib.sha256(content).hexdigest()[:12]}.{form}"
+        picture = cls(f"strangers/{name}" if for_stranger else name, width, height)
+        folder = picture.path.rpartition("/")[0]
+        (home.records / folder).mkdir(parents=True, exist_ok=True)
         with atomic_file(home.records / picture.path) as file:
             file.write(content)
-        Folder(home.records).keep_newest(PICTURES_FOLDER, _FILES_KEPT, _BYTES_KEPT)
+        Folder(home.records).keep_newest(folder, _FILES_KEPT, _BYTES_KEPT)
         return picture
 
     @property

@@ -53,7 +53,7 @@ def proxy_for(scheme: str, host: str, port: int | None) -> OwnersProxy | None:
     values = {key: text.strip() for key, text in getproxies_environment().items()}
     key = next((key for key in (scheme, "all") if values.get(key)), None)
     host, port = canonical_host(host), port or _USUAL_PORTS.get(scheme)
-    if key is None or _is_loopback(host) or _is_exempt(host, port, values.get("no", "")):
+    if key is None or is_loopback(host) or _is_exempt(host, port, values.get("no", "")):
         return None
     variable = f"{key}_proxy"
     return _parsed(variable if variable in os.environ else variable.upper(), values[key])
@@ -91,7 +91,7 @@ def _parsed(variable: str, text: str) -> OwnersProxy:
     raise ProxySettingError(variable)
 
 
-def _is_loopback(host: str) -> bool:
+def is_loopback(host: str) -> bool:
     if (address := _as_address(host)) is None:
         return f".{host}".endswith(".localhost")
     # Servers print 0.0.0.0 as their address, and it leads to this machine.

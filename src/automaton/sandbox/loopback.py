@@ -42,6 +42,10 @@ class SharedLoopback:
     def in_use(self) -> bool:
         return any(member.serves for member in self._members.values())
 
+    @property
+    def ports(self) -> set[int]:
+        return {port for member in self._members.values() for port in member.ports}
+
     def ports_of(self, link: Link | None) -> list[int]:
         return self._members[link].ports if link and link in self._members else []
 

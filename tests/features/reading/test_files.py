@@ -7,7 +7,7 @@ import sys
 import pytest
 from PIL import Image
 
-from automaton.features.reading import parsing, worker
+from automaton.features.reading import parsers, parsing, worker
 from automaton.sandbox.shell import Shell
 from tests.sandbox.test_sandbox import require_backend
 from tests.support.documents import docx, last_picture, pdf, saved, zipped
@@ -44,6 +44,37 @@ def test_a_pdf_keeps_its_layout_is_parsed_once_and_can_be_looked_at(ada, monkeyp
     (scan,) = read(ada, scan=saved(Image.new("RGB", (400, 200), "blue"), "PDF"))
     assert "no text, probably a scan" in scan
     assert last_picture(ada).getpixel((600, 300))[2] > 240
+
+
+def test_a_pdfs_cells_stay_in_their_columns_and_its_raised_digits_apart(ada):
+    def table(*rows, font="Sans", digit=5.56):
+        """Words are set left in columns 100 wide, and amounts right."""
+        return [
+            (100 * at + (130 - digit * len(text) if text[0].isdigit() else 40), y, font, text)
+            for y, row in zip(range(700, 0, -14), rows, strict=False)
+            for at, text in enumerate(row.split("|"))
+            if text
+        ]
+
+    head, debit, credit = "Text|Debit|Credit|Balance", "Miller|500||1500", "Smith||20|1520"
+    pages = [
+        (head, debit, "and Sons", credit, "Sum|500|20", "||20.00"),
+        (credit, credit),  # It goes on with no head, and no debit.
+        (head, credit),
+        (debit, credit),
+    ]
+    raised = [
+        (50, 700, "Sans", "Rent $19"),
+        (90.6, 704, "Small", "99"),
+        (98.4, 700, "Sans", ", CO"),
+    ]
+    raised += [(119, 698, "Small", "2"), (126, 700, "Sans", "1999")]
+    mono = table(head, debit, credit, font="Mono", digit=6)
+    (text,) = read(ada, bank=pdf(*(table(*rows) for rows in pages), mono, raised))
+    assert re.split(r"\n\n\[PDF page \d]\n", text)[1:] == [
+        *("\n".join(rows).replace("|", "\t") for rows in [*pages, (head, debit, credit)]),
+        "Rent $19^99, CO_2 1999",
+    ]
 
 
 def test_what_cannot_be_read_is_refused_and_text_is_never_taken_for_a_picture(ada):
@@ -110,7 +141,7 @@ def test_a_parsers_answer_is_not_believed_and_its_libraries_show_no_home(
         "import sys\nexec(sys.stdin.read().split('%%')[1])"
     )
     monkeypatch.setattr(worker, "__file__", str(program))
-    monkeypatch.setattr(worker, "MOST_TEXT_BYTES", 20)
+    monkeypatch.setattr(parsers, "MOST_TEXT_BYTES", 20)
     wide = saved(Image.new("1", (5000, 1)), "PNG")
     answers = {
         "no usable picture": b'{"picture_bytes": %d}\n%s' % (len(wide), wide),

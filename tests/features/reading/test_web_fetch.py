@@ -73,6 +73,26 @@ def test_pages_documents_and_pictures_come_as_what_they_are(ada, web):
     assert (last_picture(ada).size, web.asked.count("/report")) == ((960, 1280), 1)
 
 
+def test_numbers_that_only_their_looks_keep_apart_stay_apart(ada, web):
+    cases = {
+        "$19<sup>99</sup>; 2<SUP>10</SUP>; 10<sup>-3</sup>": "$19^99; 2^10; 10^-3",
+        '500<sup><a href="#fn1">2</a></sup> users': "500^2 users",
+        "H<sub>2</sub>O, 2<sup>n+1</sup>, 3<sup>2</sup>5": "H_(2)O, 2^(n+1), 3^(2)5",
+        "2<sup>2<sup>n</sup></sup> Tea<sup>®</sup><sup></sup>": "2^(2^n) Tea®",
+        '4<span style="vertical-align: super">50</span>': "4^50",
+        '<s>9</s>8 <span style="text-decoration:line-through">7</span>6': "~~9~~8 ~~7~~6",
+        '<span class="a was"><span>$</span>5</span> <span class=was-not>4</span>': "~~$5~~ 4",
+        '<span class="line-through">3</span> 2': "~~3~~ 2",
+        "<span>19</span><span>99</span>, 3<small>50</small>": "19 99, 3 50",
+        "<code><span>1</span><span>0</span><sup>6</sup></code>": "`10^6`",
+        "<table><tr><td>1<br>2<td><p>3</p><p>4</p></table>": "| 1<br>2 | 3<br>4 |\n| --- | --- |",
+    }
+    html = "<meta charset=utf-8><style>.b, .was { text-decoration: line-through }</style>"
+    html += "".join(f"<div>{case}</div>" for case in cases)
+    ada.set(sandbox__network="127.0.0.1")
+    assert ada.use("web_fetch", url=web.put("/", html.encode())).split("\n\n") == [*cases.values()]
+
+
 def test_a_long_page_is_fetched_once_and_cut_where_nothing_is_lost(ada, web):
     ada.set(sandbox__network="127.0.0.1")
     rows = "".join(f"<tr><td>tea {number}<td>{number}" for number in range(700))
@@ -94,7 +114,9 @@ def test_a_long_page_is_fetched_once_and_cut_where_nothing_is_lost(ada, web):
 
 
 def test_every_failure_says_what_to_do_and_every_redirect_is_guarded(ada, web, site, names):
-    assert "adding 127.0.0.1 to sandbox.network" in ada.use("web_fetch", url=web.origin)
+    refusal = ada.use("web_fetch", url=web.origin)
+    assert "a server of your own, none listens" in refusal
+    assert "all their ports by adding 127.0.0.1 to sandbox.network" in refusal
     assert web.asked == []
     ada.set(sandbox__network="public,127.0.0.1")
     bomb = gzip.compress(bytes(33 * 2**20), 1)
@@ -124,11 +146,14 @@ def test_an_order_may_fetch_and_a_strangers_message_may_not(owner, practice, web
     owner.join(practice, "100").set(sandbox__network="127.0.0.1")
     owner.use("publish_service", name="help", description="x", price_usd="1", instructions="Help.")
     shop, url = owner.open_shop(), web.put("/", b"Tea", "text/plain")
-    provider.script = [call("web_fetch", url=url)]
+    photo = web.put("/photo", saved(Image.new("RGB", (30, 20)), "PNG"))
+    provider.script = [Answer(calls=[("web_fetch", {"url": each}) for each in (url, photo)])]
     owner.during(Buyer(practice, SharedClock(owner)).buy, f"{shop}/services/help", "Read it.")
-    assert provider.results()[0].startswith("Tea\n")
+    assert provider.results()[0] == "Tea"
+    assert "data:image/png;base64," in str(provider.requests[-1])
+    assert [each.name for each in (owner.home / "records/pictures").iterdir()] == ["strangers"]
     provider.script = [call("web_fetch", url=url)]
     Correspondent(owner).write("Read it.")
     owner.settle()
     assert provider.results()[0].startswith("Error: There is no network here.")
-    assert web.asked == ["/"]
+    assert sorted(web.asked) == ["/", "/photo"]

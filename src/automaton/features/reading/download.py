@@ -1,22 +1,34 @@
 """Gets what a URL holds, through the address guard, or says what to do instead."""
 
 import asyncio
+import shlex
 import zlib
+from collections.abc import Collection
 from dataclasses import dataclass
 from urllib.parse import urljoin, urlsplit
 
 from pydantic import TypeAdapter
 
-from automaton.core.address_guard import Guard, HostRefusedError, UnresolvedHostError
+from automaton.core.address_guard import (
+    Guard,
+    HostRefusedError,
+    UnresolvedHostError,
+    canonical_host,
+)
 from automaton.core.errors import AutomatonError
 from automaton.core.fields import FetchedUrl
-from automaton.core.http import Http, HttpRequest, HttpResponse
+from automaton.core.http import Http, HttpRequest, HttpResponse, UnreachedError
+from automaton.core.proxies import is_loopback
 from automaton.core.text import excerpt
 from automaton.features.reading.parsing import MOST_INPUT_BYTES
 
 _MOST_REDIRECTS = 10
 _SECONDS = 60
 _GONE = "Nothing is at this address. Check it, or follow a link from a page that exists."
+_IF_OWN = (
+    "If you mean a server of your own, none listens on that port: start it with exec and "
+    "background=true, and use curl through exec."
+)
 _ADVICE = {
     401: "It needs a login, and web_fetch sends none. With a secret for this host, use exec.",
     402: "It asks for payment. x402_fetch can pay for it, if it is worth its price.",
@@ -48,10 +60,26 @@ class StatusError(AutomatonError):
         self.reply = reply
 
 
-async def download(url: str, guard: Guard) -> Download:
+def refuse_own_server(url: str, own_ports: Collection[int] | None) -> None:
+    """Refuse a port of the agent's background commands: from here it would be the owner's."""
+    parts = urlsplit(url)
+    port = parts.port or (443 if parts.scheme == "https" else 80)
+    if own_ports and port in own_ports and _is_local(url):
+        raise AutomatonError(
+            f"Port {port} is your own background command's, which web_fetch cannot reach. Use curl "
+            f"through exec: curl -sS {shlex.quote(excerpt(url, 200))}"
+        )
+
+
+def _is_local(url: str) -> bool:
+    return is_loopback(canonical_host(urlsplit(url).hostname or ""))
+
+
+async def download(url: str, guard: Guard, own_ports: Collection[int] | None) -> Download:
+    """Follow a URL to its content. `own_ports` is None for a stranger, who can have no server."""
     try:
         async with asyncio.timeout(_SECONDS):
-            url, reply = await _follow(url, guard)
+            url, reply = await _follow(url, guard, own_ports)
     except TimeoutError:
         raise AutomatonError(f"It did not arrive in {_SECONDS} s. Try later.") from None
     if not reply.ok:
@@ -59,19 +87,32 @@ async def download(url: str, guard: Guard) -> Download:
     return Download(url, reply.headers.get("content-type", ""), _unpacked(reply))
 
 
-async def _follow(url: str, guard: Guard) -> tuple[str, HttpResponse]:
+async def _follow(
+    url: str, guard: Guard, own_ports: Collection[int] | None
+) -> tuple[str, HttpResponse]:
     http = Http()
     for redirects in range(_MOST_REDIRECTS + 1):
+        refuse_own_server(url, own_ports)
         request = HttpRequest("GET", url, b"", {"accept": "*/*"}, _SECONDS, MOST_INPUT_BYTES)
+        local = own_ports is not None and _is_local(url)
         try:
             reply = await http.send(request, guard)
         except UnresolvedHostError:
             raise
         except HostRefusedError as error:
+            allow = f"adding {urlsplit(url).hostname} to sandbox.network"
+            advice = f"Your owner can allow it by {allow}."
+            if local:
+                advice = (
+                    f"{_IF_OWN} If you mean your owner's, they can open all their ports by {allow}."
+                )
             raise HostRefusedError(
-                f"{'It redirects, but ' if redirects else ''}{error} Your owner can allow it by "
-                f"adding {urlsplit(url).hostname} to sandbox.network."
+                f"{'It redirects, but ' if redirects else ''}{error} {advice}"
             ) from None
+        except UnreachedError as error:
+            if local:
+                raise UnreachedError(f"{error} That is your owner's machine. {_IF_OWN}") from None
+            raise
         if not (300 <= reply.status < 400 and (place := reply.headers.get("location"))):
             return url, reply
         try:

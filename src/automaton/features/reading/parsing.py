@@ -18,11 +18,11 @@ from typing import Literal, NamedTuple
 
 from automaton.agent.pictures import Picture
 from automaton.agent.readers import FileView
-from automaton.agent.tool import Resources
+from automaton.agent.tool import Context, Resources
 from automaton.core.errors import AutomatonError
 from automaton.core.home import Home, scratch_folder
-from automaton.core.text import excerpt, json_object, printable
-from automaton.features.reading import worker
+from automaton.core.text import Origin, excerpt, json_object, printable
+from automaton.features.reading import parsers, worker
 from automaton.features.reading.recent import Recent
 from automaton.sandbox.confinement import Completed, HaltedError, SandboxError, checked_folders
 from automaton.sandbox.vault import Secret, Vault, masked
@@ -55,7 +55,7 @@ class _Parsed(NamedTuple):
 async def parse(
     resources: Resources, name: str, content: bytes, form: str, **options: str | int | None
 ) -> FileView:
-    """Turn bytes into text and at most one picture. `options` are those of `worker.Assignment`."""
+    """Turn bytes into text and at most one picture. `options` are those of `Assignment`."""
     if len(content) > MOST_INPUT_BYTES:
         raise AutomatonError(
             f"{name} has {len(content):,} bytes, and at most {MOST_INPUT_BYTES // 2**20} MB are "
@@ -70,11 +70,14 @@ async def parse(
         recent.keep(
             key, parsed, sys.getsizeof(parsed.text) + len(done.output) * bool(parsed.picture)
         )
-    return FileView(parsed.text, (Picture.keep(home, *parsed.picture),) if parsed.picture else ())
+    if parsed.picture is None:
+        return FileView(parsed.text)
+    stranger = isinstance(resources, Context) and resources.origin is Origin.STRANGER
+    return FileView(parsed.text, (Picture.keep(home, *parsed.picture, for_stranger=stranger),))
 
 
 async def _run_worker(resources: Resources, libraries: tuple[str, ...], given: bytes) -> Completed:
-    packages = [_package(name) for name in libraries]
+    packages = [_package(name) for name in (parsers.__name__, *libraries)]
     # Not a virtual environment's copy, which finds its libraries by a file that is not shown.
     python = Path(getattr(sys, "_base_executable", sys.executable)).resolve()
     program = Path(worker.__file__).resolve()
@@ -136,17 +139,17 @@ def _checked(name: str, done: Completed, secrets: list[Secret]) -> _Parsed:
     line, _, rest = done.output.partition(b"\n")
     answer = json_object(line[:100])
     size = answer.get("picture_bytes")
-    if not done.succeeded or type(size) is not int or not 0 <= size <= worker.MOST_PICTURE_BYTES:
+    if not done.succeeded or type(size) is not int or not 0 <= size <= parsers.MOST_PICTURE_BYTES:
         said = masked(done.errors, secrets).decode(errors="replace").strip().rpartition("\n")[2]
         why = printable(excerpt(said, 200)) or f"exit status {done.exit_status}"
         raise AutomatonError(f"The parser failed on {name} ({why}). The file may be damaged.")
     # Masked before it is cut anywhere, or half a secret would pass.
     whole = masked(_unescaped(rest[size:], secrets), secrets)
-    text = printable(whole[: worker.MOST_TEXT_BYTES].decode(errors="replace"))
+    text = printable(whole[: parsers.MOST_TEXT_BYTES].decode(errors="replace"))
     if answer.get("refused"):
         raise AutomatonError(f"{name} {excerpt(text, 400)}")
-    if len(whole) > worker.MOST_TEXT_BYTES:
-        text += f"\n[the rest is left out: the text is over {worker.MOST_TEXT_BYTES // 2**20} MB]"
+    if len(whole) > parsers.MOST_TEXT_BYTES:
+        text += f"\n[the rest is left out: the text is over {parsers.MOST_TEXT_BYTES // 2**20} MB]"
     return _Parsed(_folded(text), _measured(name, rest[:size]) if size else None)
 
 
@@ -178,6 +181,6 @@ def _measured(name: str, content: bytes) -> _PictureBytes:
                 at += 2 + struct.unpack_from(">H", content, at + 2)[0]
             if content.startswith(b"\xff\xc0", at):
                 height, width = struct.unpack_from(">HH", content, at + 5)
-    if not all(0 < side <= worker.LONGEST_SIDE for side in (width, height)):
+    if not all(0 < side <= parsers.LONGEST_SIDE for side in (width, height)):
         raise AutomatonError(f"The parser made no usable picture of {name}. It may be damaged.")
     return _PictureBytes(content, form, width, height)

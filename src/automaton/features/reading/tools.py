@@ -14,7 +14,7 @@ from automaton.core.address_guard import canonical_host
 from automaton.core.errors import AutomatonError
 from automaton.core.fields import FetchedUrl
 from automaton.core.text import Origin, count, excerpt
-from automaton.features.reading.download import Download, StatusError, download
+from automaton.features.reading.download import Download, StatusError, download, refuse_own_server
 from automaton.features.reading.parsing import parse
 from automaton.features.reading.recent import Recent
 from automaton.sandbox.vault import Vault, masked
@@ -57,6 +57,10 @@ async def web_fetch(
 
 
 async def _fetched(context: Context, url: str, *, anew: bool) -> Download:
+    own_ports = None
+    if context.origin is not Origin.STRANGER:
+        await context.shell.loopback.refresh()
+        refuse_own_server(url, own_ports := context.shell.loopback.ports)
     if (guard := context.shell.guard).closed:
         why = "." if context.origin is Origin.STRANGER else ": the owner's sandbox.network is none."
         raise AutomatonError(f"There is no network here{why}")
@@ -65,7 +69,7 @@ async def _fetched(context: Context, url: str, *, anew: bool) -> Download:
     if not anew and (kept := recent.get(Download, key)):
         return kept
     try:
-        got = await download(url, guard)
+        got = await download(url, guard, own_ports)
     except StatusError as error:
         # An API explains itself in a line. A page's explanation is lost among its markup.
         plain = re.search("json|text/plain", error.reply.headers.get("content-type", ""))
