@@ -12,6 +12,7 @@ from openpyxl import Workbook
 from openpyxl.cell.rich_text import CellRichText, TextBlock
 from openpyxl.cell.text import InlineFont
 from openpyxl.styles import Font
+from openpyxl.styles.numbers import BUILTIN_FORMATS
 from PIL import Image
 
 from tests.features.reading.test_files import read
@@ -61,6 +62,7 @@ def test_office_files_keep_units_padding_raised_digits_and_what_is_hidden(ada):
         (12.5, '#,##0.00\\ "€"', "12.50 €"),
         (0, "[$€-407] 0.00", "€ 0.00"),
         (-1234.567, '_($* #,##0.00_);[Red]_($* (#,##0.00);_($* "-"??_)', "-$1234.567"),
+        (12.5, BUILTIN_FORMATS[44], "$12.50"),
         (-5, '0" CR";0" DR"', "-5 DR"),
         (551234, "000-0000", "055-1234"),
         (1234567, '0.0,,"M"', "1.234567M"),

@@ -42,6 +42,7 @@ def _section(code: str, *, negative: bool) -> tuple[str, ...]:
     """Give the tokens that apply: none for a fraction, an exponent, a condition or only words."""
     if code == "General" or re.search(r"\[[<>=]", code):
         return ()
+    code = code.replace(")_(", ");_(")  # openpyxl's built-in accounting format lacks these.
     sections: list[list[str]] = [[]]
     for token in _TOKEN.findall(code):
         if token == ";":
