@@ -103,7 +103,7 @@ def test_every_imported_library_is_declared(nodes):
     project = tomllib.loads((Path(__file__).parents[1] / "pyproject.toml").read_text())["project"]
     listed = [*project["dependencies"], *project["optional-dependencies"]["kubernetes"]]
     required = {canonicalize_name(Requirement(each).name) for each in listed}
-    imported = {n.module for n in nodes if isinstance(n, ast.ImportFrom)}
+    imported = {n.module for n in nodes if isinstance(n, ast.ImportFrom) and not n.level}
     imported |= {name.name for n in nodes if isinstance(n, ast.Import) for name in n.names}
     libraries = {name.split(".")[0] for name in imported} - {*sys.stdlib_module_names, "automaton"}
     installed_as = metadata.packages_distributions()

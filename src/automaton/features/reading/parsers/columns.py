@@ -37,7 +37,7 @@ class Line(NamedTuple):
     """For a line that may be code, since its letters are all as wide."""
 
 
-class Tables:
+class TableFinder:
     def __init__(self) -> None:
         self._last: list[_Span] = []
         """The columns of the last wide table, which may go on without its head on a later page."""

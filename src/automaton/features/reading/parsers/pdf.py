@@ -8,7 +8,7 @@ from math import inf
 from typing import Any
 
 from . import HOW_TO_LOOK, LONGEST_SIDE, Assignment, Reading, UnreadableError, index_of
-from .columns import LEAST_GAP, Cell, Line, Tables, parts_cells
+from .columns import LEAST_GAP, Cell, Line, TableFinder, parts_cells
 from .marks import LOWERED, RAISED, marked, spelled
 from .pictures import encoded
 
@@ -32,7 +32,7 @@ def read_pdf(content: bytes, task: Assignment) -> Reading:
         raise UnreadableError(
             f"has {pages:,} pages, and at most {_MOST_PDF_PAGES:,} are read. Split it with exec."
         )
-    tables = Tables()
+    tables = TableFinder()
     texts = [_page_text(pdf[index], tables) for index in range(pages)]
     if not any(texts):
         said = f"[PDF with no text, probably a scan. This is page 1 of {pages}; for another"
@@ -44,7 +44,7 @@ def read_pdf(content: bytes, task: Assignment) -> Reading:
     return Reading("\n\n".join([f"[PDF, pages: {pages}. To look at one, {HOW_TO_LOOK}]", *parts]))
 
 
-def _page_text(page: Any, tables: Tables) -> str:
+def _page_text(page: Any, tables: TableFinder) -> str:
     text = "\n".join(tables.laid_out(list(_Characters(page.get_textpage()).lines())))
     page.close()
     text = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")  # Joins pairs.
