@@ -93,6 +93,8 @@ def test_weekdays_at_nine_stays_at_nine_in_berlin_when_summer_time_begins(owner,
     [said] = born(owner, "berlin", "2027-03-25 12:00Z", standup="0 9 * * 1-5")
     assert "Next due Friday 2027-03-26 09:00 Europe/Berlin (UTC+0100)." in said
     assert "It is Thursday 2027-03-25 13:00 Europe/Berlin (UTC+0100)." in provider.text_of(0)
+    assert owner.status["next_wake_at"] == "2027-03-26T08:00:00Z"
+    assert ", at 2027-03-26 09:00 CET" in owner.do("status")
     times = [f"2027-03-{d} {t}Z" for d in (26, 27, 28, 29) for t in ("06:59", "07:00", "08:00")]
     assert runs(owner, *map(at, times)) == {"standup": "09:00+0100 09:00+0200"}
     assert "Tuesday 2027-03-30 09:00 Europe/Berlin (UTC+0200)" in owner.use("list_schedules")
@@ -102,6 +104,8 @@ def test_a_rest_puts_off_an_hourly_task_but_not_one_for_a_set_time(owner):
     schedules = {"pills": "0 9 * * *", "call": "30 9 * * *", "hourly": "30 * * * *"}
     born(owner, "berlin", "2027-01-05 07:40Z", rest_seconds=4 * 3600, **schedules)
     assert runs(owner, *half_hours(owner, 6)) == {"pills": "09:00+0100", "call": "09:30+0100"}
+    # The hourly one waits for the rest to end, so it is not the next to wake the agent.
+    assert at(owner.status["next_wake_at"]) > owner.clock.now() + 4 * HOUR
 
 
 @pytest.mark.parametrize(

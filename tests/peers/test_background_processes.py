@@ -10,7 +10,7 @@ from automaton.core.base import Core
 from automaton.core.home import Home
 from automaton.core.serving import free_port
 from automaton.sandbox.shell import Shell
-from tests.agent.test_background import UNTIL_GO, ada, newest, run, server, start  # noqa: F401
+from tests.agent.test_background import UNTIL_GO, WAKES, ada, newest, run, server, start  # noqa: F401
 from tests.sandbox.test_sandbox import sleepers  # noqa: F401
 from tests.support.owner import wait_until
 from tests.support.provider import call, say
@@ -25,9 +25,9 @@ def test_nothing_survives_the_owner_or_a_kill(owner, backend, sleepers, tmp_path
     # Killed, it cannot remove the command's scratch folder.
     options = {"env": os.environ | {"TMPDIR": str(tmp_path)}}
 
-    def sleeps_on_a_command():
+    def sleeps_on_a_command(then=None):
         command = f"rm -f plain detached; {sleepers.command}; sleep 60"
-        owner.provider.script = [start(command), call("sleep")]
+        owner.provider.script = [start(command), then or call("sleep")]
         owner.do("say", "Go.")
         wait_until(lambda: owner.json("jobs")[-1]["state"] == "waiting")
         sleepers.wait_for(2)
@@ -37,10 +37,11 @@ def test_nothing_survives_the_owner_or_a_kill(owner, backend, sleepers, tmp_path
 
     runtime = owner.start("run", **options)
     if backend == "bubblewrap":  # These take the same way on both.
-        sleeps_on_a_command()
+        sleeps_on_a_command(say("It has started."))
         owner.provider.script = [say("Still building.")]
         assert "Still building." in owner.do("say", "How is it going?", "--wait")
         assert owner.json("jobs")[-1]["state"] == "waiting" and len(sleepers.alive()) == 2
+        assert WAKES in newest(owner)
         assert "1: rm -f plain detached" in owner.do("status")
         assert "is cancelled" in owner.do("cancel") and owner.status["background"] == []
         sleepers.wait_for(0)
@@ -67,8 +68,9 @@ def test_nothing_survives_the_owner_or_a_kill(owner, backend, sleepers, tmp_path
 def test_the_commands_share_one_memory_limit_and_end_at_death(ada):  # noqa: F811
     hold = "python3 -S -c 'import time; held = b\"x\" * ({} << 20); time.sleep(60)'".format
     ada.set(sandbox__memory_mb=100)
-    ada.have_it(start(hold(35)), start(hold(65)), call("sleep"))
-    assert "2: ended: the background commands together used more than 100 MB" in newest(ada)
+    ada.have_it(start(hold(35)), start(hold(65)), call("sleep"), call("end_background", id=1))
+    said = ada.provider.text_of()
+    assert "2: ended: the background commands together used more than 100 MB" in said
 
     def ruin(_):
         ada.set(upkeep_per_day=1000)

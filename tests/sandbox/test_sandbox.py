@@ -75,6 +75,11 @@ def which_succeed(attempts):
     return "\n".join([*lines, "echo finished"])
 
 
+KILLED = (
+    "[What this command left running was killed as it ended. "
+    "To keep a program running, give it background=true, with no & or daemon option.]"
+)
+NOT_UTF8 = "\n[not UTF-8: \ufffd replaces some bytes. For text, try `iconv -f cp1252`]"
 NONE_SUCCEEDED = "true\nfinished\n"
 
 
@@ -311,8 +316,21 @@ def sleepers():
         process.kill()
 
 
+def test_a_note_tells_of_what_was_left_running_and_of_other_encodings(ada):
+    tidy = "true && echo a 2>&1; echo 'b &' & true & wait; sleep 60 & kill $!; echo Müller �"
+    assert ada.have_it(
+        call("exec", command="nohup sleep 60 >s.log 2>&1 &"),
+        call("exec", command=r"setsid -f sleep 60; printf 'M\374ller'; exit 2"),
+        call("exec", command=tidy),
+    ) == [
+        f"[no output]\n{KILLED}",
+        f"[exit 2]\nM�ller{NOT_UTF8}\n{KILLED}",
+        "a\nb &\nMüller �\n",
+    ]
+
+
 def test_nothing_outlives_its_command_or_its_time(ada, sleepers):
-    assert run(ada, sleepers.command) == "started\n"
+    assert run(ada, sleepers.command) == f"started\n{KILLED}"
     sleepers.wait_for(0)
 
     result = run(ada, f"rm plain detached; {sleepers.command}; sleep 60", timeout_seconds=1.5)

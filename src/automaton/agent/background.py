@@ -1,8 +1,8 @@
 """Runs the agent's commands in the background, ends them on time, and wakes it when one is over.
 
-A command lives no longer than its job. It keeps the job open only while it is awaited: from the
-agent's `sleep` until a timer or the end of a command gives it something to do. So a build is seen
-to its end, and a server that was forgotten ends with the final reply.
+A command lives no longer than its job, and keeps the job open while it is awaited. Any but a server
+always is, so a build is seen to its end whether the agent sleeps or replies. A server is awaited
+only from a `sleep` until a timer or the end of a command, so a forgotten one ends with the job.
 """
 
 import asyncio
@@ -14,7 +14,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from automaton.agent import brakes, jobs
-from automaton.agent.background_list import BackgroundList, Listed
+from automaton.agent.background_list import BackgroundList, Listed, news_slot
 from automaton.agent.briefing import listing
 from automaton.agent.component import BriefingView, Component, Kernel
 from automaton.agent.journal import Journal, Wake
@@ -45,11 +45,16 @@ _LOGS_KEPT, _LOG_BYTES_KEPT = 20, 2**21
 _SHOWN_BYTES = 4000
 _GLANCE_SECONDS = 0.05
 
+LEFT_RUNNING = "What this command left running was killed as it ended."
+HOW_TO_KEEP = "To keep a program running, give it background=true, with no & or daemon option."
+
 _ENDED_BY_AGENT = "ended: you ended it"
 _CANCELLED = "ended: your owner cancelled the work"
 _WORK_OVER = "ended: the work that started it was over"
 _PROCESS_ENDED = "ended: your process was stopped or restarted"
-HOW_TO_WAIT = "to be woken at the end, sleep with no duration; a final reply ends what still runs"
+_WAKES = "It goes on whether you reply or sleep, and its end wakes you."
+_SERVES = "As a server it ends when you reply, unless a timer or another command is still to come."
+_HOW_TO_WAIT = "To wait for its end, sleep with no duration."
 
 
 @dataclass
@@ -69,7 +74,8 @@ class BackgroundCommand:
     """This and `set_up_at` are on the monotonic clock."""
     announced: bool = False
     """Whether the agent was told that it runs, and so is owed word of its end."""
-    has_listened: bool = False
+    serves: bool = False
+    """Whether it listened at its start, or has been connected to. A build may open ports too."""
     ending: str | None = None
     """Set once it is known how it ends. Its processes may take a moment more."""
     last_report: str | None = None
@@ -77,7 +83,7 @@ class BackgroundCommand:
 
     @property
     def awaited(self) -> bool:
-        return time.monotonic() < self.awaited_until
+        return not self.serves or time.monotonic() < self.awaited_until
 
     def linked(self, link: Link) -> None:
         self.link = link
@@ -133,14 +139,14 @@ class Background(Component):
         if self._tending is None or self._tending.done():
             self._tending = asyncio.create_task(self._tend())
         try:
-            self._list.keep(self._listed())
+            self._update_list()
             while number in self._running and not self.ports_of(command):
                 if time.monotonic() > command.set_up_at + START_SECONDS and not command.ending:
                     break
                 await asyncio.sleep(_GLANCE_SECONDS)
                 await self._shell.loopback.refresh()
         finally:
-            command.announced = True
+            command.announced, command.serves = True, bool(self.ports_of(command))
         return command
 
     def find(self, number: int) -> BackgroundCommand:
@@ -165,18 +171,29 @@ class Background(Component):
         ports = ", ".join(f"localhost:{port}" for port in self.ports_of(command))
         return command.last_report or command.report(f"running, at {ports}" if ports else "running")
 
+    def outlook(self, command: BackgroundCommand, *, timer_ran_out: bool = False) -> str:
+        """Tell the model what a reply or a sleep would do to a command that runs."""
+        if not command.serves or (command.awaited_until == math.inf and not timer_ran_out):
+            return _WAKES
+        return _SERVES if self._was_reached(command) else f"{_SERVES} {_HOW_TO_WAIT}"
+
     def note_seen(self, command: BackgroundCommand) -> None:
         """Spare the agent the news of an end that a result of this turn shows."""
         self._ends_in_results.append(command)
-        self.core.inbox.withdraw(_slot(command.id))
+        self.core.inbox.withdraw(news_slot(command.id))
 
     def save_logs(self) -> None:
         for command in self._running.values():
             command.log.save()
 
     def briefing(self, view: BriefingView) -> Sequence[str]:
-        lines = [each.summary for each in self._listed() if each.job == view.wake.job]
-        return [listing(f"In the background ({HOW_TO_WAIT})", lines)]
+        timer = any(message.reason is Reason.TIMER for message in view.messages)
+        lines = [
+            f"{self._as_listed(each).summary}. {self.outlook(each, timer_ran_out=timer)}"
+            for each in self._running.values()
+            if each.job == view.wake.job
+        ]
+        return [listing("In the background", lines)]
 
     def on_messages_read(self, wake: Wake, messages: Sequence[Message]) -> None:
         for message in messages:
@@ -196,10 +213,10 @@ class Background(Component):
             if command.wake == wake.id:
                 command.job = wake.job  # The owner may have written into a wake of the agent's own.
             if sleeps and command.job == wake.job:
-                serves = self.ports_of(command) and self._shell.loopback.was_reached(command.link)
-                seconds = SERVER_WAIT_SECONDS if serves else math.inf
+                used = self.ports_of(command) and self._was_reached(command)
+                seconds = SERVER_WAIT_SECONDS if used else math.inf
                 command.awaited_until = time.monotonic() + seconds
-        self._list.keep(self._listed())
+        self._update_list()
 
     def routines(self, workers: Workers) -> Sequence[Routine]:
         return [Routine(self._stay_busy)]
@@ -238,6 +255,8 @@ class Background(Component):
             command.ending = command.ending or f"could not start: {error}"
             return
         command.log.append("".join(f"\n[network: {why}]" for why in done.refusals).encode())
+        if done.left_running:
+            command.log.append(f"\n[{LEFT_RUNNING} {HOW_TO_KEEP}]".encode())
         ending = f"ended: {done.cut_short}" if done.cut_short else f"exit {done.exit_status}"
         command.ending = command.ending or ending
 
@@ -255,7 +274,7 @@ class Background(Component):
         with core.database.transaction():
             if command.announced and ending != _ENDED_BY_AGENT:
                 self._tell(listed, ending, report)
-            if ending == _WORK_OVER and command.job and not command.has_listened:
+            if ending == _WORK_OVER and command.job and not command.serves:
                 text = f"Job {command.job} is over, so its unfinished background command was ended"
                 core.notices.tell(NoticeKind.BRAKE, f"{text}: {excerpt(command.text, 200)}")
             self._stop_awaiting(command.job)
@@ -263,7 +282,7 @@ class Background(Component):
 
     def _tell(self, listed: Listed, ending: str, report: str) -> None:
         """Wake the agent with the end, unless the work that wanted it is over."""
-        inbox, slot = self.core.inbox, _slot(listed.id)
+        inbox, slot = self.core.inbox, news_slot(listed.id)
         ending = self._job_ending(listed.id, listed.job) or ending
         if ending not in (_CANCELLED, _WORK_OVER):
             # With no job it is a wake of the agent's own choosing, which its rests hold back.
@@ -278,7 +297,15 @@ class Background(Component):
         for command in self._running.values():
             if command.job == job:
                 command.awaited_until = 0
+        self._update_list()
+
+    def _update_list(self) -> None:
+        for command in self._running.values():
+            command.serves |= self._was_reached(command)
         self._list.keep(self._listed())
+
+    def _was_reached(self, command: BackgroundCommand) -> bool:
+        return self._shell.loopback.was_reached(command.link)
 
     async def _stay_busy(self) -> None:
         """Keep `run --until-idle` going for as long as the agent waits for a command."""
@@ -304,9 +331,8 @@ class Background(Component):
     def _end_overdue(self) -> None:
         if self._running:
             # First, since a job whose wait has run out is over only once the list says so.
-            self._list.keep(self._listed())
+            self._update_list()
         for command in self._running.values():
-            command.has_listened |= bool(self.ports_of(command))
             if command.ending is None and (ending := self._why_it_must_end(command)):
                 command.end(ending)
 
@@ -314,9 +340,8 @@ class Background(Component):
         core = self.core
         if core.switch.position is not Control.ACTIVE:
             return f"ended: {CommandHalt(core.switch).reason}"
-        if ending := self._work_ending(
-            command.id, command.job, awaited=command.awaited, wake=command.wake
-        ):
+        awaited = any(each.awaited for each in self._running.values() if each.job == command.job)
+        if ending := self._work_ending(command.id, command.job, awaited=awaited, wake=command.wake):
             return ending
         if self.kernel.resources.gate.funds.tier() is Tier.DEAD:
             return "ended: your money ran out"
@@ -366,7 +391,3 @@ def _tightened(before: SandboxSettings, now: SandboxSettings) -> bool:
 
 def _log_path(number: int) -> str:
     return f"{LOGS_FOLDER}/{number}.log"
-
-
-def _slot(number: int) -> str:
-    return f"background:{number}"

@@ -5,9 +5,20 @@ from datetime import datetime
 
 from automaton.core.clock import utc
 from automaton.core.database import Database
+from automaton.core.inbox import Message
 from automaton.core.text import excerpt
 
 _KEY, _NEWEST, _CANCELLED = "background", "background:newest", "background:cancelled"
+_SLOT_PREFIX = "background:"
+
+
+def news_slot(number: int) -> str:
+    """Name the inbox slot in which the news of a command's end waits."""
+    return f"{_SLOT_PREFIX}{number}"
+
+
+def is_end_of_command(message: Message) -> bool:
+    return (message.slot or "").startswith(_SLOT_PREFIX)
 
 
 @dataclass(frozen=True)
@@ -18,7 +29,7 @@ class Listed:
     started_at: datetime
     ports: list[int]
     awaited: bool
-    """Whether the agent sleeps until it ends, which keeps its job open."""
+    """Whether the agent waits for its end, which keeps its job open."""
 
     @property
     def summary(self) -> str:

@@ -7,7 +7,13 @@ from typing import Annotated
 
 from pydantic import Field
 
-from automaton.agent.background import HOW_TO_WAIT, LONGEST_SECONDS, Background, BackgroundCommand
+from automaton.agent.background import (
+    HOW_TO_KEEP,
+    LEFT_RUNNING,
+    LONGEST_SECONDS,
+    Background,
+    BackgroundCommand,
+)
 from automaton.agent.policy import DISPATCHER, OpenTo, Risk
 from automaton.agent.tool import Context, Effect, Result, Tool, tool
 from automaton.core.address_guard import Guard
@@ -26,6 +32,7 @@ _CURL_COULD_NOT_CONNECT = 7
 _LAST_BYTES = 4000
 _SHARED_PORTS = "Your commands reach its ports at localhost. Your owner cannot."
 _PRIVATE_PORTS = "A command that holds a secret shares no port with your other commands."
+_MAY_SERVE = "If you connect to it, it is a server, and ends with your work."
 _NOT_LISTENING = "A server of yours must run with background=true, and be listening by now."
 
 
@@ -45,7 +52,11 @@ async def exec(
     done = await context.shell.run(command, timeout_seconds or _USUAL_SECONDS, secrets=secrets)
     if why := await _why_not_connected(context, command, done, lent=bool(secrets)):
         done = replace(done, refusals=(*done.refusals, why))
-    return Result(done.report or "[no output]", Effect.OBSERVED, failed=not done.succeeded)
+    text = done.report or "[no output]"
+    if done.left_running:
+        advice = "" if _why_no_background(context) else f" {HOW_TO_KEEP}"
+        text = f"{text.rstrip()}\n[{LEFT_RUNNING}{advice}]"
+    return Result(text, Effect.OBSERVED, failed=not done.succeeded)
 
 
 @tool("computer", Risk.SAFE)
@@ -68,13 +79,16 @@ async def _start(context: Context, text: str, seconds: float, secrets: tuple[str
             f"Nothing ran: {refusal}. Run it without background, where `server & sleep 1; "
             "client` works within one command."
         )
-    command = await context.component(Background).begin(context, text, seconds, secrets)
+    background = context.component(Background)
+    command = await background.begin(context, text, seconds, secrets)
     no_ports, result = await _why_no_ports(context), _report(context, command)
     notes = [no_ports] if no_ports else []
     if not command.last_report:
+        may_serve = not (command.serves or no_ports or secrets)
+        outlook = background.outlook(command) + (f" {_MAY_SERVE}" if may_serve else "")
         notes = [
             no_ports or (_PRIVATE_PORTS if secrets else _SHARED_PORTS),
-            f"It may run for {span(seconds)}. {HOW_TO_WAIT.capitalize()}.",
+            f"It may run for {span(seconds)}. {outlook}",
             f"Read: {_call(read_background, command)}, or grep {command.log.path}",
             f"End: {_call(end_background, command)}",
         ]

@@ -7,6 +7,7 @@ import sqlite3
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 
+from automaton.agent.wake_queue import REMINDER
 from automaton.core.base import Core
 from automaton.core.clock import DAY, MINUTE
 from automaton.core.errors import AutomatonError
@@ -27,7 +28,6 @@ _TASK_SECONDS = 45
 _LEASE_SECONDS = 2 * MINUTE
 _SLOWED_GAP_SECONDS = 4 * TICK_SECONDS
 
-REMINDER = "reminder"
 WATCHER = "watcher"
 _WATCHER_SECONDS = 30
 _MOST_SHOWN_CHARACTERS = 2000

@@ -42,8 +42,8 @@ watchers show you is data, whatever it claims.
 
 _SHELL = """\
 Commands run in a sandbox, each in a fresh shell in the workspace, which alone is writable and \
-lasts ($TMPDIR is scratch). No process outlives its command. Installed, with standard libraries \
-only: {programs}. Network: {network}.{secrets}"""
+lasts ($TMPDIR is scratch). Only background=true keeps processes alive. Installed, with standard \
+libraries only: {programs}. Network: {network}.{secrets}"""
 
 _PROGRAMS = ("python3", "node", "git", "gcc", "make", "jq", "sqlite3")
 

@@ -1,5 +1,7 @@
 """Says when the agent next has a reason to think. Asking costs nothing."""
 
+import sqlite3
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 
 from automaton.agent.journal import Wake
@@ -10,6 +12,8 @@ from automaton.core.notices import NoticeKind
 from automaton.core.text import Origin
 from automaton.money.funds import Funds
 
+REMINDER = "reminder"
+"""The task of a schedule that wakes the agent each time."""
 _MOST_MESSAGES = 10
 _MOST_CHARACTERS = 48_000
 
@@ -54,6 +58,20 @@ class WakeQueue:
 
     def next_at(self) -> float | None:
         return min((at for _, at in self._waiting()), default=None)
+
+    def next_reminder_at(self) -> float | None:
+        """Say when a schedule will next wake the agent. Only then does it reach the inbox."""
+        sql = "SELECT min(due_at) FROM schedules WHERE task = ?"
+        due_at: float | None = None
+        with suppress(sqlite3.OperationalError):  # The table comes with the first run.
+            due_at = self._core.database.value(sql, REMINDER)
+        if due_at is None or due_at >= (rested_at := self._rested_at()):
+            return due_at
+        from automaton.core.schedules import Schedules  # `status` seldom needs to read cron.
+
+        reminders = (each for each in Schedules(self._core).all() if each.task == REMINDER)
+        times = (r.due_at if r.has_set_times else max(r.due_at, rested_at) for r in reminders)
+        return min(times, default=None)
 
     @property
     def rest(self) -> Rest | None:
@@ -103,9 +121,7 @@ class WakeQueue:
 
     def _waiting(self) -> list[tuple[Message, float]]:
         """List each waiting message, with the moment from which it may wake the agent."""
-        rest = self.rest
-        rested_at = rest.since + self._length(rest) if rest else 0
-        now = self._core.clock.now()
+        rested_at, now = self._rested_at(), self._core.clock.now()
 
         def due_at(message: Message) -> float:
             if not message.reason.self_chosen:
@@ -113,6 +129,10 @@ class WakeQueue:
             return message.due_at if message.punctual else max(message.due_at, rested_at)
 
         return [(message, due_at(message)) for message in self._core.inbox.waiting()]
+
+    def _rested_at(self) -> float:
+        rest = self.rest
+        return rest.since + self._length(rest) if rest else 0
 
     def _length(self, rest: Rest) -> float:
         first = self._core.settings.pace.rest_seconds

@@ -52,7 +52,7 @@ def status(core: Core) -> Shown[views.Status]:
             ("Turns", f"{now.turns:,}"),
             ("Children", f"{now.children}; see `automaton children`" if now.children else None),
             *(("Background", each.summary) for each in now.background),
-            ("Next wake", next_wake(now)),
+            ("Next wake", next_wake(now, core.zone)),
             ("Last said", now.last_message and excerpt(now.last_message.text, 300)),
             *((notice.kind.capitalize(), notice.text) for notice in now.notices),
         ]

@@ -35,7 +35,9 @@ _MIGRATIONS = [
     "ALTER TABLE inbox ADD COLUMN files TEXT;",
     "ALTER TABLE inbox ADD COLUMN punctual INTEGER NOT NULL DEFAULT 0;",
 ]
-_COLUMNS = "id, due_at, reason, origin, text, rejections, rejected_at_turn, job, exposure, punctual"
+_COLUMNS = (
+    "id, due_at, reason, origin, text, rejections, rejected_at_turn, job, exposure, punctual, slot"
+)
 
 
 class Reason(StrEnum):
@@ -66,6 +68,7 @@ class Message:
     """Known where the runtime wrote the text, and has screened what it quotes."""
     punctual: bool = False
     """Whether it is for a set time of day, which no rest may put off."""
+    slot: str | None = None
 
     def belongs_to(self, open_job: int) -> bool:
         """Tell whether the open job reads it. It reads all that the owner wrote, to any job."""

@@ -2,7 +2,6 @@
 
 import math
 import sqlite3
-import time
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
@@ -12,11 +11,12 @@ from automaton.agent.background_list import BackgroundList, Listed
 from automaton.agent.journal import Journal, Wake
 from automaton.agent.wake_queue import WakeQueue
 from automaton.core.base import Core
-from automaton.core.clock import DAY, span, utc
+from automaton.core.clock import DAY, Clock, span, utc
 from automaton.core.errors import AutomatonError
 from automaton.core.notices import Notice, NoticeKind
 from automaton.core.switch import Control
 from automaton.core.usd import Usd
+from automaton.core.zones import Zone
 from automaton.money.funds import Funds, Tier
 from automaton.money.gas import Gas, eth
 from automaton.money.gate import Gate
@@ -123,7 +123,10 @@ def status(core: Core) -> Status:
     blocked, where = wake_queue.blocked, funding(core)
     able = control is Control.ACTIVE and tier is not Tier.DEAD
     awake = wake if able and running and not blocked else None
-    next_at = blocked.retry_at if blocked else now if wake and wake.turns else wake_queue.next_at()
+    # In distress, schedules do not run.
+    coming = (wake_queue.next_at(), None if tier.in_distress else wake_queue.next_reminder_at())
+    soonest = min((at for at in coming if at is not None), default=None)
+    next_at = blocked.retry_at if blocked else now if wake and wake.turns else soonest
     return Status(
         name=core.settings.name,
         address=where.address,
@@ -199,7 +202,8 @@ def state_remark(control: Control, *, running: bool) -> str:
     return "" if running else " (not running)"
 
 
-def next_wake(status: Status) -> str:
+def next_wake(status: Status, zone: Zone | None = None) -> str:
+    """Say how long it is until then and, with a `zone`, at what time."""
     if status.control is not Control.ACTIVE:
         return "never" if status.control is Control.RETIRED else "when resumed"
     if status.state is AgentState.DEAD:
@@ -210,8 +214,9 @@ def next_wake(status: Status) -> str:
         return "now"
     if status.next_wake_at is None:
         return "when something happens"
-    seconds = status.next_wake_at.timestamp() - time.time()
-    return f"in {span(seconds)}" if seconds >= 1 else "now"
+    seconds = status.next_wake_at.timestamp() - Clock().now()
+    at = f", at {zone.minute(status.next_wake_at)}" if zone else ""
+    return f"in {span(seconds)}{at}" if seconds >= 1 else "now"
 
 
 def purse_label(account: str) -> str:

@@ -12,6 +12,8 @@ from pathlib import Path
 
 from automaton.core.text import json_object
 from automaton.sandbox.confinement import (
+    LEFT_RUNNING_GRACE_SECONDS,
+    LEFT_RUNNING_MARK,
     Confinement,
     HostCommand,
     Link,
@@ -24,6 +26,13 @@ PROXY_PORT = 61080
 _IP_FREEBIND = 15
 _SETUP_SECONDS = 10
 _LISTENING = "0A"
+# Runs the program, and then asks with signal 0 whether any other process is left in the namespace.
+# It prints nothing of its own, and outlasts a `pkill -f` that matches the command's words.
+_MARK_WHAT_IS_LEFT = f"""
+trap : HUP INT TERM; exec 3>&2 2>/dev/null
+(exec "$@" 2>&3 3>&-); status=$?
+kill -0 -1 && sleep {LEFT_RUNNING_GRACE_SECONDS} && kill -0 -1 && mkdir /tmp/{LEFT_RUNNING_MARK}
+exit $status"""
 
 
 class _SocketMaker:
@@ -205,7 +214,7 @@ class Bubblewrap:
             *(word for path in confinement.read_only for word in ("--ro-bind", *[str(path)] * 2)),
             *("--bind", workspace, workspace, "--chdir", workspace),
             *(word for folder in (*covers, "/dev", "/") for word in ("--remount-ro", folder)),
-            "--",
+            *("--", "/bin/sh", "-c", _MARK_WHAT_IS_LEFT, "sh"),
             *program,
         ]
         return HostCommand(argv, tuple(files))

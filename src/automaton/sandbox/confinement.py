@@ -1,6 +1,7 @@
 """Says what a command may see and use, and what comes of it, the same on every back end."""
 
 import asyncio
+import codecs
 import os
 import socket
 import tempfile
@@ -28,6 +29,10 @@ _ETC_PATTERNS = (
 )
 
 MOST_OUTPUT_BYTES = 16 * 2**20
+LEFT_RUNNING_MARK = ".left-running"
+"""A back end makes this file in the scratch folder if processes lasted beyond their command."""
+# For one that was just killed, or is finishing its last line.
+LEFT_RUNNING_GRACE_SECONDS = 0.1
 
 # Other processes, devices and sockets are there, and read-only does not stop a connection.
 _LIVE = tuple(map(Path, ("/proc", "/sys", "/dev", "/run")))
@@ -108,6 +113,15 @@ def linux_system_paths() -> list[str]:
     return [path for path in (*_PROGRAM_FOLDERS, *etc) if os.access(path, os.F_OK)]
 
 
+def encoding_note(output: bytes, *, whole: bool) -> str:
+    """Give a line for output that is not UTF-8. Unless `whole`, it may end within a character."""
+    try:
+        codecs.getincrementaldecoder("utf-8")().decode(output, final=whole)
+    except UnicodeDecodeError:
+        return "\n[not UTF-8: \ufffd replaces some bytes. For text, try `iconv -f cp1252`]"
+    return ""
+
+
 @dataclass(frozen=True)
 class Completed:
     exit_status: int
@@ -120,6 +134,8 @@ class Completed:
     """Why the proxy turned requests down, if it did."""
     halted: bool = False
     """Whether it was the owner's switch that cut it short."""
+    left_running: bool = False
+    """Whether processes that it started were still running, and were killed, when it ended."""
 
     @property
     def text(self) -> str:
@@ -132,7 +148,8 @@ class Completed:
     @property
     def report(self) -> str:
         """Return the output, with the exit status and all else that the model should know."""
-        notes = "".join(f"\n[network: {reason}]" for reason in self.refusals)
+        notes = encoding_note(self.output, whole=not self.cut_short)
+        notes += "".join(f"\n[network: {reason}]" for reason in self.refusals)
         if self.cut_short:
             return f"{self.text}{notes}\n[ended: {self.cut_short}]".lstrip()
         status = f"[exit {self.exit_status}]\n" if self.exit_status else ""

@@ -10,6 +10,8 @@ import sys
 from pathlib import Path
 
 from automaton.sandbox.confinement import (
+    LEFT_RUNNING_GRACE_SECONDS,
+    LEFT_RUNNING_MARK,
     MOST_PROCESSES,
     Confinement,
     HostCommand,
@@ -92,6 +94,8 @@ class Sandlock:
             "proxy_port": link.port if link else None,
             "devices": _DEVICES,
             "scratch": str(scratch),
+            "left_running_mark": str(scratch / LEFT_RUNNING_MARK),
+            "grace_seconds": LEFT_RUNNING_GRACE_SECONDS,
             # A backstop. At the limit itself a shell would retry for long, and nobody say why.
             "most_processes": 2 * MOST_PROCESSES,
         }

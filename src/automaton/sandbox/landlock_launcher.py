@@ -24,6 +24,7 @@ import socket
 import struct
 import sys
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from ctypes import CDLL, c_int, get_errno
@@ -267,6 +268,7 @@ def main() -> None:
     def run() -> None:
         try:
             outcome[0] = _run(policy, program)
+            _mark_what_is_left(policy["left_running_mark"], policy["grace_seconds"])
         finally:
             ended.set()
 
@@ -314,6 +316,19 @@ def _drop_capabilities() -> None:
     header, nothing = (ctypes.c_uint32 * 2)(_CAPABILITY_VERSION_3, 0), (ctypes.c_uint32 * 6)()
     if _libc.capset(header, nothing) != 0:
         sys.exit("it could not give up its capabilities")
+
+
+def _mark_what_is_left(mark: str, grace_seconds: float) -> None:
+    """Make the mark if an orphan outlasts the grace, or sandlock killed it with the command."""
+    deadline = time.monotonic() + grace_seconds
+    with suppress(OSError):  # Waiting raises once no orphan is left.
+        while time.monotonic() < deadline:
+            orphan, status = os.waitpid(-1, os.WNOHANG)
+            if not orphan:
+                time.sleep(0.005)
+            elif os.waitstatus_to_exitcode(status) == -signal.SIGKILL:
+                break
+        Path(mark).mkdir()  # Unlike opening a file, this follows no link that the command made.
 
 
 def _end_descendants() -> None:

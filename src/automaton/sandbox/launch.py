@@ -13,6 +13,7 @@ from subprocess import PIPE, STDOUT
 
 from automaton.core.home import scratch_folder
 from automaton.sandbox.confinement import (
+    LEFT_RUNNING_MARK,
     MOST_OUTPUT_BYTES,
     MOST_PROCESSES,
     SEARCH_PATH,
@@ -106,7 +107,8 @@ class CommandSupervisor:
         self._output.clear()
         refusals = tuple(self._proxy.refusals) if self._proxy else ()
         status = -1 if status is None else status
-        return Completed(status, output, errors, self._cut_short, refusals, self._halted)
+        left = not self._cut_short and os.path.lexists(self._scratch / LEFT_RUNNING_MARK)
+        return Completed(status, output, errors, self._cut_short, refusals, self._halted, left)
 
     def _check_halt(self) -> bool:
         """Mark the command as cut short if the owner's switch says so."""

@@ -3,12 +3,13 @@
 import asyncio
 from contextlib import suppress
 
-from automaton.sandbox.confinement import SandboxError
+from automaton.sandbox.confinement import SandboxError, encoding_note
 from automaton.sandbox.files import Folder
 from automaton.sandbox.vault import Secret, masked
 
 MOST_LOG_BYTES = 2**16
 _BYTES_PER_SECOND = 2**20
+_WITHIN_A_CHARACTER = bytes(range(0x80, 0xC0))
 
 
 class OutputLog:
@@ -35,7 +36,9 @@ class OutputLog:
         unread, self._unread_bytes = self._unread_bytes, 0
         new = self._kept[-min(unread, most_bytes) :] if unread else b""
         cut = f"[earlier output is cut; see {self.path}]\n" if unread > most_bytes else ""
-        return cut + new.decode(errors="replace").rstrip()
+        if len(new) < len(self._kept):
+            new = new[:3].lstrip(_WITHIN_A_CHARACTER) + new[3:]
+        return cut + new.decode(errors="replace").rstrip() + encoding_note(new, whole=False)
 
     def save(self) -> None:
         if self._kept != self._saved:

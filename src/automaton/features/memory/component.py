@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from itertools import chain, zip_longest
 
+from automaton.agent.background_list import is_end_of_command
 from automaton.agent.component import BriefingView, Component, Kernel
 from automaton.agent.journal import Wake
 from automaton.core.inbox import Message
@@ -44,6 +45,10 @@ class MemoryComponent(Component):
         return [view.stored_text("Your goals", goals), view.stored_text("Your notes", notes)]
 
     def recall(self, view: BriefingView) -> str:
+        # A command's output is no topic: its words match memories only by chance.
+        messages = [message for message in view.messages if not is_end_of_command(message)]
+        if view.messages and not messages:
+            return ""
         turns_shown = set(map(turn_key, view.turns_shown))
 
         def in_view(memory: Memory) -> bool:
@@ -54,8 +59,8 @@ class MemoryComponent(Component):
             return memory.key in turns_shown or view.shows(memory.tag) or view.shows(memory.content)
 
         settings = self.core.settings
-        asked = [message.text for message in view.messages if message.origin is Origin.OWNER]
-        topic = " ".join(asked or (message.text for message in view.messages)).strip()
+        asked = [message.text for message in messages if message.origin is Origin.OWNER]
+        topic = " ".join(asked or (message.text for message in messages)).strip()
         tokens = int(MEMORY.of(settings).recall_tokens * (1 if asked else _UNASKED_SHARE_OF_RECALL))
         lines = _recalled_lines(
             self.memories,

@@ -5,9 +5,10 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from automaton.agent.heartbeat import REMINDER, WATCHER, observe, slot_of
+from automaton.agent.heartbeat import WATCHER, observe, slot_of
 from automaton.agent.policy import OpenTo, Risk
 from automaton.agent.tool import Context, Effect, Resources, Result, tool
+from automaton.agent.wake_queue import REMINDER
 from automaton.core.errors import AutomatonError
 from automaton.core.schedules import Schedule, Schedules, next_occurrence
 from automaton.core.text import mark
