@@ -6,11 +6,12 @@ import socket
 
 import pytest
 
+from automaton.agent import background
 from automaton.core.base import Core
 from automaton.core.home import Home
 from automaton.core.serving import free_port
 from automaton.sandbox.shell import Shell
-from tests.agent.test_background import UNTIL_GO, WAKES, ada, newest, run, server, start  # noqa: F401
+from tests.agent.test_background import UNTIL_GO, WAKES, ada, after, newest, run, server, start  # noqa: F401
 from tests.sandbox.test_sandbox import sleepers  # noqa: F401
 from tests.support.owner import wait_until
 from tests.support.provider import call, say
@@ -79,6 +80,19 @@ def test_the_commands_share_one_memory_limit_and_end_at_death(ada):  # noqa: F81
 
     ada.have_it(start("sleep 60"), ruin)
     assert "your money ran out" in (ada.workspace / ".background/3.log").read_text()
+
+
+def test_a_server_is_awaited_after_a_sleep_and_a_build_ends_with_the_budget(ada, monkeypatch):  # noqa: F811
+    monkeypatch.setattr(background, "START_SECONDS", 30)
+    results = ada.have_it(start(f"timeout 1.5 {server(8000)}"), call("sleep"))
+    assert "To wait for its end, sleep with no duration." in results[0]
+    assert "[background 1: exit 124]" in newest(ada)
+
+    monkeypatch.setattr(background, "START_SECONDS", 0.1)
+    spend = after(lambda: ada.set(pace__max_per_wake="0.001"), run("true"))
+    ada.have_it(start("sleep 60"), spend)
+    assert ada.json("jobs")[-1]["state"] == "over_budget"
+    wait_until(lambda: "its unfinished background command was ended" in ada.notices("brake")[-1], 1)
 
 
 def test_a_browser_reaches_a_port_that_opens_late(ada):  # noqa: F811
