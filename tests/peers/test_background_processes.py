@@ -6,11 +6,12 @@ import socket
 
 import pytest
 
+from automaton.agent import background
 from automaton.core.base import Core
 from automaton.core.home import Home
 from automaton.core.serving import free_port
 from automaton.sandbox.shell import Shell
-from tests.agent.test_background import UNTIL_GO, ada, newest, run, server, start  # noqa: F401
+from tests.agent.test_background import UNTIL_GO, WAKES, ada, after, newest, run, server, start  # noqa: F401
 from tests.sandbox.test_sandbox import sleepers  # noqa: F401
 from tests.support.owner import wait_until
 from tests.support.provider import call, say
@@ -25,9 +26,9 @@ def test_nothing_survives_the_owner_or_a_kill(owner, backend, sleepers, tmp_path
     # Killed, it cannot remove the command's scratch folder.
     options = {"env": os.environ | {"TMPDIR": str(tmp_path)}}
 
-    def sleeps_on_a_command():
+    def sleeps_on_a_command(then=None):
         command = f"rm -f plain detached; {sleepers.command}; sleep 60"
-        owner.provider.script = [start(command), call("sleep")]
+        owner.provider.script = [start(command), then or call("sleep")]
         owner.do("say", "Go.")
         wait_until(lambda: owner.json("jobs")[-1]["state"] == "waiting")
         sleepers.wait_for(2)
@@ -37,10 +38,11 @@ def test_nothing_survives_the_owner_or_a_kill(owner, backend, sleepers, tmp_path
 
     runtime = owner.start("run", **options)
     if backend == "bubblewrap":  # These take the same way on both.
-        sleeps_on_a_command()
+        sleeps_on_a_command(say("It has started."))
         owner.provider.script = [say("Still building.")]
         assert "Still building." in owner.do("say", "How is it going?", "--wait")
         assert owner.json("jobs")[-1]["state"] == "waiting" and len(sleepers.alive()) == 2
+        assert WAKES in newest(owner)
         assert "1: rm -f plain detached" in owner.do("status")
         assert "is cancelled" in owner.do("cancel") and owner.status["background"] == []
         sleepers.wait_for(0)
@@ -67,8 +69,9 @@ def test_nothing_survives_the_owner_or_a_kill(owner, backend, sleepers, tmp_path
 def test_the_commands_share_one_memory_limit_and_end_at_death(ada):  # noqa: F811
     hold = "python3 -S -c 'import time; held = b\"x\" * ({} << 20); time.sleep(60)'".format
     ada.set(sandbox__memory_mb=100)
-    ada.have_it(start(hold(35)), start(hold(65)), call("sleep"))
-    assert "2: ended: the background commands together used more than 100 MB" in newest(ada)
+    ada.have_it(start(hold(35)), start(hold(65)), call("sleep"), call("end_background", id=1))
+    said = ada.provider.text_of()
+    assert "2: ended: the background commands together used more than 100 MB" in said
 
     def ruin(_):
         ada.set(upkeep_per_day=1000)
@@ -77,6 +80,19 @@ def test_the_commands_share_one_memory_limit_and_end_at_death(ada):  # noqa: F81
 
     ada.have_it(start("sleep 60"), ruin)
     assert "your money ran out" in (ada.workspace / ".background/3.log").read_text()
+
+
+def test_a_server_is_awaited_after_a_sleep_and_a_build_ends_with_the_budget(ada, monkeypatch):  # noqa: F811
+    monkeypatch.setattr(background, "START_SECONDS", 30)
+    results = ada.have_it(start(f"timeout 1.5 {server(8000)}"), call("sleep"))
+    assert "To wait for its end, sleep with no duration." in results[0]
+    assert "[background 1: exit 124]" in newest(ada)
+
+    monkeypatch.setattr(background, "START_SECONDS", 0.1)
+    spend = after(lambda: ada.set(pace__max_per_wake="0.001"), run("true"))
+    ada.have_it(start("sleep 60"), spend)
+    assert ada.json("jobs")[-1]["state"] == "over_budget"
+    wait_until(lambda: "its unfinished background command was ended" in ada.notices("brake")[-1], 1)
 
 
 def test_a_browser_reaches_a_port_that_opens_late(ada):  # noqa: F811
