@@ -31,6 +31,18 @@ AS_BEFORE = (
 )
 
 
+def own_authority(folder):
+    """A server's TLS settings, and the file with its certificate and, carelessly, its key."""
+    key, authority = folder / "key.pem", folder / "authority.pem"
+    make = "openssl req -x509 -newkey ed25519 -nodes -subj /CN=mirror -addext "
+    make += "subjectAltName=IP:127.0.0.1,DNS:inner.test -addext basicConstraints=CA:FALSE -keyout"
+    subprocess.run([*make.split(), key, "-out", authority], check=True, capture_output=True)
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(authority, key)
+    authority.write_text(key.read_text() + authority.read_text())
+    return tls, authority
+
+
 def built(owner):
     return set(entries(owner.home / "environments")) - {"own"}
 
@@ -66,12 +78,7 @@ def test_packages_come_back_after_a_restore(owner, backend, index, file, heir):
 
 
 def test_each_way_to_name_a_mirror_is_honoured(owner, index, sites, monkeypatch, tmp_path):
-    ada, key, authority = agent(owner), tmp_path / "key.pem", tmp_path / "authority.pem"
-    make = "openssl req -x509 -newkey ed25519 -nodes -subj /CN=mirror -addext "
-    make += "subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE -keyout"
-    subprocess.run([*make.split(), key, "-out", authority], check=True, capture_output=True)
-    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    tls.load_cert_chain(authority, key)
+    ada, (tls, authority) = agent(owner), own_authority(tmp_path)
     secure, private, folder = sites(tls=tls), sites(), tmp_path / "some wheels"
     private.token, url = PASSWORD, f"http://127.0.0.1:{private.port}"
     folder.mkdir()
@@ -107,7 +114,7 @@ def test_each_way_to_name_a_mirror_is_honoured(owner, index, sites, monkeypatch,
     # The public index has the name, but the private one may have been meant.
     monkeypatch.setenv("PIP_EXTRA_INDEX_URL", f"http://127.0.0.2:{sites('127.0.0.2').port}")
     said = ada.use("install_python_package", package="tiny")
-    assert "127.0.0.2 is not among" in said and "sandbox.network" in said
+    assert "sandbox.network does not allow 127.0.0.2." in said
 
 
 def test_services_share_environments_and_unused_ones_go(owner, index, tmp_path, monkeypatch):
@@ -134,7 +141,7 @@ def test_services_share_environments_and_unused_ones_go(owner, index, tmp_path, 
     # As for a stranger's message, which has no network.
     offline, asked = Environments(core, shell.apart(folder, offline=True)), len(index.requests)
     with pytest.raises(AutomatonError, match="Nothing can be downloaded"):
-        asyncio.run(offline.install_apart("tiny", Folder(folder)))
+        asyncio.run(offline.install_apart(["tiny"], Folder(folder)))
     assert len(index.requests) == asked
 
     with monkeypatch.context() as changed:

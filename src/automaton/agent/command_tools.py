@@ -8,6 +8,7 @@ from typing import Annotated
 from pydantic import Field
 
 from automaton.agent.background import HOW_TO_WAIT, LONGEST_SECONDS, Background, BackgroundCommand
+from automaton.agent.command_advice import advice_on, with_advice
 from automaton.agent.policy import DISPATCHER, OpenTo, Risk
 from automaton.agent.tool import Context, Effect, Result, Tool, tool
 from automaton.core.address_guard import Guard
@@ -43,6 +44,7 @@ async def exec(
         return await _start(context, command, timeout_seconds or LONGEST_SECONDS, secrets)
     context.component(Background).save_logs()
     done = await context.shell.run(command, timeout_seconds or _USUAL_SECONDS, secrets=secrets)
+    done = with_advice(context, command, done)
     if why := await _why_not_connected(context, command, done, lent=bool(secrets)):
         done = replace(done, refusals=(*done.refusals, why))
     return Result(done.report or "[no output]", Effect.OBSERVED, failed=not done.succeeded)
@@ -78,6 +80,7 @@ async def _start(context: Context, text: str, seconds: float, secrets: tuple[str
             f"Read: {_call(read_background, command)}, or grep {command.log.path}",
             f"End: {_call(end_background, command)}",
         ]
+    notes += advice_on(context, text, result.text)
     text = "\n".join([result.text, *(f"[{note}]" for note in notes)])
     return replace(result, text=text, failed=command.ending not in (None, "exit 0"))
 

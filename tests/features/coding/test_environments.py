@@ -1,5 +1,9 @@
 """Python environments, built by the real uv from an index on loopback. Peers have the mishaps."""
 
+import json
+import re
+
+from automaton.agent.policy import DISPATCHER
 from tests.features.coding.test_git_tools import HOSTILE, one_turn
 from tests.sandbox.test_network import shell_of
 from tests.support.provider import call
@@ -16,6 +20,12 @@ def agent(owner, backend="bubblewrap"):
 
 def install(package):
     return call("install_python_package", package=package)
+
+
+def pointed_to(said, tool="install_python_package"):
+    """The argument of the call that ends a command's result, if one does."""
+    found = re.search(rf'{DISPATCHER} (\{{"name": "{tool}".*)\]$', said, re.MULTILINE)
+    return found and json.loads(found[1])["arguments"]["package"]
 
 
 def entries(folder):
@@ -37,11 +47,11 @@ def test_packages_are_installed_used_listed_and_dropped(owner, index, monkeypatc
     use = f"""big; python3 -c 'import tiny; tiny.main()'; git --version | cut -c-11
         touch {ada.home}/environments/own/x 2>&1 | grep -o Read-only; ls {ada.home}"""
 
-    first, again, _, used = ada.have_it(
-        install("Big >= 1"), install("big>=1"), install("git"), call("exec", command=use)
+    first, again, used = ada.have_it(
+        install("Big >= 1, < 3 git"), install("git,big>=1,<3"), call("exec", command=use)
     )
-    assert first == "Installed big==1.0, tiny==1.0."
-    assert again == "big>=1 is installed already."
+    assert first == "Installed big==1.0, git==1.0, tiny==1.0."
+    assert again == "big<3,>=1, git are installed already."
     assert used.startswith("big 1.0\ntiny 1.0\ngit version\nRead-only\n") and "cache" not in used
 
     publish(index, *wheel("tiny", "2.0"))
@@ -58,7 +68,8 @@ def test_packages_are_installed_used_listed_and_dropped(owner, index, monkeypatc
     _, used = ada.have_it(install("tiny==2"), call("exec", command="tiny"))
     assert "spy.pth" in used and used.endswith("tiny 2.0\n")
     ada.do("packages", "remove", "big", "tiny")
-    assert "No module named 'big'" in ada.use("exec", command="python3 -c 'import git, big'")
+    missing = ada.use("exec", command="python3 -c 'import git, big'")
+    assert "No module named 'big'" in missing and pointed_to(missing) == "big"
     assert versions(ada) == {"git": "1.0"}
     ada.do("packages", "remove", "--all")
     assert versions(ada) == {} and entries(ada.home / "environments") == []
@@ -69,7 +80,7 @@ def test_a_refusal_names_the_cause_and_changes_nothing(owner, index, monkeypatch
     ada = agent(owner)
     publish(index, "old-1.0.tar.gz", b"source")
     publish(index, *wheel("picky", needs=["tiny>1"]))
-    bad = [*HOSTILE[:3], "-r list", "a b", "./a", "a.whl", f"a @ {index.url}/a", "a\n-e .", "a[b"]
+    bad = [*HOSTILE[:3], "-r list", "a 2.1", "./a", "a.whl", f"a @ {index.url}/a", "a\n-e .", "a[b"]
     results = ada.have_it(one_turn(*map(install, bad)))
     assert ["is not one package" in each for each in results] == [True] * len(bad)
     assert index.requests == []
@@ -94,7 +105,8 @@ def test_a_refusal_names_the_cause_and_changes_nothing(owner, index, monkeypatch
     login = index.url.replace("//", f"//{PASSWORD}:{PASSWORD}@")
     assert "401" in refusal(PIP_INDEX_URL=f"{login}/{PASSWORD}x/")
     ada.set(sandbox__network="inner.test")
-    assert "127.0.0.1 is not among" in (said := refusal()) and "sandbox.network" in said
+    assert "sandbox.network does not allow 127.0.0.1." in refusal()
+    assert "`automaton config set sandbox.network 127.0.0.1,inner.test`" in ada.notices("fault")[-1]
     ada.set(sandbox__network="none")
     assert "sandbox.network is none" in refusal()
     assert "not valid" in refusal(PIP_INDEX_URL=f"http://ada:{PASSWORD}/x@127.0.0.1")

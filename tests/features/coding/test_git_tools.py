@@ -97,17 +97,17 @@ def test_every_field_stays_text(owner):
     assert list(ada.workspace.rglob("x")) == []
 
 
-def publish_tarball(site, url):
-    packed, facts = io.BytesIO(), {"name": "tiny", "version": "1.0.0"}
+def publish_tarball(site, url, name="tiny"):
+    packed, facts = io.BytesIO(), {"name": name, "version": "1.0.0"}
     files = {"package.json": json.dumps(facts), "index.js": "console.log('from npm')"}
     with tarfile.open(fileobj=packed, mode="w:gz") as tarball:
-        for name, text in files.items():
-            member = tarfile.TarInfo(f"package/{name}")
+        for file, text in files.items():
+            member = tarfile.TarInfo(f"package/{file}")
             member.size = len(text)
             tarball.addfile(member, io.BytesIO(text.encode()))
-    versions = {"1.0.0": facts | {"dist": {"tarball": f"{url}/tiny.tgz"}}}
-    listing = {"name": "tiny", "dist-tags": {"latest": "1.0.0"}, "versions": versions}
-    site.files |= {"/tiny.tgz": packed.getvalue(), "/tiny": json.dumps(listing).encode()}
+    versions = {"1.0.0": facts | {"dist": {"tarball": f"{url}/{name}.tgz"}}}
+    listing = {"name": name, "dist-tags": {"latest": "1.0.0"}, "versions": versions}
+    site.files |= {f"/{name}.tgz": packed.getvalue(), f"/{name}": json.dumps(listing).encode()}
 
 
 @needs("npm")
@@ -138,7 +138,8 @@ def test_installers_take_a_name_as_text_and_say_what_is_missing(owner, monkeypat
 
     stand_in = ada.workspace / ".local/bin/npm"
     stand_in.parent.mkdir(parents=True)
-    stand_in.write_text('#!/bin/sh\nprintf "%s\\n" "$@"')
+    stand_in.write_text('#!/bin/sh\necho "$@"')
     stand_in.chmod(0o755)
     calls = (call("install_npm_package", package=text) for text in HOSTILE[:4])
-    assert ada.have_it(one_turn(*calls))[-4:] == HOSTILE[:4]
+    said = ada.have_it(one_turn(*calls))[-4:]
+    assert [each.partition(" -- ")[2] for each in said] == HOSTILE[:4]

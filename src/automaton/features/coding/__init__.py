@@ -12,6 +12,7 @@ FEATURE = Feature(
     hooks={
         "tools": "tools:TOOLS",
         "component": "component:PackageRestorer",
+        "command_advice": "advice:point_to_installer",
         "retention": "store:RETENTION_RULES",
     },
 )

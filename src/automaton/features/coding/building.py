@@ -14,10 +14,12 @@ from packaging.utils import canonicalize_name
 from pydantic import TypeAdapter
 from uv import find_uv_bin
 
+from automaton.core.address_guard import HostRefusedError
 from automaton.core.base import Core
 from automaton.core.errors import AutomatonError
 from automaton.core.text import excerpt
 from automaton.features.coding.mirror import Mirror
+from automaton.features.coding.refused_hosts import ask_owner, refused_hosts, withdraw_request
 from automaton.features.coding.store import Packages, size_of
 from automaton.sandbox.confinement import SEARCH_PATH, Completed, HaltedError, checked_folders
 from automaton.sandbox.environment import INTERPRETER_FOLDER
@@ -147,8 +149,13 @@ class Build:
         if done.halted:
             raise HaltedError(f"Nothing was installed, because {done.cut_short}.")
         # Past an index that was refused, uv may have found a stranger's package of the same name.
-        if not done.succeeded or any(map(_is_the_guards, done.refusals)):
+        if refused_hosts(done.refusals):
+            hosts = refused_hosts([*done.refusals, *await self._refusals_ahead()])
+            asked = ask_owner(self.core, "Python", hosts, done.errors.decode(errors="replace"))
+            raise AutomatonError(f"Nothing was installed. {asked}")
+        if not done.succeeded:
             raise AutomatonError(f"Nothing was installed. {self._explain(done)}")
+        withdraw_request(self.core, "Python")
         built = Packages(self.wanted.requirements, tuple(done.text.split()))
         Folder(workshop).write(f"draft/{_RECORD}", json.dumps(asdict(built)).encode())
         return workshop / "draft"
@@ -172,14 +179,19 @@ class Build:
             online=True,
         )
 
+    async def _refusals_ahead(self) -> list[str]:
+        """Put all of the mirror's hosts to the guard, since uv stops at the first refusal."""
+        refusals = []
+        for host in self.mirror.hosts:
+            try:
+                await self.shell.guard.resolve(host, 443)
+            except HostRefusedError as refusal:
+                refusals.append(str(refusal))
+        return refusals
+
     def _explain(self, done: Completed) -> str:
         if done.cut_short:
             return f"The build was ended: {done.cut_short}."
-        if refused := " ".join(filter(_is_the_guards, done.refusals)):
-            return (
-                f"The package index is out of the sandbox's reach: {refused} The owner can add "
-                "that host to sandbox.network."
-            )
         said = excerpt(self.mirror.masked(done.errors.decode(errors="replace")), 1500)
         if _NO_WHEEL.search(said):
             advice = (
@@ -193,8 +205,3 @@ class Build:
         else:
             advice = " ".join(done.refusals)
         return f"{said} {advice}".strip()
-
-
-def _is_the_guards(refusal: str) -> bool:
-    """Tell the owner's rule from an outage, which uv may have overcome by trying again."""
-    return "the owner allows" in refusal or "has not listed" in refusal

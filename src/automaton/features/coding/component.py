@@ -1,9 +1,13 @@
-"""Brings the agent's Python packages back before its next command, as after a restore."""
+"""Brings the agent's Python packages back before its next command, as after a restore.
+
+It also takes back the notice about refused hosts, once the owner has answered it.
+"""
 
 from automaton.agent.component import Component, Kernel
 from automaton.core.clock import MINUTE
 from automaton.core.errors import AutomatonError
 from automaton.core.notices import NoticeKind
+from automaton.features.coding.refused_hosts import withdraw_request
 from automaton.features.coding.store import OWN_PACKAGES, is_usable, own_packages
 from automaton.sandbox.confinement import HaltedError
 
@@ -16,6 +20,9 @@ class PackageRestorer(Component):
         self._failed_for: tuple[str, ...] = ()
         self._retry_at = 0.0
         kernel.resources.shell.prepare = self._restore
+
+    def before_tick(self) -> None:
+        withdraw_request(self.core)
 
     async def _restore(self) -> None:
         """Build the environment if it is missing. If that fails, the command runs without it."""

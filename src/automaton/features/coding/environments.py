@@ -69,13 +69,13 @@ class Environments:
             self._keep(after)
         return _new_pins(before, after)
 
-    async def install_apart(self, requirement: str, own: Folder) -> list[str]:
+    async def install_apart(self, requirements: Sequence[str], own: Folder) -> list[str]:
         """Add to the environment in a stranger's folder, which shares nothing and ends with it."""
         await self._shell.backend()
         before = Packages()
         with suppress(SandboxError, ValueError):
             before = packages_in(own, LOCAL_PYTHON)
-        build = self._plan(_with(before, [requirement]))
+        build = self._plan(_with(before, requirements))
         # Not in the stranger's folder, where its files could steer uv or learn the mirror's login.
         with _disk_errors(), scratch_folder() as workshop:
             draft = await build.run(workshop, most_bytes=MOST_ORDER_BYTES)

@@ -1,4 +1,4 @@
-"""Finds the owner's package mirror in uv's and pip's variables and files.
+"""Finds the owner's package mirror in uv's and pip's variables and files, and whom to trust.
 
 uv reads nothing of pip's, and in the sandbox nothing of the owner's at all. So each source is put
 into pip's words, and for each setting the first source that has it wins.
@@ -64,21 +64,13 @@ class Mirror:
         # An index in `simple/` keeps its files beside that.
         return [str(p.parent if p.name == "simple" or p.is_file() else p) for p in paths]
 
+    @property
+    def hosts(self) -> set[str]:
+        places = self._all("find-links") if self.no_index else self._places
+        return {host for place in places if (host := urlsplit(place).hostname)}
+
     def authorities(self) -> bytes:
-        """Join the system's certificates with those that the owner has named."""
-        system = ssl.get_default_verify_paths()
-        named = [system.cafile, os.environ.get("REQUESTS_CA_BUNDLE"), *self._all("cert")]
-        named += [system.capath] if "SSL_CERT_DIR" in os.environ else []
-        found = []
-        for path in map(expanded, filter(None, named)):
-            try:
-                for file in filter(Path.is_file, path.iterdir()) if path.is_dir() else [path]:
-                    found += _CERTIFICATE.findall(file.read_bytes())
-            except OSError as error:
-                raise AutomatonError(
-                    f"The owner's certificates in {path} cannot be read: {error.strerror}."
-                ) from None
-        return b"\n".join(dict.fromkeys(found))
+        return _authorities(self._all("cert"))
 
     def masked(self, text: str) -> str:
         """Hide the logins, and all of a URL but its host, since a path may hold a token."""
@@ -133,6 +125,36 @@ def owners_mirror() -> Mirror:
     except ValueError:
         raise AutomatonError("The owner's package mirror has a URL that is not valid.") from None
     return Mirror(settings)
+
+
+def npm_authorities() -> bytes:
+    """Give the certificates that the owner's own npm trusts, and nothing else of its settings."""
+    variables = {name.upper(): value for name, value in os.environ.items()}
+    npmrc = _read(expanded(variables.get("NPM_CONFIG_USERCONFIG") or "~/.npmrc"), _npm_file)
+    named = [variables.get(name, "") for name in ("NODE_EXTRA_CA_CERTS", "NPM_CONFIG_CAFILE")]
+    return _authorities([*named, *npmrc.get("cafile", [])])
+
+
+def _npm_file(text: str) -> Source:
+    paths = re.findall(r"^[ \t]*cafile[ \t]*=(.*)", text, re.MULTILINE)
+    return {"cafile": [os.path.expandvars(path.strip().strip("\"'")) for path in paths[-1:]]}
+
+
+def _authorities(files: list[str]) -> bytes:
+    """Join the system's certificates with those that the owner has named, without any key."""
+    system = ssl.get_default_verify_paths()
+    named = [system.cafile, os.environ.get("REQUESTS_CA_BUNDLE"), *files]
+    named += [system.capath] if "SSL_CERT_DIR" in os.environ else []
+    found = []
+    for path in map(expanded, filter(None, named)):
+        try:
+            for file in filter(Path.is_file, path.iterdir()) if path.is_dir() else [path]:
+                found += _CERTIFICATE.findall(file.read_bytes())
+        except OSError as error:
+            raise AutomatonError(
+                f"The owner's certificates in {path} cannot be read: {error.strerror}."
+            ) from None
+    return b"\n".join(dict.fromkeys(found))
 
 
 def _read(file: Path, parse: Callable[[str], Source]) -> Source:

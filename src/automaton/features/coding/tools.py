@@ -1,6 +1,8 @@
 """Runs git and the installers in the sandbox, since a repository or a package can run code."""
 
+import re
 import shlex
+from collections.abc import Sequence
 from typing import Annotated, Literal
 
 from pydantic import Field
@@ -9,10 +11,24 @@ from automaton.agent.policy import OpenTo, Risk
 from automaton.agent.tool import Context, Effect, Result, tool
 from automaton.core.errors import AutomatonError
 from automaton.core.text import Origin, excerpt
+from automaton.features.coding.refused_hosts import ask_owner, refused_hosts, withdraw_request
+from automaton.sandbox.confinement import Completed
 
 _GIT_SECONDS = 300
 _INSTALL_SECONDS = 600
 _NOT_FOUND = 127
+# Between a name or a version and the next name. Not before a number, nor within brackets.
+_BETWEEN_PACKAGES = re.compile(r"(?<=[\w\]*])[\s,]+(?=[\w@])(?!v?\d+\b|[^\[]*\])")
+# Anybody may have published a package by such a name.
+_PROSE = {"and", "or", "install", "version", "latest"}
+# By default npm takes 70 seconds to give up on a refused host or certificate.
+_NPM_INSTALL = (
+    'npm install --prefix "$HOME" --cache "$TMPDIR/npm" --no-audit --no-fund '
+    "--fetch-retry-mintimeout 200 --fetch-retry-maxtimeout 2000"
+)
+_TRUSTING_INPUT = (
+    'export NODE_EXTRA_CA_CERTS="$TMPDIR/authorities.pem"; cat >"$NODE_EXTRA_CA_CERTS"'
+)
 GitArgument = Annotated[str, Field(min_length=1, max_length=4096)]
 VariableName = Annotated[str, Field(pattern=r"^[A-Za-z0-9_]*$")]
 Package = Annotated[str, Field(min_length=1, max_length=500)]
@@ -142,18 +158,18 @@ def _expand_home(path: str) -> str:
     "install !npm|node|javascript|typescript|skill|mcp",
 )
 async def install_python_package(context: Context, package: Package) -> Result:
-    """Install one Python package, as in "requests" or "numpy==2.1", for your later commands."""
+    """Install Python packages, as in "requests" or "numpy==2.1 pandas", for your later commands."""
     # Here, so that an agent that installs nothing does not hold them in memory.
     from automaton.features.coding.building import checked_requirements
     from automaton.features.coding.environments import Environments
 
-    [wanted] = checked_requirements([package])
+    wanted = checked_requirements(_several(package))
     environments = Environments(context.core, context.shell)
     if context.origin is Origin.STRANGER:
         added = await environments.install_apart(wanted, context.workspace)
     elif context.shell.remote:
         # No environment reaches the other machine, and the owner's mirror is not for it to know.
-        return await _install(
+        done = await _install(
             context,
             wanted,
             present="python3 -c 'import pip'",
@@ -161,36 +177,72 @@ async def install_python_package(context: Context, package: Package) -> Result:
             "python3 -m pip install --user --no-input --no-cache-dir --progress-bar off",
             missing="python3 with pip (on Debian, python3-pip)",
         )
+        return _outcome(package, done)
     else:
-        added = await environments.install(wanted)
+        added = await environments.install(*wanted)
     if not added:
-        return Result(f"{wanted} is installed already.", Effect.OBSERVED)
+        verb = "is" if len(wanted) == 1 else "are"
+        return Result(f"{', '.join(wanted)} {verb} installed already.", Effect.OBSERVED)
     return Result(f"Installed {excerpt(', '.join(added), 1000)}.", Effect.CHANGED)
 
 
 @tool("computer", Risk.CAUTION, OpenTo.STRANGERS, cues="npm, install node|javascript|typescript")
 async def install_npm_package(context: Context, package: Package) -> Result:
-    """Install one package with npm, as in "zod" or "zod@3", for your later commands."""
-    return await _install(
+    """Install packages with npm, as in "zod" or "zod@3 express", for your later commands."""
+    from automaton.features.coding.mirror import npm_authorities
+
+    # Another machine has its own network and its own authorities.
+    local = not context.shell.remote
+    authorities = npm_authorities() if local else b""
+    # So that the guard also answers for a registry on loopback, and says why it refuses.
+    steps = ["unset no_proxy NO_PROXY"] * local + [_TRUSTING_INPUT] * bool(authorities)
+    done = await _install(
         context,
-        package,
+        _several(package),
         present="command -v npm",
-        install='npm install --prefix "$HOME" --cache "$TMPDIR/npm" --no-audit --no-fund',
+        install="; ".join([*steps, _NPM_INSTALL]),
         missing="npm (on Debian, nodejs and npm)",
+        given=authorities or None,
     )
+    # A stranger chooses npm's hosts, and must not put them before the owner.
+    if local and context.origin is not Origin.STRANGER:
+        if done.succeeded:
+            withdraw_request(context.core, "npm")
+        elif hosts := refused_hosts(done.refusals):
+            asked = ask_owner(context.core, "npm", hosts, done.text)
+            raise AutomatonError(f"{package} was not installed. {asked}")
+    return _outcome(package, done)
+
+
+def _several(text: str) -> list[str]:
+    """Split a list of packages at its spaces and commas, and keep `a[b,c] >= 2, < 3` whole."""
+    packages = _BETWEEN_PACKAGES.split(text.strip().rstrip(","))
+    if len(packages) > 1 and (words := _PROSE.intersection(packages)):
+        raise AutomatonError(f"Give only the packages, without {min(words)!r}.")
+    return packages
 
 
 async def _install(
-    context: Context, package: str, *, present: str, install: str, missing: str
-) -> Result:
-    if package.lstrip().startswith("-"):
-        raise AutomatonError("Give one package's name, with no options.")
+    context: Context,
+    packages: Sequence[str],
+    *,
+    present: str,
+    install: str,
+    missing: str,
+    given: bytes | None = None,
+) -> Completed:
+    if not packages[0] or packages[0].startswith("-"):
+        raise AutomatonError("Give the packages' names, with no options.")
     check = f"{present} >/dev/null 2>&1 || exit {_NOT_FOUND}"
     done = await context.shell.run(
-        f"{check}; {install} -- {shlex.quote(package)}", _INSTALL_SECONDS
+        f"{check}; {install} -- {shlex.join(packages)} 2>&1", _INSTALL_SECONDS, given
     )
     if done.exit_status == _NOT_FOUND and not done.output:
         raise AutomatonError(f"This machine lacks {missing}. Ask your owner to install it.")
+    return done
+
+
+def _outcome(package: str, done: Completed) -> Result:
     if not done.succeeded:
         raise AutomatonError(f"{package} was not installed. {done.report}")
     # The last line says what was installed; the rest is progress.
