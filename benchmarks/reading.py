@@ -75,7 +75,9 @@ def survivors(html, markdown):
         r"!\[[^\]\n]*\]\([^)\n]*\)|\]\((?:<[^>\n]*>|(?:[^()\n]|\([^()\n]*\))*)\)", "", markdown
     )
     rows = "\n".join(
-        letters(line) for line in plain.splitlines() if line.lstrip(" >").startswith("|")
+        letters(line.replace("<br>", ""))
+        for line in plain.splitlines()
+        if line.lstrip(" >").startswith("|")
     )
     prose, lines = letters(plain), markdown.replace("\xa0", " ").expandtabs().splitlines()
     indents = defaultdict(set)

@@ -157,3 +157,12 @@ def test_an_order_may_fetch_and_a_strangers_message_may_not(owner, practice, web
     owner.settle()
     assert provider.results()[0].startswith("Error: There is no network here.")
     assert sorted(web.asked) == ["/", "/photo"]
+
+
+def test_a_short_page_does_not_drown_in_a_long_menu(ada, web):
+    ada.set(sandbox__network="127.0.0.1")
+    text = "<p>" + "Steep for three minutes. " * 12
+    short, long = (f"<nav>{'<p>Another tea' * entries}</nav>{text}" for entries in (3, 900))
+    few, many = fetch(ada, web.put("/few", short.encode()), web.put("/many", long.encode()))
+    assert ("Steep" in few, "Another tea" in few) == (True, True)
+    assert ("Steep" in many, "Another tea" in many) == (True, False)

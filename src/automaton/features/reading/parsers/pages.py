@@ -16,6 +16,7 @@ _LINK_OR_CODE = re.compile(
     r"|(?P<fence>`{3,})(?s:.*?)(?P=fence)|`[^`\n]*`"
 )
 _LEAST_PAGE_CHARACTERS, _NEARBY = 200, 4000
+_LONGEST_WITH_MENUS = 6000
 # The CSS that gives each mark, and the classes that commonly stand for it.
 _STYLES = {
     STRUCK: (r"text-decoration[\w-]*:[^;}]{0,40}line-through", r"line-through|strike(?:through)?"),
@@ -45,7 +46,10 @@ def read_html(content: bytes, task: Assignment) -> Reading:
     html = read_text(content, task).text
     text = markdown_of(html, task.url, _MENUS)
     if len(text) < 5 * _LEAST_PAGE_CHARACTERS:  # Its menus may be what it is for.
-        text = markdown_of(html, task.url)
+        whole = markdown_of(html, task.url)
+        # But a short page of a large manual would drown in them.
+        if len(text) < _LEAST_PAGE_CHARACTERS or len(whole) <= _LONGEST_WITH_MENUS:
+            text = whole
     if len(text) < _LEAST_PAGE_CHARACTERS:
         from w3lib.html import get_meta_refresh
 
