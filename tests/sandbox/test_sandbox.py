@@ -13,6 +13,7 @@ from functools import cache, partial
 import psutil
 import pytest
 
+from automaton.agent.background import LEFT_RUNNING
 from automaton.sandbox.confinement import SEARCH_PATH
 from tests.support.owner import wait_until
 from tests.support.provider import call, say
@@ -141,7 +142,9 @@ def test_the_installed_programs_work(ada):
     if not programs:
         pytest.skip("none of them is installed")
     results = ada.have_it(*(call("exec", command=PROGRAM_WORK[name]) for name in programs))
-    assert dict(zip(programs, results, strict=True)) == dict.fromkeys(programs, "works\n")
+    # Sandlock gives no grace, so it may kill and report multiprocessing's helper as that exits.
+    printed = [result.partition(f"[{LEFT_RUNNING}")[0] for result in results]
+    assert dict(zip(programs, printed, strict=True)) == dict.fromkeys(programs, "works\n")
 
 
 def facts_of(path):
