@@ -162,7 +162,7 @@ class Shell:
         """
         settings = self._core.settings.sandbox
         backend = await self._backend("auto" if is_remote(settings.backend) else settings.backend)
-        guard = Guard.of(settings.network if online and not self._offline else "none")
+        guard = self.guard if online else Guard.of("none")
         confinement = Confinement(
             folder, tuple(read_only), settings.memory_mb, None if guard.closed else guard
         )
