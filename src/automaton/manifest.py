@@ -8,6 +8,7 @@ BUILT_IN = [
     "automaton.features.reading",
     "automaton.features.search",
     "automaton.features.shop",
+    "automaton.features.market",
     "automaton.features.children",
     "automaton.features.memory",
     "automaton.features.mcp",

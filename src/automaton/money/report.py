@@ -151,4 +151,6 @@ class Margin:
     revenue: Usd
     cost: Usd
     margin: Usd
-    """Without revenue in play money, unless that pays for thinking."""
+    """Like `cost`, without play money, unless that pays for thinking."""
+    play_margin: Usd | None = None
+    """Its revenue less its purchases, where those are in play money that pays for no thinking."""

@@ -99,7 +99,7 @@ class Publisher:
             trial += f" Given {service.example!r} it printed {sample(result)!r}."
         self._check_price(service)
         with self._core.database.transaction():
-            self._services.put(service, files)
+            self._services.put(service, files, {})
             self._record(f"published {service.name} at {service.price}")
         self._core.process.nudge()
         return trial

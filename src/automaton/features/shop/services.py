@@ -1,13 +1,15 @@
 """Keeps what is on sale with the snapshot of its files, and says what each service has earned."""
 
+import json
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal
 
 from automaton.core.base import Core
 from automaton.core.database import Database
 from automaton.core.errors import AutomatonError
-from automaton.core.usd import Usd
+from automaton.core.usd import ZERO, Usd
 from automaton.money import accounts
 from automaton.money.funds import Funds
 from automaton.money.limits import Cause
@@ -36,8 +38,21 @@ _MIGRATIONS = [
     );
     """,
     "ALTER TABLE services ADD COLUMN slow INTEGER NOT NULL DEFAULT 0;",
+    """
+    ALTER TABLE services ADD COLUMN order_budget_micros INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE services ADD COLUMN details TEXT NOT NULL DEFAULT '{}';
+    CREATE TABLE service_examples (
+        service TEXT NOT NULL,
+        side TEXT NOT NULL,
+        content BLOB NOT NULL,
+        PRIMARY KEY (service, side)
+    );
+    """,
 ]
 _MOST_ON_SALE = 20
+TEXT, JSON = "text/plain", "application/json"
+Schema = dict[str, Any]
+Side = Literal["input", "output"]
 
 
 @dataclass(frozen=True)
@@ -48,12 +63,43 @@ class Service:
     command: str | None
     instructions: str | None
     example: str
-    """A request that works."""
+    """A request that works. Empty if that is a file, or too long for a listing."""
     on_sale: bool = True
     delivered: int = 0
     refunded: int = 0
     slow: bool = False
     """Whether its buyers get a URL to poll, and not the result on the same connection."""
+    order_budget: Usd = ZERO
+    """What the command may spend on one order's purchases and thinking."""
+    input_type: str = TEXT
+    """A media type, or a family of them such as `image/*`."""
+    output_type: str | None = None
+    """None if each result is text or JSON, as it comes."""
+    input_schema: Schema | None = None
+    """Like `output_schema`, it holds no `$ref`, so it can stand inside another schema."""
+    output_schema: Schema | None = None
+    example_output: str = ""
+    """What the example really gave. Empty if that is a file, too long for a listing, or untried."""
+    example_files: Sequence[Side] = ()
+    """The sides of the example that `Services.example` holds whole."""
+    tags: Sequence[str] = ()
+    requirements: Sequence[str] = ()
+    may_buy: Sequence[str] = ()
+    approved_hosts: Sequence[str] = ()
+    """Those of `may_buy` that the owner approved, and so need not list."""
+    refresh: str | None = None
+    """The command that renews its data, on the cron schedule `every`."""
+    every: str | None = None
+
+    @property
+    def spends(self) -> bool:
+        """Say whether an order costs money, and so is settled before the work."""
+        return bool(self.instructions or self.order_budget)
+
+
+_COLUMNS = ("name", "description", "command", "instructions", "example", "slow")
+_COUNTS = ("on_sale", "delivered", "refunded")
+_MONEY = ("price", "order_budget")
 
 
 @dataclass(frozen=True)
@@ -68,28 +114,32 @@ class Services:
         database.migrate("services", _MIGRATIONS)
         self._database = database
 
-    def put(self, service: Service, files: Sequence[ServiceFile]) -> None:
+    def put(
+        self, service: Service, files: Sequence[ServiceFile], examples: Mapping[Side, bytes]
+    ) -> None:
         with self._database.transaction():
             if sum(other.name != service.name for other in self.on_sale()) >= _MOST_ON_SALE:
                 raise AutomatonError(f"{_MOST_ON_SALE} services are on sale. Withdraw one first.")
             before = self.get(service.name)
+            fields = vars(replace(service, example_files=list(examples)))
+            details = {k: v for k, v in fields.items() if k not in (*_COLUMNS, *_COUNTS, *_MONEY)}
             self._database.run("DELETE FROM services WHERE name = ?", service.name)
             self._database.insert(
                 "services",
-                name=service.name,
-                description=service.description,
-                price_micros=service.price.micros,
-                command=service.command,
-                instructions=service.instructions,
-                example=service.example,
+                **{column: fields[column] for column in _COLUMNS},
+                **{f"{amount}_micros": fields[amount].micros for amount in _MONEY},
+                details=json.dumps(details),
                 on_sale=True,
-                slow=service.slow,
                 delivered=before.delivered if before else 0,
                 refunded=before.refunded if before else 0,
             )
             self._drop_files(service.name)
             for file in files:
                 self._database.insert("service_files", service=service.name, **vars(file))
+            for side, content in examples.items():
+                self._database.insert(
+                    "service_examples", service=service.name, side=side, content=content
+                )
 
     def get(self, name: str) -> Service | None:
         return next(iter(self._select("name = ?", name)), None)
@@ -111,6 +161,17 @@ class Services:
         sql = "SELECT path, executable, content FROM service_files WHERE service = ?"
         return [ServiceFile(*row) for row in self._database.rows(sql, name)]
 
+    def example(self, name: str, side: Side) -> bytes | None:
+        sql = "SELECT content FROM service_examples WHERE service = ? AND side = ?"
+        content: bytes | None = self._database.value(sql, name, side)
+        return content
+
+    def note_example_output(self, name: str, output: str) -> None:
+        sql = (
+            "UPDATE services SET details = json_set(details, '$.example_output', ?) WHERE name = ?"
+        )
+        self._database.run(sql, output, name)
+
     def reprice(self, name: str, price: Usd) -> None:
         self._database.run(
             "UPDATE services SET price_micros = ? WHERE name = ?", price.micros, name
@@ -128,12 +189,18 @@ class Services:
         self._database.run(sql, delivered, refunded, name)
 
     def _drop_files(self, name: str) -> None:
-        self._database.run("DELETE FROM service_files WHERE service = ?", name)
+        for table in ("service_files", "service_examples"):
+            self._database.run(f"DELETE FROM {table} WHERE service = ?", name)
 
     def _select(self, condition: str, *values: object) -> list[Service]:
-        columns = "name, description, command, instructions, example, on_sale, delivered, refunded"
-        sql = f"SELECT {columns}, slow, price_micros AS price FROM services WHERE {condition}"
-        return self._database.records(Service, sql, *values)
+        rows = self._database.rows(f"SELECT * FROM services WHERE {condition}", *values)
+        return [_service_in(dict(row)) for row in rows]
+
+
+def _service_in(row: dict[str, Any]) -> Service:
+    row |= json.loads(row.pop("details"))
+    row |= {amount: Usd(row.pop(f"{amount}_micros")) for amount in _MONEY}
+    return Service(**row | {flag: bool(row[flag]) for flag in ("on_sale", "slow")})
 
 
 def sales_account(network: str, service: str) -> str:
@@ -144,10 +211,19 @@ def thinking_account(service: str) -> str:
     return f"{Cause.ORDERS.account}:{service}"
 
 
+def purchases_account(network: str, service: str | None = None) -> str:
+    """Name the account of what one service has bought for its orders, or all have."""
+    of_all = f"{accounts.on(network, accounts.PURCHASES)}:orders"
+    return f"{of_all}:{service}" if service else of_all
+
+
 def margin_of(funds: Funds, service: Service, since: float = -math.inf) -> Margin:
     revenue = -funds.books.net(sales_account(funds.network, service.name), since=since)
-    cost = funds.books.net(thinking_account(service.name), since=since)
-    return Margin(revenue, cost, revenue - cost if funds.wallet_counts else -cost)
+    thinking = funds.books.net(thinking_account(service.name), since=since)
+    bought = funds.books.net(purchases_account(funds.network, service.name), since=since)
+    if funds.wallet_counts:
+        return Margin(revenue, thinking + bought, revenue - thinking - bought)
+    return Margin(revenue, thinking, -thinking, play_margin=revenue - bought)
 
 
 def in_brief(funds: Funds, services: Services) -> list[str]:
