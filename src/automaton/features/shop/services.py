@@ -200,7 +200,8 @@ class Services:
 def _service_in(row: dict[str, Any]) -> Service:
     row |= json.loads(row.pop("details"))
     row |= {amount: Usd(row.pop(f"{amount}_micros")) for amount in _MONEY}
-    return Service(**row | {flag: bool(row[flag]) for flag in ("on_sale", "slow")})
+    row |= {flag: bool(row[flag]) for flag in ("on_sale", "slow")}
+    return Service(**row)
 
 
 def sales_account(network: str, service: str) -> str:
