@@ -20,6 +20,7 @@ READ_IT_ALL = ("audit --verify", "doctor", "ledger", "backup", "restore")
 SERVERS = ("web", "practice serve")
 NOT_TIMED = {
     "close-order": "It needs an order that a restore left in doubt, and changes one row.",
+    "connect matrix": "It needs a homeserver, and writes what `connect telegram` does.",
     "supervise": "It is `run`, kept alive in a pod. `benchmarks.fleet` measures it.",
 }
 # In an order in which each has what it needs. They run in the folder above the home.
@@ -44,6 +45,7 @@ LINES = [
     *("screen lines.jsonl", "children", "children history Cy", "children clean-up Cy --yes"),
     *("identity", "messages", "messages show 1", "messages send {payee} Hello. --url {door}"),
     *("notify add {webhook} --name hook", "notify list", "notify test", "notify remove hook"),
+    *("key TELEGRAM_BOT_TOKEN", "connect telegram --api-url {telegram}", "disconnect telegram"),
     *("doctor", "metrics", "autostart", "conway login", "conway status", "conway reconcile"),
     *("conway top-up 5 --yes", "conway models", "conway register", "conway sandbox create --yes"),
     *("conway sandbox list", "conway sandbox port {sandbox} 8402"),

@@ -18,6 +18,7 @@ BUILT_IN = [
     "automaton.features.messages",
     "automaton.features.backup",
     "automaton.features.ops",
+    "automaton.features.chat",
 ]
 PLUG_INS = [
     "automaton.plugins.practice",

@@ -50,8 +50,10 @@ class ApprovedActions:
         return done
 
     async def _run(self, approval: Approval) -> ToolOutcome:
-        most = self._resources.core.settings.pace.max_per_wake
-        budget = Budget(Cause.SELF.account, most, hurried=lambda: False, job=approval.job)
+        core = self._resources.core
+        account = Cause.SELF.account_in(core.jobs.get(approval.job))
+        most = core.settings.pace.max_per_wake
+        budget = Budget(account, most, hurried=lambda: False, job=approval.job)
         context = Context(
             **vars(self._resources), origin=Origin.SELF, budget=budget, approved_request=approval
         )

@@ -124,6 +124,9 @@ class Component:
     def start(self) -> None:
         """Clear up after the last process. It runs once, under the home's lock."""
 
+    async def catch_up(self) -> None:
+        """Fetch what the owner ordered while the process was down, before any work starts."""
+
     def before_tick(self) -> None:
         """Catch up with files and the clock, before each heartbeat."""
 

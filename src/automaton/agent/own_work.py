@@ -132,9 +132,8 @@ class OwnWork:
         allowed = self._core.settings.pace.max_per_wake
         if wake.cause is Cause.OWNER and (left := funds.job_room(wake.job)) is not None:
             allowed = wake.spent + left
-        budget = Budget(
-            wake.cause.account, allowed, wake.spent, hurried=self._hurried, job=wake.job
-        )
+        account = wake.cause.account_in(self._core.jobs.get(wake.job))
+        budget = Budget(account, allowed, wake.spent, hurried=self._hurried, job=wake.job)
         origin = Origin.OWNER if wake.cause is Cause.OWNER else Origin.SELF
         return Context(**vars(self.resources), origin=origin, budget=budget, wake=wake.id)
 

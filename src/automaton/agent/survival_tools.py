@@ -9,6 +9,7 @@ from automaton.agent.tool import Context, Effect, Result, tool
 from automaton.core.clock import DAY
 from automaton.core.notices import NoticeKind
 from automaton.core.settings import MOST_MESSAGE_CHARACTERS
+from automaton.core.text import paragraphs
 from automaton.money.limits import Cause, daily_pace
 from automaton.money.report import profit_in_words
 
@@ -31,10 +32,15 @@ async def sleep(
 
 @tool("survival", Risk.SAFE, OpenTo.SUBTASKS, everyday=True)
 async def message_owner(
-    context: Context, text: Annotated[str, Field(min_length=1, max_length=MOST_MESSAGE_CHARACTERS)]
+    context: Context,
+    text: Annotated[str, Field(min_length=1, max_length=MOST_MESSAGE_CHARACTERS)],
+    files: Annotated[list[str], Field(max_length=10)] | None = None,
 ) -> Result:
     """Write to your owner and keep working. An answer will wake you."""
-    context.core.notices.tell(NoticeKind.MESSAGE, text, wake=context.wake)
+    paths = [*dict.fromkeys(map(context.workspace.file_at, files or ()))]
+    listed = "\n".join(f"[File in the workspace: {path}]" for path in paths)
+    whole = paragraphs(text, listed)
+    context.core.notices.tell(NoticeKind.MESSAGE, whole, wake=context.wake, files=paths)
     return Result("Sent.")
 
 

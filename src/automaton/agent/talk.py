@@ -17,6 +17,7 @@ from automaton.agent.wake_queue import WakeQueue
 from automaton.core.base import Core
 from automaton.core.errors import AutomatonError, InputError
 from automaton.core.home import Home, atomic_file, expanded
+from automaton.core.inbox import Reason
 from automaton.core.jobs import JobState
 from automaton.core.notices import Notice, NoticeKind
 from automaton.core.settings import MOST_MESSAGE_CHARACTERS
@@ -114,11 +115,16 @@ def say(
     budget: Usd | None = None,
     hurry: bool = True,
     new: bool = False,
+    from_chat: bool = False,
+    forwarded: str = "",
 ) -> Posted:
-    """Start a job, or add to the open one. A `budget` counts from now on."""
+    """Start a job, or add to the open one. A `budget` counts from now on.
+
+    What is `forwarded` is someone else's, and is read beside the message as outside text.
+    """
     if not text.strip():
         raise InputError("The message is empty.")
-    if len(text) > MOST_MESSAGE_CHARACTERS:
+    if max(len(text), len(forwarded)) > MOST_MESSAGE_CHARACTERS:
         raise InputError(
             f"A message is at most {MOST_MESSAGE_CHARACTERS:,} characters. "
             "Hand longer text in as a file, with `automaton say --file`."
@@ -131,9 +137,13 @@ def say(
         job = core.jobs.current()
         if new and job and jobs.state_of(core, job) is JobState.WAITING:
             core.jobs.end(job.id, JobState.DONE)
-        message = core.jobs.submit(text.strip(), files=handed_in, hurried=hurry)
+        message = core.jobs.submit(
+            text.strip(), files=handed_in, hurried=hurry, from_chat=from_chat
+        )
         job = core.jobs.current()
         assert job
+        if forwarded:
+            core.inbox.post(Reason.FORWARD, forwarded, job=job.id)
         if budget is not None:
             core.jobs.set_cap(job.id, Funds(core).job_cost(job.id) + budget)
         if new:
@@ -147,14 +157,18 @@ def say(
 
 def why_no_reply(core: Core) -> str | None:
     """Say what keeps the agent from reading a message at all."""
+    if (reason := why_it_cannot_think(core)) or core.process.running:
+        return reason
+    return "The agent is not running; `automaton run` starts it."
+
+
+def why_it_cannot_think(core: Core) -> str | None:
     if (control := core.switch.position) is Control.RETIRED:
         return "The agent is retired."
     if control is not Control.ACTIVE:
         return f"The agent is {control}; `automaton resume` lets it go on."
     if (funds := Funds(core)).tier() is Tier.DEAD:
         return f"The agent is dead until it is funded: {funds.how_to_fund}."
-    if not core.process.running:
-        return "The agent is not running; `automaton run` starts it."
     return None
 
 

@@ -47,6 +47,8 @@ _SHORT_OF = {
     "Write to it, or raise `pace.daily_share` and `pace.max_daily`.",
     Limit.INFERENCE_DAILY: "Thinking has reached its daily cap, so messages wait. "
     "To lift it, raise `treasury.max_inference_daily`.",
+    Limit.CHAT: "Messages from a chat app have used their thinking for 24 hours, so the job waits. "
+    "To go on now, write from the terminal or the dashboard, or raise `pace.chat_daily` there.",
     Limit.WAKE: _TOO_DEAR,
     Limit.JOB: _TOO_DEAR,
 }

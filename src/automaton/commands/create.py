@@ -15,7 +15,7 @@ from automaton.commands.output import (
 from automaton.commands.prompts import passphrase_to_encrypt
 from automaton.commands.wallet import export_key, funding_advice
 from automaton.core.base import Core
-from automaton.core.errors import AutomatonError, InputError
+from automaton.core.errors import AutomatonError, InputError, explain
 from automaton.core.fields import model_name
 from automaton.core.home import Home, read_owners_file
 from automaton.core.settings import MOST_GENESIS_CHARACTERS
@@ -23,6 +23,7 @@ from automaton.core.usd import Usd
 from automaton.core.zones import host_zone, zone_name
 from automaton.models.selection import Model
 from automaton.runtime import views
+from automaton.runtime.hooks import AFTER_INIT
 
 
 @command("init")
@@ -113,7 +114,13 @@ def init(
         show(funding_advice(views.funding(core)))
     if asking and not needs and allowance:
         _offer_test_call(core)
-    show(f"Start it with `automaton run{f' --home {home}' if home else ''}`.")
+    for offer in AFTER_INIT if asking else ():
+        try:
+            offer(core)
+        except (AutomatonError, OSError) as error:
+            show_error(explain(error))
+    if not core.process.running:
+        show(f"Start it with `automaton run{f' --home {home}' if home else ''}`.")
     return None
 
 

@@ -44,6 +44,7 @@ class Reason(StrEnum):
     MESSAGE = "message"
     GENESIS = "genesis"
     NEWS = "news"
+    FORWARD = "forward"  # Someone else's text, which the owner forwarded or quoted.
     TIMER = "timer"
     SCHEDULE = "schedule"
     WATCHER = "watcher"

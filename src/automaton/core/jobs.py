@@ -30,10 +30,12 @@ _MIGRATIONS = [
         SELECT min(due_at), due_at, text, count(*), true, true FROM inbox
         WHERE wake IS NULL AND +origin = 'owner' GROUP BY +origin;
     UPDATE inbox SET job = 1 WHERE wake IS NULL AND +origin = 'owner';
-    """
+    """,
+    "ALTER TABLE jobs ADD COLUMN from_chat INTEGER NOT NULL DEFAULT 0;",
 ]
 _COLUMNS = (
-    "id, at, active_at, request, messages, from_owner, cap_micros AS cap, hurried, fresh, ending"
+    "id, at, active_at, request, messages, from_owner, cap_micros AS cap, hurried, fresh, "
+    "ending, from_chat"
 )
 
 
@@ -65,6 +67,8 @@ class Job:
     fresh: bool
     """Whether the conversation before it is still to be put aside."""
     ending: JobState | None
+    from_chat: bool = False
+    """Whether its latest message came from a chat app, so that `pace.chat_daily` caps it."""
 
     def budget(self, pace: Pace) -> Usd:
         return pace.max_per_wake.scaled(self.messages) if self.cap is None else self.cap
@@ -92,6 +96,7 @@ class Jobs:
         *,
         files: Mapping[str, str] = {},
         hurried: bool = True,
+        from_chat: bool = False,
         due_at: float | None = None,
     ) -> int:
         """Post the owner's message to the open job, or to a new one. Returns the message's id.
@@ -101,7 +106,14 @@ class Jobs:
         with self._database.transaction():
             job = self._join(text)
             request = job.request if job.from_owner else storable(text)
-            self._database.update("jobs", job.id, request=request, from_owner=True, hurried=hurried)
+            self._database.update(
+                "jobs",
+                job.id,
+                request=request,
+                from_owner=True,
+                hurried=hurried,
+                from_chat=from_chat,
+            )
             self._inbox.release_held()
             whole = paragraphs(text, "\n".join(files.values()))
             return self._inbox.post(

@@ -1,8 +1,9 @@
 """Stores and logs what the agent and its runtime tell the owner."""
 
+import json
 import logging
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
@@ -26,7 +27,8 @@ _MIGRATIONS = [
     );
     CREATE UNIQUE INDEX notices_standing ON notices (standing) WHERE standing IS NOT NULL;
     CREATE INDEX notices_by_kind ON notices (kind, id);
-    """
+    """,
+    "ALTER TABLE notices ADD COLUMN files TEXT;",
 ]
 
 
@@ -63,20 +65,33 @@ class Notices:
         self._clock = clock
         self._logged: deque[int | None] = deque(maxlen=_MOST_CAUGHT_UP)
         self._caught_up_to: int | None = None
-        self.on_told: Callable[[], None] = lambda: None
-        """Called inside the teller's transaction, so it may only set off later work."""
+        self.on_told: list[Callable[[], None]] = []
+        """Called inside the teller's transaction, so each may only set off later work."""
 
     def tell(
-        self, kind: NoticeKind, text: str, *, dedupe_key: str | None = None, wake: int | None = None
+        self,
+        kind: NoticeKind,
+        text: str,
+        *,
+        dedupe_key: str | None = None,
+        wake: int | None = None,
+        files: Sequence[str] = (),
     ) -> None:
         """Tell the owner. With a `dedupe_key` it is told once, until that key is cleared."""
         told = self._database.run(
-            "INSERT OR IGNORE INTO notices VALUES (NULL, ?, ?, ?, ?, ?)",
+            "INSERT OR IGNORE INTO notices VALUES (NULL, ?, ?, ?, ?, ?, ?)",
             *(self._clock.now(), kind, storable(text), dedupe_key, wake),
+            json.dumps(files) if files else None,
         )
         if told.rowcount:
             self._log(told.lastrowid, kind, text)
-            self.on_told()
+            for listener in self.on_told:
+                listener()
+
+    def files_of(self, notice: Notice) -> list[str]:
+        """Give the paths in the workspace of the files that the agent sent with it."""
+        stored = self._database.value("SELECT files FROM notices WHERE id = ?", notice.id)
+        return list(json.loads(stored or "[]"))
 
     def log_from_other_processes(self) -> None:
         """Log what other processes, such as a local child, have added since the last call."""

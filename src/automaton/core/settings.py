@@ -165,6 +165,10 @@ class Pace(Section):
         Usd.parse("0.25"),
         description="Thinking that may be lost in 24 hours on strangers' messages and refunds.",
     )
+    chat_daily: Dollars = Field(
+        Usd.parse("10"),
+        description="Thinking that messages from a chat app may cause in 24 hours.",
+    )
     rest_seconds: int = Field(
         3600,
         ge=0,

@@ -46,10 +46,18 @@ class Switch:
         markers = self._markers.values()
         return min((marker.stat().st_mtime for marker in markers if marker.exists()), default=None)
 
-    def engage(self, control: Control) -> None:
+    def was_paused_from(self, chat: str) -> bool:
+        """Say whether that chat app paused the agent, and nobody has halted it elsewhere since."""
+        return self.position is Control.PAUSED and self._note_of(chat).exists()
+
+    def engage(self, control: Control, *, chat: str | None = None) -> None:
         """Pause, stop or retire the agent. A milder position never lifts a stricter one."""
         assert control is not Control.ACTIVE
         marker = self._markers[control]
+        if not (chat and self.was_paused_from(chat)):
+            self._forget_chat()
+        if chat and control is Control.PAUSED and not marker.exists():
+            self._note_of(chat).touch()
         if not marker.exists():
             marker.touch()
             os.utime(marker, (self.clock.now(),) * 2)
@@ -65,7 +73,15 @@ class Switch:
         """Lift a pause or a stop. Retirement stays."""
         for control in (Control.STOPPED, Control.PAUSED):
             self._markers[control].unlink(missing_ok=True)
+        self._forget_chat()
         self.home.resumed.write_bytes(b"")
+
+    def _note_of(self, chat: str) -> Path:
+        return self.home.private / f"paused-from-{chat}"
+
+    def _forget_chat(self) -> None:
+        for note in self.home.private.glob(self._note_of("*").name):
+            note.unlink(missing_ok=True)
 
     @cached_property
     def _markers(self) -> dict[Control, Path]:

@@ -2,6 +2,7 @@
 
 import difflib
 import io
+import json
 import re
 import textwrap
 from collections.abc import Mapping
@@ -43,6 +44,12 @@ def printable(text: str) -> str:
     return _TERMINAL_CODES.sub(
         lambda code: code[0].encode("unicode_escape").decode(), text.replace("\r\n", "\n")
     )
+
+
+def exact(value: object) -> str:
+    """Spell out each character that would not show, for what the owner approves."""
+    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
 
 
 def storable(text: str) -> str:

@@ -13,7 +13,11 @@ WITHDRAWALS = "equity:withdrawals"
 INCOME = "income"
 EXPENSES = "expenses"
 INFERENCE = "expenses:inference"
-BILLED_SEARCHES = (f"{INFERENCE}:owner:search", f"{INFERENCE}:self:search")
+FROM_CHAT = (f"{INFERENCE}:owner:chat", f"{INFERENCE}:self:chat")
+"""What jobs from a chat app cost: their answers, and the wakes of their timers."""
+BILLED_SEARCHES = tuple(
+    f"{each}:search" for each in (f"{INFERENCE}:owner", f"{INFERENCE}:self", *FROM_CHAT)
+)
 """What a search provider bills the owner. It is limited as thinking is, and reported apart."""
 UPKEEP = "expenses:upkeep"
 PURCHASES = "expenses:purchases"

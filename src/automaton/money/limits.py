@@ -8,6 +8,7 @@ from enum import StrEnum
 
 from automaton.core.clock import DAY, HOUR
 from automaton.core.errors import AutomatonError
+from automaton.core.jobs import Job
 from automaton.core.settings import FULL_RESERVE, Settings
 from automaton.core.usd import ZERO, Usd
 from automaton.money import accounts
@@ -34,6 +35,10 @@ class Cause(StrEnum):
     def account(self) -> str:
         return f"{accounts.INFERENCE}:{self}"
 
+    def account_in(self, job: Job | None) -> str:
+        """Name the account for thinking in this job. One from a chat app is booked apart."""
+        return f"{self.account}:chat" if job and job.from_chat else self.account
+
 
 class Limit(StrEnum):
     """Names a limit, by the setting that lifts it where one does."""
@@ -43,6 +48,7 @@ class Limit(StrEnum):
     JOB = "the job's budget"
     PACE = "pace.daily_share"
     STRANGERS = "pace.strangers_daily"
+    CHAT = "pace.chat_daily"
     INFERENCE_DAILY = "treasury.max_inference_daily"
     FREE = "free USDC"
     X402_PAYMENT = "treasury.max_x402_payment"
@@ -153,6 +159,13 @@ def _strangers_messages(context: LimitContext) -> Usd | None:
     return half - context.spent_in_a_day(context.spend.account)
 
 
+def _chat_daily(context: LimitContext) -> Usd | None:
+    if not any(accounts.is_under(context.spend.account, each) for each in accounts.FROM_CHAT):
+        return None
+    spent = sum(map(context.spent_in_a_day, accounts.FROM_CHAT), ZERO)
+    return context.settings.pace.chat_daily - spent
+
+
 def _inference_daily(context: LimitContext) -> Usd:
     cap = context.settings.treasury.max_inference_daily
     return cap - context.spent_in_a_day(accounts.INFERENCE)
@@ -178,6 +191,7 @@ RULES = (
     ),
     LimitRule(Limit.INFERENCE_DAILY, _THOUGHT, "all thinking in 24 hours", _inference_daily),
     LimitRule(Limit.PACE, _THOUGHT, "unasked thinking in 24 hours", _pace),
+    LimitRule(Limit.CHAT, _THOUGHT, "thinking for jobs from a chat app in 24 hours", _chat_daily),
     LimitRule(
         Limit.JOB,
         _THOUGHT + _PURCHASE,

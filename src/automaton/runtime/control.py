@@ -19,14 +19,21 @@ from automaton.runtime.hooks import FAMILY_CONTROL
 _GRACE_SECONDS = 8
 
 
-def halt(home: Home, control: Control, clock: Clock | None = None, *, wait: bool = True) -> Control:
+def halt(
+    home: Home,
+    control: Control,
+    clock: Clock | None = None,
+    *,
+    wait: bool = True,
+    chat: str | None = None,
+) -> Control:
     """Halt the agent and all below it for the owner, and return the position now in force.
 
     It needs neither the settings nor the database. A caller inside the agent's own process must
-    not `wait`, which ends in killing that process.
+    not `wait`, which ends in killing that process. `chat` names the app that the order came from.
     """
     try:
-        position = halt_one(home, control, clock, by_owner=True, wait=wait)
+        position = halt_one(home, control, clock, by_owner=True, wait=wait, chat=chat)
     finally:
         unreached = halt_descendants(home, control, clock)
     require_reached(f"The agent is {position}", unreached)
@@ -40,12 +47,13 @@ def halt_one(
     *,
     by_owner: bool = False,
     wait: bool = True,
+    chat: str | None = None,
 ) -> Control:
     """Halt this agent alone, and record that if the books allow it."""
     if not home.private.is_dir():
         home.require_agent()
     switch, process = Switch(home, clock or Clock()), AgentProcess(home)
-    switch.engage(control)
+    switch.engage(control, chat=chat)
     process.nudge()
     if wait and control.ends_process and not _ended(process):
         process.signal(signal.SIGKILL)

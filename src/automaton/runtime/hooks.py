@@ -100,6 +100,8 @@ RETENTION = Hook[Sequence[RetentionRule]]("retention")
 """Says how long the rows of its tables last. The rules are applied once a day."""
 ON_CREATE = Hook[Callable[[Core], None]]("on_create")
 """Sets up a new agent, whose settings and database exist."""
+AFTER_INIT = Hook[Callable[[Core], None]]("after_init")
+"""Offers the owner a next step, at the end of `init` on a terminal."""
 BEFORE_NETWORK_CHANGE = Hook[Callable[[Core], None]]("before_network_change")
 """Raises if the wallet must stay on its network for now."""
 BEFORE_WITHDRAWAL = Hook[Callable[[Core, "Bank"], Awaitable[None]]]("before_withdrawal")

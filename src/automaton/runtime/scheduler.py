@@ -54,16 +54,14 @@ class Scheduler:
 
     async def live(self) -> None:
         """Work, with the ports open, until cancelled."""
-        await self._read_wallet()
-        async with self._closing(), self.open_for_business(), self._working() as workers:
+        async with self._caught_up(), self.open_for_business(), self._working() as workers:
             for component in self._app.components:
                 workers.once(component.serve())
             await asyncio.Future()
 
     async def run_until_idle(self) -> None:
         """Work as `live` does, but open no port, and return when nothing is due."""
-        await self._read_wallet()
-        async with self._closing(), self._working() as workers:
+        async with self._caught_up(), self._working() as workers:
             await self._until_idle(workers)
             # No later tick will come to book and report what has just been done.
             self._beat.triggered.set()
@@ -107,10 +105,13 @@ class Scheduler:
                 await working
 
     @asynccontextmanager
-    async def _closing(self) -> AsyncIterator[None]:
+    async def _caught_up(self) -> AsyncIterator[None]:
+        """Learn what has happened meanwhile, and close the components when the block ends."""
         async with AsyncExitStack() as components:
             for component in self._app.components:
                 components.push_async_callback(component.aclose)
+                await component.catch_up()
+            await self._read_wallet()
             yield
 
     @asynccontextmanager

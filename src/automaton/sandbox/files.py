@@ -43,6 +43,13 @@ class Folder:
             finally:
                 os.close(descriptor)
 
+    def file_at(self, path: str) -> str:
+        """Give the path from the root of a regular file, or raise if there is none."""
+        with self._parent(path) as (parent, name):
+            if not stat.S_ISREG(os.stat(name, dir_fd=parent, follow_symlinks=False).st_mode):
+                raise SandboxError(f"{path} is not a regular file. For a folder, make an archive.")
+        return str(self._absolute(path).relative_to(self.root))
+
     def write(self, path: str, content: bytes) -> None:
         """Write a file atomically. One that exists keeps its mode."""
         with self._parent(path, create=True) as (parent, name):

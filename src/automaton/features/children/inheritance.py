@@ -49,6 +49,7 @@ STRICTER: dict[str, Callable[[Any, Any], Any]] = {
     "pace.daily_share": _lower,
     "pace.max_daily": _lower,
     "pace.strangers_daily": _lower,
+    "pace.chat_daily": _lower,
     "pace.rest_seconds": _higher,
     "treasury.max_single_transfer": _lower,
     "treasury.max_hourly_transfer": _lower,

@@ -47,6 +47,7 @@ FEATURE = Feature(
     commands={"Operate": ["doctor", "autostart", "notify", "metrics"]},
     hooks={
         "component": "component:Operations",
+        "after_init": "keep_running:offer_autostart",
         "secrets": "channels:channel_urls",
     },
 )

@@ -90,16 +90,25 @@ def write(core: Core, planned: ServicePlan) -> None:
         write_atomically(Path(name), text)
 
 
+def usual_manager() -> Manager:
+    return Manager.LAUNCHD if sys.platform == "darwin" else Manager.SYSTEMD
+
+
+def unstored_keys(core: Core) -> list[str]:
+    """Name the keys that the agent uses, and that only this shell's environment has."""
+    home = core.home
+    return [name for name in _keys_used(core) if home.secret(name) != home.stored_secret(name)]
+
+
+def _keys_used(core: Core) -> list[str]:
+    names = [*key_variables(core.settings.models), *facilitator_variables(core.settings)]
+    return names + [name for used in API_KEYS for name in used(core.settings)]
+
+
 def cautions(core: Core) -> list[str]:
     """Say what a service would lack, since it does not get this shell's environment."""
-    models, home = core.settings.models, core.home
-    names = (*key_variables(models), *facilitator_variables(core.settings))
-    names += tuple(name for used in API_KEYS for name in used(core.settings))
-    found = [
-        f"Store {name} for the service: `automaton key {name}`."
-        for name in names
-        if home.secret(name) != home.stored_secret(name)
-    ]
+    models, names = core.settings.models, _keys_used(core)
+    found = [f"Store {key} for the service: `automaton key {key}`." for key in unstored_keys(core)]
     for provider in () if models.base_url else PROVIDERS:
         variable = f"{provider.upper()}_BASE_URL"
         if os.environ.get(variable) and f"{provider.upper()}_API_KEY" in names:

@@ -1,6 +1,5 @@
 """Declares `doctor`, `metrics`, `autostart` and `notify`."""
 
-import sys
 from typing import Annotated, Literal
 
 import typer
@@ -88,7 +87,7 @@ def autostart(
     """
     from automaton.features.ops import autostart
 
-    chosen = manager or ("launchd" if sys.platform == "darwin" else "systemd")
+    chosen = manager or autostart.usual_manager()
     plan = autostart.plan(core.home, autostart.Manager(chosen))
     for caution in autostart.cautions(core):
         show_error(caution)

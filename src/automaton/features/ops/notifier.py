@@ -50,7 +50,7 @@ class Notifier:
         self._retries = self._channels.retries
         self._sending: set[str] = set()
         self.triggered = asyncio.Event()
-        core.notices.on_told = self.triggered.set
+        core.notices.on_told.append(self.triggered.set)
 
     def send_what_is_due(self, start: Callable[[Coroutine[Any, Any, None]], None]) -> None:
         """Start a round for each channel that is due. Retries rely on a call at every tick."""
