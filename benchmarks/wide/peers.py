@@ -15,6 +15,7 @@ from tests.support.original import OriginalHome
 from tests.support.registry import Registrant, file_of, inline
 from tests.support.search import SearchEngine
 from tests.support.sites import Site
+from tests.support.telegram import FakeTelegram
 from tests.support.webhook import Webhook
 from tests.support.wheels import only_mirror, publish, wheel
 
@@ -37,6 +38,7 @@ def standing_in(owner):
             )
         )
         engine = opened.enter_context(closing(SearchEngine()))
+        telegram = opened.enter_context(closing(FakeTelegram(token="a-line-of-input")))
         site, git = Site(), Site()
         for server in (site, git):
             opened.enter_context(server)
@@ -63,6 +65,7 @@ def standing_in(owner):
             "agent": rated.register(inline(file_of("Seller"))),
             "door": door.origin,
             "webhook": webhook.url,
+            "telegram": telegram.origin,
             "conway": conway.origin,
             "original": original.root,
             "rpc": chain.rpc_url,

@@ -73,11 +73,7 @@ def test_matrix_from_pairing_to_a_stop_in_a_backlog(funded, peer, closing, tmp_p
             "url": me.upload(PICTURE),
         }
     )
-    wait_until(
-        lambda: re.search(
-            f'"user_ids": ?\\["{bot.id}"', me.call("GET", "client/v3/sync?timeout=1").text
-        )
-    )
+    wait_until(lambda: me.sees_typing(bot))
     thinking.set()
     reply = me.wait_for("Here is the report")["content"]
     assert "<b>the report</b>" in reply["formatted_body"] and reply["m.mentions"] == {}
@@ -208,6 +204,7 @@ def test_init_on_a_terminal_ends_with_a_running_agent_and_a_code(
             ("Token (not shown)", bot.token),
         ):
             shown += terminal.read_until(question)
+            time.sleep(0.5)  # A hidden prompt drops what is typed before it is ready.
             terminal.type(answer)
         shown += terminal.read_until("works once")
         assert "It runs." in shown and bot.token not in shown

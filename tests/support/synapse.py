@@ -96,6 +96,13 @@ class MatrixUser:
         events = self.in_room("GET", "messages", params={"dir": "b", "limit": 200}).json()["chunk"]
         return [e for e in reversed(events) if e["sender"] != self.id and "body" in e["content"]]
 
+    def sees_typing(self, other):
+        time.sleep(0.1)
+        # The server would answer the very same request from its cache.
+        sync = self.call("GET", "client/v3/sync", params={"timeout": secrets.randbelow(10**6)})
+        events = sync.json()["rooms"]["join"][self.room]["ephemeral"]["events"]
+        return any(other.id in event["content"].get("user_ids", ()) for event in events)
+
     def wait_for(self, words):
         def found():
             time.sleep(0.1)

@@ -116,6 +116,15 @@ def test_a_chat_does_not_lift_a_childs_own_pause_and_a_child_has_no_bot(family_o
     ask(root, telegram, "/resume")
     family.settle()
     assert family.controls("Bo", "Cy") == ["active", "paused"]
+    family.script("Bo", call("spawn_child", name="Di", genesis="Wait.", amount_usd="1"))
+    root.set(lineage__require_approval=True)
+    family.settle()
+    family["Bo"].do("say", "Go.")
+    family.settle()
+    [request] = root.json("approvals")
+    assert f"Request {request['id']}: Bo asks" in "".join(telegram.news())
+    assert "Denied request" in ask(root, telegram, f"/deny {request['id']}")
+    assert family["Bo"].json("approvals") == []
     assert not list(root.home.glob("private/family/*/private/chat.json"))
     assert "A child has no chat" in family["Bo"].attempt("connect", "telegram").err
 
@@ -159,7 +168,7 @@ def test_a_restored_copy_leaves_the_bot_alone_and_a_repaired_home_keeps_it(ada, 
     heir.settle()
     assert len(phone.traffic) == calls
     assert "Telegram is disconnected" in heir.notices("alert")[-1]
-    assert (heir.home / "private/chat.json").read_text() == "{}"
+    assert not (heir.home / "private/chat.json").exists()
 
     ada.restart()
     ada.do("restore", file, "--replace")

@@ -27,6 +27,11 @@ def test_markdown_is_shown_as(written, shown):
     assert [html(part) for part in split(from_markdown(written))] == [shown]
 
 
+@pytest.mark.parametrize("deep", ["*" * 3000 + "a" + "*" * 3000, "Hi.\n" + ">" * 200 + "a"], ids=len)
+def test_what_is_nested_too_deeply_goes_as_it_was_written(deep):
+    assert plain(from_markdown(deep)) == deep
+
+
 PIECES = ["```\n", "**", "*", "`", "> ", "- ", "\n", "\n\n", "<b>", "&", "|", "[a](b)", "\ud800"]
 LONG = ["😀" * 1500, "word " * 700, "x" * 4001, "line\n" * 500]
 

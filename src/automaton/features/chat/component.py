@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import sqlite3
 from collections.abc import Awaitable, Iterable, Sequence
 from contextlib import suppress
 from functools import partial
@@ -54,8 +53,9 @@ class Chats(Component):
                 times.append(session.start_what_is_due(workers.once, listen=self._listening))
             except DisconnectedError:
                 continue
-            except (OSError, sqlite3.OperationalError) as error:
-                log.warning("chat: %s", explain(error))  # The next heartbeat tries again.
+            except Exception as error:
+                # The agent must live on, and a stop be heard. The next heartbeat tries again.
+                log.warning("chat: %s", explain(error))
         return min(filter(None, times), default=None)
 
     def _follow_connections(self) -> None:

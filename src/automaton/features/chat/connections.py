@@ -169,4 +169,4 @@ def disconnect_all(core: Core) -> None:
         connections.remove(chat.app)
         text = f"{chat.title} is disconnected, since another copy of the agent may use its bot."
         core.notices.tell(NoticeKind.ALERT, f"{text} `automaton connect {chat.app}` pairs it anew.")
-    connections.drop_unused_tokens()
+    _bots(core.home).path.unlink(missing_ok=True)

@@ -20,6 +20,7 @@ MOST_UNITS = 4000
 _QUOTE = "blockquote"
 _STYLES = {"strong": "b", "em": "i", "s": "s", "heading": "b", "blockquote": _QUOTE}
 _WIDEST_COLUMN = 40
+_DEEPEST = 30
 
 
 class Span(NamedTuple):
@@ -31,8 +32,10 @@ def from_markdown(text: str) -> list[Span]:
     from markdown_it import MarkdownIt
     from markdown_it.tree import SyntaxTreeNode
 
-    tree = SyntaxTreeNode(MarkdownIt("js-default").parse(text))
-    spans = list(_joined(tree.children, "\n\n", (), ""))
+    tokens = MarkdownIt("js-default").parse(text)
+    if any(each.level > _DEEPEST for block in tokens for each in (block, *(block.children or ()))):
+        return [Span(text)]  # The parser may have left some of it out.
+    spans = list(_joined(SyntaxTreeNode(tokens).children, "\n\n", (), ""))
     return spans if plain(spans).strip() else [Span(text)]
 
 
