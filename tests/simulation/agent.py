@@ -14,6 +14,7 @@ from automaton.core.schedules import Schedules
 from automaton.core.text import Origin
 from automaton.core.usd import ZERO, Usd
 from automaton.features.shop.fulfilment import WorkFailedError
+from automaton.features.shop.order_agent import FirstCall
 from automaton.features.shop.routes import ShopRoutes
 from automaton.features.shop.server import ShopServer
 from automaton.models.metered import Inference
@@ -32,14 +33,16 @@ from tests.simulation.virtual_time import step
 class _Work:
     """Stands in for the sandbox and the model of an order. The request says how the work goes."""
 
-    def apart(self, _folder):
+    def apart(self, _folder, **_):
         return self
 
-    async def run(self, _command, _seconds, request, service):
-        return Completed(int(await self._fails(request)), result_of(request), b"", None)
+    async def pipe(self, _command, _seconds, source, sink, service):
+        request = b"".join(source)
+        sink(result_of(request))
+        return Completed(int(await self._fails(request)), b"", b"", None)
 
-    def least_cost(self, _instructions, _request):
-        return Usd(100)
+    def first_call(self, _service, _request):
+        return FirstCall(Usd(100), Usd(100))
 
     async def work(self, model_order, _budget):
         if await self._fails(model_order.request):

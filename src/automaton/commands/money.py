@@ -128,10 +128,7 @@ def report_lines(figures: views.Report) -> list[tuple[str, object]]:
     lines: list[tuple[str, object]] = [
         ("Period", period),
         ("Revenue", f"{figures.revenue}{' (play money)' if figures.play_money else ''}"),
-        *(
-            (f"  {name}", f"{sold.revenue}, at a cost of {sold.cost}: a margin of {sold.margin}")
-            for name, sold in figures.by_service.items()
-        ),
+        *((f"  {name}", sold.in_words) for name, sold in figures.by_service.items()),
         ("Expenses", figures.expenses),
     ]
     for category, spent in figures.by_category.items():

@@ -246,10 +246,10 @@ def scratch_folder() -> Iterator[Path]:
     """Lend a temporary folder, locked while it is in use and removed afterwards."""
     folder = Path(tempfile.mkdtemp(prefix=_SCRATCH_PREFIX)).resolve()
     try:
-        with _locked(folder, fcntl.LOCK_SH):
+        with locked(folder, fcntl.LOCK_SH):
             yield folder
     finally:
-        _remove(folder)
+        remove_folder(folder)
 
 
 def remove_abandoned_folders() -> None:
@@ -258,11 +258,11 @@ def remove_abandoned_folders() -> None:
         with suppress(OSError):
             status = folder.lstat()
             if status.st_uid == os.getuid() and status.st_mtime < time.time() - DAY:
-                with _locked(folder, fcntl.LOCK_EX):
-                    _remove(folder)
+                with locked(folder, fcntl.LOCK_EX):
+                    remove_folder(folder)
 
 
-def _remove(folder: Path) -> None:
+def remove_folder(folder: Path) -> None:
     try:
         shutil.rmtree(folder)
     except (OSError, RecursionError):
@@ -274,7 +274,8 @@ def _remove(folder: Path) -> None:
 
 
 @contextmanager
-def _locked(folder: Path, how: int) -> Iterator[None]:
+def locked(folder: Path, how: int) -> Iterator[None]:
+    """Hold an `flock` on the folder, or raise OSError at once."""
     descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
     try:
         fcntl.flock(descriptor, how | fcntl.LOCK_NB)

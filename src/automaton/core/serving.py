@@ -35,6 +35,11 @@ class _GuardedProtocol(H11Protocol):
         self._await_request()
         super().on_response_complete()
 
+    def resume_writing(self) -> None:
+        """Start the wait anew, since the reader of a long reply has taken more of it."""
+        self._await_request()
+        super().resume_writing()
+
     def connection_lost(self, exc: Exception | None) -> None:
         if self._deadline:
             self._deadline.cancel()

@@ -87,14 +87,18 @@ class Inference:
         self._backoffs.clear(model)
         return _reply(model, completion, thought)
 
-    def least_cost(self, request: InferenceRequest, tier: Tier) -> Usd:
-        """Give the money that the shortest answer from the cheapest working model needs."""
+    def least_cost(self, request: InferenceRequest, tier: Tier, tokens: int | None = None) -> Usd:
+        """Give the money that the shortest answer from the cheapest working model needs.
+
+        The request counts as `tokens`, or else as the most that it can have.
+        """
         settings = self._core.settings.models
         models = [self._serving(model) for model in ladder(settings, tier)]
         if (backoff := self._backoffs.holding(models[0])) and not settings.fallback:
             raise ModelUnavailableError(backoff)
         least = min(settings.max_output_tokens or LEAST_OUTPUT_TOKENS, LEAST_OUTPUT_TOKENS)
-        return min(self._attempts.tariff(m).worst(request.most_tokens, least) for m in models)
+        read = tokens or request.most_tokens
+        return min(self._attempts.tariff(model).worst(read, least) for model in models)
 
     def window(self, tier: Tier) -> int | None:
         """Give the tokens that a request may have and still leave room for a reply, if known."""

@@ -252,7 +252,7 @@ class Gate:
             assert spend.idempotency_key and spend.seller
             if earlier := self.payments.unfinished(self.funds.network, spend.idempotency_key):
                 return f"this request was paid for before and not delivered ({earlier.receipt})"
-            listed = spend.seller in limits.x402_allowed_domains
+            listed = spend.seller_approved or spend.seller in limits.x402_allowed_domains
             if not listed and not any(guard.lists_seller(spend) for guard in self.guards):
                 return f"{spend.seller} is not in treasury.x402_allowed_domains"
             if self.payments.distrusted(spend.seller):

@@ -41,6 +41,7 @@ class Limit(StrEnum):
     BALANCE = "balance"
     WAKE = "pace.max_per_wake"
     JOB = "the job's budget"
+    ORDER = "the order's budget"
     PACE = "pace.daily_share"
     STRANGERS = "pace.strangers_daily"
     INFERENCE_DAILY = "treasury.max_inference_daily"
@@ -57,7 +58,7 @@ class Limit(StrEnum):
     OWED = "owed to buyers"
 
 
-OWN_LIMITS = (Limit.WAKE, Limit.JOB)
+OWN_LIMITS = (Limit.WAKE, Limit.JOB, Limit.ORDER)
 """Those that one piece of work has to itself."""
 
 

@@ -137,6 +137,8 @@ class Spend:
     """Equal for a repeat of the same request."""
     seller: str | None = None
     """The host that is to deliver something for it."""
+    seller_approved: bool = False
+    """The owner has approved that host for this purpose, and so need not list it."""
     turn: int | None = None
     approval: int | None = None
     from_allowance: bool = False

@@ -4,8 +4,9 @@ import codecs
 import hashlib
 import mimetypes
 import re
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass, replace
+from typing import Protocol
 from urllib.parse import urlsplit
 
 from automaton.core.address_guard import Guard, canonical_host
@@ -90,10 +91,18 @@ class Fetched:
     outage: bool = False
     unpaid_reply: HttpResponse | None = None
     """The reply itself, if the seller asked for no payment."""
+    paid_reply: HttpResponse | None = None
+    """The reply itself, if the payment was sent just now."""
 
 
-def _request_key(request: HttpRequest) -> str:
-    return hashlib.sha256(f"{request.method} {request.url} ".encode() + request.body).hexdigest()
+class Sponsor(Protocol):
+    """Stands for work that buys within a budget of its own, such as a buyer's order."""
+
+    key: str
+    """Keeps its purchases apart from equal ones of other work."""
+
+    def paying(self, spend: Spend) -> AbstractContextManager[Spend]:
+        """Raise unless the budget covers it. The block signs what this yields."""
 
 
 def seller_of(request: HttpRequest) -> str:
@@ -106,7 +115,8 @@ def with_payment(request: HttpRequest, payment: Payment) -> HttpRequest:
 
 
 class Purchases:
-    def __init__(self, core: Core, bank: Bank) -> None:
+    def __init__(self, core: Core, bank: Bank, sponsor: Sponsor | None = None) -> None:
+        self._sponsor = sponsor
         self._core = core
         self._bank = bank
         self._payments = bank.gate.payments
@@ -138,7 +148,7 @@ class Purchases:
             amount=offer.amount,
             memo=f"{request.method} {excerpt(request.url, 300)}",
             payee=offer.payee,
-            idempotency_key=_request_key(request),
+            idempotency_key=self._key_of(request),
             seller=seller_of(request),
             approval=approval.id if approval else None,
             job=job,
@@ -146,22 +156,29 @@ class Purchases:
         if approval:
             require_same_terms(approval, offer, connection.network.name)
         signer = self._bank.wallet.signer(connection.network)
-        try:
-            payment = await self._bank.permitted(
-                lambda: self._bank.gate.authorize(
-                    spend, signer, seconds=offer.seconds, envelope=offer.envelope
+
+        def sign() -> Payment:
+            with self._sponsor.paying(spend) if self._sponsor else nullcontext(spend) as admitted:
+                return self._bank.gate.authorize(
+                    admitted, signer, seconds=offer.seconds, envelope=offer.envelope
                 )
-            )
+
+        try:
+            payment = await self._bank.permitted(sign)
         except ApprovalNeededError as need:
-            need.terms["request"] = _request_key(request)
+            need.terms["request"] = self._key_of(request)
             raise
         return await self._collect(request, guard, payment)
+
+    def _key_of(self, request: HttpRequest) -> str:
+        digest = hashlib.sha256(f"{request.method} {request.url} ".encode() + request.body)
+        return (self._sponsor.key if self._sponsor else "") + digest.hexdigest()
 
     async def _earlier(self, request: HttpRequest, approval: Approval | None) -> Payment | None:
         network = self._core.settings.network
 
         def look() -> Payment | None:
-            earlier = self._payments.unfinished(network, _request_key(request))
+            earlier = self._payments.unfinished(network, self._key_of(request))
             # An approval buys anew, unless it has already been used or the goods have come.
             if approval and earlier and earlier.state is PaymentState.SETTLED and not earlier.reply:
                 return earlier if earlier.approval == approval.id else None
@@ -179,9 +196,9 @@ class Purchases:
         try:
             reply = await self._bank.wallet.http.send(with_payment(request, payment), guard)
         except NoReplyError as error:
-            text, refused, outage = str(error), False, True
+            paid_reply, text, refused, outage = None, str(error), False, True
         else:
-            text = self._take_in(payment, reply)
+            paid_reply, text = reply, self._take_in(payment, reply)
             refused, outage = reply.status == 402, _is_outage(reply)
         # Goods go on at once. Without any, all depends on whether the money has left.
         delivered = self._payments.get(payment.id).reply is not None
@@ -189,10 +206,20 @@ class Purchases:
         self._tell_if_undelivered(payment)
         if payment.reply is None:
             outage = outage and not (refused and payment.state is PaymentState.SETTLED)
-            return Fetched(text, None, payment, delivered=False, refused=refused, outage=outage)
+            return Fetched(
+                text,
+                None,
+                payment,
+                delivered=False,
+                refused=refused,
+                outage=outage,
+                paid_reply=paid_reply,
+            )
         # A seller that takes no payment twice has delivered with its 202, however that looked.
         unfinished = payment.order_taken and not refused
-        return Fetched(payment.reply, payment.goods, payment, unfinished=unfinished)
+        return Fetched(
+            payment.reply, payment.goods, payment, unfinished=unfinished, paid_reply=paid_reply
+        )
 
     def _take_in(self, payment: Payment, reply: HttpResponse) -> str:
         """Store the receipt and the goods before anything else can fail."""

@@ -154,3 +154,11 @@ class Margin:
     """Like `cost`, without play money, unless that pays for thinking."""
     play_margin: Usd | None = None
     """Its revenue less its purchases, where those are in play money that pays for no thinking."""
+
+    @property
+    def in_words(self) -> str:
+        if self.play_margin is None or self.play_margin == self.revenue:
+            return f"{self.revenue}, at a cost of {self.cost}: a margin of {self.margin}"
+        bought = f"{self.revenue}, less {self.revenue - self.play_margin} of purchases"
+        thinking = f", beside {self.cost} of real thinking" if self.cost else ""
+        return f"{bought}: a margin of {self.play_margin} in play money{thinking}"

@@ -17,7 +17,7 @@ from automaton.agent.journal import Journal
 from automaton.agent.loop import Loop
 from automaton.agent.policy import BASIC_RULES
 from automaton.agent.subconversations import Subconversations
-from automaton.agent.tool import Resources
+from automaton.agent.tool import Resources, Tool
 from automaton.agent.wake_queue import WakeQueue
 from automaton.agent.wakes import Wakes
 from automaton.core.approvals import Approvals
@@ -33,6 +33,10 @@ from automaton.sandbox.shell import RemoteShell, Shell
 
 REMOTE_SHELLS = Choice[Callable[[Core, Bank], RemoteShell]]("sandbox.backend")
 _KERNEL_TOOLS = (*command_tools.TOOLS, *file_tools.TOOLS, *survival_tools.TOOLS, *money_tools.TOOLS)
+
+
+def built_in_tools() -> list[Tool]:
+    return [*_KERNEL_TOOLS, *(tool for tools in TOOLS for tool in tools)]
 
 
 class App:
@@ -62,7 +66,7 @@ class App:
 
         kernel = Kernel(resources, inference, self.catalogue, subconversations, self._routes)
         self.components += (component(kernel) for component in (Background, *COMPONENTS, ToolHints))
-        self.catalogue.add(*_KERNEL_TOOLS, *(tool for tools in TOOLS for tool in tools))
+        self.catalogue.add(*built_in_tools())
         self.catalogue.add(delegate_tool(subconversations, self.catalogue, self.components))
         self.catalogue.add_source(Extensions(inference, extensions))
         tasks = [

@@ -71,6 +71,16 @@ class SandboxError(AutomatonError):
 
 
 @dataclass(frozen=True)
+class RuntimeApi:
+    """Locates a server of the runtime's that one command may call, as `$AUTOMATON_URL`."""
+
+    port: int
+    """On the host's loopback."""
+    path: str
+    """A secret, since other programs of the host can reach the port."""
+
+
+@dataclass(frozen=True)
 class Confinement:
     workspace: Path
     """The working directory, and the only lasting place that can be written."""
@@ -82,6 +92,8 @@ class Confinement:
     timezone: str = "UTC"
     python: Path | None = None
     """Where its Python environment is, if it has one."""
+    variables: Mapping[str, str] = field(default_factory=dict)
+    api: RuntimeApi | None = None
 
 
 @dataclass(frozen=True)
@@ -169,7 +181,8 @@ class StdioPeer(Protocol):
 
     def connected(self, stdin: asyncio.StreamWriter) -> None: ...
 
-    def heard(self, output: bytes) -> None: ...
+    def heard(self, output: bytes) -> None:
+        """Take some output. A `SandboxError` ends the command, and says why."""
 
 
 def checked_folders(home: Home, named: Iterable[str]) -> list[Path]:

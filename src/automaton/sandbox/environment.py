@@ -65,6 +65,7 @@ def prepare_environment(confinement: Confinement, scratch: Path) -> dict[str, st
     home = confinement.workspace
     return {
         **confinement.secrets,
+        **confinement.variables,
         "PATH": ":".join(program_folders(home, confinement.python)),
         "HOME": str(home),
         "TMPDIR": str(scratch),

@@ -1,6 +1,7 @@
 """Starts one confined command, and ends it at a limit or when the owner's switch says so."""
 
 import asyncio
+import math
 import os
 import shutil
 import signal
@@ -11,6 +12,7 @@ from functools import partial
 from pathlib import Path
 from subprocess import PIPE, STDOUT
 
+from automaton.core.address_guard import Guard
 from automaton.core.home import scratch_folder
 from automaton.sandbox.confinement import (
     LEFT_RUNNING_MARK,
@@ -81,7 +83,8 @@ class CommandSupervisor:
     async def supervise(self, given: bytes, timeout_seconds: float) -> Completed:
         loop = asyncio.get_running_loop()
         deadline = loop.time() + timeout_seconds
-        pause = _SERVER_WATCH_SECONDS if self._watcher or self._peer else _WATCH_SECONDS
+        lasting = self._watcher or timeout_seconds == math.inf
+        pause = _SERVER_WATCH_SECONDS if lasting else _WATCH_SECONDS
         finished = asyncio.create_task(self._collect(given))
         try:
             while not self._cut_short:
@@ -155,7 +158,10 @@ class CommandSupervisor:
                 await self._watcher.printed(chunk)
                 continue
             if self._peer and stream is self._process.stdout:
-                self._peer.heard(chunk)
+                try:
+                    self._peer.heard(chunk)
+                except SandboxError as error:
+                    self._cut_short = self._cut_short or str(error)
                 continue
             room = MOST_OUTPUT_BYTES - len(kept)
             kept += chunk[:room]
@@ -218,7 +224,7 @@ async def run_confined(
         opened.enter_context(space_held_back(confinement.workspace))
         environment = prepare_environment(confinement, scratch)
         link = proxy = join = None
-        if confinement.guard or loopback:
+        if confinement.guard or confinement.api or loopback:
             link = backend.link()
             opened.callback(link.close)
             if watcher:
@@ -226,8 +232,8 @@ async def run_confined(
         if link and loopback:
             join = partial(loopback.join, link, serves=watcher is not None)
             opened.callback(loopback.leave, link)
-        if link and confinement.guard:
-            proxy = Proxy(confinement.guard, link)
+        if link and (confinement.guard or confinement.api):
+            proxy = Proxy(confinement.guard or Guard.of("none"), link, confinement.api)
             opened.push_async_callback(proxy.stop)
             environment |= proxy.environment
         wrapped = backend.wrap(program, confinement, scratch, link)

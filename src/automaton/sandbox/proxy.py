@@ -15,7 +15,7 @@ from automaton.core.address_guard import Guard, HostRefusedError, canonical_host
 from automaton.core.errors import AutomatonError
 from automaton.core.proxies import OwnersProxy, ProxySettingError, proxy_for
 from automaton.core.text import excerpt
-from automaton.sandbox.confinement import Link
+from automaton.sandbox.confinement import Link, RuntimeApi
 
 REQUEST_LINE = re.compile(rb"([A-Z]{3,20}) ([!-~]+) (HTTP/1\.[01])")
 _FIELD = re.compile(rb"[\w!#$%&'*+.^`|~-]+:[^\r\n\0]*")
@@ -65,13 +65,15 @@ class ProxyRequest:
     """The head to send to the server, or None for a tunnel."""
 
 
-def parse_request(head: bytes) -> ProxyRequest:
+def parse_request(head: bytes, own_origin: str = "") -> ProxyRequest:
+    """Read a request. One that names only a path is for `own_origin`, if there is one."""
     first, *fields = _lines(head)
     line = REQUEST_LINE.fullmatch(first)
     if not line or not all(map(_FIELD.fullmatch, fields)):
         raise ProxyRefusedError(400)
     method, target, version = (part.decode() for part in line.groups())
     tunnel = method == "CONNECT"
+    target = own_origin + target if target.startswith("/") else target
     try:
         url = urlsplit(f"http://{target}" if tunnel else target)
         host, port = canonical_host(url.hostname or ""), url.port or (443 if tunnel else 80)
@@ -145,7 +147,10 @@ async def tunnel(
 
 
 class Proxy:
-    def __init__(self, guard: Guard, link: Link) -> None:
+    def __init__(self, guard: Guard, link: Link, api: RuntimeApi | None = None) -> None:
+        """With an `api`, a request for the proxy's own address goes there."""
+        self._api = api
+        self._api_origin = f"http://127.0.0.1:{link.port}" if api else ""
         self._guard = guard
         self._link = link
         self._listener: socket.socket | None = None
@@ -162,7 +167,8 @@ class Proxy:
         own = [name for name in _LOOPBACK_NAMES if link.own_loopback and not self._covers(name)]
         lower = {"http_proxy": url, "https_proxy": url, "no_proxy": ",".join(own)}
         upper = {name.upper(): value for name, value in lower.items()}
-        return {**lower, **upper, "NODE_USE_ENV_PROXY": "1"}
+        api = {"AUTOMATON_URL": self._api_origin + self._api.path} if self._api else {}
+        return {**lower, **upper, **api, "NODE_USE_ENV_PROXY": "1"}
 
     async def start(self) -> None:
         try:
@@ -222,17 +228,22 @@ class Proxy:
     async def _admit(self, reader: StreamReader) -> ProxyRequest:
         try:
             async with asyncio.timeout(_HEAD_SECONDS):
-                request = parse_request(await reader.readuntil(b"\r\n\r\n"))
+                request = parse_request(await reader.readuntil(b"\r\n\r\n"), self._api_origin)
         except LimitOverrunError:
             raise ProxyRefusedError(431, f"Headers end at {MOST_HEAD_BYTES:,} bytes.") from None
-        if password := self._link.password:
+        if (password := self._link.password) and not self._is_for_api(request):
             expected = b64encode(f"{_USER}:{password}".encode())
             if not hmac.compare_digest(request.credentials, expected):
                 raise ProxyRefusedError(407, "Give the name and password that are in $http_proxy.")
         return request
 
+    def _is_for_api(self, request: ProxyRequest) -> bool:
+        return f"http://{request.host}:{request.port}" == self._api_origin
+
     async def _connect(self, request: ProxyRequest, opened: ExitStack) -> Streams:
         host, port = request.host, request.port
+        if self._api and self._is_for_api(request):
+            return await open_streams(opened, host=host, port=self._api.port)
         if host in _LOOPBACK_NAMES:
             # A name that the owner listed still leads to the command's own server, if it has one.
             with suppress(OSError):

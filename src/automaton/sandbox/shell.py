@@ -5,7 +5,8 @@ import shlex
 import stat
 import sys
 import tempfile
-from collections.abc import Awaitable, Callable, Collection
+from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping
+from contextlib import closing
 from copy import copy
 from dataclasses import replace
 from pathlib import Path
@@ -22,6 +23,7 @@ from automaton.sandbox.confinement import (
     CommandHalt,
     Completed,
     Confinement,
+    RuntimeApi,
     SandboxError,
     ServerWatcher,
     StdioPeer,
@@ -31,6 +33,7 @@ from automaton.sandbox.environment import LOCAL_PYTHON
 from automaton.sandbox.host_backends import Sandlock, Seatbelt
 from automaton.sandbox.launch import run_confined
 from automaton.sandbox.loopback import SharedLoopback
+from automaton.sandbox.piping import Pipe
 from automaton.sandbox.vault import Secret, Vault, chosen_by_agent, common_hosts, masked
 
 _BACKENDS: dict[str, Callable[[], Backend]] = {
@@ -70,9 +73,8 @@ class Shell:
         self._halt = CommandHalt(core.switch if halts else None)
         self._remote_on_demand = remote
         self._proven: dict[str, Backend] = {}
-        self._apart: Path | None = None
+        self._apart: Confinement | None = None
         self._offline = False
-        self._python: Path | None = None
         self.prepare: Callable[[], Awaitable[None]] | None = None
         """Puts back what the agent's own commands need, before one starts on this machine."""
         self.loopback = SharedLoopback()
@@ -88,11 +90,27 @@ class Shell:
         """Give what this shell's commands may reach."""
         return Guard.of("none" if self._offline else self._core.settings.sandbox.network)
 
-    def apart(self, folder: Path, *, offline: bool = False, python: Path | None = None) -> "Shell":
-        """Make a shell for a stranger's work, which sees only `folder` of the agent's files."""
+    def apart(
+        self,
+        folder: Path,
+        *,
+        offline: bool = False,
+        python: Path | None = None,
+        shown: Collection[Path] = (),
+        variables: Mapping[str, str] | None = None,
+        api: RuntimeApi | None = None,
+    ) -> "Shell":
+        """Make a shell for a stranger's work, which can write `folder` and read what is `shown`."""
         shell = copy(self)
-        shell._apart, shell._offline = folder, offline
-        shell._python, shell.prepare = python, None
+        shell._offline, shell.prepare = offline, None
+        shell._apart = Confinement(
+            folder,
+            (*shown, python) if python else tuple(shown),
+            self._core.settings.sandbox.memory_mb,
+            python=python or folder / LOCAL_PYTHON,
+            variables=variables or {},
+            api=api,
+        )
         return shell
 
     async def run(
@@ -124,6 +142,26 @@ class Shell:
             halt=self._halt,
             loopback=loopback,
         )
+        return without_secrets(done, stored)
+
+    async def pipe(
+        self,
+        command: str,
+        timeout_seconds: float,
+        source: Iterable[bytes],
+        sink: Callable[[bytes], None],
+        *,
+        service: str,
+    ) -> Completed:
+        """Run a service's command on a stream. Its output goes to `sink`, with secrets masked."""
+        backend, stored = await self.backend(), Vault(self._core.home).read()
+        confinement = self._confinement_with_network(self._secrets_for(stored, (), service))
+        with closing(Pipe(source, sink, stored)) as pipe:
+            done = await run_confined(
+                backend, confinement, command, timeout_seconds, peer=pipe, halt=self._halt
+            )
+        if not done.cut_short:
+            pipe.flush()
         return without_secrets(done, stored)
 
     async def run_in_background(
@@ -255,7 +293,11 @@ class Shell:
             command = f"cat {path}; chmod 666 {path}; echo probe-$((6 * 7))"
             # Never halted, or a pause would read as a broken sandbox.
             result = await run_confined(
-                backend, self._confinement(), command, _PROBE_SECONDS, halt=CommandHalt()
+                backend,
+                replace(self._confinement(), api=None),
+                command,
+                _PROBE_SECONDS,
+                halt=CommandHalt(),
             )
             if marker in result.text or Path(canary.name).stat().st_mode != mode:
                 raise SandboxError("it let a command reach the agent's private folder")
@@ -286,11 +328,9 @@ class Shell:
         return replace(self._confinement(), guard=None if guard.closed else guard, secrets=values)
 
     def _confinement(self) -> Confinement:
-        home, memory_mb = self._core.home, self._core.settings.sandbox.memory_mb
         if self._apart:
-            shown = (self._python,) if self._python else ()
-            python = self._python or self._apart / LOCAL_PYTHON
-            return Confinement(self._apart, shown, memory_mb, python=python)
+            return self._apart
+        home, memory_mb = self._core.home, self._core.settings.sandbox.memory_mb
         # A command may have locked the agent out of its own workspace.
         home.workspace.chmod(home.workspace.stat().st_mode | stat.S_IRWXU)
         # To grant a link would be to grant what it points to.

@@ -18,7 +18,7 @@ from automaton.core.usd import Usd
 from automaton.core.zones import Zone
 from automaton.features.backup.lost_time import RefundClaim
 from automaton.features.backup.recovery import RestoreRecovery
-from automaton.features.shop.public import Event, Order, Orders, OrderStage, Settlement
+from automaton.features.shop.public import TEXT, Body, Event, Order, Orders, OrderStage, Settlement
 from automaton.money.bank import Bank, open_bank
 from automaton.money.gate import Gate
 from automaton.money.keys import Keyring
@@ -116,7 +116,12 @@ async def _close_order(core: Core, bank: Bank, number: int, refund: bool) -> Ord
         core.notices.clear("refund")
         if not refund:
             gone = b"The result was delivered earlier, and is no longer stored."
-            orders.apply(orders.get(number), Event.DELIVERED_BEFORE_RESTORE, remark="", result=gone)
+            orders.apply(
+                orders.get(number),
+                Event.DELIVERED_BEFORE_RESTORE,
+                remark="",
+                result=Body(core.home, gone, TEXT),
+            )
         core.audit.record(
             "owner", f"order {number} is {'owed a refund' if refund else 'delivered'}"
         )

@@ -6,5 +6,6 @@ done = await shell.apart(folder, python=python).run(command, seconds)
 
 from automaton.features.coding.building import checked_requirements
 from automaton.features.coding.environments import Environments
+from automaton.features.coding.store import size_of
 
-__all__ = ["Environments", "checked_requirements"]
+__all__ = ["Environments", "checked_requirements", "size_of"]

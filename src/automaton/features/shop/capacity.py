@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator
 from contextlib import (
     asynccontextmanager,
 )
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from decimal import Decimal
 from weakref import WeakValueDictionary
 
@@ -15,7 +15,7 @@ from automaton.core.clock import DAY, MINUTE, Clock
 from automaton.core.notices import NoticeKind
 from automaton.core.usd import ZERO, Usd
 from automaton.features.shop.orders import Orders
-from automaton.features.shop.services import Service
+from automaton.features.shop.services import Service, purchases_account
 from automaton.money.funds import Funds
 from automaton.money.limits import Budget, Cause, Headroom, Limit
 
@@ -28,35 +28,39 @@ _SHORTAGE = "shop:budget"
 
 
 class Durations:
-    """Learns how long a service takes, by its instructions, so that better ones start afresh."""
+    """Learns how long a service takes. Other instructions, or another command, start afresh."""
 
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
-        self._times: dict[str | None, deque[float]] = defaultdict(lambda: deque(maxlen=_TIMES_KEPT))
-        self._overruns: dict[str | None, dict[str, float]] = defaultdict(dict)
+        self._times: dict[str, deque[float]] = defaultdict(lambda: deque(maxlen=_TIMES_KEPT))
+        self._overruns: dict[str, dict[str, float]] = defaultdict(dict)
 
     def seconds_after_payment(self, service: Service) -> float:
         """Estimate how long the buyer's connection must still be held once they have paid."""
-        if service.command or service.slow:
+        if service.works_on_credit or service.slow:
             return 0
-        longest = max(self._times[service.instructions], default=_MOST_EXPECTED_SECONDS)
+        longest = max(self._times[_work_of(service)], default=_MOST_EXPECTED_SECONDS)
         return min(max(longest, _LEAST_EXPECTED_SECONDS), _MOST_EXPECTED_SECONDS)
 
     def is_too_slow(self, service: Service, payer: str | None) -> bool:
         """Say whether it overran lately: for this payer, or for two, since one may be at fault."""
-        overruns = self._overruns[service.instructions]
+        overruns = self._overruns[_work_of(service)]
         if service.slow or not (len(overruns) > 1 or payer in overruns):
             return False
         return self._clock.now() < max(overruns.values()) + _SECONDS_BEFORE_ANOTHER_TRY
 
     def note(self, service: Service, seconds: float) -> None:
-        self._times[service.instructions].append(seconds)
+        self._times[_work_of(service)].append(seconds)
 
     def note_overrun(self, service: Service, payer: str) -> None:
-        self._overruns[service.instructions][payer] = self._clock.now()
+        self._overruns[_work_of(service)][payer] = self._clock.now()
 
     def note_success(self, service: Service) -> None:
-        self._overruns.pop(service.instructions, None)
+        self._overruns.pop(_work_of(service), None)
+
+
+def _work_of(service: Service) -> str:
+    return f"{service.name} {service.instructions or service.command}"
 
 
 class Places:
@@ -84,7 +88,7 @@ class Shares:
 
 
 class StrangersBudget:
-    """Bounds the thinking lost on strangers: on their messages, and on orders that fail."""
+    """Bounds the money lost on strangers: on their messages, and on orders that fail."""
 
     def __init__(self, core: Core, funds: Funds) -> None:
         self._core = core
@@ -93,41 +97,58 @@ class StrangersBudget:
 
     def left(self) -> Usd:
         funds, since = self._funds, self._core.clock.now() - DAY
+        thought, bought = self._orders.spent_on_sales(since)
         # A sale for play money does not pay back real thinking.
-        repaid = self._orders.thinking_sold(since) if funds.wallet_counts else ZERO
-        spent = (funds.spent(cause.account, since) for cause in (Cause.ORDERS, Cause.STRANGERS))
+        repaid = bought + (thought if funds.wallet_counts else ZERO)
+        spent = [funds.spent(cause.account, since) for cause in (Cause.ORDERS, Cause.STRANGERS)]
+        spent.append(funds.sent(purchases_account(funds.network), since))
         return self._core.settings.pace.strangers_daily + repaid - sum(spent, ZERO)
 
     def is_spent_by(self, payer: str) -> bool:
         """Say whether their failed orders have had their share, which leaves the rest to others."""
-        lost = self._orders.thinking_lost(payer, self._core.clock.now() - DAY)
+        lost = self._orders.lost_on(payer, self._core.clock.now() - DAY)
         return lost > self._core.settings.pace.strangers_daily.scaled(_ONE_PAYERS_SHARE)
 
     def announce_shortage(self, needed: Usd) -> None:
         if self.left() < needed:
             self._core.notices.tell(
                 NoticeKind.BRAKE,
-                "Orders that need the model are declined, because thinking that brought no real "
-                "money has used up its daily budget. To lift it, raise `pace.strangers_daily`.",
+                "Orders that cost money are declined, because work that brought no real money "
+                "has used up its daily budget. To lift it, raise `pace.strangers_daily`.",
                 dedupe_key=_SHORTAGE,
             )
 
     def end_shortage(self) -> None:
         self._core.notices.clear(_SHORTAGE)
 
-    def budget(self, account: str, most: Usd) -> Budget:
-        return _SharedBudget(account, self.most_for(most), aside=True, shared=self)
+    def budget(self, account: str, most: Usd, *, leeway: Usd = ZERO) -> "OrderBudget":
+        return OrderBudget(account, self.most_for(most), aside=True, shared=self, leeway=leeway)
 
     def most_for(self, wanted: Usd) -> Usd:
         return min(wanted, self._core.settings.pace.max_per_wake)
 
 
-@dataclass
-class _SharedBudget(Budget):
-    """Looks at the budget before each call, since an order and a message may be under way."""
+@dataclass(kw_only=True)
+class OrderBudget(Budget):
+    """Looks at the strangers' budget before each spend, since others may be under way."""
 
-    shared: StrangersBudget = field(kw_only=True)
+    shared: StrangersBudget
+    leeway: Usd = ZERO
+    """What its first call may hold beyond `allowed`, for text that is dearer than it looks."""
+    signed: Usd = ZERO
+    """The part of `spent` that went on purchases."""
+    bought: Usd = ZERO
+    """The part of that which was delivered."""
 
     @property
     def rooms(self) -> list[Headroom]:
-        return [*super().rooms, Headroom(self.shared.left(), Limit.STRANGERS)]
+        own = self.allowed - self.spent + (ZERO if self.spent else self.leeway)
+        return [Headroom(own, Limit.ORDER), Headroom(self.shared.left(), Limit.STRANGERS)]
+
+    @property
+    def thought(self) -> Usd:
+        return self.spent - self.signed
+
+    def note_signed(self, amount: Usd) -> None:
+        self.spent += amount
+        self.signed += amount

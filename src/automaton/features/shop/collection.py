@@ -12,8 +12,8 @@ from automaton.core.clock import HOUR, MINUTE
 from automaton.core.errors import InputError
 from automaton.core.fields import Address, parse_address
 from automaton.core.notices import NoticeKind
-from automaton.core.routes import RequestRefusedError
 from automaton.core.usd import Usd
+from automaton.features.shop.funnel import Loss, TurnedAwayError
 from automaton.features.shop.listing import HOLD_SECONDS, Listing, Location
 from automaton.features.shop.orders import EVENT_OF_PAYMENT, Event, Order, Orders
 from automaton.features.shop.services import Services
@@ -125,9 +125,10 @@ class Collector:
         answer = await self._patiently(ask)
         self._note_outage(answer)
         if answer.verdict is FacilitatorVerdict.NO:
-            raise RequestRefusedError(402, error_code(answer.reason))
+            raise TurnedAwayError(402, error_code(answer.reason), Loss.BAD_PAYMENT, answer.reason)
         if answer.verdict is not FacilitatorVerdict.YES:
-            raise RequestRefusedError(503, "The seller's facilitator is down. Nothing was charged.")
+            down = "The seller's facilitator is down. Nothing was charged."
+            raise TurnedAwayError(503, down, Loss.OUTAGE, f"The facilitator: {answer.reason}")
 
     async def collect(
         self,
@@ -237,6 +238,10 @@ class Collector:
         self._paid_at[payer] = self._core.clock.now()
         if len(self._paid_at) > _MOST_TRUSTED:
             del self._paid_at[next(iter(self._paid_at))]
+
+
+def loss_in(refused: Order) -> Loss:
+    return Loss.OUTAGE if refused.remark.startswith(_UNAVAILABLE) else Loss.BAD_PAYMENT
 
 
 def error_code(reason: str) -> str:

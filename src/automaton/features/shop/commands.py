@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import TYPE_CHECKING, Annotated
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -15,8 +16,11 @@ from automaton.commands.output import (
 from automaton.core.base import Core
 from automaton.core.clock import utc
 from automaton.core.database import NEWEST
+from automaton.core.errors import AutomatonError
+from automaton.core.home import expanded, read_owners_file
 from automaton.core.text import excerpt, storable
 from automaton.core.usd import Usd
+from automaton.features.shop.bodies import MOST_BODY_BYTES
 from automaton.features.shop.listing import Location, service_url
 from automaton.features.shop.orders import Orders
 from automaton.features.shop.services import Services
@@ -25,8 +29,10 @@ from automaton.money.payments import Payments
 if TYPE_CHECKING:
     from automaton.features.shop.publishing import Publisher
 
-
+_MOST_SCHEMA_FILE_BYTES = 100_000
 Name = Annotated[str, typer.Argument(help="Lower-case letters, digits, - and _.")]
+_Text = str | None
+_Texts = list[str] | None
 
 
 @dataclass(frozen=True)
@@ -107,27 +113,37 @@ def list_services(core: Core) -> Shown[list[ServiceView]]:
     return Shown(offers, table(headings, rows, empty="Nothing is on sale."))
 
 
+def _option(metavar: str, meaning: str) -> Any:
+    return typer.Option(metavar=metavar, help=meaning)
+
+
 @command("services publish")
 def publish(
     core: Core,
     name: Name,
-    description: Annotated[str, typer.Option(metavar="TEXT", help="For buyers.")],
-    price: Annotated[str, typer.Option(metavar="USD", help="For each order.")],
+    description: Annotated[str, _option("TEXT", "For buyers.")],
+    price: Annotated[str, _option("USD", "For each order.")],
     command: Annotated[
-        str | None, typer.Option(metavar="TEXT", help="Request on stdin, reply on stdout.")
+        _Text, _option("TEXT", "Request on stdin, result on stdout; exit 2 refuses.")
     ] = None,
-    instructions: Annotated[
-        str | None, typer.Option(metavar="TEXT", help="For the model, instead of a command.")
-    ] = None,
+    instructions: Annotated[_Text, _option("TEXT", "For the model, instead of a command.")] = None,
     file: Annotated[
-        list[str] | None,
-        typer.Option(metavar="PATH", help="In the workspace; else those that the command names."),
+        _Texts, _option("PATH", "In the workspace; else those that the command names.")
     ] = None,
-    example: Annotated[
-        str | None, typer.Option(metavar="TEXT", help="A valid request, tried first.")
-    ] = None,
+    example: Annotated[_Text, _option("TEXT", "A valid request: tried, and shown.")] = None,
+    example_file: Annotated[_Text, _option("FILE", "The same, from a file.")] = None,
+    input_type: Annotated[_Text, _option("MIME", "Of requests, such as image/*.")] = None,
+    output_type: Annotated[_Text, _option("MIME", "Of results, such as image/png.")] = None,
+    input_schema: Annotated[_Text, _option("FILE", "A JSON Schema for requests.")] = None,
+    output_schema: Annotated[_Text, _option("FILE", "A JSON Schema for results.")] = None,
+    tag: Annotated[_Texts, _option("T", "For indexes; up to five.")] = None,
+    requirement: Annotated[_Texts, _option("SPEC", "A Python package that it needs.")] = None,
+    may_buy: Annotated[_Texts, _option("HOST", "A host that its orders may buy from.")] = None,
+    order_budget: Annotated[_Text, _option("USD", "What one order may spend.")] = None,
+    refresh: Annotated[_Text, _option("COMMAND", "Fills ./data, which orders read.")] = None,
+    every: Annotated[_Text, _option("CRON", "When to refresh.")] = None,
     slow: Annotated[
-        bool, typer.Option("--slow", help="For instructions that need over 90 s; buyers must poll.")
+        bool, typer.Option("--slow", help="For work of up to 30 minutes; buyers must poll.")
     ] = False,
 ) -> str:
     """Snapshot a service's files, try it, and put it on sale.
@@ -138,7 +154,7 @@ def publish(
     """
     import asyncio
 
-    from automaton.features.shop.publishing import draft_of
+    from automaton.features.shop.draft import draft_of
 
     draft = draft_of(
         name=name,
@@ -148,9 +164,25 @@ def publish(
         instructions=instructions,
         files=file,
         example=example,
+        example_file=example_file,
+        input_type=input_type,
+        output_type=output_type,
+        input_schema=_schema_in(core, input_schema),
+        output_schema=_schema_in(core, output_schema),
+        tags=tag,
+        requirements=requirement,
+        may_buy=may_buy,
+        order_budget=order_budget,
+        refresh=refresh,
+        every=every,
         slow=slow,
     )
-    trial = asyncio.run(_publisher(core).publish(draft, approved=None))
+    request = None if example is None else storable(example).encode()
+    if example_file:
+        with _found(core, example_file).open("rb") as opened:
+            request = opened.read(MOST_BODY_BYTES + 1)
+    publisher = _publisher(core, thinks=draft.service.spends)
+    trial = asyncio.run(publisher.publish(draft, request, approved=None))
     return f"On sale at {service_url(Location(core).url, draft.name)} while the agent runs. {trial}"
 
 
@@ -162,7 +194,7 @@ def withdraw(core: Core, name: Name) -> str:
     Example:
       automaton services withdraw echo
     """
-    _publisher(core).withdraw(storable(name).strip().lower())
+    _publisher(core, thinks=False).withdraw(storable(name).strip().lower())
     return f"{name} is off sale."
 
 
@@ -204,8 +236,34 @@ def orders(core: Core, tail: TailOption = 1000) -> Shown[list[Sale]]:
     return Shown(sold, table(headings, rows, empty="No orders yet."))
 
 
-def _publisher(core: Core) -> "Publisher":
+def _schema_in(core: Core, name: str | None) -> str | None:
+    return read_owners_file(_found(core, name), _MOST_SCHEMA_FILE_BYTES) if name else None
+
+
+def _found(core: Core, name: str) -> Path:
+    """Find a file from the current folder, or else in the workspace."""
+    if (path := expanded(name)).is_file():
+        return path
+    workspace = core.home.workspace.resolve()
+    # The agent could have left a link there, to have a file of the owner's published.
+    if (path := workspace / name).is_file() and path.resolve() == path:
+        return path
+    raise AutomatonError(f"There is no file {name} here or in the workspace.")
+
+
+def _publisher(core: Core, *, thinks: bool) -> "Publisher":
     from automaton.features.shop.publishing import Publisher
+    from automaton.money.bank import open_bank
     from automaton.sandbox.shell import Shell
 
-    return Publisher(core, Shell(core))
+    bank, model = open_bank(core), None
+    if thinks:
+        from automaton.agent.catalogue import Catalogue
+        from automaton.features.shop.order_agent import OrderModel
+        from automaton.models.metered import Inference
+        from automaton.runtime.app import built_in_tools
+
+        tools = Catalogue(core)
+        tools.add(*built_in_tools())
+        model = OrderModel(core, bank.gate.funds, Inference(core, bank), tools)
+    return Publisher(core, bank, Shell(core), model)

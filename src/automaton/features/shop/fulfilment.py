@@ -1,148 +1,116 @@
-"""Does a service's work, on a copy of the files that it was published with."""
+"""Runs a service's command for one request, and checks what an order's work has made."""
 
-import os
-import re
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Sequence
+from contextlib import AsyncExitStack
 from decimal import Decimal
+from functools import partial
 from pathlib import Path
-from typing import Protocol
 
+from automaton.core.base import Core
+from automaton.core.clock import MINUTE
 from automaton.core.errors import AutomatonError
-from automaton.core.home import scratch_folder
 from automaton.core.text import excerpt
-from automaton.core.usd import Usd
+from automaton.features.coding.public import Environments
+from automaton.features.shop import formats
+from automaton.features.shop.bodies import MOST_BODY_BYTES, SMALL_BYTES, Body, has_room
+from automaton.features.shop.funnel import Loss
+from automaton.features.shop.order_api import OrderApi
+from automaton.features.shop.service_data import DATA_FOLDER, DATA_VARIABLE, lent_data
 from automaton.features.shop.services import Service, ServiceFile
-from automaton.money.limits import Budget
-from automaton.sandbox.confinement import HaltedError
-from automaton.sandbox.files import Folder
+from automaton.features.shop.snapshot import laid_out
+from automaton.sandbox.confinement import Completed, HaltedError, SandboxError
 from automaton.sandbox.shell import Shell
 
 COMMAND_SECONDS = 30
-MOST_RESULT_BYTES = 2**20
-THINKING_SHARE = Decimal("0.9")
-
-_MOST_FILES = 2000
-_MOST_BYTES = 20 * 2**20
-_LEFT_OUT = {".git", "__pycache__", ".outputs"}
-_IMPORT = re.compile(rb"^\s*(?:from|import)\s+(\w+)", re.MULTILINE)
+SPENDING_COMMAND_SECONDS = 75
+SLOW_SECONDS = 30 * MINUTE
+SPENDING_SHARE = Decimal("0.9")
+"""Of the price: what an order may spend, unless its service names another budget."""
+REFUSAL_STATUS = 2
+_MOST_REFUSAL_CHARACTERS = 1000
 
 
 class WorkFailedError(AutomatonError):
-    def __init__(self, cause: str, details: str = "") -> None:
+    def __init__(self, cause: str, details: str = "", loss: Loss = Loss.WORK_FAILED) -> None:
         """Keep the `cause` apart: the buyer is told no `details`, which could give work away."""
         super().__init__(f"{cause} {details}".strip())
         self.cause = cause
-
-
-class WorkCutShortError(WorkFailedError):
-    """The command passed a limit, such as that of its time."""
-
-
-@dataclass(frozen=True)
-class ModelOrder:
-    instructions: str
-    request: str
-    buyer: str
-    folder: Path
-
-
-class ModelWorker(Protocol):
-    """Has the model do an order, in a subconversation with a stranger's rights."""
-
-    def least_cost(self, instructions: str, request: str) -> Usd:
-        """Give the money that its first call needs. Raise if no model can be called now."""
-
-    async def work(self, model_order: ModelOrder, budget: Budget) -> str:
-        """Give the result, or raise WorkFailedError or whatever kept it from thinking."""
+        self.loss = loss
 
 
 async def run_command(
-    shell: Shell, service: Service, files: Sequence[ServiceFile], request: bytes
-) -> bytes:
+    core: Core,
+    shell: Shell,
+    service: Service,
+    files: Sequence[ServiceFile],
+    request: Body,
+    api: OrderApi | None = None,
+) -> Body:
+    """Give the result, or raise WorkFailedError. With an `api`, the command can spend."""
     assert service.command
-    with laid_out(files) as folder:
-        done = await shell.apart(folder).run(
-            service.command, COMMAND_SECONDS, request, service=service.name
+    usual = SPENDING_COMMAND_SECONDS if service.spends else COMMAND_SECONDS
+    result, python = Body(core.home), await python_for(core, shell, service)
+    async with AsyncExitStack() as opened:
+        folder, variables, shown = opened.enter_context(laid_out(files)), {}, []
+        if service.refresh:
+            data = opened.enter_context(lent_data(core.home, service))
+            (folder / DATA_FOLDER).symlink_to(data)
+            variables[DATA_VARIABLE], shown = str(data), [data]
+        served = await opened.enter_async_context(api.served()) if api else None
+        apart = shell.apart(folder, python=python, shown=shown, variables=variables, api=served)
+        done = await apart.pipe(
+            service.command,
+            SLOW_SECONDS if service.slow else usual,
+            request.chunks(),
+            partial(_add_to, result, core),
+            service=service.name,
         )
+    if not done.succeeded:
+        failure = failure_of(done, (done.errors or result.read(SMALL_BYTES))[-1500:])
+        result.close()
+        raise failure
+    return await checked_result(service, result)
+
+
+async def python_for(core: Core, shell: Shell, service: Service) -> Path | None:
+    if not service.requirements:
+        return None
+    return await Environments(core, shell).ready(service.requirements)
+
+
+def failure_of(done: Completed, printed: bytes) -> AutomatonError:
     if done.halted:
-        raise HaltedError(f"The service was ended: {done.cut_short}.")
+        return HaltedError(f"The service was ended: {done.cut_short}.")
     if done.cut_short:
-        raise WorkCutShortError(f"The service was ended: {done.cut_short}.")
-    if done.exit_status:
-        errors = (done.errors or done.output)[-1500:].decode(errors="replace")
-        raise WorkFailedError(f"The service failed with status {done.exit_status}.", errors)
-    if len(done.output) > MOST_RESULT_BYTES:
-        raise WorkFailedError(f"The result is over {MOST_RESULT_BYTES // 2**20} MB.")
-    return done.output
+        loss = Loss.TOO_SLOW if "seconds" in done.cut_short else Loss.WORK_FAILED
+        return WorkFailedError(f"The service was ended: {done.cut_short}.", loss=loss)
+    if done.exit_status == REFUSAL_STATUS:
+        message = excerpt(done.errors.decode(errors="replace"), _MOST_REFUSAL_CHARACTERS)
+        cause = f"The service refused the request: {message or 'it gave no reason.'}"
+        return WorkFailedError(cause, loss=Loss.REFUSED_BY_SERVICE)
+    details = " ".join([printed.decode(errors="replace"), *done.refusals])
+    return WorkFailedError(f"The service failed with status {done.exit_status}.", details)
 
 
-def sample(result: bytes) -> str:
-    return excerpt(result.decode(errors="replace"), 300)
+async def checked_result(service: Service, result: Body) -> Body:
+    """Give the result its type, or raise if it is not what the listing promises."""
+    promised = service.output_type
+    if formats.is_json(promised):
+        if problem := await formats.problem_with(result, service.output_schema):
+            result.close()
+            raise WorkFailedError("The service made a faulty result.", f"It {problem}.")
+    elif promised and not result.size and not formats.is_text(promised):
+        raise WorkFailedError("The service made no result.", "It printed nothing.")
+    exact = promised and not promised.endswith("*")
+    result.media_type = promised if promised and exact else await formats.type_of(result)
+    await result.flush()
+    return result
 
 
-def take_snapshot(
-    workspace: Folder, paths: Sequence[str] | None, command: str
-) -> list[ServiceFile]:
-    """Read `paths`, or else what the command names and the modules that those import."""
-    wanted = list(paths) if paths is not None else _existing(workspace, _named_in(command))
-    files: dict[str, ServiceFile] = {}
-    while wanted:
-        for path in _walk(workspace, wanted.pop()):
-            if path in files:
-                continue
-            content = workspace.read(path)
-            executable = os.access(workspace.root / path, os.X_OK)
-            files[path] = ServiceFile(path, executable, content)
-            if (
-                len(files) > _MOST_FILES
-                or sum(len(f.content) for f in files.values()) > _MOST_BYTES
-            ):
-                raise AutomatonError(
-                    f"A service has at most {_MOST_FILES:,} files and {_MOST_BYTES // 2**20} MB. "
-                    "Name fewer files."
-                )
-            if paths is None and "/" not in path and path.endswith(".py"):
-                modules = (f"{name.decode()}.py" for name in _IMPORT.findall(content))
-                wanted += _existing(workspace, modules)
-    return list(files.values())
-
-
-@contextmanager
-def laid_out(files: Sequence[ServiceFile]) -> Iterator[Path]:
-    """Give a fresh folder that holds these files, and remove it afterwards."""
-    with scratch_folder() as folder:
-        for file in files:
-            path = folder / file.path
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_bytes(file.content)
-            if file.executable:
-                path.chmod(0o755)
-        yield folder
-
-
-def _named_in(command: str) -> Iterator[str]:
-    for word in re.findall(r"[\w./@+-]+", command):
-        top = word.removeprefix("./").partition("/")[0]
-        if top.strip("."):
-            yield top
-    for module in re.findall(r"-m\s+(\w+)", command):
-        yield from (module, f"{module}.py")
-
-
-def _existing(workspace: Folder, names: Iterable[str]) -> list[str]:
-    present = {entry.name for entry in os.scandir(workspace.root) if not entry.is_symlink()}
-    return [name for name in names if name in present]
-
-
-def _walk(workspace: Folder, path: str) -> Iterator[str]:
-    """List the files at a path. Reading them is what refuses links and paths that lead outside."""
-    start = Path(os.path.normpath(workspace.root / path))
-    if not workspace.holds(path) or start.resolve() != start or not start.is_dir():
-        yield os.path.relpath(start, workspace.root)
-        return
-    for folder, folders, names in os.walk(start):
-        folders[:] = [name for name in folders if name not in _LEFT_OUT]
-        inside = (Path(folder, name) for name in names)
-        yield from (str(p.relative_to(workspace.root)) for p in inside if not p.is_symlink())
+def _add_to(result: Body, core: Core, output: bytes) -> None:
+    size = result.size + len(output)
+    if size > MOST_BODY_BYTES:
+        raise SandboxError(f"its result is over {MOST_BODY_BYTES // 2**20} MB")
+    if result.size <= SMALL_BYTES < size and not has_room(core.home):
+        raise SandboxError("the seller's disk is nearly full")
+    result.write(output)

@@ -4,6 +4,9 @@ from collections.abc import Iterable
 from enum import StrEnum
 
 from automaton.core.base import Core
+from automaton.core.routes import RequestRefusedError
+
+REQUEST_SAMPLE_BYTES = 400
 
 
 class Loss(StrEnum):
@@ -22,6 +25,14 @@ class Loss(StrEnum):
     OUTAGE = "outage"  # Of the facilitator, the chain, the sandbox or the disk.
     TOO_SLOW = "too slow"
     WORK_FAILED = "the work failed"
+
+
+class TurnedAwayError(RequestRefusedError):
+    def __init__(self, status: int, text: str, loss: Loss, detail: str = "") -> None:
+        """Refuse a request with `text`. The `detail` is for the seller alone."""
+        super().__init__(status, text)
+        self.loss = loss
+        self.detail = detail or text
 
 
 class Funnel:

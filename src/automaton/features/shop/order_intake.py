@@ -4,52 +4,43 @@ The same payment never buys twice, and nothing unpaid is handed over.
 """
 
 import asyncio
-import hashlib
 import secrets
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, closing, suppress
 from dataclasses import dataclass, field
-from functools import cached_property
 
 from automaton.core.base import Core
 from automaton.core.clock import MINUTE
+from automaton.core.errors import AutomatonError
 from automaton.core.routes import RequestRefusedError
 from automaton.core.switch import Control
+from automaton.features.shop.bodies import Body, has_room
 from automaton.features.shop.capacity import Shares
-from automaton.features.shop.collection import Collector, PaymentPayload, objection
+from automaton.features.shop.collection import Collector, PaymentPayload, loss_in, objection
 from automaton.features.shop.fulfilment import WorkFailedError
+from automaton.features.shop.funnel import REQUEST_SAMPLE_BYTES, Funnel, Loss, TurnedAwayError
 from automaton.features.shop.listing import HOLD_SECONDS, Listing, Location
-from automaton.features.shop.order_worker import BUYER_LEFT, OrderWorker
-from automaton.features.shop.orders import Event, Order, Orders, OrderStage
+from automaton.features.shop.order_request import OrderRequest, require_fitting
+from automaton.features.shop.order_worker import BUYER_LEFT, OrderWorker, declined, loss_by
+from automaton.features.shop.orders import Order, Orders, OrderStage
 from automaton.features.shop.services import Service, Services
 from automaton.features.shop.settlement import STOPPED
 from automaton.money import accounts
 from automaton.money.bank import Bank
 from automaton.money.networks import ChainError
 from automaton.money.payments import PaymentKind, Spend
-from automaton.sandbox.confinement import SandboxError
 
 _MOST_IN_PROGRESS, _MOST_FOR_ONE_SERVICE, _MOST_FOR_ONE_PAYER = 400, 300, 200
-MOST_INSTRUCTION_BYTES = 32 * 1024
+_MOST_LARGE, _MOST_LARGE_FOR_ONE_PAYER = 32, 4
 _MOST_BEING_SETTLED_FOR_ONE = 4
 # With those that were refused, and must be watched until they expire.
 _MOST_UNSETTLED_FOR_ONE = 8
 _SECONDS_TO_SETTLE = 10
+NO_SUCH_SERVICE = "There is no such service. The catalogue is at /."
 _FRESH_SECONDS = 5 * MINUTE
-_BUSY = "The seller is too busy to finish it in time. Nothing was charged."
+_BUSY = "The seller is too busy to finish it in time."
 
 HungUp = Callable[[], Awaitable[bool]]
-
-
-@dataclass(frozen=True)
-class OrderRequest:
-    service: str
-    request: bytes
-    payload: PaymentPayload
-
-    @cached_property
-    def request_hash(self) -> str:
-        return hashlib.sha256(f"{self.service} ".encode() + self.request).hexdigest()
 
 
 @dataclass
@@ -64,6 +55,8 @@ class _Ticket:
     order_id: asyncio.Future[int]
     """Set when the buyer is to be answered."""
     connections: list[HungUp] = field(default_factory=list)
+    vouched_for: bool = False
+    """Whether the facilitator has found this payer good for the money."""
 
     async def is_abandoned(self) -> bool:
         return all([await hung_up() for hung_up in self.connections])
@@ -80,36 +73,39 @@ class OrderIntake:
         self._services = Services(core.database)
         self._tickets: dict[tuple[str, str], _Ticket] = {}
         self._tickets_by_order: dict[int, _Ticket] = {}
+        self._large: list[str] = []
+        self._funnel = Funnel(core)
         self._settling = Shares(_MOST_BEING_SETTLED_FOR_ONE)
 
     def listing(self) -> Listing:
         return Listing.of(self._core, self._bank.wallet.connect(), Location(self._core).url)
 
-    def require_on_offer(self, name: str, request: bytes, payer: str | None = None) -> Service:
-        """Raise why it cannot be bought now, so that nobody signs in vain."""
-        service = self._services.get(name)
-        if service is None or not service.on_sale:
-            raise RequestRefusedError(404, "There is no such service. The catalogue is at /.")
-        if self._bank.wallet.connect().facilitator is None:
-            raise RequestRefusedError(
-                503, "The seller has no facilitator, and cannot take payments."
-            )
-        if self._core.switch.position is not Control.ACTIVE:
-            raise RequestRefusedError(503, f"{STOPPED} Nothing was charged.")
-        if service.instructions:
-            if len(request) > MOST_INSTRUCTION_BYTES:
-                raise RequestRefusedError(
-                    413, f"The limit here is {MOST_INSTRUCTION_BYTES:,} bytes."
-                )
-            if reason := self._worker.refusal(service, request, payer):
-                raise RequestRefusedError(503, f"{reason} Nothing was charged.")
+    def require_on_sale(self, name: str) -> Service:
+        if (service := self._services.get(name)) is None or not service.on_sale:
+            raise RequestRefusedError(404, NO_SUCH_SERVICE)
         return service
+
+    async def admit_large(self, name: str, payload: PaymentPayload, until: ExitStack) -> None:
+        """Give a request a place on the disk, but only one that comes with a good payment."""
+        if not self._is_repeat(payload):
+            self._acceptable(name, payload)
+            await self._collector.verify(payload)
+        payer = payload.authorization.payer
+        if len(self._large) >= _MOST_LARGE or self._large.count(payer) >= _MOST_LARGE_FOR_ONE_PAYER:
+            raise declined(_BUSY, Loss.BUSY)
+        if not has_room(self._core.home):
+            raise declined(
+                "The seller has no room for it.", Loss.OUTAGE, "The disk is nearly full."
+            )
+        self._large.append(payer)
+        until.callback(self._large.remove, payer)
 
     async def take(self, purchase: OrderRequest, hung_up: HungUp) -> Order:
         """Return the order once it has ended, or has been promised. Copies share one ticket."""
         signed = purchase.payload.authorization
-        ticket = self._tickets.get((signed.payer, signed.nonce)) or self._open_ticket(purchase)
-        if ticket.purchase != purchase:
+        if (ticket := self._tickets.get((signed.payer, signed.nonce))) is None:
+            ticket = self._open_ticket(purchase)
+        elif ticket.purchase != purchase:
             raise RequestRefusedError(409, "This payment belongs to another request.")
         ticket.connections.append(hung_up)
         return self._orders.get(await asyncio.shield(ticket.order_id))
@@ -126,7 +122,8 @@ class OrderIntake:
             or sum(t.purchase.service == purchase.service for t in others) >= _MOST_FOR_ONE_SERVICE
             or sum(t.proven_payer == payer for t in others) >= _MOST_FOR_ONE_PAYER
         ):
-            raise RequestRefusedError(503, _BUSY)
+            self._funnel.note_loss(purchase.service, Loss.BUSY, _BUSY, payer=None, request=b"")
+            raise declined(_BUSY, Loss.BUSY)
         ticket = _Ticket(purchase, payer, loop.time() + HOLD_SECONDS, loop.create_future())
         self._tickets[signed.payer, signed.nonce] = ticket
         self._worker.start(self._attend(ticket))
@@ -140,12 +137,21 @@ class OrderIntake:
             if ticket.order_id.done():
                 raise
             ticket.order_id.set_exception(error)
+            if isinstance(error, TurnedAwayError):
+                self._note_loss(ticket, error.loss, error.detail)
         else:
             _answer(ticket, order)
         finally:
             ticket.order_id.cancel()
             signed = ticket.purchase.payload.authorization
             del self._tickets[signed.payer, signed.nonce]
+            ticket.purchase.body.close()
+
+    def _note_loss(self, ticket: _Ticket, loss: Loss, detail: str) -> None:
+        purchase = ticket.purchase
+        payer = purchase.payload.authorization.payer if ticket.vouched_for else None
+        request = purchase.body.read(REQUEST_SAMPLE_BYTES)
+        self._funnel.note_loss(purchase.service, loss, detail, payer=payer, request=request)
 
     async def _serve_until_stopped(self, ticket: _Ticket) -> Order:
         """Serve the ticket. If the process ends first, fail its order, so that it is refunded."""
@@ -155,9 +161,9 @@ class OrderIntake:
             if ticket.order_id.done():
                 raise
         if (order := self._earlier(ticket.purchase)) is None:
-            raise RequestRefusedError(503, f"{STOPPED} Nothing was charged.")
+            raise declined(STOPPED, Loss.PAUSED)
         if not order.promised:
-            self._orders.apply(order, Event.FAILED, remark=STOPPED)
+            self._worker.fail(order, Loss.PAUSED, STOPPED)
         return order
 
     async def _serve(self, ticket: _Ticket) -> Order:
@@ -166,8 +172,8 @@ class OrderIntake:
         async with AsyncExitStack() as until_done, AsyncExitStack() as until_settled:
             service, result = await self._prepare(ticket, until_settled, until_done)
             if await ticket.is_abandoned():
-                raise RequestRefusedError(408, "The buyer hung up. Nothing was charged.")
-            if (order := self._place(ticket.purchase, service, result)) is None:
+                raise TurnedAwayError(408, "The buyer hung up.", Loss.BUYER_LEFT)
+            if (order := self._place(ticket, service, result)) is None:
                 # A copy with another signature got there first.
                 await until_settled.aclose()
                 await until_done.aclose()
@@ -177,7 +183,9 @@ class OrderIntake:
             until_done.callback(self._tickets_by_order.pop, order.id)
             await self._collector.collect(order, ticket.deadline, ticket.is_abandoned, first=True)
             await until_settled.aclose()
-            return await self._see_through(order, ticket, has_place=bool(service.instructions))
+            if (order := self._orders.get(order.id)).stage is OrderStage.REFUSED:
+                self._note_loss(ticket, loss_in(order), order.remark)
+            return await self._see_through(order, ticket, has_place=not service.works_on_credit)
 
     async def _serve_again(self, order: Order, ticket: _Ticket) -> Order:
         """Answer a buyer who has sent an earlier order again."""
@@ -198,37 +206,45 @@ class OrderIntake:
 
     async def _prepare(
         self, ticket: _Ticket, until_settled: AsyncExitStack, until_done: AsyncExitStack
-    ) -> tuple[Service, bytes | None]:
+    ) -> tuple[Service, Body | None]:
         """Do all that comes before payment. Returns the result too, if it was made on credit."""
         purchase, payload = ticket.purchase, ticket.purchase.payload
-        service, payer = self._acceptable(purchase), payload.authorization.payer
+        service, payer = self._acceptable(purchase.service, payload), payload.authorization.payer
         needed_seconds = _SECONDS_TO_SETTLE + self._worker.durations.seconds_after_payment(service)
         async with _declining_at(ticket.deadline - needed_seconds):
             await self._require_books()
             # A buyer who has just paid is spared the check: at worst a few commands run in vain.
-            trusted = service.command and ticket.proven_payer and self._collector.trusts(payer)
+            trusted = (
+                service.works_on_credit and ticket.proven_payer and self._collector.trusts(payer)
+            )
             if not trusted:
                 await self._collector.verify(payload)
-            if service.instructions:
+            ticket.vouched_for = True
+            await require_fitting(service, purchase.body)
+            self._worker.require_able(service, purchase.body, payer)
+            if not service.works_on_credit:
                 await until_done.enter_async_context(self._worker.place_for(service, payer))
             await until_settled.enter_async_context(self._settling.of(payer))
-            on_credit = service.command and self._orders.has_credit(payer)
+            on_credit = service.works_on_credit and self._orders.has_credit(payer)
             if trusted and not on_credit:
                 await self._collector.verify(payload)
             if self._orders.count_unsettled(payer) >= _MOST_UNSETTLED_FOR_ONE:
-                raise RequestRefusedError(
-                    429, "Too many of your payments are unsettled. Try again later."
-                )
+                unsettled = "Too many of your payments are unsettled. Try again later."
+                raise TurnedAwayError(429, unsettled, Loss.PAYER_LIMIT)
             if not on_credit or await ticket.is_abandoned():
+                await purchase.body.flush()
                 return service, None
-            return service, await self._run_on_credit(service, purchase)
+            result = await self._run_on_credit(service, purchase)
+            return service, until_done.enter_context(closing(result))
 
-    def _acceptable(self, purchase: OrderRequest) -> Service:
-        payer = purchase.payload.authorization.payer
-        service = self.require_on_offer(purchase.service, purchase.request, payer)
-        seller, now = self._bank.wallet.connect().address, self._core.clock.now()
-        if reason := objection(purchase.payload, seller, service.price, now):
-            raise RequestRefusedError(402, reason)
+    def _acceptable(self, name: str, payload: PaymentPayload) -> Service:
+        service, connection = self.require_on_sale(name), self._bank.wallet.connect()
+        if connection.facilitator is None:
+            raise declined("The seller has no facilitator, and cannot take payments.", Loss.OUTAGE)
+        if self._core.switch.position is not Control.ACTIVE:
+            raise declined(STOPPED, Loss.PAUSED)
+        if reason := objection(payload, connection.address, service.price, self._core.clock.now()):
+            raise TurnedAwayError(402, reason, Loss.BAD_PAYMENT)
         return service
 
     async def _require_books(self) -> None:
@@ -236,41 +252,41 @@ class OrderIntake:
         with suppress(ChainError):
             await self._bank.sync(unless_fresher_than=_FRESH_SECONDS)
         if self._bank.gate.funds.wallet_problem():
-            raise RequestRefusedError(503, "The seller cannot read the chain. Nothing was charged.")
+            raise declined("The seller cannot read the chain.", Loss.OUTAGE)
 
-    async def _run_on_credit(self, service: Service, purchase: OrderRequest) -> bytes:
+    async def _run_on_credit(self, service: Service, purchase: OrderRequest) -> Body:
         payer = purchase.payload.authorization.payer
         try:
             async with self._worker.place_for(service, payer):
-                return await self._worker.run_command(service, purchase.request)
+                return await self._worker.run_command(service.name, purchase.body, None)
         except WorkFailedError as error:
-            raise RequestRefusedError(422, f"{error.cause} Nothing was charged.") from None
-        except SandboxError:
-            raise RequestRefusedError(
-                503, "The seller cannot run it now. Nothing was charged."
-            ) from None
+            text = f"{error.cause.rstrip('.')}. Nothing was charged."
+            raise TurnedAwayError(422, text, error.loss, str(error)) from None
+        except (AutomatonError, OSError) as error:
+            raise declined("The seller cannot run it now.", loss_by(error), str(error)) from None
 
-    def _place(
-        self, purchase: OrderRequest, service: Service, result: bytes | None
-    ) -> Order | None:
+    def _place(self, ticket: _Ticket, service: Service, result: Body | None) -> Order | None:
         """Store the order with its payment. None if the same purchase is stored already."""
+        purchase = ticket.purchase
         payload, signed = purchase.payload, purchase.payload.authorization
+        if result is None and not self._earlier(purchase):
+            # Time has passed, and other orders may have taken what this one needs.
+            now_on_sale = self._acceptable(purchase.service, payload)
+            self._worker.require_able(now_on_sale, purchase.body, signed.payer)
         with self._core.database.transaction():
             if self._earlier(purchase):
                 return None
-            if result is None:
-                # Time has passed, and other orders may have taken what this one needs.
-                self._acceptable(purchase)
             network = self._bank.wallet.connect().network.name
             memo = f"{signed.payer} paid for {service.name}"
             sale = Spend(PaymentKind.SALE, accounts.wallet(network), signed.amount, memo)
             return self._orders.add(
-                purchase.request if result is None else result,
+                result or purchase.body,
                 service=service.name,
                 payment=self._payments.add(network, sale, signed, payload.signature).id,
                 payer=signed.payer,
                 identifier=payload.identifier,
                 request_hash=purchase.request_hash,
+                seconds=asyncio.get_running_loop().time() + HOLD_SECONDS - ticket.deadline,
                 token=secrets.token_urlsafe(24),
                 stage=OrderStage.PENDING if result is None else OrderStage.UNSETTLED,
             )
@@ -290,8 +306,15 @@ class OrderIntake:
         elif present:
             await self._worker.work(order, ticket.deadline, has_place=has_place)
         else:
-            self._orders.apply(order, Event.FAILED, remark=BUYER_LEFT)
+            self._worker.fail(order, Loss.BUYER_LEFT, BUYER_LEFT)
         return order
+
+    def _is_repeat(self, payload: PaymentPayload) -> bool:
+        network, signed = self._core.settings.network, payload.authorization
+        payment = self._payments.by_nonce(network, signed)
+        if payment is not None:
+            return payment.signature == payload.signature
+        return self._orders.by_identifier(signed.payer, payload.identifier) is not None
 
     def _earlier(self, purchase: OrderRequest) -> Order | None:
         payload, signed = purchase.payload, purchase.payload.authorization
@@ -322,4 +345,4 @@ async def _declining_at(deadline: float) -> AsyncIterator[None]:
         async with asyncio.timeout_at(deadline):
             yield
     except TimeoutError:
-        raise RequestRefusedError(503, _BUSY) from None
+        raise declined(_BUSY, Loss.BUSY) from None

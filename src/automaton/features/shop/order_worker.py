@@ -4,10 +4,10 @@ import asyncio
 import logging
 import os
 import time
-from collections import Counter
 from collections.abc import Coroutine, Iterator
 from contextlib import (
     AbstractAsyncContextManager,
+    closing,
     contextmanager,
     nullcontext,
     suppress,
@@ -15,38 +15,42 @@ from contextlib import (
 from typing import Any
 
 from automaton.core.base import Core
-from automaton.core.clock import DAY, MINUTE
 from automaton.core.clock_jumps import safe_now
 from automaton.core.errors import AutomatonError
-from automaton.core.inbox import Reason
-from automaton.core.text import excerpt
-from automaton.features.shop.capacity import Durations, Places, StrangersBudget
+from automaton.core.text import storable
+from automaton.core.usd import ZERO, Usd
+from automaton.features.shop.bodies import Body
+from automaton.features.shop.capacity import Durations, OrderBudget, Places, StrangersBudget
 from automaton.features.shop.collection import Collector
 from automaton.features.shop.fulfilment import (
-    THINKING_SHARE,
-    ModelOrder,
-    ModelWorker,
+    SLOW_SECONDS,
+    SPENDING_SHARE,
     WorkFailedError,
-    laid_out,
+    checked_result,
     run_command,
 )
+from automaton.features.shop.funnel import Loss, TurnedAwayError
 from automaton.features.shop.listing import HOLD_SECONDS
+from automaton.features.shop.order_agent import ModelOrder, ModelWorker
+from automaton.features.shop.order_api import OrderApi
 from automaton.features.shop.orders import Event, Order, Orders, OrderStage
-from automaton.features.shop.services import Service, Services, thinking_account
+from automaton.features.shop.service_data import has_data
+from automaton.features.shop.services import Service, Services, purchases_account, thinking_account
 from automaton.features.shop.settlement import STOPPED, Settlement
+from automaton.features.shop.snapshot import laid_out
 from automaton.money.bank import BLOCK_SECONDS, Bank
 from automaton.money.gate import NotActiveError
-from automaton.money.limits import Cause
+from automaton.money.limits import Cause, Headroom, Limit, OverLimitError
 from automaton.money.networks import ChainError
-from automaton.money.payments import Payment, PaymentState
-from automaton.sandbox.confinement import SandboxError
+from automaton.money.payments import Payment, PaymentKind, PaymentState, Spend
+from automaton.sandbox.confinement import HaltedError
 from automaton.sandbox.shell import Shell
 
 log = logging.getLogger(__name__)
 
-SLOW_SECONDS = 30 * MINUTE
 BUYER_LEFT = "The buyer left before the work began."
-_FAILURES_BEFORE_WAKE = 3
+_WITHDRAWN = "The service was withdrawn."
+_LEAST_MONEY = Usd.parse("0.001")
 _FOLLOW_UP_ROUNDS = 15
 
 
@@ -66,49 +70,39 @@ class OrderWorker:
         self._budget = StrangersBudget(core, bank.gate.funds)
         commands = max(8, 4 * (os.cpu_count() or 1))
         self._command_places = Places(total=commands, per_service=commands * 3 // 4, per_payer=2)
-        self._thinking_places = Places(total=32, per_service=24, per_payer=4)
+        self._spending_places = Places(total=32, per_service=24, per_payer=4)
         self._slow_places = Places(total=16, per_service=10, per_payer=4)
         self.durations = Durations(core.clock)
-        self._failures: Counter[str] = Counter()
         self._attended: set[int] = set()
         self._tasks: set[asyncio.Task[None]] = set()
         self._following: asyncio.Task[None] | None = None
         self._rounds_wanted = 0
 
-    def refusal(self, service: Service, request: bytes, payer: str | None) -> str | None:
-        """Say why the model cannot take this order, which is known before any payment."""
-        assert service.instructions
-        if self.durations.is_too_slow(service, payer):
-            return "This service cannot finish in time now."
-        if payer and self._budget.is_spent_by(payer):
-            return "Too many of your orders have failed today."
-        try:
-            needed = self._worker.least_cost(service.instructions, request.decode(errors="replace"))
-            self._bank.gate.funds.living_tier()
-        except AutomatonError:
-            return STOPPED
-        if needed > self._budget.most_for(service.price.scaled(THINKING_SHARE)):
-            return "The price does not cover the work on a request of this length."
-        # What running calls hold mostly comes back. What each accepted order needs does not.
-        funds, account = self._bank.gate.funds, thinking_account(service.name)
-        room = min(self._bank.gate.room_to_think(account).left, self._budget.left())
-        thinking = (OrderStage.PENDING, OrderStage.QUEUED, OrderStage.WORKING)
-        ahead = sum(o.stage in thinking and o.id in self._attended for o in self._orders.open())
-        if needed.scaled(ahead + 1) > room + funds.holds.meant_for(Cause.ORDERS.account):
-            if not ahead:
-                self._budget.announce_shortage(needed)
-            return "The seller cannot afford to take orders now."
-        self._budget.end_shortage()
-        return None
+    def require_able(self, service: Service, request: Body, payer: str) -> None:
+        """Decline an order whose work could not be done or paid for."""
+        if service.refresh and not has_data(self._core.home, service):
+            raise declined("The service's data is not ready yet.", Loss.OUTAGE)
+        if service.spends:
+            if self.durations.is_too_slow(service, payer):
+                raise declined("This service cannot finish in time now.", Loss.TOO_SLOW)
+            if self._budget.is_spent_by(payer):
+                raise declined("Too many of your orders have failed today.", Loss.PAYER_LIMIT)
+            self._require_money(service, request)
 
     def place_for(self, service: Service, payer: str) -> AbstractAsyncContextManager[None]:
-        thinking = self._slow_places if service.slow else self._thinking_places
-        return (self._command_places if service.command else thinking).one_for(service.name, payer)
+        paid_first = self._slow_places if service.slow else self._spending_places
+        places = self._command_places if service.works_on_credit else paid_first
+        return places.one_for(service.name, payer)
 
-    async def run_command(self, service: Service, request: bytes) -> bytes:
-        with self._counting_failures(service.name):
-            files = self._services.files(service.name)
-            return await run_command(self._shell, service, files, request)
+    async def run_command(self, name: str, request: Body, budget: OrderBudget | None) -> Body:
+        """Run the service as it is now, which may not be as it was when the order came."""
+        if not (service := self._services.get(name)) or not (service.on_sale and service.command):
+            raise WorkFailedError(_WITHDRAWN, loss=Loss.PAUSED)
+        api = (
+            OrderApi(self._core, self._bank, self._worker.ask, service, budget) if budget else None
+        )
+        files = self._services.files(name)
+        return await run_command(self._core, self._shell, service, files, request, api)
 
     async def work(self, order: Order, deadline: float | None, *, has_place: bool) -> None:
         """Take a paid order to its result, or fail it. A promised one has no `deadline` of ours."""
@@ -116,22 +110,25 @@ class OrderWorker:
         limit = asyncio.timeout(SLOW_SECONDS) if deadline is None else asyncio.timeout_at(deadline)
         try:
             if not service or not service.on_sale:
-                raise WorkFailedError("The service was withdrawn.")
+                raise WorkFailedError(_WITHDRAWN, loss=Loss.PAUSED)
             async with limit, nullcontext() if has_place else self.place_for(service, order.payer):
-                request = self._orders.text(order) or b""
                 if self._orders.apply(order, Event.STARTED):
-                    result = await self._result_of(order, service, request)
-                    self._orders.apply(order, Event.FINISHED, result=result)
+                    with closing(await self._result_of(order, service)) as result:
+                        self._orders.apply(order, Event.FINISHED, result=result)
                     self.durations.note_success(service)
         except TimeoutError:
-            self._orders.apply(order, Event.FAILED, remark="The work took too long.")
             if service and deadline:
                 self.durations.note_overrun(service, order.payer)
             advice = f"Work that needs over {HOLD_SECONDS} seconds must be published as slow."
-            self._note_failure(order.service, WorkFailedError("It took too long.", advice))
-        except AutomatonError as error:
-            cause = error.cause if isinstance(error, WorkFailedError) else "The work failed."
-            self._orders.apply(order, Event.FAILED, remark=cause)
+            self.fail(order, Loss.TOO_SLOW, "The work took too long.", advice)
+        except WorkFailedError as error:
+            self.fail(order, error.loss, error.cause, str(error))
+        except (AutomatonError, OSError) as error:
+            self.fail(order, loss_by(error), "The work failed.", str(error))
+
+    def fail(self, order: Order, loss: Loss, remark: str, detail: str = "") -> None:
+        """Have the order refunded. The buyer is told the `remark`, and not the `detail`."""
+        self._settlement.fail(order, loss, remark, detail)
 
     @contextmanager
     def attending(self, order: Order) -> Iterator[None]:
@@ -155,7 +152,9 @@ class OrderWorker:
 
     async def poll(self) -> None:
         """Do the heartbeat's round: send promised payments again, and close what can be closed."""
-        self._orders.forget_results(safe_now(self._core.database, self._core.clock))
+        self._orders.forget_results(
+            safe_now(self._core.database, self._core.clock), self._core.home
+        )
         await self._round()
         promised = [o for o in self._unattended() if o.promised and o.stage.awaits_payment]
         if promised:
@@ -180,46 +179,69 @@ class OrderWorker:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
 
-    async def _result_of(self, order: Order, service: Service, request: bytes) -> bytes:
-        if not service.instructions:
-            return await self.run_command(service, request)
-        price, began = self._payments.get(order.payment).amount, time.monotonic()
-        # Any order may end in a refund, so none gets more than the strangers' budget has left.
-        budget = self._budget.budget(thinking_account(service.name), price.scaled(THINKING_SHARE))
-        try:
-            with (
-                self._counting_failures(service.name),
-                laid_out(self._services.files(service.name)) as folder,
-            ):
-                text = request.decode(errors="replace")
-                model_order = ModelOrder(service.instructions, text, order.payer, folder)
-                return (await self._worker.work(model_order, budget)).encode()
-        finally:
-            self.durations.note(service, time.monotonic() - began)
-            self._orders.note_thinking(order, budget.spent)
+    def _require_money(self, service: Service, request: Body) -> None:
+        gate, account = self._bank.gate, thinking_account(service.name)
+        funds, needed = gate.funds, max(service.example_cost, _LEAST_MONEY)
+        if service.instructions:
+            try:
+                funds.living_tier()
+                first = self._worker.first_call(service, request.whole().decode(errors="replace"))
+            except AutomatonError as error:
+                raise declined(STOPPED, Loss.NO_BUDGET, str(error)) from None
+            if first.likely > self._budget.most_for(service.price.scaled(SPENDING_SHARE)):
+                too_long = "The price does not cover the work on a request of this length."
+                raise declined(too_long, Loss.PRICE_TOO_LOW, f"It would need {first.likely}.")
+            needed = first.worst
+        bought = purchases_account(funds.network)
+        purchase = Spend(PaymentKind.PURCHASE, bought, needed)
+        own = gate.room_for(purchase) if service.may_buy else gate.room_to_think(account)
+        room = min(own, Headroom(self._budget.left(), Limit.STRANGERS))
+        # What running calls hold mostly comes back. What each accepted order needs does not.
+        held = funds.holds.meant_for(Cause.ORDERS.account)
+        spending = (OrderStage.PENDING, OrderStage.QUEUED, OrderStage.WORKING)
+        ahead = sum(o.stage in spending and o.id in self._attended for o in self._orders.open())
+        # The cap on one purchase binds each order alone.
+        orders = 1 if room.limit is Limit.X402_PAYMENT else ahead + 1
+        if needed.scaled(orders) > room.left + held:
+            if not ahead:
+                self._budget.announce_shortage(needed)
+            why = f"It needs {needed}, and {room.limit} allows {max(room.left, ZERO)}."
+            raise declined("The seller cannot afford to take orders now.", Loss.NO_BUDGET, why)
+        self._budget.end_shortage()
 
-    @contextmanager
-    def _counting_failures(self, service: str) -> Iterator[None]:
-        try:
-            yield
-        except (SandboxError, NotActiveError):
-            raise  # Neither is the service's fault.
-        except AutomatonError as error:
-            self._note_failure(service, error)
-            raise
-        self._failures[service] = 0
+    async def _result_of(self, order: Order, service: Service) -> Body:
+        if (request := self._orders.body(order, self._core.home)) is None:
+            raise WorkFailedError("The request was lost.", loss=Loss.OUTAGE)
+        with closing(request):
+            if not service.spends:
+                return await self.run_command(service.name, request, None)
+            price, began = self._payments.get(order.payment).amount, time.monotonic()
+            budget = self._budget_for(service, request, price)
+            try:
+                if service.command:
+                    return await self.run_command(service.name, request, budget)
+                return await self._think(order, service, request, budget)
+            finally:
+                self.durations.note(service, time.monotonic() - began)
+                # A sale pays back no more than its price.
+                self._orders.note_spending(order, min(budget.thought, price), budget.bought)
 
-    def _note_failure(self, service: str, failure: AutomatonError) -> None:
-        """Wake the agent for a service that keeps failing, at most once a day."""
-        self._failures[service] += 1
-        core, key = self._core, f"service_failed:{service}"
-        if self._failures[service] < _FAILURES_BEFORE_WAKE:
-            return
-        if core.clock.now() > (core.database.recall(key) or 0) + DAY:
-            core.database.keep(key, core.clock.now())
-            news = f"Your service {service} failed {_FAILURES_BEFORE_WAKE} orders in a row."
-            core.inbox.post(Reason.NEWS, f"{news} The last: {excerpt(str(failure), 800)}", slot=key)
-            core.process.nudge()
+    def _budget_for(self, service: Service, request: Body, paid: Usd) -> OrderBudget:
+        """Any order may end in a refund, so none gets more than the strangers' budget has left."""
+        account = thinking_account(service.name)
+        if service.command:
+            return self._budget.budget(account, min(service.order_budget, paid))
+        first = self._worker.first_call(service, request.whole().decode(errors="replace"))
+        most = paid.scaled(SPENDING_SHARE)
+        return self._budget.budget(account, most, leeway=first.worst - first.likely)
+
+    async def _think(
+        self, order: Order, service: Service, request: Body, budget: OrderBudget
+    ) -> Body:
+        with laid_out(self._services.files(service.name)) as folder:
+            text = request.whole().decode(errors="replace")
+            reply = await self._worker.work(ModelOrder(service, text, order.payer, folder), budget)
+        return await checked_result(service, Body(self._core.home, storable(reply).encode()))
 
     def _follow_up(self) -> None:
         """Look at the chain now, and at each block until it has confirmed what orders wait for."""
@@ -249,9 +271,9 @@ class OrderWorker:
                 self._attended.add(order.id)
                 self.start(self._keep_promise(order))
             elif order.stage is OrderStage.QUEUED:
-                self._orders.apply(order, Event.FAILED, remark=BUYER_LEFT)
+                self.fail(order, Loss.BUYER_LEFT, BUYER_LEFT)
             elif order.stage is OrderStage.WORKING:
-                self._orders.apply(order, Event.FAILED, remark="The work was interrupted.")
+                self.fail(order, Loss.OUTAGE, "The work was interrupted.")
         # A sale may have revived the agent.
         self._core.process.nudge()
         await self._settlement.refund_failures()
@@ -268,6 +290,17 @@ class OrderWorker:
         expected = (order for order in self._orders.open() if order.stage is not OrderStage.REFUSED)
         payments = (self._payments.get(order.payment) for order in expected)
         return [payment for payment in payments if payment.state is PaymentState.OPEN]
+
+
+def declined(text: str, loss: Loss, detail: str = "") -> TurnedAwayError:
+    return TurnedAwayError(503, f"{text} Nothing was charged.", loss, detail or text)
+
+
+def loss_by(error: Exception) -> Loss:
+    """Sort an error that kept the work from being done, and is not the service's own."""
+    if isinstance(error, HaltedError | NotActiveError):
+        return Loss.PAUSED
+    return Loss.NO_BUDGET if isinstance(error, OverLimitError) else Loss.OUTAGE
 
 
 def _log_failure(task: asyncio.Task[None]) -> None:

@@ -4,13 +4,17 @@ An order exists before its payment is sent to be settled. It is final once its r
 paid for: a refund is for work that failed, never for a result that was not fetched.
 """
 
+from contextlib import suppress
 from dataclasses import dataclass, fields
 from enum import Enum, StrEnum, auto
 
 from automaton.core.base import Core
 from automaton.core.clock import DAY, Clock
 from automaton.core.database import NEWEST, Database, old_ids, remove
+from automaton.core.home import Home
 from automaton.core.usd import Usd
+from automaton.features.shop import bodies
+from automaton.features.shop.bodies import Body
 from automaton.money.gate import Gate
 from automaton.money.payments import Payments, PaymentState, forget_sale
 from automaton.runtime.hooks import RetentionRule
@@ -59,6 +63,15 @@ _MIGRATIONS = [
     CREATE INDEX orders_open ON orders (id)
         WHERE stage IN ('unsettled', 'pending', 'refused', 'queued', 'working', 'ready', 'failed');
     CREATE INDEX orders_never_paid ON orders (payer, at) WHERE stage IN ('refused', 'unpaid');
+    """,
+    """
+    ALTER TABLE orders ADD COLUMN bought_micros INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE orders ADD COLUMN seconds REAL NOT NULL DEFAULT 0;
+    ALTER TABLE order_texts ADD COLUMN media_type TEXT NOT NULL DEFAULT 'text/plain';
+    ALTER TABLE order_texts ADD COLUMN file TEXT;
+    UPDATE order_texts SET media_type = 'application/json'
+        WHERE substr(text, 1, 1) = CAST('{' AS BLOB) AND json_valid(CAST(text AS TEXT));
+    CREATE INDEX order_files ON order_texts (file) WHERE file IS NOT NULL;
     """,
 ]
 RESULTS_KEPT_DAYS = 7
@@ -147,6 +160,8 @@ class Order:
     promised: bool
     """The buyer was given that URL, so the order goes on without their connection."""
     remark: str
+    seconds: float
+    """From the request until the result was made."""
 
 
 _COLUMNS = ", ".join(field.name for field in fields(Order))
@@ -159,14 +174,14 @@ class Orders:
         self._database = database
         self._clock = clock
 
-    def add(self, text: bytes, **columns: object) -> Order:
-        """Store an order. `text` is its request until the work is done, and then its result."""
+    def add(self, body: Body, **columns: object) -> Order:
+        """Store an order. `body` is its request until the work is done, and then its result."""
         order = self.get(self._database.insert("orders", at=self._clock.now(), **columns))
-        self._set_text(order, text)
+        self._set_body(order, body)
         return order
 
     def apply(
-        self, order: Order, event: Event, *, remark: str | None = None, result: bytes | None = None
+        self, order: Order, event: Event, *, remark: str | None = None, result: Body | None = None
     ) -> bool:
         """Move the order on from the stage that it is in now. False if the event comes too late."""
         with self._database.transaction():
@@ -176,7 +191,9 @@ class Orders:
             if remark is not None:
                 self._database.update("orders", order.id, remark=remark)
             if result is not None:
-                self._set_text(order, result)
+                self._set_body(order, result)
+                seconds = order.seconds + max(self._clock.now() - order.at, 0)
+                self._database.update("orders", order.id, seconds=seconds)
             if stage in (*_UNPAID, OrderStage.FAILED):
                 self._database.run("DELETE FROM order_texts WHERE id = ?", order.id)
             if stage in _UNPAID:
@@ -187,8 +204,10 @@ class Orders:
     def promise(self, order: Order) -> None:
         self._database.update("orders", order.id, promised=True)
 
-    def note_thinking(self, order: Order, cost: Usd) -> None:
-        self._database.update("orders", order.id, thinking_micros=cost.micros)
+    def note_spending(self, order: Order, thought: Usd, bought: Usd) -> None:
+        self._database.update(
+            "orders", order.id, thinking_micros=thought.micros, bought_micros=bought.micros
+        )
 
     def get(self, order_id: int) -> Order:
         return self._select("id = ?", order_id)[0]
@@ -218,39 +237,52 @@ class Orders:
         sql = f"SELECT count(*) FROM orders WHERE {_OPEN} AND {unsettled}"
         return int(self._database.value(sql, payer))
 
-    def thinking_sold(self, since: float) -> Usd:
-        """Add up what the model spent on orders that can no longer end in a refund."""
-        return self._thinking(since, "+stage IN ('ready', 'delivered')")
+    def spent_on_sales(self, since: float) -> tuple[Usd, Usd]:
+        """Add up the thinking and the purchases of orders that can no longer end in a refund."""
+        return self._spent(since, "+stage IN ('ready', 'delivered')")
 
-    def thinking_lost(self, payer: str, since: float) -> Usd:
+    def lost_on(self, payer: str, since: float) -> Usd:
         failed = "+stage IN ('failed', 'refunded', 'unpaid') AND +payer = ?"
-        return self._thinking(since, failed, payer)
+        thought, bought = self._spent(since, failed, payer)
+        return thought + bought
 
     def count_results(self) -> int:
         """Count those that buyers can still collect."""
         sold = "(SELECT stage FROM orders WHERE id = order_texts.id) IN ('ready', 'delivered')"
         return int(self._database.value(f"SELECT count(*) FROM order_texts WHERE {sold}"))
 
-    def text(self, order: Order) -> bytes | None:
-        sql = "SELECT text FROM order_texts WHERE id = ?"
-        text: bytes | None = self._database.value(sql, order.id)
-        return text
+    def body(self, order: Order, home: Home) -> Body | None:
+        sql = "SELECT text, media_type, file FROM order_texts WHERE id = ?"
+        if (row := self._database.row(sql, order.id)) is None:
+            return None
+        if row["file"] is None:
+            return Body(home, row["text"], row["media_type"])
+        with suppress(FileNotFoundError):  # It may have been made while a backup was.
+            return Body.kept(home, row["file"], row["media_type"])
+        return None
 
-    def forget_results(self, now: float) -> None:
+    def forget_results(self, now: float, home: Home) -> None:
         closed = f"id NOT IN (SELECT id FROM orders WHERE {_OPEN})"
         sql = f"DELETE FROM order_texts WHERE at < ? AND {closed}"
         self._database.run(sql, now - RESULTS_KEPT_DAYS * DAY)
+        if files := bodies.files_in(home):
+            named = self._database.rows("SELECT file FROM order_texts WHERE file IS NOT NULL")
+            bodies.remove_unless_named(files, {row["file"] for row in named})
 
-    def _thinking(self, since: float, condition: str, *values: object) -> Usd:
-        sql = (
-            "SELECT coalesce(sum(thinking_micros), 0) FROM orders "
-            f"WHERE at > ? AND thinking_micros IS NOT NULL AND {condition}"
+    def _spent(self, since: float, condition: str, *values: object) -> tuple[Usd, Usd]:
+        [row] = self._database.rows(
+            "SELECT coalesce(sum(thinking_micros), 0), coalesce(sum(bought_micros), 0) FROM orders "
+            f"WHERE at > ? AND thinking_micros IS NOT NULL AND {condition}",
+            *(since, *values),
         )
-        return Usd(self._database.value(sql, since, *values))
+        return Usd(row[0]), Usd(row[1])
 
-    def _set_text(self, order: Order, text: bytes) -> None:
-        sql = "INSERT OR REPLACE INTO order_texts VALUES (?, ?, ?)"
-        self._database.run(sql, order.id, self._clock.now(), text)
+    def _set_body(self, order: Order, body: Body) -> None:
+        file = body.keep()
+        self._database.run(
+            "INSERT OR REPLACE INTO order_texts VALUES (?, ?, ?, ?, ?)",
+            *(order.id, self._clock.now(), b"" if file else body.whole(), body.media_type, file),
+        )
 
     def _select(self, condition: str, *values: object) -> list[Order]:
         sql = f"SELECT {_COLUMNS} FROM orders WHERE {condition}"

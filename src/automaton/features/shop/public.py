@@ -1,16 +1,19 @@
 """Names all that other features may use of this one."""
 
 from automaton.features.shop import SHOP
+from automaton.features.shop.bodies import Body
 from automaton.features.shop.capacity import StrangersBudget
-from automaton.features.shop.fulfilment import laid_out
 from automaton.features.shop.listing import DISCLOSURE, Location, service_url
 from automaton.features.shop.orders import Event, Order, Orders, OrderStage
-from automaton.features.shop.services import Services
+from automaton.features.shop.services import TEXT, Services
 from automaton.features.shop.settlement import Settlement
+from automaton.features.shop.snapshot import laid_out
 
 __all__ = [
     "DISCLOSURE",
     "SHOP",
+    "TEXT",
+    "Body",
     "Event",
     "Location",
     "Order",

@@ -1,25 +1,27 @@
 """Answers the shop's HTTP requests."""
 
-from collections.abc import Sequence
-from functools import cache
-from importlib import resources
-from typing import Any
+import asyncio
+from collections.abc import AsyncIterator, Sequence
+from contextlib import ExitStack, closing
+from functools import partial
 
 from starlette import routing
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.middleware import Middleware
 from starlette.requests import Request
-from starlette.responses import HTMLResponse, JSONResponse, Response
+from starlette.responses import JSONResponse, Response, StreamingResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from automaton.core.base import Core
 from automaton.core.errors import AutomatonError, InputError
 from automaton.core.routes import RequestRefusedError, Route
-from automaton.core.serving import read_body
-from automaton.core.text import json_object
-from automaton.features.shop.collection import error_code, read_payload
-from automaton.features.shop.order_intake import OrderIntake, OrderRequest
+from automaton.features.shop.bodies import Body
+from automaton.features.shop.catalogue import CatalogueRoutes
+from automaton.features.shop.collection import PaymentPayload, error_code, read_payload
+from automaton.features.shop.funnel import Funnel, Loss, TurnedAwayError
+from automaton.features.shop.order_intake import NO_SUCH_SERVICE, OrderIntake
+from automaton.features.shop.order_request import OrderRequest, discard, receive
 from automaton.features.shop.orders import RESULTS_KEPT_DAYS, Order, Orders, OrderStage
 from automaton.features.shop.ports import Servers
 from automaton.features.shop.reverse_proxy import ReverseProxy
@@ -28,7 +30,6 @@ from automaton.money import x402
 from automaton.money.payments import Payments
 from automaton.money.wallet import NoNetworkError
 
-MOST_REQUEST_BYTES = 256 * 1024
 _EXPIRED = "invalid_exact_evm_payload_authorization_valid_before"
 _INERT = [
     (b"x-content-type-options", b"nosniff"),
@@ -40,7 +41,10 @@ _INERT = [
 
 class ShopRoutes:
     def __init__(self, core: Core, intake: OrderIntake) -> None:
+        self._home = core.home
         self._intake = intake
+        self._funnel = Funnel(core)
+        self._catalogue = CatalogueRoutes(core, intake.listing)
         self._orders = Orders(core.database, core.clock)
         self._payments = Payments(core.database, core.clock)
         self._services = Services(core.database)
@@ -48,34 +52,54 @@ class ShopRoutes:
     def application(self, servers: Servers, guests: Sequence[Route]) -> Starlette:
         own = [Middleware(_InertPages)]
         routes = [
-            routing.Route("/services/{name}", self._buy, methods=["POST"], middleware=own),
-            routing.Route("/orders/{token}", self._status, middleware=own),
-            routing.Route("/", self._page, middleware=own),
-            routing.Route("/services", self._catalogue, middleware=own),
-            routing.Route("/.well-known/x402", self._resources, middleware=own),
-            routing.Route("/openapi.json", self._openapi, middleware=own),
-            *(routing.Route(g.path, g.answer, methods=[g.method], middleware=own) for g in guests),
+            *(
+                routing.Route(each.path, each.answer, methods=[each.method], middleware=own)
+                for each in (*self._own_routes(), *self._catalogue.routes(), *guests)
+            ),
             routing.Mount("/ports", ReverseProxy(servers)),
         ]
         handlers = dict.fromkeys((HTTPException, AutomatonError, Exception), _explain)
         return Starlette(routes=routes, exception_handlers=handlers)
 
+    def _own_routes(self) -> list[Route]:
+        return [
+            Route("POST", "/services/{name}", self._buy),
+            Route("GET", "/services/{name}", self._buy),
+            Route("GET", "/orders/{token}", self._status),
+        ]
+
     async def _buy(self, request: Request) -> Response:
-        name, payload = request.path_params["name"], read_payload(request.headers)
-        body = await read_body(request, MOST_REQUEST_BYTES)
-        if payload is None:
-            return self._demand(name, body, "Payment is required.")
+        name = request.path_params["name"]
         try:
-            order = await self._intake.take(
-                OrderRequest(name, body, payload), request.is_disconnected
-            )
+            with ExitStack() as until_answered:
+                if (purchase := await self._read(name, request, until_answered)) is None:
+                    self._funnel.note_offer(name)
+                    return self._offer(name, request, "Payment is required.")
+                order = await self._intake.take(purchase, request.is_disconnected)
             if order.stage in (OrderStage.REFUSED, OrderStage.UNPAID):
                 raise RequestRefusedError(402, error_code(order.remark or _EXPIRED))
         except RequestRefusedError as refusal:
             if refusal.status != 402:
                 raise
-            return self._demand(name, body, str(refusal))
-        return self._standing(order, payload.version)
+            return self._offer(name, request, str(refusal))
+        return self._standing(order, purchase.payload.version)
+
+    async def _read(self, name: str, request: Request, until: ExitStack) -> OrderRequest | None:
+        """Give None if it brings no payment. Such a request is judged by nothing but its size."""
+        if (service := self._services.get(name)) is None:
+            raise RequestRefusedError(404, NO_SUCH_SERVICE)
+        try:
+            if (payload := _payment_in(request)) is None:
+                await discard(request, self._intake.require_on_sale(name))
+                return None
+            admit = partial(self._intake.admit_large, name, payload, until)
+            return await receive(request, self._home, service, payload, admit)
+        except TurnedAwayError as error:
+            self._funnel.note_loss(name, error.loss, error.detail, payer=None, request=b"")
+            raise
+
+    def _offer(self, name: str, request: Request, error: str) -> Response:
+        return self._catalogue.offer(self._intake.require_on_sale(name), request, error)
 
     async def _status(self, request: Request) -> Response:
         order = self._orders.by_token(request.path_params["token"])
@@ -99,11 +123,12 @@ class ShopRoutes:
         }
         headers = {x402.RECEIPT_HEADERS[version]: x402.encode(receipt)} if paid else {}
         if order.stage in (OrderStage.READY, OrderStage.DELIVERED):
-            if (result := self._orders.text(order)) is None:
+            if (result := self._orders.body(order, self._home)) is None:
                 raise RequestRefusedError(410, f"Results are kept for {RESULTS_KEPT_DAYS} days.")
-            is_json = result.startswith(b"{") and json_object(result)
-            kind = "application/json" if is_json else "text/plain"
-            return Response(result, 200, headers, kind)
+            if result.path is None:
+                return Response(result.whole(), 200, headers, result.media_type)
+            headers["content-length"] = str(result.size)
+            return StreamingResponse(_streamed(result), 200, headers, result.media_type)
         url = f"{listing.base_url}/orders/{order.token}"
         if order.stage.awaits_payment or order.stage in (OrderStage.QUEUED, OrderStage.WORKING):
             standing = {"status": "working" if paid else "pending", "status_url": url}
@@ -114,27 +139,20 @@ class ShopRoutes:
         error = "The payment was not settled, so nothing was charged." if unpaid else order.remark
         return JSONResponse({"status": status, "error": error, "status_url": url}, 422, headers)
 
-    def _demand(self, name: str, request: bytes, error: str) -> Response:
-        service = self._intake.require_on_offer(name, request)
-        first, second = self._intake.listing().demands(service, error)
-        return JSONResponse(first, 402, {x402.DEMAND_HEADER: x402.encode(second)})
 
-    async def _page(self, request: Request) -> Response:
-        if "application/json" in request.headers.get("accept", ""):
-            return await self._catalogue(request)
-        listing, services = self._intake.listing(), self._services.on_sale()
-        catalogue = listing.catalogue(services)
-        return HTMLResponse(_template().render(catalogue, network=listing.network, listed=services))
+def _payment_in(request: Request) -> PaymentPayload | None:
+    try:
+        # A reply to HEAD has no body, so it could deliver nothing.
+        return None if request.method == "HEAD" else read_payload(request.headers)
+    except InputError as error:
+        raise TurnedAwayError(400, str(error), Loss.BAD_PAYMENT) from None
 
-    async def _catalogue(self, _: Request) -> Response:
-        return JSONResponse(self._intake.listing().catalogue(self._services.on_sale()))
 
-    async def _resources(self, _: Request) -> Response:
-        listed = self._intake.listing().catalogue(self._services.on_sale())["services"]
-        return JSONResponse({"version": 1, "resources": [service["url"] for service in listed]})
-
-    async def _openapi(self, _: Request) -> Response:
-        return JSONResponse(self._intake.listing().openapi(self._services.on_sale()))
+async def _streamed(result: Body) -> AsyncIterator[bytes]:
+    with closing(result):
+        for chunk in result.chunks():
+            yield chunk
+            await asyncio.sleep(0)  # A quick reader must not hold up the other orders.
 
 
 class _InertPages:
@@ -162,17 +180,11 @@ async def _explain(_: Request, error: Exception) -> Response:
         status, text = 404, "Nothing is sold here."
     elif isinstance(error, InputError):
         status, text = 400, str(error)
-    headers = {503: {"retry-after": "10"}, 429: {"retry-after": "60"}, 405: {"allow": "POST"}}.get(
-        status, {}
-    )
+    headers = {
+        503: {"retry-after": "10"},
+        429: {"retry-after": "60"},
+        405: {"allow": "GET, POST"},
+    }.get(status, {})
     if status in (408, 413):
         headers = {"connection": "close"}
     return JSONResponse({"error": text}, status, headers)
-
-
-@cache
-def _template() -> Any:
-    import jinja2
-
-    source = resources.files(__package__).joinpath("catalogue.html").read_text(encoding="utf-8")
-    return jinja2.Template(source, autoescape=True, undefined=jinja2.StrictUndefined)

@@ -12,8 +12,8 @@ from automaton.core.notices import NoticeKind
 from automaton.core.routes import Route
 from automaton.features.shop import SHOP
 from automaton.features.shop.collection import Collector
-from automaton.features.shop.fulfilment import ModelWorker
 from automaton.features.shop.listing import Location
+from automaton.features.shop.order_agent import ModelWorker
 from automaton.features.shop.order_intake import OrderIntake
 from automaton.features.shop.order_worker import OrderWorker
 from automaton.features.shop.ports import ExposedPorts, Servers

@@ -40,6 +40,7 @@ _MIGRATIONS = [
     "ALTER TABLE services ADD COLUMN slow INTEGER NOT NULL DEFAULT 0;",
     """
     ALTER TABLE services ADD COLUMN order_budget_micros INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE services ADD COLUMN example_cost_micros INTEGER NOT NULL DEFAULT 0;
     ALTER TABLE services ADD COLUMN details TEXT NOT NULL DEFAULT '{}';
     CREATE TABLE service_examples (
         service TEXT NOT NULL,
@@ -71,6 +72,8 @@ class Service:
     """Whether its buyers get a URL to poll, and not the result on the same connection."""
     order_budget: Usd = ZERO
     """What the command may spend on one order's purchases and thinking."""
+    example_cost: Usd = ZERO
+    """What it spent on the example."""
     input_type: str = TEXT
     """A media type, or a family of them such as `image/*`."""
     output_type: str | None = None
@@ -90,16 +93,23 @@ class Service:
     refresh: str | None = None
     """The command that renews its data, on the cron schedule `every`."""
     every: str | None = None
+    edition: str = ""
+    """Names the folder of its latest data."""
+    refreshed_at: float = 0
 
     @property
     def spends(self) -> bool:
-        """Say whether an order costs money, and so is settled before the work."""
         return bool(self.instructions or self.order_budget)
+
+    @property
+    def works_on_credit(self) -> bool:
+        """Say whether its work is so cheap and quick that it may come before the settlement."""
+        return not (self.spends or self.slow)
 
 
 _COLUMNS = ("name", "description", "command", "instructions", "example", "slow")
 _COUNTS = ("on_sale", "delivered", "refunded")
-_MONEY = ("price", "order_budget")
+_MONEY = ("price", "order_budget", "example_cost")
 
 
 @dataclass(frozen=True)
@@ -171,6 +181,14 @@ class Services:
             "UPDATE services SET details = json_set(details, '$.example_output', ?) WHERE name = ?"
         )
         self._database.run(sql, output, name)
+
+    def renew_data(self, service: Service, renewed: Service) -> None:
+        """Switch to the new data, unless the service has been published again meanwhile."""
+        self._database.run(
+            "UPDATE services SET details = json_set(details, '$.edition', ?, '$.refreshed_at', ?) "
+            "WHERE name = ? AND json_extract(details, '$.edition') = ?",
+            *(renewed.edition, renewed.refreshed_at, service.name, service.edition),
+        )
 
     def reprice(self, name: str, price: Usd) -> None:
         self._database.run(

@@ -8,6 +8,7 @@ from automaton.core.contacts import Dealing, record_dealing
 from automaton.core.errors import AutomatonError
 from automaton.core.notices import NoticeKind
 from automaton.core.switch import Control
+from automaton.features.shop.funnel import REQUEST_SAMPLE_BYTES, Funnel, Loss
 from automaton.features.shop.orders import (
     EVENT_OF_PAYMENT,
     RESULTS_KEPT_DAYS,
@@ -35,6 +36,7 @@ class Settlement:
         self._gate = bank.gate
         self._orders = Orders(core.database, core.clock)
         self._services = Services(core.database)
+        self._funnel = Funnel(core)
         self._one_at_a_time = asyncio.Lock()
 
     async def close_orders(self) -> None:
@@ -47,6 +49,16 @@ class Settlement:
         with self._gate.survival.reviewing():
             for order in self._orders.open():
                 self._advance(order)
+
+    def fail(self, order: Order, loss: Loss, remark: str, detail: str = "") -> None:
+        """Have the order refunded, and count it. The buyer is told the `remark` alone."""
+        with self._core.database.transaction():
+            body = self._orders.body(order, self._core.home)
+            request = body.read(REQUEST_SAMPLE_BYTES) if body else b""
+            if self._orders.apply(order, Event.FAILED, remark=remark):
+                self._funnel.note_loss(
+                    order.service, loss, detail or remark, payer=order.payer, request=request
+                )
 
     async def refund_failures(self) -> None:
         async with self._one_at_a_time:
@@ -65,14 +77,14 @@ class Settlement:
         payment = self._gate.payments.get(order.payment)
         if order.stage is OrderStage.UNSETTLED and self._core.switch.position is Control.RETIRED:
             # Its result has not left, and now never can.
-            self._orders.apply(order, Event.FAILED, remark=STOPPED)
+            self.fail(order, Loss.PAUSED, STOPPED)
         if event := EVENT_OF_PAYMENT.get(payment.state):
             self._orders.apply(order, event)
         if payment.state is PaymentState.SETTLED and self._orders.apply(order, Event.BOOKED):
             self._book(order, payment)
         halted = self._core.switch.position is not Control.ACTIVE
         if halted and self._orders.get(order.id).stage in (OrderStage.QUEUED, OrderStage.WORKING):
-            self._orders.apply(order, Event.FAILED, remark=STOPPED)
+            self.fail(order, Loss.PAUSED, STOPPED)
 
     def _book(self, order: Order, payment: Payment) -> None:
         books = self._gate.funds.books
@@ -82,6 +94,7 @@ class Settlement:
         account = sales_account(payment.network, order.service)
         bookings.book_sale(self._gate.funds, payment, account=account, order=order.id)
         self._services.count(order.service, delivered=1)
+        self._funnel.note_sale(order.service, order.payer, order.seconds)
         record_dealing(self._core, order.payer, Dealing.ORDER_DELIVERED)
         log.debug("order %s: sold %s for %s", order.id, order.service, payment.amount)
 

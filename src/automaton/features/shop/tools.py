@@ -1,23 +1,35 @@
 """Lets the agent put work on sale, and serve its own programs to the world."""
 
-from typing import Annotated
+import mimetypes
+from contextlib import closing
+from typing import Annotated, Any
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
+from pydantic_core import to_json
 
 from automaton.agent.policy import OpenTo, Risk
 from automaton.agent.tool import Context, Effect, Result, tool
 from automaton.core.approvals import ApprovalNeededError
 from automaton.core.errors import AutomatonError
 from automaton.core.fields import PositiveDollars
-from automaton.features.shop import SHOP
+from automaton.core.text import Exposure, storable
+from automaton.features.shop import SHOP, formats
+from automaton.features.shop.bodies import Body
 from automaton.features.shop.component import Shop
-from automaton.features.shop.fulfilment import THINKING_SHARE, ModelOrder, laid_out, run_command
+from automaton.features.shop.draft import ServiceName, draft_of
+from automaton.features.shop.fulfilment import SPENDING_SHARE, checked_result
 from automaton.features.shop.listing import Location, service_url
+from automaton.features.shop.order_agent import ModelOrder
 from automaton.features.shop.ports import ExposedPort, ExposedPorts
-from automaton.features.shop.publishing import Publisher, ServiceName, draft_of
-from automaton.features.shop.services import in_brief
+from automaton.features.shop.publishing import Publisher, as_listed, described
+from automaton.features.shop.services import Service, in_brief
+from automaton.features.shop.snapshot import laid_out
 from automaton.sandbox.bubblewrap import PROXY_PORT
 
+_RESULTS = "results"
+# A model gives a JSON request as an object as often as in a string.
+Text = Annotated[str, BeforeValidator(lambda v: v if isinstance(v, str) else to_json(v).decode())]
+SchemaArgument = dict[str, Any] | str | None
 Port = Annotated[int, Field(ge=1024, le=65535)]
 
 
@@ -38,15 +50,32 @@ async def publish_service(
     command: str | None = None,
     instructions: str | None = None,
     files: list[str] | None = None,
-    example: str | None = None,
+    example: Text | None = None,
+    example_file: str | None = None,
+    tags: list[str] | None = None,
+    input_schema: SchemaArgument = None,
+    output_schema: SchemaArgument = None,
+    input_type: str | None = None,
+    output_type: str | None = None,
+    requirements: list[str] | None = None,
+    may_buy: list[str] | None = None,
+    order_budget_usd: PositiveDollars | None = None,
+    refresh: str | None = None,
+    every: str | None = None,
     slow: bool = False,
 ) -> Result:
     """Sell work over x402; the runtime takes payment, delivers and refunds, even while you sleep.
-    Give a command (request on stdin, reply on stdout, 30 s; costs you nothing) or instructions
-    (a model does each order, for less than its price, within 90 s; slow allows 30 minutes, but
-    most buyers cannot wait for that). An order sees only a copy, taken now, of files (default: the
-    files and folders that the command names). example is a valid request; it is tried first and
-    shown to buyers. The same name replaces a service."""
+    Read the skill `selling` first. Give a command (request on stdin, result on stdout, 30 s; costs
+    you nothing; exit 2 refuses free of charge and shows the buyer stderr) or instructions (a model
+    does each order, for less than its price, within 90 s). An order sees only a copy, taken now,
+    of files (default: those that the command names). example is a valid request; it is tried, and
+    buyers see it with its result. The same name replaces a service.
+    JSON: give the JSON Schemas, which are checked before payment. Files up to 20 MB: give the
+    media types and example_file. requirements are Python packages. With order_budget_usd, below
+    the price, a command can POST {"url","method","body"} to $AUTOMATON_URL/fetch to buy from the
+    hosts in may_buy, and {"prompt"} to $AUTOMATON_URL/ask. refresh is a command, run on the cron
+    schedule every, that fills ./data for orders to read. slow allows 30 minutes, but few buyers
+    can wait."""
     draft = draft_of(
         name=name,
         description=description,
@@ -55,32 +84,78 @@ async def publish_service(
         instructions=instructions,
         files=files,
         example=example,
+        example_file=example_file,
+        tags=tags,
+        input_schema=input_schema,
+        output_schema=output_schema,
+        input_type=input_type,
+        output_type=output_type,
+        requirements=requirements,
+        may_buy=may_buy,
+        order_budget=order_budget_usd,
+        refresh=refresh,
+        every=every,
         slow=slow,
     )
     approved = context.approval.terms if context.approval else {}
-    trial = await _publisher(context).publish(draft, approved=approved)
-    return Result(f"On sale at {_where(context, draft.name)} {trial}", Effect.CHANGED)
+    request = _request(context, example, example_file)
+    trial = await _publisher(context).publish(draft, request, approved=approved)
+    if draft.instructions and request:
+        trial += " `try_service` with no request gives buyers a real example of its result."
+    text = f"On sale at {_where(context, draft.name)} {trial}"
+    return Result(text, Effect.CHANGED, exposure=_exposure(draft.service))
 
 
 @tool("shop", Risk.CAUTION, OpenTo.SUBTASKS, needs_wallet=True)
 async def try_service(
-    context: Context, name: ServiceName, request: Annotated[str, Field(max_length=32_000)] = ""
+    context: Context,
+    name: ServiceName,
+    request: Annotated[Text, Field(max_length=32_000)] | None = None,
+    file: str | None = None,
 ) -> Result:
-    """Run a published service on a request, as a buyer would get it. Trying instructions costs."""
-    services = context.component(Shop).services
-    service = services.require(name)
-    files = services.files(name)
-    if not service.instructions:
-        result = await run_command(context.shell, service, files, request.encode())
-        return Result(result.decode(errors="replace") or "[no output]", Effect.OBSERVED)
-    with (
-        context.budget.share(service.price.scaled(THINKING_SHARE)) as budget,
-        laid_out(files) as folder,
-    ):
-        text = await context.component(Shop).order_agent.work(
-            ModelOrder(service.instructions, request, "", folder), budget
-        )
-    return Result(f"[it cost {budget.spent}]\n{text}", Effect.OBSERVED)
+    """Run a published service as a buyer would get it: on a request, a file of yours, or else its
+    example. What it thinks or buys costs you."""
+    shop = context.component(Shop)
+    service, files = shop.services.require(name), shop.services.files(name)
+    if (sent := _request(context, request, file)) is None:
+        sent = shop.services.example(name, "input") or service.example.encode()
+    if service.command:
+        trial = await _publisher(context).try_command(service, files, sent)
+        assert trial.result
+        result, cost = trial.result, trial.cost
+    else:
+        text = sent.decode(errors="replace")
+        with (
+            context.budget.share(service.price.scaled(SPENDING_SHARE)) as budget,
+            laid_out(files) as folder,
+        ):
+            reply = await shop.order_agent.work(ModelOrder(service, text, "", folder), budget)
+        made = Body(context.core.home, storable(reply).encode())
+        result, cost = await checked_result(service, made), budget.spent
+        if text and text == service.example:
+            shop.services.note_example_output(name, as_listed(result))
+    shown = _shown(context, result)
+    text = f"[it cost {cost}]\n{shown}" if service.spends else shown
+    return Result(text, Effect.OBSERVED, exposure=_exposure(service))
+
+
+def _request(context: Context, text: str | None, file: str | None) -> bytes | None:
+    if file:
+        return context.workspace.read(file)
+    return None if text is None else storable(text).encode()
+
+
+def _shown(context: Context, result: Body) -> str:
+    with closing(result):
+        if formats.is_text(result.media_type):
+            return result.whole().decode(errors="replace") or "[no output]"
+        path = f"tried{mimetypes.guess_extension(result.media_type) or '.bin'}"
+        context.workspace.write(f"{_RESULTS}/{path}", result.whole())
+        return f"[{described(result, result.media_type)}, saved in {_RESULTS}/{path}]"
+
+
+def _exposure(service: Service) -> Exposure:
+    return Exposure.OUTSIDE if service.may_buy or service.refresh else Exposure.NONE
 
 
 @tool(
@@ -121,7 +196,7 @@ async def list_services(context: Context) -> Result:
 
 
 def _publisher(context: Context) -> Publisher:
-    return Publisher(context.core, context.shell, context.component(Shop).order_agent)
+    return Publisher(context.core, context.bank, context.shell, context.component(Shop).order_agent)
 
 
 def _where(context: Context, name: str) -> str:
