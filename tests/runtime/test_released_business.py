@@ -108,7 +108,7 @@ def real_money_only(report):
         "profit": str(-expenses),
         "by_category": spent,
         "by_service": {
-            name: sold | {"margin": str(0 - Decimal(sold["cost"]))}
+            name: sold | {"margin": str(0 - Decimal(sold["cost"])), "play_margin": sold["revenue"]}
             for name, sold in services.items()
         },
     }

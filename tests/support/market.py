@@ -115,11 +115,12 @@ class Buyer:
             paid["extensions"] = {"payment-identifier": {"info": {"id": identifier}}}
         return {"payment-signature": encoded(paid)}
 
-    def buy(self, url, body):
-        demand = HTTP.post(url, content=body)
+    def buy(self, url, body=None, method="POST", headers=None, **more):
+        demand = HTTP.request(method, url, content=body, headers=headers, **more)
         if demand.status_code != 402:
             return demand
-        return HTTP.post(url, content=body, headers=self.sign(asked_in(demand)))
+        headers = {**(headers or {}), **self.sign(asked_in(demand))}
+        return HTTP.request(method, url, content=body, headers=headers, **more)
 
 
 def asked_in(demand):

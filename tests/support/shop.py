@@ -49,3 +49,10 @@ def signed(seller, buyer, identifier=None, **changes):
 def revenue(seller):
     seller.settle()
     return Decimal(seller.json("report")["revenue"])
+
+
+def publish(seller, name, command, *options, price="0.05"):
+    """As the owner. Returns its URL."""
+    words = ("--description", "Works.", "--price", price, "--command", command, *options)
+    seller.do("services", "publish", name, *words)
+    return f"{seller.shop}/services/{name}"

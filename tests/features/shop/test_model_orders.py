@@ -55,7 +55,8 @@ def test_it_is_paid_first_and_done_in_a_conversation_of_its_own(seller, buyer, p
     assert tools == ["exec", "read_file", "write_file", "edit_file", "web_fetch"]
     seller.settle()
     sold = seller.json("report")["by_service"]["haiku"]
-    assert sold == {"revenue": "0.500000", "cost": "0.004900", "margin": "-0.004900"}
+    real = {"cost": "0.004900", "margin": "-0.004900"}
+    assert sold == {"revenue": "0.500000", "play_margin": "0.500000", **real}
     seller.have_it()
     assert "echo 9.50" not in provider.text_of()
 

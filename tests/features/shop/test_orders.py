@@ -63,7 +63,8 @@ def statuses(seller):
 
 def stored_bytes(seller):
     with closed(sqlite3.connect(seller.home / "private/state.db")) as database:
-        return database.execute("SELECT total(length(text)) FROM order_texts").fetchone()[0]
+        small = database.execute("SELECT total(length(text)) FROM order_texts").fetchone()[0]
+    return small + sum(file.stat().st_size for file in seller.home.glob("private/orders/*"))
 
 
 def test_no_order_that_had_its_result_can_come_to_a_refund():
@@ -323,6 +324,9 @@ def test_an_order_stored_by_0_2_0_ends_with_its_result_or_its_money(
     with closed(sqlite3.connect(seller.home / "private/state.db")) as database:
         database.executescript(
             "ALTER TABLE orders RENAME COLUMN promised TO told; DROP INDEX orders_never_paid;"
+            "ALTER TABLE orders DROP bought_micros; ALTER TABLE orders DROP seconds;"
+            "DROP INDEX order_files; ALTER TABLE order_texts DROP file;"
+            "ALTER TABLE order_texts DROP media_type;"
             "UPDATE versions SET version = 1 WHERE feature = 'orders';"
             f"UPDATE orders SET told = 0; UPDATE orders SET {stored};"
         )
@@ -359,7 +363,7 @@ def test_one_payers_failed_orders_leave_the_budget_to_others(seller, buyer, haik
 
 def test_the_owner_hears_once_that_the_budget_has_closed_a_service(seller, buyer, haiku):
     seller.set(pace__strangers_daily="0.001")
-    assert [post(seller, "", url=haiku).status_code for _ in range(2)] == [503, 503]
+    assert [seller.during(buyer.buy, haiku, "").status_code for _ in range(2)] == [503, 503]
     [notice] = seller.notices("brake")
     assert "raise `pace.strangers_daily`" in notice
 

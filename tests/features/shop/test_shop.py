@@ -16,6 +16,7 @@ from x402.schemas.v1 import PaymentRequiredV1
 
 from automaton.core import serving
 from automaton.core.clock import DAY, MINUTE
+from automaton.features.shop import order_request
 from automaton.money.networks import BASE
 from tests.support.market import (
     HTTP,
@@ -54,6 +55,7 @@ def test_the_official_python_client_buys_with_no_model_call(seller, buyer, provi
         "revenue": "0.050000",
         "cost": "0.000000",
         "margin": "0.000000",
+        "play_margin": "0.050000",
     }
     assert (report["deposits"], provider.requests) == ("5.000000", [])
     assert [order["status"] for order in seller.json("orders")] == ["delivered"]
@@ -320,6 +322,7 @@ def test_a_service_with_a_secret_is_republished_only_with_approval(seller, buyer
 def test_floods_are_refused_quickly_and_cost_nothing(seller, buyer, provider, monkeypatch):
     monkeypatch.setattr(serving, "SLOWEST_REQUEST_SECONDS", 0.3)
     monkeypatch.setattr(serving, "MOST_CONNECTIONS", 20)
+    monkeypatch.setattr(order_request, "MOST_BODY_BYTES", 4 * 0x10000)
     place = ("127.0.0.1", int(seller.shop.rpartition(":")[2]))
     head = b"POST /services/shout HTTP/1.1\r\nhost: x\r\n"
 

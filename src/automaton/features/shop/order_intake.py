@@ -6,7 +6,7 @@ The same payment never buys twice, and nothing unpaid is handed over.
 import asyncio
 import secrets
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, closing, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
 from dataclasses import dataclass, field
 
 from automaton.core.base import Core
@@ -15,7 +15,7 @@ from automaton.core.errors import AutomatonError
 from automaton.core.routes import RequestRefusedError
 from automaton.core.switch import Control
 from automaton.features.shop.bodies import Body, has_room
-from automaton.features.shop.capacity import Shares
+from automaton.features.shop.capacity import Places, Shares
 from automaton.features.shop.collection import Collector, PaymentPayload, loss_in, objection
 from automaton.features.shop.fulfilment import WorkFailedError
 from automaton.features.shop.funnel import REQUEST_SAMPLE_BYTES, Funnel, Loss, TurnedAwayError
@@ -31,7 +31,7 @@ from automaton.money.networks import ChainError
 from automaton.money.payments import PaymentKind, Spend
 
 _MOST_IN_PROGRESS, _MOST_FOR_ONE_SERVICE, _MOST_FOR_ONE_PAYER = 400, 300, 200
-_MOST_LARGE, _MOST_LARGE_FOR_ONE_PAYER = 32, 4
+_SECONDS_TO_WAIT_FOR_DISK = 30
 _MOST_BEING_SETTLED_FOR_ONE = 4
 # With those that were refused, and must be watched until they expire.
 _MOST_UNSETTLED_FOR_ONE = 8
@@ -73,7 +73,7 @@ class OrderIntake:
         self._services = Services(core.database)
         self._tickets: dict[tuple[str, str], _Ticket] = {}
         self._tickets_by_order: dict[int, _Ticket] = {}
-        self._large: list[str] = []
+        self._large = Places(total=32, per_service=24, per_payer=4)
         self._funnel = Funnel(core)
         self._settling = Shares(_MOST_BEING_SETTLED_FOR_ONE)
 
@@ -85,20 +85,17 @@ class OrderIntake:
             raise RequestRefusedError(404, NO_SUCH_SERVICE)
         return service
 
-    async def admit_large(self, name: str, payload: PaymentPayload, until: ExitStack) -> None:
+    async def admit_large(self, name: str, payload: PaymentPayload, until: AsyncExitStack) -> None:
         """Give a request a place on the disk, but only one that comes with a good payment."""
         if not self._is_repeat(payload):
             self._acceptable(name, payload)
             await self._collector.verify(payload)
-        payer = payload.authorization.payer
-        if len(self._large) >= _MOST_LARGE or self._large.count(payer) >= _MOST_LARGE_FOR_ONE_PAYER:
-            raise declined(_BUSY, Loss.BUSY)
+        async with _declining_at(asyncio.get_running_loop().time() + _SECONDS_TO_WAIT_FOR_DISK):
+            await until.enter_async_context(self._large.one_for(name, payload.authorization.payer))
         if not has_room(self._core.home):
             raise declined(
                 "The seller has no room for it.", Loss.OUTAGE, "The disk is nearly full."
             )
-        self._large.append(payer)
-        until.callback(self._large.remove, payer)
 
     async def take(self, purchase: OrderRequest, hung_up: HungUp) -> Order:
         """Return the order once it has ended, or has been promised. Copies share one ticket."""

@@ -50,7 +50,7 @@ async def refreshed(
         if done.halted:
             raise HaltedError(f"The refresh was ended: {done.cut_short}.")
         if not done.succeeded:
-            raise AutomatonError(f"The refresh failed. {done.report[-1500:]}")
+            raise AutomatonError(f"The refresh failed. {done.report[-600:]}")
         # To show an order a link would be to show it what the link points to.
         if data.is_symlink() or not data.is_dir() or not any(data.iterdir()):
             raise AutomatonError(f"The refresh left nothing in ./{DATA_FOLDER}. Write there.")

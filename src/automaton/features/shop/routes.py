@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Sequence
-from contextlib import ExitStack, closing
+from contextlib import AsyncExitStack, closing
 from functools import partial
 
 from starlette import routing
@@ -71,7 +71,7 @@ class ShopRoutes:
     async def _buy(self, request: Request) -> Response:
         name = request.path_params["name"]
         try:
-            with ExitStack() as until_answered:
+            async with AsyncExitStack() as until_answered:
                 if (purchase := await self._read(name, request, until_answered)) is None:
                     self._funnel.note_offer(name)
                     return self._offer(name, request, "Payment is required.")
@@ -84,7 +84,9 @@ class ShopRoutes:
             return self._offer(name, request, str(refusal))
         return self._standing(order, purchase.payload.version)
 
-    async def _read(self, name: str, request: Request, until: ExitStack) -> OrderRequest | None:
+    async def _read(
+        self, name: str, request: Request, until: AsyncExitStack
+    ) -> OrderRequest | None:
         """Give None if it brings no payment. Such a request is judged by nothing but its size."""
         if (service := self._services.get(name)) is None:
             raise RequestRefusedError(404, NO_SUCH_SERVICE)
