@@ -11,14 +11,16 @@ from hypothesis import settings
 
 from automaton.agent import extensions
 from automaton.core import database
+from automaton.core.clock import ManualClock
 from tests.support.backups import file, heir  # noqa: F401
 from tests.support.conway import conway, conway_machine  # noqa: F401
 from tests.support.family import album, family_of  # noqa: F401
 from tests.support.owner import Owner, SharedClock
-from tests.support.practice import Anvil, RunningNetwork
+from tests.support.practice import Anvil, UsualNetwork
 from tests.support.provider import Provider
 from tests.support.shop import buyer, facilitator, seller  # noqa: F401
 from tests.support.sites import names, site, sites  # noqa: F401
+from tests.support.snapshots import Snapshots
 from tests.support.thinking import caller_on  # noqa: F401
 from tests.support.wheels import index  # noqa: F401
 
@@ -33,17 +35,22 @@ def pytest_collection_finish():
     gc.freeze()
 
 
+@pytest.fixture
+def common():
+    """Holds the patches that all tests have. `monkeypatch` then holds only a test's own."""
+    with pytest.MonkeyPatch.context() as patches:
+        yield patches
+
+
 @pytest.fixture(autouse=True)
-def without_waiting(monkeypatch, tmp_path):
+def without_waiting(common, tmp_path):
     """Spares each test what none can observe. The processes that it starts do wait for the disk."""
-    monkeypatch.setattr(database, "_SYNCHRONOUS", "OFF")
-    monkeypatch.setattr(os, "fsync", lambda _: None)
+    common.setattr(database, "_SYNCHRONOUS", "OFF")
+    common.setattr(os, "fsync", lambda _: None)
     # Every HTTP client would read all of the system's certificates, and none is for loopback.
-    monkeypatch.delenv("SSL_CERT_FILE", raising=False)
-    monkeypatch.setenv("SSL_CERT_DIR", str(tmp_path / "no-certificates"))
-    monkeypatch.setattr(
-        extensions, "entry_points", lambda group: _installed(group, tuple(sys.path))
-    )
+    common.delenv("SSL_CERT_FILE", raising=False)
+    common.setenv("SSL_CERT_DIR", str(tmp_path / "no-certificates"))
+    common.setattr(extensions, "entry_points", lambda group: _installed(group, tuple(sys.path)))
 
 
 @cache
@@ -52,15 +59,15 @@ def _installed(group, search_path):
 
 
 @pytest.fixture(autouse=True)
-def offline(monkeypatch, tmp_path):
+def offline(common, tmp_path):
     """No test can spend real money: it has no real key, and can look up no other host."""
     for variable in list(os.environ):
         if (
             variable.upper().endswith(("_API_KEY", "_BASE_URL", "_PROXY"))
             or "AUTOMATON" in variable
         ):
-            monkeypatch.delenv(variable)
-    monkeypatch.setenv("AUTOMATON_HOME", str(tmp_path / "default-home"))
+            common.delenv(variable)
+    common.setenv("AUTOMATON_HOME", str(tmp_path / "default-home"))
     look_up = socket.getaddrinfo
 
     def loopback_only(host, *more, **named):
@@ -68,7 +75,7 @@ def offline(monkeypatch, tmp_path):
         assert name in (None, "localhost") or ipaddress.ip_address(name).is_loopback, name
         return look_up(host, *more, **named)
 
-    monkeypatch.setattr(socket, "getaddrinfo", loopback_only)
+    common.setattr(socket, "getaddrinfo", loopback_only)
 
 
 @pytest.fixture
@@ -78,10 +85,16 @@ def provider():
     server.close()
 
 
+@pytest.fixture(scope="session")
+def snapshots(tmp_path_factory):
+    return Snapshots(tmp_path_factory.mktemp("snapshots"))
+
+
 @pytest.fixture
-def owner(tmp_path, provider):
+def owner(tmp_path, monkeypatch, provider, snapshots):
     """An owner with no agent yet."""
-    owner = Owner(tmp_path / "home", provider)
+    owner = Owner(tmp_path / "home", provider, ManualClock(snapshots.moment()))
+    snapshots.serve(owner, monkeypatch)
     yield owner
     owner.close()
 
@@ -89,8 +102,8 @@ def owner(tmp_path, provider):
 @pytest.fixture
 def ada(owner):
     """An agent with $5 that has had its first wake, and is asleep."""
-    owner.init().settle()
-    owner.provider.requests.clear()
+    owner.prepare("ada", lambda: owner.init().settle())
+    owner.provider.forget()
     return owner
 
 
@@ -106,7 +119,7 @@ def closing():
 @pytest.fixture
 def practice(owner, closing):
     """The practice network with Base's blocks, confirmations and limits."""
-    return closing(RunningNetwork(SharedClock(owner)))
+    return closing(UsualNetwork(SharedClock(owner)))
 
 
 @pytest.fixture(params=["practice", pytest.param("anvil", marks=pytest.mark.peer)])

@@ -120,14 +120,25 @@ class Owner:
     def json(self, *words):
         return json.loads(self.do(*words, "--json"))
 
+    def prepare(self, recipe, make, chain=None):
+        """Has `make` create the agent, on `chain`. The `owner` fixture may copy it instead from an
+        earlier test with the same `recipe`, so `make` must change only the home and the chain."""
+        make()
+
     def init(self, *more, model="openai:gpt-5.2", budget="5", direct=False):
         where = () if direct else ("--base-url", self.provider.url)
         names = ("--name", "Ada", "--genesis", "Be useful.", "--model", model)
-        self.do("init", *names, *where, "--budget", budget, *more, "--yes")
+        words = ("init", *names, *where, "--budget", budget, *more, "--yes")
+        self.prepare(("init", model, budget, direct, *more), lambda: self.do(*words))
         return self
 
     def join(self, chain, dollars, *more, **options):
         """Create an agent on `chain` with so much in its wallet, and give it its first wake."""
+        recipe = ("join", dollars, *more, *options.items())
+        self.prepare(recipe, lambda: self._join(chain, dollars, *more, **options), chain)
+        return self
+
+    def _join(self, chain, dollars, *more, **options):
         self.init("--network", chain.network.name, *more, **options)
         self.chain, self.address = chain, self.status["address"]
         self.set(
@@ -138,8 +149,7 @@ class Owner:
         )
         chain.faucet(self.address, dollars)
         self.settle()
-        self.provider.requests.clear()
-        return self
+        self.provider.forget()
 
     def wait(self, seconds):
         """Time passes for the agent and its chain."""
@@ -180,8 +190,15 @@ class Owner:
     def run_once(self):
         """Does what `run --until-idle` does."""
         self._reset_rates()
-        self._agent = self._agent or Scheduler(Core(Home.at(self.home), self.clock))
+        self.boot()
         self._loop.run_until_complete(self._agent.run_until_idle())
+
+    def boot(self):
+        self._agent = self._agent or Scheduler(Core(Home.at(self.home), self.clock))
+
+    @property
+    def booted(self):
+        return self._agent is not None
 
     def open_shop(self):
         """The shop then serves whenever `during` or `settle` runs. Returns its URL."""

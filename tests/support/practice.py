@@ -9,6 +9,7 @@ import threading
 import time
 from decimal import Decimal
 from pathlib import Path
+from unittest import mock
 
 import httpx
 from eth_account import Account
@@ -27,6 +28,7 @@ from automaton.plugins.practice.facilitator import PracticeFacilitator
 from automaton.plugins.practice.http import ERROR_HANDLERS
 from automaton.plugins.practice.network import PracticeNetwork
 from automaton.plugins.practice.rpc import NodeConditions, Rpc
+from automaton.plugins.practice.store import NetworkStore
 
 ANVIL = Path(__file__).parents[2] / ".peers" / "bin" / "anvil"
 TRANSFER = "0x" + keccak(b"Transfer(address,address,uint256)").hex()
@@ -43,7 +45,7 @@ class RpcError(Exception):
 class Node:
     """Reads a chain over JSON-RPC."""
 
-    unconfirmed = False
+    unconfirmed = pristine = False
 
     def __init__(self, rpc_url, network=PRACTICE):
         self.rpc_url = rpc_url
@@ -137,6 +139,32 @@ class RunningNetwork(Node):
         super().close()
         self._server.close()
         self._practice.close()
+
+
+class UsualNetwork(RunningNetwork):
+    """Has the same throwaway secrets in every test, so it can take on another's blocks."""
+
+    def __init__(self, clock):
+        with mock.patch.object(NetworkStore, "secret", lambda _, name: keccak(name.encode())):
+            super().__init__(clock)
+        self._new = self._state()
+
+    @property
+    def pristine(self):
+        return self._state() == self._new
+
+    def dump(self):
+        return self._database.serialize()
+
+    def load(self, dumped):
+        self._database.deserialize(dumped)
+
+    @property
+    def _database(self):
+        return self._practice._store._connection
+
+    def _state(self):
+        return self._database.total_changes, repr(self.node), repr(self.facilitator)
 
 
 class Anvil(Node):

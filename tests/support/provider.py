@@ -165,6 +165,10 @@ class Provider(Server):
         self.rejected_fields = set()
         self.unknown_models = set()
 
+    def forget(self):
+        for seen in (self.requests, self.headers, self.arrivals):
+            seen.clear()
+
     def respond(self, method, path, headers, body):
         self.arrivals.append(time.perf_counter())
         request = json.loads(body)

@@ -13,8 +13,12 @@ SHOUT = {"name": "shout", "description": "Shouts.", "price_usd": "0.05", "comman
 
 @pytest.fixture
 def seller(owner, practice):
-    owner.join(practice, "0")
-    assert owner.use("publish_service", **SHOUT).startswith("On sale")
+    def publish():
+        owner.join(practice, "0")
+        assert owner.use("publish_service", **SHOUT).startswith("On sale")
+        owner.provider.forget()
+
+    owner.prepare("seller", publish, practice)
     owner.shop = owner.open_shop()
     owner.url = f"{owner.shop}/services/shout"
     owner.provider.requests.clear()
