@@ -100,3 +100,14 @@ def test_a_jump_removes_nothing_and_a_real_absence_is_billed_and_cleaned_up(ada,
     assert Decimal(ada.json("report")["by_category"]["upkeep"]) == 4
     ada.live(DOUBT_SECONDS + DAY, step=DAY / 2)
     assert (tiers(), safe_now(core.database, core.clock)) == (0, ada.clock.now())
+
+
+def test_a_message_from_before_the_clock_was_set_back_is_read_at_once(ada, provider, monkeypatch):
+    ada.do("say", "Hello.")
+    clock, said_at = ada.clock, ada.clock.now()
+    clock.advance(-20)
+    # A real clock moves between any two readings.
+    monkeypatch.setattr(clock, "now", lambda: clock.advance(0.001) or type(clock).now(clock))
+    ada.settle()
+    assert "Hello." in provider.text_of()
+    assert clock.now() < said_at

@@ -42,8 +42,9 @@ class WakeQueue:
 
     def due(self, wake: Wake | None) -> list[Message]:
         """Choose as many as the wake's next turn should read, the owner's before any other."""
-        now = self._core.clock.now()
-        due = self._for(wake, [message for message, at in self._waiting() if at <= now])
+        # In this order, since a message from before the clock was set back is due "now".
+        waiting, now = self._waiting(), self._core.clock.now()
+        due = self._for(wake, [message for message, at in waiting if at <= now])
         if due and all(message.rejections for message in due):
             # One at a time, to find the one that the provider will not take.
             return [min(due, key=lambda message: message.rejections)]
