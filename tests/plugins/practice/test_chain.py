@@ -220,6 +220,15 @@ def test_a_contract_can_be_deployed(chain, alice):
     assert chain.rpc("eth_getCode", created, "latest") == "0x00"
 
 
+@pytest.mark.parametrize("opcodes", ["42", "43", "6001430340"], ids=["time", "number", "hash"])
+def test_a_call_that_reads_its_block_is_answered_anew_in_each(chain, clock, opcodes):
+    returns_it, answers = {"data": f"0x{opcodes}5f5260205ff3"}, set()
+    for _ in range(3):
+        clock.advance(1)
+        answers.add(chain.rpc("eth_call", returns_it, "latest"))
+    assert len(answers) == 3
+
+
 def test_an_invalid_transaction_is_refused_and_not_mined(chain, alice):
     send(chain, alice, to=BOB, value=1)
     before = latest(chain)

@@ -137,7 +137,7 @@ class PracticeChain:
         return self._evm.state(block)
 
     def call(self, call: EvmCall, block: MinedBlock) -> bytes:
-        return evm.run_call(self.state(block), call).output
+        return self._evm.call(call, block)
 
     def estimate_gas(self, call: EvmCall, block: MinedBlock) -> int:
         most = min(call.gas, GAS_LIMIT)

@@ -30,6 +30,7 @@ TIP_WEI = 1_000_000
 TRANSACTIONS = CancunVM.get_transaction_builder()
 _ERROR_STRING = bytes.fromhex("08c379a0")
 _DYNAMIC_FEE_TYPE = 2
+_OUTPUTS_KEPT, _LARGEST_KEPT_BYTES = 1000, 4096
 
 
 class TransactionRefusedError(AutomatonError):
@@ -77,16 +78,33 @@ class _TrieNodes(BaseDB):
         return self._store.row("SELECT 1 FROM trie_nodes WHERE key = ?", key) is not None
 
 
+class _Context(ExecutionContext):
+    """Notes whether the code that ran asked which block it is in."""
+
+    dated = False
+
+    @property
+    def timestamp(self) -> int:
+        self.dated = True
+        return super().timestamp
+
+    @property
+    def block_number(self) -> BlockNumber:
+        self.dated = True  # The hash of an earlier block is found by this too.
+        return super().block_number
+
+
 class Evm:
     def __init__(self, store: NetworkStore, history: ChainHistory, chain_id: int) -> None:
         self._nodes = AtomicDB(_TrieNodes(store))
         self._history = history
         self._chain_id = chain_id
+        self._outputs: dict[tuple[bytes, EvmCall], bytes] = {}
 
     def state(self, block: MinedBlock, base_fee: int = 0) -> StateAPI:
         """Give the accounts as of `block`. Changes are dropped unless they are persisted."""
         earlier = reversed(range(max(0, block.number - 256), block.number))
-        context = ExecutionContext(
+        context = _Context(
             coinbase=ZERO_ADDRESS,
             timestamp=block.timestamp,
             block_number=BlockNumber(block.number),
@@ -101,6 +119,23 @@ class Evm:
         unborn = block.number == 0 and self._history.is_empty()
         root = BLANK_ROOT_HASH if unborn else Hash32(self._history.state_root(block.number))
         return CancunVM.get_state_class()(self._nodes, context, root)
+
+    def call(self, call: EvmCall, block: MinedBlock) -> bytes:
+        """Give a call's output. One that reads only accounts is run once while they stay the same.
+
+        Wallets ask for their balance at every block, and most blocks are empty.
+        """
+        key = (self._history.state_root(block.number), call)
+        if (output := self._outputs.get(key)) is not None:
+            return output
+        state = self.state(block)
+        output = run_call(state, call).output
+        small = len(call.data) + len(output) <= _LARGEST_KEPT_BYTES
+        if small and not cast(_Context, state.execution_context).dated:
+            if len(self._outputs) >= _OUTPUTS_KEPT:
+                self._outputs.clear()
+            self._outputs[key] = output
+        return output
 
     def decode(self, raw: bytes) -> SignedTransactionAPI:
         try:
