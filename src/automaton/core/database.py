@@ -25,12 +25,16 @@ _BUSY_SECONDS = 30
 _SYNCHRONOUS = "FULL"
 # Or the log would stay as large as the largest transaction.
 _LOG_BYTES_KEPT = 8 * 2**20
+# A wake that pays runs more distinct statements than the 128 that Python keeps compiled.
+_STATEMENTS_KEPT = 512
 _STATE = ["CREATE TABLE state (key TEXT PRIMARY KEY, value TEXT NOT NULL) WITHOUT ROWID;"]
 
 
 class Database:
     def __init__(self, path: Path | str) -> None:
-        self._connection = sqlite3.connect(path, timeout=_BUSY_SECONDS, isolation_level=None)
+        self._connection = sqlite3.connect(
+            path, timeout=_BUSY_SECONDS, isolation_level=None, cached_statements=_STATEMENTS_KEPT
+        )
         self._connection.row_factory = Row
         self._up_to_date: set[str] = set()
         # Closing folds the log into the file, and must not wait for a garbage collection.

@@ -50,10 +50,12 @@ def proxy_for(scheme: str, host: str, port: int | None) -> OwnersProxy | None:
     """Return the proxy to use for a host, or None to connect directly."""
     from urllib.request import getproxies_environment  # Slow to load, and `status` needs none.
 
+    host, port = canonical_host(host), port or _USUAL_PORTS.get(scheme)
+    if is_loopback(host):
+        return None
     values = {key: text.strip() for key, text in getproxies_environment().items()}
     key = next((key for key in (scheme, "all") if values.get(key)), None)
-    host, port = canonical_host(host), port or _USUAL_PORTS.get(scheme)
-    if key is None or is_loopback(host) or _is_exempt(host, port, values.get("no", "")):
+    if key is None or _is_exempt(host, port, values.get("no", "")):
         return None
     variable = f"{key}_proxy"
     return _parsed(variable if variable in os.environ else variable.upper(), values[key])

@@ -1,9 +1,9 @@
 """Says what a model's tokens cost, and which model answers in place of a retired one."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
-from functools import cache, lru_cache
+from functools import cache, cached_property, lru_cache
 
 from genai_prices import Usage, calc_price
 from genai_prices.types import AbstractUsage, ModelPrice, TieredPrices
@@ -58,13 +58,12 @@ class Tariff:
 
     def estimate(self, input_tokens: int, output_tokens: int) -> Usd:
         """Price tokens with nothing cached. The result is zero only if the model is free."""
-        dollars = self.dollars(Usage(input_tokens=input_tokens, output_tokens=output_tokens))
+        dollars = self._for_tokens(input_tokens, output_tokens, 0)
         return max(Usd.nearest(dollars), Usd(1)) if dollars else ZERO
 
     def worst(self, input_tokens: int, output_tokens: int) -> Usd:
         """Price tokens at their dearest: some providers charge extra for writing to the cache."""
-        tokens = {"input_tokens": input_tokens, "output_tokens": output_tokens}
-        written = self.cost(Usage(**tokens, cache_write_tokens=input_tokens))
+        written = Usd.nearest(self._for_tokens(input_tokens, output_tokens, input_tokens))
         return max(written, self.estimate(input_tokens, output_tokens))
 
     def affordable_output(self, input_tokens: int, wanted: int, money: Usd) -> int:
@@ -80,6 +79,18 @@ class Tariff:
 
     def dollars(self, usage: AbstractUsage) -> Decimal:
         return self.prices.calc_price(usage)["total_price"]
+
+    @cached_property
+    def _for_tokens(self) -> Callable[[int, int, int], Decimal]:
+        """Remember a few prices: sizing, holding and checking one call all ask for the same."""
+        prices = self.prices
+
+        @lru_cache(maxsize=16)
+        def dollars(read: int, written: int, cached: int) -> Decimal:
+            usage = Usage(input_tokens=read, output_tokens=written, cache_write_tokens=cached)
+            return prices.calc_price(usage)["total_price"]
+
+        return dollars
 
 
 def tariff_of(model: Model, settings: Models, now: float) -> Tariff:

@@ -200,7 +200,10 @@ class Scheduler:
 
     def _follow_settings(self) -> None:
         core = self._core
-        logging.getLogger("automaton").setLevel(core.settings.log_level.upper())
+        logger, level = logging.getLogger("automaton"), core.settings.log_level.upper()
+        # Setting a level visits every logger of every library.
+        if logging.getLevelName(logger.level) != level:
+            logger.setLevel(level)
         if problem := core.settings_file.problem:
             text = f"{problem} Until then the agent keeps its last good settings."
             core.notices.tell(NoticeKind.FAULT, text, dedupe_key="settings")
