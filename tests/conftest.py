@@ -7,6 +7,7 @@ from functools import cache
 from importlib.metadata import entry_points
 
 import pytest
+from eth_keyfile import keyfile
 from hypothesis import settings
 
 from automaton.agent import extensions
@@ -29,6 +30,8 @@ settings.register_profile("thorough", settings.get_profile("seeded"), max_exampl
 settings.load_profile("seeded")
 # `init` takes the zone of the host, on which no test may depend.
 os.environ["TZ"] = "UTC"
+# Each unlocking of a key would derive the same bytes again, for half a second.
+keyfile.scrypt = cache(keyfile.scrypt)
 
 
 def pytest_collection_finish():

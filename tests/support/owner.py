@@ -12,9 +12,13 @@ import sys
 import time
 from dataclasses import dataclass
 from decimal import Decimal
+from functools import cache
 from unittest import mock
 
-from automaton.cli.main import main
+import typer
+
+from automaton import manifest
+from automaton.cli import main as cli
 from automaton.core.base import Core
 from automaton.core.clock import DAY, Clock, ManualClock
 from automaton.core.home import Home
@@ -30,6 +34,12 @@ class Ran:
     status: int
     out: str
     err: str
+
+
+@cache
+def _parser(first_word, *_features, build=cli.application):
+    """A real process builds its parser once, and so does a worker."""
+    return typer.main.get_command(build(first_word))
 
 
 def wait_until(condition, seconds=40):
@@ -103,12 +113,13 @@ class Owner:
                 sys, "argv", ["automaton", *map(str, words), "--home", str(self.home)]
             ),
             mock.patch.object(sys, "stdin", io.StringIO(stdin)),
+            mock.patch.object(cli, "application", lambda word: _parser(word, *manifest.FEATURES)),
             self._on_own_clock(),
             contextlib.redirect_stdout(out),
             contextlib.redirect_stderr(err),
         ):
             try:
-                main()
+                cli.main()
             except SystemExit as exit_:
                 return Ran(exit_.code or 0, out.getvalue(), err.getvalue())
 

@@ -2,6 +2,7 @@
 
 import json
 import select
+import socket
 import threading
 import time
 from dataclasses import dataclass, field
@@ -92,6 +93,8 @@ class Server:
         class Handler(BaseHTTPRequestHandler):
             protocol_version = "HTTP/1.1"
             disable_nagle_algorithm = True
+            # Each write would wake the client. Chunks stay apart, and leave before any wait.
+            wbufsize = -1
 
             def handle_any(self):
                 body = self.rfile.read(int(self.headers.get("content-length", 0)))
@@ -119,7 +122,9 @@ class Server:
                 for step in chain(reply.steps, [b""]):
                     if isinstance(step, bytes):
                         self.wfile.write(b"%x\r\n%s\r\n" % (len(step), step))
-                    elif step is HANG_UP or not self.wait_for(step):
+                        continue
+                    self.wfile.flush()
+                    if step is HANG_UP or not self.wait_for(step):
                         return False
                 return True
 
@@ -139,11 +144,20 @@ class Server:
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
         self._server.handle_error = lambda *_: None
         self.origin = f"http://127.0.0.1:{self._server.server_port}"
-        threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
+        self._thread = threading.Thread(target=self._accept, daemon=True)
+        self._thread.start()
+
+    def _accept(self):
+        """Sleeps until someone connects, where `serve_forever` would poll."""
+        while not self._closed:
+            self._server.handle_request()
 
     def close(self):
+        if self._closed:
+            return
         self._closed = True
-        self._server.shutdown()
+        socket.create_connection(self._server.server_address).close()
+        self._thread.join()
         self._server.server_close()
 
 
