@@ -91,6 +91,7 @@ class RunningNetwork(Node):
         )
         self._clock, self.instant = clock, instant
         self.node, self.facilitator = self._practice.node, self._practice.facilitator
+        self.bazaar = self._practice.bazaar
         self._own_rpc = Rpc(self._practice.chain, clock, NodeConditions())
         self._server = ServerThread(self._practice.app)
         self.url = self._server.url

@@ -1,4 +1,4 @@
-"""Runs a local network with play money: a chain, a facilitator, a faucet and a model gateway.
+"""Runs a local network with play money: a chain, a facilitator, a Bazaar, a faucet and a gateway.
 
 Start at `network.py`, which joins them in one application. `rpc` serves `chain`, which runs `evm`
 on `store`. `demo.py` lets an agent live a whole life on it.

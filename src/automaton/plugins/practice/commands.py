@@ -39,7 +39,9 @@ def serve(
     ] = False,
     as_json: bool = False,
 ) -> None:
-    """Run a chain, an x402 facilitator, a faucet and a model gateway. Port 0 picks a free one.
+    """Run a chain, an x402 facilitator and Bazaar, a faucet and a model gateway.
+
+    Port 0 picks a free one.
 
     \b
     Example:
@@ -108,6 +110,7 @@ def _announce(
         ("Blocks", "every two seconds, with Base's limits" if like_base else "at once"),
         ("USDC", PRACTICE.usdc),
         ("Facilitator", facts["facilitator_url"]),
+        ("Bazaar", f"{url}/discovery/resources"),
         ("Model gateway", f"{facts['gateway_url']}, answered by {upstream or 'a stand-in'}"),
         ("Kept in", store),
         ("Get money", f"automaton practice faucet ADDRESS 20 --port {port}"),

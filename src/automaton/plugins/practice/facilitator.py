@@ -240,10 +240,12 @@ class PracticeFacilitator:
         network: Network,
         conditions: FacilitatorConditions | None = None,
         seconds_until_mined: Callable[[str], float] = lambda _: 0,
+        on_settled: Callable[[SubmittedPayment], None] = lambda _: None,
     ) -> None:
         _adapt_sdk(network)
         self._conditions = conditions or FacilitatorConditions()
         self._seconds_until_mined = seconds_until_mined
+        self._on_settled = on_settled
         self._awaited: set[tuple[str, str]] = set()
         self._unreported: dict[str, SettleResponse] = {}
         self._clock = clock
@@ -268,7 +270,10 @@ class PracticeFacilitator:
         if reason := self._unsupported(payment):
             return payment.unsettled(reason)
         with self._on_own_clock():
-            return self._sdk.settle(payment.payload, payment.requirements)
+            outcome = self._sdk.settle(payment.payload, payment.requirements)
+        if outcome.success:
+            self._on_settled(payment)
+        return outcome
 
     async def until_mined(self, transaction: str) -> None:
         # On a manual clock, this lets the requests that have come meanwhile share the block.
@@ -287,6 +292,8 @@ class PracticeFacilitator:
             return "invalid_payment_requirements"
         if int(asked.get_amount()) < self._conditions.least_payment.micros:
             return "amount_too_low"
+        if payment.signed.authorization.payer.lower() == asked.pay_to.lower():
+            return "self_send_not_allowed"
         return None
 
     @contextmanager

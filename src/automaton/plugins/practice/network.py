@@ -1,5 +1,6 @@
 """Serves the whole practice network as one ASGI application."""
 
+from functools import partial
 from pathlib import Path
 
 from pydantic import BaseModel, Field
@@ -14,6 +15,9 @@ from automaton.core.fields import parse_address
 from automaton.core.usd import Usd
 from automaton.money.networks import PRACTICE, Network
 from automaton.plugins.practice.answers import Answer, stand_in
+from automaton.plugins.practice.bazaar import INDEXING_SECONDS, PracticeBazaar
+from automaton.plugins.practice.bazaar_api import BazaarApi
+from automaton.plugins.practice.bazaar_rules import ListingValidator, note_settlement
 from automaton.plugins.practice.chain import PracticeChain, mint
 from automaton.plugins.practice.facilitator import (
     ChainSigner,
@@ -52,9 +56,16 @@ class PracticeNetwork:
             FacilitatorConditions.like_base() if like_base else FacilitatorConditions()
         )
         self._rpc = Rpc(chain, clock, self.node)
+        self.bazaar = PracticeBazaar(self._store, clock, INDEXING_SECONDS if like_base else 0)
         facilitator = PracticeFacilitator(
-            ChainSigner(chain), clock, network, self.facilitator, chain.seconds_until_mined
+            ChainSigner(chain),
+            clock,
+            network,
+            self.facilitator,
+            chain.seconds_until_mined,
+            partial(note_settlement, self.bazaar),
         )
+        validator = ListingValidator(self.bazaar, network, self.facilitator)
         gateway = PracticeGateway(self._store, facilitator, clock, network, answer)
         self.gateway_address = gateway.address
         routes = [
@@ -62,6 +73,7 @@ class PracticeNetwork:
             Route("/faucet", self._serve_faucet, methods=["POST"]),
             Route("/v1/chat/completions", gateway.serve, methods=["POST"]),
             *facilitator.routes,
+            *BazaarApi(self.bazaar, validator).routes,
         ]
         self.app = Starlette(routes=routes, exception_handlers=ERROR_HANDLERS)
 

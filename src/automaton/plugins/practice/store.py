@@ -56,7 +56,16 @@ INSERT INTO transactions
 DROP TABLE single_transactions;
 ALTER TABLE logs ADD COLUMN place INTEGER NOT NULL DEFAULT 0;
 """
-_MIGRATIONS = (_FIRST_SCHEMA, _MANY_TRANSACTIONS_A_BLOCK)
+_BAZAAR = """
+CREATE TABLE bazaar_routes (
+    url TEXT PRIMARY KEY, entry TEXT NOT NULL, shown_from REAL NOT NULL, last_settled REAL NOT NULL
+);
+CREATE TABLE bazaar_calls (
+    url TEXT NOT NULL, at REAL NOT NULL, payer TEXT NOT NULL, calls INTEGER NOT NULL
+);
+CREATE INDEX bazaar_calls_by_time ON bazaar_calls (at);
+"""
+_MIGRATIONS = (_FIRST_SCHEMA, _MANY_TRANSACTIONS_A_BLOCK, _BAZAAR)
 
 MOST_TOPICS = 4
 BLOCK_SECONDS = 2
