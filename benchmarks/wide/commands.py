@@ -37,6 +37,7 @@ LINES = [
     *(f"memory search '{QUERY}'", "memory import lines.jsonl", "memory forget tea-1"),
     *("memory add 'Bill on Fridays.'", "skills add ./SKILL.md --yes", "skills list"),
     *("skills remove mate --yes", "soul", "soul --history", "constitution", "changes"),
+    *("market", "market weather"),
     *("packages list", "packages remove --all"),
     *("changes 2", "revert 2 --force", "proposals", "proposals 1 --dismiss"),
     *("secrets add TOKEN --hosts 127.0.0.1", "secrets list", "secrets remove TOKEN"),

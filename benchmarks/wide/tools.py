@@ -54,6 +54,7 @@ CALLS = {
     "transfer_usdc": {"to_address": PAYEE, "amount_usd": "1"},
     "x402_fetch": {"url": "{seller}"},
     "web_search": {"query": QUERY},
+    "search_market": {"query": QUERY},
     "check_usdc_balance": {},
     "check_inference_spending": {},
     "publish_service": {"name": "cat", "description": "E.", "price_usd": "0.01", "command": "cat"},

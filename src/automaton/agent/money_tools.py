@@ -1,6 +1,7 @@
 """Lets the model pay, buy, and see what it has spent."""
 
 from functools import partial
+from pathlib import PurePath
 from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field
@@ -12,19 +13,20 @@ from automaton.core.clock import DAY, HOUR
 from automaton.core.contacts import Dealing, record_dealing
 from automaton.core.errors import AutomatonError, OutageError
 from automaton.core.fields import EthereumAddress, FetchedUrl, PositiveDollars
-from automaton.core.http import HttpRequest
+from automaton.core.http import HttpRequest, HttpResponse
 from automaton.core.notices import NoticeKind
 from automaton.core.text import excerpt
-from automaton.money import accounts
+from automaton.money import accounts, x402
 from automaton.money.bank import Sent
+from automaton.money.declaration import Declaration
 from automaton.money.gate import Gate
 from automaton.money.limits import reserve
 from automaton.money.networks import ChainError
 from automaton.money.payments import Payment, PaymentKind, PaymentState, Spend
 from automaton.money.purchases import Fetched, Purchases, seller_of
+from automaton.money.shaping import LISTED_AS, RequestDraft
 from automaton.sandbox.confinement import SandboxError
 
-_FETCH_SECONDS = 120
 Method = Annotated[
     Literal["GET", "POST", "PUT", "PATCH", "DELETE"], BeforeValidator(lambda m: str(m).upper())
 ]
@@ -91,16 +93,18 @@ def transfer_result(context: Context, sent: Sent, what: str) -> Result:
     cues="x402|402, buy|purchase|pay|paid http*|endpoint",
 )
 async def x402_fetch(
-    context: Context, url: FetchedUrl, method: Method = "GET", body: Body = ""
+    context: Context, url: FetchedUrl, method: Method | None = None, body: Body = "", file: str = ""
 ) -> Result:
-    """Fetch a URL and, if it answers 402, pay for it with USDC. A host that your owner has not
-    listed waits for their approval. Repeating an undelivered request never pays twice."""
-    kind = "application/json" if body.lstrip().startswith(("{", "[")) else "text/plain"
-    headers = {"content-type": kind} if body else {}
-    request = HttpRequest(method, url, body.encode(), headers, _FETCH_SECONDS)
+    """Fetch a URL and, if it answers 402, pay for it with USDC. Without a method it uses the
+    seller's own, and a JSON body becomes a GET's parameters. file sends a workspace file. A host
+    that your owner has not listed waits for their approval. Repeating an undelivered request never
+    pays twice."""
+    content = context.workspace.read(file) if file else b""
+    draft = RequestDraft(url, method, body, PurePath(file).name, content)
     guard = context.core.settings.guard_for_dealings
     purchases = Purchases(context.core, context.bank)
-    fetched = await purchases.fetch(request, guard, context.approval, context.job)
+    request, unpaid = await _as_declared(context, purchases, draft)
+    fetched = await purchases.fetch(request, guard, context.approval, context.job, unpaid=unpaid)
     if goods := fetched.goods:
         try:
             context.workspace.write(goods.path, goods.content)
@@ -119,6 +123,33 @@ async def x402_fetch(
     if fetched.text.startswith("HTTP 202\n"):
         text += "\n[That is the delivery. The same request again would pay again.]"
     return Result(text, Effect.OBSERVED, seller_of(request), partial(acknowledge, context, payment))
+
+
+async def _as_declared(
+    context: Context, purchases: Purchases, draft: RequestDraft
+) -> tuple[HttpRequest, HttpResponse | None]:
+    """Give the request as the seller wants it, and its unpaid reply if that has been had."""
+    core = context.core
+    listed = next(filter(None, (look_up(core, draft.url) for look_up in LISTED_AS)), None)
+    # What was paid for keeps its shape, or a seller could be paid again by declaring another.
+    for shape in draft.possible_shapes():
+        if payment := purchases.unfinished(shape):
+            again = draft.shaped(Declaration.read(payment.envelope) or listed)
+            return (again if purchases.unfinished(again) else shape), None
+    send = partial(context.bank.wallet.http.send, guard=core.settings.guard_for_dealings)
+    reply = await send(request := draft.shaped(listed))
+    guessed = not (draft.method or listed) and request.method == "GET"
+    if guessed and draft.body and reply.status in (404, 405):
+        # Many sellers make their offer only to the method that they sell.
+        listed = Declaration(method="POST")
+        reply = await send(request := draft.shaped(listed))
+    if reply.status != 402:
+        return request, reply
+    declared = Declaration.read(x402.demand_in(reply)) or listed
+    draft.require_complete(declared)
+    wanted = draft.shaped(declared)
+    # The price may depend on the request, so a changed one is asked for anew.
+    return wanted, reply if wanted == request else None
 
 
 def require_delivery(

@@ -128,14 +128,18 @@ class Purchases:
         approval: Approval | None,
         job: int | None,
         account: str | None = None,
+        unpaid: HttpResponse | None = None,
     ) -> Fetched:
-        """Send the request, and pay if it is asked to. `account` is one under the purchases."""
+        """Send the request, and pay if it is asked to. `account` is one under the purchases.
+
+        `unpaid` is the reply to this request, if it has just been sent without a payment.
+        """
         if earlier := await self._earlier(request, approval):
             fetched = await self._collect(request, guard, earlier)
             # Only a seller that took the money and now demands more is a case for the owner.
             if not fetched.refused or approval or earlier.state is not PaymentState.SETTLED:
                 return fetched
-        reply = await self._bank.wallet.http.send(request, guard)
+        reply = unpaid or await self._bank.wallet.http.send(request, guard)
         if reply.status != 402:
             if approval and _is_outage(reply):
                 raise OutageError(f"{seller_of(request)} answers HTTP {reply.status}.")
@@ -173,6 +177,9 @@ class Purchases:
     def _key_of(self, request: HttpRequest) -> str:
         digest = hashlib.sha256(f"{request.method} {request.url} ".encode() + request.body)
         return (self._sponsor.key if self._sponsor else "") + digest.hexdigest()
+
+    def unfinished(self, request: HttpRequest) -> Payment | None:
+        return self._payments.unfinished(self._core.settings.network, self._key_of(request))
 
     async def _earlier(self, request: HttpRequest, approval: Approval | None) -> Payment | None:
         network = self._core.settings.network

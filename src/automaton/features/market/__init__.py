@@ -13,4 +13,9 @@ class MarketSettings(Section):
 
 MARKET = Setting("market", MarketSettings, inherited=True)
 
-FEATURE = Feature(__name__, settings=[MARKET])
+FEATURE = Feature(
+    __name__,
+    settings=[MARKET],
+    commands={"Selling": ["market"]},
+    hooks={"tools": "tools:TOOLS", "listed_as": "tools:listed_as"},
+)
