@@ -1,4 +1,4 @@
-"""`python -m benchmarks.market` times a Bazaar of 15,000 listings, and counts an answer's tokens."""
+"""`python -m benchmarks.market` times a Bazaar of 15,000 listings, and counts tokens."""
 
 import json
 import random
@@ -50,9 +50,9 @@ def main():
         for what, words in (("QUERY", [QUERY]), ("with no query", []), ("again", [])):
             with timed(f"`market` {what}"):
                 text = owner.do("market", *words)
-            print(f"  {tokens(text):,} tokens")
+            print(f"  {len(tokens(text)):,} tokens")
         raw = HTTP.get(f"{chain.url}/discovery/search", params={"query": QUERY, "limit": 8}).json()
-        print(f"The same eight as the index's JSON: {tokens(json.dumps(raw)):,} tokens")
+        print(f"The same eight as the index's JSON: {len(tokens(json.dumps(raw))):,} tokens")
 
 
 if __name__ == "__main__":

@@ -148,11 +148,10 @@ def test_a_purchase_takes_the_declared_shape_and_is_not_paid_without_its_input(a
     lacking = agent.have_it(
         call("x402_fetch", url=rain.url),
         call("x402_fetch", url=search.url, body={"q": "tea"}),
-        call("x402_fetch", url=search.url, method="POST", body="tea"),
     )
     assert 'lacks city. The seller declares GET with query {city}. Its example: {"' in lacking[0]
     assert "lacks query. The seller declares POST with json {query}" in lacking[1]
-    assert "not JSON" in lacking[2]
+    assert "not JSON" in agent.use("x402_fetch", url=search.url, method="POST", body="tea")
     assert rain.payments == search.payments == []
 
     agent.use("x402_fetch", url=f"{rain.url}?a=1", body={"city": "S & Ø", "on": [1, True]})

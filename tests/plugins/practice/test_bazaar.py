@@ -1,13 +1,19 @@
 """The practice network's Bazaar lists, ranks, drops and validates as Coinbase's is said to."""
 
+import os
+import subprocess
+
 import pytest
 from eth_account import Account
+from x402.extensions.bazaar import with_bazaar
 from x402.http import FacilitatorConfig, HTTPFacilitatorClientSync
 
 from automaton.core.clock import DAY, MINUTE, ManualClock
+from automaton.core.serving import free_port
 from tests.support.listings import DeclaringSeller, declared, listing
-from tests.support.market import HTTP, new_address
-from tests.support.practice import RunningNetwork, offer, payment
+from tests.support.market import HTTP, answers, new_address
+from tests.support.owner import wait_until
+from tests.support.practice import ANVIL, RunningNetwork, offer, payment
 from tests.support.provider import Raw
 
 
@@ -65,8 +71,6 @@ def test_a_settlement_lists_a_route_until_thirty_days_pass_without_one(clock, cl
 
 
 def test_search_ranks_by_fit_usage_and_metadata_within_its_limits(clock, closing):
-    from x402.extensions.bazaar import with_bazaar
-
     chain = closing(RunningNetwork(clock, instant=True))
     bazaar, payee = chain.bazaar, new_address()
     ranked = [
@@ -120,6 +124,8 @@ def test_validate_probes_and_names_what_is_wrong_and_lists_nothing(clock, closin
     for schema in ({"required": ["more"]}, {"$ref": f"{seller.origin}/schema"}, {"type": 5}, None):
         seller.extensions["bazaar"]["schema"] = schema
         assert failed(method="POST") == ["parse"]
+    seller.extensions["bazaar"]["schema"] = {"$ref": "#"}
+    assert validate(method="POST")["statusCode"] == 402
     assert "/schema" not in [path for _, path, _, _ in seller.heard]
     seller.extensions, seller.asked["network"] = {}, "eip155:1"
     assert failed() == ["accepts", "has_bazaar_extension"]
@@ -127,3 +133,30 @@ def test_validate_probes_and_names_what_is_wrong_and_lists_nothing(clock, closin
     assert validate()["simulation"]["rejectionReason"] == "Expected 402 to GET, got 400."
     assert "only localhost" in validate("https://shop.test/")["simulation"]["rejectionReason"]
     assert validate("http://shop.test/")["errorType"] == "invalid_request"
+
+
+@pytest.mark.peer
+def test_validate_reaches_a_shop_behind_caddy_once_its_root_is_trusted(
+    clock, closing, tmp_path, monkeypatch
+):
+    chain = closing(RunningNetwork(clock, instant=True))
+    seller, site = closing(DeclaringSeller(chain, "GET", {})), f"https://localhost:{free_port()}"
+    seller.url = f"{site}/goods"
+    (tmp_path / "Caddyfile").write_text(
+        "{\nadmin off\nskip_install_trust\nauto_https disable_redirects\n}\n"
+        f"{site} {{\nbind 127.0.0.1\ntls internal\nreverse_proxy {seller.origin}\n}}\n"
+    )
+    folders = dict.fromkeys(("XDG_DATA_HOME", "XDG_CONFIG_HOME"), str(tmp_path))
+
+    def valid():
+        return HTTP.post(f"{chain.url}/validate", json={"resource": seller.url}).json()["valid"]
+
+    command = [ANVIL.with_name("caddy"), "run"]
+    with subprocess.Popen(command, cwd=tmp_path, env=os.environ | folders) as caddy:
+        try:
+            wait_until(lambda: answers(seller.url, 402))
+            assert not valid()
+            monkeypatch.setenv("SSL_CERT_FILE", f"{tmp_path}/caddy/pki/authorities/local/root.crt")
+            assert valid()
+        finally:
+            caddy.kill()

@@ -16,7 +16,7 @@ import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import islice
@@ -51,8 +51,6 @@ class _ListedRoute:
     last_settled: float
     calls: int = 0
     payers: Counter[str] = field(default_factory=Counter)
-    history: list[tuple[float, str, int]] = field(default_factory=list)
-    """A heap of the calls that are counted, as time, payer and number."""
     words: frozenset[str] = frozenset()
     completeness: float = 0
     merit: float = 1
@@ -69,24 +67,16 @@ class _ListedRoute:
         self.completeness = (3 * bool(description) + bool(name) + bool(tags) + bool(example)) / 6
         self._rate()
 
-    def count(self, at: float, payer: str, calls: int) -> None:
-        heapq.heappush(self.history, (at, payer, calls))
+    def count(self, payer: str, calls: int) -> None:
+        """Add a payer's calls, or with a negative number take them off."""
         self.calls += calls
         self.payers[payer] += calls
-        self.last_settled = max(self.last_settled, at)
+        if not self.payers[payer]:
+            del self.payers[payer]
         self._rate()
 
     def is_shown(self, now: float) -> bool:
-        """Also stop counting the calls that have grown too old."""
-        since = now - WINDOW_SECONDS
-        while self.history and self.history[0][0] <= since:
-            _, payer, calls = heapq.heappop(self.history)
-            self.calls -= calls
-            self.payers[payer] -= calls
-            if not self.payers[payer]:
-                del self.payers[payer]
-            self._rate()
-        return self.shown_from <= now and self.last_settled > since
+        return self.shown_from <= now < self.last_settled + WINDOW_SECONDS
 
     def shown(self) -> Entry:
         quality = {
@@ -107,8 +97,20 @@ class _RouteIndex:
     def __init__(self) -> None:
         self.by_url: dict[str, _ListedRoute] = {}
         self.by_word: defaultdict[str, dict[_ListedRoute, None]] = defaultdict(dict)
+        self._counted: list[tuple[float, str, str, int]] = []  # A heap, the oldest first.
 
-    def put(self, entry: Entry, shown_from: float, last_settled: float) -> _ListedRoute:
+    def count(self, url: str, at: float, payer: str, calls: int) -> None:
+        route = self.by_url[url]
+        route.count(payer, calls)
+        route.last_settled = max(route.last_settled, at)
+        heapq.heappush(self._counted, (at, url, payer, calls))
+
+    def forget_calls(self, until: float) -> None:
+        while self._counted and self._counted[0][0] <= until:
+            _, url, payer, calls = heapq.heappop(self._counted)
+            self.by_url[url].count(payer, -calls)
+
+    def put(self, entry: Entry, shown_from: float, last_settled: float) -> None:
         new = _ListedRoute(entry, shown_from, last_settled)
         route = self.by_url.setdefault(entry["resource"], new)
         route.shown_from, route.last_settled, before = shown_from, last_settled, route.words
@@ -117,7 +119,6 @@ class _RouteIndex:
             del self.by_word[word][route]
         for word in route.words - before:
             self.by_word[word][route] = None
-        return route
 
 
 class PracticeBazaar:
@@ -138,7 +139,7 @@ class PracticeBazaar:
         The entry is taken on trust, and needs only `resource`.
         """
         at = self._clock.now() if at is None else at
-        entry = {"type": "http", "x402Version": 2, "lastUpdated": iso(utc(at))} | entry
+        entry = {"type": "http", "x402Version": 2, "lastUpdated": iso(utc(at)), **entry}
         with self._store.transaction():
             known = self._index.by_url.get(entry["resource"])
             if known and known.last_settled > at - WINDOW_SECONDS:
@@ -154,22 +155,20 @@ class PracticeBazaar:
 
     def record(self, resource: str, payer: str, *, at: float | None = None, calls: int = 1) -> None:
         """Count settled calls to a route that has been added, which also keeps it listed."""
-        now = self._clock.now()
-        call = (now if at is None else at, payer.lower(), calls)
-        with self._store.transaction():
+        with self._present() as now:
+            call = (resource, now if at is None else at, payer.lower(), calls)
             route = self._index.by_url[resource]
             self._store.run("DELETE FROM bazaar_calls WHERE at <= ?", now - WINDOW_SECONDS)
-            self._store.run("INSERT INTO bazaar_calls VALUES (?, ?, ?, ?)", resource, *call)
-            route.count(*call)
+            self._store.run("INSERT INTO bazaar_calls VALUES (?, ?, ?, ?)", *call)
+            self._index.count(*call)
             renew = "UPDATE bazaar_routes SET last_settled = ? WHERE url = ?"
             self._store.run(renew, route.last_settled, resource)
 
     def find(self, resource: str, *, pending: bool = False) -> Entry | None:
         """Give a route's entry if it shows. With `pending`, also if it is still being indexed."""
-        with self._store.transaction():
+        with self._present() as now:
             if (route := self._index.by_url.get(resource)) is None:
                 return None
-            now = self._clock.now()
             shows = route.is_shown(now) or (pending and route.shown_from > now)
             return route.shown() if shows else None
 
@@ -177,8 +176,8 @@ class PracticeBazaar:
         self, offset: int = 0, limit: int = 100, where: Callable[[Entry], bool] = lambda _: True
     ) -> tuple[list[Entry], int]:
         """Give some entries, the newest first, and how many there are in all."""
-        with self._store.transaction():
-            now, routes = self._clock.now(), reversed(self._index.by_url.values())
+        with self._present() as now:
+            routes = reversed(self._index.by_url.values())
             shown = [route for route in routes if route.is_shown(now) and where(route.entry)]
             return [route.shown() for route in shown[offset : offset + limit]], len(shown)
 
@@ -186,15 +185,21 @@ class PracticeBazaar:
         self, query: str, limit: int = 20, where: Callable[[Entry], bool] = lambda _: True
     ) -> list[Entry]:
         """Give the best entries for a query, or the most used for none. Ties go by URL."""
-        with self._store.transaction():
-            now = self._clock.now()
+        with self._present() as now:
             ranked = [
                 (-fit * fit * route.merit, route.entry["resource"], route)
                 for route, fit in self._fits(query).items()
-                if route.is_shown(now)
             ]
-            wanted = (route.shown() for route in _best_first(ranked) if where(route.entry))
-            return list(islice(wanted, limit))
+            wanted = (r for r in _best_first(ranked) if r.is_shown(now) and where(r.entry))
+            return [route.shown() for route in islice(wanted, limit)]
+
+    @contextmanager
+    def _present(self) -> Iterator[float]:
+        """Take the store's lock, stop counting the calls that are too old, and give the time."""
+        with self._store.transaction():
+            now = self._clock.now()
+            self._index.forget_calls(now - WINDOW_SECONDS)
+            yield now
 
     def _fits(self, query: str) -> dict[_ListedRoute, float]:
         """Add up the query's words that each route has. A rare word weighs more."""
@@ -216,8 +221,8 @@ class PracticeBazaar:
         self._store.run("DELETE FROM bazaar_calls WHERE at <= ?", since)
         for _, entry, *times in self._store.run("SELECT * FROM bazaar_routes ORDER BY rowid"):
             index.put(json.loads(entry), *times)
-        for url, *call in self._store.run("SELECT * FROM bazaar_calls"):
-            index.by_url[url].count(*call)
+        for call in self._store.run("SELECT * FROM bazaar_calls"):
+            index.count(*call)
         return index
 
 

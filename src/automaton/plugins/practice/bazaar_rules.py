@@ -42,7 +42,7 @@ def is_listable(url: object) -> bool:
 def note_settlement(bazaar: PracticeBazaar, payment: SubmittedPayment) -> None:
     """List the payment's route if it qualifies, and count the call if the route is listed."""
     paid, asked = to_wire(payment.payload), to_wire(payment.requirements)
-    url = at_path(paid, "resource", "url") or asked.get("resource")
+    url = str(at_path(paid, "resource", "url") or asked.get("resource"))
     if not is_listable(url):
         return
     with bazaar.batch():
