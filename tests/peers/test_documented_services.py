@@ -18,7 +18,6 @@ from PIL import Image
 from x402.http.clients import x402HttpxClient
 
 from automaton.core.serving import free_port
-from automaton.features.coding.mirror import owners_mirror
 from docs.generate import read
 from tests.features.shop.test_shop import official_client
 from tests.support.documents import pdf
@@ -26,7 +25,8 @@ from tests.support.market import Buyer, answers, new_address, official_server
 from tests.support.owner import SharedClock, wait_until
 
 pytestmark = pytest.mark.peer
-NPM = ["node", Path(__file__).with_name("buy.mjs"), Path(__file__).parents[2] / ".peers/npm"]
+PEERS = Path(__file__).parents[2] / ".peers"
+NPM = ["node", Path(__file__).with_name("buy.mjs"), PEERS / "npm"]
 
 
 @pytest.fixture
@@ -60,6 +60,10 @@ def by_npm(buyer, url, body, kind, folder):
     return reply["status"], reply["text"], (folder / "got").read_bytes()
 
 
+def text_pdf(*pages):
+    return pdf(*([(50, 700, "Sans", text)] for text in pages))
+
+
 def phone_photo():
     """Twelve megapixels, which its EXIF data stands upright."""
     picture, exif, file = Image.effect_noise((4000, 3000), 20), Image.Exif(), io.BytesIO()
@@ -68,18 +72,19 @@ def phone_photo():
     return file.getvalue()
 
 
-def test_each_is_bought_and_the_resale_shows_its_margin(owner, practice, weather, tmp_path):
+def test_each_is_bought_and_the_resale_shows_its_margin(owner, practice, weather, index, tmp_path):
     owner.use_real_time()
-    owner.join(practice, "5").set(sandbox__network=",".join(["public", *owners_mirror().hosts]))
+    owner.join(practice, "5").set(sandbox__network="127.0.0.1")
     Image.new("RGB", (600, 400), "teal").save(owner.workspace / "photo.jpg")
-    (owner.workspace / "sample.pdf").write_bytes(pdf("A sample."))
+    (owner.workspace / "sample.pdf").write_bytes(text_pdf("A sample."))
     script = "\n".join(re.findall(r"```sh\n(.*?)```", read("services.md"), re.DOTALL))
     script = script.replace("https://weather.example.com", weather)
     script = script.replace("weather.example.com", "127.0.0.1")
     environment = os.environ | {"AUTOMATON_HOME": str(owner.home)}
+    environment["PIP_FIND_LINKS"] = str((PEERS / "wheels").resolve())
     environment["PATH"] = f"{Path(sys.executable).parent}:{environment['PATH']}"
     subprocess.run(["bash", "-ec", script], cwd=owner.workspace, env=environment, check=True)
-    owner.start("run", stdout=subprocess.DEVNULL)
+    owner.start("run", stdout=subprocess.DEVNULL, env=environment)
     urls = {service["name"]: service["url"] for service in owner.json("services")}
     wait_until(lambda: answers(urls["today"]))
     buyer, photo = Buyer(practice, SharedClock(owner)), phone_photo()
@@ -95,7 +100,7 @@ def test_each_is_bought_and_the_resale_shows_its_margin(owner, practice, weather
         assert (status, kind, Image.open(io.BytesIO(result)).size) == (200, "image/png", (192, 256))
         status, _, result = buy("thumbnail", b"words", "image/png")
         assert (status, b"Send a JPEG, PNG or WebP picture." in result) == (422, True)
-        status, kind, result = buy("pdf-text", pdf("One.", "Two."), "application/pdf")
+        status, kind, result = buy("pdf-text", text_pdf("One.", "Two."), "application/pdf")
         assert (kind, json.loads(result)) == ("application/json", {"pages": ["One.", "Two."]})
         _, _, result = buy("weather", b'{"city": "Lima"}', "application/json")
         assert json.loads(result) == {"city": "Lima", "fahrenheit": 68}

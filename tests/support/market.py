@@ -127,7 +127,7 @@ def asked_in(demand):
     return decoded(demand.headers["payment-required"])["accepts"][0]
 
 
-def official_server(facilitator_url, network, payee, micros, route, handler):
+def official_server(facilitator_url, network, payee, micros, route, handler, path=None):
     """A FastAPI application behind the official SDK's middleware."""
     server = x402ResourceServer(HTTPFacilitatorClient(FacilitatorConfig(url=facilitator_url)))
     server.register(network.caip2, ExactEvmServerScheme())
@@ -136,8 +136,8 @@ def official_server(facilitator_url, network, payee, micros, route, handler):
     option = PaymentOption("exact", payee, price, network.caip2)
     app = FastAPI()
     app.middleware("http")(payment_middleware({route: RouteConfig(option)}, server))
-    method, path = route.split()
-    app.add_api_route(path, handler, methods=[method])
+    method, pattern = route.split()
+    app.add_api_route(path or pattern, handler, methods=[method])
     return app
 
 
