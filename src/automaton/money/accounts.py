@@ -53,6 +53,11 @@ def searches(account: str) -> str:
     return f"{account}:search"
 
 
+def bought_from(network: str, insider: str) -> str:
+    """Name the part of the purchases that stayed in the family. Their caps thus cover it."""
+    return f"{on(network, PURCHASES)}:{insider}"
+
+
 def in_allowance(account: str) -> str:
     return f"{account}:allowance"
 

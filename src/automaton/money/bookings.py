@@ -7,6 +7,7 @@ happened, or moves allowance inside the family.
 from automaton.core.usd import ZERO, Usd
 from automaton.money import accounts
 from automaton.money.funds import Funds
+from automaton.money.insiders import Insider
 from automaton.money.payments import Payment, PaymentKind, Spend
 
 
@@ -17,6 +18,18 @@ def book_sale(funds: Funds, payment: Payment, *, account: str, order: int) -> No
         debit=accounts.owed_to_buyers(payment.network),
         credit=account,
         memo=f"Order {order} delivered",
+        reference=f"order:{order}",
+    )
+
+
+def book_insiders_order(funds: Funds, payment: Payment, insider: Insider, *, order: int) -> None:
+    """Book the payment for an order as if the insider had simply sent it."""
+    source = accounts.FROM_CHILDREN if insider is Insider.DESCENDANT else accounts.DEPOSITS
+    funds.books.enter(
+        payment.amount,
+        debit=accounts.owed_to_buyers(payment.network),
+        credit=accounts.on(payment.network, source),
+        memo=f"Order {order} delivered to the {insider}'s wallet: not revenue",
         reference=f"order:{order}",
     )
 

@@ -61,6 +61,7 @@ _MIGRATIONS = [
     UPDATE payments SET order_taken = true
         WHERE reply GLOB 'HTTP 202' || char(10) || '*"status_url":*/orders/*';
     """,
+    "CREATE INDEX payments_withdrawn ON payments (lower(payee)) WHERE kind = 'withdrawal';",
 ]
 MOST_UNANSWERED = 3
 RECENT_PAYMENTS = 10
@@ -313,6 +314,10 @@ class Payments:
     def undelivered(self) -> list[Payment]:
         condition = "NOT concluded AND seller IS NOT NULL AND state = 'settled' AND reply IS NULL"
         return self._select(f"{condition} AND awaited_request IS NULL ORDER BY id")
+
+    def was_withdrawn_to(self, address: str) -> bool:
+        sql = "SELECT 1 FROM payments WHERE kind = 'withdrawal' AND lower(payee) = ? LIMIT 1"
+        return bool(self._database.row(sql, address.lower()))
 
     def count_from(self, network: str, seller: str) -> int:
         """Count the purchases from a host that were paid or still may be, up to two."""

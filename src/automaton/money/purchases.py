@@ -17,6 +17,7 @@ from automaton.core.text import excerpt, storable
 from automaton.core.usd import Usd
 from automaton.money import accounts, x402
 from automaton.money.bank import Bank
+from automaton.money.insiders import Insider, insider_at
 from automaton.money.networks import ChainError
 from automaton.money.payments import GoodsFile, Payment, PaymentKind, PaymentState, Spend
 from automaton.money.sellers import announce_undelivered
@@ -134,7 +135,7 @@ class Purchases:
         offer = x402.choose_offer(reply, connection.network)
         spend = Spend(
             kind=PaymentKind.PURCHASE,
-            account=account or accounts.on(connection.network.name, accounts.PURCHASES),
+            account=account or self._account_for(connection.network.name, offer.payee),
             amount=offer.amount,
             memo=f"{request.method} {excerpt(request.url, 300)}",
             payee=offer.payee,
@@ -156,6 +157,11 @@ class Purchases:
             need.terms["request"] = _request_key(request)
             raise
         return await self._collect(request, guard, payment)
+
+    def _account_for(self, network: str, payee: str) -> str:
+        if (insider := insider_at(self._core, payee)) and insider is not Insider.OWNER:
+            return accounts.bought_from(network, insider)
+        return accounts.on(network, accounts.PURCHASES)
 
     async def _earlier(self, request: HttpRequest, approval: Approval | None) -> Payment | None:
         network = self._core.settings.network

@@ -9,6 +9,7 @@ from automaton.core.database import Database
 from automaton.core.usd import ZERO, Usd
 from automaton.money import accounts
 from automaton.money.books import Books
+from automaton.money.insiders import Insider
 
 _MIGRATIONS = [
     """
@@ -106,6 +107,10 @@ def profit_and_loss(
         return net(account) - sum(map(net, searches), ZERO)
 
     from_wallet = {name: in_wallet(account) for name, account in FROM_WALLET.items()}
+    # The seller books no revenue, so as an expense it would be a loss that the family never had.
+    paid_down = net(accounts.bought_from(network, Insider.DESCENDANT))
+    paid_across = net(accounts.bought_from(network, Insider.RELATIVE))
+    from_wallet["purchases"] -= paid_down + paid_across
     if not from_wallet["losses"]:
         del from_wallet["losses"]
     by_category = {"inference": thinking(accounts.INFERENCE), "upkeep": net(accounts.UPKEEP)}
@@ -114,7 +119,7 @@ def profit_and_loss(
     by_category |= from_wallet
     of_children, play_of_children = children.since(since)
     moves = (accounts.TO_CHILDREN, accounts.FROM_CHILDREN)
-    usdc_sent = sum(map(in_wallet, moves), ZERO)
+    usdc_sent = sum(map(in_wallet, moves), paid_down)
     allowance_sent = sum((net(accounts.in_allowance(move)) for move in moves), ZERO)
     if of_children or usdc_sent or allowance_sent:
         by_category["children"] = -of_children
@@ -135,7 +140,7 @@ def profit_and_loss(
         deposits=-net(accounts.GRANTS)
         - net(accounts.CREDIT_DEPOSITS)
         - in_wallet(accounts.DEPOSITS),
-        withdrawals=net(accounts.TAKEN_BACK) + in_wallet(accounts.WITHDRAWALS),
+        withdrawals=net(accounts.TAKEN_BACK) + in_wallet(accounts.WITHDRAWALS) + paid_across,
         sent_to_children=allowance_sent if wallet_apart else allowance_sent + usdc_sent,
         by_category=by_category,
         thinking_by_cause={cause: thinking(f"{accounts.INFERENCE}:{cause}") for cause in causes},

@@ -59,6 +59,7 @@ FEATURE = Feature(
         "component": "component:Family",
         "pages": "commands:PAGES",
         "spend_guard": "permits:FamilyGuard",
+        "insiders": "family_view:family_wallets",
         "family_control": "control:DESCENDANTS",
         "family_money": "withdrawals:DESCENDANTS_MONEY",
         "before_network_change": "control:require_no_family",

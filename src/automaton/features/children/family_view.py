@@ -8,6 +8,7 @@ from functools import cached_property
 from automaton.core.base import Core
 from automaton.core.clock import DAY
 from automaton.core.clock_jumps import safe_now
+from automaton.core.fields import Address
 from automaton.core.inbox import Reason
 from automaton.core.text import Origin
 from automaton.core.usd import ZERO, Usd
@@ -28,6 +29,7 @@ from automaton.features.children.registry import ADOPTED, FamilyRegistry
 from automaton.money import bookings
 from automaton.money.gate import Gate
 from automaton.money.guards import Relatives
+from automaton.money.insiders import INSIDERS, Insider
 from automaton.money.report import ChildProfits
 from automaton.runtime.hooks import BEFORE_REPORT
 
@@ -118,6 +120,10 @@ class FamilyView:
             self.core.database.keep("descendants", known)
         self.update_relatives()
 
+    def keep_wallets(self, addresses: list[Address]) -> None:
+        if addresses != (self.core.database.recall("family_wallets") or []):
+            self.core.database.keep("family_wallets", addresses)
+
     def update_relatives(self) -> None:
         """Tell the gate which addresses are relatives', and which of them may be funded."""
         fundable = [c.address for c in self.children() if c.address and not c.leaving]
@@ -175,6 +181,15 @@ class FamilyView:
         if self.descent and sender == self.descent.parent:
             return f"Your parent {self.descent.parent_name}"
         return f"Your child {next((d.name for d in self.descendants() if d.id == sender), sender)}"
+
+
+@INSIDERS
+def family_wallets(core: Core) -> dict[str, Insider]:
+    view = FamilyView(core)
+    others = core.database.recall("family_wallets") or []
+    parent = [view.descent.parent_address] if view.descent else []
+    below = {each.address: Insider.DESCENDANT for each in view.descendants() if each.address}
+    return dict.fromkeys([*others, *parent], Insider.RELATIVE) | below
 
 
 @BEFORE_REPORT

@@ -285,6 +285,8 @@ class SyncRequest(Wire):
     decisions: list[Decision]
     notices_after: int
     read_chain: bool
+    wallets: list[Address] = []
+    """Those of the whole family, whose payments are not revenue."""
 
 
 class ForwardedNotice(Wire):

@@ -155,6 +155,7 @@ def _sync(core: Core, request: SyncRequest) -> SyncReport:
         known = view.descendants()
         view.outbox.remove(*request.collected)
         view.keep_descendants(request.descendants)
+        view.keep_wallets(request.wallets)
         for message in request.letters:
             if view.outbox.mark_seen(message):
                 view.receive(message)

@@ -6,6 +6,7 @@ import shlex
 
 from automaton.agent.constitution import Constitution, digest
 from automaton.core.approvals import Approvals, ApprovalState
+from automaton.core.fields import Address
 from automaton.core.notices import NoticeKind
 from automaton.core.text import excerpt
 from automaton.features.children.coordinator import RootCoordinator
@@ -23,6 +24,7 @@ from automaton.features.children.protocol import (
 from automaton.features.children.registry import Member, StopReason
 from automaton.models.selection import key_variables
 from automaton.money.facilitator_keys import facilitator_variables
+from automaton.money.keys import Keyring
 from automaton.runtime.hooks import API_KEYS
 
 _MOST_TRIPS = 5
@@ -106,7 +108,12 @@ class ChildSync:
             notices_after=member.notices_after,
             read_chain=read_chain,
             owner_resumes=owner_resumes,
+            wallets=self._wallets(member.network),
         )
+
+    def _wallets(self, network: str) -> list[Address]:
+        roots = Keyring(self._core).addresses().get(network)
+        return [each for each in (roots, *(m.address for m in self._registry.listed())) if each]
 
     def _record(self, member: Member, request: SyncRequest, report: SyncReport) -> None:
         self._coordinator.outbox.remove(*(message.id for message in request.letters))

@@ -1,4 +1,4 @@
-"""Ends every paid order in one of two ways: delivered and booked as revenue, or refunded."""
+"""Ends every paid order in one of two ways: delivered and booked, or refunded."""
 
 import asyncio
 import logging
@@ -16,9 +16,11 @@ from automaton.features.shop.orders import (
     Orders,
     OrderStage,
 )
+from automaton.features.shop.payers import NOT_REVENUE, is_outsider
 from automaton.features.shop.services import Services, sales_account
 from automaton.money import accounts, bookings
 from automaton.money.bank import Bank
+from automaton.money.insiders import insider_at
 from automaton.money.payments import Payment, PaymentKind, PaymentState, Spend, refund_key
 from automaton.runtime.hooks import BEFORE_NETWORK_CHANGE, BEFORE_WITHDRAWAL, WITHDRAWAL_REMARKS
 
@@ -68,13 +70,22 @@ class Settlement:
             self._orders.apply(order, Event.FAILED, remark=STOPPED)
         if event := EVENT_OF_PAYMENT.get(payment.state):
             self._orders.apply(order, event)
-        if payment.state is PaymentState.SETTLED and self._orders.apply(order, Event.BOOKED):
+        if payment.state is PaymentState.SETTLED:
             self._book(order, payment)
         halted = self._core.switch.position is not Control.ACTIVE
         if halted and self._orders.get(order.id).stage in (OrderStage.QUEUED, OrderStage.WORKING):
             self._orders.apply(order, Event.FAILED, remark=STOPPED)
 
     def _book(self, order: Order, payment: Payment) -> None:
+        insider = insider_at(self._core, order.payer)
+        if not self._orders.apply(order, Event.BOOKED, remark=insider and NOT_REVENUE[insider]):
+            return
+        if insider:
+            bookings.book_insiders_order(self._gate.funds, payment, insider, order=order.id)
+        else:
+            self._book_revenue(order, payment)
+
+    def _book_revenue(self, order: Order, payment: Payment) -> None:
         books = self._gate.funds.books
         if not books.accounts(accounts.on(payment.network, accounts.INCOME)):
             text = f"A first sale: {order.service}, for {payment.amount}."
@@ -108,7 +119,7 @@ class Settlement:
             text = f"A refund has not arrived yet, and is tried again. {trouble}"
             return self._core.notices.tell(NoticeKind.FAULT, text, dedupe_key="refund")
         with self._core.database.transaction():
-            if self._orders.apply(order, Event.REFUNDED):
+            if self._orders.apply(order, Event.REFUNDED) and is_outsider(self._core, order.payer):
                 self._services.count(order.service, refunded=1)
                 record_dealing(self._core, order.payer, Dealing.ORDER_REFUNDED)
             self._core.notices.clear("refund")
