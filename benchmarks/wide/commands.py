@@ -20,6 +20,7 @@ READ_IT_ALL = ("audit --verify", "doctor", "ledger", "backup", "restore")
 SERVERS = ("web", "practice serve")
 NOT_TIMED = {
     "close-order": "It needs an order that a restore left in doubt, and changes one row.",
+    "go-live": "It waits for a proxy and an index, and reads the orders once.",
     "supervise": "It is `run`, kept alive in a pod. `benchmarks.fleet` measures it.",
 }
 # In an order in which each has what it needs. They run in the folder above the home.
@@ -45,6 +46,7 @@ LINES = [
     *("identity", "messages", "messages show 1", "messages send {payee} Hello. --url {door}"),
     *("notify add {webhook} --name hook", "notify list", "notify test", "notify remove hook"),
     *("doctor", "metrics", "autostart", "conway login", "conway status", "conway reconcile"),
+    "go-live withdraw --to {payee} --yes",
     *("conway top-up 5 --yes", "conway models", "conway register", "conway sandbox create --yes"),
     *("conway sandbox list", "conway sandbox port {sandbox} 8402"),
     *("conway sandbox read {sandbox} /note", "conway sandbox delete {sandbox} --yes"),

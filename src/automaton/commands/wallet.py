@@ -168,7 +168,7 @@ def withdraw(
         show_error(f"{settings.problem} Its valid entries are used meanwhile.")
     try:
         core = salvage.with_books(home, settings)
-        address = _destination(core, to)
+        address = destination(core, to)
         try:
             for remark in withdrawals.remarks(core, retiring=False):
                 show_error(remark)
@@ -190,7 +190,7 @@ def withdraw(
 def _take_everything(core: Core, to: str | None, yes: bool) -> "Withdrawn":
     from automaton.runtime import withdrawals
 
-    address = _destination(core, to)
+    address = destination(core, to)
     show_error(
         "Open orders cannot be known. Buyers' money is taken too, so any refund is yours to make."
     )
@@ -215,7 +215,7 @@ def retire(
     """
     from automaton.runtime import withdrawals
 
-    address = None if core.settings.network == "none" else _destination(core, to)
+    address = None if core.settings.network == "none" else destination(core, to)
     where = f", and send all its USDC to {address}" if address else ""
     for remark in withdrawals.remarks(core, retiring=True):
         show_error(remark)
@@ -224,7 +224,7 @@ def retire(
     return _report(taken, f"Retired. Its books and keys stay in {core.home.root}.")
 
 
-def _destination(core: Core, typed: str | None) -> Address:
+def destination(core: Core, typed: str | None) -> Address:
     address = parse_address(typed) if typed is not None else core.settings.creator_address
     if address is None:
         raise InputError("Say where the money goes with --to ADDRESS.")

@@ -19,6 +19,8 @@ from automaton.money.signing import USUAL_VALIDITY_SECONDS, Authorization
 DEMAND_HEADER = "payment-required"
 PAYMENT_HEADERS = {1: "x-payment", 2: "payment-signature"}
 RECEIPT_HEADERS = {1: "x-payment-response", 2: "payment-response"}
+LEAST_PAYMENT = Usd.parse("0.001")
+"""Facilitators on Base settle nothing smaller."""
 _MOST_OFFERS = 50
 
 

@@ -46,6 +46,7 @@ FEATURE = Feature(
     settings=[ALERTS, METRICS, UPDATES_URL],
     commands={"Operate": ["doctor", "autostart", "notify", "metrics"]},
     hooks={
+        "doctor": "doctor:named_checks",
         "component": "component:Operations",
         "secrets": "channels:channel_urls",
     },

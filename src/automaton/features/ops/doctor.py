@@ -14,10 +14,12 @@ from pathlib import Path
 from automaton.core.base import Core
 from automaton.core.home import Home
 from automaton.features.ops import home_checks, outside_checks
-from automaton.money.bank import open_bank
+from automaton.money.bank import Bank, open_bank
 from automaton.runtime import views
 from automaton.runtime.checks import (
     CHECKS,
+    DOCTOR,
+    NamedChecks,
     Check,
     CheckResult,
     Examination,
@@ -67,14 +69,21 @@ def examine(
         yield run("agent", partial(_agent_state, core))
         # An agent that started meanwhile would book a call of ours as one that a crash cut off.
         with nullcontext() if running else core.process.claim():
-            for step, check in _steps(core, passphrase, running=running, call_models=call_models):
+            exam = Examination(core, open_bank(core, passphrase), running)
+            for step, check in _steps(exam, passphrase, call_models=call_models):
                 yield run(step, check)
 
 
+@DOCTOR
+def named_checks(core: Core, bank: Bank, passphrase: str | None) -> NamedChecks:
+    steps = _steps(Examination(core, bank, core.process.running), passphrase, call_models=False)
+    return {step: partial(_outcome, check) for step, check in steps}
+
+
 def _steps(
-    core: Core, passphrase: str | None, *, running: bool, call_models: bool
+    exam: Examination, passphrase: str | None, *, call_models: bool
 ) -> Iterator[tuple[str, Check]]:
-    bank = open_bank(core, passphrase)
+    core, bank = exam.core, exam.bank
     yield "constitution", partial(home_checks.constitution, core)
     yield "keys", partial(home_checks.keys, core, passphrase)
     if not is_remote(core.settings.sandbox.backend):
@@ -84,7 +93,7 @@ def _steps(
     yield "clock", partial(outside_checks.clock, core, bank)
     yield "facilitator", partial(outside_checks.facilitator, core, bank)
     for checks in CHECKS:
-        yield from checks(Examination(core, bank, running))
+        yield from checks(exam)
     yield "notifications", partial(home_checks.notifications, core)
     for roles, model in outside_checks.models_by_roles(core).items():
         asking = partial(outside_checks.model_answers, core, bank, model, roles[0])

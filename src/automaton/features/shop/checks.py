@@ -1,5 +1,7 @@
 """Adds the shop's port and public URL to what `doctor` tries."""
 
+import socket
+import ssl
 from collections.abc import AsyncIterator, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
@@ -62,10 +64,20 @@ async def _not_this_shop(url: str, bank: Bank) -> str | None:
         reply = await bank.wallet.http.send(
             HttpRequest("GET", f"{url}/services", timeout_seconds=10)
         )
-    except NoReplyError:
-        return "does not answer"
+    except NoReplyError as error:
+        return _why_no_reply(error)
     ours = reply.json_object().get("address") == bank.wallet.connect().address
     return None if ours else f"answers HTTP {reply.status}, but not with this shop"
+
+
+def _why_no_reply(error: BaseException | None) -> str:
+    if error is None:
+        return "does not answer"
+    if isinstance(error, ssl.SSLCertVerificationError):
+        return "has a certificate that this machine does not trust"
+    if isinstance(error, socket.gaierror):
+        return "has a name that DNS does not know"
+    return _why_no_reply(error.__cause__ or error.__context__)
 
 
 @CHECKS

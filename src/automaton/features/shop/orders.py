@@ -226,6 +226,12 @@ class Orders:
         failed = "+stage IN ('failed', 'refunded', 'unpaid') AND +payer = ?"
         return self._thinking(since, failed, payer)
 
+    def last_paid(self) -> dict[str, float]:
+        """Give when each service was last paid for, by anyone. It reads all orders."""
+        paid = "stage IN ('queued', 'working', 'ready', 'delivered', 'refunded')"
+        sql = f"SELECT service, max(at) FROM orders WHERE {paid} GROUP BY service"
+        return dict(map(tuple, self._database.rows(sql)))
+
     def count_results(self) -> int:
         """Count those that buyers can still collect."""
         sold = "(SELECT stage FROM orders WHERE id = order_texts.id) IN ('ready', 'delivered')"

@@ -5,7 +5,7 @@ from automaton.features.shop.capacity import StrangersBudget
 from automaton.features.shop.fulfilment import laid_out
 from automaton.features.shop.listing import DISCLOSURE, Location, service_url
 from automaton.features.shop.orders import Event, Order, Orders, OrderStage
-from automaton.features.shop.services import Services
+from automaton.features.shop.services import Service, Services
 from automaton.features.shop.settlement import Settlement
 
 __all__ = [
@@ -16,6 +16,7 @@ __all__ = [
     "Order",
     "OrderStage",
     "Orders",
+    "Service",
     "Services",
     "Settlement",
     "StrangersBudget",
