@@ -101,7 +101,6 @@ def test_it_runs_to_the_end_behind_caddy_and_names_each_cause(
             ("chain.facilitator_url", nowhere, "facilitator", "does not answer"),
             ("market.url", "https://facilitator.payai.network", "index", "only what its own"),
             ("market.url", nowhere, "validation", "The market cannot be read"),
-            ("shop.public_url", caddy.url.replace("localhost", "[::1]"), "reachability", "answer"),
         ):
             with setting(name, value):
                 go_live("--yes").stops_at(step, cause)

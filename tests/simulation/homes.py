@@ -60,7 +60,7 @@ def make_template(folder, network):
     for name, micros in PRICES.items():
         how = ("work", None) if name == "command" else (None, "Work.")
         service = Service(name, "Works.", Usd(micros), *how, "", slow=name == "slow")
-        Services(core.database).put(service, [])
+        Services(core.database).put(service, [], {})
     App(core, open_bank(core))
     core.database.close()
 
