@@ -11,7 +11,7 @@ import httpx
 import pytest
 
 from automaton.core.serving import free_port
-from automaton.features.shop.routes import MOST_REQUEST_BYTES as MOST_BODY_BYTES
+from automaton.features.shop.bodies import MOST_BODY_BYTES
 from tests.support.going_live import Report
 from tests.support.market import Buyer, answers, asked_in
 from tests.support.owner import SharedClock, wait_until

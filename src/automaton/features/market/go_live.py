@@ -193,7 +193,7 @@ class Launch:
                 "automaton services publish NAME --description TEXT --price USD --command COMMAND",
             )
         cheap = [service.name for service in self._services if service.price < LEAST_PAYMENT]
-        if cheap and self._network.real_money:
+        if cheap:
             return to_do(
                 f"Facilitators settle nothing below {LEAST_PAYMENT}, so not {', '.join(cheap)}.",
                 "Publish each again at a higher price, or take it off sale.",
