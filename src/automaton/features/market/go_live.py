@@ -210,7 +210,9 @@ class Launch:
         if (position := self._core.switch.position) is Control.RETIRED:
             return to_do("It is retired, and sells no more.", "Make a new one.", "automaton init")
         if position is not Control.ACTIVE:
-            return to_do(f"It is {position}, and takes no orders.", "Resume it.", "automaton resume")
+            return to_do(
+                f"It is {position}, and takes no orders.", "Resume it.", "automaton resume"
+            )
         if not self._core.process.running:
             mend = "Start it, and keep it running: `automaton autostart` shows how."
             return to_do("It is not running, so its shop is closed.", mend, "automaton run")
@@ -221,7 +223,9 @@ class Launch:
             return _LATER
         found = self._doctors("shop")
         if found.remains:
-            return with_ways(self._core, found, self._url) if "proxy" in (found.mend or "") else found
+            return (
+                with_ways(self._core, found, self._url) if "proxy" in (found.mend or "") else found
+            )
         if self._core.process.running:
             # The shop would find this out within a minute, and lists nothing until then.
             Location(self._core).note_proof(self._url, leads_here=True)

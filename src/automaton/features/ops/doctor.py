@@ -19,10 +19,10 @@ from automaton.runtime import views
 from automaton.runtime.checks import (
     CHECKS,
     DOCTOR,
-    NamedChecks,
     Check,
     CheckResult,
     Examination,
+    NamedChecks,
     Verdict,
     failed,
     ok,

@@ -5,7 +5,6 @@ from automaton.features.shop.bodies import Body
 from automaton.features.shop.capacity import StrangersBudget
 from automaton.features.shop.listing import DISCLOSURE, Location, service_url
 from automaton.features.shop.orders import Event, Order, Orders, OrderStage
-
 from automaton.features.shop.services import TEXT, Service, Services
 from automaton.features.shop.settlement import Settlement
 from automaton.features.shop.snapshot import laid_out
