@@ -13,4 +13,13 @@ class MarketSettings(Section):
 
 MARKET = Setting("market", MarketSettings, inherited=True)
 
-FEATURE = Feature(__name__, settings=[MARKET])
+FEATURE = Feature(
+    __name__,
+    settings=[MARKET],
+    commands={"Selling": ["go-live"]},
+    hooks={
+        "component": "lapse_watch:LapseWatch",
+        "insiders": "own_listings:owners_wallets",
+        "withdrawal_remarks": "own_listings:listing_wallet_stays",
+    },
+)

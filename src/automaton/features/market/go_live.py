@@ -19,7 +19,7 @@ from automaton.core.usd import ZERO, Usd
 from automaton.features.market import MARKET
 from automaton.features.market.bazaar import COINBASE_BAZAAR, Bazaar, NotOfferedError
 from automaton.features.market.listing_orders import ListingBuyer, ListingOrder
-from automaton.features.market.listings import LAPSE_SECONDS, watch_listings
+from automaton.features.market.own_listings import LAPSE_SECONDS, watch_listings
 from automaton.features.market.public_address import check_address, with_ways
 from automaton.features.market.steps import Progress, done, note, to_do
 from automaton.features.shop.public import (

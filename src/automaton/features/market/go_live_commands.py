@@ -23,7 +23,7 @@ def go_live(core: Core, yes: YesOption = False, as_json: bool = False) -> None:
       automaton go-live
     """
     from automaton.features.market.go_live import walk
-    from automaton.features.market.listings import listing_wallets
+    from automaton.features.market.own_listings import listing_wallets
 
     def agrees(question: str) -> bool:
         return yes or (interactive() and not as_json and typer.confirm(printable(question)))

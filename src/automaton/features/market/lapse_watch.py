@@ -2,7 +2,7 @@
 
 from automaton.agent.component import Component
 from automaton.core.clock import DAY
-from automaton.features.market.listings import warn_of_lapses
+from automaton.features.market.own_listings import warn_of_lapses
 
 
 class LapseWatch(Component):

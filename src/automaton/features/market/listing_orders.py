@@ -11,7 +11,7 @@ from automaton.core.errors import AutomatonError
 from automaton.core.http import HttpRequest, HttpResponse
 from automaton.core.text import excerpt
 from automaton.features.market.listing_wallet import ListingPayment, ListingWallet
-from automaton.features.market.listings import RENEWAL_SECONDS
+from automaton.features.market.own_listings import RENEWAL_SECONDS
 from automaton.features.shop.public import Orders, Service, Services, service_url
 from automaton.money import x402
 from automaton.money.bank import Bank

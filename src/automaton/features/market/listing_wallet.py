@@ -16,7 +16,7 @@ from automaton.core.errors import AutomatonError
 from automaton.core.fields import Address
 from automaton.core.http import HttpRequest, NoReplyError
 from automaton.core.usd import Usd
-from automaton.features.market.listings import note_listing_wallet
+from automaton.features.market.own_listings import note_listing_wallet
 from automaton.money.bank import BLOCK_SECONDS, Bank
 from automaton.money.facilitator import FacilitatorVerdict
 from automaton.money.keys import Signer
