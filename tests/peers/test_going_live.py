@@ -76,7 +76,11 @@ def test_it_runs_to_the_end_behind_caddy_and_names_each_cause(
     assert "caddy run --config Caddyfile" in start.says("address")
     printed = start.steps["address"]["files"]["Caddyfile"]
     owner.do("services", "publish", "digest", *DIGEST)
-    owner.do("services", "publish", "echo", *DIGEST[:-1], "cat")
+    (owner.workspace / "dot.gif").write_bytes(b"GIF89a\1\0\1\0\0\0\0;")
+    as_a_file = ("--input-type", "image/*", "--example-file", owner.workspace / "dot.gif")
+    owner.do("services", "publish", "echo", *DIGEST[:-1], "grep -a GIF89a", *as_a_file)
+    as_json = ("--input-type", "application/json", "--example", '{"n": 1}')
+    owner.do("services", "publish", "json", *DIGEST[:-1], "cat", *as_json)
     owner.set(shop__public_url=caddy.url)
     assert "does not answer" in go_live().says("reachability")
     with caddy.serving(printed):
@@ -107,7 +111,7 @@ def test_it_runs_to_the_end_behind_caddy_and_names_each_cause(
         owner.do("pause")
         go_live("--yes").stops_at("agent", "automaton resume")
         owner.do("resume")
-        go_live().stops_at("payment", "Pay $0.04 of play money")
+        go_live().stops_at("payment", "Pay $0.06 of play money")
         assert (owner.json("orders"), chain.bazaar.page()[1]) == ([], 0)
 
     with caddy.serving(printed, "@paid header Payment-Signature *\nrespond @paid 403"):
@@ -118,13 +122,13 @@ def test_it_runs_to_the_end_behind_caddy_and_names_each_cause(
 
     with caddy.serving(printed):
         chain.bazaar.indexing_seconds = 12
-        go_live().stops_at("listing", "does not show digest, echo yet")
-        wait_until(lambda: chain.bazaar.page()[1] == 2)
-        assert f"done   listing: The index shows digest, echo at {caddy.url}" in owner.do("go-live")
-        wait_until(lambda: [o["status"] for o in owner.json("orders")] == ["delivered"] * 2)
+        go_live().stops_at("listing", "does not show digest, echo, json yet")
+        wait_until(lambda: chain.bazaar.page()[1] == 3)
+        assert "done   listing: The index shows digest, echo, json at" in owner.do("go-live")
+        wait_until(lambda: [o["status"] for o in owner.json("orders")] == ["delivered"] * 3)
         assert (owner.json("report")["revenue"], str(chain.balance(owner.address))) == (
             "0.000000",
-            "0.040000",
+            "0.060000",
         )
 
         body, buyer = os.urandom(MOST_BODY_BYTES), Buyer(chain, SharedClock(owner))

@@ -13,6 +13,7 @@ import pytest
 
 from automaton.core.clock import MINUTE, ManualClock
 from automaton.core.serving import free_port
+from automaton.features.shop.bodies import MOST_BODY_BYTES
 from tests.support.market import HTTP, Buyer, answers, asked_in
 from tests.support.owner import SharedClock, wait_until
 
@@ -62,6 +63,10 @@ def test_the_documented_nginx_setup_works(seller, tmp_path):
             seller.set(shop__public_url=public)
             wait_until(lambda: seller.json("services")[0]["url"].startswith(public))
             buy_with_npm(seller, f"{public}/services/shout")
+            buyer, url = Buyer(seller.chain, SharedClock(seller)), f"{public}/services/shout"
+            headers = buyer.sign(asked_in(HTTP.post(url))) | {"x-long": "x" * 16_000}
+            reply = HTTP.post(url, content=b"a" * MOST_BODY_BYTES, headers=headers)
+            assert (reply.status_code, reply.content.count(b"A")) == (200, MOST_BODY_BYTES)
         finally:
             nginx.kill()
 

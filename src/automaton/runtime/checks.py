@@ -6,7 +6,7 @@ no text of the agent's goes into one, and the few words from elsewhere pass thro
 
 import getpass
 import re
-from collections.abc import Awaitable, Callable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Coroutine, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from enum import StrEnum
@@ -91,6 +91,6 @@ class Examination:
 
 CHECKS = Hook[Callable[[Examination], Iterable[tuple[str, Check]]]]("checks")
 """Adds steps to `doctor`, each with its name."""
-NamedChecks = Mapping[str, Callable[[], Awaitable[CheckResult]]]
+NamedChecks = Mapping[str, Callable[[], Coroutine[None, None, CheckResult]]]
 DOCTOR = Hook[Callable[[Core, Bank, str | None], NamedChecks]]("doctor")
 """Lends the checks of `doctor` to the features below it, given the key's passphrase."""

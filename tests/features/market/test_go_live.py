@@ -1,14 +1,16 @@
 """`go-live`: the walk to a listing, the owner's payment, and its renewal."""
 
 import json
+import re
 import shlex
-import sys
 from dataclasses import replace
 from decimal import Decimal
+from pathlib import Path
 from unittest import mock
 
 import pytest
 
+import automaton
 from automaton.core.clock import DAY, MINUTE
 from automaton.core.process import AgentProcess
 from automaton.money import networks
@@ -39,13 +41,16 @@ def test_a_rehearsal_lists_the_shop_warns_once_and_renews(seller, buyer, go_live
     seller.set(market__url=index.origin)
 
     # Neither the agent nor a sale makes it public.
-    automaton = f"{sys.executable} -m automaton"
     tried = seller.have_it(
         call("write_file", path="../automaton.toml", content=f'shop.public_url = "{seller.shop}"'),
         call("exec", command=f"echo 'public_url = \"{seller.shop}\"' >> ../automaton.toml"),
-        call("exec", command=f"{automaton} config set shop.public_url {seller.shop} --home .."),
+        call("exec", command="cat ../private/keys/practice.json"),
     )
-    assert len(tried) == 3
+    assert [result[:5] for result in tried] == ["Error", "[exit", "[exit"]
+    sources = [file.read_text() for file in Path(automaton.__file__).parent.rglob("*.py")]
+    with_tools = [source for source in sources if "\n@tool" in source]
+    assert len(with_tools) > 10
+    assert not any(re.search("(set|change)_setting|ListingWallet|go_live", s) for s in with_tools)
     assert seller.json("config", "get", "shop.public_url") is None
     assert seller.during(buyer.buy, seller.url, "hi").text == "HI"
     first = go_live("--yes").stops_at("address", "no public address")
@@ -71,13 +76,21 @@ def test_a_rehearsal_lists_the_shop_warns_once_and_renews(seller, buyer, go_live
         seller.wait(days * DAY)
         warnings.append(sum("`automaton go-live`" in text for text in seller.notices("alert")))
     assert warnings == [0, 1, 1]
-    assert not any("listing" in json.dumps(r["messages"][1:]) for r in seller.provider.requests)
+    assert seller.provider.requests == []
     assert go_live("--yes").json["ok"]
     seller.wait(10 * DAY)
     assert go_live("--yes").json["ok"]
     assert (listed(seller), paid_by(wallet, seller)) == ([seller.url], [PRICE, PRICE])
-    seller.wait(14 * DAY)
-    assert sum("`automaton go-live`" in text for text in seller.notices("alert")) == 2
+    # A buyer's payment lists a new service, which is then watched too.
+    seller.do(
+        "services", "publish", "cat", "--description", "Cat.", "--price", 1, "--command", "cat"
+    )
+    seller.wait(MINUTE)
+    assert seller.during(buyer.buy, f"{seller.shop}/services/cat", "hi").text == "hi"
+    for days in (0, 14, 10):
+        seller.wait(days * DAY)
+    lapsing = re.findall(r"The listing of (\w+) lapses", " ".join(seller.notices("alert")))
+    assert lapsing == ["shout", "shout", "cat"]
 
 
 def test_real_money_needs_a_backup_and_funds_and_is_never_paid_twice(
@@ -88,7 +101,7 @@ def test_real_money_needs_a_backup_and_funds_and_is_never_paid_twice(
     real = replace(networks.PRACTICE, real_money=True, is_local=False, confirmations=3)
     monkeypatch.setitem(networks.NETWORKS, "practice", real)
     assert "not on the internet" in go_live().says("address")
-    monkeypatch.setattr("automaton.features.market.public_address._unfit", lambda _: None)
+    monkeypatch.setattr("automaton.features.market.public_address._unfit", lambda _: "")
     go_live("--yes").stops_at("backup", "wallet export")
     with mock.patch("automaton.money.keys.Keyring.keystore", return_value="{}"):  # It takes 1 s.
         seller.do("wallet", "export", tmp_path / "key.json")

@@ -144,7 +144,8 @@ class Launch:
         return note("The wallet's key has no backup.", mend, "automaton wallet export FILE")
 
     def _node(self) -> Progress:
-        chain = self._doctors("chain", f"{_SET} chain.rpc_url URL")
+        start = "automaton practice serve" if self._network.is_local else None
+        chain = self._doctors("chain", start or f"{_SET} chain.rpc_url URL")
         if chain.remains:
             return chain
         if (clock := self._doctors("clock")).remains:
@@ -223,9 +224,8 @@ class Launch:
             return _LATER
         found = self._doctors("shop")
         if found.remains:
-            return (
-                with_ways(self._core, found, self._url) if "proxy" in (found.mend or "") else found
-            )
+            at_the_proxy = "shop.public_url" in found.detail
+            return with_ways(self._core, found, self._url) if at_the_proxy else found
         if self._core.process.running:
             # The shop would find this out within a minute, and lists nothing until then.
             Location(self._core).note_proof(self._url, leads_here=True)

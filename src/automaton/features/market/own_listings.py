@@ -23,13 +23,16 @@ class LapsingListings:
     url: str | None
     warned: dict[str, float | None]
     """For each service, the last settlement after which the owner has been warned."""
+    checked_at: float = 0
+    """When `go-live` last looked. A sale since then has listed its service too."""
 
 
 def watch_listings(core: Core, services: Iterable[str]) -> None:
     """Note which services the index shows now, and will drop without a settlement."""
     with core.database.transaction():
         earlier = _watched(core)
-        _keep(core, replace(earlier, warned={name: earlier.warned.get(name) for name in services}))
+        warned = {name: earlier.warned.get(name) for name in services}
+        _keep(core, replace(earlier, warned=warned, checked_at=core.clock.now()))
 
 
 def warn_of_lapses(core: Core) -> None:
@@ -41,8 +44,9 @@ def warn_of_lapses(core: Core) -> None:
         due = {
             name: paid_at[name]
             for name in (service.name for service in Services(core.database).on_sale())
-            if name in listings.warned and name in paid_at
-            if now >= paid_at[name] + RENEWAL_SECONDS and listings.warned[name] != paid_at[name]
+            if name in paid_at and (name in listings.warned or paid_at[name] > listings.checked_at)
+            if now >= paid_at[name] + RENEWAL_SECONDS
+            if listings.warned.get(name) != paid_at[name]
         }
         if not due:
             return
@@ -61,7 +65,7 @@ def _watched(core: Core) -> LapsingListings:
     here = LapsingListings(core.settings.network, SHOP.of(core.settings).public_url, {})
     stored = core.database.recall("listings")
     kept = LapsingListings(**stored) if stored else here
-    return kept if replace(kept, warned={}) == here else here
+    return kept if (kept.network, kept.url) == (here.network, here.url) else here
 
 
 def _keep(core: Core, listings: LapsingListings) -> None:

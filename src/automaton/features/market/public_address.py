@@ -37,11 +37,10 @@ _CADDYFILE = """\
 
 def check_address(core: Core, network: Network) -> Progress:
     url = SHOP.of(core.settings).public_url
-    if url is None:
-        problem = "The shop has no public address, so only this machine can reach it."
-    elif (problem := _unfit(url)) is None:
+    problem = _unfit(url) if url else "The shop has no public address."
+    if url and not problem:
         return _funnel_is_off(core, url) or done(f"It is {url}.")
-    elif network.is_local and is_local(url):
+    if url and network.is_local and is_local(url):
         return note(f"It is {url}, which will do for a rehearsal.", "On Base it must be public.")
     mend = "Give it a lasting HTTPS address in one of these ways. Anyone can then reach the shop."
     step = with_ways(core, to_do(problem, mend), _EXAMPLE)
@@ -70,7 +69,8 @@ def with_ways(core: Core, step: Progress, url: str) -> Progress:
     return replace(step, commands=commands, files=files)
 
 
-def _unfit(url: str) -> str | None:
+def _unfit(url: str) -> str:
+    """Say why the URL cannot be listed, or nothing."""
     parts = urlsplit(url)
     host = (parts.hostname or "").rstrip(".")
     if domain := next((each for each in _TEMPORARY if f".{host}".endswith(f".{each}")), None):
@@ -79,7 +79,7 @@ def _unfit(url: str) -> str | None:
         return f"{host} is not on the internet, so no buyer and no index can reach it."
     if parts.scheme != "https":
         return f"{url} is not HTTPS, which indexes require."
-    return None
+    return ""
 
 
 def _funnel_is_off(core: Core, url: str) -> Progress | None:
