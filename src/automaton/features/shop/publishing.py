@@ -36,11 +36,11 @@ from automaton.features.shop.services import (
 from automaton.features.shop.snapshot import take_snapshot
 from automaton.money.bank import Bank
 from automaton.money.wallet import NoNetworkError
+from automaton.money.x402 import LEAST_PAYMENT
 from automaton.sandbox.files import Folder
 from automaton.sandbox.shell import Shell
 from automaton.sandbox.vault import Vault
 
-_LEAST_PRICE = Usd.parse("0.001")
 _USUAL_CLIENT_LIMIT = Usd.parse("1")
 _STOCK_EXAMPLES = (b"hello world", b"{}", b"1", b"")
 _MOST_EXAMPLE_FILE_BYTES = 2**20
@@ -182,9 +182,9 @@ class Publisher:
         return request
 
     def _check_price(self, service: Service) -> None:
-        if service.price < _LEAST_PRICE:
+        if service.price < LEAST_PAYMENT:
             raise AutomatonError(
-                f"Facilitators settle nothing below {_LEAST_PRICE}. Ask for that or more."
+                f"Facilitators settle nothing below {LEAST_PAYMENT}. Ask for that or more."
             )
         if service.order_budget >= service.price:
             raise AutomatonError(
