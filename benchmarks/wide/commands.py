@@ -21,6 +21,7 @@ SERVERS = ("web", "practice serve")
 NOT_TIMED = {
     "close-order": "It needs an order that a restore left in doubt, and changes one row.",
     "connect matrix": "It needs a homeserver, and writes what `connect telegram` does.",
+    "go-live": "It waits for a proxy and an index, and reads the orders once.",
     "supervise": "It is `run`, kept alive in a pod. `benchmarks.fleet` measures it.",
 }
 # In an order in which each has what it needs. They run in the folder above the home.
@@ -38,6 +39,7 @@ LINES = [
     *(f"memory search '{QUERY}'", "memory import lines.jsonl", "memory forget tea-1"),
     *("memory add 'Bill on Fridays.'", "skills add ./SKILL.md --yes", "skills list"),
     *("skills remove mate --yes", "soul", "soul --history", "constitution", "changes"),
+    *("market", "market weather"),
     *("packages list", "packages remove --all"),
     *("changes 2", "revert 2 --force", "proposals", "proposals 1 --dismiss"),
     *("secrets add TOKEN --hosts 127.0.0.1", "secrets list", "secrets remove TOKEN"),
@@ -47,6 +49,7 @@ LINES = [
     *("notify add {webhook} --name hook", "notify list", "notify test", "notify remove hook"),
     *("key TELEGRAM_BOT_TOKEN", "connect telegram --api-url {telegram}", "disconnect telegram"),
     *("doctor", "metrics", "autostart", "conway login", "conway status", "conway reconcile"),
+    "go-live withdraw --to {payee} --yes",
     *("conway top-up 5 --yes", "conway models", "conway register", "conway sandbox create --yes"),
     *("conway sandbox list", "conway sandbox port {sandbox} 8402"),
     *("conway sandbox read {sandbox} /note", "conway sandbox delete {sandbox} --yes"),

@@ -46,6 +46,7 @@ class Limit(StrEnum):
     BALANCE = "balance"
     WAKE = "pace.max_per_wake"
     JOB = "the job's budget"
+    ORDER = "the order's budget"
     PACE = "pace.daily_share"
     STRANGERS = "pace.strangers_daily"
     CHAT = "pace.chat_daily"
@@ -63,7 +64,7 @@ class Limit(StrEnum):
     OWED = "owed to buyers"
 
 
-OWN_LIMITS = (Limit.WAKE, Limit.JOB)
+OWN_LIMITS = (Limit.WAKE, Limit.JOB, Limit.ORDER)
 """Those that one piece of work has to itself."""
 
 

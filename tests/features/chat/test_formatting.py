@@ -27,7 +27,9 @@ def test_markdown_is_shown_as(written, shown):
     assert [html(part) for part in split(from_markdown(written))] == [shown]
 
 
-@pytest.mark.parametrize("deep", ["*" * 3000 + "a" + "*" * 3000, "Hi.\n" + ">" * 200 + "a"], ids=len)
+@pytest.mark.parametrize(
+    "deep", ["*" * 3000 + "a" + "*" * 3000, "Hi.\n" + ">" * 200 + "a"], ids=len
+)
 def test_what_is_nested_too_deeply_goes_as_it_was_written(deep):
     assert plain(from_markdown(deep)) == deep
 

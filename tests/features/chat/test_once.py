@@ -87,7 +87,7 @@ def test_outages_delay_messages_in_both_directions_and_lose_none(ada, phone):
         ada.wait(60)
     assert "Telegram cannot be reached" in ada.do("status")
     phone.down = False
-    ada.wait(60)
+    ada.wait(-3600)  # Even with the clock set back.
     assert phone.news() == ["Done."] and "Telegram" not in ada.do("status")
 
     # After a silent week the ids start anywhere.

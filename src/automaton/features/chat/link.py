@@ -19,6 +19,7 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 # Short, since a stop may be waiting.
 _LONGEST_WAIT_SECONDS = 30
+LONGEST_ASKED_SECONDS = 600
 # Some minutes, so that a laptop's change of network tells nobody.
 _OUTAGES_BEFORE_NOTICE = 10
 
@@ -64,6 +65,7 @@ class ChatLink:
         """Put off the next try, and tell the owner of a fault that lasts."""
         job, problem = self.chat.job(work), explain(error)
         asked = error.wait_seconds if isinstance(error, ChatOutageError) else 0
+        asked = min(asked, LONGEST_ASKED_SECONDS)
         first, longest = max(asked, 1), max(asked, _LONGEST_WAIT_SECONDS)
         retry = self.retries.failed(job, problem, first=first, longest=longest)
         if retry.failures == 1:

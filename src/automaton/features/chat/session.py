@@ -20,7 +20,7 @@ from automaton.core.jobs import JobState
 from automaton.features.chat.channel import POLL_SECONDS, Incoming
 from automaton.features.chat.delivery import ChatDelivery
 from automaton.features.chat.intake import ChatIntake
-from automaton.features.chat.link import ChatLink, DisconnectedError
+from automaton.features.chat.link import LONGEST_ASKED_SECONDS, ChatLink, DisconnectedError
 from automaton.features.chat.slash import SlashCommands
 from automaton.money.funds import Funds
 from automaton.sandbox.files import Folder
@@ -60,7 +60,8 @@ class ChatSession:
             retry_at = max(link.retries.of(chat.job(name)).retry_at, self._not_before.get(name, 0))
             if name in self._running:
                 return None
-            if retry_at > self._core.clock.now():
+            # A wait that seems longer comes from a clock that was set back.
+            if 0 < retry_at - self._core.clock.now() <= LONGEST_ASKED_SECONDS + 1:
                 return later.append(retry_at)
             self._running[name] = None
             start(self._run(name, work))

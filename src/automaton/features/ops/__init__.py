@@ -46,6 +46,7 @@ FEATURE = Feature(
     settings=[ALERTS, METRICS, UPDATES_URL],
     commands={"Operate": ["doctor", "autostart", "notify", "metrics"]},
     hooks={
+        "doctor": "doctor:named_checks",
         "component": "component:Operations",
         "after_init": "keep_running:offer_autostart",
         "secrets": "channels:channel_urls",
