@@ -92,7 +92,7 @@ def test_poorer_tiers_stay_with_the_provider_and_are_never_dearer(owner, model, 
 def test_init_on_a_terminal_asks_and_offers_a_test_call(owner, provider):
     ours, theirs = pty.openpty()
     process = owner.start("init", "--base-url", provider.url, stdin=theirs, stdout=theirs)
-    os.write(ours, b"Ada\nBe useful.\n\nBerlln\nberlin\ny\n")
+    os.write(ours, b"Ada\nBe useful.\n\nBerlln\nberlin\ny\n\n\n")
     assert process.wait(timeout=60) == 0
     shown = os.read(ours, 65536)
     assert b"openai:gpt-5.2 answered, for $0.00245" in shown and b"time zone [UTC]" in shown

@@ -122,6 +122,7 @@ def test_a_chat_does_not_lift_a_childs_own_pause_and_a_child_has_no_bot(family_o
     family["Bo"].do("say", "Go.")
     family.settle()
     [request] = root.json("approvals")
+    root.settle()
     assert f"Request {request['id']}: Bo asks" in "".join(telegram.news())
     assert "Denied request" in ask(root, telegram, f"/deny {request['id']}")
     assert family["Bo"].json("approvals") == []

@@ -43,7 +43,7 @@ class Bot:
 
 
 @dataclass(frozen=True)
-class Attachment:
+class ChatFile:
     reference: str
     """What the app needs to hand it over."""
     name: str
@@ -73,7 +73,7 @@ class Incoming:
     """Only the sender's own words."""
     quoted: str = ""
     """What they forwarded or quoted."""
-    files: tuple[Attachment, ...] = ()
+    files: tuple[ChatFile, ...] = ()
     album: str | None = None
     """Shared by messages that were sent as one."""
     press: Press | None = None
@@ -124,7 +124,7 @@ class ChatChannel(ABC):
         """Wait so long for events, oldest first. Store them before asking again."""
 
     @abstractmethod
-    async def download(self, attachment: Attachment) -> bytes: ...
+    async def download(self, attachment: ChatFile) -> bytes: ...
 
     @abstractmethod
     async def send(self, room: str, message: Outgoing) -> str:
@@ -185,9 +185,9 @@ class ChatChannel(ABC):
             raise ChatOutageError(f"The answer is not that of a {self.title} server.") from None
 
 
-def forwarded_file(attachment: Attachment) -> tuple[Attachment, str]:
+def forwarded_file(attachment: ChatFile) -> tuple[ChatFile, str]:
     """Rename a stranger's file, since a name is text too. Returns a line with the old name."""
     suffix = attachment.name.rpartition(".")[2]
     plain = suffix.isascii() and suffix.isalnum() and len(suffix) <= 5
     name = f"forwarded.{suffix}" if plain else "forwarded"
-    return Attachment(attachment.reference, name, attachment.size), f"File: {attachment.name}"
+    return ChatFile(attachment.reference, name, attachment.size), f"File: {attachment.name}"

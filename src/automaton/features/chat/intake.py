@@ -12,7 +12,7 @@ from automaton.core.home import scratch_folder
 from automaton.core.jobs import JobState
 from automaton.core.notices import NoticeKind
 from automaton.core.text import excerpt, paragraphs, storable
-from automaton.features.chat.channel import Arrivals, Attachment, ChatRefusalError, Incoming
+from automaton.features.chat.channel import Arrivals, ChatFile, ChatRefusalError, Incoming
 from automaton.features.chat.link import ChatLink
 from automaton.features.chat.slash import command_in, is_message, word_of
 from automaton.money.funds import Funds
@@ -95,7 +95,7 @@ class ChatIntake:
             text = f"The code came too late. Run `automaton connect {chat.app}` again."
             self._core.notices.tell(NoticeKind.FAULT, text, dedupe_key=chat.job("code"))
 
-    async def _fetch(self, attachment: Attachment, folder: Path) -> Path:
+    async def _fetch(self, attachment: ChatFile, folder: Path) -> Path:
         channel = self._link.channel
         try:
             if attachment.size > channel.most_bytes_in:

@@ -12,8 +12,8 @@ from automaton.core.text import paragraphs
 from automaton.features.chat.channel import (
     FILE_SECONDS,
     Arrivals,
-    Attachment,
     ChatChannel,
+    ChatFile,
     ChatRefusalError,
     Incoming,
     Json,
@@ -83,7 +83,7 @@ class Matrix(ChatChannel):
                 read += filter(None, [_incoming(room, event)])
         return Arrivals(read, next_cursor)
 
-    async def download(self, attachment: Attachment) -> bytes:
+    async def download(self, attachment: ChatFile) -> bytes:
         if not (media := _MEDIA.fullmatch(attachment.reference)):
             raise ChatRefusalError("It is encrypted, or not on a Matrix server.")
         url = f"{self._bot.url}/_matrix/client/v1/media/download/{_path(*media.groups())}"
@@ -195,7 +195,7 @@ def _incoming(room: str, event: Json) -> Incoming | None:
         name, size = str(content.get("filename", text)), int(content.get("info", {}).get("size", 0))
         text, files = (
             "" if text == name else text,
-            [Attachment(str(content.get("url")), name, size)],
+            [ChatFile(str(content.get("url")), name, size)],
         )
     if _FORWARD_MARKS & content.keys():
         renamed = [forwarded_file(each) for each in files]

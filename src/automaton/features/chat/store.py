@@ -9,7 +9,7 @@ from dataclasses import asdict, dataclass
 from automaton.core.base import Core
 from automaton.core.errors import AutomatonError
 from automaton.core.text import storable
-from automaton.features.chat.channel import Attachment, Incoming, Outgoing, Press
+from automaton.features.chat.channel import ChatFile, Incoming, Outgoing, Press
 from automaton.features.chat.formatting import Span, from_sentences, split
 from automaton.runtime.hooks import RetentionRule, old_rows
 from automaton.runtime.redaction import known_secrets, without_secrets
@@ -120,7 +120,7 @@ class ChatInbox:
 
 def _incoming(stored: str) -> Incoming:
     fields = json.loads(stored)
-    fields["files"] = tuple(Attachment(**each) for each in fields["files"])
+    fields["files"] = tuple(ChatFile(**each) for each in fields["files"])
     fields["press"] = fields["press"] and Press(**fields["press"])
     return Incoming(**fields)
 

@@ -11,8 +11,8 @@ from automaton.core.text import paragraphs
 from automaton.features.chat.channel import (
     FILE_SECONDS,
     Arrivals,
-    Attachment,
     ChatChannel,
+    ChatFile,
     ChatRefusalError,
     Incoming,
     Json,
@@ -85,7 +85,7 @@ class Telegram(ChatChannel):
     def forget_unstored(self) -> None:
         self._offset = None
 
-    async def download(self, attachment: Attachment) -> bytes:
+    async def download(self, attachment: ChatFile) -> bytes:
         file = await self._call("getFile", file_id=attachment.reference)
         with self._reading():
             url = f"{self._bot.url}/file/bot{self._bot.token}/{quote(file['file_path'])}"
@@ -203,11 +203,11 @@ def _words(message: Json) -> tuple[str, str]:
     return paragraphs(*own, between(position, len(units))), paragraphs(*quotes)
 
 
-def _attachments(message: Json) -> list[Attachment]:
+def _attachments(message: Json) -> list[ChatFile]:
     found = [(message[field], name) for field, name in _FILE_NAMES.items() if field in message]
     if sizes := message.get("photo"):
         found.append((max(sizes, key=lambda size: size["width"]), "photo.jpg"))
     return [
-        Attachment(file["file_id"], file.get("file_name") or name, file.get("file_size", 0))
+        ChatFile(file["file_id"], file.get("file_name") or name, file.get("file_size", 0))
         for file, name in found
     ]
