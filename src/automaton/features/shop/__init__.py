@@ -31,7 +31,7 @@ FEATURE = Feature(
         "checks": "checks:checks",
         "retention": "orders:RETENTION",
         "margins": "services:margins",
-        "public_ports": "listing:public_ports",
+        "public_ports": "location:public_ports",
         "before_network_change": "settlement:require_no_open_orders",
         "before_withdrawal": "settlement:close_open_orders",
         "withdrawal_remarks": "settlement:uncollected_results",

@@ -11,7 +11,7 @@ from automaton.core.errors import AutomatonError
 from automaton.core.http import HttpRequest, NoReplyError
 from automaton.core.serving import listen, serving, url_of
 from automaton.features.shop import SHOP
-from automaton.features.shop.listing import Location
+from automaton.features.shop.location import Location
 from automaton.money.bank import Bank
 from automaton.runtime.checks import (
     CHECKS,

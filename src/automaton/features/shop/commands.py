@@ -21,7 +21,7 @@ from automaton.core.home import expanded, read_owners_file
 from automaton.core.text import excerpt, storable
 from automaton.core.usd import Usd
 from automaton.features.shop.bodies import MOST_BODY_BYTES
-from automaton.features.shop.listing import Location, service_url
+from automaton.features.shop.location import Location, service_url
 from automaton.features.shop.orders import Orders
 from automaton.features.shop.services import Services
 from automaton.money.payments import Payments

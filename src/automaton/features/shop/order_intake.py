@@ -17,9 +17,11 @@ from automaton.core.switch import Control
 from automaton.features.shop.bodies import Body, has_room
 from automaton.features.shop.capacity import Shares
 from automaton.features.shop.collection import Collector, PaymentPayload, loss_in, objection
+from automaton.features.shop.declaration import HOLD_SECONDS
 from automaton.features.shop.fulfilment import WorkFailedError
 from automaton.features.shop.funnel import REQUEST_SAMPLE_BYTES, Funnel, Loss, TurnedAwayError
-from automaton.features.shop.listing import HOLD_SECONDS, Listing, Location
+from automaton.features.shop.listing import Listing
+from automaton.features.shop.location import Location
 from automaton.features.shop.order_request import OrderRequest, require_fitting
 from automaton.features.shop.order_worker import BUYER_LEFT, OrderWorker, declined, loss_by
 from automaton.features.shop.orders import Order, Orders, OrderStage

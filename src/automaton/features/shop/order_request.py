@@ -17,11 +17,11 @@ from automaton.core.text import excerpt, json_object
 from automaton.features.shop import formats
 from automaton.features.shop.bodies import MOST_BODY_BYTES, SMALL_BYTES, Body
 from automaton.features.shop.collection import PaymentPayload
+from automaton.features.shop.declaration import TEXT_PARAMETER
 from automaton.features.shop.funnel import Loss, TurnedAwayError
 from automaton.features.shop.services import TEXT, Schema, Service
 
 MOST_INSTRUCTION_BYTES = 32 * 1024
-TEXT_PARAMETER = "input"
 _FORM = "multipart/form-data"
 _FORM_OVERHEAD_BYTES = 16 * 1024
 _LEAST_BYTES_PER_SECOND = 64 * 1024

@@ -22,6 +22,7 @@ from automaton.core.usd import ZERO, Usd
 from automaton.features.shop.bodies import Body
 from automaton.features.shop.capacity import Durations, OrderBudget, Places, StrangersBudget
 from automaton.features.shop.collection import Collector
+from automaton.features.shop.declaration import HOLD_SECONDS
 from automaton.features.shop.fulfilment import (
     SLOW_SECONDS,
     SPENDING_SHARE,
@@ -30,7 +31,6 @@ from automaton.features.shop.fulfilment import (
     run_command,
 )
 from automaton.features.shop.funnel import Loss, TurnedAwayError
-from automaton.features.shop.listing import HOLD_SECONDS
 from automaton.features.shop.order_agent import ModelOrder, ModelWorker
 from automaton.features.shop.order_api import OrderApi
 from automaton.features.shop.orders import Event, Order, Orders, OrderStage

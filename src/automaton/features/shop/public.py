@@ -3,7 +3,8 @@
 from automaton.features.shop import SHOP
 from automaton.features.shop.bodies import Body
 from automaton.features.shop.capacity import StrangersBudget
-from automaton.features.shop.listing import DISCLOSURE, Location, service_url
+from automaton.features.shop.listing import DISCLOSURE
+from automaton.features.shop.location import Location, service_url
 from automaton.features.shop.orders import Event, Order, Orders, OrderStage
 from automaton.features.shop.services import TEXT, Services
 from automaton.features.shop.settlement import Settlement

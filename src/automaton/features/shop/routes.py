@@ -1,6 +1,7 @@
 """Answers the shop's HTTP requests."""
 
 import asyncio
+import re
 from collections.abc import AsyncIterator, Sequence
 from contextlib import ExitStack, closing
 from functools import partial
@@ -9,6 +10,7 @@ from starlette import routing
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.middleware import Middleware
+from starlette.middleware.cors import CORSMiddleware
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response, StreamingResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -33,10 +35,14 @@ from automaton.money.wallet import NoNetworkError
 _EXPIRED = "invalid_exact_evm_payload_authorization_valid_before"
 _INERT = [
     (b"x-content-type-options", b"nosniff"),
-    (b"content-security-policy", b"default-src 'none'; style-src 'unsafe-inline'; sandbox"),
+    (
+        b"content-security-policy",
+        b"default-src 'none'; img-src 'self'; style-src 'unsafe-inline'; sandbox allow-downloads",
+    ),
     (b"cache-control", b"no-store"),
     (b"referrer-policy", b"no-referrer"),
 ]
+_FOR_ANY_SITE = re.compile(r"/(services(/.*)?|orders/.*|openapi\.json|\.well-known/.*)?")
 
 
 class ShopRoutes:
@@ -49,7 +55,7 @@ class ShopRoutes:
         self._payments = Payments(core.database, core.clock)
         self._services = Services(core.database)
 
-    def application(self, servers: Servers, guests: Sequence[Route]) -> Starlette:
+    def application(self, servers: Servers, guests: Sequence[Route]) -> ASGIApp:
         own = [Middleware(_InertPages)]
         routes = [
             *(
@@ -59,7 +65,7 @@ class ShopRoutes:
             routing.Mount("/ports", ReverseProxy(servers)),
         ]
         handlers = dict.fromkeys((HTTPException, AutomatonError, Exception), _explain)
-        return Starlette(routes=routes, exception_handlers=handlers)
+        return _OpenToOtherSites(Starlette(routes=routes, exception_handlers=handlers))
 
     def _own_routes(self) -> list[Route]:
         return [
@@ -168,6 +174,28 @@ class _InertPages:
             await send(message)
 
         await self._app(scope, receive, send_inert)
+
+
+class _OpenToOtherSites:
+    """Lets a page on any site read the listings, pay, and read the receipt or the error.
+
+    That is safe because the shop has no cookies: each request brings its own payment.
+    """
+
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+        readable = [x402.DEMAND_HEADER, *x402.RECEIPT_HEADERS.values(), "location", "retry-after"]
+        self._open_app = CORSMiddleware(
+            app,
+            allow_origins=["*"],
+            allow_methods=["GET", "HEAD", "POST"],
+            allow_headers=["*"],
+            expose_headers=readable,
+        )
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        app = self._open_app if _FOR_ANY_SITE.fullmatch(scope["path"]) else self._app
+        await app(scope, receive, send)
 
 
 async def _explain(_: Request, error: Exception) -> Response:

@@ -12,7 +12,7 @@ from automaton.core.notices import NoticeKind
 from automaton.core.routes import Route
 from automaton.features.shop import SHOP
 from automaton.features.shop.collection import Collector
-from automaton.features.shop.listing import Location
+from automaton.features.shop.location import Location
 from automaton.features.shop.order_agent import ModelWorker
 from automaton.features.shop.order_intake import OrderIntake
 from automaton.features.shop.order_worker import OrderWorker

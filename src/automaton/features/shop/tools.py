@@ -18,7 +18,7 @@ from automaton.features.shop.bodies import Body
 from automaton.features.shop.component import Shop
 from automaton.features.shop.draft import ServiceName, draft_of
 from automaton.features.shop.fulfilment import SPENDING_SHARE, checked_result
-from automaton.features.shop.listing import Location, service_url
+from automaton.features.shop.location import Location, service_url
 from automaton.features.shop.order_agent import ModelOrder
 from automaton.features.shop.ports import ExposedPort, ExposedPorts
 from automaton.features.shop.publishing import Publisher, as_listed, described
