@@ -14,6 +14,7 @@ from automaton.core import database
 from tests.support.backups import file, heir  # noqa: F401
 from tests.support.conway import conway, conway_machine  # noqa: F401
 from tests.support.family import album, family_of  # noqa: F401
+from tests.support.listings import stocked  # noqa: F401
 from tests.support.owner import Owner, SharedClock
 from tests.support.practice import Anvil, RunningNetwork
 from tests.support.provider import Provider
