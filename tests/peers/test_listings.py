@@ -9,7 +9,10 @@ from pathlib import Path
 import pytest
 
 from tests.peers.test_dashboard_in_chromium import SIZES, browsing
-from tests.support.listings import (
+from tests.support.market import Buyer, decoded
+from tests.support.owner import SharedClock
+from tests.support.provider import Raw, Server
+from tests.support.stock import (
     AWKWARD,
     FORECAST,
     PICTURE,
@@ -17,9 +20,6 @@ from tests.support.listings import (
     publish,
     publish_the_largest,
 )
-from tests.support.market import Buyer, decoded
-from tests.support.owner import SharedClock
-from tests.support.provider import Raw, Server
 
 pytestmark = pytest.mark.peer
 

@@ -1,46 +1,51 @@
-"""A shop with one service of each kind that a listing must describe."""
+"""Listings and sellers that declare how they are called, in the official SDK's own words."""
 
-import base64
-import json
+from x402.extensions.bazaar import OutputConfig, declare_discovery_extension
 
-import pytest
+from tests.support.market import Seller, encoded
+from tests.support.practice import offer
+from tests.support.provider import Raw
 
-PICTURE = base64.b64decode(
-    "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
-)
-AWKWARD = "it's $(touch hacked) `touch hacked` </pre><script>\n!! é"
-QUESTION = {"city": "Oslo", "days": 2}
-FORECAST = {
-    "type": "object",
-    "properties": {"city": {"type": "string"}, "days": {"type": "integer", "maximum": 7}},
-    "required": ["city", "days"],
-}
+PAYEE = "0x" + "22" * 20
 
 
-def publish(seller, name, **fields):
-    usual = {"description": f"Does {name}.", "price_usd": "0.05", "command": "cat"}
-    said = seller.use("publish_service", name=name, **usual | fields)
-    assert said.startswith("On sale"), said
+def declared(method, example, body_type="json", optional=None):
+    """The `extensions` of a route that requires each field of `example`."""
+    properties = {name: {"type": "string"} for name in example} | (optional or {})
+    extensions = declare_discovery_extension(
+        input=example,
+        input_schema={"properties": properties, "required": list(example)},
+        body_type=None if method == "GET" else body_type,
+        output=OutputConfig(example={"answer": "yes", "source": "a"}),
+    )
+    extensions["bazaar"]["info"]["input"]["method"] = method
+    return extensions
 
 
-@pytest.fixture
-def stocked(owner, practice):
-    owner.join(practice, "0")
-    (owner.home / "workspace/dot.png").write_bytes(PICTURE)
-    publish(owner, "shout", command="tr a-z A-Z", example=AWKWARD)
-    schemas = {"input_schema": FORECAST, "output_schema": FORECAST}
-    publish(owner, "forecast", example=json.dumps(QUESTION), tags=["weather", "json"], **schemas)
-    publish(owner, "picture", example_file="dot.png")
-    owner.shop = owner.open_shop()
-    return owner
+def listing(url, description, dollars="0.01", payee=PAYEE, **more):
+    return {
+        "resource": url,
+        "description": description,
+        "accepts": [offer(payee, dollars)],
+        "extensions": declared("GET", {"city": "Oslo"}),
+    } | more
 
 
-def publish_the_largest(seller):
-    """Every part is about as long as publishing allows."""
-    fields = {f"field_{n:02}": {"type": "string", "description": "d" * 50} for n in range(20)}
-    schema = {"type": "object", "properties": fields, "required": ["field_00"]}
-    example = json.dumps({"field_00": "😀" * 1980}, ensure_ascii=False)
-    tags, name = [str(n) * 32 for n in range(5)], "n" * 64
-    sides = {"input_schema": schema, "output_schema": schema, "example": example}
-    publish(seller, name, description="😀" * 1000, tags=tags, **sides)
-    return f"/services/{name}", schema, json.loads(example)
+class DeclaringSeller(Seller):
+    """Answers any method with its offer, unless it is `strict`. `heard` has every request."""
+
+    def __init__(self, chain, method, example, **more):
+        super().__init__(chain, "0.01")
+        self.method, self.extensions = method, declared(method, example, **more)
+        self.strict, self.heard = False, []
+
+    def demand(self):
+        resource = {"url": self.url, "description": "Goods of the finest kind"}
+        demand = {"x402Version": 2, "resource": resource, "accepts": [self.asked]}
+        return Raw(402, {}, {"PAYMENT-REQUIRED": encoded(demand | {"extensions": self.extensions})})
+
+    def respond(self, method, path, headers, body):
+        self.heard.append((method, path, headers.get("content-type"), body))
+        if self.strict and method != self.method:
+            return Raw(405, {})
+        return super().respond(method, path, headers, body)

@@ -7,7 +7,9 @@ from x402.extensions.bazaar.facilitator import validate_discovery_extension_spec
 from x402.schemas import PaymentRequired
 from x402.schemas.v1 import PaymentRequiredV1
 
-from tests.support.listings import (
+from tests.support.market import HTTP, Buyer, Relay, asked_in, decoded
+from tests.support.owner import SharedClock
+from tests.support.stock import (
     AWKWARD,
     FORECAST,
     PICTURE,
@@ -15,8 +17,6 @@ from tests.support.listings import (
     publish,
     publish_the_largest,
 )
-from tests.support.market import HTTP, Buyer, Relay, asked_in, decoded
-from tests.support.owner import SharedClock
 
 BROWSER = {"accept": "text/html,*/*;q=0.8", "user-agent": "Mozilla/5.0"}
 ELSEWHERE = {"origin": "https://elsewhere.example"}
