@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from tests.peers.test_dashboard_in_chromium import SIZES, browsing
+from tests.peers.test_shop_peers import nginx
 from tests.support.market import Buyer, decoded
 from tests.support.owner import SharedClock
 from tests.support.provider import Raw, Server
@@ -84,6 +85,18 @@ def test_the_command_on_the_page_buys_and_never_pays_more_than_the_page_said(
     publish(stocked, "shout", price_usd="0.06")
     assert b"max_amount_per_payment" in run("shout").stderr
     assert buyer.balance == Decimal("9.75")
+
+
+def test_the_npm_client_buys_the_largest_service_through_nginx_with_default_buffers(
+    seller, buyer, peer, tmp_path
+):
+    path, _, example = publish_the_largest(seller)
+    with nginx(f"location / {{ proxy_pass {seller.shop}; }}", tmp_path) as public:
+        wallet = [buyer.account.key.to_0x_hex(), seller.chain.network.caip2]
+        script, body = Path(__file__).with_name("buy.mjs"), json.dumps(example)
+        command = ["node", script, peer("npm"), *wallet, public + path, body]
+        bought = json.loads(seller.during(subprocess.check_output, command))
+    assert bought == {"status": 200, "text": body}
 
 
 class OtherSite(Server):

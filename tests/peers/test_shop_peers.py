@@ -5,6 +5,7 @@ import json
 import subprocess
 import time
 from collections import Counter
+from contextlib import contextmanager
 from decimal import Decimal
 from pathlib import Path
 
@@ -44,26 +45,33 @@ def test_the_official_npm_client_buys(seller):
     buy_with_npm(seller, seller.url)
 
 
-def test_the_documented_nginx_setup_works(seller, tmp_path):
-    port, shop = free_port(), seller.url.removesuffix("/services/shout")
-    documented = (ROOT / "docs/nginx.conf").read_text().replace("http://127.0.0.1:8402", shop)
+@contextmanager
+def nginx(lines, folder):
+    """Runs nginx with these lines in its `server` block, and gives its URL."""
+    port = free_port()
     kinds = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
-    scratch = "".join(f"{kind}_temp_path {tmp_path};" for kind in kinds)
-    (tmp_path / "nginx.conf").write_text(
-        f"user {tmp_path.owner()} {tmp_path.group()}; daemon off; master_process off; "
-        f"pid {tmp_path}/pid; events {{}} http {{ access_log off; {scratch} "
-        f"server {{ listen 127.0.0.1:{port}; {documented} }} }}"
+    scratch = "".join(f"{kind}_temp_path {folder};" for kind in kinds)
+    (folder / "nginx.conf").write_text(
+        f"user {folder.owner()} {folder.group()}; daemon off; master_process off; "
+        f"pid {folder}/pid; events {{}} http {{ access_log off; {scratch} "
+        f"server {{ listen 127.0.0.1:{port}; location = /up {{ return 204; }} {lines} }} }}"
     )
-    command = [ROOT / ".peers/bin/nginx", "-e", "stderr", "-c", tmp_path / "nginx.conf"]
-    with subprocess.Popen(command) as nginx:
+    command = [ROOT / ".peers/bin/nginx", "-e", "stderr", "-c", folder / "nginx.conf"]
+    with subprocess.Popen(command) as process:
         try:
-            public = f"http://127.0.0.1:{port}"
-            wait_until(lambda: answers(public))
-            seller.set(shop__public_url=public)
-            wait_until(lambda: seller.json("services")[0]["url"].startswith(public))
-            buy_with_npm(seller, f"{public}/services/shout")
+            wait_until(lambda: answers(f"http://127.0.0.1:{port}/up"))
+            yield f"http://127.0.0.1:{port}"
         finally:
-            nginx.kill()
+            process.kill()
+
+
+def test_the_documented_nginx_setup_works(seller, tmp_path):
+    shop = seller.url.removesuffix("/services/shout")
+    documented = (ROOT / "docs/nginx.conf").read_text().replace("http://127.0.0.1:8402", shop)
+    with nginx(documented, tmp_path) as public:
+        seller.set(shop__public_url=public)
+        wait_until(lambda: seller.json("services")[0]["url"].startswith(public))
+        buy_with_npm(seller, f"{public}/services/shout")
 
 
 def test_1000_orders_from_50_buyers_with_a_kill_9_in_the_middle(seller):

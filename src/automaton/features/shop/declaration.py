@@ -1,5 +1,6 @@
 """Declares a service's request and result as x402's Bazaar extension, within a size."""
 
+import json
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -55,7 +56,7 @@ class Content:
 
 
 @dataclass(frozen=True)
-class Declaration:
+class ServiceDeclaration:
     name: str
     url: str
     description: str
@@ -66,7 +67,7 @@ class Declaration:
     output: Content
 
     @classmethod
-    def of(cls, service: Service, base_url: str) -> "Declaration":
+    def of(cls, service: Service, base_url: str) -> "ServiceDeclaration":
         url = service_url(base_url, service.name)
         files = {side: example_url(url, side) for side in service.example_files}
         printed_json = isinstance(_parsed(service.example_output), dict | list)
@@ -154,7 +155,7 @@ class Declaration:
         }
 
     def fitted(
-        self, build: Callable[["Declaration"], dict[str, Any]], most_bytes: int
+        self, build: Callable[["ServiceDeclaration"], dict[str, Any]], most_bytes: int
     ) -> dict[str, Any]:
         """Build a message from as much of this as fits, taking the most useful parts first."""
         if len(to_json(message := build(self))) <= most_bytes:
@@ -168,7 +169,7 @@ class Declaration:
             input=Content(sent.media_type, None, "", elsewhere),
             output=Content(result.media_type, None, "", None),
         )
-        additions: list[Callable[[Declaration], Declaration]] = [
+        additions: list[Callable[[ServiceDeclaration], ServiceDeclaration]] = [
             lambda d: replace(d, input=replace(sent, schema=None)),
             lambda d: replace(d, input=replace(d.input, schema=_outline(sent.schema))),
             lambda d: replace(d, input=replace(d.input, schema=sent.schema)),
@@ -196,8 +197,10 @@ def how_to_wait(service: Service) -> str:
 
 
 def _parsed(text: str) -> Any:
+    """Give the JSON value, or None if it is none or cannot be written out again, like 1e999."""
     with suppress(ValueError):
-        return from_json(text, allow_inf_nan=False)
+        json.dumps(value := from_json(text), allow_nan=False)
+        return value
     return None
 
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from automaton.core.base import Core
 from automaton.core.fields import Address
 from automaton.core.text import excerpt
-from automaton.features.shop.declaration import HOLD_SECONDS, Declaration
+from automaton.features.shop.declaration import HOLD_SECONDS, ServiceDeclaration
 from automaton.features.shop.services import Service
 from automaton.money import x402
 from automaton.money.networks import Network
@@ -44,8 +44,8 @@ class Listing:
     def of(cls, core: Core, connection: "Connection", base_url: str) -> "Listing":
         return cls(core.settings.name, connection.address, connection.network, base_url)
 
-    def declaration(self, service: Service) -> Declaration:
-        return Declaration.of(service, self.base_url)
+    def declaration(self, service: Service) -> ServiceDeclaration:
+        return ServiceDeclaration.of(service, self.base_url)
 
     def terms(self, service: Service) -> dict[str, Any]:
         return x402.terms(self.network, self.address, service.price)
@@ -61,7 +61,7 @@ class Listing:
         declared, asked = self.declaration(service), self.terms(service)
         error = excerpt(error, _MOST_ERROR_CHARACTERS)
 
-        def second(shown: Declaration) -> dict[str, Any]:
+        def second(shown: ServiceDeclaration) -> dict[str, Any]:
             found = _discovery(shown, by_get=by_get)
             found["extensions"]["payment-identifier"] = _IDENTIFIER
             return {"x402Version": 2, "error": error, "accepts": [asked], **found}
@@ -109,6 +109,6 @@ class Listing:
         }
 
 
-def _discovery(declared: Declaration, *, by_get: bool = False) -> dict[str, Any]:
+def _discovery(declared: ServiceDeclaration, *, by_get: bool = False) -> dict[str, Any]:
     bazaar = declared.bazaar(by_get=by_get)
     return {"resource": declared.resource(), "extensions": {"bazaar": bazaar}}
