@@ -22,6 +22,7 @@ from tests.support.provider import Provider
 from tests.support.shop import buyer, facilitator, seller  # noqa: F401
 from tests.support.sites import names, site, sites  # noqa: F401
 from tests.support.snapshots import Snapshots
+from tests.support.stock import stocked  # noqa: F401
 from tests.support.thinking import caller_on  # noqa: F401
 from tests.support.wheels import index  # noqa: F401
 
