@@ -33,7 +33,7 @@ LINES = [
     *("reconcile", "wallet show", "wallet export key.json", "approvals", "deny 1", "approve 2"),
     *("cancel", "ports", "ports --close 8001", "orders", "services"),
     "services publish echo --description Echo. --price 0.01 --command cat",
-    *("services withdraw echo", "memory list", "memory list --archived"),
+    *("services show echo", "services withdraw echo", "memory list", "memory list --archived"),
     *(f"memory search '{QUERY}'", "memory import lines.jsonl", "memory forget tea-1"),
     *("memory add 'Bill on Fridays.'", "skills add ./SKILL.md --yes", "skills list"),
     *("skills remove mate --yes", "soul", "soul --history", "constitution", "changes"),

@@ -4,7 +4,7 @@ import json
 import sqlite3
 import weakref
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from datetime import datetime
 from enum import Enum
 from functools import cache
@@ -118,6 +118,33 @@ class Database:
             yield
         finally:
             self.run(f"PRAGMA synchronous = {_SYNCHRONOUS}")
+
+    def try_to_write(self, write: Callable[[], None]) -> bool:
+        """Make a write that nothing should wait or fail for: no fsync, and no wait for the lock.
+
+        Inside a transaction it commits with that, and raises only if that was lost with it.
+        """
+        nested = self._connection.in_transaction
+        self.run("PRAGMA busy_timeout = 0")
+        try:
+            with nullcontext() if nested else self.unhurried(), self.transaction():
+                write()
+        except sqlite3.Error:
+            if nested and not self._connection.in_transaction:
+                raise
+            return False
+        finally:
+            self.run(f"PRAGMA busy_timeout = {_BUSY_SECONDS * 1000}")
+        return True
+
+    @contextmanager
+    def at_one_moment(self) -> Iterator[None]:
+        """Let several reads see the same state, whatever another process writes meanwhile."""
+        self.run("SAVEPOINT reading")
+        try:
+            yield
+        finally:
+            self.run("RELEASE reading")
 
     def first_cut_off(self, table: str) -> int | None:
         """Find the first id that is missing from the end of an append-only table."""

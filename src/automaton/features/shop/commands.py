@@ -18,12 +18,21 @@ from automaton.core.clock import utc
 from automaton.core.database import NEWEST
 from automaton.core.errors import AutomatonError
 from automaton.core.home import expanded, read_owners_file
-from automaton.core.text import excerpt, storable
+from automaton.core.text import excerpt, paragraphs, storable
 from automaton.core.usd import Usd
+from automaton.features.shop import funnel_text
 from automaton.features.shop.bodies import MOST_BODY_BYTES
+from automaton.features.shop.funnel_report import (
+    STEPS,
+    Figures,
+    FunnelReport,
+    FunnelReports,
+    ServiceVersion,
+)
+from automaton.features.shop.funnel_store import FailedRequest
 from automaton.features.shop.listing import Location, service_url
 from automaton.features.shop.orders import Orders
-from automaton.features.shop.services import Services
+from automaton.money.gate import Gate
 from automaton.money.payments import Payments
 
 if TYPE_CHECKING:
@@ -45,6 +54,16 @@ class ServiceView:
     delivered: int
     refunded: int
     slow: bool
+    on_sale: bool
+    funnel: Figures
+    """Since it was first published."""
+    recent: Figures
+    versions: list[ServiceVersion]
+
+
+@dataclass(frozen=True)
+class ServiceDetail(ServiceView):
+    failed_requests: list[FailedRequest]
 
 
 @dataclass(frozen=True)
@@ -60,21 +79,22 @@ class Sale:
     remark: str
 
 
-def services_on_sale(core: Core) -> list[ServiceView]:
-    base_url = Location(core).url
-    return [
-        ServiceView(
-            name=service.name,
-            price=service.price,
-            url=service_url(base_url, service.name),
-            kind="command" if service.command else "instructions",
-            description=service.description,
-            delivered=service.delivered,
-            refunded=service.refunded,
-            slow=service.slow,
-        )
-        for service in Services(core.database).on_sale()
-    ]
+def view_of(core: Core, report: FunnelReport) -> ServiceView:
+    service = report.service
+    return ServiceView(
+        name=service.name,
+        price=service.price,
+        url=service_url(Location(core).url, service.name),
+        kind="command" if service.command else "instructions",
+        description=service.description,
+        delivered=service.delivered,
+        refunded=service.refunded,
+        slow=service.slow,
+        on_sale=service.on_sale,
+        funnel=report.in_all,
+        recent=report.recent,
+        versions=report.versions,
+    )
 
 
 def sales(core: Core, most: int, *, before: int = NEWEST) -> list[Sale]:
@@ -98,19 +118,50 @@ def sales(core: Core, most: int, *, before: int = NEWEST) -> list[Sale]:
 
 
 @command("services")
-def list_services(core: Core) -> Shown[list[ServiceView]]:
-    """What is on sale; also publish and withdraw.
+def list_services(
+    core: Core,
+    withdrawn: Annotated[bool, typer.Option("--all", help="Also the withdrawn ones.")] = False,
+) -> Shown[list[ServiceView]]:
+    """What is on sale, and how it sells; also publish.
 
     \b
     Example:
       automaton services
     """
-    offers = services_on_sale(core)
+    reports = FunnelReports(core, Gate(core).funds).all(withdrawn=True)
+    views = [view_of(core, each) for each in reports if withdrawn or each.service.on_sale]
     rows = [
-        (o.name, o.price, o.kind, o.delivered, o.url, excerpt(o.description, 50)) for o in offers
+        (
+            *(view.name, view.price, view.kind),
+            *(f"{number:,}" for number in view.funnel.steps.values()),
+            *(view.url if view.on_sale else "withdrawn", excerpt(view.description, 50)),
+        )
+        for view in views
     ]
-    headings = ("Name", "Price", "Kind", "Sold", "URL", "What")
-    return Shown(offers, table(headings, rows, empty="Nothing is on sale."))
+    headings = ("Name", "Price", "Kind", *map(str.capitalize, STEPS), "URL", "What")
+    text = paragraphs(
+        table(headings, rows, empty="Nothing is on sale."),
+        "" if withdrawn else funnel_text.withdrawn(reports),
+        "`automaton services show NAME` says why buyers were lost." if reports else "",
+    )
+    return Shown(views, text)
+
+
+@command("services show")
+def show_service(core: Core, name: Name) -> Shown[ServiceDetail]:
+    """One service's funnel, and its recent failed requests.
+
+    \b
+    Example:
+      automaton services show echo
+    """
+    reports = FunnelReports(core, Gate(core).funds)
+    report = reports.named(storable(name).strip().lower())
+    failures = reports.failed_requests(report.service.name)
+    text = paragraphs(
+        funnel_text.in_full(report, core.zone), funnel_text.failed_requests(failures, core.zone)
+    )
+    return Shown(ServiceDetail(**vars(view_of(core, report)), failed_requests=failures), text)
 
 
 def _option(metavar: str, meaning: str) -> Any:

@@ -5,11 +5,14 @@ from collections.abc import Sequence
 from automaton.agent.briefing import listing
 from automaton.agent.component import BriefingView, Component, Kernel
 from automaton.agent.heartbeat import Task
+from automaton.features.shop.funnel_report import FunnelReports
+from automaton.features.shop.funnel_store import FunnelStore
+from automaton.features.shop.funnel_text import in_brief
 from automaton.features.shop.order_agent import OrderAgent
 from automaton.features.shop.ports import Servers
 from automaton.features.shop.refreshing import Refresher
 from automaton.features.shop.server import ShopServer
-from automaton.features.shop.services import Services, in_brief
+from automaton.features.shop.services import Services
 
 
 class Shop(Component):
@@ -17,19 +20,24 @@ class Shop(Component):
         super().__init__(kernel)
         core, bank, shell = self.core, kernel.resources.bank, kernel.resources.shell
         self.services = Services(core.database)
+        self.reports = FunnelReports(core, bank.gate.funds)
         self.order_agent = OrderAgent(kernel)
         self._servers = Servers(core, shell)
         self._server = ShopServer(core, bank, shell, self.order_agent, self._servers, kernel.routes)
         self._refresher = Refresher(core, shell, self._server.worker.start)
 
     def briefing(self, view: BriefingView) -> Sequence[str]:
-        return [listing("On sale", in_brief(self.kernel.resources.gate.funds, self.services))]
+        return [listing("On sale", [in_brief(report) for report in self.reports.all()])]
 
     def tasks(self) -> Sequence[Task]:
         return [
             Task("orders", lambda _: self._server.worker.poll()),
             Task("services", lambda _: self._refresher.poll()),
+            Task("funnel", lambda _: self._tidy_funnel()),
         ]
+
+    async def _tidy_funnel(self) -> None:
+        FunnelStore(self.core).forget_old()
 
     async def listen(self) -> None:
         await self._servers.trigger()

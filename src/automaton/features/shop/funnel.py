@@ -1,49 +1,50 @@
-"""Counts how far buyers get with each service, and why they are lost."""
+"""Counts how far buyers get with each service, and why they are lost. No buyer waits for it."""
 
+import asyncio
+import time
+from collections import Counter, deque
 from collections.abc import Iterable
-from enum import StrEnum
+from contextlib import suppress
 
 from automaton.core.base import Core
-from automaton.core.routes import RequestRefusedError
+from automaton.features.shop.funnel_alarm import LossAlarm
+from automaton.features.shop.funnel_store import (
+    REQUEST_SAMPLE_BYTES,
+    FailedRequest,
+    FunnelStore,
+    Tally,
+)
+from automaton.features.shop.losses import Loss, TurnedAwayError
 
-REQUEST_SAMPLE_BYTES = 400
+__all__ = ["REQUEST_SAMPLE_BYTES", "Funnel", "Loss", "TurnedAwayError"]
 
-
-class Loss(StrEnum):
-    """Says why a request did not end in a sale."""
-
-    TOO_LARGE = "too large"
-    BAD_REQUEST = "bad request"  # Malformed, of the wrong type, or against the schema.
-    REFUSED_BY_SERVICE = "refused by the service"  # Exit status 2, or the model declined.
-    BAD_PAYMENT = "bad payment"
-    BUYER_LEFT = "the buyer left"
-    PAYER_LIMIT = "the payer's limit"
-    BUSY = "too busy"
-    PAUSED = "not working"
-    NO_BUDGET = "no budget"
-    PRICE_TOO_LOW = "the price does not cover it"
-    OUTAGE = "outage"  # Of the facilitator, the chain, the sandbox or the disk.
-    TOO_SLOW = "too slow"
-    WORK_FAILED = "the work failed"
-
-
-class TurnedAwayError(RequestRefusedError):
-    def __init__(self, status: int, text: str, loss: Loss, detail: str = "") -> None:
-        """Refuse a request with `text`. The `detail` is for the seller alone."""
-        super().__init__(status, text)
-        self.loss = loss
-        self.detail = detail or text
+# A burst of this many is written one by one. In a flood, all that comes in one gap shares a write.
+_BURST, _GAP_SECONDS = 100, 0.05
+_RETRY_SECONDS = 0.5
+_MOST_WAITING = 100
 
 
 class Funnel:
     def __init__(self, core: Core) -> None:
         self._core = core
+        self._store = FunnelStore(core)
+        self._alarm = LossAlarm(core, self._store)
+        self._counts: Counter[tuple[str, str]] = Counter()
+        self._of_payers: deque[FailedRequest] = deque(maxlen=_MOST_WAITING)
+        self._of_others: dict[tuple[str, Loss], FailedRequest] = {}
+        self._paid_off_at = 0.0
+        """When the writes so far would have been made, at one in each gap."""
+        self._timer: asyncio.TimerHandle | None = None
 
     def note_view(self, services: Iterable[str]) -> None:
         """Count a look at a catalogue that shows these."""
+        self._counts.update((service, Tally.VIEWS) for service in services)
+        self._write_soon()
 
     def note_offer(self, service: str) -> None:
         """Count a 402 for a request that brought no payment."""
+        self._counts[service, Tally.OFFERS] += 1
+        self._write_soon()
 
     def note_loss(
         self, service: str, loss: Loss, detail: str, *, payer: str | None, request: bytes
@@ -54,6 +55,61 @@ class Funnel:
         for a crawler or a forger. `detail` may hold a failed command's private output, and
         `request` is the start of what the stranger sent.
         """
+        self._counts[service, loss] += 1
+        failure = FailedRequest.of(service, self._core.clock.now(), loss, detail, payer, request)
+        if payer:
+            self._of_payers.append(failure)
+            self._write()
+        else:
+            self._of_others[service, loss] = failure
+            self._write_soon()
 
     def note_sale(self, service: str, payer: str, seconds: float) -> None:
-        """Count an order whose result is stored and paid for."""
+        """Count an order that has just been booked."""
+        purchases = len(self._store.purchases(service, payer, most=3))
+        sale = {
+            Tally.SOLD: 1,
+            Tally.NEW_BUYERS: int(purchases == 1),
+            Tally.RETURNING_BUYERS: int(purchases == 2),
+            Tally.REPEAT_SALES: int(purchases > 1),
+            Tally.TIMED: 1,
+            Tally.MILLISECONDS: round(seconds * 1000),
+        }
+        self._counts.update({(service, what): number for what, number in sale.items() if number})
+        self._write()
+
+    def note_change(self, service: str, change: str) -> None:
+        """Count apart from here on, so that the seller can tell whether the change helped."""
+        self._store.add_change(service, change)
+
+    def _write_soon(self) -> None:
+        if self._timer:
+            return
+        now = time.monotonic()
+        if self._paid_off_at < now + _BURST * _GAP_SECONDS:
+            self._paid_off_at = max(self._paid_off_at, now) + _GAP_SECONDS
+            self._write()
+        else:
+            self._write_in(_GAP_SECONDS)
+
+    def _write_in(self, seconds: float) -> None:
+        with suppress(RuntimeError):  # With no event loop, it goes with the next write.
+            self._timer = asyncio.get_running_loop().call_later(seconds, self._write)
+
+    def _write(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+        # Taken out first: an order's transaction that is lost is made again, and counts again.
+        counts, of_payers, of_others = self._counts, self._of_payers, self._of_others
+        self._counts, self._of_payers, self._of_others = Counter(), deque(maxlen=_MOST_WAITING), {}
+        self._timer = None
+
+        def write() -> None:
+            self._store.add(counts)
+            for failure in (*of_others.values(), *of_payers):
+                self._store.add_sample(failure)
+                self._alarm.review(failure)
+
+        if not self._core.database.try_to_write(write):
+            self._counts, self._of_payers, self._of_others = counts, of_payers, of_others
+            self._write_in(_RETRY_SECONDS)

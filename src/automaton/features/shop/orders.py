@@ -237,6 +237,11 @@ class Orders:
         sql = f"SELECT count(*) FROM orders WHERE {_OPEN} AND {unsettled}"
         return int(self._database.value(sql, payer))
 
+    def count_ready(self, service: str) -> int:
+        """Count the sales that the chain has yet to confirm."""
+        sql = f"SELECT count(*) FROM orders WHERE {_OPEN} AND +stage = 'ready' AND +service = ?"
+        return int(self._database.value(sql, service))
+
     def spent_on_sales(self, since: float) -> tuple[Usd, Usd]:
         """Add up the thinking and the purchases of orders that can no longer end in a refund."""
         return self._spent(since, "+stage IN ('ready', 'delivered')")

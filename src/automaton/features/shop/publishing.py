@@ -18,7 +18,7 @@ from automaton.features.shop.bodies import Body
 from automaton.features.shop.capacity import StrangersBudget
 from automaton.features.shop.draft import MOST_EXAMPLE_CHARACTERS, ServiceDraft
 from automaton.features.shop.fulfilment import SPENDING_SHARE, WorkFailedError, run_command
-from automaton.features.shop.funnel import Loss, TurnedAwayError
+from automaton.features.shop.funnel import Funnel, Loss, TurnedAwayError
 from automaton.features.shop.order_agent import OrderModel
 from automaton.features.shop.order_api import OrderApi
 from automaton.features.shop.order_request import require_fitting
@@ -93,6 +93,7 @@ class Publisher:
             service, examples = _with_example(service, trial)
             with core.database.transaction():
                 self._services.put(service, files, examples)
+                Funnel(core).note_change(service.name, "published")
                 self._forget_trouble(service.name)
                 self._record(f"published {service.name} at {service.price}{_spending(service)}")
         core.process.nudge()
@@ -114,10 +115,12 @@ class Publisher:
     def reprice(self, name: str, price: Usd) -> None:
         self._check_price(replace(self._services.require(name), price=price))
         self._services.reprice(name, price)
+        Funnel(self._core).note_change(name, "repriced")
         self._record(f"repriced {name} to {price}")
 
     def withdraw(self, name: str) -> None:
         self._services.withdraw(self._services.require(name).name)
+        Funnel(self._core).note_change(name, "withdrawn")
         self._forget_trouble(name)
         self._record(f"withdrew {name}")
 

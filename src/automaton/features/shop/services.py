@@ -4,6 +4,7 @@ import json
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Literal
 
 from automaton.core.base import Core
@@ -236,24 +237,16 @@ def purchases_account(network: str, service: str | None = None) -> str:
     return f"{of_all}:{service}" if service else of_all
 
 
-def margin_of(funds: Funds, service: Service, since: float = -math.inf) -> Margin:
-    revenue = -funds.books.net(sales_account(funds.network, service.name), since=since)
-    thinking = funds.books.net(thinking_account(service.name), since=since)
-    bought = funds.books.net(purchases_account(funds.network, service.name), since=since)
+def margin_of(
+    funds: Funds, service: Service, since: float = -math.inf, until: float = math.inf
+) -> Margin:
+    net = partial(funds.books.net, since=since, until=until)
+    revenue = -net(sales_account(funds.network, service.name))
+    thinking = net(thinking_account(service.name))
+    bought = net(purchases_account(funds.network, service.name))
     if funds.wallet_counts:
         return Margin(revenue, thinking + bought, revenue - thinking - bought)
     return Margin(revenue, thinking, -thinking, play_margin=revenue - bought)
-
-
-def in_brief(funds: Funds, services: Services) -> list[str]:
-    """Describe each service on sale in a line."""
-    margins = ((service, margin_of(funds, service)) for service in services.on_sale())
-    play = "" if funds.wallet_counts else " in play money"
-    return [
-        f"{service.name} at {service.price}: {service.delivered} sold, "
-        f"{service.refunded} refunded, revenue {margin.revenue}{play}, margin {margin.margin}"
-        for service, margin in margins
-    ]
 
 
 @MARGINS

@@ -12,8 +12,8 @@ from automaton.agent.tool import Context, Effect, Result, tool
 from automaton.core.approvals import ApprovalNeededError
 from automaton.core.errors import AutomatonError
 from automaton.core.fields import PositiveDollars
-from automaton.core.text import Exposure, storable
-from automaton.features.shop import SHOP, formats
+from automaton.core.text import Exposure, paragraphs, storable
+from automaton.features.shop import SHOP, formats, funnel_text
 from automaton.features.shop.bodies import Body
 from automaton.features.shop.component import Shop
 from automaton.features.shop.draft import ServiceName, draft_of
@@ -22,7 +22,7 @@ from automaton.features.shop.listing import Location, service_url
 from automaton.features.shop.order_agent import ModelOrder
 from automaton.features.shop.ports import ExposedPort, ExposedPorts
 from automaton.features.shop.publishing import Publisher, as_listed, described
-from automaton.features.shop.services import Service, in_brief
+from automaton.features.shop.services import Service
 from automaton.features.shop.snapshot import laid_out
 from automaton.sandbox.bubblewrap import PROXY_PORT
 
@@ -188,11 +188,19 @@ async def withdraw_service(context: Context, name: ServiceName) -> Result:
 
 
 @tool("shop", Risk.SAFE, OpenTo.SUBTASKS, needs_wallet=True)
-async def list_services(context: Context) -> Result:
-    """What you sell, with sales, revenue and margin."""
-    lines = in_brief(context.gate.funds, context.component(Shop).services)
-    where = f"Each is at {_where(context, 'NAME')}"
-    return Result("\n".join([*lines, where]) if lines else "Nothing is on sale.")
+async def list_services(context: Context, name: ServiceName | None = None) -> Result:
+    """What you sell, with sales, lost buyers and margin. With a name: its whole funnel, by version
+    and price, and recent failed requests."""
+    reports, zone = context.component(Shop).reports, context.core.zone
+    if name:
+        report, failures = reports.named(name), reports.failed_requests(name)
+        quoted = funnel_text.failed_requests(failures, zone)
+        text = paragraphs(funnel_text.in_full(report, zone), quoted)
+        return Result(text, Effect.OBSERVED, quoted=quoted)
+    every = reports.all(withdrawn=True)
+    lines = [funnel_text.in_a_line(each) for each in every if each.service.on_sale]
+    where = f"Each is at {_where(context, 'NAME')}" if lines else "Nothing is on sale."
+    return Result("\n".join(filter(None, [*lines, where, funnel_text.withdrawn(every)])))
 
 
 def _publisher(context: Context) -> Publisher:
