@@ -41,8 +41,10 @@ class CatalogueRoutes:
         catalogue = listing.catalogue(services)
         return HTMLResponse(_template().render(catalogue, network=listing.network, listed=services))
 
-    async def _catalogue(self, _: Request) -> Response:
-        return JSONResponse(self._listing().catalogue(self._viewed()))
+    async def _catalogue(self, request: Request) -> Response:
+        own_check = "check" in request.query_params  # Of the public address, and so no view.
+        services = self._services.on_sale() if own_check else self._viewed()
+        return JSONResponse(self._listing().catalogue(services))
 
     async def _resources(self, _: Request) -> Response:
         listed = self._listing().catalogue(self._viewed())["services"]

@@ -60,7 +60,7 @@ async def _stand_in(core: Core, bank: Bank) -> AsyncIterator[str]:
 async def _not_this_shop(url: str, bank: Bank) -> str | None:
     try:
         reply = await bank.wallet.http.send(
-            HttpRequest("GET", f"{url}/services", timeout_seconds=10)
+            HttpRequest("GET", f"{url}/services?check", timeout_seconds=10)
         )
     except NoReplyError:
         return "does not answer"

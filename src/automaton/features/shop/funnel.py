@@ -107,8 +107,7 @@ class Funnel:
         def write() -> None:
             self._store.add(counts)
             for failure in (*of_others.values(), *of_payers):
-                self._store.add_sample(failure)
-                self._alarm.review(failure)
+                self._alarm.review(self._store.add_sample(failure))
 
         if not self._core.database.try_to_write(write):
             self._counts, self._of_payers, self._of_others = counts, of_payers, of_others

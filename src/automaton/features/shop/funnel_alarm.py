@@ -62,11 +62,13 @@ class LossAlarm:
 
     def review(self, last: FailedRequest) -> None:
         """Look at a service again, once this sample of it is stored."""
+        if not last.payer:
+            return
         # Settings that cannot be read must not hold up a refund.
         with suppress(SettingsError), self._core.database.transaction():
-            if last.payer and last.reason in _FOR_THE_AGENT:
+            if last.reason in _FOR_THE_AGENT:
                 self._wake_agent(last)
-            elif last.payer and last.reason in _FOR_THE_OWNER:
+            elif last.reason in _FOR_THE_OWNER:
                 self._tell_owner(last)
 
     def _wake_agent(self, last: FailedRequest) -> None:

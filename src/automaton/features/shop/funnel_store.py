@@ -178,7 +178,8 @@ class FunnelStore:
             for r in self._database.rows(sql, service)
         ]
 
-    def add_sample(self, failure: FailedRequest) -> None:
+    def add_sample(self, failure: FailedRequest) -> FailedRequest:
+        """Store it, and give it back with its `sold_before`."""
         table, service, payer = "funnel_samples", failure.service, failure.payer
         credence = _Credence.UNPROVEN
         if payer:
@@ -192,6 +193,7 @@ class FunnelStore:
             self._keep_newest(table, _SAMPLES_OF_ONE_CREDENCE, service=service, credence=credence)
         else:
             self._keep_newest(table, 1, service=service, credence=credence, reason=failure.reason)
+        return failure
 
     def samples(self, service: str) -> list[FailedRequest]:
         """List each payer's latest before anyone's second, and those with no payer last."""

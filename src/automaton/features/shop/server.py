@@ -116,7 +116,7 @@ class ShopServer:
             return None
         try:
             reply = await self._bank.wallet.http.send(
-                HttpRequest("GET", f"{url}/services", timeout_seconds=5)
+                HttpRequest("GET", f"{url}/services?check", timeout_seconds=5)
             )
             ours = reply.json_object().get("address") == self._bank.wallet.connect().address
             problem = None if ours else f"It answers HTTP {reply.status}, but not with this shop."
