@@ -24,7 +24,7 @@ from automaton.features.shop import funnel_text
 from automaton.features.shop.bodies import MOST_BODY_BYTES
 from automaton.features.shop.funnel_report import (
     STEPS,
-    Figures,
+    FunnelFigures,
     FunnelReport,
     FunnelReports,
     ServiceVersion,
@@ -55,9 +55,9 @@ class ServiceView:
     refunded: int
     slow: bool
     on_sale: bool
-    funnel: Figures
+    funnel: FunnelFigures
     """Since it was first published."""
-    recent: Figures
+    recent: FunnelFigures
     versions: list[ServiceVersion]
 
 

@@ -32,12 +32,12 @@ class Shop(Component):
     def tasks(self) -> Sequence[Task]:
         return [
             Task("orders", lambda _: self._server.worker.poll()),
-            Task("services", lambda _: self._refresher.poll()),
-            Task("funnel", lambda _: self._tidy_funnel()),
+            Task("services", lambda _: self._tend_services()),
         ]
 
-    async def _tidy_funnel(self) -> None:
+    async def _tend_services(self) -> None:
         FunnelStore(self.core).forget_old()
+        await self._refresher.poll()
 
     async def listen(self) -> None:
         await self._servers.trigger()

@@ -21,7 +21,7 @@ _FAILED_REQUESTS_SHOWN = 6
 
 
 @dataclass(frozen=True)
-class Figures:
+class FunnelFigures:
     views: int
     offers: int
     sold: int
@@ -37,11 +37,11 @@ class Figures:
     margin: Margin
 
     @staticmethod
-    def of(counts: Counter[str], margin: Margin) -> "Figures":
+    def of(counts: Counter[str], margin: Margin) -> "FunnelFigures":
         reasons = Counter({loss: counts[loss] for loss in Loss if counts[loss]})
         failed = sum(number for loss, number in reasons.items() if loss.is_our_fault)
         timed = counts[Tally.TIMED]
-        return Figures(
+        return FunnelFigures(
             views=counts[Tally.VIEWS],
             offers=counts[Tally.OFFERS],
             sold=counts[Tally.SOLD],
@@ -71,14 +71,14 @@ class ServiceVersion:
     since: datetime | None
     change: str
     price: Usd
-    figures: Figures
+    figures: FunnelFigures
 
 
 @dataclass(frozen=True)
 class FunnelReport:
     service: Service
-    in_all: Figures
-    recent: Figures
+    in_all: FunnelFigures
+    recent: FunnelFigures
     versions: list[ServiceVersion]
     """The newest first."""
 
@@ -108,11 +108,13 @@ class FunnelReports:
         store, funds, since = self._store, self._funds, self._store.recent_since
         with self._core.database.at_one_moment():
             counts, until, versions = store.counts(service.name), math.inf, []
-            in_all = Figures.of(counts, margin_of(funds, service))
-            recent = Figures.of(store.counts(service.name, since), margin_of(funds, service, since))
+            in_all = FunnelFigures.of(counts, margin_of(funds, service))
+            recent = FunnelFigures.of(
+                store.counts(service.name, since), margin_of(funds, service, since)
+            )
             for change in store.changes(service.name):
                 began = change.at or -math.inf
-                figures = Figures.of(
+                figures = FunnelFigures.of(
                     counts - change.totals, margin_of(funds, service, began, until)
                 )
                 at = utc(change.at) if change.at else None

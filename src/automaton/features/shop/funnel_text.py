@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from automaton.commands.output import table
 from automaton.core.text import paragraphs
 from automaton.core.zones import Zone
-from automaton.features.shop.funnel_report import Figures, FunnelReport, ServiceVersion
+from automaton.features.shop.funnel_report import FunnelFigures, FunnelReport, ServiceVersion
 from automaton.features.shop.funnel_store import RECENT_DAYS, FailedRequest
 from automaton.features.shop.losses import Loss
 from automaton.money.report import Margin
@@ -85,7 +85,7 @@ def _version(version: ServiceVersion, zone: Zone) -> str:
     return f"{since} {version.change} at {version.price}, then: {figures}"
 
 
-def _column(figures: Figures, losses: Sequence[Loss]) -> dict[str, str]:
+def _column(figures: FunnelFigures, losses: Sequence[Loss]) -> dict[str, str]:
     def reasons(*, ours: bool) -> dict[str, int]:
         alike = (loss for loss in losses if loss.is_our_fault is ours)
         return {f"  {loss}": figures.reasons.get(loss, 0) for loss in alike}
