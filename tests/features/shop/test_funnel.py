@@ -7,6 +7,8 @@ from contextlib import closing as closed
 from automaton.core.base import Core
 from automaton.core.clock import DAY
 from automaton.core.home import Home
+from automaton.features.shop import order_intake
+from automaton.features.shop.bodies import SMALL_BYTES
 from automaton.features.shop.funnel import Funnel, Loss
 from tests.support.dashboard import Dashboard
 from tests.support.market import HTTP, Buyer, asked_in, new_address
@@ -162,7 +164,7 @@ def test_a_flood_adds_no_rows_and_pushes_out_no_buyer(seller, buyer, closing):
         assert database.execute("SELECT count(*) FROM funnel_samples").fetchone() == (0,)
 
 
-def test_no_buyer_waits_or_fails_for_a_count_that_cannot_be_written(seller, buyer):
+def test_a_locked_or_full_disk_fails_no_buyer_by_the_count(seller, buyer, monkeypatch):
     with connected(seller) as database:
         database.execute("BEGIN IMMEDIATE")
         header = buyer.sign(asked_in(seller.during(HTTP.post, seller.url, timeout=10)))
@@ -177,6 +179,11 @@ def test_no_buyer_waits_or_fails_for_a_count_that_cannot_be_written(seller, buye
         database.execute("DROP TRIGGER full")
     seller.during(asyncio.run, asyncio.sleep(0.6))
     assert steps(funnel_of(seller)) == [0, 1, 1, 0, 0]
+
+    monkeypatch.setattr(order_intake, "has_room", lambda _: False)
+    for _ in range(3):
+        assert seller.during(buyer.buy, seller.url, "x" * (SMALL_BYTES + 1)).status_code == 503
+    assert "losing paying buyers (outage). The disk is nearly full." in seller.notices()[-1]
 
 
 def test_only_paying_buyers_wake_the_agent_and_none_can_keep_it_awake(seller, provider, closing):

@@ -1,6 +1,7 @@
 """Names the ways in which a request ends without a sale."""
 
 from enum import StrEnum
+from typing import Self
 
 from automaton.core.routes import RequestRefusedError
 
@@ -34,3 +35,9 @@ class TurnedAwayError(RequestRefusedError):
         super().__init__(status, text)
         self.loss = loss
         self.detail = detail or text
+        self.payer: str | None = None
+
+    def of(self, payer: str) -> Self:
+        """Name the payer, once a facilitator has vouched for them."""
+        self.payer = payer
+        return self

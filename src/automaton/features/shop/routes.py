@@ -97,7 +97,7 @@ class ShopRoutes:
             admit = partial(self._intake.admit_large, name, payload, until)
             return await receive(request, self._home, service, payload, admit)
         except TurnedAwayError as error:
-            self._funnel.note_loss(name, error.loss, error.detail, payer=None, request=b"")
+            self._funnel.note_loss(name, error.loss, error.detail, payer=error.payer, request=b"")
             raise
 
     def _offer(self, name: str, request: Request, error: str) -> Response:
