@@ -37,7 +37,7 @@ class TurnedAwayError(RequestRefusedError):
         self.detail = detail or text
         self.payer: str | None = None
 
-    def of(self, payer: str) -> Self:
+    def of(self, payer: str | None) -> Self:
         """Name the payer, once a facilitator has vouched for them."""
         self.payer = payer
         return self

@@ -95,7 +95,7 @@ class OrderIntake:
         if not has_room(self._core.home):
             raise declined(
                 "The seller has no room for it.", Loss.OUTAGE, "The disk is nearly full."
-            ).of(payer)
+            ).of(None if self._is_repeat(payload) else payload.authorization.payer)
 
     async def take(self, purchase: OrderRequest, hung_up: HungUp) -> Order:
         """Return the order once it has ended, or has been promised. Copies share one ticket."""
