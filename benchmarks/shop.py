@@ -147,9 +147,8 @@ def compare(*flags):
                 for work, (*_, rush) in WORK.items():
                     print(f"  {work}: {measured(work, rush, shops, new_buyers)}")
                 if not flags:
-                    print(
-                        f"  {beside_large_orders(shops['automaton'] + '/filter', new_buyers, agent)}"
-                    )
+                    url = f"{shops['automaton']}/filter"
+                    print(f"  {beside_large_orders(url, new_buyers, agent)}")
             finally:
                 other.kill()
                 owner.close()

@@ -62,8 +62,10 @@ class CatalogueRoutes:
             return await self._catalogue(request)
         return HTMLResponse(_page_of(self._listing(), self._viewed(), is_offer=False))
 
-    async def _catalogue(self, _: Request) -> Response:
-        return JSONResponse(self._listing().catalogue(self._viewed()))
+    async def _catalogue(self, request: Request) -> Response:
+        own_check = "check" in request.query_params  # Of the public address, and so no view.
+        services = self._services.on_sale() if own_check else self._viewed()
+        return JSONResponse(self._listing().catalogue(services))
 
     async def _example(self, request: Request) -> Response:
         service, side = self._services.get(request.path_params["name"]), request.path_params["side"]
