@@ -94,6 +94,8 @@ class Confinement:
     """Where its Python environment is, if it has one."""
     variables: Mapping[str, str] = field(default_factory=dict)
     api: RuntimeApi | None = None
+    lasting: bool = True
+    """Whether its workspace outlasts the work, and so could leave the disk full."""
 
 
 @dataclass(frozen=True)

@@ -221,7 +221,8 @@ async def run_confined(
     program = ["/bin/sh", "-c", script, command]
     async with AsyncExitStack() as opened:
         scratch = opened.enter_context(scratch_folder())
-        opened.enter_context(space_held_back(confinement.workspace))
+        if confinement.lasting:
+            opened.enter_context(space_held_back(confinement.workspace))
         environment = prepare_environment(confinement, scratch)
         link = proxy = join = None
         if confinement.guard or confinement.api or loopback:

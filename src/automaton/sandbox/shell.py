@@ -110,6 +110,7 @@ class Shell:
             python=python or folder / LOCAL_PYTHON,
             variables=variables or {},
             api=api,
+            lasting=False,
         )
         return shell
 

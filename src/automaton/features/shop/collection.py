@@ -172,7 +172,8 @@ class Collector:
             listing.discovery(service) if listing and service else None,
         )
         self._paid_at.pop(order.payer, None)
-        with self._core.database.transaction():
+        # If a power cut loses the facilitator's word, the chain says the same.
+        with self._core.database.unhurried(), self._core.database.transaction():
             # A repeat that fails names a transaction that paid nothing.
             if answer.verdict is not FacilitatorVerdict.NO:
                 self._payments.note_transaction(payment, answer.transaction)
