@@ -163,7 +163,7 @@ class Pace(Section):
     max_daily: Dollars = Field(Usd.parse("2"), description="The most that this share can come to.")
     strangers_daily: Dollars = Field(
         Usd.parse("0.25"),
-        description="Thinking that may be lost in 24 hours on strangers' messages and refunds.",
+        description="What may be lost in 24 hours on strangers' messages and refunded orders.",
     )
     rest_seconds: int = Field(
         3600,

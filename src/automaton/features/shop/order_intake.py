@@ -6,7 +6,7 @@ The same payment never buys twice, and nothing unpaid is handed over.
 import asyncio
 import secrets
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass, field
 
 from automaton.core.base import Core
@@ -144,7 +144,7 @@ class OrderIntake:
             ticket.order_id.cancel()
             signed = ticket.purchase.payload.authorization
             del self._tickets[signed.payer, signed.nonce]
-            ticket.purchase.body.close()
+            self._orders.release(ticket.purchase.body)
 
     def _note_loss(self, ticket: _Ticket, loss: Loss, detail: str) -> None:
         purchase = ticket.purchase
@@ -234,7 +234,8 @@ class OrderIntake:
                 await purchase.body.flush()
                 return service, None
             result = await self._run_on_credit(service, purchase)
-            return service, until_done.enter_context(closing(result))
+            until_done.callback(self._orders.release, result)
+            return service, result
 
     def _acceptable(self, name: str, payload: PaymentPayload) -> Service:
         service, connection = self.require_on_sale(name), self._bank.wallet.connect()

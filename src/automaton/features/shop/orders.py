@@ -272,6 +272,13 @@ class Orders:
             return Body.kept(home, row["file"], row["media_type"])
         return None
 
+    def release(self, body: Body) -> None:
+        """Close a body, and free its disk space at once unless an order still holds it."""
+        body.close()
+        sql = "SELECT 1 FROM order_texts WHERE file = ?"
+        if body.path and not self._database.value(sql, body.path.name):
+            body.path.unlink(missing_ok=True)
+
     def forget_results(self, now: float, home: Home) -> None:
         closed = f"id NOT IN (SELECT id FROM orders WHERE {_OPEN})"
         sql = f"DELETE FROM order_texts WHERE at < ? AND {closed}"
