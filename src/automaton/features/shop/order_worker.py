@@ -4,7 +4,7 @@ import asyncio
 import logging
 import os
 import time
-from collections.abc import Coroutine, Iterator
+from collections.abc import Coroutine, Iterable, Iterator
 from contextlib import (
     AbstractAsyncContextManager,
     closing,
@@ -171,13 +171,11 @@ class OrderWorker:
                 await self._bank.confirm(unconfirmed[-1])
             await self._round()
             if not self._tasks:
-                return
+                break
+        await _ended(filter(None, [self._following]))
 
     async def close(self) -> None:
-        tasks = [*self._tasks, *filter(None, [self._following])]
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
+        await _ended([*self._tasks, *filter(None, [self._following])])
 
     def _require_money(self, service: Service, request: Body) -> None:
         gate, account = self._bank.gate, thinking_account(service.name)
@@ -301,6 +299,10 @@ def loss_by(error: Exception) -> Loss:
     if isinstance(error, HaltedError | NotActiveError):
         return Loss.PAUSED
     return Loss.NO_BUDGET if isinstance(error, OverLimitError) else Loss.OUTAGE
+
+
+async def _ended(tasks: Iterable[asyncio.Task[None]]) -> None:
+    await asyncio.gather(*(task for task in tasks if task.cancel()), return_exceptions=True)
 
 
 def _log_failure(task: asyncio.Task[None]) -> None:
