@@ -13,7 +13,7 @@ from automaton.core.errors import AutomatonError
 from automaton.core.http import HttpRequest, NoReplyError
 from automaton.core.serving import listen, serving, url_of
 from automaton.features.shop import SHOP
-from automaton.features.shop.listing import Location
+from automaton.features.shop.location import Location
 from automaton.money.bank import Bank
 from automaton.runtime.checks import (
     CHECKS,
@@ -62,7 +62,7 @@ async def _stand_in(core: Core, bank: Bank) -> AsyncIterator[str]:
 async def _not_this_shop(url: str, bank: Bank) -> str | None:
     try:
         reply = await bank.wallet.http.send(
-            HttpRequest("GET", f"{url}/services", timeout_seconds=10)
+            HttpRequest("GET", f"{url}/services?check", timeout_seconds=10)
         )
     except NoReplyError as error:
         return _why_no_reply(error)
