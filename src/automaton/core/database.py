@@ -71,13 +71,18 @@ class Database:
 
         A field that is an enum, a bool, `Usd` or a `datetime` gets its column in that form.
         """
-        readers = _readers(cast(Hashable, kind))
+        if not (rows := self.rows(sql, *values)):
+            return []
+        columns, readers = rows[0].keys(), _readers(cast(Hashable, kind))
 
-        def read(column: str, value: object) -> object:
-            return readers[column](value) if column in readers and value is not None else value
+        def read(row: Row) -> T:
+            fields = dict(zip(columns, row, strict=True))
+            for column, reader in readers.items():
+                if fields.get(column) is not None:
+                    fields[column] = reader(fields[column])
+            return kind(**fields)
 
-        rows = map(dict, self.rows(sql, *values))
-        return [kind(**{column: read(column, row[column]) for column in row}) for row in rows]
+        return list(map(read, rows))
 
     def value(self, sql: str, *values: object) -> Any:
         row = self.row(sql, *values)
