@@ -30,6 +30,8 @@ settings.register_profile("thorough", settings.get_profile("seeded"), max_exampl
 settings.load_profile("seeded")
 # `init` takes the zone of the host, on which no test may depend.
 os.environ["TZ"] = "UTC"
+# Many tests start the program anew, and without bytecode each start takes twice as long.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 # Each unlocking of a key would derive the same bytes again, for half a second.
 keyfile.scrypt = cache(keyfile.scrypt)
 
