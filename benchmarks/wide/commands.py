@@ -20,6 +20,7 @@ READ_IT_ALL = ("audit --verify", "doctor", "ledger", "backup", "restore")
 SERVERS = ("web", "practice serve")
 NOT_TIMED = {
     "close-order": "It needs an order that a restore left in doubt, and changes one row.",
+    "go-live": "It waits for a proxy and an index, and reads the orders once.",
     "supervise": "It is `run`, kept alive in a pod. `benchmarks.fleet` measures it.",
 }
 # In an order in which each has what it needs. They run in the folder above the home.
@@ -33,10 +34,11 @@ LINES = [
     *("reconcile", "wallet show", "wallet export key.json", "approvals", "deny 1", "approve 2"),
     *("cancel", "ports", "ports --close 8001", "orders", "services"),
     "services publish echo --description Echo. --price 0.01 --command cat",
-    *("services withdraw echo", "memory list", "memory list --archived"),
+    *("services show echo", "services withdraw echo", "memory list", "memory list --archived"),
     *(f"memory search '{QUERY}'", "memory import lines.jsonl", "memory forget tea-1"),
     *("memory add 'Bill on Fridays.'", "skills add ./SKILL.md --yes", "skills list"),
     *("skills remove mate --yes", "soul", "soul --history", "constitution", "changes"),
+    *("market", "market weather"),
     *("packages list", "packages remove --all"),
     *("changes 2", "revert 2 --force", "proposals", "proposals 1 --dismiss"),
     *("secrets add TOKEN --hosts 127.0.0.1", "secrets list", "secrets remove TOKEN"),
@@ -45,6 +47,7 @@ LINES = [
     *("identity", "messages", "messages show 1", "messages send {payee} Hello. --url {door}"),
     *("notify add {webhook} --name hook", "notify list", "notify test", "notify remove hook"),
     *("doctor", "metrics", "autostart", "conway login", "conway status", "conway reconcile"),
+    "go-live withdraw --to {payee} --yes",
     *("conway top-up 5 --yes", "conway models", "conway register", "conway sandbox create --yes"),
     *("conway sandbox list", "conway sandbox port {sandbox} 8402"),
     *("conway sandbox read {sandbox} /note", "conway sandbox delete {sandbox} --yes"),

@@ -18,6 +18,7 @@ from automaton.core.text import excerpt, storable
 from automaton.core.usd import Usd
 from automaton.money import accounts, x402
 from automaton.money.bank import Bank
+from automaton.money.insiders import Insider, insider_at
 from automaton.money.networks import ChainError
 from automaton.money.payments import GoodsFile, Payment, PaymentKind, PaymentState, Spend
 from automaton.money.sellers import announce_undelivered
@@ -128,14 +129,18 @@ class Purchases:
         approval: Approval | None,
         job: int | None,
         account: str | None = None,
+        unpaid: HttpResponse | None = None,
     ) -> Fetched:
-        """Send the request, and pay if it is asked to. `account` is one under the purchases."""
+        """Send the request, and pay if it is asked to. `account` is one under the purchases.
+
+        `unpaid` is the reply to this request, if it has just been sent without a payment.
+        """
         if earlier := await self._earlier(request, approval):
             fetched = await self._collect(request, guard, earlier)
             # Only a seller that took the money and now demands more is a case for the owner.
             if not fetched.refused or approval or earlier.state is not PaymentState.SETTLED:
                 return fetched
-        reply = await self._bank.wallet.http.send(request, guard)
+        reply = unpaid or await self._bank.wallet.http.send(request, guard)
         if reply.status != 402:
             if approval and _is_outage(reply):
                 raise OutageError(f"{seller_of(request)} answers HTTP {reply.status}.")
@@ -144,7 +149,7 @@ class Purchases:
         offer = x402.choose_offer(reply, connection.network)
         spend = Spend(
             kind=PaymentKind.PURCHASE,
-            account=account or accounts.on(connection.network.name, accounts.PURCHASES),
+            account=account or self._account_for(connection.network.name, offer.payee),
             amount=offer.amount,
             memo=f"{request.method} {excerpt(request.url, 300)}",
             payee=offer.payee,
@@ -170,9 +175,17 @@ class Purchases:
             raise
         return await self._collect(request, guard, payment)
 
+    def _account_for(self, network: str, payee: str) -> str:
+        if (insider := insider_at(self._core, payee)) and insider is not Insider.OWNER:
+            return accounts.bought_from(network, insider)
+        return accounts.on(network, accounts.PURCHASES)
+
     def _key_of(self, request: HttpRequest) -> str:
         digest = hashlib.sha256(f"{request.method} {request.url} ".encode() + request.body)
         return (self._sponsor.key if self._sponsor else "") + digest.hexdigest()
+
+    def unfinished(self, request: HttpRequest) -> Payment | None:
+        return self._payments.unfinished(self._core.settings.network, self._key_of(request))
 
     async def _earlier(self, request: HttpRequest, approval: Approval | None) -> Payment | None:
         network = self._core.settings.network

@@ -237,6 +237,11 @@ class Orders:
         sql = f"SELECT count(*) FROM orders WHERE {_OPEN} AND {unsettled}"
         return int(self._database.value(sql, payer))
 
+    def count_ready(self, service: str) -> int:
+        """Count the sales that the chain has yet to confirm."""
+        sql = f"SELECT count(*) FROM orders WHERE {_OPEN} AND +stage = 'ready' AND +service = ?"
+        return int(self._database.value(sql, service))
+
     def spent_on_sales(self, since: float) -> tuple[Usd, Usd]:
         """Add up the thinking and the purchases of orders that can no longer end in a refund."""
         return self._spent(since, "+stage IN ('ready', 'delivered')")
@@ -245,6 +250,12 @@ class Orders:
         failed = "+stage IN ('failed', 'refunded', 'unpaid') AND +payer = ?"
         thought, bought = self._spent(since, failed, payer)
         return thought + bought
+
+    def last_paid(self) -> dict[str, float]:
+        """Give when each service was last paid for, by anyone. It reads all orders."""
+        paid = "stage IN ('queued', 'working', 'ready', 'delivered', 'refunded')"
+        sql = f"SELECT service, max(at) FROM orders WHERE {paid} GROUP BY service"
+        return dict(map(tuple, self._database.rows(sql)))
 
     def count_results(self) -> int:
         """Count those that buyers can still collect."""
@@ -260,6 +271,13 @@ class Orders:
         with suppress(FileNotFoundError):  # It may have been made while a backup was.
             return Body.kept(home, row["file"], row["media_type"])
         return None
+
+    def release(self, body: Body) -> None:
+        """Close a body, and free its disk space at once unless an order still holds it."""
+        body.close()
+        sql = "SELECT 1 FROM order_texts WHERE file = ?"
+        if body.path and not self._database.value(sql, body.path.name):
+            body.path.unlink(missing_ok=True)
 
     def forget_results(self, now: float, home: Home) -> None:
         closed = f"id NOT IN (SELECT id FROM orders WHERE {_OPEN})"

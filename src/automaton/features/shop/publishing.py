@@ -18,7 +18,7 @@ from automaton.features.shop.bodies import Body
 from automaton.features.shop.capacity import StrangersBudget
 from automaton.features.shop.draft import MOST_EXAMPLE_CHARACTERS, ServiceDraft
 from automaton.features.shop.fulfilment import SPENDING_SHARE, WorkFailedError, run_command
-from automaton.features.shop.funnel import Loss, TurnedAwayError
+from automaton.features.shop.funnel import Funnel, Loss, TurnedAwayError
 from automaton.features.shop.order_agent import OrderModel
 from automaton.features.shop.order_api import OrderApi
 from automaton.features.shop.order_request import require_fitting
@@ -36,11 +36,11 @@ from automaton.features.shop.services import (
 from automaton.features.shop.snapshot import take_snapshot
 from automaton.money.bank import Bank
 from automaton.money.wallet import NoNetworkError
+from automaton.money.x402 import LEAST_PAYMENT
 from automaton.sandbox.files import Folder
 from automaton.sandbox.shell import Shell
 from automaton.sandbox.vault import Vault
 
-_LEAST_PRICE = Usd.parse("0.001")
 _USUAL_CLIENT_LIMIT = Usd.parse("1")
 _STOCK_EXAMPLES = (b"hello world", b"{}", b"1", b"")
 _MOST_EXAMPLE_FILE_BYTES = 2**20
@@ -93,6 +93,7 @@ class Publisher:
             service, examples = _with_example(service, trial)
             with core.database.transaction():
                 self._services.put(service, files, examples)
+                Funnel(core).note_change(service.name, "published")
                 self._forget_trouble(service.name)
                 self._record(f"published {service.name} at {service.price}{_spending(service)}")
         core.process.nudge()
@@ -114,10 +115,12 @@ class Publisher:
     def reprice(self, name: str, price: Usd) -> None:
         self._check_price(replace(self._services.require(name), price=price))
         self._services.reprice(name, price)
+        Funnel(self._core).note_change(name, "repriced")
         self._record(f"repriced {name} to {price}")
 
     def withdraw(self, name: str) -> None:
         self._services.withdraw(self._services.require(name).name)
+        Funnel(self._core).note_change(name, "withdrawn")
         self._forget_trouble(name)
         self._record(f"withdrew {name}")
 
@@ -182,9 +185,9 @@ class Publisher:
         return request
 
     def _check_price(self, service: Service) -> None:
-        if service.price < _LEAST_PRICE:
+        if service.price < LEAST_PAYMENT:
             raise AutomatonError(
-                f"Facilitators settle nothing below {_LEAST_PRICE}. Ask for that or more."
+                f"Facilitators settle nothing below {LEAST_PAYMENT}. Ask for that or more."
             )
         if service.order_budget >= service.price:
             raise AutomatonError(
