@@ -207,10 +207,6 @@ class Owner:
     def boot(self):
         self._agent = self._agent or Scheduler(Core(Home.at(self.home), self.clock))
 
-    @property
-    def booted(self):
-        return self._agent is not None
-
     def open_shop(self):
         """The shop then serves whenever `during` or `settle` runs. Returns its URL."""
         self.settle()

@@ -52,8 +52,9 @@ class Snapshots:
             owner.restart()
             if chain:
                 chain.node.requests.clear()
-            if self._taken[recipe].running:
+            if (sandboxes := self._taken[recipe].sandboxes) is not None:
                 owner.boot()
+                _sandboxes(owner).update(sandboxes)
 
         owner.prepare = prepare
 
@@ -62,7 +63,8 @@ class Snapshots:
 class Snapshot:
     folder: Path
     taken_at: float
-    running: bool
+    sandboxes: dict | None
+    """Those that its first wake has proven. None if it has not run."""
     urls: list
     address: str | None
     blocks: bytes | None
@@ -76,7 +78,8 @@ class Snapshot:
             Home(folder).database.write_bytes(connection.serialize())
         shutil.copymode(database, Home(folder).database)
         on_chain = (owner.address, chain.dump()) if chain else (None, None)
-        return cls(folder, owner.clock.now(), owner.booted, _urls(owner, chain), *on_chain)
+        sandboxes = dict(_sandboxes(owner)) if owner._agent else None
+        return cls(folder, owner.clock.now(), sandboxes, _urls(owner, chain), *on_chain)
 
     def restore(self, owner, chain):
         shutil.copytree(self.folder, owner.home)
@@ -89,6 +92,10 @@ class Snapshot:
         for old, new in zip(self.urls, _urls(owner, chain), strict=True):
             text = text.replace(old, new)
         settings.write_text(re.sub(r"(?m)^port = \d+", lambda _: f"port = {free_port()}", text))
+
+
+def _sandboxes(owner):
+    return owner._agent._app.resources.shell._proven
 
 
 def _urls(owner, chain):
