@@ -15,6 +15,7 @@ from automaton.core.usd import Usd
 from automaton.features.memory import entry
 from automaton.features.memory.entry import Memory, MemoryKind, imported_key
 from automaton.features.memory.store import Memories
+from automaton.features.shop.bodies import Body
 from automaton.features.shop.orders import Orders, OrderStage
 from automaton.money import accounts, payments
 from automaton.money.books import Books
@@ -83,7 +84,7 @@ def _orders(core, count):
     payment = book.add("practice", sale, signed, f"0x{secrets.token_hex(65)}")
     book.resolve(payment, payments.PaymentState.SETTLED, f"0x{secrets.token_hex(32)}")
     orders.add(
-        b"HELLO",
+        Body(core.home, b"HELLO", "text/plain"),
         service="shout",
         payment=payment.id,
         payer=_BUYER,

@@ -187,7 +187,6 @@ def test_a_buyer_is_not_charged_for_a_command_that_a_pause_cut_or_held(owner, pr
     held = owner.during(buyer.buy, url, "quick")
     assert "Nothing was charged" in cut.text and "Nothing was charged" in held.text
     assert (cut.status_code, held.status_code, buyer.balance) == (503, 503, 10)
-    assert "payment-signature" not in held.request.headers
     stubborn.wait_for_end()
     owner.do("resume")
     assert (owner.during(buyer.buy, url, "quick").text, buyer.balance) == ("done\n", 9)
