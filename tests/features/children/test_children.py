@@ -140,7 +140,7 @@ def test_every_inherited_limit_declares_which_way_is_stricter(ada):
     no_limits = (
         *("models.", "chain.", "retention.", "memory.", "messages.", "alerts.", "conway."),
         *("sandbox.backend", "sandbox.memory_mb"),
-        *("search.provider", "search.url", "search.price"),
+        *("search.provider", "search.url", "search.price", "market.url"),
         *("creator_address", "timezone", "log_level", "log_format", "upkeep_per_day"),
     )
     inherited = inherited_settings(Core(Home(ada.home)).settings)
