@@ -11,13 +11,14 @@ from itertools import count
 from urllib.parse import unquote
 
 from tests.support.owner import wait_until
-from tests.support.provider import HANG_UP, Raw, Server
+from tests.support.provider import HANG_UP, Raw, Server, Streamed
 
 TOKEN = "7012345678:AAH-throwaway_token_0123456789abcdefg"
 OWNER, STRANGER, GROUP = 4001, 6660, -100500
 BOT = {"id": 7012345678, "is_bot": True, "first_name": "Ada", "username": "ada_bot"}
 _KEPT_SECONDS = {"message": 24 * 3600, "edited_message": 24 * 3600, "callback_query": 150}
 _BURST = 20
+STALL = object()
 
 
 class BotApiError(Exception):
@@ -65,7 +66,7 @@ class FakeTelegram(Server):
         super().__init__()
         self.token, self.webhook, self.down = token, "", False
         self.faults = {}
-        """By method, what its next calls get: a BotApiError, or HANG_UP once the call is done."""
+        """By method, what its next calls get: a BotApiError, STALL, or HANG_UP once it is done."""
         self.traffic, self.sent, self.files, self.conflicts = [], [], {}, 0
         self.updates, self.update_ids = [], count(900_000_000)
         self._now, self._message_ids, self._read = now, count(1), 0
@@ -124,6 +125,8 @@ class FakeTelegram(Server):
             return Raw(200, self.files[unquote(path.removeprefix(prefix))])
         token, _, name = path.removeprefix("/bot").partition("/")
         given, fault = _arguments(headers, body), (self.faults.get(name) or [None]).pop(0)
+        if fault is STALL:
+            return Streamed(200, None, steps=[threading.Event()])
         try:
             if token != self.token:
                 raise BotApiError(401, "Unauthorized")

@@ -3,6 +3,7 @@
 from decimal import Decimal
 
 from automaton.core.clock import DAY
+from tests.support.market import Seller
 from tests.support.owner import SharedClock
 from tests.support.practice import RunningNetwork
 from tests.support.provider import call, error, say
@@ -71,6 +72,11 @@ def test_it_approves_one_off_payments_up_to_the_daily_sum(owner, telegram, closi
     request("7")
     assert "Approved request 5" in ask(owner, telegram, "/approve 5")
     assert "approve 5, from telegram" in owner.do("audit")
+
+    owner.set(treasury__x402_allowed_domains="example.org", sandbox__network="127.0.0.1")
+    assert "request 6" in owner.use("x402_fetch", url=(url := closing(Seller(chain)).url))
+    assert f"url: {url}" in telegram.wait_for("Request 6")["text"]
+    assert "Approved request 6" in ask(owner, telegram, "/approve 6")
 
 
 def test_commands_work_in_every_state_and_lift_only_their_own_pause(ada, phone):

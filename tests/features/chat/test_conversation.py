@@ -71,6 +71,7 @@ def test_it_is_the_terminals_conversation_with_files_both_ways(ada, phone):
     ada.settle()
     asked = provider.text_of(-3)
     assert "My city is Lisbon." in asked and asked.count("# From your owner") == 2
+    assert provider.text_of().count("in a chat app") == 1 and "chat app" not in provider.text_of(0)
     assert "Compare these." in asked and "data:image/" in asked
     assert [(ada.workspace / name).read_text() for name in ("data.csv", "data-2.csv")] == ["1", "2"]
     assert ["not a regular" in r or "outside" in r for r in provider.results()] == [

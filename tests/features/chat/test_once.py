@@ -1,15 +1,21 @@
 """No message is lost or acted on twice, and a stop goes first."""
 
+import asyncio
 import sqlite3
 from itertools import count
 
 import pytest
 
 from automaton.agent import talk
+from automaton.core.base import Core
 from automaton.core.clock import DAY
+from automaton.core.home import Home
+from automaton.features.chat import session
 from automaton.features.chat.store import ChatInbox, ChatOutbox
+from automaton.features.chat.telegram import Telegram
+from automaton.runtime.scheduler import Scheduler
 from tests.support.provider import HANG_UP
-from tests.support.telegram import STRANGER, BotApiError
+from tests.support.telegram import STALL, STRANGER, BotApiError
 
 
 class Crash(BaseException):
@@ -114,3 +120,24 @@ def test_a_full_disk_holds_up_no_stop_and_repeats_no_reply(ada, phone, monkeypat
     phone.write("/pause")
     ada.settle()
     assert ada.status["control"] == "paused"
+
+
+def test_a_poll_that_stalls_is_given_up_and_no_two_overlap(ada, phone, monkeypatch):
+    monkeypatch.setattr(session, "POLL_SECONDS", 0.2)
+    monkeypatch.setattr(Telegram, "slack_seconds", 0.5)
+    ada.use_real_time()
+    phone.faults["getUpdates"] = [None, None, STALL]
+
+    def owner_writes():
+        assert phone.waiting.wait(40)
+        phone.write("/pause")
+        phone.wait_for("Paused.")
+
+    async def live():
+        living = asyncio.ensure_future(Scheduler(Core(Home.at(ada.home))).live())
+        await asyncio.to_thread(owner_writes)
+        living.cancel()
+        await asyncio.wait([living])
+
+    asyncio.run(live())
+    assert phone.hung_up.is_set() and phone.conflicts == 0

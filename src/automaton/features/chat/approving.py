@@ -43,7 +43,7 @@ def why_not_here(core: Core, request: ApprovalView) -> str | None:
     """Say why a chat may not approve this request."""
     approval, transfer = request.approval, request.transfer
     where = f"Use `automaton approve {approval.id}` or the dashboard."
-    if not transfer or approval.tool not in _ONE_OFF_TOOLS or set(approval.terms) != _SIGNED_TERMS:
+    if not transfer or approval.tool not in _ONE_OFF_TOOLS:
         return f"A chat approves only one-off payments. {where}"
     if transfer.amount > (left := left_to_approve(core, but=approval.id)):
         most = core.settings.treasury.require_confirmation_above

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Iterable, Sequence
 from contextlib import suppress
 from functools import partial
 
-from automaton.agent.component import Component, Kernel
+from automaton.agent.component import BriefingView, Component, Kernel
 from automaton.core.errors import AutomatonError, explain
 from automaton.core.notices import NoticeKind
 from automaton.core.workers import Routine, Workers
@@ -18,6 +18,7 @@ log = logging.getLogger(__name__)
 
 # An app that is down must hold up neither a start nor a stop for long.
 _PATIENCE_SECONDS = 3
+_ON_A_PHONE = "[Your owner is in a chat app, and gets a file only through message_owner's files.]"
 
 
 class Chats(Component):
@@ -28,6 +29,10 @@ class Chats(Component):
         self._triggered = asyncio.Event()
         self._listening = False
         self.core.notices.on_told.append(self._triggered.set)
+
+    def recall(self, view: BriefingView) -> str:
+        job = self.core.jobs.get(view.wake.job)
+        return _ON_A_PHONE if job and job.from_chat and not view.shows(_ON_A_PHONE) else ""
 
     async def catch_up(self) -> None:
         self._follow_connections()

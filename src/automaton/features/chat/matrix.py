@@ -70,7 +70,7 @@ class Matrix(ChatChannel):
         wanted = {"rooms": [room], "timeline": _EVENTS | {"limit": _PAGE}, **parts}
         only = json.dumps({"room": wanted, "presence": _NOTHING, "account_data": _NOTHING})
         path = _query("sync", since=cursor, timeout=seconds * 1000, filter=only)
-        reply = await self._call("GET", path, seconds=seconds + 15)
+        reply = await self._call("GET", path, seconds=seconds + self.slack_seconds)
         with self._reading():
             timeline = reply.get("rooms", {}).get("join", {}).get(room, {}).get("timeline", {})
             events, next_cursor = timeline.get("events", []), str(reply["next_batch"])

@@ -138,7 +138,7 @@ class Telegram(ChatChannel):
 
     async def _call(self, method: str, **fields: Any) -> Any:
         given = {name: value for name, value in fields.items() if value is not None}
-        seconds = given.get("timeout", 0) + 15
+        seconds = given.get("timeout", 0) + self.slack_seconds
         request = HttpRequest.posting(self._url(method), given, timeout_seconds=seconds)
         reply = await self._request(request)
         with self._reading():
