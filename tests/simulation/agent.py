@@ -36,7 +36,8 @@ class _Work:
     def apart(self, _folder, **_):
         return self
 
-    async def pipe(self, _command, _seconds, source, sink, service):
+    async def pipe(self, _command, _seconds, source, sink, service, when):
+        await when
         request = b"".join(source)
         sink(result_of(request))
         return Completed(int(await self._fails(request)), b"", b"", None)

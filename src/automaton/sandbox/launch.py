@@ -204,11 +204,13 @@ async def run_confined(
     halt: CommandHalt,
     loopback: SharedLoopback | None = None,
     shared_memory: dict[int, int] | None = None,
+    when: Awaitable[object] | None = None,
 ) -> Completed:
     """Run a shell command in the sandbox, and return what came of it.
 
     With `given` or a `peer` at its standard input, its standard error is kept apart. In a
-    `loopback` it reaches the shared ports, and with a `watcher` it shares its own.
+    `loopback` it reaches the shared ports, and with a `watcher` it shares its own. With `when`, the
+    sandbox is set up at once, and the command waits for that.
     """
     halt.require_active()
     if "\0" in command or len(command.encode()) > _MOST_COMMAND_BYTES:
@@ -239,6 +241,8 @@ async def run_confined(
             environment |= proxy.environment
         wrapped = backend.wrap(program, confinement, scratch, link)
         process = await _start(wrapped, confinement, environment, link, filters=filters)
+        if when:
+            await _keep_waiting(process, when)
         memory = {} if shared_memory is None else shared_memory
         supervisor = CommandSupervisor(
             process, confinement, scratch, proxy, watcher, peer, halt, join, memory
@@ -270,10 +274,21 @@ async def _start(
         return await asyncio.shield(starting)
     except asyncio.CancelledError:
         # Left to itself, asyncio would end only the first process of the group.
-        process = await starting
-        signal_group(process, signal.SIGKILL)
-        await process.wait()
+        await _kill(await starting)
         raise
     finally:
         for file in wrapped.files:
             os.close(file)
+
+
+async def _keep_waiting(process: asyncio.subprocess.Process, when: Awaitable[object]) -> None:
+    try:
+        await when
+    except BaseException:
+        await _kill(process)
+        raise
+
+
+async def _kill(process: asyncio.subprocess.Process) -> None:
+    signal_group(process, signal.SIGKILL)
+    await process.wait()

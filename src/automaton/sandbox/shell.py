@@ -153,13 +153,23 @@ class Shell:
         sink: Callable[[bytes], None],
         *,
         service: str,
+        when: Awaitable[object],
     ) -> Completed:
-        """Run a service's command on a stream. Its output goes to `sink`, with secrets masked."""
+        """Run a service's command on a stream. Its output goes to `sink`, with secrets masked.
+
+        The sandbox is set up at once, and the command waits for `when`.
+        """
         backend, stored = await self.backend(), Vault(self._core.home).read()
         confinement = self._confinement_with_network(self._secrets_for(stored, (), service))
         with closing(Pipe(source, sink, stored)) as pipe:
             done = await run_confined(
-                backend, confinement, command, timeout_seconds, peer=pipe, halt=self._halt
+                backend,
+                confinement,
+                command,
+                timeout_seconds,
+                peer=pipe,
+                halt=self._halt,
+                when=when,
             )
         if not done.cut_short:
             pipe.flush()

@@ -249,9 +249,13 @@ def test_dead_orders_keep_nobody_out(seller, buyer, haiku, facilitator):
 
 def test_an_emptied_wallet_gets_a_few_runs_and_nothing_is_kept(seller, monkeypatch):
     seller.use("publish_service", **SHOUT | {"command": "head -c 1000000 /dev/zero"})
-    cheat, runs, run = Buyer(seller.chain, SharedClock(seller), "0.05"), [], fulfilment.laid_out
+    cheat, runs, run = (
+        Buyer(seller.chain, SharedClock(seller), "0.05"),
+        [],
+        fulfilment.checked_result,
+    )
     assert seller.during(cheat.buy, seller.url, "").status_code == 200
-    monkeypatch.setattr(fulfilment, "laid_out", lambda files: runs.append(1) or run(files))
+    monkeypatch.setattr(fulfilment, "checked_result", lambda *made: runs.append(1) or run(*made))
     asked = asked_in(post(seller, ""))
     replies = seller.during(all_at_once, seller.url, [cheat.sign(asked) for _ in range(60)])
     assert {reply.status_code for reply in replies} == {402}

@@ -2,6 +2,7 @@
 
 import json
 import os
+import time
 import tracemalloc
 from decimal import Decimal
 
@@ -215,3 +216,28 @@ def test_a_long_request_for_instructions_is_sold_if_it_is_likely_to_pay(seller, 
     assert seller.during(buyer.buy, url, text * 2).status_code == 413
     seller.use("reprice_service", name="gist", price_usd="0.02")
     assert "price does not cover" in seller.during(buyer.buy, url, text).json()["error"]
+
+
+def test_a_sandbox_that_waits_for_the_next_order_runs_nothing_and_is_never_stale(
+    seller, buyer, site
+):
+    seller.set(sandbox__network="127.0.0.1")
+    site.files["/"] = b"reached"
+    script, fetch = seller.workspace / "work.sh", f"http://127.0.0.1:{site.port}/"
+    get = f"python3 -c \"import urllib.request as u; print(u.urlopen('{fetch}').read().decode())\""
+    script.write_text(f"echo one; {get} 2>/dev/null; echo ${{KEY:+secret}}")
+    url = publish(seller, "work", "sh work.sh")
+
+    def sold():
+        return seller.during(buyer.buy, url, "").text.split()
+
+    assert sold() == ["one", "reached"]
+    seller.during(time.sleep, 0.3)
+    assert len(site.requests) == 2
+    seller.set(sandbox__network="none")
+    assert sold() == ["one"]
+    script.write_text(script.read_text().replace("one", "two"))
+    publish(seller, "work", "sh work.sh")
+    assert sold() == ["two"]
+    seller.do("secrets", "add", "KEY", "--hosts", "a.test", "--service", "work", stdin="a-secret")
+    assert sold() == ["two", "secret"]

@@ -1,6 +1,7 @@
 """Runs a service's command for one request, and checks what an order's work has made."""
 
-from collections.abc import Sequence
+import asyncio
+from collections.abc import Iterator, Sequence
 from contextlib import AsyncExitStack
 from decimal import Decimal
 from functools import partial
@@ -43,11 +44,14 @@ async def run_command(
     shell: Shell,
     service: Service,
     files: Sequence[ServiceFile],
-    request: Body,
+    request: Body | asyncio.Future[Body],
     api: OrderApi | None = None,
 ) -> Body:
     """Give the result, or raise WorkFailedError. With an `api`, the command can spend."""
     assert service.command
+    if isinstance(request, Body):
+        sent, request = request, asyncio.Future()
+        request.set_result(sent)
     usual = SPENDING_COMMAND_SECONDS if service.spends else COMMAND_SECONDS
     result, python = Body(core.home), await python_for(core, shell, service)
     async with AsyncExitStack() as opened:
@@ -61,9 +65,10 @@ async def run_command(
         done = await apart.pipe(
             service.command,
             SLOW_SECONDS if service.slow else usual,
-            request.chunks(),
+            _chunks_of(request),
             partial(_add_to, result, core),
             service=service.name,
+            when=request,
         )
     if not done.succeeded:
         failure = failure_of(done, (done.errors or result.read(SMALL_BYTES))[-1500:])
@@ -105,6 +110,10 @@ async def checked_result(service: Service, result: Body) -> Body:
     result.media_type = promised if promised and exact else await formats.type_of(result)
     await result.flush()
     return result
+
+
+def _chunks_of(request: asyncio.Future[Body]) -> Iterator[bytes]:
+    yield from request.result().chunks()
 
 
 def _add_to(result: Body, core: Core, output: bytes) -> None:

@@ -109,6 +109,10 @@ class OrderIntake:
         ticket.connections.append(hung_up)
         return self._orders.get(await asyncio.shield(ticket.order_id))
 
+    async def expect_another(self, name: str) -> None:
+        """Get ready once a buyer has their answer, since orders come in runs."""
+        self._worker.expect_order(name)
+
     def _open_ticket(self, purchase: OrderRequest) -> _Ticket:
         loop, signed = asyncio.get_running_loop(), purchase.payload.authorization
         network = self._bank.wallet.connect().network
@@ -217,6 +221,7 @@ class OrderIntake:
                 service.works_on_credit and ticket.proven_payer and self._collector.trusts(payer)
             )
             if not trusted:
+                self._worker.expect_order(service.name)
                 await self._collector.verify(payload)
             ticket.vouched_for = True
             await require_fitting(service, purchase.body)

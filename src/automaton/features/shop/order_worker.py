@@ -38,6 +38,7 @@ from automaton.features.shop.service_data import has_data
 from automaton.features.shop.services import Service, Services, purchases_account, thinking_account
 from automaton.features.shop.settlement import STOPPED, Settlement
 from automaton.features.shop.snapshot import laid_out
+from automaton.features.shop.warm_sandboxes import WarmSandboxes
 from automaton.money.bank import BLOCK_SECONDS, Bank
 from automaton.money.gate import NotActiveError
 from automaton.money.limits import Cause, Headroom, Limit, OverLimitError
@@ -73,6 +74,7 @@ class OrderWorker:
         self._spending_places = Places(total=32, per_service=24, per_payer=4)
         self._slow_places = Places(total=16, per_service=10, per_payer=4)
         self.durations = Durations(core.clock)
+        self._warm = WarmSandboxes(core, shell)
         self._attended: set[int] = set()
         self._tasks: set[asyncio.Task[None]] = set()
         self._following: asyncio.Task[None] | None = None
@@ -89,6 +91,10 @@ class OrderWorker:
                 raise declined("Too many of your orders have failed today.", Loss.PAYER_LIMIT)
             self._require_money(service, request)
 
+    def expect_order(self, name: str) -> None:
+        if (service := self._services.get(name)) and service.on_sale:
+            self._warm.warm(service)
+
     def place_for(self, service: Service, payer: str) -> AbstractAsyncContextManager[None]:
         paid_first = self._slow_places if service.slow else self._spending_places
         places = self._command_places if service.works_on_credit else paid_first
@@ -98,6 +104,8 @@ class OrderWorker:
         """Run the service as it is now, which may not be as it was when the order came."""
         if not (service := self._services.get(name)) or not (service.on_sale and service.command):
             raise WorkFailedError(_WITHDRAWN, loss=Loss.PAUSED)
+        if budget is None and (running := self._warm.take(service, request)):
+            return await running
         api = (
             OrderApi(self._core, self._bank, self._worker.ask, service, budget) if budget else None
         )
@@ -172,10 +180,11 @@ class OrderWorker:
             await self._round()
             if not self._tasks:
                 break
-        await _ended(filter(None, [self._following]))
+        await _ended([*self._warm.unused(), *filter(None, [self._following])])
 
     async def close(self) -> None:
         await _ended([*self._tasks, *filter(None, [self._following])])
+        await _ended(self._warm.tasks)
 
     def _require_money(self, service: Service, request: Body) -> None:
         gate, account = self._bank.gate, thinking_account(service.name)
@@ -301,7 +310,7 @@ def loss_by(error: Exception) -> Loss:
     return Loss.NO_BUDGET if isinstance(error, OverLimitError) else Loss.OUTAGE
 
 
-async def _ended(tasks: Iterable[asyncio.Task[None]]) -> None:
+async def _ended(tasks: Iterable[asyncio.Task[Any]]) -> None:
     await asyncio.gather(*(task for task in tasks if task.cancel()), return_exceptions=True)
 
 

@@ -8,6 +8,7 @@ from functools import partial
 
 from starlette import routing
 from starlette.applications import Starlette
+from starlette.background import BackgroundTask
 from starlette.exceptions import HTTPException
 from starlette.middleware import Middleware
 from starlette.middleware.cors import CORSMiddleware
@@ -88,7 +89,9 @@ class ShopRoutes:
             if refusal.status != 402:
                 raise
             return self._offer(name, request, str(refusal))
-        return self._standing(order, purchase.payload.version)
+        response = self._standing(order, purchase.payload.version)
+        response.background = BackgroundTask(self._intake.expect_another, name)
+        return response
 
     async def _read(
         self, name: str, request: Request, until: AsyncExitStack

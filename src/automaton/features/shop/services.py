@@ -5,6 +5,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from secrets import token_hex
 from typing import Any, Literal
 
 from automaton.core.base import Core
@@ -97,6 +98,8 @@ class Service:
     edition: str = ""
     """Names the folder of its latest data."""
     refreshed_at: float = 0
+    publication: str = ""
+    """Differs each time that it is published, even if only a file has changed."""
 
     @property
     def spends(self) -> bool:
@@ -132,7 +135,7 @@ class Services:
             if sum(other.name != service.name for other in self.on_sale()) >= _MOST_ON_SALE:
                 raise AutomatonError(f"{_MOST_ON_SALE} services are on sale. Withdraw one first.")
             before = self.get(service.name)
-            fields = vars(replace(service, example_files=list(examples)))
+            fields = vars(replace(service, example_files=list(examples), publication=token_hex(8)))
             details = {k: v for k, v in fields.items() if k not in (*_COLUMNS, *_COUNTS, *_MONEY)}
             self._database.run("DELETE FROM services WHERE name = ?", service.name)
             self._database.insert(
