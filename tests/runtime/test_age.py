@@ -18,7 +18,7 @@ def test_a_wake_and_the_daily_commands_take_no_more_steps_when_it_is_older(owner
         return steps() + sum(map(steps, ("status", "logs", "report", "notices", "audit")))
 
     with counting_steps():
-        owner.join(practice, "1")
+        owner.join(practice, "1").settle()
         age(owner, 2100)
         young, whole = daily_steps(), steps("audit", "--verify")
         age(owner, 4200)
