@@ -11,7 +11,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-_STEPS_PER_CALL = 100
 _steps = 0
 
 
@@ -24,18 +23,18 @@ class Effort:
 
 
 @contextmanager
-def counting_steps():
+def counting_steps(at_a_time=100):
     """In the connections that are opened meanwhile, but not the practice chain's."""
     connect = sqlite3.connect
 
     def count():
         global _steps
-        _steps += _STEPS_PER_CALL
+        _steps += at_a_time
 
     def counted(path, *more, **named):
         connection = connect(path, *more, **named)
         if "state.db" in str(path):
-            connection.set_progress_handler(count, _STEPS_PER_CALL)
+            connection.set_progress_handler(count, at_a_time)
         return connection
 
     sqlite3.connect = counted

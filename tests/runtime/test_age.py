@@ -17,7 +17,7 @@ def test_a_wake_and_the_daily_commands_take_no_more_steps_when_it_is_older(owner
     def daily_steps():
         return steps() + sum(map(steps, ("status", "logs", "report", "notices", "audit")))
 
-    with counting_steps():
+    with counting_steps(at_a_time=5):
         owner.join(practice, "1").settle()
         age(owner, 2100)
         young, whole = daily_steps(), steps("audit", "--verify")

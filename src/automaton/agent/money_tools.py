@@ -139,10 +139,12 @@ async def _as_declared(
     send = partial(context.bank.wallet.http.send, guard=core.settings.guard_for_dealings)
     reply = await send(request := draft.shaped(listed))
     guessed = not (draft.method or listed) and request.method == "GET"
-    if guessed and draft.body and reply.status in (404, 405):
-        # Many sellers make their offer only to the method that they sell.
-        listed = Declaration(method="POST")
-        reply = await send(request := draft.shaped(listed))
+    unsold = reply.status in (404, 405)
+    # Many sellers make their offer only to the method that they sell, and some sell by both.
+    if guessed and draft.body and (unsold or (reply.status == 402 and not draft.is_only_fields)):
+        by_post = Declaration(method="POST")
+        if (second := await send(draft.shaped(by_post))).status == 402 or unsold:
+            listed, request, reply = by_post, draft.shaped(by_post), second
     if reply.status != 402:
         return request, reply
     declared = Declaration.read(x402.demand_in(reply)) or listed

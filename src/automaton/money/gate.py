@@ -202,6 +202,16 @@ class Gate:
             other = self.room_for(replace(spend, job=None))
             raise OverLimitError(spend.amount, other if spend.amount > other.left else room)
 
+    def obstacle_to(self, spend: Spend) -> str | None:
+        """Forecast what, other than a limit, would keep a purchase from being signed unasked."""
+        try:
+            for guard in self.guards:
+                guard.before_signing(spend)
+        except AutomatonError as error:
+            return str(error)
+        reason = self._reason_to_ask(spend)
+        return reason and f"It would need the owner's approval, because {reason}."
+
     def _admit(self, spend: Spend, also: Headroom | None = None) -> None:
         """Raise unless the limits, the owner and every guard allow it. Call it in a transaction."""
         self.check(spend)
@@ -255,7 +265,8 @@ class Gate:
             listed = spend.seller_approved or spend.seller in limits.x402_allowed_domains
             if not listed and not any(guard.lists_seller(spend) for guard in self.guards):
                 return f"{spend.seller} is not in treasury.x402_allowed_domains"
-            if self.payments.distrusted(spend.seller):
+            # Or one buyer's bad requests would close a service for good.
+            if not spend.for_order and self.payments.distrusted(spend.seller):
                 return f"{MOST_UNANSWERED} recent payments to {spend.seller} brought nothing back"
         return None
 

@@ -138,6 +138,8 @@ class Spend:
     """Equal for a repeat of the same request."""
     seller: str | None = None
     """The host that is to deliver something for it."""
+    for_order: bool = False
+    """A buyer's request steers this purchase, and the strangers' budget bounds what it can lose."""
     seller_approved: bool = False
     """The owner has approved that host for this purpose, and so need not list it."""
     turn: int | None = None

@@ -162,8 +162,9 @@ class Margin:
 
     @property
     def in_words(self) -> str:
-        if self.play_margin is None or self.play_margin == self.revenue:
+        if self.play_margin is None:
             return f"{self.revenue}, at a cost of {self.cost}: a margin of {self.margin}"
-        bought = f"{self.revenue}, less {self.revenue - self.play_margin} of purchases"
+        bought = self.revenue - self.play_margin
+        less = f", less {bought} of purchases" if bought else ""
         thinking = f", beside {self.cost} of real thinking" if self.cost else ""
-        return f"{bought}: a margin of {self.play_margin} in play money{thinking}"
+        return f"{self.revenue}{less}: a margin of {self.play_margin} in play money{thinking}"

@@ -45,7 +45,7 @@ class RequestDraft:
         usual = "POST" if self.file_name else "GET"
         method = self.method or (declared.method if declared else usual)
         url, (content, kind) = self.url, self._content(declared)
-        if declared and method not in BODY_METHODS and self._is_only_fields:
+        if declared and method not in BODY_METHODS and self.is_only_fields:
             parts = urlsplit(url)
             query = "&".join(filter(None, [parts.query, urlencode(self._pairs, quote_via=quote)]))
             url, content = parts._replace(query=query).geturl(), b""
@@ -139,7 +139,7 @@ class RequestDraft:
         return mimetypes.guess_type(self.file_name)[0] or declared or "application/octet-stream"
 
     @property
-    def _is_only_fields(self) -> bool:
+    def is_only_fields(self) -> bool:
         return self._object is not None and not self.file_name
 
     @cached_property

@@ -94,7 +94,8 @@ def test_a_buyer_who_has_only_the_listing_gets_the_listed_result(stocked):
     ]
 
     publish(stocked, "vast", example="[1e999]")
-    assert offer_in(call(stocked, "POST", "/services/vast"))["resource"]["mimeType"] == "text/plain"
+    vast = offer_in(call(stocked, "POST", "/services/vast"))
+    assert vast["resource"]["mimeType"] == "application/json"
     operation = call(stocked, "GET", "/openapi.json").json()["paths"]["/services/forecast"]["post"]
     described = {"application/json": {"schema": FORECAST, "example": QUESTION}}
     assert operation["requestBody"]["content"] == described

@@ -346,3 +346,11 @@ def test_floods_are_refused_quickly_and_cost_nothing(seller, buyer, provider, mo
     assert {post(seller, "unpaid").status_code for _ in range(100)} == {402}
     assert seller.during(buyer.buy, seller.url, "still here").text == "STILL HERE"
     assert (provider.requests, len(seller.json("orders"))) == ([], 1)
+
+
+def test_our_own_client_buys_text_without_being_told_the_method(seller, tmp_path, closing):
+    other = closing(Owner(tmp_path / "other", seller.provider, seller.clock))
+    other.join(seller.chain, "30")
+    other.restart()  # Its database is then opened in the thread that uses it.
+    fetched = seller.during(other.use, "x402_fetch", url=seller.url, body="hello")
+    assert fetched.startswith("[paid $0.05]") and fetched.endswith("HELLO")

@@ -108,7 +108,19 @@ def test_the_agent_buys_for_orders_only_where_the_owner_has_agreed(seller, buyer
     seller.set(treasury__x402_allowed_domains="")
     bought = len(upstream.payments)
     reply = seller.during(buyer.buy, f"{seller.shop}/services/listed", calls(fetch(upstream)))
-    assert (reply.text[:3], len(upstream.payments)) == ("502", bought)
+    assert (reply.status_code, len(upstream.payments)) == (503, bought)
+    assert "not in treasury.x402_allowed_domains" in seller.do("services", "show", "listed")
+
+
+def test_requests_that_the_upstream_charges_for_and_fails_do_not_close_it(seller, buyer, upstream):
+    url, upstream.after_paying = resell(seller, upstream), Raw(404, b"no such city")
+    seller.set(pace__strangers_daily="1")
+    request = calls(*(fetch(upstream, city) for city in "ab"), ["/fetch", {}], status=1)
+    assert [seller.during(buyer.buy, url, request).status_code for _ in range(2)] == [422, 422]
+    shown = seller.do("services", "show", "resell")
+    assert "127.0.0.1 answered 404: no such city" in shown and "answered 400: url: missing" in shown
+    upstream.after_paying = None
+    assert seller.during(buyer.buy, url, calls(fetch(upstream))).text == "200 goods!\n"
 
 
 @on_every_backend

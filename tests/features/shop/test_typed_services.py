@@ -14,7 +14,7 @@ from tests.support.documents import saved
 from tests.support.market import HTTP, Buyer, asked_in
 from tests.support.owner import SharedClock
 from tests.support.provider import say
-from tests.support.shop import post, publish, revenue, signed
+from tests.support.shop import SHOUT, post, publish, revenue, signed
 from tests.support.wheels import publish as offer_wheel
 from tests.support.wheels import wheel
 
@@ -35,6 +35,7 @@ TAKES = {
     "required": ["numbers"],
     "properties": {
         "numbers": {"type": "array", "items": {"$ref": "#/$defs/number"}},
+        "more": {"anyOf": [{"type": "array", "items": {"type": "integer"}}, {"type": "null"}]},
         "double": {"type": "boolean"},
         "label": {"type": "string", "pattern": "^(\\w+)+$"},
     },
@@ -67,12 +68,13 @@ def test_json_is_checked_before_payment_and_only_a_refusal_is_explained(seller, 
         return reply.status_code, reply.json()
 
     assert bought({"numbers": [2, 3]}) == (200, {"sum": 5})
-    query = {"numbers": [1, 2.5], "double": "true", "label": "7"}
+    query = {"numbers": [1, 2.5], "double": "True", "label": "7", "more": [1, 2]}
     assert bought(method="GET", params=query) == (200, {"sum": 7})
     assert bought({"numbers": [1] * 200_000}) == (200, {"sum": 200_000})
     assert post(seller, "not JSON", url=url).status_code == 402
     for request, status, told in [
         ("{", 400, "The request is not JSON"),
+        ('\ufeff{"numbers": [1]}', 400, "it has a byte-order mark"),
         ({}, 400, '"numbers" is a required property'),
         ({"numbers": [1, "2"]}, 400, 'at numbers/1: "2" is not of type "number"'),
         ({"numbers": [1] * 200_000 + [None]}, 400, "at numbers/200000: null"),
@@ -131,6 +133,7 @@ def test_files_keep_their_bytes_and_their_type(seller, buyer, tmp_path):
     ):
         reply = seller.during(buyer.buy, url, **sent)
         assert (reply.content, reply.headers["content-type"]) == (picture, "image/png")
+    assert seller.during(buyer.buy, url, "abc").headers["content-type"].startswith("text/plain")
     for sent, status in [
         ({"body": b"%PDF", "headers": {"content-type": "application/pdf"}}, 415),
         ({"files": {"note": (None, "no file")}}, 400),
@@ -138,7 +141,7 @@ def test_files_keep_their_bytes_and_their_type(seller, buyer, tmp_path):
         ({"method": "GET"}, 400),
     ]:
         assert seller.during(buyer.buy, url, **sent).status_code == status
-    assert revenue(seller) == Decimal("0.10")
+    assert revenue(seller) == Decimal("0.15")
     assert "image/png, saved in results/tried.png" in seller.use("try_service", name="copy")
     assert (seller.workspace / "results/tried.png").read_bytes() == picture
 
@@ -179,6 +182,9 @@ def test_too_much_is_refused_and_a_forger_gets_no_room_on_the_disk(seller, buyer
     header = broke.sign(asked_in(post(seller, "")))
     assert "insufficient" in post(seller, b"x" * 300_000, header).json()["error"]
     assert (buyer.balance, large_files(seller)) == (10, [])
+    (seller.home / "private/orders/draft-of-a-crash").write_text("A buyer's upload.")
+    seller.wait(60)
+    assert large_files(seller) == []
 
 
 def test_a_secret_is_masked_wherever_the_stream_is_cut(seller, buyer):
@@ -190,11 +196,14 @@ def test_a_secret_is_masked_wherever_the_stream_is_cut(seller, buyer):
     assert "request: [secret KEY]" in seller.during(buyer.buy, url, "no").json()["error"]
 
 
-def test_requirements_are_built_once_and_kept_while_it_is_on_sale(seller, buyer, index):
+def test_requirements_are_built_once_and_kept_while_it_is_on_sale(
+    seller, buyer, index, monkeypatch
+):
     seller.set(sandbox__network="127.0.0.1")
     command = "python3 -c 'import tiny; tiny.main()'"
     url = publish(seller, "tiny", command, "--requirement", "tiny")
     offer_wheel(index, *wheel("tiny", "2.0"))
+    monkeypatch.setenv("PIP_EXTRA_INDEX_URL", f"{index.url}/other")
     for _ in range(3):
         seller.wait(20 * DAY)
     assert seller.during(buyer.buy, url, "").text == "tiny 1.0\n"
@@ -241,3 +250,13 @@ def test_a_sandbox_that_waits_for_the_next_order_runs_nothing_and_is_never_stale
     assert sold() == ["two"]
     seller.do("secrets", "add", "KEY", "--hosts", "a.test", "--service", "work", stdin="a-secret")
     assert sold() == ["two", "secret"]
+
+
+def test_the_snapshot_follows_quoted_names_and_imports(seller):
+    (seller.workspace / "lib").mkdir()
+    files = {"my script.py": "import sys, one as a, two\nfrom lib import X\nprint(X)", "one.py": ""}
+    files |= {"two.py": "", "three.py": "X = 3", "lib/__init__.py": "from three import X"}
+    for name, code in {**files, "unused.py": ""}.items():
+        (seller.workspace / name).write_text(code)
+    told = seller.use("publish_service", **SHOUT | {"command": 'python3 "my script.py"'})
+    assert "Its snapshot has 5 files" in told and "it printed '3'" in told

@@ -44,17 +44,19 @@ class Environments:
         self._shell = shell
         self._store = EnvironmentStore(core.home)
 
-    async def ready(self, requirements: Sequence[str]) -> Path:
+    async def ready(self, requirements: Sequence[str], built: str = "") -> Path:
         """Give the environment with these requirements, for `Shell.apart`. Build it if need be.
 
-        It stays for an hour at least. Ask again for each command, which is quick.
+        It stays for an hour at least. Ask again for each command, which is quick. `built` is the
+        name of an earlier answer, which is given again even if the owner's mirror has changed.
         """
         build = self._plan(Packages(checked_requirements(requirements)))
-        folder, now = self._place_of(build), self._core.clock.now()
+        earlier, now = self._core.home.environments / built, self._core.clock.now()
+        folder = earlier if built and is_usable(earlier) else self._place_of(build)
         # Without the lock, or an order would wait for another's build.
         if not (is_usable(folder) and folder.stat().st_mtime > now + _LEASE_SECONDS):
             async with self._changing():
-                await self._provide(build, needed_until=now + 2 * _LEASE_SECONDS)
+                await self._provide(build, folder, needed_until=now + 2 * _LEASE_SECONDS)
         return folder
 
     async def install(self, *requirements: str) -> list[str]:
@@ -63,7 +65,8 @@ class Environments:
             before, own = own_packages(self._core), self._core.home.python
             previous = own.resolve() if is_usable(own) else None
             build = self._plan(_with(before, requirements), previous)
-            folder = await self._provide(build, needed_until=self._core.clock.now())
+            folder = self._place_of(build)
+            await self._provide(build, folder, needed_until=self._core.clock.now())
             after = packages_in(Folder(folder), ".")
             self._store.link_own(folder)
             self._keep(after)
@@ -114,8 +117,8 @@ class Environments:
         key = json.dumps([build.wanted.requirements, str(build.python), build.mirror.identity])
         return self._core.home.environments / hashlib.sha256(key.encode()).hexdigest()[:20]
 
-    async def _provide(self, build: Build, *, needed_until: float) -> Path:
-        folder, store = self._place_of(build), self._store
+    async def _provide(self, build: Build, folder: Path, *, needed_until: float) -> None:
+        store = self._store
         if is_usable(folder):
             needed_until = max(needed_until, folder.stat().st_mtime)
         else:
@@ -125,7 +128,6 @@ class Environments:
                 needed.mkdir(exist_ok=True)
             (await build.run(store.workshop)).rename(folder)
         os.utime(folder, (needed_until, needed_until))
-        return folder
 
     @asynccontextmanager
     async def _changing(self) -> AsyncIterator[None]:

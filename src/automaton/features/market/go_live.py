@@ -26,6 +26,7 @@ from automaton.features.shop.public import (
     SHOP,
     Location,
     Orders,
+    OrderStage,
     Services,
     service_url,
 )
@@ -39,6 +40,7 @@ _AGAIN = "automaton go-live"
 _SET = "automaton config set"
 _COINBASE_KEYS = (COINBASE.id_variable, COINBASE.secret_variable)
 _INDEXING_SECONDS = 15 * MINUTE
+_RECENT_ORDERS = 100
 _LOOKS_AFTER_PAYING = 4
 _LATER = Progress(Verdict.SKIPPED, "It waits for the steps above.")
 
@@ -250,7 +252,7 @@ class Launch:
         buyer = ListingBuyer(self._core, self._bank, self._url)
         due = self._run(buyer.due(self._shown(), lapses=self._listings_lapse))
         if not due:
-            return done("None is due.")
+            return self._failing() or done("None is due.")
         unsigned = [order for order in due if not order.is_signed]
         if unsigned and (obstacle := self._fund_and_confirm(buyer, unsigned)):
             return obstacle
@@ -265,6 +267,19 @@ class Launch:
             return to_do(" ".join(problems), mend, _AGAIN)
         self._has_paid = True
         return done(f"You paid {_total(due)} for {_names(due)}. It is a deposit, not revenue.")
+
+    def _failing(self) -> Progress | None:
+        """Warn of services whose last order was refunded, since that payment lists them too."""
+        recent = Orders(self._core.database, self._core.clock).latest(_RECENT_ORDERS)
+        last = {order.service: order.stage for order in recent}
+        refunded = (OrderStage.FAILED, OrderStage.REFUNDED)
+        if not (names := [each.name for each in self._services if last.get(each.name) in refunded]):
+            return None
+        return note(
+            f"None is due, but the last order of {', '.join(names)} failed.",
+            "See why, and mend or withdraw it.",
+            *(f"automaton services show {name}" for name in names),
+        )
 
     def _fund_and_confirm(self, buyer: ListingBuyer, orders: list[ListingOrder]) -> Progress | None:
         """Say what keeps these from being paid, if anything does."""

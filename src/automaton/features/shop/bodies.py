@@ -1,17 +1,16 @@
 """Holds a request or a result: in memory while it is small, and beyond that in a file."""
 
 import asyncio
+import fcntl
 import os
 import shutil
 import tempfile
-import time
 import weakref
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from automaton.core.clock import DAY
 from automaton.core.home import Home, sync_folder
 
 MOST_BODY_BYTES = 20 * 2**20
@@ -92,6 +91,7 @@ class Body:
     def _open(self, path: Path, mode: str) -> None:
         self._path, self._file = path, path.open(mode)  # type: ignore[assignment]
         assert self._file
+        fcntl.flock(self._file, fcntl.LOCK_SH)
         self._closing = weakref.finalize(self, _discard, self._file, path)
 
 
@@ -112,12 +112,14 @@ def files_in(home: Home) -> list[Path]:
 
 
 def remove_unless_named(files: Collection[Path], in_use: Collection[str]) -> None:
-    """Remove the files that no order names, and the drafts that a crash left."""
+    """Remove the files that no order names and no body has open, such as a crash's drafts."""
     for file in files:
-        with suppress(FileNotFoundError):
-            young_draft = file.name.startswith(_DRAFT) and file.stat().st_mtime > time.time() - DAY
-            if file.name not in in_use and not young_draft:
-                file.unlink()
+        # An empty one is about to be locked.
+        with suppress(OSError):
+            if file.name not in in_use and file.stat().st_size:
+                with file.open("rb") as opened:
+                    fcntl.flock(opened, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    file.unlink()
 
 
 def _folder_in(home: Home) -> Path:

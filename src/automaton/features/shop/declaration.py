@@ -11,7 +11,7 @@ from pydantic_core import from_json, to_json
 from automaton.core.text import excerpt
 from automaton.features.shop import formats
 from automaton.features.shop.location import service_url
-from automaton.features.shop.services import JSON, TEXT, Schema, Service, Side
+from automaton.features.shop.services import TEXT, Schema, Service, Side
 
 HOLD_SECONDS = 90
 """How long a buyer's connection is held for the result."""
@@ -70,8 +70,7 @@ class ServiceDeclaration:
     def of(cls, service: Service, base_url: str) -> "ServiceDeclaration":
         url = service_url(base_url, service.name)
         files = {side: example_url(url, side) for side in service.example_files}
-        printed_json = isinstance(_parsed(service.example_output), dict | list)
-        output_type = service.output_type or (JSON if printed_json else TEXT)
+        output_type = service.output_type or service.example_type or TEXT
         return cls(
             service.name,
             url,

@@ -61,6 +61,8 @@ async def type_of(body: Body) -> str:
 
 async def problem_with(body: Body, schema: Schema | None) -> str:
     """Say why the body is not JSON that fits the schema, or nothing."""
+    if (start := body.read(4)).startswith(codecs.BOM_UTF8) or b"\0" in start:
+        return "is not JSON in plain UTF-8: it has a byte-order mark, or is UTF-16"
     if body.path:
         return await _checked_apart(body.path, json.dumps(schema or {}))
     if schema:
@@ -99,6 +101,9 @@ def checked_schema(schema: Schema) -> Schema:
         validator(json.dumps(schema))
         inlined: Schema = jsonschema_rs.dereference(schema, offline=True)
         inlined = {key: value for key, value in inlined.items() if key not in _DECLARATIONS}
+        for part in _objects_in(inlined):
+            if "oneOf" in part:
+                part.pop("discriminator", None)  # It names the definitions, which are gone.
         text = json.dumps(inlined, separators=(",", ":"))
         if any(isinstance(part.get("$ref"), str) for part in _objects_in(inlined)):
             raise ValueError("it refers to itself")

@@ -1,7 +1,7 @@
 """Runs a service's command for one request, and checks what an order's work has made."""
 
 import asyncio
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AsyncExitStack
 from decimal import Decimal
 from functools import partial
@@ -71,7 +71,7 @@ async def run_command(
             when=request,
         )
     if not done.succeeded:
-        failure = failure_of(done, (done.errors or result.read(SMALL_BYTES))[-1500:])
+        failure = _failure_of(done, result, api.troubles if api else ())
         result.close()
         raise failure
     return await checked_result(service, result)
@@ -80,10 +80,10 @@ async def run_command(
 async def python_for(core: Core, shell: Shell, service: Service) -> Path | None:
     if not service.requirements:
         return None
-    return await Environments(core, shell).ready(service.requirements)
+    return await Environments(core, shell).ready(service.requirements, service.environment)
 
 
-def failure_of(done: Completed, printed: bytes) -> AutomatonError:
+def _failure_of(done: Completed, result: Body, troubles: Iterable[str]) -> AutomatonError:
     if done.halted:
         return HaltedError(f"The service was ended: {done.cut_short}.")
     if done.cut_short:
@@ -93,7 +93,8 @@ def failure_of(done: Completed, printed: bytes) -> AutomatonError:
         message = excerpt(done.errors.decode(errors="replace"), _MOST_REFUSAL_CHARACTERS)
         cause = f"The service refused the request: {message or 'it gave no reason.'}"
         return WorkFailedError(cause, loss=Loss.REFUSED_BY_SERVICE)
-    details = " ".join([printed.decode(errors="replace"), *done.refusals])
+    printed = (done.errors or result.read(SMALL_BYTES))[-1500:].decode(errors="replace")
+    details = " ".join([printed, *troubles, *done.refusals])
     return WorkFailedError(f"The service failed with status {done.exit_status}.", details)
 
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import secrets
+from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import replace
@@ -20,8 +21,9 @@ from automaton.core.text import excerpt, json_object, storable
 from automaton.features.shop.capacity import OrderBudget
 from automaton.features.shop.services import JSON, TEXT, Service, purchases_account
 from automaton.money.bank import Bank
+from automaton.money.gate import Gate
 from automaton.money.limits import Budget, OverLimitError
-from automaton.money.payments import Spend
+from automaton.money.payments import PaymentKind, Spend
 from automaton.money.purchases import Purchases, seller_of
 from automaton.sandbox.confinement import RuntimeApi
 
@@ -34,6 +36,7 @@ _Call = TypeVar("_Call", bound=BaseModel)
 _MOST_CALLS = 50
 _MOST_CALL_BYTES = 2**20
 _FETCH_SECONDS = 60
+_STATUSES = {InputError: 400, OverLimitError: 402, ApprovalNeededError: 403}
 # The runtime sets these itself.
 _OWN_HEADERS = ("host", "content-length", "transfer-encoding", "connection", "accept-encoding")
 
@@ -73,6 +76,8 @@ class OrderApi:
         self._service = service
         self._budget = budget
         self._calls = 0
+        self.troubles: deque[str] = deque(maxlen=3)
+        """Why its last calls failed, which most clients hide."""
         # So that each call sees what those before it have spent.
         self._one_at_a_time = asyncio.Lock()
         self.key = f"order {secrets.token_hex(8)} "
@@ -92,7 +97,7 @@ class OrderApi:
             Route(f"{path}/fetch", self._fetch, methods=["POST"]),
             Route(f"{path}/ask", self._think, methods=["POST"]),
         ]
-        handlers = dict.fromkeys((HTTPException, AutomatonError), _explain)
+        handlers = dict.fromkeys((HTTPException, AutomatonError), self._explain)
         with listen(0) as listener:
             api = RuntimeApi(listener.getsockname()[1], path)
             async with serving(Starlette(routes=routes, exception_handlers=handlers), listener):
@@ -105,8 +110,7 @@ class OrderApi:
             if spend.amount > (room := self._budget.room).left:
                 raise OverLimitError(spend.amount, room)
             memo = f"{spend.memo}, for an order of {self._service.name}"
-            approved = spend.seller in self._service.approved_hosts
-            yield replace(spend, memo=memo, seller_approved=approved)
+            yield _for_order(replace(spend, memo=memo), self._service)
         self._budget.note_signed(spend.amount)
 
     async def _fetch(self, call: "Request") -> "Response":
@@ -127,6 +131,8 @@ class OrderApi:
         reply = fetched.unpaid_reply or fetched.paid_reply
         if reply is None or reply.status == 402:
             raise OutageError(f"{seller} delivered nothing. {excerpt(fetched.text, 500)}")
+        if not reply.ok:
+            self.troubles.append(f"[{seller} answered {reply.status}: {excerpt(reply.text, 150)}]")
         headers = {"content-type": reply.headers.get("content-type", TEXT)}
         return Response(reply.body, reply.status, headers)
 
@@ -140,6 +146,15 @@ class OrderApi:
         async with self._one_at_a_time:
             return PlainTextResponse(storable(await self._ask(prompt, self._budget)))
 
+    async def _explain(self, _: "Request", error: Exception) -> "Response":
+        from starlette.responses import JSONResponse
+
+        usual = next((code for kind, code in _STATUSES.items() if isinstance(error, kind)), 502)
+        status = getattr(error, "status", getattr(error, "status_code", usual))
+        text = getattr(error, "detail", str(error))
+        self.troubles.append(f"[the runtime answered {status}: {excerpt(text, 300)}]")
+        return JSONResponse({"error": text}, status)
+
     async def _read(self, call: "Request") -> bytes:
         from automaton.core.serving import read_body
 
@@ -149,17 +164,21 @@ class OrderApi:
         return await read_body(call, _MOST_CALL_BYTES)
 
 
+def obstacle_to_buying(gate: Gate, service: Service) -> str | None:
+    """Say why an order could buy from none of the service's hosts now, if so."""
+    account = purchases_account(gate.funds.network, service.name)
+    spend = Spend(PaymentKind.PURCHASE, account, service.example_cost, idempotency_key="forecast")
+    spends = (_for_order(replace(spend, seller=host), service) for host in service.may_buy)
+    obstacles = [gate.obstacle_to(each) for each in spends]
+    return obstacles[0] if obstacles and all(obstacles) else None
+
+
+def _for_order(spend: Spend, service: Service) -> Spend:
+    return replace(spend, for_order=True, seller_approved=spend.seller in service.approved_hosts)
+
+
 def _parsed(shape: type[_Call], sent: bytes) -> _Call:
     try:
         return shape.model_validate_json(sent)
     except ValidationError as error:
         raise InputError(first_problem(error)) from None
-
-
-async def _explain(_: "Request", error: Exception) -> "Response":
-    from starlette.responses import JSONResponse
-
-    statuses = {InputError: 400, OverLimitError: 402, ApprovalNeededError: 403}
-    usual = next((status for kind, status in statuses.items() if isinstance(error, kind)), 502)
-    status = getattr(error, "status", getattr(error, "status_code", usual))
-    return JSONResponse({"error": getattr(error, "detail", str(error))}, status)

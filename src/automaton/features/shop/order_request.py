@@ -148,13 +148,17 @@ async def _from_query(query: QueryParams, service: Service) -> AsyncIterator[byt
 def _typed(values: list[str], schema: Schema | bool | None) -> object:
     """Read a parameter as its schema says. One that does not fit stays text, and is refused."""
     schema = schema if isinstance(schema, dict) else {}
-    choices = [schema, *schema.get("anyOf", ()), *schema.get("oneOf", ())]
-    named = (each.get("type", ()) for each in choices if isinstance(each, dict))
+    listed = [schema, *schema.get("anyOf", ()), *schema.get("oneOf", ())]
+    choices = [each for each in listed if isinstance(each, dict)]
+    named = (each.get("type", ()) for each in choices)
     types = {kind for each in named for kind in ([each] if isinstance(each, str) else each)}
     if "array" in types and not values[0].startswith("["):
-        return [_typed([value], schema.get("items")) for value in values]
+        items = next((each["items"] for each in choices if "items" in each), None)
+        return [_typed([value], items) for value in values]
     if len(values) > 1:
         return values
+    if "boolean" in types and values[0] in ("True", "False"):  # As Python's clients write them.
+        return values[0] == "True"
     untyped_choice = values[0] not in schema.get("enum", values)
     if untyped_choice or (types and "string" not in types):
         with suppress(ValueError):

@@ -32,7 +32,7 @@ from automaton.features.shop.fulfilment import (
 )
 from automaton.features.shop.funnel import Loss, TurnedAwayError
 from automaton.features.shop.order_agent import ModelOrder, ModelWorker
-from automaton.features.shop.order_api import OrderApi
+from automaton.features.shop.order_api import OrderApi, obstacle_to_buying
 from automaton.features.shop.orders import Event, Order, Orders, OrderStage
 from automaton.features.shop.service_data import has_data
 from automaton.features.shop.services import Service, Services, purchases_account, thinking_account
@@ -89,6 +89,8 @@ class OrderWorker:
                 raise declined("This service cannot finish in time now.", Loss.TOO_SLOW)
             if self._budget.is_spent_by(payer):
                 raise declined("Too many of your orders have failed today.", Loss.PAYER_LIMIT)
+            if obstacle := obstacle_to_buying(self._bank.gate, service):
+                raise declined("The seller cannot buy what it needs now.", Loss.OUTAGE, obstacle)
             self._require_money(service, request)
 
     def expect_order(self, name: str) -> None:

@@ -17,7 +17,12 @@ from automaton.features.shop import formats
 from automaton.features.shop.bodies import Body
 from automaton.features.shop.capacity import StrangersBudget
 from automaton.features.shop.draft import MOST_EXAMPLE_CHARACTERS, ServiceDraft
-from automaton.features.shop.fulfilment import SPENDING_SHARE, WorkFailedError, run_command
+from automaton.features.shop.fulfilment import (
+    SPENDING_SHARE,
+    WorkFailedError,
+    python_for,
+    run_command,
+)
 from automaton.features.shop.funnel import Funnel, Loss, TurnedAwayError
 from automaton.features.shop.order_agent import OrderModel
 from automaton.features.shop.order_api import OrderApi
@@ -25,7 +30,6 @@ from automaton.features.shop.order_request import require_fitting
 from automaton.features.shop.refreshing import refreshed, upkeep_job
 from automaton.features.shop.service_data import DATA_FOLDER
 from automaton.features.shop.services import (
-    JSON,
     TEXT,
     Service,
     ServiceFile,
@@ -83,6 +87,8 @@ class Publisher:
         files = take_snapshot(workspace, draft.files, commands, without=without)
         before = self._services.get(service.name)
         service = self._with_owners_leave(service, files, before, approved)
+        if python := await python_for(core, self._shell, service):
+            service = replace(service, environment=python.name)
         async with AsyncExitStack() as until_stored:
             if service.refresh:
                 service = replace(service, edition=before.edition if before else "")
@@ -181,7 +187,7 @@ class Publisher:
         try:
             await require_fitting(service, request)
         except TurnedAwayError as error:
-            raise WorkFailedError(str(error), loss=error.loss) from None
+            raise AutomatonError(f"A buyer would be told: {error} Mend the request.") from None
         return request
 
     def _check_price(self, service: Service) -> None:
@@ -225,11 +231,7 @@ def _as_text(content: bytes) -> str:
 
 def _with_example(service: Service, trial: Trial) -> tuple[Service, dict[Side, bytes]]:
     """Add what the trial has shown. A side that is no short text is kept as a file."""
-    request, result, output_type = trial.request, trial.result, service.output_type
-    # A filter of text that happens to print JSON makes no promise by that.
-    if result and result.media_type != TEXT and not output_type:
-        echoed = result.media_type == JSON and service.input_type == TEXT
-        output_type = None if echoed else result.media_type
+    request, result = trial.request, trial.result
     sides: dict[Side, tuple[Body | None, str]] = {
         "input": (request, service.input_type),
         "output": (result, result.media_type if result else TEXT),
@@ -241,7 +243,9 @@ def _with_example(service: Service, trial: Trial) -> tuple[Service, dict[Side, b
         if body and not texts[side] and 0 < body.size <= _MOST_EXAMPLE_FILE_BYTES
     }
     shown = replace(service, example=texts["input"], example_output=texts["output"])
-    return replace(shown, output_type=output_type, example_cost=trial.cost), files
+    return replace(
+        shown, example_type=result.media_type if result else None, example_cost=trial.cost
+    ), files
 
 
 def _account_of(service: Service, files: list[ServiceFile], trial: Trial) -> str:

@@ -79,7 +79,9 @@ class Service:
     input_type: str = TEXT
     """A media type, or a family of them such as `image/*`."""
     output_type: str | None = None
-    """None if each result is text or JSON, as it comes."""
+    """None if each result's bytes tell its type."""
+    example_type: str | None = None
+    """That of the example's result."""
     input_schema: Schema | None = None
     """Like `output_schema`, it holds no `$ref`, so it can stand inside another schema."""
     output_schema: Schema | None = None
@@ -89,6 +91,8 @@ class Service:
     """The sides of the example that `Services.example` holds whole."""
     tags: Sequence[str] = ()
     requirements: Sequence[str] = ()
+    environment: str = ""
+    """Names the one that was built for them at publishing."""
     may_buy: Sequence[str] = ()
     approved_hosts: Sequence[str] = ()
     """Those of `may_buy` that the owner approved, and so need not list."""

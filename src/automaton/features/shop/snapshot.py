@@ -14,7 +14,7 @@ from automaton.sandbox.files import Folder
 _MOST_FILES = 2000
 _MOST_BYTES = 20 * 2**20
 _LEFT_OUT = {".git", "__pycache__", ".outputs"}
-_IMPORT = re.compile(rb"^\s*(?:from|import)\s+(\w+)", re.MULTILINE)
+_IMPORT = re.compile(rb"^\s*(?:from\s+(\w+)|import\s+([\w., ]+))", re.MULTILINE)
 
 
 def take_snapshot(
@@ -42,9 +42,8 @@ def take_snapshot(
                     f"A service has at most {_MOST_FILES:,} files and {_MOST_BYTES // 2**20} MB. "
                     "Name fewer files."
                 )
-            if paths is None and "/" not in path and path.endswith(".py"):
-                modules = (f"{name.decode()}.py" for name in _IMPORT.findall(content))
-                wanted += _existing(workspace, modules)
+            if paths is None and path.endswith(".py"):
+                wanted += _existing(workspace, _imported_by(content))
     return list(files.values())
 
 
@@ -65,8 +64,15 @@ def lay_out(files: Sequence[ServiceFile], folder: Path) -> None:
             path.chmod(0o755)
 
 
+def _imported_by(code: bytes) -> Iterator[str]:
+    for package, modules in _IMPORT.findall(code):
+        for name in re.findall(r"(?:^|,)\s*(\w+)", (package or modules).decode()):
+            yield from (name, f"{name}.py")
+
+
 def _named_in(command: str) -> Iterator[str]:
-    for word in re.findall(r"[\w./@+-]+", command):
+    quoted = re.findall(r"""["']([^"']+)["']""", command)
+    for word in (*quoted, *re.findall(r"[\w./@+-]+", command)):
         top = word.removeprefix("./").partition("/")[0]
         if top.strip("."):
             yield top
