@@ -1,4 +1,4 @@
-"""The dashboard in a real browser, beside a real agent process."""
+"""The dashboard in a real browser: who gets in, the owner's controls, and how it looks."""
 
 import json
 import os
@@ -12,8 +12,9 @@ from decimal import Decimal
 from itertools import product
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
+from tests.support.browser import SIZES, browsing, confirm, link_of, press, start_agent, start_dashboard, visit
 from tests.support.dashboard import MENU, Dashboard, live_a_full_life
 from tests.support.family import Family
 from tests.support.market import new_address
@@ -21,56 +22,6 @@ from tests.support.owner import Owner, wait_until
 from tests.support.provider import Answer, Raw, Server, call, say
 
 pytestmark = pytest.mark.peer
-expect.set_options(timeout=40_000)
-
-QUIET = (
-    *("--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"),
-    *("--disable-component-update", "--disable-sync"),
-)
-SIZES = {"wide": {"width": 1280, "height": 800}, "narrow": {"width": 360, "height": 740}}
-
-
-@contextmanager
-def browsing(link):
-    """Fails if the page throws, breaks its own policy, or asks for anything from elsewhere."""
-    program = shutil.which("chromium") or pytest.fail("Install chromium.", pytrace=False)
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=program, args=QUIET)
-        page, faults, asked = browser.new_context(viewport=SIZES["wide"]).new_page(), [], []
-        page.on("pageerror", faults.append)
-        page.on("console", lambda said: "Security Policy" in said.text and faults.append(said.text))
-        page.on("request", lambda request: asked.append(request.url))
-        page.goto(link)
-        yield page
-        assert faults == []
-        assert {url.split("/")[2] for url in asked} == {link.split("/")[2]}
-
-
-def link_of(process):
-    return json.loads(process.stdout.readline())["url"]
-
-
-def start_dashboard(owner):
-    return owner.start("web", "--port", "0", "--json")
-
-
-def start_agent(owner):
-    process = owner.start("run", stdout=subprocess.DEVNULL)
-    wait_until(lambda: owner.status["process_running"])
-    return process
-
-
-def visit(page, name):
-    page.get_by_role("navigation", name="Pages").get_by_role("link", name=name).click()
-    expect(page.locator("main")).to_have_id(name.lower())
-
-
-def press(page, name):
-    page.get_by_role("button", name=name, exact=True).click()
-
-
-def confirm(page, name):
-    press(page.get_by_role("dialog"), name)
 
 
 def test_times_are_in_the_owners_zone_whatever_the_browsers_is(ada):
@@ -144,7 +95,7 @@ def test_pause_resume_and_stop(ada):
         assert (ada.status["control"], ada.provider.requests) == ("paused", [])
 
         ada.provider.script = [say("I am.")]
-        press(page, "Resume")
+        press(page.locator("#silence"), "Resume")
         expect(page.locator(".bubble").last).to_have_text("I am.")
 
         press(page, "Stop")
@@ -244,8 +195,8 @@ def test_markup_from_the_model_shows_as_text(ada, closing):
     auth = closing(Dashboard(ada)).auth
     with browsing(auth.link) as page:
         expect(page.locator("#overview")).to_be_visible()
-        details = (f"turn?id={turn}", f"change?id={change}")
-        for name in {*MENU, *details} - {"money", "shop", "family"}:
+        details = (f"turn?id={turn}", f"change?id={change}", "job?id=2")
+        for name in {*MENU, *details} - {"money", "shop", "family", "jobs", "files"}:
             page.goto(f"{auth.origin}/{name}")
             expect(page.locator("main")).to_contain_text(markup)
             expect(page.locator("#planted, img")).to_have_count(0)
@@ -260,6 +211,8 @@ def test_every_page_fits_every_screen(owner, closing, monkeypatch, tmp_path, lif
         live_a_full_life(owner, family)
         family.started[owner.home] = Owner(owner.home, owner.provider)  # So it counts as running.
         pages += [f"turn?id={owner.status['turns'] - 1}", "change?id=3", "memory?q=buyers"]
+        pages += [f"job?id={owner.json('jobs')[-1]['id']}", "file?path=report.md", "file?path=sales.csv"]
+        pages += [f"member?id={family.recorded('Bo').id}", f"child/{family.recorded('Bo').id}/"]
     else:
         owner.init()
         pages += ["nowhere"]
@@ -275,7 +228,7 @@ def test_every_page_fits_every_screen(owner, closing, monkeypatch, tmp_path, lif
                 page.emulate_media(color_scheme=scheme)
                 assert page.evaluate("document.documentElement.scrollWidth <= innerWidth"), name
                 page.evaluate("scrollTo(0, 0)")
-                label = name.replace("?", "-") or "overview"
+                label = re.sub(r"[?/]", "-", name) or "overview"
                 page.screenshot(path=tmp_path / f"{label}-{size}-{scheme}.png", full_page=True)
                 if (life, name) == ("full", "approvals"):
                     press(page, "Approve")

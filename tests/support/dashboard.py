@@ -17,7 +17,21 @@ from tests.support.owner import SharedClock
 from tests.support.practice import RunningNetwork
 from tests.support.provider import Answer, call, say
 
-MENU = ("", "chat", "approvals", "turns", "money", "shop", "family", "memory", "soul", "notices")
+MENU = (
+    *("", "chat", "approvals", "jobs", "files", "turns", "money"),
+    *("shop", "family", "memory", "soul", "notices"),
+)
+REPORT = """Yes: **a third** of buyers write German. See [the list](https://words.example/de).
+
+| Service | Sold | Revenue |
+|---|--:|--:|
+| `top-words` | 16 | $8.00 |
+| `shout` | 8 | $0.80 |
+
+```sh
+echo 'eine Rose ist eine Rose' | wc -w
+```
+"""
 
 
 class Dashboard:
@@ -51,6 +65,14 @@ class Dashboard:
     def do(self, action, **fields):
         body = json.dumps(fields)
         return HTTP.post(f"{self.origin}/do/{action}", content=body, headers=self.headers)
+
+    def upload(self, action, files, **fields):
+        parts = [("files", (name, content)) for name, content in files.items()]
+        data = {"fields": json.dumps(fields)}
+        return HTTP.post(f"{self.origin}/do/{action}", data=data, files=parts, headers=self.headers)
+
+    def download(self, query):
+        return HTTP.get(f"{self.origin}/download/?path={query}", headers=self.headers)
 
     def close(self):
         self._done.set()
@@ -129,8 +151,8 @@ def _ask_for_things(owner):
         "Could you sell to German buyers too?",
         call("exec", command="echo 'eine Rose ist eine Rose' | wc -w"),
         call("update_genesis_prompt", new_prompt=purpose, reason="A third of buyers write German."),
+        call("write_file", path="report.md", content=f"# German buyers\n\n{REPORT}"),
+        call("write_file", path="sales.csv", content="service,sold\ntop-words,16\nshout,8\n"),
         Answer("I need a word list first.", [("transfer_usdc", payment)]),
-        say(
-            "Yes. I found a German word list for $2.50, and have asked you to approve the payment."
-        ),
+        say(f"{REPORT}\nI have asked you to approve $2.50 for a word list."),
     )

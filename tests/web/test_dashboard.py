@@ -166,7 +166,7 @@ def test_the_family_is_a_tree_whose_requests_and_switches_are_the_roots(
     assert web.do("visit").text == "The figures are current."
     figures = r"Balance \$0.40 Tier low compute Profit \$0.00 Drift 0%"
     assert re.search(f"Bo healthy .* Tier high .* Cy healthy .* {figures}", web.text("family"))
-    between = re.search(r"<h2>Bo(.*)<h2>Cy", web.html("family"), re.DOTALL)[1]
+    between = re.search(r">Bo</a>(.*)>Cy</a>", web.html("family"), re.DOTALL)[1]
     assert "<ul" in between and "</ul>" not in between
 
     page = web.text("approvals")
@@ -197,7 +197,7 @@ def test_the_overview_follows_a_life_down_through_the_tiers(owner, web):
     assert (tiers[:2], tiers[-1]) == (["high", "normal"], "dead")
     assert re.findall(r'class="floor (\w+)"', page) == ["high", "normal", "low_compute"]
     assert "Ada is dead" in page
-    assert "<code>automaton fund 5</code>" in page
+    assert ('href="/money#funding">Grant allowance' in page, "automaton fund" in page) == (True, False)
     assert owner.status["tier"] == "normal"
 
 

@@ -11,6 +11,7 @@ from automaton.agent.journal import Journal
 from automaton.core.approvals import Approvals, ApprovalState
 from automaton.core.base import Core
 from automaton.core.clock import DAY, utc
+from automaton.core.database import NEWEST
 from automaton.core.errors import AutomatonError, explain
 from automaton.core.home import Home, sync_folder
 from automaton.core.inbox import Reason
@@ -102,10 +103,14 @@ class JobReport:
     turns: int
     started_at: datetime
 
+    @property
+    def is_open(self) -> bool:
+        return self.state in (JobState.QUEUED, JobState.RUNNING, JobState.WAITING)
 
-def latest(core: Core, most: int) -> list[JobReport]:
+
+def latest(core: Core, most: int, *, before: int = NEWEST) -> list[JobReport]:
     """Report on the latest jobs, oldest first."""
-    return [_report(core, job) for job in core.jobs.latest(most)]
+    return [_report(core, job) for job in core.jobs.latest(most, before=before)]
 
 
 def named(core: Core, number: int) -> JobReport:

@@ -281,6 +281,14 @@ class Journal:
             turns=self._turns("wake = ? ORDER BY id", row["id"]),
         )
 
+    def is_awake(self) -> bool:
+        """Say whether any wake is open: its own, or one for an order or a stranger."""
+        return bool(self._database.value("SELECT 1 FROM wakes WHERE ending IS NULL"))
+
+    def job_of(self, wake_id: int | None) -> int | None:
+        job: int | None = self._database.value("SELECT job FROM wakes WHERE id = ?", wake_id)
+        return job
+
     def save_wake(self, wake: Wake) -> None:
         self._database.update(
             "wakes",
@@ -393,8 +401,9 @@ class Journal:
             "id IN (SELECT turn FROM exchanges WHERE conversation = ?)", conversation
         )
 
-    def turns_of(self, job: int) -> list[Turn]:
-        return self._turns("job = ? ORDER BY id", job)
+    def turns_of(self, job: int, most: int = -1, *, before: int = NEWEST) -> list[Turn]:
+        """List a job's latest turns, oldest first."""
+        return self._turns("job = ? AND id < ? ORDER BY id DESC LIMIT ?", job, before, most)[::-1]
 
     def count_turns_of(self, job: int) -> int:
         return int(self._database.value("SELECT count(*) FROM turns WHERE job = ?", job))

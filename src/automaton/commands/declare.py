@@ -63,6 +63,8 @@ class Shown(Generic[T]):
     """Makes the command fail, once the answer has been shown."""
     on_page: str | None = None
     """What the dashboard says instead of `text`, where the arguments alone cannot say it."""
+    next_page: str | None = None
+    """The address that the dashboard then opens."""
 
     @staticmethod
     def of(answer: "Shown[Any] | str | None") -> "Shown[Any]":

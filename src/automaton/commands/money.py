@@ -48,11 +48,14 @@ class Reconciliation:
     undelivered: list[str]
 
 
-@command("fund", dashed=True, button=["usd"])
+@command("fund", dashed=True, button=["usd", "idempotency_key"])
 def fund(
     core: Core,
     usd: Annotated[str, typer.Argument(help="Dollars, such as 5 or 0.25.")],
     take: Annotated[bool, typer.Option("--take", help="Take it back instead.")] = False,
+    idempotency_key: Annotated[
+        str | None, typer.Option(metavar="KEY", help="A repeat with the same key changes nothing.")
+    ] = None,
 ) -> Shown[views.Status]:
     """Grant allowance, or take some back.
 
@@ -62,8 +65,9 @@ def fund(
       automaton fund --take 2.50
     """
     amount = Usd.parse_positive(usd)
-    admin.fund(core, amount, take_back=take)
-    now, done = views.status(core), f"{'Took back' if take else 'Granted'} {amount}."
+    first = admin.fund(core, amount, take_back=take, key=idempotency_key)
+    done = f"{'Took back' if take else 'Granted'} {amount}{'' if first else ' before, not again'}."
+    now = views.status(core)
     said = f"{done} The balance is {now.balance}, and the tier is {now.tier}."
     if core.settings.models.payment != "allowance":
         said += (

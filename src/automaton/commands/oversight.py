@@ -17,8 +17,9 @@ from automaton.agent.constitution import (
 from automaton.commands.declare import Shown, command
 from automaton.commands.output import (
     fields,
+    table,
 )
-from automaton.core.approvals import Approval, Approvals, ApprovalState
+from automaton.core.approvals import Approval, Approvals, ApprovalState, ClosedRequest
 from automaton.core.base import Core
 from automaton.core.database import NEWEST
 from automaton.core.errors import InputError
@@ -31,11 +32,17 @@ from automaton.screen import screen
 
 Number = Annotated[int, typer.Argument(metavar="ID", help="From `automaton approvals`.")]
 NumberOnPage = Annotated[int, Field(ge=1, le=NEWEST)]
+_MOST_DECIDED = 50
 _FILE_HELP = f'JSON Lines with "text", up to {MOST_BYTES:,} bytes; else standard input.'
 
 
 @command("approvals")
-def list_approvals(core: Core) -> Shown[list[Approval]]:
+def list_approvals(
+    core: Core,
+    decided: Annotated[
+        bool, typer.Option("--decided", help="List earlier requests, with their outcomes.")
+    ] = False,
+) -> Shown[list[Approval] | list[ClosedRequest]]:
     """What waits for your decision.
 
     \b
@@ -43,6 +50,10 @@ def list_approvals(core: Core) -> Shown[list[Approval]]:
       automaton approvals
     """
     requests = Approvals(core)
+    if decided:
+        closed = requests.closed(_MOST_DECIDED)
+        rows = [(each.id, each.outcome, excerpt(each.action, 100)) for each in closed]
+        return Shown(closed, table(("Request", "Outcome", "What"), rows, empty="None yet."))
     pending = requests.live(ApprovalState.PENDING)
     waiting = [_describe_request(approval, core.zone) for approval in pending] or [
         "Nothing waits for you."

@@ -83,7 +83,7 @@ class Typewriter:
         self._typed = text
 
 
-@command("say", dashed=True, button=["text"], on_page="")
+@command("say", dashed=True, button=["text", "files", "budget", "new"], on_page="")
 def say(
     core: Core,
     text: Annotated[str, typer.Argument(help="Your message.")],

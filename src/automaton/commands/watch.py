@@ -44,10 +44,11 @@ def status(core: Core) -> Shown[views.Status]:
         [
             ("Name", now.name),
             ("Wallet", _wallet_line(now)),
-            ("State", now.state + remark),
+            ("State", now.state + remark + f" ({now.doing})" * (now.doing is views.Doing.BLOCKED)),
             ("Balance", f"{now.balance}" + (f" ({now.held} held)" if now.held else "")),
             *_purse_lines(core, now),
             ("Tier", now.tier + (f", on {now.model}" if now.model else "")),
+            ("Needs", views.what_revives(now.balance)),
             ("Runway", f"{runway(now.runway_days)}, at {now.burn_per_day} a day"),
             ("Turns", f"{now.turns:,}"),
             ("Children", f"{now.children}; see `automaton children`" if now.children else None),

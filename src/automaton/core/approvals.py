@@ -8,7 +8,7 @@ from typing import Any
 
 from automaton.core.base import Core
 from automaton.core.clock import DAY, MINUTE, backoff, utc
-from automaton.core.database import Row
+from automaton.core.database import NEWEST, Row
 from automaton.core.errors import AutomatonError
 from automaton.core.inbox import Reason
 from automaton.core.notices import NoticeKind
@@ -38,6 +38,11 @@ _MIGRATIONS = [
     ALTER TABLE approvals ADD COLUMN outages INTEGER NOT NULL DEFAULT 0;
     ALTER TABLE approvals ADD COLUMN tried_at REAL;
     ALTER TABLE approvals ADD COLUMN waits_because TEXT;
+    """,
+    """
+    ALTER TABLE approvals ADD COLUMN verdict TEXT;
+    ALTER TABLE approvals ADD COLUMN moved_at REAL;
+    ALTER TABLE approvals ADD COLUMN remark TEXT;
     """,
 ]
 _MOST_PENDING = 20
@@ -83,6 +88,17 @@ class Approval:
     """Set on the root's copy of a descendant's request, which only that descendant carries out."""
     number_there: int | None = None
     job: int | None = None
+
+
+@dataclass(frozen=True)
+class ClosedRequest:
+    id: int
+    action: str
+    outcome: str
+    """`approved`, `denied`, `expired`, or `closed` where the owner's word was not recorded."""
+    at: datetime | None
+    remark: str | None
+    """What the agent was told, such as the result."""
 
 
 class Approvals:
@@ -136,6 +152,17 @@ class Approvals:
         condition = f"state IN ({marks}) AND expires_at > ? ORDER BY id"
         return self._select(condition, *states, self._now())
 
+    def closed(self, most: int, *, before: int = NEWEST) -> list[ClosedRequest]:
+        """List the latest requests that no longer wait, oldest first."""
+        outcome = "iif(state = 'done', coalesce(verdict, 'closed'), iif(state = ?1, ?1, 'expired'))"
+        sql = (
+            f"SELECT id, action, {outcome} AS outcome, moved_at AS at, remark FROM approvals "
+            "WHERE id < ?2 AND (+state IN (?1, 'done', 'expired') OR +expires_at <= ?3) "
+            "ORDER BY id DESC LIMIT ?4"
+        )
+        values = (ApprovalState.DENIED, before, self._now(), most)
+        return self._database.records(ClosedRequest, sql, *values)[::-1]
+
     def decide(self, number: int, *, approve: bool) -> Approval:
         with self._database.transaction():
             states = [ApprovalState.PENDING]
@@ -149,7 +176,9 @@ class Approvals:
                 )
             verdict = ApprovalState.APPROVED if approve else ApprovalState.DENIED
             self._core.audit.record("owner", f"{verdict} request {number}: {approval.action}")
-            self._database.update("approvals", number, expires_at=self._now() + DAY)
+            self._database.update(
+                "approvals", number, expires_at=self._now() + DAY, verdict=verdict
+            )
             self._move(approval, verdict, None if approve else "Your owner denied it.")
             return approval
 
@@ -276,7 +305,8 @@ class Approvals:
         news: str | None,
         exposure: Exposure = Exposure.NONE,
     ) -> None:
-        self._database.update("approvals", approval.id, state=state)
+        remark, now = news and storable(excerpt(news, 400)), self._core.clock.now()
+        self._database.update("approvals", approval.id, state=state, moved_at=now, remark=remark)
         self._core.notices.clear(f"approval:{approval.id}")
         if state not in _TO_CARRY_OUT:
             self._core.notices.clear(f"postponed:{approval.id}")

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from automaton.core.clock import Clock
-from automaton.core.database import Database
+from automaton.core.database import NEWEST, Database
 from automaton.core.inbox import Inbox, Reason
 from automaton.core.settings import Pace
 from automaton.core.text import Origin, paragraphs, storable
@@ -128,9 +128,9 @@ class Jobs:
     def get(self, job_id: int | None) -> Job | None:
         return next(iter(self._select("id = ?", job_id)), None)
 
-    def latest(self, most: int) -> list[Job]:
+    def latest(self, most: int, *, before: int = NEWEST) -> list[Job]:
         """List the latest jobs, oldest first."""
-        return self._select("true ORDER BY id DESC LIMIT ?", most)[::-1]
+        return self._select("id < ? ORDER BY id DESC LIMIT ?", before, most)[::-1]
 
     def set_cap(self, job_id: int, cap: Usd) -> None:
         self._database.update("jobs", job_id, cap_micros=cap.micros)

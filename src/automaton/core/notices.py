@@ -2,7 +2,7 @@
 
 import logging
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
@@ -116,6 +116,12 @@ class Notices:
 
     def newest_id(self) -> int:
         return self._database.value("SELECT max(id) FROM notices") or 0
+
+    def count(self, kinds: Sequence[NoticeKind], *, after: int, most: int) -> int:
+        """Count the notices of these kinds after an id, and stop counting at `most`."""
+        found = f"SELECT 1 FROM notices WHERE kind IN ({', '.join('?' * len(kinds))}) AND id > ?"
+        sql = f"SELECT count(*) FROM ({found} LIMIT ?)"
+        return int(self._database.value(sql, *kinds, after, most))
 
     def after(self, notice_id: int, most: int = -1) -> list[Notice]:
         return self._select("id > ? ORDER BY id LIMIT ?", notice_id, most)

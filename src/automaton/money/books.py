@@ -5,9 +5,10 @@ over any window, is a few index look-ups however old the books are. That needs t
 so an entry has a `moment` beside its date: the date, plus all that the clock was ever set back.
 """
 
+import heapq
 import math
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
@@ -181,9 +182,25 @@ class Books:
     def entries(self, *, after: int = 0) -> Iterator[Entry]:
         return self._select("id > ? ORDER BY id", after)
 
-    def latest(self, most: int, *, before: int) -> list[Entry]:
-        """List the newest entries before an id, oldest first."""
-        return list(self._select("id < ? ORDER BY id DESC LIMIT ?", before, most))[::-1]
+    def touching(self, names: Sequence[str], *, before: int) -> Iterator[Entry]:
+        """Yield the accounts' entries before an id, newest first. One between two comes twice."""
+        order = "moment <= ? AND +id < ? ORDER BY moment DESC, id DESC"
+        moment = self._moment_before(before)
+        each_side = (
+            self._select(f"{side} = ? AND {order}", name, moment, before)
+            for name in names
+            for side in _SIDES
+        )
+        return heapq.merge(*each_side, key=lambda entry: -entry.id)
+
+    def net_before(self, name: str, entry_id: int) -> Usd:
+        """Give one account's debits less credits, as they stood before an entry."""
+        debits, credits = (_running_total(side, "?1", "?2 AND +id < ?3") for side in _SIDES)
+        moment = self._moment_before(entry_id)
+        return Usd(self._database.value(f"SELECT {debits} - {credits}", name, moment, entry_id))
+
+    def of_job(self, job: int) -> Iterator[Entry]:
+        return self._select("job = ? ORDER BY id", job)
 
     def opened_at(self) -> float | None:
         at: float | None = self._database.value("SELECT at FROM entries ORDER BY id LIMIT 1")
@@ -226,6 +243,10 @@ class Books:
     def _moment(self, at: float, now: float) -> float:
         latest = self._database.row("SELECT at, moment FROM entries ORDER BY id DESC LIMIT 1")
         return float(latest["moment"] + (at - min(latest["at"], now))) if latest else at
+
+    def _moment_before(self, entry_id: int) -> float:
+        sql = "SELECT moment FROM entries WHERE id < ? ORDER BY id DESC LIMIT 1"
+        return float(self._database.value(sql, entry_id) or 0)
 
     def _total(self, side: Side, account: str) -> int:
         sql = f"SELECT {_running_total(side, '?', '?')}"

@@ -166,13 +166,17 @@ class Gate:
             if hold.estimate is not None:
                 self.book_lost_thought(hold, "the process ended during the call")
 
-    def grant(self, amount: Usd) -> None:
+    def grant(self, amount: Usd, reference: str | None = None) -> None:
         with self.survival.reviewing():
             self.funds.books.enter(
-                amount, debit=accounts.ALLOWANCE, credit=accounts.GRANTS, memo="Allowance granted"
+                amount,
+                debit=accounts.ALLOWANCE,
+                credit=accounts.GRANTS,
+                memo="Allowance granted",
+                reference=reference,
             )
 
-    def take_back(self, amount: Usd) -> None:
+    def take_back(self, amount: Usd, reference: str | None = None) -> None:
         with self.survival.reviewing():
             if amount > (free := self.funds.unspent_allowance()):
                 raise AutomatonError(f"Only {free} of the allowance is unspent. Take that or less.")
@@ -181,6 +185,7 @@ class Gate:
                 debit=accounts.TAKEN_BACK,
                 credit=accounts.ALLOWANCE,
                 memo="Allowance taken back",
+                reference=reference,
             )
 
     def require_active(self) -> None:

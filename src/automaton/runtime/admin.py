@@ -9,9 +9,10 @@ from automaton.core.base import Core
 from automaton.core.errors import AutomatonError, InputError
 from automaton.core.schedules import Schedules
 from automaton.core.settings_file import set_setting
-from automaton.core.text import excerpt, pasted
+from automaton.core.text import excerpt, pasted, storable
 from automaton.core.usd import Usd
 from automaton.models.faults import ModelBackoffs
+from automaton.money import accounts
 from automaton.money.facilitator_keys import SIGNING_VARIABLES, checked_signing_key
 from automaton.money.gate import Gate
 from automaton.money.keys import Keyring
@@ -19,14 +20,20 @@ from automaton.money.networks import NETWORKS
 from automaton.runtime.hooks import BEFORE_NETWORK_CHANGE
 
 
-def fund(core: Core, amount: Usd, *, take_back: bool = False) -> None:
-    """Grant allowance, or take some back."""
-    gate = Gate(core)
-    if take_back:
-        gate.take_back(amount)
-    else:
-        gate.grant(amount)
+def fund(core: Core, amount: Usd, *, take_back: bool = False, key: str | None = None) -> bool:
+    """Grant allowance, or take some back. Returns False if that was done before under this key."""
+    gate, reference = Gate(core), f"fund:{storable(key)}" if key else None
+    with core.database.transaction():
+        if reference and (earlier := gate.funds.books.entry(reference)):
+            if (earlier.amount, earlier.credit == accounts.ALLOWANCE) != (amount, take_back):
+                raise InputError(
+                    f"That key was used for something else: {earlier.memo.lower()}, "
+                    f"{earlier.amount}. Nothing was changed. Give a new key."
+                )
+            return False
+        (gate.take_back if take_back else gate.grant)(amount, reference)
     core.process.nudge()
+    return True
 
 
 def change_network(core: Core, typed: str, passphrase: str | None) -> None:

@@ -15,9 +15,9 @@ from automaton.core.clock import DAY, Clock, span, utc
 from automaton.core.errors import AutomatonError
 from automaton.core.notices import Notice, NoticeKind
 from automaton.core.switch import Control
-from automaton.core.usd import Usd
+from automaton.core.usd import ZERO, Usd
 from automaton.core.zones import Zone
-from automaton.money.funds import Funds, Tier
+from automaton.money.funds import FLOORS, Funds, Tier
 from automaton.money.gas import Gas, eth
 from automaton.money.gate import Gate
 from automaton.money.guards import Relatives
@@ -37,12 +37,30 @@ class AgentState(StrEnum):
     DEAD = "dead"
 
 
+class Doing(StrEnum):
+    """Completes the sentence "It is …", with the one thing that matters most now."""
+
+    PAUSED = "paused"
+    STOPPED = "stopped"
+    RETIRED = "retired"
+    DEAD = "dead"
+    NOT_RUNNING = "not running"
+    BLOCKED = "unable to think"
+    THINKING = "thinking"
+    STARTING = "starting"
+    CRITICAL = "almost out of money"
+    ASLEEP = "asleep"
+
+
 @dataclass(frozen=True)
 class Status:
     name: str
     address: str | None
     network: str
     state: AgentState
+    doing: Doing
+    blocked: str | None
+    """Why it cannot think, although it has a reason to."""
     control: Control
     process_running: bool
     tier: Tier
@@ -132,6 +150,8 @@ def status(core: Core) -> Status:
         address=where.address,
         network=where.network,
         state=_state(core, tier, awake),
+        doing=doing(core, funds),
+        blocked=blocked.text if blocked else None,
         control=control,
         process_running=running,
         tier=tier,
@@ -151,6 +171,22 @@ def status(core: Core) -> Status:
         notices=core.notices.standing(),
         last_message=next(iter(core.notices.latest(1, NoticeKind.MESSAGE)), None),
     )
+
+
+def doing(core: Core, funds: Funds) -> Doing:
+    if (control := core.switch.position) is not Control.ACTIVE:
+        return Doing(control)
+    if (tier := funds.tier()) is Tier.DEAD:
+        return Doing.DEAD
+    if not core.process.running:
+        return Doing.NOT_RUNNING
+    if WakeQueue(core, funds).blocked:
+        return Doing.BLOCKED
+    if Journal(core.database, core.clock).is_awake():
+        return Doing.THINKING
+    if core.database.recall("born_at") is None:
+        return Doing.STARTING
+    return Doing.CRITICAL if tier is Tier.CRITICAL else Doing.ASLEEP
 
 
 def _state(core: Core, tier: Tier, awake: Wake | None) -> AgentState:
@@ -210,13 +246,23 @@ def next_wake(status: Status, zone: Zone | None = None) -> str:
         return "when funded"
     if status.state is AgentState.SETUP:
         return "at `automaton run`"
-    if status.state in (AgentState.WAKING, AgentState.RUNNING, AgentState.LOW_COMPUTE):
+    if status.doing is Doing.THINKING:
         return "now"
     if status.next_wake_at is None:
         return "when something happens"
     seconds = status.next_wake_at.timestamp() - Clock().now()
     at = f", at {zone.minute(status.next_wake_at)}" if zone else ""
     return f"in {span(seconds)}{at}" if seconds >= 1 else "now"
+
+
+def what_revives(balance: Usd) -> str | None:
+    """Say how much a dead agent needs, in whole cents."""
+    if balance >= ZERO:
+        return None
+    cent = Usd.parse("0.01").micros
+    clears = Usd(-(balance.micros // cent) * cent)
+    lifts = clears + dict(FLOORS)[Tier.LOW_COMPUTE] + Usd(cent)
+    return f"{clears} revives it, and {lifts} takes it out of the critical tier."
 
 
 def purse_label(account: str) -> str:

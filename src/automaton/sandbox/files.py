@@ -11,8 +11,9 @@ import stat
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
-from itertools import accumulate
+from itertools import accumulate, islice
 from pathlib import Path
+from typing import BinaryIO
 
 from automaton.sandbox.confinement import MOST_OUTPUT_BYTES, SandboxError
 
@@ -29,19 +30,29 @@ class Folder:
         return self._absolute(path).is_relative_to(self.root)
 
     def read(self, path: str) -> bytes:
+        with self.open(path) as file:
+            if (size := os.fstat(file.fileno()).st_size) > MOST_FILE_BYTES:
+                raise SandboxError(f"{path} has {size:,} bytes. Read it with exec.")
+            return file.read(MOST_FILE_BYTES)
+
+    def open(self, path: str) -> BinaryIO:
+        """Open a regular file of any size for reading."""
         with self._parent(path) as (parent, name):
             # Non-blocking, or a named pipe would hang the runtime.
             descriptor = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=parent)
-            try:
-                status = os.fstat(descriptor)
-                if not stat.S_ISREG(status.st_mode):
-                    raise SandboxError(f"{path} is not a regular file. Look at it with exec.")
-                if status.st_size > MOST_FILE_BYTES:
-                    raise SandboxError(f"{path} has {status.st_size:,} bytes. Read it with exec.")
-                with os.fdopen(descriptor, "rb", closefd=False) as file:
-                    return file.read(MOST_FILE_BYTES)
-            finally:
+            if not stat.S_ISREG(os.fstat(descriptor).st_mode):
                 os.close(descriptor)
+                raise SandboxError(f"{path} is not a regular file. Look at it with exec.")
+            return os.fdopen(descriptor, "rb")
+
+    def listing(self, folder: str, most: int) -> dict[str, os.stat_result]:
+        """List at most so many names in a folder, in no order. A link is listed as a link."""
+        found = {}
+        with self._parent(f"./{folder}/any") as (parent, _), os.scandir(parent) as entries:
+            for entry in islice(entries, most):
+                with suppress(FileNotFoundError):  # A command has just removed it.
+                    found[entry.name] = entry.stat(follow_symlinks=False)
+        return found
 
     def write(self, path: str, content: bytes) -> None:
         """Write a file atomically. One that exists keeps its mode."""

@@ -64,6 +64,10 @@ class DashboardAuth:
         _require(request, self.token)
 
     def redeem_ticket(self, request: Request) -> str:
+        """Give the token for the ticket, once, or for itself: that is how a link is checked."""
+        with suppress(HTTPException):
+            self.check_token(request)
+            return self.token
         _require(request, self._ticket)
         self._ticket = None
         return self.token

@@ -3,18 +3,18 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Generic, Protocol, TypeVar
+from typing import Generic, Literal, Protocol, TypeVar
 
 from automaton.agent.journal import Journal, Turn
 from automaton.core.base import Core
 from automaton.core.clock import utc
 from automaton.core.database import NEWEST
 from automaton.core.errors import AutomatonError
+from automaton.core.inbox import Message
 from automaton.core.notices import Notice, NoticeKind
+from automaton.web.unread import Feed
 
 PAGE_SIZE = 25
-# A job that reaches a brake asks whether to go on.
-_ANSWERS = (NoticeKind.MESSAGE, NoticeKind.BRAKE)
 
 
 class _Numbered(Protocol):
@@ -22,15 +22,17 @@ class _Numbered(Protocol):
     def id(self) -> int: ...
 
 
-T = TypeVar("T", bound=_Numbered)
+T = TypeVar("T")
+Numbered = TypeVar("Numbered", bound=_Numbered)
 
 
 @dataclass(frozen=True)
 class RowPage(Generic[T]):
     rows: list[T]
-    """Newest first."""
+    """Newest first, or best first."""
     older: int | None
-    """The `before` of the next page, if there is one."""
+    """The value of `cursor` for the next page, if there is one."""
+    cursor: Literal["before", "skip"] = "before"
 
 
 @dataclass(frozen=True)
@@ -41,7 +43,10 @@ class ChatLine:
     kind: NoticeKind | None
     """None for the owner's."""
     text: str
-    unread: bool = False
+    job: int | None
+    unread: bool
+    """By the other side."""
+    files: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -52,10 +57,17 @@ class ChatHistory:
     """The `said` and `heard` of the page before, if there is one."""
 
 
-def page_of(latest: Callable[[int], Sequence[T]]) -> RowPage[T]:
+def page_of(latest: Callable[[int], Sequence[Numbered]]) -> RowPage[Numbered]:
     """Read one page with `latest`, which gives at most so many rows, oldest first."""
     found = latest(PAGE_SIZE + 1)[::-1]
     return RowPage(list(found[:PAGE_SIZE]), found[PAGE_SIZE - 1].id if found[PAGE_SIZE:] else None)
+
+
+def ranked_page(best: Callable[[int], Sequence[T]], skip: int, size: int = 0) -> RowPage[T]:
+    """Read one page of a list that is in no order of ids. `best` gives its first so many rows."""
+    end = skip + (size or PAGE_SIZE)
+    found = best(end + 1)
+    return RowPage(list(found[skip:end]), end if found[end:] else None, "skip")
 
 
 def turn(core: Core, number: int) -> Turn:
@@ -76,21 +88,32 @@ def unanswered_brake(core: Core) -> Notice | None:
 
 def conversation(core: Core, *, said: int, heard: int) -> ChatHistory:
     """Interleave the owner's messages before number `said` with the agent's before `heard`."""
-    messages = core.inbox.from_owner(PAGE_SIZE + 1, before=said)
-    replies = [
-        n for kind in _ANSWERS for n in core.notices.latest(PAGE_SIZE + 1, kind, before=heard)
-    ]
-    own = [
-        ChatLine(m.id, utc(m.due_at), None, m.text, not core.inbox.wake_of(m.id)) for m in messages
-    ]
-    its = [ChatLine(n.id, n.at, n.kind, n.text) for n in sorted(replies, key=lambda n: n.id)]
+    own = core.inbox.from_owner(PAGE_SIZE + 1, before=said)
+    its = latest_of(core, Feed.CHAT, PAGE_SIZE + 1, before=heard)
+    journal, read_up_to = Journal(core.database, core.clock), Feed.CHAT.read_up_to(core)
     lines: list[ChatLine] = []
     # Each side stays in its own order, even where the clock was set back.
     while (own or its) and len(lines) < PAGE_SIZE:
-        if own and (not its or own[-1].at > its[-1].at):
-            lines.append(own.pop())
+        if own and (not its or utc(own[-1].due_at) > its[-1].at):
+            lines.append(_own_line(core, own.pop()))
             said = lines[-1].id
         else:
-            lines.append(its.pop())
-            heard = lines[-1].id
+            told = its.pop()
+            job, heard = journal.job_of(told.wake), told.id
+            lines.append(ChatLine(told.id, told.at, told.kind, told.text, job, heard > read_up_to))
     return ChatHistory(lines[::-1], (said, heard) if own or its else None)
+
+
+def latest_of(core: Core, feed: Feed, most: int, *, before: int = NEWEST) -> list[Notice]:
+    """List a feed's latest notices, oldest first."""
+    found = (each for kind in feed.kinds for each in core.notices.latest(most, kind, before=before))
+    return sorted(found, key=lambda notice: notice.id)[-most:]
+
+
+def _own_line(core: Core, message: Message) -> ChatLine:
+    files, unread = core.inbox.files_of(message), not core.inbox.wake_of(message.id)
+    # The last paragraph tells the model where the files are.
+    text = message.text.rpartition("\n\n")[0] if files else message.text
+    # What `init` was told is due at moment zero, so that it comes first.
+    at = message.due_at or core.database.recall("born_at") or core.clock.now()
+    return ChatLine(message.id, utc(at), None, text, message.job, unread, files)

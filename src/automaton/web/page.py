@@ -13,9 +13,11 @@ from pydantic import Field
 from automaton.core.base import Core
 from automaton.core.database import NEWEST
 from automaton.core.features import Hook
+from automaton.core.home import Home
 
 PageValues = dict[str, object]
 Id = Annotated[int, Field(ge=1, le=NEWEST)]
+Skip = Annotated[int, Field(ge=0, le=10**6)]
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,10 @@ class Page:
     """The `d` of an SVG path in a box of 24 by 24, for the menu."""
     under: str | None = None
     """The menu's entry that it belongs to, if it has none of its own."""
+    waiting: Callable[[Core], int] = lambda _: 0
+    """Counts what the owner should look at there, for the menu and the tab's title."""
+    commands: Sequence[str] = ()
+    """The commands whose job it does. Advice to run one of them becomes a link to it."""
 
     @property
     def name(self) -> str:
@@ -36,7 +42,7 @@ class Page:
 @dataclass(frozen=True)
 class Panel:
     page: str
-    """`overview` or `approvals`."""
+    """`overview`, `approvals`, or `needs` for the top of the overview."""
     template: str
     values: Callable[[Core], PageValues]
     waiting: Callable[[Core], int] = lambda _: 0
@@ -45,3 +51,5 @@ class Panel:
 
 PAGES = Hook[Sequence[Page]]("pages")
 PANELS = Hook[Sequence[Panel]]("panels")
+CHILD_HOME = Hook[Callable[[Home, str], Home]]("child_home")
+"""Gives a descendant's home by its id, for the pages under `/child/ID`, or raises."""

@@ -1,27 +1,32 @@
-"""Renders the templates, and formats their values. No value is ever marked as markup."""
+"""Renders the templates, and formats their values. Only `markdown` makes markup of a value."""
 
 import json
 import time
+from collections.abc import Mapping
 from datetime import datetime
 from decimal import Decimal
 from functools import cache
 from importlib.resources import files
+from urllib.parse import urlencode
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
 from automaton import manifest
 from automaton.agent.log_format import argument_values
+from automaton.agent.talk import MOST_FILES
 from automaton.core.clock import MINUTE, iso, span
 from automaton.core.text import OUTSIDE_MARK, count, excerpt, json_object, printable, storable
 from automaton.core.usd import Usd
 from automaton.money.funds import FLOORS
 from automaton.runtime import views
-from automaton.runtime.views import Report
+from automaton.sandbox.files import MOST_FILE_BYTES
+from automaton.web import advice
+from automaton.web.markdown import formatted
 from automaton.web.page import PAGES
+from automaton.web.unread import MOST_COUNTED
 
 _DIME, _CENT = Usd.parse("0.10"), Usd.parse("0.01")
-_THINKING = {"owner": "Your messages", "self": "Its own wakes", "orders": "Buyers' orders"}
 
 
 def render(page: str, **values: object) -> str:
@@ -64,14 +69,16 @@ def _relative(moment: datetime) -> str:
     return f"in {span(seconds)}" if seconds > 0 else f"{span(-seconds)} ago"
 
 
-def _causes(report: Report) -> list[tuple[str, Usd, float]]:
-    """List where the expenses went, the largest first, each with its percentage."""
-    thinking = {_THINKING.get(c, c.capitalize()): v for c, v in report.thinking_by_cause.items()}
-    other = {c.capitalize(): v for c, v in report.by_category.items() if c != "inference"}
-    spent = sorted((thinking | other).items(), key=lambda pair: -pair[1])
-    # Children may have given back more than they cost.
-    total = sum(max(amount.micros, 0) for _, amount in spent) or 1
-    return [(c, amount, 100 * max(amount.micros, 0) / total) for c, amount in spent if amount]
+def _size(size: int) -> str:
+    for unit, power in (("GB", 30), ("MB", 20), ("KB", 10)):
+        if size >= 2**power:
+            return f"{size / 2**power:,.1f} {unit}"
+    return count(size, "byte")
+
+
+def _query(values: Mapping[str, object]) -> str:
+    """Encode a query, in which a file's name can be any bytes."""
+    return urlencode(values, errors="surrogateescape")
 
 
 @cache
@@ -87,20 +94,31 @@ def _templates(*features: str) -> Environment:
         lstrip_blocks=True,
         auto_reload=False,
     )
-    templates.globals.update(OUTSIDE_MARK=OUTSIDE_MARK, FLOORS=FLOORS, ICONS=icons)
+    templates.globals.update(
+        OUTSIDE_MARK=OUTSIDE_MARK,
+        FLOORS=FLOORS,
+        ICONS=icons,
+        MOST_COUNTED=MOST_COUNTED,
+        MOST_FILES=MOST_FILES,
+        MOST_FILE_BYTES=MOST_FILE_BYTES,
+    )
     templates.filters.update(
         argument_values=argument_values,
-        causes=_causes,
+        advice=advice.pieces,
         counted=count,
         dollars=_dollars,
         exact=_exact,
         excerpt=excerpt,
         iso=iso,
         json_object=json_object,
+        markdown=formatted,
         next_wake=views.next_wake,
         purse_label=views.purse_label,
+        query=_query,
         relative=_relative,
         runway=views.runway,
+        size=_size,
+        what_revives=views.what_revives,
     )
     templates.globals["ui"] = templates.get_template("parts.html").module
     return templates

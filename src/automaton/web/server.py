@@ -2,12 +2,13 @@
 
 import logging
 import os
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
+import re
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from pathlib import Path
-from typing import Any
+from urllib.parse import parse_qsl
 
-from pydantic import BaseModel, ConfigDict, ValidationError, create_model
+from pydantic import ValidationError
 from starlette.applications import Starlette
 from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
@@ -15,21 +16,23 @@ from starlette.requests import Request
 from starlette.responses import FileResponse, HTMLResponse, PlainTextResponse, Response
 from starlette.routing import Route
 
-from automaton.commands.declare import Command, Shown, buttons
+from automaton.commands.declare import buttons
 from automaton.core.errors import AutomatonError, InputError, explain
 from automaton.core.fields import first_problem
 from automaton.core.home import Home
-from automaton.core.serving import listen, read_body, serving
+from automaton.core.serving import listen, serving
 from automaton.core.settings_file import SettingsFile
-from automaton.core.text import json_object, storable
-from automaton.web import pages
+from automaton.core.text import storable
+from automaton.web import files, pages
+from automaton.web.advice import in_words
 from automaton.web.auth import HEADERS, DashboardAuth, shop_conflict
+from automaton.web.page import CHILD_HOME
+from automaton.web.presses import Presses
 from automaton.web.rendering import compile_templates, render
 
 log = logging.getLogger(__name__)
 
 _STATIC = {file.name: file for file in (Path(__file__).parent / "static").iterdir()}
-_MOST_BODY_BYTES = 2**18
 Handler = Callable[[Request], Awaitable[Response]]
 
 
@@ -46,12 +49,13 @@ async def dashboard(home: Home, port: int) -> AsyncIterator[DashboardAuth]:
     auth = DashboardAuth(listener.getsockname()[1], settings_file)
     with listener:
         compile_templates()
-        async with serving(_application(home, auth), listener, guarded=True):
+        # Not `guarded`, which would cut off a large download through a slow tunnel.
+        async with serving(_application(home, auth), listener):
             yield auth
 
 
 def _application(home: Home, auth: DashboardAuth) -> Starlette:
-    commands = buttons()
+    commands, presses = buttons(), Presses()
 
     async def frame(request: Request) -> Response:
         return FileResponse(_STATIC["frame.html"])
@@ -66,25 +70,30 @@ def _application(home: Home, auth: DashboardAuth) -> Starlette:
 
     async def view(request: Request) -> Response:
         auth.check_token(request)
-        name = request.path_params["name"] or "overview"
-        if name not in pages.every_page():
-            return _trouble(404, "There is no such page.")
         try:
-            html = await run_in_threadpool(pages.show, home, name, dict(request.query_params))
+            shown, name, base = await run_in_threadpool(_locate, home, request)
+            if (name := name or "overview") not in pages.every_page():
+                return _trouble(404, "There is no such page.")
+            html = await run_in_threadpool(pages.show, shown, name, _query(request), base)
         except Exception as error:
             return _trouble(*_refusal(error))
         return HTMLResponse(html)
 
     async def press(request: Request) -> Response:
         auth.check_token(request)
-        if (command := commands.get(request.path_params["name"])) is None:
-            raise HTTPException(404)
-        fields = json_object(await read_body(request, _MOST_BODY_BYTES))
-        try:
-            said = await run_in_threadpool(_press, command, home, fields)
-        except Exception as error:
-            raise HTTPException(*_refusal(error)) from None
-        return PlainTextResponse(storable(said))
+        with _refusing():
+            shown, name, _ = await run_in_threadpool(_locate, home, request)
+            if name not in commands:
+                raise HTTPException(404)
+            answer = await presses.answer(request, commands[name], shown)
+        headers = {"x-next-page": answer.next_page} if answer.next_page else None
+        return PlainTextResponse(storable(in_words(answer.text)), headers=headers)
+
+    async def download(request: Request) -> Response:
+        auth.check_token(request)
+        with _refusing():
+            shown, _, _ = await run_in_threadpool(_locate, home, request)
+            return files.download(shown, _query(request).get("path", ""))
 
     def route(path: str, handler: Handler, method: str = "GET") -> Route:
         async def guarded(request: Request) -> Response:
@@ -93,7 +102,8 @@ def _application(home: Home, auth: DashboardAuth) -> Starlette:
                 response = await handler(request)
             except HTTPException as refusal:
                 response = PlainTextResponse(refusal.detail, refusal.status_code, refusal.headers)
-            response.headers.update(HEADERS)
+            for name, value in HEADERS.items():
+                response.headers.setdefault(name, value)
             return response
 
         return Route(path, guarded, methods=[method])
@@ -103,30 +113,36 @@ def _application(home: Home, auth: DashboardAuth) -> Starlette:
             route("/static/{name}", static),
             route("/token", token, "POST"),
             route("/view/{name:path}", view),
-            route("/do/{name}", press, "POST"),
+            route("/do/{name:path}", press, "POST"),
+            route("/download/{name:path}", download),
             route("/{page:path}", frame),
         ]
     )
 
 
-def _press(command: Command[Any], home: Home, fields: dict[str, Any]) -> str:
-    """Run a command with the arguments that its button may send, and give its sentence."""
-    arguments = _button_fields(command).model_validate(fields)
-    shown = Shown.of(command.run(home, **{name: getattr(arguments, name) for name in fields}))
-    if shown.problem:
-        raise AutomatonError(shown.problem)
-    if command.on_page is not None:
-        return command.on_page.format_map(fields)
-    return shown.text if shown.on_page is None else shown.on_page
+def _locate(home: Home, request: Request) -> tuple[Home, str, str]:
+    """Give the home that a request is about, the rest of its path, and the base of its pages."""
+    name: str = request.path_params["name"]
+    if child := re.fullmatch(r"child/([a-z0-9-]+)/(.*)", name):
+        for home_of in CHILD_HOME:
+            return home_of(home, child[1]), child[2], f"/child/{child[1]}"
+    return home, name, ""
 
 
-def _button_fields(command: Command[Any]) -> type[BaseModel]:
-    fields: dict[str, Any] = {
-        each.name: (each.annotation, ... if each.default is each.empty else each.default)
-        for each in command.parameters
-        if each.name in (command.button or ())
-    }
-    return create_model(command.name, __config__=ConfigDict(extra="forbid"), **fields)
+def _query(request: Request) -> dict[str, str]:
+    """Read the query so that a file's name can be any bytes."""
+    return dict(parse_qsl(request.url.query, errors="surrogateescape"))
+
+
+@contextmanager
+def _refusing() -> Iterator[None]:
+    try:
+        yield
+    except HTTPException:
+        raise
+    except Exception as error:
+        status, problem = _refusal(error)
+        raise HTTPException(status, in_words(problem)) from None
 
 
 def _refusal(error: Exception) -> tuple[int, str]:

@@ -205,11 +205,11 @@ def test_reverts_walk_back_and_never_lose_a_later_change(ada):
     assert "no change" in ada.attempt("changes", 10**30).err
 
 
-def test_the_revert_button_cannot_force(ada, closing):
+def test_the_revert_button_undoes_no_change_that_it_did_not_list(ada, closing):
     ada.have_it(note("one"), note("two"))
     web = closing(Dashboard(ada))
     assert web.do("revert", id=1, force=True).status_code == 400
-    assert "changed again by change 2" in web.do("revert", id=1).text
+    assert "changed again meanwhile" in web.do("revert", id=1).text
     assert own(ada, "WORKLOG.md").read_text() == "two\n"
     assert web.do("revert", id=2).text == "Reverted change 2, as change 3."
 

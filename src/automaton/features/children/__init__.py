@@ -57,7 +57,9 @@ FEATURE = Feature(
     hooks={
         "tools": "tools:TOOLS",
         "component": "component:Family",
-        "pages": "commands:PAGES",
+        "pages": "pages:PAGES",
+        "panels": "pages:PANELS",
+        "child_home": "pages:child_home",
         "spend_guard": "permits:FamilyGuard",
         "family_control": "control:DESCENDANTS",
         "family_money": "withdrawals:DESCENDANTS_MONEY",

@@ -1,4 +1,4 @@
-"""Declares `children`, the family's page, and `kin` for the hosts that children run on."""
+"""Declares `children`, and `kin` for the hosts that children run on."""
 
 import os
 import sys
@@ -18,7 +18,6 @@ from automaton.features.children.tree import Child, history, tree
 from automaton.money.keys import PASSPHRASE_VARIABLE
 from automaton.money.report import profit_in_words
 from automaton.runtime.control import require_reached
-from automaton.web.page import Page, PageValues
 
 Name = Annotated[str, typer.Argument(metavar="NAME", help="From `automaton children`.")]
 
@@ -37,7 +36,7 @@ def list_children(core: Core) -> Shown[list[Child]]:
     rows = [
         (
             "· " * (child.depth - 1) + child.name,
-            child.status + (", paused" if child.control == "paused" else ""),
+            (child.trouble or child.status) + (", paused" if child.control == "paused" else ""),
             *("-" if each is None else each for each in (child.balance, child.tier)),
             "-" if child.profit is None else profit_in_words(child.profit, child.play_profit),
             "-" if child.drift is None else f"{child.drift:.0%}",
@@ -101,22 +100,3 @@ def visit(core: Core) -> str:
     if unreached := refresh(core):
         raise AutomatonError(f"Not reached, so the figures are old: {' '.join(unreached)}")
     return "The figures are current."
-
-
-def family(core: Core, /) -> PageValues:
-    from automaton.features.persona.public import SoulFile
-    from automaton.runtime import views
-
-    return {
-        "children": tree(core),
-        "report": views.report(core),
-        "genesis": core.settings.genesis,
-        "drift": 1 - SoulFile(core).alignment,
-    }
-
-
-_ICON = (
-    "M10 5a2 2 0 1 0 4 0a2 2 0 1 0-4 0M3 19a2 2 0 1 0 4 0a2 2 0 1 0-4 0"
-    "M17 19a2 2 0 1 0 4 0a2 2 0 1 0-4 0M12 7v5M5 17v-5h14v5"
-)
-PAGES = [Page(family, _ICON)]

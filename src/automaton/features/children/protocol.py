@@ -110,6 +110,10 @@ class Figures(Wire):
     drift: float
     """From its genesis: 0 is none, and 1 a purpose with no word in common."""
     play_profit_micros: int | None = None
+    doing: str | None = None
+    """Such as `thinking` or `asleep`."""
+    last_step: str | None = None
+    """An excerpt of its latest turn."""
 
     @property
     def profit(self) -> Usd:

@@ -60,6 +60,7 @@ _MIGRATIONS = [
     );
     DELETE FROM state WHERE key = 'births_in_doubt';
     """,
+    "ALTER TABLE members ADD COLUMN unreached TEXT;",
 ]
 ADOPTED = "original"
 """The host of children that came with an imported agent. No command reaches them."""
@@ -108,6 +109,8 @@ class Member:
     notices_after: int
     birth_in_doubt: bool
     """It had no address in a backup that was restored, and may have been funded since."""
+    unreached: str | None
+    """Why the latest sync failed, if it did."""
 
     @property
     def leaving(self) -> bool:

@@ -17,6 +17,7 @@ from automaton.core.fields import first_problem
 from automaton.core.home import Home
 from automaton.core.switch import Control
 from automaton.core.usd import ZERO
+from automaton.features.children.activity import activity_of
 from automaton.features.children.family_view import FamilyView
 from automaton.features.children.hosts import BEFORE_LAST_PAYOUT, is_born, unborn_mark
 from automaton.features.children.inheritance import inherit, inherited_settings
@@ -238,7 +239,7 @@ def _report(core: Core, view: FamilyView, gate: Gate, notices_after: int) -> Syn
 
 
 def _figures(core: Core, funds: Funds) -> Figures:
-    books = funds.profit_and_loss()
+    books, activity = funds.profit_and_loss(), activity_of(core, funds)
     return Figures(
         control=core.switch.position,
         halted_by_owner=Liveness(core).halted_by_name is not Control.ACTIVE,
@@ -247,6 +248,8 @@ def _figures(core: Core, funds: Funds) -> Figures:
         play_profit_micros=None if books.play_profit is None else books.play_profit.micros,
         tier=funds.tier(),
         drift=round(1 - SoulFile(core).alignment, 4),
+        doing=activity.doing,
+        last_step=activity.last_step,
     )
 
 

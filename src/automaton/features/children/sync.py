@@ -6,8 +6,9 @@ import shlex
 
 from automaton.agent.constitution import Constitution, digest
 from automaton.core.approvals import Approvals, ApprovalState
+from automaton.core.errors import AutomatonError
 from automaton.core.notices import NoticeKind
-from automaton.core.text import excerpt
+from automaton.core.text import excerpt, storable
 from automaton.features.children.coordinator import RootCoordinator
 from automaton.features.children.hosts import LOCAL, Hosts, home_of
 from automaton.features.children.inheritance import inherited_settings
@@ -70,7 +71,11 @@ class ChildSync:
         for _ in range(_MOST_TRIPS):
             member = self._registry.get(member_id)
             request = self._request_for(member, collected, read_chain, owner_resumes)
-            report = await self._hosts(member.host).sync(member.id, request)
+            try:
+                report = await self._hosts(member.host).sync(member.id, request)
+            except AutomatonError as error:
+                self._registry.update(member.id, unreached=storable(excerpt(str(error), 400)))
+                raise
             with self._core.database.transaction():
                 self._record(member, request, report)
             synced = self._registry.get(member_id)
@@ -116,6 +121,7 @@ class ChildSync:
         self._registry.update(
             member.id,
             visited_at=self._core.clock.now(),
+            unreached=None,
             imposed=request.position,
             figures=report.figures.model_dump_json(),
             settings=json.dumps(report.settings),

@@ -14,8 +14,9 @@ from automaton.core.switch import Control
 from automaton.core.usd import Usd
 from automaton.features.children.hosts import LOCAL, home_of, locate
 from automaton.features.children.protocol import ROOT, ChildStage
-from automaton.features.children.registry import FamilyRegistry, Member, Transition
+from automaton.features.children.registry import ADOPTED, FamilyRegistry, Member, Transition
 from automaton.money.funds import Tier
+from automaton.runtime.views import Doing
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,25 @@ class Child:
     genesis: str
     problem: str | None
     seen_at: datetime | None
+    doing: str | None
+    last_step: str | None
+    unreached: str | None
+    """Why the latest try to reach it failed, if it did."""
+
+    @property
+    def trouble(self) -> str | None:
+        """Complete "It is …" for one that the owner should look at."""
+        if self.status is ChildStage.CLEANED_UP or self.host == ADOPTED:
+            return None
+        if self.unreached:
+            return "out of reach"
+        if self.status in (ChildStage.UNHEALTHY, ChildStage.FAILED):
+            return "unhealthy"
+        if self.status is not ChildStage.HEALTHY:
+            return None
+        if self.tier and self.tier.in_distress:
+            return Doing.DEAD if self.tier is Tier.DEAD else Doing.CRITICAL
+        return self.doing if self.doing == Doing.BLOCKED else None
 
 
 def tree(core: Core) -> list[Child]:
@@ -89,4 +109,7 @@ def _child(member: Member, root: Home, depth: int) -> Child:
         genesis=member.genesis,
         problem=member.problem or held,
         seen_at=utc(member.visited_at) if member.visited_at else None,
+        doing=figures.doing if figures and not gone else None,
+        last_step=figures.last_step if figures and not gone else None,
+        unreached=None if gone else member.unreached,
     )

@@ -76,7 +76,7 @@ def search(
         raise InputError("Give either a query or --queries FILE.")
     memories, rankings, sections = Memories(core), [], []
     for asked in read_lines(_source(queries)) if queries else [storable(query or "")]:
-        matches = memories.search(asked, limit, [kind] if kind else EVERY_KIND)
+        matches = memories.search(asked, limit, [kind] if kind else EVERY_KIND, parts=True)
         rankings.append([_as_json(m) | {"score": round(score, 4)} for m, score in matches])
         found = _as_table(core, [match.memory for match in matches], empty="Nothing matches.")
         sections.append(f"# {asked}\n{found}" if queries else found)
@@ -150,16 +150,21 @@ def forget(
         named = [memories.named(storable(public_id)) for public_id in dict.fromkeys(ids)]
         for memory in named:
             _forget(core, memories, memory)
-    lines = (f"Forgot {memory.public_id}: {excerpt(memory.content, 70)}" for memory in named)
+    lines = [f"Forgot {memory.public_id}: {excerpt(memory.content, 70)}" for memory in named]
+    if copies := {copy.id: copy for memory in named for copy in memories.copies_of(memory)}:
+        lines.append("It can still recall much the same from these, unless you forget them too:")
+        lines.append(_as_table(core, [*copies.values()], empty=""))
     return Shown([*map(_as_json, named)], "\n".join(lines))
 
 
-@command("forget", button=["id"], on_page="Forgotten.", on_command_line=False)
-def forget_one(core: Core, id: str) -> None:
+@command("forget", button=["id"], on_command_line=False)
+def forget_one(core: Core, id: str) -> Shown[None]:
     """Forget one memory by its `own_id`, since an imported episode may bear another's public id."""
     memories = Memories(core)
     with core.database.transaction():
-        _forget(core, memories, memories.by_own_id(storable(id)))
+        _forget(core, memories, forgotten := memories.by_own_id(storable(id)))
+    copies = ",".join(str(copy.id) for copy in memories.copies_of(forgotten))
+    return Shown(None, "Forgotten.", next_page=f"/copies?ids={copies}" if copies else None)
 
 
 def _forget(core: Core, memories: Memories, memory: Memory) -> None:

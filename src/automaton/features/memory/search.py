@@ -33,6 +33,8 @@ _MOST_QUERY_CHARACTERS = 4000
 _MOST_TERMS = 16
 _MOST_SYNONYMS = 16
 _MOST_MATCHES_READ = 5000
+_MOST_TERMS_OF_A_NAME = 3
+_SHORTEST_PART = 3
 _CANDIDATES = 80
 _CANDIDATES_WITH_ALL_TERMS = 10
 _CANDIDATES_UNLIKE_THE_REST = 20
@@ -86,6 +88,12 @@ class Index:
         sql = "SELECT term, holders FROM json_each(?) CROSS JOIN memory_terms ON term = value"
         return dict(self._database.run(sql, _json(list(terms))))
 
+    def containing(self, part: str, most: int) -> list[str]:
+        """Find the terms that hold this part of a word, or are nearly all of it, as a stem is."""
+        stems = [part[:-cut] for cut in (1, 2, 3) if len(part) - cut > _SHORTEST_PART]
+        sql = "SELECT term FROM memory_terms WHERE instr(term, ?) ORDER BY length(term) LIMIT ?"
+        return [*self.counts(stems), *(row[0] for row in self._database.rows(sql, part, most))]
+
     def holders(self, terms: Sequence[str], kinds: Sequence[MemoryKind], most: int) -> list[int]:
         """Find the memories with all the terms: later kinds first, and in each the newest."""
         starts = [_FIRST_ROW[kind] for kind in kinds]
@@ -130,17 +138,21 @@ class Search:
         self._index = index
 
     def best(
-        self, query: str, most: int, kinds: Sequence[MemoryKind], *, varied: bool
+        self, query: str, most: int, kinds: Sequence[MemoryKind], *, varied: bool, parts: bool
     ) -> list[tuple[int, float]]:
-        """Give ids with their scores, best first. If `varied`, more of the same comes later."""
-        if not (wanted := self._wanted(query)):
+        """Give ids with their scores, best first.
+
+        If `varied`, more of the same comes later. With `parts`, the words of a short query also
+        match inside longer ones.
+        """
+        if not (wanted := self._wanted(query, parts=parts)):
             return []
         candidates = self._candidates(wanted, kinds, max(most, _CANDIDATES))
         rows = self._with_neighbours(candidates, kinds)
         ranked = sorted(_scores(rows, wanted).items(), key=lambda pair: pair[::-1], reverse=True)
         return (_varied(ranked, rows, wanted) if varied else ranked)[:most]
 
-    def _wanted(self, query: str) -> list[_Term]:
+    def _wanted(self, query: str, *, parts: bool) -> list[_Term]:
         """Choose the most telling terms and their synonyms, rarest first."""
         if len(query) > _MOST_QUERY_CHARACTERS:
             # The question in a long message is at one of its ends.
@@ -148,6 +160,14 @@ class Search:
             query = f"{query[:half]} {query[-half:]}"
         asked = dict.fromkeys(terms(query))
         others = {other: term for term in asked for other in synonyms(term) if other not in asked}
+        if parts and len(asked) <= _MOST_TERMS_OF_A_NAME:
+            others |= {
+                whole: term
+                for term in asked
+                if len(term) >= _SHORTEST_PART
+                for whole in self._index.containing(term, _MOST_SYNONYMS)
+                if whole not in asked
+            }
         counts, size = self._index.counts([*asked, *others]), self._index.size()
         rarest = sorted(counts, key=counts.__getitem__)
 

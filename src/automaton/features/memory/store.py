@@ -9,7 +9,7 @@ from typing import NamedTuple
 from automaton.core.base import Core
 from automaton.core.clock import DAY
 from automaton.core.clock_jumps import safe_now
-from automaton.core.database import BATCH, Row, old_ids
+from automaton.core.database import BATCH, NEWEST, Row, old_ids
 from automaton.core.errors import AutomatonError
 from automaton.core.terms import terms
 from automaton.core.text import Origin, excerpt
@@ -60,6 +60,8 @@ _STALE = (
     "AND json_extract(details, '$.description') IS NULL",
 )
 EVERY_KIND = tuple(MemoryKind)
+_SHARE_OF_A_COPY = 0.6
+_MOST_COPIES = 20
 
 
 class Match(NamedTuple):
@@ -118,15 +120,20 @@ class Memories:
         return self._select("id IN (SELECT value FROM json_each(?))", json.dumps(ids))
 
     def latest(
-        self, most: int, kinds: Sequence[MemoryKind] = EVERY_KIND, *, archived: bool = False
+        self,
+        most: int,
+        kinds: Sequence[MemoryKind] = EVERY_KIND,
+        *,
+        archived: bool = False,
+        before: int = NEWEST,
     ) -> list[Memory]:
         """Archive what is due, and list the newest first."""
         found: list[Memory] = []
         for kind in MemoryKind:
             self._enforce_limit(kind)
         for kind in kinds:
-            condition = "archived = ? AND kind = ? ORDER BY id DESC LIMIT ?"
-            found += self._select(condition, archived, kind, most)
+            condition = "archived = ? AND kind = ? AND id < ? ORDER BY id DESC LIMIT ?"
+            found += self._select(condition, archived, kind, before, most)
         return sorted(found, key=lambda memory: -memory.id)[:most]
 
     def working(self) -> list[Memory]:
@@ -141,11 +148,24 @@ class Memories:
         kinds: Sequence[MemoryKind] = EVERY_KIND,
         *,
         varied: bool = False,
+        parts: bool = False,
     ) -> list[Match]:
         """Find the best matches first, in the archive too."""
-        scores = dict(self._search.best(query, most, kinds, varied=varied))
+        scores = dict(self._search.best(query, most, kinds, varied=varied, parts=parts))
         by_id = {memory.id: memory for memory in self.by_ids(list(scores))}
         return [Match(by_id[id_], score) for id_, score in scores.items() if id_ in by_id]
+
+    def copies_of(self, memory: Memory) -> list[Memory]:
+        """Find the others that hold most of its words, or of whose words it holds most."""
+        own = set(terms(memory.text))
+
+        def is_copy(other: Memory) -> bool:
+            theirs = set(terms(other.text))
+            # A single shared word is a copy only if it is all that the memory says, as a code is.
+            smaller = min(len(own), max(len(theirs), 2))
+            return other.id != memory.id and len(own & theirs) >= _SHARE_OF_A_COPY * smaller > 0
+
+        return [each for each, _ in self.search(memory.text, _MOST_COPIES) if is_copy(each)]
 
     def mark_used(self, memories: Iterable[Memory]) -> None:
         """Make the facts among these the last to be archived, and bring them back if they are."""

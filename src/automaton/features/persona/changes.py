@@ -18,6 +18,7 @@ from automaton.core.errors import AutomatonError
 from automaton.core.text import excerpt, mark, storable, unified_diff
 from automaton.features.persona.change_log import Author, Change, ChangeLog, Edit
 from automaton.features.persona.folder import MOST_TEXT_BYTES, File, SelfFolder, folded, is_hidden
+from automaton.features.persona.soul import SOUL, without_change
 
 if TYPE_CHECKING:
     from automaton.agent.tool import Context, Result
@@ -74,7 +75,7 @@ class Changes:
         return self._make(summary, plan)
 
     def revert(self, number: int, *, force: bool = False) -> Change:
-        """Undo a change. `force` also undoes what later changes did to the same files."""
+        """Undo a change. `force` also undoes the later changes that are in its way."""
         change = self.log.get(number)
         if self._author is Author.AGENT and change.author is not Author.AGENT:
             raise AutomatonError(
@@ -82,19 +83,22 @@ class Changes:
             )
 
         def plan(repository: "Repository", files: Mapping[str, str]) -> list[Edit]:
-            edits = []
-            for edit in self.log.edits(change):
-                if not force and files.get(edit.path) not in (edit.new, edit.old):
-                    raise self._changed_since(change, edit.path)
-                if edit.old:
-                    repository.load(edit.old)
-                tainted = self._tainted or self.log.is_tainted(edit.path, before=number)
-                edits.append(Edit(edit.path, files.get(edit.path), edit.old, tainted))
+            edits, in_the_way = self._undoing(repository, files, change)
+            if in_the_way and not force:
+                raise self._changed_since(change, in_the_way[0])
+            for version in filter(None, (edit.new for edit in edits)):
+                repository.load(version)
             return edits
 
         if made := self._make(f"Revert change {number}: {change.summary}", plan, reverts=number):
             return made
         raise AutomatonError(f"The files are already as they were before change {number}.")
+
+    def in_the_way_of(self, change: Change) -> dict[str, list[Change]]:
+        """Give the files that only force can revert, with the later changes that it undoes too."""
+        with self._locked_repository() as repository:
+            _, paths = self._undoing(repository, self._catch_up(repository), change)
+        return {path: [c for c in self.log.touching(path) if c.id > change.id] for path in paths}
 
     def diff(self, change: Change) -> str:
         with self._locked_repository() as repository:
@@ -137,6 +141,22 @@ class Changes:
             change = self.log.begin(self._author, excerpt(summary, 200), edits, reverts)
             self._finish(repository, change)
             return self.log.get(change.id)
+
+    def _undoing(
+        self, repository: "Repository", files: Mapping[str, str], change: Change
+    ) -> tuple[list[Edit], list[str]]:
+        """Plan a revert, and name the files in which it would also undo later changes."""
+        edits, in_the_way = [], []
+        for edit in self.log.edits(change):
+            path, now, wanted = edit.path, files.get(edit.path), edit.old
+            tainted = self._tainted or self.log.is_tainted(path, before=change.id)
+            if now not in (edit.new, edit.old):
+                if merged := _soul_without(repository, edit, now):
+                    wanted, tainted = merged, tainted or self.log.is_tainted(path)
+                else:
+                    in_the_way.append(path)
+            edits.append(Edit(path, now, wanted, tainted))
+        return edits, in_the_way
 
     def _check_edits(self, edits: list[Edit], files: Mapping[str, str]) -> None:
         spellings = {folded(path): path for path in files}
@@ -232,10 +252,10 @@ class Changes:
     def _changed_since(self, change: Change, path: str) -> AutomatonError:
         later = self.log.last_to_touch(path)
         cause = f"change {later}" if later > change.id else "a commit made with git"
-        remedy = "Write it anew" if self._author is Author.AGENT else "Add --force to undo both"
+        remedy = f"Add --force to undo every change to it from change {change.id} on"
         return AutomatonError(
             f"{path} was changed again by {cause}, so nothing was reverted. "
-            f"{remedy}, or revert that first."
+            f"{'Write it anew' if self._author is Author.AGENT else remedy}."
         )
 
     @contextmanager
@@ -246,6 +266,15 @@ class Changes:
             fcntl.flock(lock, fcntl.LOCK_EX)
             with open_repository(self._core.home) as repository:
                 yield repository
+
+
+def _soul_without(repository: "Repository", edit: Edit, now: str | None) -> str | None:
+    """Merge a revert into the soul, whose sections stand alone. Lines of code or TOML do not."""
+    if not (edit.path == SOUL and now and edit.old and edit.new):
+        return None
+    present, old, new = (repository.load(version)[0] for version in (now, edit.old, edit.new))
+    merged = without_change(present, old=old, new=new)
+    return None if merged is None else repository.store(merged)
 
 
 def changes_by(context: "Context") -> Changes:

@@ -1,5 +1,6 @@
 """Declares `soul`, `changes`, `revert` and `proposals`, and gives a new agent its first soul."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated
@@ -102,7 +103,7 @@ def revert(
     core: Core,
     number: Annotated[int, typer.Argument(metavar="ID", help="From `automaton changes`.")],
     force: Annotated[
-        bool, typer.Option("--force", help="Also undo later changes to the same files.")
+        bool, typer.Option("--force", help="Also undo later changes that are in the way.")
     ] = False,
 ) -> str:
     """Undo one change. That is a change too, and can be undone.
@@ -115,10 +116,18 @@ def revert(
     return f"Reverted change {number}, as change {made.id}."
 
 
-@command("revert", button=["id"], on_command_line=False)
-def revert_button(core: Core, id: Id) -> str:
-    """Undo one change, but never by force."""
-    return revert.function(core, id)
+@command("revert", button=["id", "along_with"], on_command_line=False)
+def revert_button(core: Core, id: Id, along_with: str = "") -> Shown[None]:
+    """Undo one change, and those in its way only if the page listed them all in `along_with`."""
+    changes = Changes(core, Author.OWNER)
+    in_the_way = changes.in_the_way_of(changes.log.get(id))
+    if in_the_way and along_with != listed(in_the_way):
+        raise AutomatonError("It was changed again meanwhile, so nothing was reverted. Look again.")
+    return Shown(None, revert.function(core, id, force=bool(in_the_way)), next_page="/soul")
+
+
+def listed(in_the_way: dict[str, list[Change]]) -> str:
+    return json.dumps({path: [each.id for each in later] for path, later in in_the_way.items()})
 
 
 @command("proposals")

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 from automaton.core.base import Core
 from automaton.core.errors import AutomatonError
+from automaton.core.text import saved_text
 from automaton.features.persona.change_log import Change, ChangeLog
 from automaton.features.persona.folder import SelfFolder
 
@@ -152,6 +153,23 @@ class Soul:
                 f"The text outside its known sections is over {_MOST_FREE_CHARACTERS:,} characters."
             )
         return self
+
+
+def without_change(now: bytes, *, old: bytes, new: bytes) -> bytes | None:
+    """Undo one change to a soul, and keep later ones. None if they touched the same sections."""
+    try:
+        soul, before, after = (Soul.parse(saved_text(each)) for each in (now, old, new))
+        undone = after
+        for section in _ALL:
+            earlier, later = before.text_of(section), after.text_of(section)
+            if earlier != later:
+                if soul.text_of(section) not in (earlier, later):
+                    return None
+                soul, undone = soul.with_text(section, earlier), undone.with_text(section, earlier)
+    except (AutomatonError, UnicodeDecodeError):
+        return None
+    # Otherwise the change also reached text outside the known sections.
+    return str(soul).encode() if undone == before else None
 
 
 def initial_soul(name: str) -> str:

@@ -5,6 +5,7 @@ export function morph(node, wanted) {
     node.nodeValue = wanted.nodeValue;
     return;
   }
+  if (node.hasAttribute("data-drawn")) return; // A script fills it, not the server.
   for (const name of node.getAttributeNames()) {
     if (!wanted.hasAttribute(name)) node.removeAttribute(name);
   }
