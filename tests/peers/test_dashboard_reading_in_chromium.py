@@ -189,7 +189,7 @@ def test_memories_page_and_are_forgotten_with_their_copies_and_a_soul_change_is_
     with browsing(auth.link) as page:
         visit(page, "Memory")
         page.get_by_role("link", name="Older").click()
-        expect(page.get_by_text("Invoice 0 is paid.").first).to_be_visible()
+        expect(page.locator(".text", has_text="Invoice 0 is paid.")).to_be_visible()
         page.get_by_label("Search its memory").fill("kowal")
         press(page, "Search")
         press(page.locator(".row", has_text="people/bank"), "Forget")

@@ -3,6 +3,7 @@
 import json
 import shutil
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import pytest
@@ -68,3 +69,9 @@ def photograph(page, path):
         page.set_viewport_size(SIZES[size])
         assert page.evaluate("document.documentElement.scrollWidth <= innerWidth"), (path, size)
         page.screenshot(path=f"{path}-{size}.png")
+
+
+def meanwhile(act, *arguments, **named):
+    """Acts on a thread, since Playwright keeps an event loop running on this one."""
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(act, *arguments, **named).result()

@@ -62,9 +62,9 @@ class Dashboard:
     def text(self, page):
         return " ".join(html.unescape(re.sub(r"<[^>]*>", " ", self.html(page))).split())
 
-    def do(self, action, **fields):
-        body = json.dumps(fields)
-        return HTTP.post(f"{self.origin}/do/{action}", content=body, headers=self.headers)
+    def do(self, action, key=None, /, **fields):
+        body, headers = json.dumps(fields), self.headers | ({"idempotency-key": key} if key else {})
+        return HTTP.post(f"{self.origin}/do/{action}", content=body, headers=headers)
 
     def upload(self, action, files, **fields):
         parts = [("files", (name, content)) for name, content in files.items()]

@@ -45,11 +45,12 @@ class Presses:
         async with _read(request) as press:
             if not press.key:
                 return await run_in_threadpool(_run, command, home, press)
-            if (name := (request.url.path, press.key)) not in self._answers:
-                running = run_in_threadpool(_run, command, home, press)
-                self._answers[name] = asyncio.create_task(running)
-                if len(self._answers) > _MOST_REMEMBERED:
-                    del self._answers[next(iter(self._answers))]
+            if (name := (request.url.path, press.key)) in self._answers:
+                first = await self._answers[name]
+                return replace(first, text=f"That was done already. {first.text}".strip())
+            if len(self._answers) >= _MOST_REMEMBERED:
+                del self._answers[next(iter(self._answers))]
+            self._answers[name] = asyncio.create_task(run_in_threadpool(_run, command, home, press))
             return await self._answers[name]
 
 
