@@ -4,9 +4,6 @@ import json
 import os
 import pty
 import re
-import shutil
-import subprocess
-from contextlib import contextmanager
 from datetime import datetime, timedelta
 from decimal import Decimal
 from itertools import product
@@ -14,7 +11,16 @@ from itertools import product
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.browser import SIZES, browsing, confirm, link_of, press, start_agent, start_dashboard, visit
+from tests.support.browser import (
+    SIZES,
+    browsing,
+    confirm,
+    link_of,
+    press,
+    start_agent,
+    start_dashboard,
+    visit,
+)
 from tests.support.dashboard import MENU, Dashboard, live_a_full_life
 from tests.support.family import Family
 from tests.support.market import new_address
@@ -211,7 +217,11 @@ def test_every_page_fits_every_screen(owner, closing, monkeypatch, tmp_path, lif
         live_a_full_life(owner, family)
         family.started[owner.home] = Owner(owner.home, owner.provider)  # So it counts as running.
         pages += [f"turn?id={owner.status['turns'] - 1}", "change?id=3", "memory?q=buyers"]
-        pages += [f"job?id={owner.json('jobs')[-1]['id']}", "file?path=report.md", "file?path=sales.csv"]
+        pages += [
+            f"job?id={owner.json('jobs')[-1]['id']}",
+            "file?path=report.md",
+            "file?path=sales.csv",
+        ]
         pages += [f"member?id={family.recorded('Bo').id}", f"child/{family.recorded('Bo').id}/"]
     else:
         owner.init()

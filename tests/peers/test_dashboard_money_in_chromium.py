@@ -3,7 +3,6 @@
 import re
 import threading
 from decimal import Decimal
-from types import SimpleNamespace
 
 import pytest
 from playwright.sync_api import expect
@@ -14,7 +13,15 @@ from automaton.core.home import Home
 from automaton.features.children import local_host
 from automaton.money.networks import BASE
 from tests.money.test_wallet import steal
-from tests.support.browser import browsing, confirm, meanwhile, photograph, press, start_agent, visit
+from tests.support.browser import (
+    browsing,
+    confirm,
+    meanwhile,
+    photograph,
+    press,
+    start_agent,
+    visit,
+)
 from tests.support.dashboard import Dashboard
 from tests.support.market import Buyer, Seller, new_address
 from tests.support.owner import SharedClock
@@ -43,8 +50,12 @@ def test_a_wallet_beside_an_allowance_with_its_statement_and_when_frozen(
     with browsing(closing(Dashboard(owner)).auth.link) as page:
         allowance, wallet = (page.locator("#purses .row").nth(n) for n in (0, 1))
         expect(allowance).to_contain_text(re.compile(r"Allowance\s+Pays for thinking\s+\$4\.9"))
-        expect(wallet).to_contain_text(re.compile(r"play money.*never for thinking.*\$98\.10", re.S))
-        expect(page.locator(".share", has_text="Transfers")).to_have_text(re.compile(r"play money\s*\$2"))
+        expect(wallet).to_contain_text(
+            re.compile(r"play money.*never for thinking.*\$98\.10", re.DOTALL)
+        )
+        expect(page.locator(".share", has_text="Transfers")).to_have_text(
+            re.compile(r"play money\s*\$2")
+        )
 
         visit(page, "Money")
         assert ledger_of(page)[-1] == ["Allowance granted", "+$5.00", "$5.00"]
@@ -83,7 +94,9 @@ def test_a_wallet_that_counts_and_one_that_pays_for_thinking(owner, closing, tmp
         visit(page, "Money")
         lines = ledger_of(page)
         assert Decimal(lines[0][2][1:]) == owner.balance
-        assert {("Purchase", "-$0.25"), ("Deposit", "+$20.00")} < {tuple(each[:2]) for each in lines}
+        assert {("Purchase", "-$0.25"), ("Deposit", "+$20.00")} < {
+            tuple(each[:2]) for each in lines
+        }
         page.locator(".row", has_text="Purchase").get_by_role("link", name="Job 2").click()
         expect(page.locator("#bought")).to_contain_text("-$0.25")
         photograph(page, tmp_path / "job")
@@ -119,7 +132,7 @@ def test_a_second_click_denies_no_second_request(owner, practice, closing, tmp_p
         confirm(page, "Approve")
         expect(page.locator("#request-2")).to_contain_text("Take back")
         meanwhile(owner.settle)
-        expect(page.locator("#decided-2")).to_contain_text(re.compile("approved.*Sent", re.S))
+        expect(page.locator("#decided-2")).to_contain_text(re.compile("approved.*Sent", re.DOTALL))
         photograph(page, tmp_path / "decided")
 
 
@@ -138,7 +151,9 @@ def test_the_dead_are_revived_by_one_grant_though_its_answer_is_lost(owner, clos
         toast = page.get_by_role("status")
         expect(toast).to_contain_text("it is done only once")
         said, button = toast.bounding_box(), page.locator("#fund").bounding_box()
-        assert said["y"] + said["height"] < button["y"] or button["y"] + button["height"] < said["y"]
+        assert (
+            said["y"] + said["height"] < button["y"] or button["y"] + button["height"] < said["y"]
+        )
         press(page, "Grant allowance")
         expect(toast).to_have_text("That was done already. Granted $2.00.")
     assert owner.balance == Decimal("1.99")
@@ -173,18 +188,26 @@ def test_a_child_in_distress_its_own_pages_and_one_out_of_reach(
     bo.use("write_file", path="notes.md", content="Bo's notes.")
     family.settle()
     # Dee is then on another host, which happens to keep its home where this one would.
-    monkeypatch.setattr(local_host, "HOSTS", {"afar": lambda root: local_host.LocalHost(root, None)})
-    closing(Database(Home(ada.home).database)).run("UPDATE members SET host = 'afar' WHERE name = 'Dee'")
+    monkeypatch.setattr(
+        local_host, "HOSTS", {"afar": lambda root: local_host.LocalHost(root, None)}
+    )
+    closing(Database(Home(ada.home).database)).run(
+        "UPDATE members SET host = 'afar' WHERE name = 'Dee'"
+    )
     ada.do("children")
     with browsing(closing(Dashboard(ada)).auth.link) as page:
         expect(page.locator("#needs")).to_contain_text("The child Dee is almost out of money.")
         page.get_by_role("link", name="Family 1").click()
         cards = {name: page.locator("li .member", has_text=f"Be {name}.") for name in ("Bo", "Dee")}
-        expect(cards["Bo"]).to_contain_text(re.compile("healthy\\s+asleep.*Last step: Done", re.S))
+        expect(cards["Bo"]).to_contain_text(
+            re.compile("healthy\\s+asleep.*Last step: Done", re.DOTALL)
+        )
         assert "healthy" not in cards["Dee"].inner_text()
         with family.cut_off("Dee"):
             press(page, "Check them now")
-            expect(cards["Dee"]).to_contain_text(re.compile("out of reach.*as it was.*No route", re.S))
+            expect(cards["Dee"]).to_contain_text(
+                re.compile("out of reach.*as it was.*No route", re.DOTALL)
+            )
         photograph(page, tmp_path / "family")
         page.get_by_role("link", name="Dee").click()
         expect(page.locator("#member")).to_contain_text("It lives on another host")

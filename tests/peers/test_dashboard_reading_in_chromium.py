@@ -86,7 +86,11 @@ def test_files_go_both_ways_and_none_of_the_agents_runs(ada, closing, tmp_path):
         photograph(page, tmp_path / "picture")
         assert (ada.workspace / "photo.png").read_bytes() == picture.getvalue()
 
-        for name, shown in (("page.html", script), ("drawing.svg", script), ("disguised.png", "cannot read")):
+        for name, shown in (
+            ("page.html", script),
+            ("drawing.svg", script),
+            ("disguised.png", "cannot read"),
+        ):
             visit(page, "Files")
             page.get_by_role("link", name=name).click()
             expect(page.locator("#preview").get_by_text(shown)).to_be_visible()
@@ -178,7 +182,10 @@ def test_memories_page_and_are_forgotten_with_their_copies_and_a_soul_change_is_
         ada.do("memory", "add", f"Invoice {number} is paid.")
     ada.provider.script = [
         call("remember_fact", category="people", key="bank", value="The banker is Kowalski."),
-        *(call("update_soul", section="strategy", content=text) for text in ("Be cheap.", "Be dear.")),
+        *(
+            call("update_soul", section="strategy", content=text)
+            for text in ("Be cheap.", "Be dear.")
+        ),
         call("update_soul", section="values", content=["Be kind."]),
         call("update_soul", section="personality", content="Dry."),
         say("Noted."),
@@ -194,7 +201,9 @@ def test_memories_page_and_are_forgotten_with_their_copies_and_a_soul_change_is_
         press(page, "Search")
         press(page.locator(".row", has_text="people/bank"), "Forget")
         confirm(page, "Forget")
-        expect(page.locator("#copies .row .text")).to_have_text(["My banker is called Kowalski, by the way."])
+        expect(page.locator("#copies .row .text")).to_have_text(
+            ["My banker is called Kowalski, by the way."]
+        )
         photograph(page, tmp_path / "copies")
         press(page, "Forget")
         confirm(page, "Forget")

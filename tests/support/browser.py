@@ -1,9 +1,9 @@
 """Chromium, pointed at a dashboard."""
 
+import asyncio
 import json
 import shutil
 import subprocess
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import pytest
@@ -71,7 +71,11 @@ def photograph(page, path):
         page.screenshot(path=f"{path}-{size}.png")
 
 
-def meanwhile(act, *arguments, **named):
-    """Acts on a thread, since Playwright keeps an event loop running on this one."""
-    with ThreadPoolExecutor(1) as thread:
-        return thread.submit(act, *arguments, **named).result()
+def meanwhile(act, *arguments):
+    """Lets an agent run in this thread, where Playwright has left its own event loop set."""
+    loop = asyncio.get_running_loop()
+    asyncio._set_running_loop(None)
+    try:
+        act(*arguments)
+    finally:
+        asyncio._set_running_loop(loop)

@@ -204,7 +204,10 @@ def test_the_overview_follows_a_life_down_through_the_tiers(owner, web):
     assert (tiers[:2], tiers[-1]) == (["high", "normal"], "dead")
     assert re.findall(r'class="floor (\w+)"', page) == ["high", "normal", "low_compute"]
     assert "Ada is dead" in page
-    assert ('href="/money#funding">Grant allowance' in page, "automaton fund" in page) == (True, False)
+    assert ('href="/money#funding">Grant allowance' in page, "automaton fund" in page) == (
+        True,
+        False,
+    )
     assert owner.status["tier"] == "normal"
 
 
@@ -322,11 +325,17 @@ def test_a_press_that_is_sent_again_acts_once_also_after_a_restart_or_from_a_ter
     for _ in range(2):
         assert web.do("say", "one", text="Hello.").status_code == 200
         assert web.do("fund", "two", usd="2").status_code == 200
-    assert closing(Dashboard(owner)).do("fund", "two", usd="2").text == "Granted $2.00 before, not again."
+    assert (
+        closing(Dashboard(owner)).do("fund", "two", usd="2").text
+        == "Granted $2.00 before, not again."
+    )
     assert "not again" in owner.do("fund", "2", "--idempotency-key", "two")
     for other in (["3"], ["2", "--take"]):
-        assert "used for something else" in owner.attempt("fund", *other, "--idempotency-key", "two").err
-    assert (web.text("chat").count("Hello."), owner.balance) == (1, 7)
+        assert (
+            "used for something else"
+            in owner.attempt("fund", *other, "--idempotency-key", "two").err
+        )
+    assert (web.text("chat").count("Hello. You"), owner.balance) == (1, 7)
 
 
 def test_cancel_ends_only_the_job_that_was_shown(owner, web):
@@ -334,7 +343,9 @@ def test_cancel_ends_only_the_job_that_was_shown(owner, web):
     owner.do("say", "Next.")
     assert web.do("cancel", id=1).text == "Job 1 is done already, so nothing was cancelled."
     assert web.do("cancel", id=2).text.startswith("Job 2 is cancelled.")
-    assert re.search(r"Job 2 cancelled .* Next\. .* Job 1 done .* 1 turn Go\. \$0\.0024", web.text("jobs"))
+    assert re.search(
+        r"Job 2 cancelled .* Next\. .* Job 1 done .* 1 turn Go\. \$0\.0024", web.text("jobs")
+    )
     assert web.do("cancel", id=9).text == "There is no job 9. See Jobs."
 
 

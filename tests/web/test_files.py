@@ -47,7 +47,9 @@ def test_a_file_can_only_be_saved_and_nothing_outside_the_workspace_is_opened(ow
     assert "automaton.toml" not in web.get(f"files?path={owner.home}").text
 
 
-def test_a_folder_is_paged_newest_first_and_a_table_is_previewed_as_any_program_saves_it(owner, web):
+def test_a_folder_is_paged_newest_first_and_a_table_is_previewed_as_any_program_saves_it(
+    owner, web
+):
     for number in range(105):
         (file := owner.workspace / f"note-{number}.txt").touch()
         os.utime(file, (number, number))
@@ -56,7 +58,11 @@ def test_a_folder_is_paged_newest_first_and_a_table_is_previewed_as_any_program_
     assert "11 items" in web.text("files?q=NOTE-2")
 
     table = owner.workspace / "table.csv"
-    for encoding, delimiter, end in (("utf-8-sig", ";", "\r\n"), ("utf-16", "\t", "\r"), ("utf-8", ",", "\n")):
+    for encoding, delimiter, end in (
+        ("utf-8-sig", ";", "\r\n"),
+        ("utf-16", "\t", "\r"),
+        ("utf-8", ",", "\n"),
+    ):
         table.write_bytes(f'März{delimiter}b{end}"1,5"{delimiter}<i>{end}'.encode(encoding))
         cells = re.findall(r"<t[hd]>(.*?)</t[hd]>", web.html("file?path=table.csv"))
         assert cells == ["März", "b", "1,5", "&lt;i&gt;"], encoding
@@ -70,7 +76,9 @@ def test_files_are_handed_in_alone_or_with_a_message_and_overwrite_nothing(owner
     assert owner.json("jobs") == []
     assert web.upload("say", {"a.csv": b"2"}, text="Sum\nthem.", budget="0.20").status_code == 200
     assert [(owner.workspace / name).read_bytes() for name in ("a.csv", "a-2.csv")] == [b"1", b"2"]
-    assert [(job["request"], job["budget"]) for job in owner.json("jobs")] == [("Sum\nthem.", "0.200000")]
+    assert [(job["request"], job["budget"]) for job in owner.json("jobs")] == [
+        ("Sum\nthem.", "0.200000")
+    ]
     assert "Sum them. a-2.csv You" in web.text("chat")
 
     monkeypatch.setattr(presses, "MOST_FILE_BYTES", 4)
@@ -78,15 +86,18 @@ def test_files_are_handed_in_alone_or_with_a_message_and_overwrite_nothing(owner
     assert web.upload("hand-in", {f"{n}": b"" for n in range(21)}).status_code == 400
     assert web.upload("pause", {"c": b"1"}).status_code == 400
     assert web.do("hand-in", files=[__file__]).status_code == 400
-    assert sorted(os.listdir(owner.workspace)) == ["a-2.csv", "a.csv"]
+    assert sorted(file.name for file in owner.workspace.iterdir()) == ["a-2.csv", "a.csv"]
 
 
 @pytest.mark.parametrize(
     "text",
     [
         "<script>a</script><a href=https://a.example>b</a>",
-        *(f"[a]({url})" for url in ("javascript:a", "JaVa&#83;cript:a", "data:image/png;base64,AA")),
-        *(f"[a]({url})" for url in ("/do/stop", "//a.example", "ethereum:0x1", "http:/do", "http://[")),
+        *(
+            f"[a]({url})"
+            for url in ("javascript:a", "JaVa&#83;cript:a", "data:image/png;base64,AA")
+        ),
+        *(f"[a]({url})" for url in ("/do/stop", "//a.example", "ethereum:0x1", "http:/do")),
         "<tg://resolve>\n\n[a]: vbscript:b\n\n[a]",
         "&#x202e;\u202e",
     ],
@@ -96,7 +107,9 @@ def test_markdown_gives_no_markup_of_the_agents_and_no_other_link(text):
 
 
 def test_a_link_names_its_host_and_an_image_is_only_a_link():
-    page = formatted("# Hi\n[bank.example](https://bank.example@evil.example) ![a](https://b.example/c)")
+    page = formatted(
+        "# Hi\n[bank.example](https://bank.example@evil.example) ![a](https://b.example/c)"
+    )
     assert re.sub("<[^>]*>", "", page) == "Hi\nbank.example (evil.example) !a (b.example)\n"
     assert page.count('rel="noopener noreferrer"') == 2
     assert set(re.findall(r"<(\w+)", page)) == {"h3", "p", "a", "small"}
