@@ -34,7 +34,8 @@ pytestmark = pytest.mark.peer
 def ledger_of(page):
     """The title, amount and balance of each line, the newest first."""
     rows = page.locator("#ledger .row").all()
-    return [row.locator("b, .usd").all_inner_texts() for row in rows]
+    lines = (row.locator("b, .usd").all_inner_texts() for row in rows)
+    return [[re.sub(r"(\.\d\d\d*?)0+$", r"\1", text) for text in line] for line in lines]
 
 
 def test_a_wallet_beside_an_allowance_with_its_statement_and_when_frozen(
@@ -76,7 +77,9 @@ def test_a_wallet_beside_an_allowance_with_its_statement_and_when_frozen(
         for _ in range(2):
             meanwhile(owner.wait, MINUTE)
         visit(page, "Overview")
-        expect(wallet).to_contain_text("Pays for nothing while it is frozen")
+        expect(wallet).to_contain_text(
+            "Pays for nothing while it is frozen. The chain shows $68.10"
+        )
         expect(page.locator("#needs")).to_contain_text("the wallet is frozen")
         photograph(page, tmp_path / "frozen")
 
@@ -104,7 +107,7 @@ def test_a_wallet_that_counts_and_one_that_pays_for_thinking(owner, closing, tmp
         owner.set(models__payment="x402", models__base_url=base.gateway_url)
         visit(page, "Overview")
         expect(page.locator(".stat b").first).to_have_text("$19.75")
-        expect(purses).to_contain_text("Pays for no thinking; not in the balance")
+        expect(purses).to_contain_text("Not in the balance. Pays for no thinking")
         expect(purses).to_contain_text("Pays for thinking, purchases and transfers")
         photograph(page, tmp_path / "x402")
         owner.do("say", "Hello.")
@@ -206,7 +209,7 @@ def test_a_child_in_distress_its_own_pages_and_one_out_of_reach(
         with family.cut_off("Dee"):
             press(page, "Check them now")
             expect(cards["Dee"]).to_contain_text(
-                re.compile("out of reach.*as it was.*No route", re.DOTALL)
+                re.compile("out of reach.*last report.*No route", re.DOTALL)
             )
         photograph(page, tmp_path / "family")
         page.get_by_role("link", name="Dee").click()

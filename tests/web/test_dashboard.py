@@ -371,6 +371,10 @@ def test_what_is_unread_is_counted_and_a_childs_advice_is_no_button_here(owner, 
     page = web.html("notices")
     assert re.findall("<code>automaton (\\w+)", page.partition("<main")[2]) == ["run", "resume"]
     assert ('form="do-resume">Resume<' in page, 'href="/soul">Soul<' in page) == (True, True)
+    assert ('id="receipt"' in page, "Mark all as read" in web.text("notices?before=9")) == (
+        True,
+        True,
+    )
     for up_to in (119, 3):
         web.do("mark-read", feed="chat", up_to=up_to)
     web.do("mark-read", feed="notices", up_to=10**6)

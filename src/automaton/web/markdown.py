@@ -11,13 +11,18 @@ from markdown_it.rules_core import StateCore
 from markdown_it.token import Token
 from markupsafe import Markup
 
-from automaton.core.text import printable, storable
+from automaton.core.text import excerpt, printable, storable
 
 
 @lru_cache(maxsize=64)  # A page is asked for again and again.
 def formatted(text: str) -> Markup:
     # Afterwards, since an entity can spell a control code too.
     return Markup(printable(_PARSER.render(storable(text))))
+
+
+def unformatted(text: str, most: int) -> str:
+    """Give the first words without their Markdown, for one line of a list."""
+    return excerpt(Markup(_PARSER.render(storable(text[: most * 4]))).striptags(), most)
 
 
 def _destination(url: str) -> str:

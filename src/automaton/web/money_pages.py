@@ -34,6 +34,7 @@ class PurseView:
     """Whether it is part of the balance."""
     is_play: bool
     is_wallet: bool
+    on_chain: Usd
 
 
 @dataclass(frozen=True)
@@ -90,6 +91,7 @@ def _purses(core: Core) -> list[PurseView]:
             counts=account in counted,
             is_play=account.rpartition(":")[2] in play,
             is_wallet=account == funds.wallet,
+            on_chain=amount + funds.difference() if account == funds.wallet else amount,
         )
         for account, amount in sorted(amounts.items())
         if amount or account == funds.wallet or (account in counted and "assets:" in account)
@@ -98,7 +100,7 @@ def _purses(core: Core) -> list[PurseView]:
 
 def _pays_for(core: Core, funds: Funds, account: str) -> str:
     if not accounts.is_under(account, "assets"):
-        return ""
+        return "Taken off the balance" if account in funds.purses() else ""
     if account != funds.wallet:
         return "Pays for thinking" if account in funds.purses() else "Pays for no thinking"
     if not funds.wallet_counts:

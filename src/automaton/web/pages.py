@@ -95,7 +95,7 @@ def notices(core: Core, /, before: Id = NEWEST) -> PageValues:
         Feed.NOTICES.read_up_to(core),
     )
     unread = [n.id for n in told.rows if n.id > read_up_to and n.kind in Feed.NOTICES.kinds]
-    return {"notices": told, "unread": unread}
+    return {"notices": told, "unread": unread, "newest": core.notices.newest_id()}
 
 
 def every_page() -> dict[str, Page]:

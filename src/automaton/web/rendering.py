@@ -2,7 +2,7 @@
 
 import json
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from datetime import datetime
 from decimal import Decimal
 from functools import cache
@@ -22,7 +22,7 @@ from automaton.money.funds import FLOORS
 from automaton.runtime import views
 from automaton.sandbox.files import MOST_FILE_BYTES
 from automaton.web import advice
-from automaton.web.markdown import formatted
+from automaton.web.markdown import formatted, unformatted
 from automaton.web.page import PAGES
 from automaton.web.unread import MOST_COUNTED
 
@@ -60,6 +60,12 @@ def _dollars(amount: Usd) -> str:
         return str(amount)
     whole, _, fraction = f"{Decimal(size.decimal):,.{places}f}".partition(".")
     return f"{'-' * (amount.micros < 0)}${whole}.{fraction[:2]}{fraction[2:].rstrip('0')}"
+
+
+def _aligned(amount: Usd, column: Iterable[Usd]) -> str:
+    """Write it exactly, with as many decimals as any in its column needs."""
+    places = [len(each.short.partition(".")[2]) for each in (amount, *column)]
+    return f"{amount}{'0' * (max(places) - places[0])}"
 
 
 def _relative(moment: datetime) -> str:
@@ -105,6 +111,7 @@ def _templates(*features: str) -> Environment:
     templates.filters.update(
         argument_values=argument_values,
         advice=advice.pieces,
+        aligned=_aligned,
         counted=count,
         dollars=_dollars,
         exact=_exact,
@@ -118,6 +125,7 @@ def _templates(*features: str) -> Environment:
         relative=_relative,
         runway=views.runway,
         size=_size,
+        unformatted=unformatted,
         what_revives=views.what_revives,
     )
     templates.globals["ui"] = templates.get_template("parts.html").module
