@@ -22,6 +22,7 @@ from tests.support.provider import Provider
 from tests.support.shop import buyer, facilitator, seller  # noqa: F401
 from tests.support.sites import names, site, sites  # noqa: F401
 from tests.support.snapshots import Snapshots
+from tests.support.stock import stocked  # noqa: F401
 from tests.support.thinking import caller_on  # noqa: F401
 from tests.support.wheels import index  # noqa: F401
 
@@ -30,6 +31,8 @@ settings.register_profile("thorough", settings.get_profile("seeded"), max_exampl
 settings.load_profile("seeded")
 # `init` takes the zone of the host, on which no test may depend.
 os.environ["TZ"] = "UTC"
+# Many tests start the program anew, and without bytecode each start takes twice as long.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 # Each unlocking of a key would derive the same bytes again, for half a second.
 keyfile.scrypt = cache(keyfile.scrypt)
 

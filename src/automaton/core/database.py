@@ -4,7 +4,7 @@ import json
 import sqlite3
 import weakref
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from datetime import datetime
 from enum import Enum
 from functools import cache
@@ -71,13 +71,18 @@ class Database:
 
         A field that is an enum, a bool, `Usd` or a `datetime` gets its column in that form.
         """
-        readers = _readers(cast(Hashable, kind))
+        if not (rows := self.rows(sql, *values)):
+            return []
+        columns, readers = rows[0].keys(), _readers(cast(Hashable, kind))
 
-        def read(column: str, value: object) -> object:
-            return readers[column](value) if column in readers and value is not None else value
+        def read(row: Row) -> T:
+            fields = dict(zip(columns, row, strict=True))
+            for column, reader in readers.items():
+                if fields.get(column) is not None:
+                    fields[column] = reader(fields[column])
+            return kind(**fields)
 
-        rows = map(dict, self.rows(sql, *values))
-        return [kind(**{column: read(column, row[column]) for column in row}) for row in rows]
+        return list(map(read, rows))
 
     def value(self, sql: str, *values: object) -> Any:
         row = self.row(sql, *values)
@@ -118,6 +123,33 @@ class Database:
             yield
         finally:
             self.run(f"PRAGMA synchronous = {_SYNCHRONOUS}")
+
+    def try_to_write(self, write: Callable[[], None]) -> bool:
+        """Make a write that nothing should wait or fail for: no fsync, and no wait for the lock.
+
+        Inside a transaction it commits with that, and raises only if that was lost with it.
+        """
+        nested = self._connection.in_transaction
+        self.run("PRAGMA busy_timeout = 0")
+        try:
+            with nullcontext() if nested else self.unhurried(), self.transaction():
+                write()
+        except sqlite3.Error:
+            if nested and not self._connection.in_transaction:
+                raise
+            return False
+        finally:
+            self.run(f"PRAGMA busy_timeout = {_BUSY_SECONDS * 1000}")
+        return True
+
+    @contextmanager
+    def at_one_moment(self) -> Iterator[None]:
+        """Let several reads see the same state, whatever another process writes meanwhile."""
+        self.run("SAVEPOINT reading")
+        try:
+            yield
+        finally:
+            self.run("RELEASE reading")
 
     def first_cut_off(self, table: str) -> int | None:
         """Find the first id that is missing from the end of an append-only table."""

@@ -61,6 +61,7 @@ FEATURE = Feature(
         "panels": "pages:PANELS",
         "child_home": "pages:child_home",
         "spend_guard": "permits:FamilyGuard",
+        "insiders": "family_view:family_wallets",
         "family_control": "control:DESCENDANTS",
         "family_money": "withdrawals:DESCENDANTS_MONEY",
         "before_network_change": "control:require_no_family",

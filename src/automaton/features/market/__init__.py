@@ -16,6 +16,12 @@ MARKET = Setting("market", MarketSettings, inherited=True)
 FEATURE = Feature(
     __name__,
     settings=[MARKET],
-    commands={"Selling": ["market"]},
-    hooks={"tools": "tools:TOOLS", "listed_as": "tools:listed_as"},
+    commands={"Selling": ["market", "go-live"]},
+    hooks={
+        "component": "lapse_watch:LapseWatch",
+        "insiders": "own_listings:owners_wallets",
+        "withdrawal_remarks": "own_listings:listing_wallet_stays",
+        "tools": "tools:TOOLS",
+        "listed_as": "tools:listed_as",
+    },
 )

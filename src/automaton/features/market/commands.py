@@ -1,4 +1,4 @@
-"""Declares `market`."""
+"""Declares `market`, and brings in the commands of `go_live_commands.py`."""
 
 from typing import Annotated, Any
 
@@ -6,6 +6,7 @@ import typer
 
 from automaton.commands.declare import Shown, command
 from automaton.core.base import Core
+from automaton.features.market.go_live_commands import go_live, withdraw_rest  # noqa: F401
 
 
 @command("market")

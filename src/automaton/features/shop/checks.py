@@ -1,5 +1,7 @@
 """Adds the shop's port and public URL to what `doctor` tries."""
 
+import socket
+import ssl
 from collections.abc import AsyncIterator, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
@@ -11,7 +13,7 @@ from automaton.core.errors import AutomatonError
 from automaton.core.http import HttpRequest, NoReplyError
 from automaton.core.serving import listen, serving, url_of
 from automaton.features.shop import SHOP
-from automaton.features.shop.listing import Location
+from automaton.features.shop.location import Location
 from automaton.money.bank import Bank
 from automaton.runtime.checks import (
     CHECKS,
@@ -60,12 +62,22 @@ async def _stand_in(core: Core, bank: Bank) -> AsyncIterator[str]:
 async def _not_this_shop(url: str, bank: Bank) -> str | None:
     try:
         reply = await bank.wallet.http.send(
-            HttpRequest("GET", f"{url}/services", timeout_seconds=10)
+            HttpRequest("GET", f"{url}/services?check", timeout_seconds=10)
         )
-    except NoReplyError:
-        return "does not answer"
+    except NoReplyError as error:
+        return _why_no_reply(error)
     ours = reply.json_object().get("address") == bank.wallet.connect().address
     return None if ours else f"answers HTTP {reply.status}, but not with this shop"
+
+
+def _why_no_reply(error: BaseException | None) -> str:
+    if error is None:
+        return "does not answer"
+    if isinstance(error, ssl.SSLCertVerificationError):
+        return "has a certificate that this machine does not trust"
+    if isinstance(error, socket.gaierror):
+        return "has a name that DNS does not know"
+    return _why_no_reply(error.__cause__ or error.__context__)
 
 
 @CHECKS

@@ -6,7 +6,7 @@ The same payment never buys twice, and nothing unpaid is handed over.
 import asyncio
 import secrets
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass, field
 
 from automaton.core.base import Core
@@ -17,9 +17,11 @@ from automaton.core.switch import Control
 from automaton.features.shop.bodies import Body, has_room
 from automaton.features.shop.capacity import Places, Shares
 from automaton.features.shop.collection import Collector, PaymentPayload, loss_in, objection
+from automaton.features.shop.declaration import HOLD_SECONDS
 from automaton.features.shop.fulfilment import WorkFailedError
 from automaton.features.shop.funnel import REQUEST_SAMPLE_BYTES, Funnel, Loss, TurnedAwayError
-from automaton.features.shop.listing import HOLD_SECONDS, Listing, Location
+from automaton.features.shop.listing import Listing
+from automaton.features.shop.location import Location
 from automaton.features.shop.order_request import OrderRequest, require_fitting
 from automaton.features.shop.order_worker import BUYER_LEFT, OrderWorker, declined, loss_by
 from automaton.features.shop.orders import Order, Orders, OrderStage
@@ -95,7 +97,7 @@ class OrderIntake:
         if not has_room(self._core.home):
             raise declined(
                 "The seller has no room for it.", Loss.OUTAGE, "The disk is nearly full."
-            )
+            ).of(None if self._is_repeat(payload) else payload.authorization.payer)
 
     async def take(self, purchase: OrderRequest, hung_up: HungUp) -> Order:
         """Return the order once it has ended, or has been promised. Copies share one ticket."""
@@ -142,7 +144,7 @@ class OrderIntake:
             ticket.order_id.cancel()
             signed = ticket.purchase.payload.authorization
             del self._tickets[signed.payer, signed.nonce]
-            ticket.purchase.body.close()
+            self._orders.release(ticket.purchase.body)
 
     def _note_loss(self, ticket: _Ticket, loss: Loss, detail: str) -> None:
         purchase = ticket.purchase
@@ -232,7 +234,8 @@ class OrderIntake:
                 await purchase.body.flush()
                 return service, None
             result = await self._run_on_credit(service, purchase)
-            return service, until_done.enter_context(closing(result))
+            until_done.callback(self._orders.release, result)
+            return service, result
 
     def _acceptable(self, name: str, payload: PaymentPayload) -> Service:
         service, connection = self.require_on_sale(name), self._bank.wallet.connect()

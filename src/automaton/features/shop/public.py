@@ -3,9 +3,10 @@
 from automaton.features.shop import SHOP
 from automaton.features.shop.bodies import Body
 from automaton.features.shop.capacity import StrangersBudget
-from automaton.features.shop.listing import DISCLOSURE, Location, service_url
+from automaton.features.shop.listing import DISCLOSURE
+from automaton.features.shop.location import Location, service_url
 from automaton.features.shop.orders import Event, Order, Orders, OrderStage
-from automaton.features.shop.services import TEXT, Services
+from automaton.features.shop.services import TEXT, Service, Services
 from automaton.features.shop.settlement import Settlement
 from automaton.features.shop.snapshot import laid_out
 
@@ -19,6 +20,7 @@ __all__ = [
     "Order",
     "OrderStage",
     "Orders",
+    "Service",
     "Services",
     "Settlement",
     "StrangersBudget",

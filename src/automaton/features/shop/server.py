@@ -12,7 +12,7 @@ from automaton.core.notices import NoticeKind
 from automaton.core.routes import Route
 from automaton.features.shop import SHOP
 from automaton.features.shop.collection import Collector
-from automaton.features.shop.listing import Location
+from automaton.features.shop.location import Location
 from automaton.features.shop.order_agent import ModelWorker
 from automaton.features.shop.order_intake import OrderIntake
 from automaton.features.shop.order_worker import OrderWorker
@@ -116,7 +116,7 @@ class ShopServer:
             return None
         try:
             reply = await self._bank.wallet.http.send(
-                HttpRequest("GET", f"{url}/services", timeout_seconds=5)
+                HttpRequest("GET", f"{url}/services?check", timeout_seconds=5)
             )
             ours = reply.json_object().get("address") == self._bank.wallet.connect().address
             problem = None if ours else f"It answers HTTP {reply.status}, but not with this shop."
