@@ -222,7 +222,11 @@ def test_every_page_fits_every_screen(owner, closing, monkeypatch, tmp_path, lif
             "file?path=report.md",
             "file?path=sales.csv",
         ]
-        pages += [f"member?id={family.recorded('Bo').id}", f"child/{family.recorded('Bo').id}/"]
+        pages += [
+            "service?name=shout",
+            f"member?id={family.recorded('Bo').id}",
+            f"child/{family.recorded('Bo').id}/",
+        ]
     else:
         owner.init()
         pages += ["nowhere"]

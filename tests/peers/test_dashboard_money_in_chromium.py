@@ -84,6 +84,35 @@ def test_a_wallet_beside_an_allowance_with_its_statement_and_when_frozen(
         photograph(page, tmp_path / "frozen")
 
 
+def test_the_shop_shows_what_orders_cost_keeps_withdrawn_figures_and_says_when_it_is_closed(
+    owner, practice, closing, tmp_path
+):
+    owner.join(practice, "100")
+    service = {"description": "Words.", "price_usd": "0.50"}
+    owner.have_it(
+        call("publish_service", name="shout", command="tr a-z A-Z", **service),
+        call("publish_service", name="haiku", instructions="Write a haiku.", **service),
+    )
+    shop, buyer = owner.open_shop(), Buyer(practice, SharedClock(owner), "2")
+    for name in ("shout", "haiku"):
+        owner.during(buyer.buy, f"{shop}/services/{name}", b"a")
+    owner.settle()
+    owner.do("services", "withdraw", "shout")
+    owner.do("stop")
+    with browsing(closing(Dashboard(owner)).auth.link) as page:
+        visit(page, "Shop")
+        expect(page.locator("#need-closed")).to_contain_text("closed, since Ada is stopped")
+        assert "on sale" not in page.locator("main").inner_text()
+        figures = re.compile(r"withdrawn.*Sold\s*1.*revenue\s*\$0\.50", re.DOTALL)
+        expect(page.locator("#offer-shout")).to_contain_text(figures)
+        expect(page.locator("#order-1")).to_contain_text("Cost nothing")
+        expect(page.locator("#order-2")).to_contain_text("Cost $0.0024 in thinking")
+        photograph(page, tmp_path / "shop")
+        page.locator("#order-2").get_by_role("link", name="haiku").click()
+        expect(page.locator("#service #heading")).to_contain_text("The shop is closed")
+        photograph(page, tmp_path / "service")
+
+
 def test_a_wallet_that_counts_and_one_that_pays_for_thinking(owner, closing, tmp_path):
     base = closing(RunningNetwork(SharedClock(owner), BASE))
     owner.join(base, "20").set(treasury__minimum_reserve="0", sandbox__network="127.0.0.1")

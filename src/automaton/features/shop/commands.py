@@ -77,6 +77,9 @@ class Sale:
     nonce: str
     transaction: str | None
     remark: str
+    thinking: Usd
+    """Up to its price. The ledger has any excess."""
+    purchases: Usd
 
 
 def view_of(core: Core, report: FunnelReport) -> ServiceView:
@@ -99,8 +102,8 @@ def view_of(core: Core, report: FunnelReport) -> ServiceView:
 
 def sales(core: Core, most: int, *, before: int = NEWEST) -> list[Sale]:
     payments, found = Payments(core.database, core.clock), []
-    for order in Orders(core.database, core.clock).latest(most, before=before):
-        payment = payments.get(order.payment)
+    for order in (book := Orders(core.database, core.clock)).latest(most, before=before):
+        payment, (thinking, purchases) = payments.get(order.payment), book.spending_of(order)
         found.append(
             Sale(
                 id=order.id,
@@ -112,6 +115,8 @@ def sales(core: Core, most: int, *, before: int = NEWEST) -> list[Sale]:
                 nonce=payment.authorization.nonce,
                 transaction=payment.transaction_hash,
                 remark=order.remark,
+                thinking=thinking,
+                purchases=purchases,
             )
         )
     return found

@@ -209,6 +209,12 @@ class Orders:
             "orders", order.id, thinking_micros=thought.micros, bought_micros=bought.micros
         )
 
+    def spending_of(self, order: Order) -> tuple[Usd, Usd]:
+        """Give what it thought, as far as its price covers that, and what it bought."""
+        sql = "SELECT coalesce(thinking_micros, 0), bought_micros FROM orders WHERE id = ?"
+        [(thought, bought)] = self._database.rows(sql, order.id)
+        return Usd(thought), Usd(bought)
+
     def get(self, order_id: int) -> Order:
         return self._select("id = ?", order_id)[0]
 

@@ -35,4 +35,4 @@ def service(core: Core, /, name: str) -> PageValues:
 
 
 _ICON = "M5 8h14l1 12H4zM9 11V7a3 3 0 0 1 6 0v4"
-PAGES = [Page(shop, _ICON), Page(service, under="shop")]
+PAGES = [Page(shop, _ICON, commands=["services", "orders"]), Page(service, under="shop")]
