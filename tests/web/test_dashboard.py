@@ -365,7 +365,7 @@ def test_what_is_unread_is_counted_and_a_childs_advice_is_no_button_here(owner, 
     notices = Core(Home.at(owner.home)).notices
     for _ in range(120):
         notices.tell(NoticeKind.MESSAGE, "Blue or green?")
-    notices.tell(NoticeKind.FAULT, "Bo: `automaton resume`. Run any such command with `--home bo`.")
+    notices.tell(NoticeKind.FAULT, "From the child Bo: try `automaton resume`.")
     notices.tell(NoticeKind.FAULT, "Try `automaton resume`, `automaton soul` or `automaton run`.")
     assert re.search(r"Chat 99\+ .* Notices 2 .* unread messages. Blue or green\?", web.text(""))
     page = web.html("notices")

@@ -48,7 +48,7 @@ class Folder:
     def listing(self, folder: str, most: int) -> dict[str, os.stat_result]:
         """List at most so many names in a folder, in no order. A link is listed as a link."""
         found = {}
-        with self._parent(f"./{folder}/any") as (parent, _), os.scandir(parent) as entries:
+        with self._parent(f"{folder}/any") as (parent, _), os.scandir(parent) as entries:
             for entry in islice(entries, most):
                 with suppress(FileNotFoundError):  # A command has just removed it.
                     found[entry.name] = entry.stat(follow_symlinks=False)

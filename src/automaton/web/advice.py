@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from automaton.web.page import PAGES
 
 # Such advice is for a relative's home, on which this page's buttons do not act.
-_FOR_ANOTHER_AGENT = re.compile(r"--home |on its host")
+_FOR_ANOTHER_AGENT = re.compile(r"^From the child |--home |on its host")
 
 
 @dataclass(frozen=True)

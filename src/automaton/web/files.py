@@ -10,6 +10,7 @@ import io
 import os
 import stat
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
 from itertools import accumulate, islice
@@ -20,7 +21,9 @@ from starlette.responses import Response, StreamingResponse
 
 from automaton.core.base import Core
 from automaton.core.clock import utc
+from automaton.core.errors import AutomatonError
 from automaton.core.home import Home
+from automaton.sandbox.confinement import SandboxError
 from automaton.sandbox.files import Folder
 from automaton.sandbox.shell import is_remote
 from automaton.web.history import ranked_page
@@ -69,8 +72,9 @@ _KINDS: dict[int, Literal["folder", "file", "link"]] = {
 
 
 def files(core: Core, /, path: str = "", q: str = "", skip: Skip = 0) -> PageValues:
-    found, folder = _workspace(core.home).listing(path, _MOST_LISTED), PurePosixPath(path)
-    wanted = q.strip().casefold()
+    with _in_workspace(core.home, path) as (workspace, literal):
+        found = workspace.listing(literal, _MOST_LISTED)
+    folder, wanted = PurePosixPath(path), q.strip().casefold()
 
     def order(name: str) -> tuple[object, ...]:
         status = found[name]
@@ -91,7 +95,7 @@ def files(core: Core, /, path: str = "", q: str = "", skip: Skip = 0) -> PageVal
 
 
 def file(core: Core, /, path: str, plain: bool = False) -> PageValues:
-    with _workspace(core.home).open(path) as opened:
+    with _open(core.home, path) as opened:
         entry = FileEntry.of(PurePosixPath(path), os.fstat(opened.fileno()))
         text = _as_text(opened.read(_PREVIEW_BYTES))
     suffix = PurePosixPath(path).suffix.lower()
@@ -112,7 +116,7 @@ def file(core: Core, /, path: str, plain: bool = False) -> PageValues:
 
 
 def download(home: Home, path: str) -> Response:
-    opened = _workspace(home).open(path)
+    opened = _open(home, path)
     size = os.fstat(opened.fileno()).st_size
     headers = _DOWNLOAD_HEADERS | {"content-length": str(size)}
     return StreamingResponse(_chunks(opened, size), headers=headers)
@@ -126,8 +130,21 @@ def _chunks(opened: BinaryIO, left: int) -> Iterator[bytes]:
             yield chunk
 
 
-def _workspace(home: Home) -> Folder:
-    return Folder(home.workspace.resolve())
+def _open(home: Home, path: str) -> BinaryIO:
+    with _in_workspace(home, path) as (workspace, literal):
+        return workspace.open(literal)
+
+
+@contextmanager
+def _in_workspace(home: Home, path: str) -> Iterator[tuple[Folder, str]]:
+    """Yield the workspace, and the path spelt so that `~` is only a name. Reword a refusal."""
+    try:
+        yield Folder(home.workspace.resolve()), f"./{path}"
+    except SandboxError:  # Its text is for the model.
+        raise AutomatonError(
+            f"{path or 'The workspace'} cannot be opened. It is gone, unreadable, behind a "
+            "symbolic link, or outside the workspace."
+        ) from None
 
 
 def _trail(folder: PurePosixPath) -> list[tuple[str, str]]:
