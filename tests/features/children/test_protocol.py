@@ -23,6 +23,7 @@ def leave_as_0_2_0_did(owner, letters=(), **state):
             DROP TABLE unfunded_births;
             DROP TABLE last_approved_birth;
             ALTER TABLE members DROP COLUMN birth_in_doubt;
+            ALTER TABLE members DROP COLUMN unreached;
             DELETE FROM versions WHERE feature = 'births';
             UPDATE versions SET version = 1 WHERE feature = 'register';
             """

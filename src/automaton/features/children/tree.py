@@ -59,7 +59,7 @@ class Child:
             return None
         if self.tier and self.tier.in_distress:
             return Doing.DEAD if self.tier is Tier.DEAD else Doing.CRITICAL
-        return self.doing if self.doing == Doing.BLOCKED else None
+        return self.doing if self.doing in (Doing.BLOCKED, Doing.NOT_RUNNING) else None
 
 
 def tree(core: Core) -> list[Child]:
