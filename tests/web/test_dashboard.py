@@ -259,7 +259,7 @@ def test_self_changes_proposals_and_memories_can_be_read_and_undone(owner, web):
     found = web.html("memory?q=cats&kind=semantic")
     assert "called Miso" in found
     owner.do("memory", "add", "The cat flap sticks.")
-    assert "called Miso" in owner.do("memory", "search", "mis")
+    assert all("called Miso" in owner.do("memory", "search", part) for part in ("mis", "iso"))
     offered = owner.do("memory", "forget", owner.json("memory", "add", "Miso the cat")["id"])
     assert ("pets/cat" in offered, "flap" in offered) == (True, False)
     assert web.do("forget", id=re.search(r'value="(mem-\d+)"', found)[1]).status_code == 200

@@ -89,10 +89,18 @@ class Index:
         return dict(self._database.run(sql, _json(list(terms))))
 
     def containing(self, part: str, most: int) -> list[str]:
-        """Find the terms that hold this part of a word, or are nearly all of it, as a stem is."""
+        """Find the terms that begin with part of a word, or else those that hold it.
+
+        A stem may be shorter than the part that was typed, so those count too.
+        """
         stems = [part[:-cut] for cut in (1, 2, 3) if len(part) - cut > _SHORTEST_PART]
-        sql = "SELECT term FROM memory_terms WHERE instr(term, ?) ORDER BY length(term) LIMIT ?"
-        return [*self.counts(stems), *(row[0] for row in self._database.rows(sql, part, most))]
+        sql = "SELECT term FROM memory_terms WHERE {} LIMIT ?2"
+        beginning = self._database.rows(
+            sql.format("term BETWEEN ?1 AND ?1 || char(1114111)"), part, most
+        )
+        # Only this reads every term.
+        found = beginning or self._database.rows(sql.format("instr(term, ?1)"), part, most)
+        return [*self.counts(stems), *(row[0] for row in found)]
 
     def holders(self, terms: Sequence[str], kinds: Sequence[MemoryKind], most: int) -> list[int]:
         """Find the memories with all the terms: later kinds first, and in each the newest."""
