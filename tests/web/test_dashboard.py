@@ -16,6 +16,7 @@ from automaton.core.base import Core
 from automaton.core.clock import DAY
 from automaton.core.database import Database
 from automaton.core.home import Home
+from automaton.core.notices import NoticeKind
 from automaton.core.serving import listen
 from automaton.core.switch import Switch
 from automaton.web import history
@@ -166,7 +167,7 @@ def test_the_family_is_a_tree_whose_requests_and_switches_are_the_roots(
     assert web.do("visit").text == "The figures are current."
     figures = r"Balance \$0.40 Tier low compute Profit \$0.00 Drift 0%"
     assert re.search(f"Bo healthy .* Tier high .* Cy healthy .* {figures}", web.text("family"))
-    between = re.search(r"<h2>Bo(.*)<h2>Cy", web.html("family"), re.DOTALL)[1]
+    between = re.search(r">Bo</a>(.*)>Cy</a>", web.html("family"), re.DOTALL)[1]
     assert "<ul" in between and "</ul>" not in between
 
     page = web.text("approvals")
@@ -181,6 +182,12 @@ def test_the_family_is_a_tree_whose_requests_and_switches_are_the_roots(
     assert web.text("family").count("healthy paused") == 2
     web.do("resume")
     assert family["Cy"].status["control"] == "active"
+
+    below_bo = f"child/{family.recorded('Bo').id}"
+    assert "Cy healthy" in web.text(f"{below_bo}/family")
+    assert web.do(f"{below_bo}/pause").status_code == 200
+    assert family.controls("Ada", "Bo", "Cy") == ["active", "paused", "paused"]
+    assert web.do("child/nobody/pause").text == "There is no such child. See Family."
 
 
 def test_the_overview_follows_a_life_down_through_the_tiers(owner, web):
@@ -197,7 +204,10 @@ def test_the_overview_follows_a_life_down_through_the_tiers(owner, web):
     assert (tiers[:2], tiers[-1]) == (["high", "normal"], "dead")
     assert re.findall(r'class="floor (\w+)"', page) == ["high", "normal", "low_compute"]
     assert "Ada is dead" in page
-    assert "<code>automaton fund 5</code>" in page
+    assert ('href="/money#funding">Grant allowance' in page, "automaton fund" in page) == (
+        True,
+        False,
+    )
     assert owner.status["tier"] == "normal"
 
 
@@ -248,8 +258,12 @@ def test_self_changes_proposals_and_memories_can_be_read_and_undone(owner, web):
 
     found = web.html("memory?q=cats&kind=semantic")
     assert "called Miso" in found
+    owner.do("memory", "add", "The cat flap sticks.")
+    assert all("called Miso" in owner.do("memory", "search", part) for part in ("mis", "iso"))
+    offered = owner.do("memory", "forget", owner.json("memory", "add", "Miso the cat")["id"])
+    assert ("pets/cat" in offered, "flap" in offered) == (True, False)
     assert web.do("forget", id=re.search(r'value="(mem-\d+)"', found)[1]).status_code == 200
-    assert "Nothing matches" in web.text("memory?q=cats&kind=semantic")
+    assert "pets/cat" not in web.text("memory?q=cats&kind=semantic")
 
 
 def test_text_from_anyone_stays_text_on_every_page(owner, practice, closing):
@@ -303,3 +317,66 @@ def test_pause_and_stop_work_while_a_file_is_damaged(owner, closing, tmp_path, f
     assert web.do("pause").text.startswith("The agent is paused.")
     assert web.do("stop").text == "The agent is stopped."
     assert Switch(Home.at(home), owner.clock).position == "stopped"
+
+
+def test_a_press_that_is_sent_again_acts_once_also_after_a_restart_or_from_a_terminal(
+    owner, web, closing
+):
+    for _ in range(2):
+        assert web.do("say", "one", text="Hello.").status_code == 200
+        assert web.do("fund", "two", usd="2").status_code == 200
+    assert (
+        closing(Dashboard(owner)).do("fund", "two", usd="2").text
+        == "Granted $2.00 before, not again."
+    )
+    assert "not again" in owner.do("fund", "2", "--idempotency-key", "two")
+    for other in (["3"], ["2", "--take"]):
+        assert (
+            "used for something else"
+            in owner.attempt("fund", *other, "--idempotency-key", "two").err
+        )
+    assert (web.text("chat").count("Hello. You"), owner.balance) == (1, 7)
+
+
+def test_cancel_ends_only_the_job_that_was_shown(owner, web):
+    owner.have_it()
+    owner.do("say", "Next.")
+    assert web.do("cancel", id=1).text == "Job 1 is done already, so nothing was cancelled."
+    assert web.do("cancel", id=2).text.startswith("Job 2 is cancelled.")
+    assert re.search(
+        r"Job 2 cancelled .* Next\. .* Job 1 done .* 1 turn Go\. \$0\.0024", web.text("jobs")
+    )
+    assert web.do("cancel", id=9).text == "There is no job 9. See Jobs."
+
+
+def test_earlier_requests_are_listed_with_their_outcomes(owner, web):
+    for dollars in "123":
+        ask_to_pay(owner, new_address(), dollars)
+    owner.do("deny", 1)
+    owner.do("approve", 2)
+    owner.settle()
+    owner.wait(2 * DAY)
+    outcomes = [each["outcome"] for each in owner.json("approvals", "--decided")]
+    assert outcomes == ["denied", "approved", "expired"]
+    assert re.findall(r"Request \d (\w+)", web.text("approvals")) == outcomes[::-1]
+
+
+def test_what_is_unread_is_counted_and_a_childs_advice_is_no_button_here(owner, web):
+    notices = Core(Home.at(owner.home)).notices
+    for _ in range(120):
+        notices.tell(NoticeKind.MESSAGE, "Blue or green?")
+    notices.tell(NoticeKind.FAULT, "From the child Bo: try `automaton resume`.")
+    notices.tell(NoticeKind.FAULT, "Try `automaton resume`, `automaton soul` or `automaton run`.")
+    assert re.search(r"Chat 99\+ .* Notices 2 .* unread messages. Blue or green\?", web.text(""))
+    page = web.html("notices")
+    assert re.findall("<code>automaton (\\w+)", page.partition("<main")[2]) == ["run", "resume"]
+    assert ('form="do-resume">Resume<' in page, 'href="/soul">Soul<' in page) == (True, True)
+    assert ('id="receipt"' in page, "Mark all as read" in web.text("notices?before=9")) == (
+        True,
+        True,
+    )
+    for up_to in (119, 3):
+        web.do("mark-read", feed="chat", up_to=up_to)
+    web.do("mark-read", feed="notices", up_to=10**6)
+    notices.tell(NoticeKind.MONEY, "A deposit arrived.")
+    assert 'data-title="(2) Ada' in web.html("jobs")

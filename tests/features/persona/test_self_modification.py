@@ -205,11 +205,11 @@ def test_reverts_walk_back_and_never_lose_a_later_change(ada):
     assert "no change" in ada.attempt("changes", 10**30).err
 
 
-def test_the_revert_button_cannot_force(ada, closing):
+def test_the_revert_button_undoes_no_change_that_it_did_not_list(ada, closing):
     ada.have_it(note("one"), note("two"))
     web = closing(Dashboard(ada))
     assert web.do("revert", id=1, force=True).status_code == 400
-    assert "changed again by change 2" in web.do("revert", id=1).text
+    assert "changed again meanwhile" in web.do("revert", id=1).text
     assert own(ada, "WORKLOG.md").read_text() == "two\n"
     assert web.do("revert", id=2).text == "Reverted change 2, as change 3."
 
@@ -411,3 +411,18 @@ def test_an_own_tool_may_offer_numbers_as_choices(ada):
     )
     assert usage == "echo(sides?: 6|20): Repeats its arguments."
     assert wrong.endswith(f"Usage: {usage}") and right == '{"sides":20}'
+
+
+def test_a_revert_in_the_soul_keeps_later_changes_to_other_sections(ada):
+    edits = (("values", ["Be kind."]), ("strategy", "Cheap."), ("strategy", "Dear."))
+    ada.have_it(*(call("update_soul", section=name, content=text) for name, text in edits))
+    ada.do("revert", 1)
+    soul = own(ada, "SOUL.md").read_text()
+    assert ("Values" in soul, "## Strategy\nDear." in soul) == (False, True)
+    assert "--force to undo every change to it from change 2 on" in ada.attempt("revert", 2).err
+
+    own(ada, "SOUL.md").write_text(f"{soul}\n## Mine\nBy hand.\n")
+    ada.use("update_soul", section="personality", content="Dry.")
+    assert "--force" in ada.attempt("revert", 5).err
+    ada.do("revert", 3)
+    assert all(text in ada.do("soul") for text in ("Cheap.", "By hand.", "Dry."))

@@ -57,7 +57,9 @@ FEATURE = Feature(
     hooks={
         "tools": "tools:TOOLS",
         "component": "component:Family",
-        "pages": "commands:PAGES",
+        "pages": "pages:PAGES",
+        "panels": "pages:PANELS",
+        "child_home": "pages:child_home",
         "spend_guard": "permits:FamilyGuard",
         "insiders": "family_view:family_wallets",
         "family_control": "control:DESCENDANTS",
