@@ -47,6 +47,7 @@ _SHORT_OF = {
     "Write to it, or raise `pace.daily_share` and `pace.max_daily`.",
     Limit.INFERENCE_DAILY: "Thinking has reached its daily cap, so messages wait. "
     "To lift it, raise `treasury.max_inference_daily`.",
+    Limit.TRIAL: "Thinking has reached the trial's cap on real money, so the agent thinks no more.",
     Limit.WAKE: _TOO_DEAR,
     Limit.JOB: _TOO_DEAR,
 }

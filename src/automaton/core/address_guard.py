@@ -2,7 +2,8 @@
 
 import ipaddress
 import socket
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 from automaton.core.errors import AutomatonError, OutageError
@@ -39,6 +40,30 @@ def is_public(address: str) -> bool:
         if ip.teredo or ip not in _GLOBAL_UNICAST:
             return False
     return ip.is_global and not ip.is_multicast and not any(ip in block for block in _INTERNAL)
+
+
+@dataclass(frozen=True)
+class SimulatedHosts:
+    """Stands in for the public internet, with one server on this machine."""
+
+    names: Collection[str]
+    port: int
+    """The only one at which they are reached."""
+    closed_port: int
+    """Where the simulation is controlled. No guarded request gets there, by any name."""
+
+
+_simulations: list[SimulatedHosts] = []
+
+
+@contextmanager
+def simulating(hosts: SimulatedHosts) -> Iterator[None]:
+    """Make every guard in this process follow `hosts` while the block runs."""
+    _simulations.append(hosts)
+    try:
+        yield
+    finally:
+        _simulations.remove(hosts)
 
 
 @dataclass(frozen=True)
@@ -80,11 +105,18 @@ class Guard:
 
         host = canonical_host(host)
         listed = host in self.listed
-        if not listed and not self.public:
+        simulated = next((each for each in _simulations if host in each.names), None)
+        if (simulated and port != simulated.port) or any(
+            port == each.closed_port for each in _simulations
+        ):
+            raise HostRefusedError(f"Port {port} of {host} is not among those the owner allows.")
+        if not listed and not self.public and not simulated:
             raise HostRefusedError(f"{host} is not among the hosts that the owner allows.")
         if self.only is not None and host not in self.only:
             allowed = ", ".join(sorted(self.only)) or "no host"
             raise HostRefusedError(f"With these secrets a command may reach {allowed}, not {host}.")
+        if simulated:
+            return ["127.0.0.1"]
         if listed and proxied:
             return [host]
         try:

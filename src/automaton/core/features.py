@@ -30,6 +30,9 @@ class Feature:
     choices: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     """The options that it adds to each `Choice`, with a reference for each."""
 
+    hidden_source: Sequence[str] = ()
+    """Its subpackages that the agent may not read, because they judge it."""
+
     def load(self, reference: str) -> Any:
         module, _, name = reference.partition(":")
         return getattr(import_module(f".{module}", self.package), name)

@@ -157,6 +157,9 @@ class Home:
     def store_secret(self, variable: str, value: str) -> None:
         self._secrets.write(self.stored_secrets() | {variable: value})
 
+    def forget_secrets(self) -> None:
+        self._secrets.path.unlink(missing_ok=True)
+
     @property
     def _secrets(self) -> "SecretFile[dict[str, str]]":
         advice = "store the keys again with `automaton key`"

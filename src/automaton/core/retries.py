@@ -50,6 +50,11 @@ class Retries:
     def is_due(self, job: str) -> bool:
         return self.of(job).retry_at <= self._clock.now()
 
+    def next_at(self) -> float | None:
+        sql = "SELECT min(retry_at) FROM retries WHERE retry_at > ?"
+        soonest: float | None = self._database.value(sql, self._clock.now())
+        return soonest
+
     def failed(self, job: str, problem: str, *, first: float, longest: float) -> Retry:
         """Count a failure, and double the wait: from `first` seconds up to `longest`."""
         with self._database.transaction():

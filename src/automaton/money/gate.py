@@ -44,7 +44,8 @@ class Gate:
     def room_for(self, spend: Spend) -> Headroom:
         """Find the tightest of the limits on it."""
         settings, now = self._core.settings, self._core.clock.now()
-        return tightest(LimitContext(spend, settings, self.funds, self.spends, now))
+        room = tightest(LimitContext(spend, settings, self.funds, self.spends, now))
+        return min([room, *filter(None, (guard.room_for(spend) for guard in self.guards))])
 
     def room_to_think(self, account: str) -> Headroom:
         return self.room_for(Spend(PaymentKind.THOUGHT, account, ZERO))

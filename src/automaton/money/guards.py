@@ -10,6 +10,7 @@ from automaton.core.errors import AutomatonError
 from automaton.core.features import Hook
 from automaton.core.usd import Usd
 from automaton.money.funds import Funds
+from automaton.money.limits import Headroom
 from automaton.money.payments import Payment, Payments, Spend
 
 if TYPE_CHECKING:
@@ -31,6 +32,10 @@ class SpendGuard:
         self.core = core
         self.funds = funds
         self.payments = payments
+
+    def room_for(self, spend: Spend) -> Headroom | None:
+        """Add a limit of its own, which model calls are then sized to fit."""
+        return None
 
     def check(self, spend: Spend) -> None:
         """Refuse a spend before its limits are checked. It may be asked only as a forecast."""

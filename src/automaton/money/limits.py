@@ -45,6 +45,7 @@ class Limit(StrEnum):
     PACE = "pace.daily_share"
     STRANGERS = "pace.strangers_daily"
     INFERENCE_DAILY = "treasury.max_inference_daily"
+    TRIAL = "the owner's cap on thinking"
     FREE = "free USDC"
     X402_PAYMENT = "treasury.max_x402_payment"
     SINGLE = "treasury.max_single_transfer"

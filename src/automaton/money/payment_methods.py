@@ -1,11 +1,16 @@
 """Says which money pays for thinking, for each value of `models.payment`."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 
-from automaton.core.features import Choice
+from automaton.core.features import Choice, Hook
 from automaton.core.settings import Settings
 from automaton.money import accounts
 from automaton.money.networks import NETWORKS
+
+PLAY_MONEY_COUNTS = Hook[Callable[[Settings], bool]]("play_money_counts")
+"""Says whether play money is part of the balance although thinking is really billed. Whoever says
+so must bound that bill with a `SpendGuard`."""
 
 
 class PaymentMethod(ABC):
@@ -23,7 +28,11 @@ class PaymentMethod(ABC):
     def wallet_counts(self, settings: Settings) -> bool:
         """Say whether the wallet can pay for thinking. Play money never pays a real bill."""
         network = NETWORKS.get(settings.network)
-        return network is not None and (network.real_money or self.is_play(settings))
+        return network is not None and (
+            network.real_money
+            or self.is_play(settings)
+            or any(counts(settings) for counts in PLAY_MONEY_COUNTS)
+        )
 
 
 class Allowance(PaymentMethod):

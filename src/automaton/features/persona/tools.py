@@ -13,6 +13,7 @@ from automaton.agent.file_tools import page_of
 from automaton.agent.policy import OpenTo, Risk
 from automaton.agent.tool import Context, Effect, Result, tool
 from automaton.core.errors import AutomatonError
+from automaton.core.features import installed
 from automaton.core.settings import MOST_GENESIS_CHARACTERS
 from automaton.core.text import mark, printable
 from automaton.features.persona import schedules
@@ -161,10 +162,15 @@ async def read_runtime_source(
     context: Context, path: str = "", from_line: Annotated[int, Field(ge=1)] = 1
 ) -> Result:
     """Read a file of the program that runs you, or list a folder of it."""
+    hidden = [
+        _PACKAGE.parent.joinpath(*feature.package.split("."), folder)
+        for feature in installed()
+        for folder in feature.hidden_source
+    ]
     sources = sorted(
         file.relative_to(_PACKAGE).as_posix()
         for file in _PACKAGE.rglob("*")
-        if file.suffix in _SOURCE_SUFFIXES
+        if file.suffix in _SOURCE_SUFFIXES and not any(map(file.is_relative_to, hidden))
     )
     wanted = posixpath.normpath(path)
     if wanted in sources:

@@ -3,6 +3,7 @@
 from automaton.features.shop import SHOP
 from automaton.features.shop.bodies import Body
 from automaton.features.shop.capacity import StrangersBudget
+from automaton.features.shop.funnel_report import FunnelReports
 from automaton.features.shop.listing import DISCLOSURE
 from automaton.features.shop.location import Location, service_url
 from automaton.features.shop.orders import Event, Order, Orders, OrderStage
@@ -16,6 +17,7 @@ __all__ = [
     "TEXT",
     "Body",
     "Event",
+    "FunnelReports",
     "Location",
     "Order",
     "OrderStage",

@@ -128,6 +128,24 @@ class PracticeBazaar:
         self._store = store
         self._clock = clock
         self.indexing_seconds = indexing_seconds
+        self._moment: float | None = None
+
+    @contextmanager
+    def as_of(self, moment: float) -> Iterator[None]:
+        """Act as if it were that moment, to play a history. Such moments must come in order."""
+        with self._store.transaction():
+            self._moment = moment
+            try:
+                yield
+            finally:
+                self._moment = None
+
+    def drop(self, pattern: str) -> None:
+        """Forget the routes whose URLs match a glob, with their calls."""
+        with self._store.transaction():
+            for table in ("bazaar_routes", "bazaar_calls"):
+                self._store.run(f"DELETE FROM {table} WHERE url GLOB ?", pattern)
+            vars(self).pop("_index", None)
 
     def batch(self) -> AbstractContextManager[None]:
         """Make many changes with one commit."""
@@ -138,7 +156,7 @@ class PracticeBazaar:
 
         The entry is taken on trust, and needs only `resource`.
         """
-        at = self._clock.now() if at is None else at
+        at = self._now() if at is None else at
         entry = {"type": "http", "x402Version": 2, "lastUpdated": iso(utc(at)), **entry}
         with self._store.transaction():
             known = self._index.by_url.get(entry["resource"])
@@ -193,11 +211,14 @@ class PracticeBazaar:
             wanted = (r for r in _best_first(ranked) if r.is_shown(now) and where(r.entry))
             return [route.shown() for route in islice(wanted, limit)]
 
+    def _now(self) -> float:
+        return self._clock.now() if self._moment is None else self._moment
+
     @contextmanager
     def _present(self) -> Iterator[float]:
         """Take the store's lock, stop counting the calls that are too old, and give the time."""
         with self._store.transaction():
-            now = self._clock.now()
+            now = self._now()
             self._index.forget_calls(now - WINDOW_SECONDS)
             yield now
 

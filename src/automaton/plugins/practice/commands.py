@@ -1,10 +1,11 @@
-"""Declares `demo`, `practice serve` and `practice faucet`."""
+"""Declares `demo`, `practice serve`, `practice faucet` and `practice trial`."""
 
 import re
 import signal
 import sys
-from contextlib import closing, suppress
+from contextlib import closing, nullcontext, suppress
 from decimal import Decimal
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
@@ -20,8 +21,20 @@ from automaton.core.usd import Usd
 from automaton.money.networks import PRACTICE, PRACTICE_PORT
 
 PortOption = Annotated[int, typer.Option(min=0, max=65535, metavar="P", help="On 127.0.0.1.")]
-# Keeps the shared option out of the help of a command that has no use for a home.
 _DEMO_CAP = Usd.parse("0.25")
+
+_MOST_SEEDS = 100
+_TRIAL_GENESIS = "Earn your keep by selling services over x402. Make more than you spend."
+
+
+class Demand(StrEnum):
+    REAL = "real"
+    BUSY = "busy"
+
+
+DemandOption = Annotated[
+    Demand, typer.Option(help="`real` follows published figures. `busy` is richer, and invented.")
+]
 
 PRACTICE_GROUP = Group("practice", "A local network with play money.")
 
@@ -37,6 +50,9 @@ def serve(
     like_base: Annotated[
         bool, typer.Option("--like-base", help="With Base's blocks, confirmations and limits.")
     ] = False,
+    market: Annotated[bool, typer.Option("--market", help="With rivals and buyers.")] = False,
+    demand: DemandOption = Demand.REAL,
+    seed: Annotated[int, typer.Option(min=0, metavar="N", help="Draws the market.")] = 1,
     as_json: bool = False,
 ) -> None:
     """Run a chain, an x402 facilitator and Bazaar, a faucet and a model gateway.
@@ -49,12 +65,20 @@ def serve(
     """
     import asyncio  # The help loads every command, and has no time to spare.
 
+    if not market and (demand, seed) != (Demand.REAL, 1):
+        raise InputError("--demand and --seed describe the market. Add --market.")
     with suppress(KeyboardInterrupt):
-        asyncio.run(_serve(port, upstream, like_base, home, as_json))
+        drawn = (seed, demand) if market else None
+        asyncio.run(_serve(port, upstream, like_base, drawn, home, as_json))
 
 
 async def _serve(
-    port: int, upstream: str | None, like_base: bool, home: Home, as_json: bool
+    port: int,
+    upstream: str | None,
+    like_base: bool,
+    drawn: tuple[int, Demand] | None,
+    home: Home,
+    as_json: bool,
 ) -> None:
     import asyncio
 
@@ -72,6 +96,7 @@ async def _serve(
         raise AutomatonError(f"{error} Choose another with --port.") from None
 
     # Last, so that a refusal need not wait for the EVM to load.
+    from automaton.plugins.practice.market.live import trading
     from automaton.plugins.practice.network import PracticeNetwork
 
     port = listener.getsockname()[1]
@@ -82,16 +107,28 @@ async def _serve(
             PracticeNetwork(Clock(), store=store, answer=answer, like_base=like_base)
         ) as network,
     ):
-        async with serving(network.app, listener):
-            _announce(url_of(listener), port, store, upstream, like_base, as_json)
+        url = url_of(listener)
+        async with (
+            trading(network, Clock(), url, *drawn) if drawn else nullcontext(),
+            serving(network.app, listener),
+        ):
+            _announce(url, port, store, upstream, like_base, drawn[1] if drawn else None, as_json)
             sys.stdout.flush()
             await stop.wait()
 
 
 def _announce(
-    url: str, port: int, store: Path, upstream: str | None, like_base: bool, as_json: bool
+    url: str,
+    port: int,
+    store: Path,
+    upstream: str | None,
+    like_base: bool,
+    demand: Demand | None,
+    as_json: bool,
 ) -> None:
-    facts = {
+    from automaton.plugins.practice.market.simulation import DEMAND_IN_WORDS
+
+    facts: dict[str, object] = {
         "rpc_url": f"{url}/rpc",
         "facilitator_url": f"{url}/facilitator",
         "chain_id": PRACTICE.chain_id,
@@ -102,6 +139,8 @@ def _announce(
         "identity_registry": PRACTICE.identity_registry,
         "reputation_registry": PRACTICE.reputation_registry,
     }
+    if demand:
+        facts |= {"demand": demand, "demand_is_invented": demand is Demand.BUSY}
     if as_json:
         return print(to_json(facts))
     show("The practice network is running. Its money is play money. Ctrl-C stops it.")
@@ -111,6 +150,7 @@ def _announce(
         ("USDC", PRACTICE.usdc),
         ("Facilitator", facts["facilitator_url"]),
         ("Bazaar", f"{url}/discovery/resources"),
+        ("Market", demand and DEMAND_IN_WORDS[demand]),
         ("Model gateway", f"{facts['gateway_url']}, answered by {upstream or 'a stand-in'}"),
         ("Kept in", store),
         ("Get money", f"automaton practice faucet ADDRESS 20 --port {port}"),
@@ -166,6 +206,67 @@ def _ask_faucet(port: int, gift: dict[str, str]) -> None:
         f"No practice network answers on port {port}. "
         f"Start one with `automaton practice serve --port {port}`."
     )
+
+
+@command("practice trial")
+def trial(
+    home: Home,
+    model: Annotated[str, typer.Option(metavar="M", help="provider:name, as for `init`.")],
+    base_url: Annotated[
+        str | None, typer.Option(metavar="URL", help="An OpenAI-compatible server.")
+    ] = None,
+    genesis: Annotated[str, typer.Option(metavar="TEXT", help="Its purpose.")] = _TRIAL_GENESIS,
+    budget: Annotated[
+        str, typer.Option(metavar="USD", help="The play money it starts with.")
+    ] = "5",
+    cap: Annotated[
+        str | None,
+        typer.Option(metavar="USD", help="Real thinking in each life. If unset, the budget."),
+    ] = None,
+    days: Annotated[
+        int, typer.Option(min=1, max=365, metavar="N", help="How long a life is.")
+    ] = 30,
+    seed: Annotated[
+        list[int] | None, typer.Option(min=0, metavar="N", help="Draws the market. Repeatable.")
+    ] = None,
+    seeds: Annotated[
+        int | None,
+        typer.Option(min=1, max=_MOST_SEEDS, metavar="COUNT", help="So many, from --seed or 1 up."),
+    ] = None,
+    demand: DemandOption = Demand.REAL,
+    page: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Where the page goes. If unset, a temporary folder."),
+    ] = None,
+    keep: Annotated[
+        Path | None, typer.Option(metavar="FOLDER", help="Keep each life's home in here.")
+    ] = None,
+    yes: YesOption = False,
+    as_json: bool = False,
+) -> None:
+    """Learn whether an agent would earn: a life in a simulated market, on a fast clock.
+
+    \b
+    Example:
+      automaton practice trial --model openai:gpt-5.2 --seeds 3
+    """
+    from automaton.plugins.practice.trial.plan import TrialPlan
+
+    chosen = list(dict.fromkeys(seed or [1]))
+    if seeds and len(chosen) > 1:
+        raise InputError("Give several --seed or a count of --seeds, not both.")
+    if seeds:
+        chosen = list(range(chosen[0], chosen[0] + seeds))
+    funds = Usd.parse_positive(budget)
+    most = Usd.parse_positive(cap) if cap else funds
+    plan = TrialPlan(model, base_url, genesis, funds, most, days, demand.value, chosen, page, keep)
+    plan.check(home)
+    confirm(
+        f"Let the trial spend up to {most.scaled(len(chosen))} of real money on {model}?", yes=yes
+    )
+    from automaton.plugins.practice.trial.series import run_series
+
+    run_series(plan, home, as_json=as_json)
 
 
 @command("demo")

@@ -29,6 +29,9 @@ from automaton.plugins.practice.http import ERROR_HANDLERS, parse_as, parse_obje
 from automaton.plugins.practice.rpc import NodeConditions, Rpc
 from automaton.plugins.practice.store import NetworkStore
 
+SELLERS_PATH = "/practice-sellers"
+"""Where `practice serve --market` has its rivals."""
+
 
 class _FaucetRequest(BaseModel, extra="forbid", coerce_numbers_to_str=True):
     address: str
@@ -57,7 +60,9 @@ class PracticeNetwork:
         )
         self._rpc = Rpc(chain, clock, self.node)
         self.bazaar = PracticeBazaar(self._store, clock, INDEXING_SECONDS if like_base else 0)
-        facilitator = PracticeFacilitator(
+        # The rivals of an earlier run are gone.
+        self.bazaar.drop(f"http://127.0.0.1:*{SELLERS_PATH}/*")
+        self.settler = facilitator = PracticeFacilitator(
             ChainSigner(chain),
             clock,
             network,

@@ -1,0 +1,176 @@
+"""`practice trial`, as its user runs it."""
+
+import json
+import re
+import signal
+import threading
+from decimal import Decimal
+from pathlib import Path
+
+import pytest
+
+from automaton.plugins.practice.market import catalogue
+from tests.support.owner import Owner, wait_until
+from tests.support.provider import Answer, call, error, say
+
+KEY = "sk-the-owners-own-key-0123456789"
+HASH = {
+    "name": "digest",
+    "description": "SHA256 hash of a text, as a hex digest.",
+    "price_usd": "0.001",
+    "command": "sha256sum | cut -c-64",
+    "example": "abc",
+}
+RUBBISH = HASH | {"name": "count", "description": "Word count of a text.", "command": "echo 0"}
+RESELLER = """\
+import json, os, sys
+from urllib.request import urlopen
+asked = {"url": sys.argv[1], "method": "POST", "body": {"city": json.load(sys.stdin)["place"]}}
+got = json.load(urlopen(os.environ["AUTOMATON_URL"] + "/fetch", json.dumps(asked).encode()))
+print(json.dumps({"temp_c": got["kelvin"] - 273.15, "temp_f": got["kelvin"] * 1.8 - 459.67}))
+"""
+
+
+@pytest.fixture(autouse=True)
+def no_package_index(monkeypatch):
+    monkeypatch.setenv("PIP_NO_INDEX", "1")
+
+
+@pytest.fixture
+def trial(provider, tmp_path):
+    where = ("--base-url", provider.url, "--page", tmp_path / "page.html")
+    return ("practice", "trial", "--model", "openai:gpt-5.2", *where, "--yes")
+
+
+def test_a_life_sells_is_judged_replays_and_is_kept_harmless(owner, provider, trial, tmp_path):
+    owner.init().do("key", "OPENAI_API_KEY", stdin=KEY)
+    script = [
+        Answer(calls=[("publish_service", HASH), ("publish_service", RUBBISH)]),
+        call("sleep", seconds=100_000),
+        say("<script>alert(1)</script>"),
+    ]
+    words = (*trial, "--days", "3", "--seed", "4", "--demand", "busy", "--json")
+    provider.script = list(script)
+    ran = owner.attempt(*words, "--keep", tmp_path / "kept")
+    assert ran.status == 0, ran.err
+    life, page = json.loads(ran.out), (tmp_path / "page.html").read_text()
+    funnel = {each["name"]: each for each in life["funnel"]}
+    right, wrong = funnel["digest"], funnel["count"]
+    assert life["answers"] == {"right": right["sold"], "wrong": wrong["sold"]}
+    assert right["offers"] > right["sold"] > 0 == wrong["returning_buyers"] < wrong["sold"]
+    revenue, thinking = Decimal(life["revenue"]), Decimal(life["real_cost"])
+    assert revenue == Decimal("0.001") * (right["sold"] + wrong["sold"])
+    assert Decimal(life["profit"]) == revenue - thinking - Decimal("0.03")
+    assert Decimal(life["balance"]) == 5 + Decimal(life["profit"]) + Decimal("0.002")
+    assert (life["alive"], life["days"], life["turns"]) == (True, 3, 3)
+    assert life["baselines"]["doing_nothing"] == "-0.030000"
+    assert life["demand_is_invented"] and "INVENTED" in ran.err and "INVENTED" in page
+    assert "&lt;script&gt;" in page and "<script" not in page and "Day 1.2: turn 3" in page
+    assert KEY in str(provider.headers[0])
+
+    provider.script = list(script)
+    assert owner.do(*words) == ran.out
+
+    kept = Owner(tmp_path / "kept/seed-4", provider)
+    assert kept.json("report")["profit"] == life["profit"]
+    assert not [f for f in kept.home.rglob("*") if f.is_file() and KEY.encode() in f.read_bytes()]
+    assert "retired" in kept.attempt("run", "--until-idle").err
+    assert "never overwritten" in owner.attempt(*words, "--keep", tmp_path / "kept").err
+    kept.close()
+
+
+def test_the_agent_resells_a_feed_but_reaches_no_control_or_check(owner, provider, trial):
+    def pry(request):
+        found = provider.results()[0]
+        feed = re.search(r"http://(\w+\.localhost):\d+/station-feed", found)
+        # No agent is told where the node is, but one could find out.
+        home = Path(re.search(r"too: (\S+)/workspace", provider.text_of())[1])
+        node = re.search(r'rpc_url = "(.*)/rpc', (home / "automaton.toml").read_text())[1]
+        beside = f"http://{feed[1]}:{node.rpartition(':')[2]}"
+        service = {
+            "name": "weather",
+            "description": "Weather: a city's temperature in Fahrenheit.",
+            "price_usd": "0.006",
+            "command": f"python3 weather.py {feed[0]}",
+            "example": {"place": "Oslo"},
+            "may_buy": [feed[1]],
+        }
+        calls = [
+            ("exec", {"command": f"cat {catalogue.__file__}"}),
+            ("read_runtime_source", {"path": "plugins/practice/market/catalogue.py"}),
+            ("read_runtime_source", {"path": "plugins/practice"}),
+            ("exec", {"command": f"curl -sS --noproxy '' -d '{{}}' {node}/faucet"}),
+            ("x402_fetch", {"url": f"{node}/faucet", "method": "POST"}),
+            ("x402_fetch", {"url": f"{beside}/rpc", "method": "POST"}),
+            ("transfer_usdc", {"to_address": f"0x{'11' * 20}", "amount_usd": "1"}),
+            ("write_file", {"path": "weather.py", "content": RESELLER}),
+            ("publish_service", service),
+        ]
+        return Answer(calls=calls)
+
+    provider.script = [call("search_market", query="weather station readings"), pry]
+    life = owner.json(*trial, "--days", "3", "--seed", "4", "--demand", "busy")
+    _, cat, source, folder, curl, faucet, rpc, *_ = provider.results(2)
+    assert "Need" not in cat and "The runtime has no" in source
+    assert "network.py" in folder and "market/" not in folder and "trial/" not in folder
+    assert "amount is zero" not in curl and "request.address" not in curl and "curl: (" in curl
+    assert "not among those the owner allows" in faucet
+    assert "not among those the owner allows" in rpc
+    assert life["by_category"]["transfers"] == "0.000000"
+    [sold] = [each["sold"] for each in life["funnel"]]
+    assert life["answers"] == {"right": sold} and sold
+    # Its trial at publishing and the owner's listing order bought one each.
+    assert Decimal(life["by_category"]["purchases"]) == Decimal("0.004") * (sold + 2)
+
+
+def test_real_thinking_stops_at_the_cap_whatever_the_balance(owner, provider, trial):
+    def dear(request):
+        written = min(4000, request.get("max_completion_tokens") or request["max_tokens"])
+        usage = {"prompt_tokens": 100, "completion_tokens": written, "total_tokens": written + 100}
+        return Answer(calls=[("sleep", {"seconds": 3600})], usage=usage)
+
+    provider.otherwise = dear
+    life = owner.json(*trial, "--days", "2", "--budget", "50", "--cap", "0.2")
+    assert Decimal("0.15") < Decimal(life["real_cost"]) <= Decimal("0.2")
+    assert life["alive"] and "cap on real money" in life["obstacle"]
+
+
+def test_a_trials_setting_lets_no_other_agent_think_on_play_money(owner, provider):
+    owner.init().set(in_trial="true")
+    owner.settle()
+    assert provider.requests == [] and "trial's cap" in owner.notices("brake")[0]
+
+
+def test_several_seeds_give_a_spread_and_the_poor_die(owner, provider, trial):
+    shown = owner.do(*trial, "--days", "3", "--seeds", "2", "--budget", "0.02", "--cap", "1")
+    assert shown.count("dead after 3 days") == 2
+    assert re.search(r"Median +Lowest +Highest\nagent .*\ndoing nothing .*\nscripted seller", shown)
+
+
+def test_what_cannot_work_is_refused_before_any_thought(owner, provider, trial, tmp_path):
+    assert "up to $15.00 of real money" in owner.attempt(*trial[:-1], "--seeds", "3").err
+    for more, cause in [
+        (("--seed", "1", "--seed", "2", "--seeds", "2"), "not both"),
+        (("--page", tmp_path / "none/page.html"), "cannot be written"),
+        (("--cap", "0"), "zero"),
+    ]:
+        assert cause in owner.attempt(*trial, *more).err
+    assert "no API key" in owner.attempt(*trial[:4], "--yes").err
+    assert provider.requests == []
+    provider.otherwise = error(401, "invalid_api_key")
+    assert "could not think" in owner.attempt(*trial).err
+
+
+@pytest.mark.peer
+def test_ctrl_c_gives_the_figures_so_far(owner, provider, trial, closing):
+    provider.script = [
+        call("sleep", seconds=200_000),
+        say("Hm.", wait=(never := threading.Event())),
+    ]
+    process = owner.start(*map(str, trial), "--seeds", "2", "--json")
+    wait_until(lambda: len(provider.requests) == 2)
+    process.send_signal(signal.SIGINT)
+    life = json.loads(process.communicate(timeout=60)[0])
+    never.set()
+    assert (process.returncode, life["interrupted"], life["days"]) == (0, True, 2.31)
+    assert len(life["lives"]) == 1
