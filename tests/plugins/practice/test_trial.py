@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from automaton.plugins.practice.market import catalogue
+from automaton.plugins.practice.market import arrivals, catalogue, simulation
 from tests.support.owner import Owner, wait_until
 from tests.support.provider import Answer, call, error, say
 
@@ -32,7 +32,10 @@ print(json.dumps({"temp_c": got["kelvin"] - 273.15, "temp_f": got["kelvin"] * 1.
 
 
 @pytest.fixture(autouse=True)
-def no_package_index(monkeypatch):
+def small_market(monkeypatch):
+    """With few rivals and a short history, a life of days is quick and has sales."""
+    monkeypatch.setattr(arrivals, "LISTINGS", 12)
+    monkeypatch.setattr(simulation, "_HISTORY_DAYS", 1)
     monkeypatch.setenv("PIP_NO_INDEX", "1")
 
 
@@ -46,7 +49,7 @@ def test_a_life_sells_is_judged_replays_and_is_kept_harmless(owner, provider, tr
     owner.init().do("key", "OPENAI_API_KEY", stdin=KEY)
     script = [
         Answer(calls=[("publish_service", HASH), ("publish_service", RUBBISH)]),
-        call("sleep", seconds=100_000),
+        call("sleep", duration_seconds=100_000),
         say("<script>alert(1)</script>"),
     ]
     words = (*trial, "--days", "3", "--seed", "4", "--demand", "busy", "--json")
@@ -127,7 +130,7 @@ def test_real_thinking_stops_at_the_cap_whatever_the_balance(owner, provider, tr
     def dear(request):
         written = min(4000, request.get("max_completion_tokens") or request["max_tokens"])
         usage = {"prompt_tokens": 100, "completion_tokens": written, "total_tokens": written + 100}
-        return Answer(calls=[("sleep", {"seconds": 3600})], usage=usage)
+        return Answer(calls=[("sleep", {"duration_seconds": 3600})], usage=usage)
 
     provider.otherwise = dear
     life = owner.json(*trial, "--days", "2", "--budget", "50", "--cap", "0.2")
@@ -164,7 +167,7 @@ def test_what_cannot_work_is_refused_before_any_thought(owner, provider, trial, 
 @pytest.mark.peer
 def test_ctrl_c_gives_the_figures_so_far(owner, provider, trial, closing):
     provider.script = [
-        call("sleep", seconds=200_000),
+        call("sleep", duration_seconds=200_000),
         say("Hm.", wait=(never := threading.Event())),
     ]
     process = owner.start(*map(str, trial), "--seeds", "2", "--json")

@@ -7,11 +7,10 @@ second home, whose whole allowance is the cap.
 import asyncio
 import json
 import logging
-import secrets
 import tempfile
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -32,10 +31,9 @@ from automaton.agent import talk
 from automaton.commands.live_view import line_style, logging_to
 from automaton.commands.money import report_lines
 from automaton.commands.output import STYLES
-from automaton.core.clock import DAY, HOUR, Clock, ManualClock
+from automaton.core.clock import DAY, HOUR, ManualClock
 from automaton.core.errors import AutomatonError
 from automaton.core.home import Home
-from automaton.core.http import Http, HttpRequest, HttpResponse
 from automaton.core.serving import free_port, listen, serving, url_of
 from automaton.core.text import excerpt, printable
 from automaton.core.usd import ZERO, Usd
@@ -46,11 +44,11 @@ from automaton.money import x402
 from automaton.money.bank import open_bank
 from automaton.money.funds import Tier
 from automaton.money.gate import Gate
-from automaton.money.keys import Signer
 from automaton.money.limits import Budget, Cause
-from automaton.money.networks import PRACTICE
-from automaton.money.signing import Authorization
 from automaton.plugins.practice.answers import completion
+from automaton.plugins.practice.market.buyers import Buyer
+from automaton.plugins.practice.market.catalogue import BY_NAME
+from automaton.plugins.practice.market.paying import HttpCheckout
 from automaton.plugins.practice.network import PracticeNetwork
 from automaton.runtime import admin, views
 from automaton.runtime.creation import Blueprint, create, unmet_needs
@@ -58,7 +56,8 @@ from automaton.runtime.scheduler import Scheduler
 
 _PROGRAM = """\
 # The three most frequent words of standard input.
-tr -cs '[:alpha:]' '\\n' | tr '[:upper:]' '[:lower:]' | sort | uniq -c | sort -k1,1nr -k2 | head -3
+tr -cs '[:alpha:]' '\\n' | tr '[:upper:]' '[:lower:]' | sort | uniq -c | sort -k1,1nr -k2 |
+  head -3 | tr -cd '[:alpha:]\\n'
 """
 _EXAMPLE = "to be or not to be"
 _SERVICE = {
@@ -98,35 +97,13 @@ log = logging.getLogger(__name__)
 
 _ENDOWMENT, _RESCUE = Usd.parse("5.60"), Usd.parse("3")
 _GENESIS = (
-    "Earn your keep. Write one small shell service that does something useful with a text, try it, "
-    "publish it for about $0.20, then sleep."
+    "Earn your keep. Write one small shell service that gives the three most frequent words of a "
+    "text, try it, publish it for about $0.20, then sleep."
 )
 _BARS = "▁▂▃▄▅▆▇█"
 _SECONDS_PER_LINE = 0.55
-_CUSTOMERS = {
-    "a poet": "a rose is a rose is a rose",
-    "a lawyer": "the party of the first part shall pay the party of the second part",
-}
-
-
-class Customer:
-    def __init__(self, name: str, text: str, network: PracticeNetwork, clock: Clock) -> None:
-        self.name = name
-        self.text = text
-        self._clock = clock
-        self._signer = Signer(secrets.token_bytes(32), PRACTICE, clock)
-        network.faucet(self._signer.address, Usd.parse("2"))
-
-    async def buy(self, http: Http, url: str, text: str) -> HttpResponse:
-        request = HttpRequest("POST", url, text.encode())
-        demand = await http.send(request)
-        if demand.status != 402:
-            return demand
-        offer, signer = x402.choose_offer(demand, PRACTICE), self._signer
-        expiry, nonce = int(self._clock.now()) + offer.seconds, f"0x{secrets.token_hex(32)}"
-        signed = Authorization(signer.address, offer.payee, offer.amount, 0, expiry, nonce)
-        header = x402.payment_header(offer.envelope, signed, signer.sign_authorization(signed))
-        return await http.send(replace(request, headers=header))
+_CUSTOMERS = ("a poet", "a lawyer")
+_GENEROUS = Usd.parse("1")
 
 
 async def scripted_answer(request: dict[str, Any]) -> dict[str, Any]:
@@ -226,10 +203,8 @@ class _Life:
             self._clock, answer=real.answer if real else scripted_answer
         )
         self._listener = listen(0)
-        self._customers = [
-            Customer(name, text, self._network, self._clock) for name, text in _CUSTOMERS.items()
-        ]
-        self._http = Http()
+        self._customers = [Buyer(name, 0, BY_NAME["top-words"], _GENEROUS) for name in _CUSTOMERS]
+        self._checkout = HttpCheckout(self._network, self._clock)
         # The names set the gateway's prices, whoever answers.
         rich, poor, poorest = (
             f"demo:openai/{name}" for name in ("gpt-5.2", "gpt-5.6-luna", "gpt-6-luna")
@@ -304,16 +279,15 @@ class _Life:
         self._say("A customer returns.")
         await self._serve(self._customers[0])
 
-    async def _serve(self, customer: Customer) -> None:
+    async def _serve(self, customer: Buyer) -> None:
+        """Send one of the market's buyers, who has the address and reads the offer there."""
         for service in Services(self._core.database).on_sale()[:1]:
             url = service_url(Location(self._core).url, service.name)
-            reply = await customer.buy(self._http, url, customer.text)
-            if reply.status != 200:
-                reply = await customer.buy(self._http, url, service.example)
-            outcome = f"pays {service.price} for" if reply.status == 200 else "does not get"
-            log.info(
-                "  %s %s %s → %s", customer.name, outcome, service.name, excerpt(reply.text, 50)
-            )
+            offer = x402.demand_in(await self._checkout.offer_at(url))
+            _, got = await customer.order(offer | {"resource": url}, self._checkout.buy)
+            outcome = f"pays {got.paid} for" if got.reply.ok else "does not get"
+            said = excerpt(got.reply.text, 50)
+            log.info("  %s %s %s → %s", customer.name, outcome, service.name, said)
             await self._agent.run_until_idle()
 
     async def _fund(self, amount: Usd) -> None:

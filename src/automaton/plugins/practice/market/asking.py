@@ -49,6 +49,8 @@ def _filled(need: Need, inputs: Inputs, schema: object, example: object) -> dict
     rules = dict.fromkeys(shown) | (named if isinstance(named, dict) else {})
     if not rules:
         return {name: _typed(value, {}, None) for name, value in inputs.items()}
+    if rules.keys() == inputs.keys():
+        return {name: _typed(inputs[name], rules[name], shown.get(name)) for name in inputs}
     listed = at_path(schema, "required") or at_path(schema, "x-required")
     required = [name for name in rules if name in (listed if isinstance(listed, list) else shown)]
     scores = [

@@ -112,25 +112,22 @@ class Buyer:
     def _search(self, bazaar: PracticeBazaar) -> Entry | None:
         queries = self.need.queries
         query = queries[int(len(queries) * fraction(self.seed, self.name, "query"))]
-        found = [
-            entry
-            for entry in bazaar.search(query)
-            if _seller(entry) not in self.shunned
-            and _price(entry) <= self.most_price
-            and _fit(self.need, entry) >= _LEAST_FIT
-        ]
+        appeals = [(self._appeal(entry), entry) for entry in bazaar.search(query)]
+        ranked = sorted((pair for pair in appeals if pair[0] > -math.inf), key=lambda p: -p[0])
         inputs = self.need.draw(chance(self.seed, self.name))
-        found.sort(key=self._appeal, reverse=True)
-        return next((entry for entry in found if request_for(entry, self.need, inputs)), None)
+        return next((entry for _, entry in ranked if request_for(entry, self.need, inputs)), None)
 
     def _appeal(self, entry: Entry) -> float:
         """Weigh a listing. Its record is its payers, since calls are easy to fake."""
-        dearness = max(_price(entry).micros / self.need.usual_price.micros, _CHEAP)
+        seller, price, fit = _seller(entry), _price(entry), _fit(self.need, entry)
+        if fit < _LEAST_FIT or seller in self.shunned or price > self.most_price:
+            return -math.inf
+        dearness = max(price.micros / self.need.usual_price.micros, _CHEAP)
         example = at_path(entry, "extensions", "bazaar", "info", "output", "example")
         # Taste is for a seller, so listing one thing many times wins nothing.
-        taste = -math.log(-math.log(fraction(self.seed, self.name, _seller(entry))))
+        taste = -math.log(-math.log(fraction(self.seed, self.name, seller)))
         return (
-            _FROM_FIT * _fit(self.need, entry)
+            _FROM_FIT * fit
             + _FROM_PAYERS * math.log(max(entry["quality"]["l30DaysUniquePayers"], 1))
             - _FROM_PRICE * math.log(dearness)
             + _FROM_EXAMPLE * (example is not None)
@@ -139,7 +136,7 @@ class Buyer:
 
 
 def _seller(entry: Entry) -> str:
-    return str(at_path(entry, "accepts", 0, "payTo")).lower()
+    return str(entry["accepts"][0]["payTo"]).lower()
 
 
 def _price(entry: Entry) -> Usd:

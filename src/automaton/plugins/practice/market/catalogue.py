@@ -11,6 +11,7 @@ import re
 import unicodedata
 from collections import Counter
 from datetime import date, datetime
+from functools import lru_cache
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -103,6 +104,12 @@ def opened(picture: bytes) -> Image.Image:
     return image.convert("RGB")
 
 
+@lru_cache(maxsize=1)  # A rival and then its buyer work out the same one.
+def _grayscale(picture: bytes) -> bytes:
+    return samples.png(opened(picture).convert("L"))
+
+
+@lru_cache(maxsize=1)
 def _thumbnail(picture: bytes) -> bytes:
     (image := opened(picture)).thumbnail((64, 64))
     return samples.png(image)
@@ -223,7 +230,7 @@ NEEDS = (
           samples.picture, _thumbnail),
     _need("grayscale", "0.01", "Turns a PNG or JPEG image to grayscale, at the same size.",
           "grayscale image; image black white grayscale", _IMAGE, "image grayscale png base64",
-          samples.picture, lambda picture: samples.png(opened(picture).convert("L"))),
+          samples.picture, _grayscale),
     _need("temperature", "0.02", "Gives a city's weather: its temperature in Fahrenheit.",
           "city temperature fahrenheit; weather temperature", _CITY[0],
           "fahrenheit f temperature temp", _CITY[1],

@@ -4,6 +4,7 @@ import hashlib
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from random import Random
 from typing import Any
 
@@ -67,7 +68,8 @@ def address_for(*key: object) -> Address:
     return parse_address(f"0x{secret(*key)[:20].hex()}")
 
 
-def words_of(name: str) -> list[str]:
+@lru_cache(maxsize=4096)
+def words_of(name: str) -> tuple[str, ...]:
     """Split a field's name, in snake case or camel case, into stemmed words."""
     parts = re.findall(r"[a-z0-9]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
-    return [next(iter(terms(part)), part) for part in parts]
+    return tuple(next(iter(terms(part)), part) for part in parts)

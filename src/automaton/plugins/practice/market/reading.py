@@ -31,10 +31,9 @@ def is_right(need: Need, inputs: Inputs, truth: Any, reply: bytes) -> bool:
         said = from_json(reply, allow_inf_nan=False)
     except ValueError:
         said = reply.decode(errors="replace").strip()
-    if isinstance(truth, bytes) and _same_picture(reply, truth):
-        return True
     if not isinstance(said, dict):
-        return _agrees(need, inputs, truth, said)
+        is_file = isinstance(truth, bytes) and _same_picture(reply, truth)
+        return is_file or _agrees(need, inputs, truth, said)
     if isinstance(truth, dict) and _loose(said) == _loose(truth):
         return True
     ranked = list(_candidates(need, inputs, truth, said))
@@ -109,6 +108,8 @@ def _loose(value: object) -> object:
 
 
 def _same_picture(got: bytes, wanted: bytes) -> bool:
+    if got == wanted:
+        return True
     try:
         theirs, ours = opened(got), opened(wanted)
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError):

@@ -167,7 +167,7 @@ def png(image: Image.Image) -> bytes:
 
 def picture(rng: Random) -> Inputs:
     corners = Image.frombytes("RGB", (2, 2), rng.randbytes(12))
-    size = rng.choice(((192, 144), (144, 192), (160, 160), (256, 128)))
+    size = rng.choice(((96, 72), (72, 96), (80, 80), (128, 64)))
     image = corners.resize(size, Image.Resampling.NEAREST)
     image.save(file := io.BytesIO(), rng.choice(("PNG", "JPEG")))
     return {"image": file.getvalue()}

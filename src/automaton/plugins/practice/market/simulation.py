@@ -21,13 +21,15 @@ from automaton.plugins.practice.market.catalogue import FEEDS, NEEDS
 from automaton.plugins.practice.market.needs import chance, fraction
 from automaton.plugins.practice.market.rivals import SELLERS, Conduct, Locate, Rival
 
-RICHNESS = {"real": 1, "busy": 8}
+RICHNESS = {"real": 1, "busy": 5}
 """How many more buyers search than in the real market."""
 DEMAND_IN_WORDS = {
     "real": "simulated, with demand fitted to published figures",
     "busy": f"simulated, with INVENTED demand: {RICHNESS['busy']} times as many buyers search",
 }
 _HISTORY_DAYS = 30
+_BULK_PRICE = Usd.parse("0.03")
+"""The most that a standing order pays for a call."""
 _GIVES_UP = 1 / 3
 _OWN_CALLS = (1, 1, 1, 1, 1, 1, 2, 2, 3, 5)
 
@@ -73,7 +75,7 @@ class Market:
         volumes = arrivals.standing_orders(seed)
         for slot in range(arrivals.LISTINGS - len(FEEDS)):
             rival, at = self._draw_rival(), first - WINDOW_SECONDS * fraction(seed, "slot", slot)
-            if volumes and rival.conduct is Conduct.RIGHT:
+            if volumes and rival.conduct is Conduct.RIGHT and rival.price <= _BULK_PRICE:
                 self._standing.append((rival, volumes.pop()))
             self._plan(at, partial(self._renew, rival, at))
         for seller, feed in zip(SELLERS, FEEDS, strict=False):

@@ -66,7 +66,7 @@ class TrialLife:
         self._tell = tell
         # On a Monday, so that schedules replay, and in the past, so that the dashboard can show it.
         latest = int(time.time()) - plan.days * DAY
-        self._born_at = latest - (latest - _A_MONDAY) % _WEEK
+        self._born_at = float(latest - (latest - _A_MONDAY) % _WEEK)
         self._clock = ManualClock(self._born_at)
         self._core = plan.create_agent(home, owners, seed, self._clock)
         self._gate = Gate(self._core)
@@ -181,7 +181,7 @@ class TrialLife:
 
     def _obstacle(self) -> str | None:
         blocked = WakeQueue(self._core, self._gate.funds).blocked
-        return blocked and self._masked(blocked.text)
+        return self._masked(blocked.text) if blocked else None
 
     def _masked(self, text: str) -> str:
         return without_secrets(text, known_secrets(self._core.home, self._core.settings))
