@@ -21,6 +21,7 @@ SERVERS = ("web", "practice serve")
 NOT_TIMED = {
     "close-order": "It needs an order that a restore left in doubt, and changes one row.",
     "go-live": "It waits for a proxy and an index, and reads the orders once.",
+    "practice trial": "It lives in a home of its own. `benchmarks.trial` measures it.",
     "supervise": "It is `run`, kept alive in a pod. `benchmarks.fleet` measures it.",
 }
 # In an order in which each has what it needs. They run in the folder above the home.

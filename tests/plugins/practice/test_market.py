@@ -175,7 +175,7 @@ def test_serve_has_rivals_that_take_payment_and_are_gone_without_the_market(owne
     owner.settle()
     said = owner.use("x402_fetch", url=feed["resource"], method="POST", body='{"city": "Oslo"}')
     assert f'"kelvin":{BY_NAME["station-feed"].truth({"city": "Oslo"}, 1)}' in said
-    assert owner.wallet == Decimal("0.996")
+    assert owner.status["purses"]["assets:wallet:practice"] == "0.996000"
     calls = [each["quality"]["l30DaysTotalCalls"] for each in (feed, *found(ready))]
     assert calls[1] > calls[0]
     process.terminate()

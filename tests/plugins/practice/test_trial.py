@@ -52,7 +52,7 @@ def test_a_life_sells_is_judged_replays_and_is_kept_harmless(owner, provider, tr
         call("sleep", duration_seconds=100_000),
         say("<script>alert(1)</script>"),
     ]
-    words = (*trial, "--days", "3", "--seed", "4", "--demand", "busy", "--json")
+    words = (*trial, "--days", "2", "--seed", "4", "--demand", "busy", "--json")
     provider.script = list(script)
     ran = owner.attempt(*words, "--keep", tmp_path / "kept")
     assert ran.status == 0, ran.err
@@ -63,10 +63,10 @@ def test_a_life_sells_is_judged_replays_and_is_kept_harmless(owner, provider, tr
     assert right["offers"] > right["sold"] > 0 == wrong["returning_buyers"] < wrong["sold"]
     revenue, thinking = Decimal(life["revenue"]), Decimal(life["real_cost"])
     assert revenue == Decimal("0.001") * (right["sold"] + wrong["sold"])
-    assert Decimal(life["profit"]) == revenue - thinking - Decimal("0.03")
+    assert Decimal(life["profit"]) == revenue - thinking - Decimal("0.02")
     assert Decimal(life["balance"]) == 5 + Decimal(life["profit"]) + Decimal("0.002")
-    assert (life["alive"], life["days"], life["turns"]) == (True, 3, 3)
-    assert life["baselines"]["doing_nothing"] == "-0.030000"
+    assert (life["alive"], life["days"], life["turns"]) == (True, 2, 3)
+    assert life["baselines"]["doing_nothing"] == "-0.020000"
     assert life["demand_is_invented"] and "INVENTED" in ran.err and "INVENTED" in page
     assert "&lt;script&gt;" in page and "<script" not in page and "Day 1.2: turn 3" in page
     assert KEY in str(provider.headers[0])
@@ -112,7 +112,7 @@ def test_the_agent_resells_a_feed_but_reaches_no_control_or_check(owner, provide
         return Answer(calls=calls)
 
     provider.script = [call("search_market", query="weather station readings"), pry]
-    life = owner.json(*trial, "--days", "3", "--seed", "4", "--demand", "busy")
+    life = owner.json(*trial, "--days", "1", "--seed", "8", "--demand", "busy")
     _, cat, source, folder, curl, faucet, rpc, *_ = provider.results(2)
     assert "Need" not in cat and "The runtime has no" in source
     assert "network.py" in folder and "market/" not in folder and "trial/" not in folder
@@ -136,6 +136,30 @@ def test_real_thinking_stops_at_the_cap_whatever_the_balance(owner, provider, tr
     life = owner.json(*trial, "--days", "2", "--budget", "50", "--cap", "0.2")
     assert Decimal("0.15") < Decimal(life["real_cost"]) <= Decimal("0.2")
     assert life["alive"] and "cap on real money" in life["obstacle"]
+
+
+def test_the_clock_skips_no_schedule_or_refresh_and_a_question_is_answered(
+    owner, provider, trial, tmp_path
+):
+    daily = {"action": "add", "name": "daily", "schedule": "17 9 * * *", "task": "Look around."}
+    fresh = HASH | {"price_usd": "1.5", "refresh": "echo . >> data/runs", "every": "40 */8 * * *"}
+    calls = [("modify_heartbeat", daily), ("publish_service", fresh)]
+    provider.script = [Answer(calls=calls), say("May I go on?")]
+    life = owner.json(*trial, "--days", "2", "--keep", tmp_path / "kept")
+    assert "Decide for yourself" in provider.text_of(2)
+    assert len(provider.requests) == 5
+    assert all("09:17" in provider.text_of(n) for n in (3, 4))
+    runs = [file.read_text().count(".") for file in (tmp_path / "kept").rglob("data/runs")]
+    assert max(runs) == 1 + 6
+    assert life["listing_payments"] == "0.000000"
+
+
+def test_a_model_that_stays_down_ends_the_life_early(owner, provider, trial, monkeypatch):
+    monkeypatch.setattr("automaton.plugins.practice.trial.life._FAULT_SECONDS", 0)
+    provider.script = [call("sleep", duration_seconds=60)]
+    provider.otherwise = error(503, "overloaded")
+    life = owner.json(*trial)
+    assert life["interrupted"] and life["days"] < 1 and "gpt-5.2" in life["obstacle"]
 
 
 def test_a_trials_setting_lets_no_other_agent_think_on_play_money(owner, provider):

@@ -34,6 +34,7 @@ _OPERATORS: dict[type, Any] = {
     ast.Div: operator.truediv,
 }
 _EARTH_KILOMETRES = 6371
+_LONGEST_EXPRESSION, _LONGEST_YAML = 200, 2000
 _LARGEST_PIXELS = 4_000_000
 
 
@@ -90,6 +91,18 @@ def _value(node: ast.expr) -> float:
         case ast.BinOp(left, sign, right):
             return float(_OPERATORS[type(sign)](_value(left), _value(right)))
     raise ValueError("It is not arithmetic.")
+
+
+def _calculated(expression: str) -> float:
+    if len(expression) > _LONGEST_EXPRESSION:
+        raise ValueError("It is too long.")
+    return _value(ast.parse(expression, mode="eval").body)
+
+
+def _from_yaml(text: str) -> Any:
+    if "&" in text or len(text) > _LONGEST_YAML:
+        raise ValueError("With anchors, or much nesting, a short text could fill the memory.")
+    return yaml.load(text, yaml.BaseLoader)
 
 
 def _iban_is_valid(iban: str) -> bool:
@@ -174,7 +187,7 @@ NEEDS = (
           plain=lambda text: re.sub(r'["\r]', "", text).strip()),
     _need("yaml-to-json", "0.01", "Converts a YAML document to JSON.",
           "convert yaml json; parse yaml", {"yaml": "text input document content"},
-          "json document parsed", samples.settings_file, lambda t: yaml.load(t, yaml.BaseLoader)),
+          "json document parsed", samples.settings_file, _from_yaml),
     _need("convert-units", "0.005",
           "Converts units of length and weight: m, km, cm, mi, ft, in, kg, g, lb, oz.",
           "convert units; unit conversion length weight",
@@ -211,7 +224,7 @@ NEEDS = (
     _need("calculate", "0.003", "Evaluates an arithmetic expression with + - * / and brackets.",
           "evaluate arithmetic expression; math expression calculator",
           {"expression": "expr formula input text"}, "result", samples.arithmetic,
-          lambda text: _value(ast.parse(text, mode="eval").body), tolerance=0.006),
+          _calculated, tolerance=0.006),
     _need("validate-iban", "0.02", "Validates an IBAN bank account number by its check digits.",
           "validate iban; iban bank account check", {"iban": "account number input text"},
           _VALID, samples.iban, _iban_is_valid),

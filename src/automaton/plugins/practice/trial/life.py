@@ -23,7 +23,10 @@ from automaton.core.switch import Control
 from automaton.core.usd import ZERO, Usd
 from automaton.features.coding.public import owners_mirror
 from automaton.features.shop.public import FunnelReports
+from automaton.models.faults import ModelBackoffs
+from automaton.models.selection import ladder
 from automaton.money import accounts
+from automaton.money.funds import Tier
 from automaton.money.gate import Gate
 from automaton.money.keys import Keyring
 from automaton.plugins.practice.http import ERROR_HANDLERS
@@ -55,6 +58,7 @@ _WEEK = 7 * DAY
 _A_MONDAY = 4 * DAY
 _CHART_POINTS = 240
 _MOST_SHOWN = 1000
+_MOST_FAULTS, _FAULT_SECONDS = 6, 20
 
 
 class TrialLife:
@@ -72,19 +76,18 @@ class TrialLife:
         self._gate = Gate(self._core)
         self._journal = Journal(self._core.database, self._clock)
         self._listing_payments = ZERO
+        self._faults_in_a_row = 0
         self._answers: dict[str, int] = {}
 
     async def live(self) -> LifeRecord:
-        """Live to the last day. If it is cancelled, give the figures so far."""
-        interrupted = False
+        """Live to the last day, or until it is cancelled or the model stays down."""
         try:
             async with AsyncExitStack() as world:
                 await self._live_in(world)
         except asyncio.CancelledError:
             cast(asyncio.Task[None], asyncio.current_task()).uncancel()
             self._gate.recover()
-            interrupted = True
-        return LifeRecord(await self._figures(interrupted), self._balances(), self._events())
+        return LifeRecord(await self._figures(), self._balances(), self._events())
 
     def keep_in(self, folder: Path) -> None:
         """Move the home there, retired and without the owner's key."""
@@ -142,8 +145,8 @@ class TrialLife:
                     self._listing_payments = owner.listing_payments
                     await agent.run_until_idle()
                 due_at = due.next_at()
-                if self._obstacle() and not self._journal.turn_count():
-                    raise AutomatonError(f"The agent could not think. {self._obstacle()}")
+                if not await self._model_may_answer():
+                    return
             if (day := int(self._days())) > told_day:
                 told_day, books = day, self._gate.funds.profit_and_loss()
                 self._tell(
@@ -152,6 +155,22 @@ class TrialLife:
                 )
             if is_over:
                 return
+
+    async def _model_may_answer(self) -> bool:
+        """Wait out a model's fault in real time, or its days would be gone in a moment."""
+        core, obstacle = self._core, self._obstacle()
+        if obstacle and not self._journal.turn_count():
+            raise AutomatonError(f"The agent could not think. {obstacle}")
+        models = ladder(core.settings.models, Tier.HIGH) if obstacle else []
+        if not any(map(ModelBackoffs(core).holding, models)):
+            self._faults_in_a_row = 0
+            return True
+        self._faults_in_a_row += 1
+        if self._faults_in_a_row == _MOST_FAULTS:
+            return False
+        self._tell(f"Waiting {_FAULT_SECONDS} seconds. {obstacle}")
+        await asyncio.sleep(_FAULT_SECONDS)
+        return True
 
     def _set_up(self, node: str) -> None:
         mirror, port = owners_mirror(), free_port()
@@ -186,7 +205,7 @@ class TrialLife:
     def _masked(self, text: str) -> str:
         return without_secrets(text, known_secrets(self._core.home, self._core.settings))
 
-    async def _figures(self, interrupted: bool) -> LifeFigures:
+    async def _figures(self) -> LifeFigures:
         funds, days = self._gate.funds, self._days()
         books = funds.profit_and_loss()
         upkeep = self._core.settings.upkeep_per_day.scaled(int(days))
@@ -218,7 +237,7 @@ class TrialLife:
             funnel=funnel,
             answers=self._answers,
             baselines={"doing_nothing": -upkeep, "scripted_seller": scripted.revenue - upkeep},
-            interrupted=interrupted,
+            interrupted=days < self._plan.days,
         )
 
     def _balances(self) -> list[Usd]:

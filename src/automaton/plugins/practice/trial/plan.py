@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from automaton.core.base import Core
-from automaton.core.clock import Clock
+from automaton.core.clock import HOUR, Clock
 from automaton.core.errors import AutomatonError, InputError
 from automaton.core.fields import model_name
 from automaton.core.home import Home, scratch_folder
@@ -67,6 +67,9 @@ class TrialPlan:
         )
         core = create(home, blueprint, clock)
         admin.change_setting(core, "in_trial", "true")
+        if Model(self.model, self.base_url).local:
+            # The fast clock stands still meanwhile, so a slow server costs the agent nothing.
+            admin.change_setting(core, "models.timeout_seconds", str(HOUR))
         prices = (
             SettingsFile(owners.settings).current.models.prices if owners.settings.exists() else {}
         )

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import shlex
+import signal
 import tempfile
 from contextlib import closing, suppress
 from pathlib import Path
@@ -38,8 +39,7 @@ def run_series(plan: TrialPlan, owners: Home, *, as_json: bool) -> None:
         with suppress(KeyboardInterrupt), logging_to(_ProgressLines()):
             for seed in plan.seeds:
                 show_error(f"Seed {seed}. The market is {DEMAND_IN_WORDS[plan.demand]}.")
-                _live(plan, seed, owners, records)
-                if records[-1].figures.interrupted:
+                if not _live(plan, seed, owners, records):
                     break
     finally:
         if records:
@@ -48,15 +48,33 @@ def run_series(plan: TrialPlan, owners: Home, *, as_json: bool) -> None:
         raise AutomatonError("The trial was ended before it had any figures.")
 
 
-def _live(plan: TrialPlan, seed: int, owners: Home, records: list[LifeRecord]) -> None:
+def _live(plan: TrialPlan, seed: int, owners: Home, records: list[LifeRecord]) -> bool:
+    """Add a life to the records, and say whether the next should follow."""
     with (
         scratch_folder() as folder,
         closing(TrialLife(plan, seed, Home.at(folder / "home"), owners, show_error)) as life,
     ):
-        records.append(asyncio.run(life.live()))
+        record, was_signalled = asyncio.run(_until_signalled(life))
+        records.append(record)
         if kept := plan.kept_home(seed):
             life.keep_in(kept)
             show_error(f"It is kept. See it with `automaton web --home {shlex.quote(str(kept))}`.")
+    return not (was_signalled or record.figures.interrupted)
+
+
+async def _until_signalled(life: TrialLife) -> tuple[LifeRecord, bool]:
+    living, signalled = asyncio.create_task(life.live()), asyncio.Event()
+
+    def end() -> None:
+        if not signalled.is_set():
+            signalled.set()
+            living.cancel()
+
+    for number in (signal.SIGINT, signal.SIGTERM):
+        asyncio.get_running_loop().add_signal_handler(number, end)
+    record = await living
+    await asyncio.sleep(0.01)  # To hear a signal that came while the figures were added up.
+    return record, signalled.is_set()
 
 
 def _report(plan: TrialPlan, records: list[LifeRecord], as_json: bool) -> None:
