@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from automaton.commands import create
 from tests.support.owner import Owner
 
 
@@ -71,3 +72,22 @@ def test_a_service_that_would_differ_from_this_shell_is_warned_of(
     assert "_" not in owner.attempt("autostart").err.partition("#")[0]
     monkeypatch.setenv(variable, "http://127.0.0.1:1")
     assert told in owner.attempt("autostart").err
+
+
+def test_init_offers_the_service_and_a_chat_and_goes_on_where_they_fail(
+    owner, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("HOME", str(tmp_path / "user"))
+    monkeypatch.delenv("XDG_CONFIG_HOME", raising=False)
+    monkeypatch.setenv("PATH", str(tmp_path / "no-service-manager"))
+    monkeypatch.setenv("OPENAI_API_KEY", "sk-throwaway")
+    monkeypatch.setenv("TELEGRAM_BOT_TOKEN", "not a token")
+    monkeypatch.setattr(create, "interactive", lambda: True)
+    named = ("--name", "Ada", "--genesis", "Wait.", "--model", "openai:gpt-5.2")
+    # No test call, the service, store the key, a chat, and then none after all.
+    answers = "n\ny\ny\ntelegram\nno\n"
+    ran = owner.attempt("init", *named, "--timezone", "UTC", stdin=answers)
+    assert ran.status == 0 and ran.out.endswith(f"`automaton run --home {owner.home}`.\n")
+    assert "That failed. Once it is mended, run:" in ran.err and "That is not a token" in ran.err
+    assert "sk-throwaway" in (owner.home / "private/secrets.json").read_text()
+    assert [file for file in (tmp_path / "user").rglob("automaton-*") if file.is_file()]

@@ -48,6 +48,7 @@ FEATURE = Feature(
     hooks={
         "doctor": "doctor:named_checks",
         "component": "component:Operations",
+        "after_init": "keep_running:offer_autostart",
         "secrets": "channels:channel_urls",
     },
 )
