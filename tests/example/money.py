@@ -43,7 +43,8 @@ class Greenhouse:
         return tariff_of(model, self._core.settings.models, self._core.clock.now())
 
     async def call(self, sized):
-        core, attempt = self._core, sized()
-        transmission = Transmission(core, Providers(core.home).client(attempt), attempt)
+        core = self._core
+        client = await Providers(core.home).client(sized().model)
+        transmission = Transmission(core, client, sized())
         hold = partial(self._gate.hold_credits, CREDITS)
         return await call_prepaid(core, transmission, self._gate.funds.holds, hold)

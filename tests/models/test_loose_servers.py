@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from automaton.core.clock import HOUR
-from automaton.models import markup
 from automaton.models.faults import Fault, ServerMessage
 from automaton.models.metered import ModelUnavailableError
+from automaton.models.sdk import markup
 from tests.support.provider import Raw, say
 from tests.support.thinking import costs, request, usage, with_results
 
@@ -53,7 +53,7 @@ def test_the_same_id_in_every_turn_is_made_unique(caller_on):
     caller, asked, ids = caller_on(), request(), []
     for _ in range(3):
         reply = caller.think(Raw(200, completion(tool_calls=[touch(id="call_0")] * 2)), asked=asked)
-        ids += [call.tool_call_id for call in reply.response.tool_calls]
+        ids += [call.call_id for call in reply.response.tool_calls]
         asked = with_results(asked, reply)
     assert (ids[0], len(set(ids))) == ("call_0", 6)
 

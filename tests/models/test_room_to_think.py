@@ -72,7 +72,7 @@ def test_a_cut_reply_with_no_more_room_is_handed_over_as_cut(caller_on, provider
     calls = [("exec", '{"command": "ls"}'), ("exec", '{"command": "ec')]
     reply = caller.think(Answer(calls=calls, cut_off=True))
     assert reply.stop is Stop.CUT
-    assert [c.args for c in reply.response.tool_calls] == ['{"command": "ls"}', "{}"]
+    assert [c.arguments for c in reply.response.tool_calls] == ['{"command": "ls"}', "{}"]
     assert len(provider.requests) == 2
 
 
@@ -112,7 +112,7 @@ def test_silence_means_finished_after_a_tool_result_and_is_a_fault_otherwise(
     caller = caller_on(wire)
     asked = with_results(request(), caller.think(call("exec", command="ls")))
     reply = caller.think(Answer(), asked=asked)
-    assert (reply.stop, reply.response.parts, caller.owner.notices()) == (Stop.DONE, [], [])
+    assert (reply.stop, reply.response.is_empty, caller.owner.notices()) == (Stop.DONE, True, [])
     with pytest.raises(ModelUnavailableError, match="empty reply"):
         caller.think(Answer(), asked=request("And?", history=[*asked.messages, reply.response]))
     assert len(provider.requests) == 3

@@ -34,7 +34,7 @@ def test_words_are_shown_as_they_come_and_reasoning_never_is(caller_on, provider
     reply = caller.run(task)
     assert caller.texts[-1] == reply.response.text == WORDS
     assert all(text and WORDS.startswith(text) for text in caller.texts)
-    assert [(c.tool_name, c.args) for c in reply.response.tool_calls] == [
+    assert [(c.name, c.arguments) for c in reply.response.tool_calls] == [
         ("exec", '{"command": "ls"}')
     ]
     assert (reply.stop, Decimal(reply.cost.decimal)) == (Stop.DONE, listed_cost(wire, 1000, 50))
@@ -173,8 +173,8 @@ def piece(name=None, arguments=None, **more):
 )
 def test_calls_are_told_apart_however_a_stream_numbers_them(caller_on, pieces):
     calls = caller_on().think(sse(*pieces, chunk("stop"), "[DONE]")).response.tool_calls
-    assert [(c.tool_name, c.args) for c in calls] == [("exec", '{"n": 1}'), ("exec", '{"n": 2}')]
-    assert len({c.tool_call_id for c in calls} - {""}) == 2
+    assert [(c.name, c.arguments) for c in calls] == [("exec", '{"n": 1}'), ("exec", '{"n": 2}')]
+    assert len({c.call_id for c in calls} - {""}) == 2
 
 
 @pytest.mark.parametrize(

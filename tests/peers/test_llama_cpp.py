@@ -11,10 +11,11 @@ from urllib.request import Request, urlopen
 
 import pytest
 from PIL import Image
-from pydantic_ai.messages import ModelRequest, UserPromptPart
 
+from automaton.models.messages import Image as Shown
+from automaton.models.messages import UserMessage, UserText
 from automaton.models.metered import ModelUnavailableError
-from automaton.models.request import InferenceRequest, picture_content
+from automaton.models.request import InferenceRequest
 from automaton.money.funds import Tier
 from tests.support.owner import wait_until
 from tests.support.provider import Raw, Server, Streamed
@@ -128,7 +129,7 @@ def test_a_real_server_that_cannot_see_gets_words_in_place_of_a_picture(owner, t
     owner.set(models__max_output_tokens=16)
     png = io.BytesIO()
     Image.new("RGB", (28, 28)).save(png, "png")
-    shown = UserPromptPart(["Say hello.", picture_content(png.getvalue(), "image/png", 1)])
-    Caller(owner).think(asked=InferenceRequest.of("Be brief.", [], [ModelRequest([shown])]))
+    shown = UserText(["Say hello.", Shown(png.getvalue(), "image/png", 1)])
+    Caller(owner).think(asked=InferenceRequest.of("Be brief.", [], [UserMessage([shown])]))
     assert ["image_url" in str(each) for each in tap.requests] == [True, False]
     assert "cannot see pictures" in str(tap.requests[1])

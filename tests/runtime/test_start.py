@@ -12,7 +12,7 @@ from automaton.sandbox.shell import Shell
 
 SDK_TYPES = """
 import json, sys
-from automaton.models.sdk_loading import load_sdks_on_demand
+from automaton.models.sdk.loading import load_sdks_on_demand
 load_sdks_on_demand()
 from openai.types import chat
 from openai.types.chat import ChatCompletionDeleted, chat_completion_audio

@@ -1,16 +1,14 @@
 """Calls an agent's model layer as its loop does, to see what no command shows."""
 
 import asyncio
-from dataclasses import replace
 from decimal import Decimal
 
 import pytest
-from pydantic_ai.messages import ModelRequest, ToolReturnPart, UserPromptPart
-from pydantic_ai.tools import ToolDefinition
 
 from automaton.core.base import Core
 from automaton.core.home import Home
 from automaton.core.usd import Usd
+from automaton.models.messages import ToolResult, UserMessage, UserText
 from automaton.models.metered import Inference
 from automaton.models.request import InferenceRequest
 from automaton.money.bank import open_bank
@@ -20,27 +18,21 @@ from automaton.money.limits import Budget, Cause
 WIRES = ("chat", "responses", "anthropic")
 every_wire = pytest.mark.parametrize("wire", WIRES)
 _PARAMETERS = {"command": {"type": "string"}, "timeout": {"type": "integer"}}
-_TOOLS = [
-    ToolDefinition(
-        name="exec",
-        description="Run a command.",
-        parameters_json_schema={"type": "object", "properties": _PARAMETERS},
-        strict=False,
-    )
-]
+_SCHEMA = {"type": "object", "properties": _PARAMETERS}
+_TOOLS = [{"name": "exec", "description": "Run a command.", "parameters": _SCHEMA}]
 
 
 def request(text="Go.", *, history=(), tokens=1000, cache_key=None):
-    addition = text if isinstance(text, ModelRequest) else ModelRequest([UserPromptPart(text)])
-    messages = [*history, replace(addition, instructions="Be useful.")]
+    addition = text if isinstance(text, UserMessage) else UserMessage([UserText(text)])
     return InferenceRequest(
-        messages, _TOOLS, 2 * tokens, tokens, cache_key, bool(history), isinstance(text, str)
+        *("Be useful.", [*history, addition], _TOOLS, 2 * tokens, tokens),
+        *(cache_key, bool(history), isinstance(text, str)),
     )
 
 
 def with_results(asked, reply):
     calls = reply.response.tool_calls
-    results = ModelRequest([ToolReturnPart(c.tool_name, "ok", c.tool_call_id) for c in calls])
+    results = UserMessage([ToolResult(c.name, "ok", c.call_id) for c in calls])
     return request(results, history=[*asked.messages, reply.response])
 
 

@@ -9,23 +9,22 @@ from dataclasses import dataclass, replace
 from enum import IntEnum
 from typing import Any
 
-from pydantic_ai.messages import (
-    ModelMessage,
-    ModelMessagesTypeAdapter,
-    ModelRequest,
-    ModelResponse,
-    ToolReturnPart,
-    UserContent,
-    UserPromptPart,
-)
-
 from automaton.agent.journal import OWNERS_CONVERSATION, Call, Journal, Turn, Wake
 from automaton.agent.outputs import result_stub
 from automaton.agent.pictures import Picture, from_column, to_column
 from automaton.core.base import Core
 from automaton.core.database import Row
 from automaton.core.text import Exposure, paragraphs
-from automaton.models.request import InferenceRequest, picture_content
+from automaton.models.messages import (
+    Content,
+    Image,
+    ModelMessage,
+    ModelResponse,
+    ToolResult,
+    UserMessage,
+    UserText,
+)
+from automaton.models.request import InferenceRequest
 
 
 @dataclass(frozen=True)
@@ -137,7 +136,8 @@ class Conversation:
 
     def add(self, turn: Turn, prompt: Prompt, response: ModelResponse) -> None:
         self.exchanges.append(Exchange(turn, prompt, response))
-        self.counted_tokens = response.usage.total_tokens if response.usage.input_tokens else None
+        read, written = response.usage.input_tokens, response.usage.output_tokens
+        self.counted_tokens = read + written if read else None
         self.save(self.exchanges[-1])
 
     def expose(self, exposure: Exposure) -> None:
@@ -189,7 +189,7 @@ class Conversation:
                     turn=each.turn.id,
                     conversation=number,
                     **vars(each.prompt) | {"pictures": to_column(each.prompt.pictures)},
-                    response=ModelMessagesTypeAdapter.dump_json([each.response]),
+                    response=each.response.stored,
                     form=each.form,
                     told=each.told,
                 )
@@ -213,7 +213,7 @@ class Conversation:
             results = each.results()
         yield self._request(results, prompt)
 
-    def _request(self, results: list[SentResult], prompt: Prompt) -> ModelRequest:
+    def _request(self, results: list[SentResult], prompt: Prompt) -> UserMessage:
         text = paragraphs(prompt.background, prompt.news, prompt.said)
         if text or not results:
             text = paragraphs(text, prompt.status)
@@ -224,47 +224,45 @@ class Conversation:
                 replace(results[-1], text=f"{results[-1].text}\n{prompt.status}"),
             ]
         returns = [
-            ToolReturnPart(
-                each.call.name, self._content(each.text, each.pictures), each.call.call_id
-            )
+            ToolResult(each.call.name, self._content(each.text, each.pictures), each.call.call_id)
             for each in results
         ]
-        said = [UserPromptPart(self._content(text, prompt.pictures))] if text else []
-        return ModelRequest([*returns, *said])
+        said = [UserText(self._content(text, prompt.pictures))] if text else []
+        return UserMessage([*returns, *said])
 
-    def _content(self, text: str, pictures: Sequence[Picture]) -> str | list[UserContent]:
+    def _content(self, text: str, pictures: Sequence[Picture]) -> Content:
         return [text, *map(self._loaded, pictures)] if pictures else text
 
-    def _loaded(self, picture: Picture) -> UserContent:
+    def _loaded(self, picture: Picture) -> str | Image:
         try:
             content = (self._home.records / picture.path).read_bytes()
         except FileNotFoundError:
             return "[a picture was here, but its file has been deleted]"
-        return picture_content(content, picture.media_type, picture.tokens)
+        return Image(content, picture.media_type, picture.tokens)
 
 
 def _merged(messages: Iterator[ModelMessage]) -> list[ModelMessage]:
     """Make the two sides alternate, as many chat templates demand."""
     merged: list[ModelMessage] = []
     for message in messages:
-        if not message.parts:
+        if message.is_empty:
             continue
         match merged[-1:], message:
             case (
-                [ModelRequest(parts=[*first, UserPromptPart(content=earlier)])],
-                ModelRequest(parts=[UserPromptPart(content=later)]),
+                [UserMessage(parts=[*first, UserText(content=earlier)])],
+                UserMessage(parts=[UserText(content=later)]),
             ):
-                merged[-1] = ModelRequest([*first, UserPromptPart(_joined(earlier, later))])
-            case [ModelRequest() as before], ModelRequest():
-                merged[-1] = ModelRequest([*before.parts, *message.parts])
+                merged[-1] = UserMessage([*first, UserText(_joined(earlier, later))])
+            case [UserMessage() as before], UserMessage():
+                merged[-1] = UserMessage([*before.parts, *message.parts])
             case [ModelResponse() as before], ModelResponse():
-                merged[-1] = replace(message, parts=[*before.parts, *message.parts])
+                merged[-1] = before.followed_by(message)
             case _:
                 merged.append(message)
     return merged
 
 
-def _joined(*contents: str | Sequence[UserContent]) -> str | list[UserContent]:
+def _joined(*contents: Content) -> Content:
     if len(texts := [each for each in contents if isinstance(each, str)]) == len(contents):
         return paragraphs(*texts)
     return [item for each in contents for item in ([each] if isinstance(each, str) else each)]
@@ -273,6 +271,5 @@ def _joined(*contents: str | Sequence[UserContent]) -> str | list[UserContent]:
 def _exchange(row: Row, turn: Turn) -> Exchange:
     texts = row["background"], row["news"], row["said"], row["status"]
     prompt = Prompt(*texts, row["flagged"], from_column(row["pictures"]))
-    [response] = ModelMessagesTypeAdapter.validate_json(row["response"])
-    assert isinstance(response, ModelResponse)
+    response = ModelResponse(row["response"])
     return Exchange(turn, prompt, response, Form(row["form"]), bool(row["told"]))

@@ -216,7 +216,7 @@ class ToolContext:
                     # The fault is this prompt's, and must not keep the agent from thinking.
                     ModelBackoffs(self._inner.core).allow_retry()
                 raise
-        return (reply.response.text or "").strip()
+        return reply.response.text.strip()
 
     def _query(self, sql: str, *values: object) -> list[Row]:
         return self._call.now(lambda: query_store(self._inner.core.database, sql, *values))

@@ -179,8 +179,8 @@ class Turn:
 
     @classmethod
     def of(cls, reply: "Reply", wake: "Wake", at: float, cause: str, tier: str) -> "Turn":
-        response, text = reply.response, reply.response.text or ""
-        calls = [Call(c.tool_call_id, c.tool_name, str(c.args)) for c in response.tool_calls]
+        response, text = reply.response, reply.response.text
+        calls = [Call(c.call_id, c.name, c.arguments) for c in response.tool_calls]
         # The parts of a reply that was cut are joined as they came.
         in_parts = not calls and (reply.stop is Stop.CUT or wake.reply_so_far(only_cut=True))
         return cls(
@@ -190,7 +190,7 @@ class Turn:
             model=reply.model,
             tier=tier,
             input_tokens=response.usage.input_tokens,
-            cached_tokens=response.usage.cache_read_tokens,
+            cached_tokens=response.usage.cached_tokens,
             output_tokens=response.usage.output_tokens,
             cost=reply.cost,
             text=text if in_parts else text.strip(),

@@ -10,8 +10,6 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
-from pydantic_ai.messages import ModelResponse, TextPart, ToolCallPart
-
 from automaton.agent import outputs
 from automaton.agent.conversation import Conversation, Exchange, Form, Prompt
 from automaton.agent.journal import Journal, Turn, Wake
@@ -22,6 +20,7 @@ from automaton.core.errors import AutomatonError
 from automaton.core.home import Home
 from automaton.core.text import Exposure, excerpt, mark, paragraphs, quoted
 from automaton.core.zones import Zone
+from automaton.models.messages import ModelResponse, ToolCall
 from automaton.models.metered import Inference
 from automaton.models.records import Stop
 from automaton.models.request import InferenceRequest, tokens_in
@@ -90,7 +89,7 @@ def keep(home: Home, leaving: Sequence[Exchange], zone: Zone) -> None:
 def agents_words(exchange: Exchange) -> str:
     """Join what the model wrote in it, as far as that is still sent."""
     response = exchange.response
-    return paragraphs(response.text or "", *(str(call.args) for call in response.tool_calls))
+    return paragraphs(response.text, *(call.arguments for call in response.tool_calls))
 
 
 def _written_out(exchange: Exchange, zone: Zone, *, with_results: bool) -> str:
@@ -320,11 +319,11 @@ class _Kept:
 def _response(text: str, turn: Turn | None = None) -> ModelResponse:
     """Rebuild an answer without its reasoning, with the calls of `turn` as stubs."""
     calls = [
-        ToolCallPart(call.name, outputs.arguments_stub(turn, position), call.call_id)
+        ToolCall(call.name, outputs.arguments_stub(turn, position), call.call_id)
         for position, call in enumerate(turn.calls if turn else ())
         if turn
     ]
-    return ModelResponse([TextPart(text), *calls] if text else calls)
+    return ModelResponse.of(text, calls)
 
 
 def _bulk_tokens(exchange: Exchange) -> int:

@@ -14,7 +14,7 @@ from automaton.core.settings import Effort
 from automaton.core.text import json_object
 from automaton.core.usd import ZERO, Usd
 from automaton.models.faults import Fault, ModelFaultError
-from automaton.models.gateway import Gateway, refuses_tools_while_reasoning
+from automaton.models.gateway import Gateway
 from automaton.models.prepaid import call_prepaid
 from automaton.models.prices import Tariff, tariff_of
 from automaton.models.providers import Providers
@@ -175,7 +175,7 @@ class AttemptLoop:
         """Plan one more try for a reply that ran out of room or holds only reasoning."""
         assert plan.latest
         limit = plan.latest.max_tokens
-        if completion.stop is Stop.CUT or completion.response.finish_reason == "length":
+        if completion.stop is Stop.CUT or completion.response.ran_out_of_room:
             try:
                 more = self._sized(replace(plan, cut_at=limit)).max_tokens
             except OverLimitError:
@@ -190,7 +190,7 @@ class AttemptLoop:
 
     def _why_no_answer(self, plan: _Plan, completion: Completion) -> str:
         assert plan.latest
-        if completion.response.finish_reason != "length":
+        if not completion.response.ran_out_of_room:
             return "it stopped by itself; choose another model if that goes on"
         limit, window = plan.latest.max_tokens, self.windows.of(plan.model)
         if limit == plan.quirks.most_output:
@@ -209,12 +209,14 @@ class AttemptLoop:
         try:
             if self._core.settings.models.payment == "x402":
                 await self._gateway.prepare()
-                return await self._gateway.call(self._sized(plan))
+                return await self._gateway.call(partial(self._sized, plan))
             if reseller := self._reseller():
                 return await reseller.call(partial(self._sized, plan))
-            attempt, gate = self._sized(plan), self._gate
-            # Before the hold: connecting is slow the first time, and a crash in it should be free.
-            transmission = Transmission(self._core, self._providers.client(attempt), attempt)
+            # An agent that cannot pay loads no SDK. Other calls may spend while it loads.
+            self._sized(plan)
+            responses_api, gate = plan.quirks.needs_responses_api, self._gate
+            client = await self._providers.client(plan.model, responses_api=responses_api)
+            transmission = Transmission(self._core, client, self._sized(plan))
             holds = gate.funds.holds
             return await call_prepaid(self._core, transmission, holds, gate.hold_allowance)
         finally:
@@ -254,10 +256,8 @@ class AttemptLoop:
         quirks = self._quirks.get((model, payment))
         if quirks is None or now >= quirks.forget_at:
             quirks = self._quirks[model, payment] = Quirks(forget_at=now + DAY)
-            if payment == "x402":
-                # A paid reply is collected whole, and a rejection may come after the payment.
-                quirks.streams = False
-                quirks.no_reasoning_with_tools = refuses_tools_while_reasoning(model)
+            # A paid reply is collected whole.
+            quirks.streams = payment != "x402"
         return quirks
 
     def _reseller(self) -> Reseller | None:

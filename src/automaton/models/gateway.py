@@ -1,22 +1,21 @@
 """Pays for a model call from the wallet over x402, at the quoted price. It sends no API key."""
 
 import hashlib
+from collections.abc import Callable
 from contextlib import suppress
-from contextvars import ContextVar
 from dataclasses import dataclass, replace
+from functools import partial
 
 import httpx2
-from pydantic_ai import models
-from pydantic_ai.providers import infer_provider_class
 
 from automaton.core.base import Core
 from automaton.core.clock import DAY
 from automaton.core.errors import AutomatonError
 from automaton.core.http import HttpRequest, HttpResponse, NoReplyError
 from automaton.models.faults import Fault, ModelFaultError
-from automaton.models.providers import compatible_client, http_client
+from automaton.models.providers import Client
 from automaton.models.records import Attempt, Completion
-from automaton.models.selection import Model
+from automaton.models.sdk.calls import Endpoint
 from automaton.models.sending import Transmission
 from automaton.models.sizing import GATEWAY_FEE, GATEWAY_MARKUP
 from automaton.money import x402
@@ -29,16 +28,6 @@ _FRESH_SECONDS = 30
 _AWAITED_SECONDS = 7 * DAY
 
 
-def refuses_tools_while_reasoning(model: Model) -> bool:
-    """Tell whether OpenAI's chat completions take tools for it only with its reasoning off."""
-    name = model.wire_name.rpartition("/")[2]
-    profile = dict(infer_provider_class("openai").model_profile(name) or {})
-    return bool(
-        profile.get("openai_chat_function_tools_require_reasoning_off")
-        and profile.get("openai_supports_reasoning_effort_none")
-    )
-
-
 @dataclass(eq=False)
 class _PaidCall:
     attempt: Attempt
@@ -47,17 +36,13 @@ class _PaidCall:
     """The SDK would wrap it beyond recognition."""
 
 
-_current: ContextVar[_PaidCall] = ContextVar("call")
-
-
-class Gateway(httpx2.AsyncBaseTransport):
-    """Sits under the provider's SDK as its transport, and pays when that meets a 402."""
+class Gateway:
+    """Sends the SDK's requests, and pays when one meets a 402."""
 
     def __init__(self, core: Core, bank: Bank) -> None:
         self._core = core
         self._bank = bank
         self._payments = bank.gate.payments
-        self._clients: dict[tuple[Model, bool], models.Model] = {}
         self._under_way: list[_PaidCall] = []
 
     async def prepare(self) -> None:
@@ -72,13 +57,18 @@ class Gateway(httpx2.AsyncBaseTransport):
                 "Choose another, or write that off with `automaton reconcile --accept`."
             )
 
-    async def call(self, attempt: Attempt) -> Completion:
+    async def call(self, sized: Callable[[], Attempt]) -> Completion:
         """Pay for one try. If a cancel or a crash cuts it off, its payment stays to be resent."""
-        call = _PaidCall(attempt)
-        _current.set(call)
+        call = _PaidCall(sized())
+        model, quirks = call.attempt.model, call.attempt.quirks
+        endpoint = Endpoint(None, model.wire_name, model.base_url, None, quirks.needs_responses_api)
+        client = await Client.of(endpoint, partial(self._exchange, call))
+        # Not left to be learned, since a rejection may come after the payment.
+        quirks.no_reasoning_with_tools |= client.reasoning.must_be_off_for_tools
+        call.attempt = sized()
         self._under_way.append(call)
         try:
-            completion = await Transmission(self._core, self._client(attempt), attempt).run()
+            completion = await Transmission(self._core, client, call.attempt).run()
             if call.payment:
                 # Before it is acknowledged, so that the answer is not lost to a crash in this wait.
                 await self._bank.confirm(call.payment, patient=False)
@@ -97,21 +87,8 @@ class Gateway(httpx2.AsyncBaseTransport):
             # From now on it counts against the gateway.
             self._payments.await_answer(call.payment, None)
 
-    def _client(self, attempt: Attempt) -> models.Model:
-        model, responses_api = wanted = attempt.model, attempt.quirks.needs_responses_api
-        if wanted not in self._clients:
-            # Gateways quote by `max_tokens`.
-            self._clients[wanted] = compatible_client(
-                model,
-                None,
-                http_client(self),
-                responses_api=responses_api,
-                max_completion_tokens=False,
-            )
-        return self._clients[wanted]
-
-    async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
-        call, seconds = _current.get(), self._core.settings.models.timeout_seconds
+    async def _exchange(self, call: _PaidCall, request: httpx2.Request) -> httpx2.Response:
+        seconds = self._core.settings.models.timeout_seconds
         headers = {"content-type": "application/json"}
         plain = HttpRequest("POST", str(request.url), await request.aread(), headers, seconds)
         try:

@@ -9,21 +9,17 @@ import re
 import time
 from collections.abc import AsyncIterator
 from contextlib import aclosing, suppress
-from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
 
 import httpx2
 
-from automaton.core.errors import AutomatonError
-from automaton.core.http import transport_for
 from automaton.models.chat_repair import ChunkRepairer, repair_completion, unwrapped
 from automaton.models.faults import ServerMessage
+from automaton.models.providers import Send
 from automaton.models.server_quirks import Quirks
 
 _MOST_BYTES = 128 * 2**20
-# Long enough to span a tool call, which saves a handshake at the next turn.
-_KEEP_ALIVE_SECONDS = 30
 _TIMEOUTS = {"connect": 10, "pool": 10, "read": None, "write": None}
 _EVENT_FIELDS = (b"data:", b"event:", b"id:", b"retry:", b"error:", b":")
 _BLANK = b" \t\r\n\xef\xbb\xbf"
@@ -64,34 +60,22 @@ class Traffic:
     progressed_at: float = field(default_factory=time.monotonic)
 
 
-current_traffic: ContextVar[Traffic] = ContextVar("traffic")
-
-
-class ModelTransport(httpx2.AsyncBaseTransport):
-    def __init__(self, inner: httpx2.AsyncBaseTransport | None) -> None:
-        """Wrap `inner`. Without one, a transport is made for the first request's server."""
-        self._inner = inner
-
-    async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
-        traffic = current_traffic.get()
-        if buffered := traffic.buffered:
-            traffic.buffered = None
-            return buffered
-        try:
-            self._inner = self._inner or transport_for(str(request.url), _KEEP_ALIVE_SECONDS)
-        except AutomatonError as error:
-            raise httpx2.ConnectError(str(error)) from error
-        request = _amended(request, traffic.quirks)
-        request.extensions = {**request.extensions, "timeout": _TIMEOUTS}
-        traffic.sent = request.content
-        response = await self._inner.handle_async_request(request)
-        try:
-            chat = request.url.path.endswith("/chat/completions")
-            return await _receive(response, traffic, chat=chat)
-        except BaseException:
-            if traffic.buffered is None:
-                await response.aclose()
-            raise
+async def exchange(send: Send, request: httpx2.Request, traffic: Traffic) -> httpx2.Response:
+    """Send the SDK's request, and give the reply in the form that the SDK expects."""
+    if buffered := traffic.buffered:
+        traffic.buffered = None
+        return buffered
+    request = _amended(request, traffic.quirks)
+    request.extensions = {**request.extensions, "timeout": _TIMEOUTS}
+    traffic.sent = request.content
+    response = await send(request)
+    try:
+        chat = request.url.path.endswith("/chat/completions")
+        return await _receive(response, traffic, chat=chat)
+    except BaseException:
+        if traffic.buffered is None:
+            await response.aclose()
+        raise
 
 
 def _amended(request: httpx2.Request, quirks: Quirks) -> httpx2.Request:
@@ -174,29 +158,40 @@ class _EventStream(httpx2.AsyncByteStream):
         self._traffic = traffic
         self._repairer = ChunkRepairer(traffic.model) if chat else None
         self._ended = False
+        self._unread = self._data = b""
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
-        unread, data = b"", b""
+        """Yield together the events that arrived together, since each piece costs a round trip."""
         chunk: bytes | None = self._beginning
         async with aclosing(self):
             while not self._ended:
-                *lines, unread = _LINE_END.split(unread + (b"\n\n" if chunk is None else chunk))
-                for line in lines:
-                    name, _, value = line.partition(b":")
-                    if name == b"error":
-                        value = json.dumps({"error": _parsed(value) or str(value)[2:-1]}).encode()
-                    if name in (b"data", b"error"):
-                        data += value
-                    # Without waiting for the blank line, which some servers leave out.
-                    if data and (event := self._event(data, last_line=not line)) is not None:
-                        data = b""
-                        yield event
+                piece = bytearray()
+                try:
+                    self._read_into(piece, b"\n\n" if chunk is None else chunk)
+                except UnreadableReplyError:
+                    # What came before the fault was written, and is paid for.
+                    yield bytes(piece)
+                    raise
+                yield bytes(piece)
                 if chunk is None:
                     return
                 chunk = await self._next_chunk()
 
     async def aclose(self) -> None:
         await self._response.aclose()
+
+    def _read_into(self, piece: bytearray, chunk: bytes) -> None:
+        *lines, self._unread = _LINE_END.split(self._unread + chunk)
+        for line in lines:
+            name, _, value = line.partition(b":")
+            if name == b"error":
+                value = json.dumps({"error": _parsed(value) or str(value)[2:-1]}).encode()
+            if name in (b"data", b"error"):
+                self._data += value
+            # Without waiting for the blank line, which some servers leave out.
+            if self._data and (event := self._event(self._data, last_line=not line)) is not None:
+                self._data = b""
+                piece += event
 
     async def _next_chunk(self) -> bytes | None:
         if not (self._traffic.finished or self._ended):

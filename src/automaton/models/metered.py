@@ -5,8 +5,6 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 
-from pydantic_ai.messages import ModelResponse, TextPart
-
 from automaton.core.base import Core
 from automaton.core.clock import MINUTE
 from automaton.core.errors import AutomatonError
@@ -14,6 +12,7 @@ from automaton.core.settings import Effort
 from automaton.core.usd import Usd
 from automaton.models.attempt_loop import AttemptLoop
 from automaton.models.faults import Fault, ModelBackoff, ModelBackoffs, ModelFaultError
+from automaton.models.messages import ModelResponse
 from automaton.models.prices import Succession, UnpricedError, succession
 from automaton.models.records import Completion, Reply, Stop, Thought
 from automaton.models.request import InferenceRequest
@@ -173,8 +172,7 @@ class Inference:
         except ModelFaultError as error:
             # A provider's error is not for a stranger's eyes, as a refusal's words may be.
             if error.fault is Fault.FILTERED and not thought.budget.aside:
-                parts = [TextPart(error.server_words)] if error.server_words else []
-                return Completion(ModelResponse(parts), Stop.REFUSED)
+                return Completion(ModelResponse.of(error.server_words), Stop.REFUSED)
             rejected = error.fault in _REJECTIONS
             if (rejected and thought.request.can_shrink) or (
                 thought.budget.aside and (rejected or error.fault in _NO_ANSWERS)
@@ -189,9 +187,10 @@ class Inference:
 
 def _reply(model: Model, completion: Completion, thought: Thought) -> Reply:
     assert completion.stop
-    thought.show((completion.response.text or "").strip())
-    reply = Reply(model.name, completion.response, thought.cost, completion.stop)
-    return replace(reply, service_tier="flex") if completion.named_tier == "flex" else reply
+    response = completion.response
+    thought.show(response.text.strip())
+    reply = Reply(model.name, response, thought.cost, completion.stop)
+    return replace(reply, service_tier="flex") if response.service_tier == "flex" else reply
 
 
 def one_word_request() -> InferenceRequest:

@@ -3,13 +3,11 @@
 from collections.abc import Callable
 from decimal import Decimal
 
-from pydantic_ai.messages import ModelResponse
-from pydantic_ai.usage import RequestUsage
-
 from automaton.core.base import Core
 from automaton.core.database import Database
 from automaton.core.usd import Usd
 from automaton.models.faults import Fault, ModelFaultError
+from automaton.models.messages import ModelResponse, TokenUsage
 from automaton.models.prices import Tariff
 from automaton.models.records import Attempt, Completion
 from automaton.models.request import likely_tokens
@@ -90,21 +88,18 @@ def _cost_so_far(attempt: Attempt, tariff: Tariff, partial: ModelResponse) -> Us
     written = max(likely_tokens(partial), usage.output_tokens)
     if not usage.input_tokens:
         return tariff.estimate(attempt.thought.request.likely_tokens, written)
-    counted = RequestUsage(
-        input_tokens=usage.input_tokens,
-        cache_read_tokens=usage.cache_read_tokens,
-        cache_write_tokens=usage.cache_write_tokens,
-        output_tokens=written,
-    )
-    return tariff.cost(counted)
+    read = ("input_tokens", "cache_read_tokens", "cache_write_tokens")
+    counts = {name: usage.counts.get(name, 0) for name in read}
+    return tariff.cost(TokenUsage(counts | {"output_tokens": written}))
 
 
 def _cost(attempt: Attempt, completion: Completion) -> tuple[Decimal, str]:
-    usage, tariff = completion.response.usage, attempt.tariff.at(completion.named_tier)
-    tier = "" if tariff is attempt.tariff else f", {completion.named_tier}"
-    note = f"{usage.input_tokens} in ({usage.cache_read_tokens} cached), {usage.output_tokens} out"
-    if usage.cost is not None and usage.cost > 0 and not tariff.set_by_owner:
-        return usage.cost, f"{note}, as charged"
+    usage, named_tier = completion.response.usage, completion.response.service_tier
+    tariff = attempt.tariff.at(named_tier)
+    tier = "" if tariff is attempt.tariff else f", {named_tier}"
+    note = f"{usage.input_tokens} in ({usage.cached_tokens} cached), {usage.output_tokens} out"
+    if usage.charged > 0 and not tariff.set_by_owner:
+        return usage.charged, f"{note}, as charged"
     if usage.input_tokens > 0:
         try:
             return tariff.dollars(usage), note + tier

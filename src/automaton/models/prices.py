@@ -4,19 +4,26 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from functools import cache, cached_property, lru_cache
+from types import SimpleNamespace
+from typing import cast
 
-from genai_prices import Usage, calc_price
-from genai_prices.types import AbstractUsage, ModelPrice, TieredPrices
-from pydantic_ai.providers import infer_provider_class
+from genai_prices.types import ModelInfo, ModelPrice, TieredPrices, Usage
 
 from automaton.core.clock import MINUTE, utc
 from automaton.core.errors import AutomatonError
 from automaton.core.settings import Models, Price
 from automaton.core.usd import ZERO, Usd
+from automaton.models.messages import TokenUsage
+from automaton.models.sdk import host
 from automaton.models.selection import PROVIDERS, Model
 
 _MAKERS = {"claude": "anthropic", "gpt": "openai", "o1": "openai", "o3": "openai", "o4": "openai"}
-_MOST_GENERATIONS = 5
+_TYPICAL_TURN = {
+    "input_tokens": 10_000,
+    "cache_read_tokens": 9000,
+    "cache_write_tokens": 1000,
+    "output_tokens": 300,
+}
 
 
 class UnpricedError(AutomatonError):
@@ -44,16 +51,9 @@ class Tariff:
     @property
     def typical_turn(self) -> Usd:
         """Price a turn in mid-job, most of whose input is cached, to compare models by."""
-        return self.cost(
-            Usage(
-                input_tokens=10_000,
-                cache_read_tokens=9000,
-                cache_write_tokens=1000,
-                output_tokens=300,
-            )
-        )
+        return self.cost(TokenUsage(_TYPICAL_TURN))
 
-    def cost(self, usage: AbstractUsage) -> Usd:
+    def cost(self, usage: TokenUsage) -> Usd:
         return Usd.nearest(self.dollars(usage))
 
     def estimate(self, input_tokens: int, output_tokens: int) -> Usd:
@@ -77,8 +77,8 @@ class Tariff:
         # A micro-dollar is left for rounding at each end.
         return max(0, wanted * ((money - reading).micros - 2) // (whole - reading).micros)
 
-    def dollars(self, usage: AbstractUsage) -> Decimal:
-        return self.prices.calc_price(usage)["total_price"]
+    def dollars(self, usage: TokenUsage) -> Decimal:
+        return self.prices.calc_price(SimpleNamespace(**usage.counts))["total_price"]
 
     @cached_property
     def _for_tokens(self) -> Callable[[int, int, int], Decimal]:
@@ -140,35 +140,27 @@ def _base(price: Decimal | TieredPrices | None) -> Decimal:
 @lru_cache(maxsize=32)
 def _listed(model: Model, minute: float) -> Tariff | None:
     """Look up the list prices, some of which change with the hour."""
-    moment = utc(minute * MINUTE)
-    for provider, name in _listings(model) if model.provider != "ollama" else ():
-        try:
-            usual, flex, priority = (
-                calc_price(
-                    Usage(),
-                    name,
-                    provider_id=provider,
-                    genai_request_timestamp=moment,
-                    price_context={"service_tier": tier} if tier else None,
-                )
-                for tier in (None, "flex", "priority")
-            )
-        except LookupError:
-            continue
-        prices, by_tier = usual.model_price, {}
-        if _base(flex.model_price.input_mtok) < _base(prices.input_mtok):
-            by_tier["flex"] = flex.model_price
-        if priority.model_price != prices:
-            by_tier["priority"] = priority.model_price
-        return Tariff(prices, context_tokens=usual.model.context_window, by_tier=by_tier)
-    return None
+    if (entry := _listing(model)) is None:
+        return None
+    prices, flex, priority = (
+        entry.get_prices(utc(minute * MINUTE), {"service_tier": tier} if tier else None)
+        for tier in (None, "flex", "priority")
+    )
+    by_tier = {"flex": flex} if _base(flex.input_mtok) < _base(prices.input_mtok) else {}
+    if priority != prices:
+        by_tier["priority"] = priority
+    return Tariff(prices, context_tokens=entry.context_window, by_tier=by_tier)
 
 
-def _listings(model: Model) -> list[tuple[str, str]]:
-    """List the names to look a model up by. Gateways name one `vendor/name`."""
+@cache
+def _listing(model: Model) -> ModelInfo | None:
+    if model.provider == "ollama":
+        return None
+    # Gateways name a model `vendor/name`.
     vendor, slash, name = model.wire_name.partition("/")
     through_gateway = [(vendor, name)] if slash and model.base_url else []
-    return [(model.provider, model.wire_name), *through_gateway]
+    names = ((model.provider, model.wire_name), *through_gateway)
+    return cast(ModelInfo | None, host.look_up("listing", names))
 
 
 @dataclass(frozen=True)
@@ -216,11 +208,4 @@ def succession(model: Model, settings: Models, now: float) -> Succession | None:
 
 @cache
 def _replacements(maker: str, name: str) -> tuple[str, ...]:
-    """Follow the maker's replacements from `name` on. An empty name means that there is none."""
-    line = [name]
-    while line[-1] and len(line) <= _MOST_GENERATIONS:
-        profile = infer_provider_class(maker).model_profile(line[-1]) or {}
-        if not (retired := profile.get("deprecation")):
-            break
-        line.append(retired.replacement or "")
-    return tuple(line)
+    return tuple(host.look_up("replacements", maker, name))

@@ -1,4 +1,4 @@
-"""Defines the records of a model call, from request to reply. Importing it loads no SDK."""
+"""Defines the records of a model call, from request to reply."""
 
 from __future__ import annotations
 
@@ -10,9 +10,8 @@ from typing import TYPE_CHECKING, Literal, Protocol
 from automaton.core.usd import ZERO, Usd
 
 if TYPE_CHECKING:
-    from pydantic_ai.messages import ModelResponse
-
     from automaton.core.settings import Effort
+    from automaton.models.messages import ModelResponse
     from automaton.models.prices import Tariff
     from automaton.models.request import InferenceRequest
     from automaton.models.selection import Model
@@ -95,11 +94,6 @@ class Completion:
     reasoned: bool = False
     lower_effort: Effort | None = None
     """The next effort down, if the model has one."""
-
-    @property
-    def named_tier(self) -> str:
-        """Return the service tier that the response names."""
-        return str((self.response.provider_details or {}).get("service_tier"))
 
 
 class Reseller(Protocol):

@@ -5,15 +5,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from pydantic_ai.messages import (
-    BinaryContent,
+from automaton.models.messages import (
+    Content,
+    Image,
     ModelMessage,
-    ModelRequest,
     ModelResponse,
-    ToolCallPart,
-    UserPromptPart,
+    UserMessage,
+    UserText,
 )
-from pydantic_ai.tools import ToolDefinition
 
 # Prose runs at 4.7 bytes a token, code at 4.2, JSON at 3.2 and hex at 2.4; nothing runs below one.
 LIKELY_BYTES_PER_TOKEN = 3.5
@@ -28,8 +27,10 @@ _UNSEEN = (
 
 @dataclass(frozen=True)
 class InferenceRequest:
+    instructions: str
     messages: list[ModelMessage]
-    tools: list[ToolDefinition]
+    tools: Sequence[dict[str, Any]]
+    """Each with `name`, `description` and `parameters`."""
     most_tokens: int
     likely_tokens: int
     cache_key: str | None = None
@@ -49,12 +50,12 @@ class InferenceRequest:
         messages: Sequence[ModelMessage],
         counted_tokens: int | None = None,
     ) -> "InferenceRequest":
-        """Build a request from `tools`, each with `name`, `description` and `parameters`.
+        """Build a request, and count its tokens.
 
         `counted_tokens` is the provider's count of all before the last message, if there is one.
         """
         *history, last = messages
-        assert isinstance(last, ModelRequest)
+        assert isinstance(last, UserMessage)
         most = likely = counted_tokens
         if most is None or likely is None:
             size = len(instructions.encode()) + len(json.dumps(tools)) + sum(map(_size, history))
@@ -63,41 +64,33 @@ class InferenceRequest:
             most, likely = size // 2 + round(seen * _PICTURE_MARGIN), tokens_in(size) + seen
         new = _picture_tokens([last])
         return cls(
-            messages=[*history, replace(last, instructions=instructions)],
-            tools=[_definition(tool) for tool in tools],
+            instructions,
+            list(messages),
+            tools,
             most_tokens=most + _size(last) + round(new * _PICTURE_MARGIN),
             likely_tokens=likely + tokens_in(_size(last)) + new,
         )
-
-    @property
-    def has_pictures(self) -> bool:
-        return _picture_tokens(self.messages) > 0
-
-    def messages_without_pictures(self) -> list[ModelMessage]:
-        """Give its messages for a model that cannot see, which is told so at each picture."""
-
-        def in_words(part: Any) -> Any:
-            if not isinstance(getattr(part, "content", None), list):
-                return part
-            texts = (item if isinstance(item, str) else _UNSEEN for item in part.content)
-            return replace(part, content="\n".join(texts))
-
-        return [
-            replace(each, parts=[*map(in_words, each.parts)]) if each.kind == "request" else each
-            for each in self.messages
-        ]
 
     @classmethod
     def asking(
         cls, instructions: str, text: str, tools: Sequence[dict[str, Any]] = ()
     ) -> "InferenceRequest":
         """Build the first request of a conversation."""
-        return cls.of(instructions, tools, [ModelRequest([UserPromptPart(text)])])
+        return cls.of(instructions, tools, [UserMessage([UserText(text)])])
 
+    @property
+    def has_pictures(self) -> bool:
+        return _picture_tokens(self.messages) > 0
 
-def picture_content(content: bytes, media_type: str, tokens: int) -> BinaryContent:
-    """Wrap a picture with its cost, which follows from its pixels and not from its bytes."""
-    return BinaryContent(content, media_type=media_type, vendor_metadata={"tokens": tokens})
+    def without_pictures(self) -> "InferenceRequest":
+        """Rewrite it for a model that cannot see, which is told so at each picture."""
+        messages = [
+            UserMessage([replace(part, content=_in_words(part.content)) for part in each.parts])
+            if isinstance(each, UserMessage)
+            else each
+            for each in self.messages
+        ]
+        return replace(self, messages=messages)
 
 
 def likely_tokens(response: ModelResponse) -> int:
@@ -108,29 +101,24 @@ def tokens_in(size_bytes: int) -> int:
     return round(size_bytes / LIKELY_BYTES_PER_TOKEN)
 
 
-def _definition(tool: dict[str, Any]) -> ToolDefinition:
-    return ToolDefinition(
-        name=tool["name"],
-        description=tool["description"],
-        parameters_json_schema=tool["parameters"],
-        strict=False,
-    )
+def _in_words(content: Content) -> str:
+    if isinstance(content, str):
+        return content
+    return "\n".join(item if isinstance(item, str) else _UNSEEN for item in content)
 
 
 def _size(message: ModelMessage) -> int:
-    texts = (str(item) for item in _items(message) if not isinstance(item, BinaryContent))
+    texts = (item for item in _items(message) if isinstance(item, str))
     return sum(len(text.encode(errors="replace")) + _FRAMING_BYTES for text in texts)
 
 
 def _picture_tokens(messages: Sequence[ModelMessage]) -> int:
-    pictures = (item for m in messages for item in _items(m) if isinstance(item, BinaryContent))
-    return sum((each.vendor_metadata or {})["tokens"] for each in pictures)
+    return sum(item.tokens for m in messages for item in _items(m) if isinstance(item, Image))
 
 
-def _items(message: ModelMessage) -> Iterator[object]:
+def _items(message: ModelMessage) -> Iterator[str | Image]:
+    if isinstance(message, ModelResponse):
+        yield from message.passages
+        return
     for part in message.parts:
-        if isinstance(part, ToolCallPart):
-            yield f"{part.tool_name}{part.args or ''}"
-        else:
-            content = getattr(part, "content", "")
-            yield from content if isinstance(content, list) else [content]
+        yield from [part.content] if isinstance(part.content, str) else part.content

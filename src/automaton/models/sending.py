@@ -2,29 +2,24 @@
 
 import asyncio
 import time
-import warnings
+from contextlib import aclosing
 from dataclasses import replace
-from typing import Any
-
-from pydantic_ai import exceptions, models
-from pydantic_ai.direct import model_request, model_request_stream
-from pydantic_ai.messages import ModelResponse
 
 from automaton.core.base import Core
-from automaton.core.errors import AutomatonError
 from automaton.core.text import excerpt, mask_secrets, storable
 from automaton.models.faults import Fault, ModelFaultError
-from automaton.models.http_transport import Traffic, UnreadableReplyError, current_traffic
-from automaton.models.providers import effort_of, lower_effort, request_settings
+from automaton.models.http_transport import Traffic
+from automaton.models.messages import ModelResponse
+from automaton.models.providers import Client, effort_of, lower_effort, request_settings
 from automaton.models.records import Attempt, Completion
-from automaton.models.replies import completion_of, make_storable, visible_text
-
-# The owner hears of both in plainer words: as an unknown model, and as an estimate in the books.
-warnings.filterwarnings("ignore", category=exceptions.DeprecatedModelWarning)
-warnings.filterwarnings("ignore", category=exceptions.UsageExtractionFailedWarning)
-warnings.filterwarnings("ignore", message="Handling of this .* is not yet implemented")
+from automaton.models.sdk import host
+from automaton.models.sdk.calls import Failure, Outcome, SdkCall
+from automaton.models.sdk.link import LinkClosedError
+from automaton.models.wire import ModelWire
 
 _LOOK_SECONDS = 0.05
+_LAST_REPORT_SECONDS = 1
+_READING_SECONDS = 60
 
 
 class FlexAbandonedError(ModelFaultError):
@@ -37,15 +32,14 @@ class FlexAbandonedError(ModelFaultError):
 class Transmission:
     """Runs one try through the SDK, shows its text as it comes, and ends it if it stalls."""
 
-    def __init__(self, core: Core, client: models.Model, attempt: Attempt) -> None:
+    def __init__(self, core: Core, client: Client, attempt: Attempt) -> None:
         self.attempt = attempt
         self.traffic = Traffic(attempt.quirks, attempt.model.wire_name, attempt.quirks.streams)
         self._core = core
         self._client = client
         self._settings = core.settings.models
-        self._effort = effort_of(attempt, client.profile, self._settings)
-        self._stream: models.StreamedResponse | None = None
-        self._unshown = False
+        self._effort = effort_of(attempt, client.reasoning, self._settings)
+        self._wire = ModelWire(client.send, self.traffic)
 
     async def run(self) -> Completion:
         """Send the request and return its reply. Raise ModelFaultError unless it arrives whole."""
@@ -54,21 +48,18 @@ class Transmission:
         try:
             await self._watch(reading)
         finally:
-            reading.cancel()
-            await asyncio.wait([reading])
-            failure = None if reading.cancelled() else reading.exception()
-        if failure:
+            if not reading.done():
+                await self._break_off(reading)
+        result = reading.result()
+        if isinstance(result, Failure):
             self._show()
-            raise self._fault(failure) from failure
-        completion = completion_of(reading.result(), self.attempt)
-        return replace(completion, lower_effort=lower_effort(self._effort, self._client.profile))
+            raise self._fault(result)
+        return replace(result, lower_effort=lower_effort(self._effort, self._client.reasoning))
 
     def so_far(self) -> ModelResponse:
-        response = self._stream.get() if self._stream else ModelResponse([])
-        make_storable(response)
-        return response
+        return self._wire.progress.response
 
-    async def _watch(self, reading: asyncio.Task[ModelResponse]) -> None:
+    async def _watch(self, reading: asyncio.Task[Completion | Failure]) -> None:
         traffic, settings, budget = self.traffic, self._settings, self.attempt.thought.budget
         waited_for = self.attempt.flex and budget.hurried()
         while not (await asyncio.wait([reading], timeout=_LOOK_SECONDS))[0]:
@@ -80,92 +71,77 @@ class Transmission:
                     raise FlexAbandonedError("someone has begun to wait")
                 if idle > settings.timeout_seconds / 2:
                     raise FlexAbandonedError("flex was too slow")
-            if traffic.finished:
-                continue
-            if traffic.mid_passage and silent > settings.stall_seconds:
+            if traffic.mid_passage and not traffic.finished and silent > settings.stall_seconds:
                 why = f"its stream stalled for {settings.stall_seconds:g} s"
                 raise ModelFaultError(Fault.LOST, why, midway=True)
-            if idle > settings.timeout_seconds:
+            # A whole reply is paid for, so it gets longer to be read.
+            if idle > settings.timeout_seconds + _READING_SECONDS * traffic.finished:
                 why = f"nothing came for {settings.timeout_seconds:g} s"
                 raise ModelFaultError(Fault.LOST, why, midway=traffic.started)
 
-    async def _read(self) -> ModelResponse:
-        current_traffic.set(self.traffic)
+    async def _break_off(self, reading: asyncio.Task[Completion | Failure]) -> None:
+        """Break the wire, at which the SDK says how far the reply had come."""
+        self._wire.cut()
         try:
-            return await self._ask()
-        except Exception:
-            if self.traffic.buffered is None:
-                raise
-        # The reply is here already, in the other form. Nothing is sent again.
-        return await self._ask()
+            if not (await asyncio.wait([reading], timeout=_LAST_REPORT_SECONDS))[0]:
+                host.give_up()
+        finally:
+            reading.cancel()
 
-    async def _ask(self) -> ModelResponse:
-        request = self.attempt.thought.request
-        settings = request_settings(self.attempt, self._effort, self._client, self._settings)
-        tools = models.ModelRequestParameters(function_tools=request.tools)
-        arguments: dict[str, Any] = {"model_settings": settings, "model_request_parameters": tools}
-        blind = self.attempt.quirks.blind
-        messages = request.messages_without_pictures() if blind else request.messages
-        if self.traffic.streaming:
-            async with model_request_stream(self._client, messages, **arguments) as stream:
-                self._stream = stream
-                async for _ in stream:
-                    self._unshown = True
-            response = stream.get()
-        else:
-            response = await model_request(self._client, messages, **arguments)
+    async def _read(self) -> Completion | Failure:
+        async with aclosing(self._wire):
+            try:
+                outcome = await self._ask()
+                if self.traffic.buffered:
+                    # The reply is here already, in the other form. Nothing is sent again.
+                    outcome = await self._ask()
+            except (LinkClosedError, OSError, RuntimeError) as error:
+                fault = Fault.LOST if self.traffic.sent else Fault.OUTAGE
+                return Failure(fault.name, f"its SDK failed: {str(error) or 'it ended'}", None)
+        self._wire.progress = outcome.progress
+        if isinstance(outcome.result, Failure):
+            return outcome.result
         if not self.traffic.finished:
-            raise UnreadableReplyError("its stream ended early")
-        details = response.provider_details or {}
-        if "error" in (response.finish_reason, details.get("finish_reason")):
-            raise UnreadableReplyError("its server ended it with an error")
-        response.state = "complete"
-        return response
+            return Failure(Fault.LOST.name, "its stream ended early", None)
+        self.attempt.quirks.omits_think_tag = outcome.omits_think_tag
+        return outcome.result
+
+    async def _ask(self) -> Outcome:
+        attempt, client, request = self.attempt, self._client, self.attempt.thought.request
+        call = SdkCall(
+            client.endpoint,
+            request.without_pictures() if attempt.quirks.blind else request,
+            request_settings(attempt, self._effort, client.reasoning, self._settings),
+            attempt.max_tokens,
+            self.traffic.streaming,
+            attempt.quirks.omits_think_tag,
+        )
+        return await host.ask(call, self._wire)
 
     def _show(self) -> None:
-        if self._unshown and self._stream and self.attempt.thought.on_text:
-            self._unshown = False
-            self.attempt.thought.show(storable(visible_text(self._stream.get(), self.attempt)))
+        self.attempt.thought.show(self._wire.progress.visible_text)
 
-    def _fault(self, error: BaseException) -> ModelFaultError:
-        complaint, midway = self.traffic.complaint, self.traffic.started
-        fault = complaint.fault if complaint else _fault_without_words(error)
-        if isinstance(error, exceptions.ModelQuotaExceededError):
-            fault = Fault.QUOTA
-        elif isinstance(error, exceptions.ModelContextWindowExceededError):
-            fault = Fault.TOO_LONG
-        elif midway and fault in (Fault.OUTAGE, Fault.REJECTED):
+    def _fault(self, failure: Failure) -> ModelFaultError:
+        complaint, midway, fault = (
+            self.traffic.complaint,
+            self.traffic.started,
+            Fault[failure.fault],
+        )
+        if complaint and fault not in (Fault.QUOTA, Fault.TOO_LONG):
+            fault = complaint.fault
+        if midway and fault in (Fault.OUTAGE, Fault.REJECTED):
             fault = Fault.LOST
         # Providers quote the key that they reject.
         key = self._core.home.secret(self.attempt.model.key_variable)
         labels = {key: "[key]"} if key else {}
-        detail = mask_secrets(storable(str(complaint or _own_cause(error))), labels)
+        detail = storable(str(complaint or self._wire.own_cause or failure.detail))
         words = mask_secrets(complaint.words, labels) if complaint else ""
         return ModelFaultError(
             fault,
-            excerpt(detail, 240),
-            getattr(error, "retry_after", None),
+            excerpt(mask_secrets(detail, labels), 240),
+            failure.retry_after,
             complaint=complaint,
             server_words=excerpt(words, 230),
             sent=self.traffic.sent,
             midway=midway,
         )
-
-
-def _fault_without_words(error: BaseException) -> Fault:
-    if isinstance(error, exceptions.ModelConnectionError) and error.phase in ("pool", "connect"):
-        return Fault.OUTAGE
-    if isinstance(error, exceptions.ModelEmptyResponseError):
-        return Fault.EMPTY
-    if isinstance(error, exceptions.UserError | exceptions.ModelRequestRejectedError):
-        return Fault.REJECTED
-    # Whatever else happened, the request may have arrived and been charged for.
-    return Fault.LOST
-
-
-def _own_cause(error: BaseException) -> BaseException:
-    """Dig out our own error, which the SDKs report as a failed connection."""
-    cause: BaseException | None = error
-    while cause and not isinstance(cause, UnreadableReplyError | AutomatonError):
-        cause = cause.__cause__
-    return cause or error

@@ -6,12 +6,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from decimal import Decimal
 
-from pydantic_ai.messages import ModelRequest, ModelResponse, ToolCallPart
-
 from automaton.core.base import Core
 from automaton.core.clock import DAY
 from automaton.core.notices import NoticeKind
 from automaton.core.usd import ZERO, Usd
+from automaton.models.messages import ModelResponse
 from automaton.models.prices import Tariff, listed_window
 from automaton.models.request import InferenceRequest
 from automaton.models.selection import Model
@@ -102,15 +101,13 @@ def _tokens_if_over(request: InferenceRequest, bound: int) -> int | None:
 def _texts(request: InferenceRequest) -> Iterator[str]:
     """Leave out reasoning, which chat templates drop, and all that is not text."""
     for tool in request.tools:
-        yield f"{tool.name} {tool.description} {json.dumps(tool.parameters_json_schema)}"
-    messages = request.messages
-    if isinstance(last := messages[-1], ModelRequest):
-        yield last.instructions or ""
-    for message in messages:
-        for part in message.parts:
-            text = part.args if isinstance(part, ToolCallPart) else getattr(part, "content", None)
-            if isinstance(text, str) and part.part_kind != "thinking":
-                yield text
+        yield f"{tool['name']} {tool['description']} {json.dumps(tool['parameters'])}"
+    yield request.instructions
+    for message in request.messages:
+        if isinstance(message, ModelResponse):
+            yield from (message.text, *(call.arguments for call in message.tool_calls))
+        else:
+            yield from (part.content for part in message.parts if isinstance(part.content, str))
 
 
 @dataclass(frozen=True)

@@ -6,13 +6,14 @@ import logging
 import os
 import signal
 import sys
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from typing import TYPE_CHECKING
 
 from automaton.core.base import Core
 from automaton.core.errors import StoppedError
 from automaton.core.switch import Control
-from automaton.models.sdk_loading import load_sdks_on_demand
+from automaton.models.sdk.host import kept_apart
+from automaton.models.sdk.loading import load_sdks_on_demand
 from automaton.money.funds import Funds
 
 if TYPE_CHECKING:
@@ -29,6 +30,8 @@ def run(core: Core, *, until_idle: bool, passphrase: str | None, watched: bool =
         logging.getLogger("automaton").setLevel(core.settings.log_level.upper())
         funds = Funds(core)
         log.info("%s is %s with %s", core.settings.name, control, funds.balance())
+        if until_idle:
+            load_sdks_on_demand()
         asyncio.run(_serve(_assemble(core, passphrase, watched), wake_pipe, until_idle))
 
 
@@ -42,10 +45,9 @@ def require_runnable(core: Core) -> Control:
 
 
 def _assemble(core: Core, passphrase: str | None, watched: bool) -> "Scheduler":
-    # The model libraries make a great many lasting objects; collecting among them only slows the
-    # start, and every collection after it.
+    # Importing makes many lasting objects. Collecting among them only slows the start, and every
+    # collection after it.
     gc.disable()
-    load_sdks_on_demand()
     from automaton.runtime.scheduler import Scheduler
 
     agent = Scheduler(core, passphrase, watched=watched)
@@ -60,10 +62,13 @@ async def _serve(agent: "Scheduler", wake_pipe: int, until_idle: bool) -> None:
         watcher = asyncio.PidfdChildWatcher()
         watcher.attach_loop(asyncio.get_running_loop())
         asyncio.set_child_watcher(watcher)
-    serving = asyncio.ensure_future(
-        agent.obey(agent.run_until_idle() if until_idle else agent.live(), wake_pipe)
-    )
+    # A process that ends when idle has no need of a second one that does.
+    async with nullcontext() if until_idle else kept_apart():
+        work = agent.run_until_idle() if until_idle else agent.live()
+        await _until_signalled(asyncio.ensure_future(agent.obey(work, wake_pipe)))
 
+
+async def _until_signalled(serving: asyncio.Task[None]) -> None:
     def leave() -> None:
         if not serving.cancelling():
             serving.cancel()

@@ -95,7 +95,7 @@ class OrderModel:
         reply = await self._inference.think(request, self._funds.living_tier(), budget)
         if reply.stop is not Stop.DONE:
             raise AutomatonError("The model gave no whole answer within the order's budget.")
-        return reply.response.text or ""
+        return reply.response.text
 
     def _brief(self, service: Service, request: str) -> Brief:
         task = service.instructions or ""

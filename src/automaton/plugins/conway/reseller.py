@@ -5,21 +5,21 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from decimal import ROUND_UP, Decimal
-from functools import lru_cache, partial
+from functools import partial
 
 import httpx2
-from genai_prices.types import AbstractUsage
-from pydantic_ai import models
 
 from automaton.core.base import Core
 from automaton.core.clock import MINUTE
 from automaton.core.errors import AutomatonError
 from automaton.core.usd import ZERO, Usd
 from automaton.models.faults import Fault, ModelFaultError
+from automaton.models.messages import TokenUsage
 from automaton.models.prepaid import call_prepaid
 from automaton.models.prices import Tariff, tariff_of
-from automaton.models.providers import compatible_client, http_client
+from automaton.models.providers import Client, Connections
 from automaton.models.records import Attempt, Completion
+from automaton.models.sdk.calls import Endpoint
 from automaton.models.selection import Model
 from automaton.models.sending import Transmission
 from automaton.models.sizing import MODEST_OUTPUT_TOKENS
@@ -41,7 +41,7 @@ class ResoldTariff(Tariff):
         before_markup = whole_cents(money).scaled(1 / _MARKUP)
         return Tariff(self.prices).affordable_output(input_tokens, wanted, before_markup)
 
-    def dollars(self, usage: AbstractUsage) -> Decimal:
+    def dollars(self, usage: TokenUsage) -> Decimal:
         return max((super().dollars(usage) * _MARKUP).quantize(_CENT, ROUND_UP), _CENT)
 
 
@@ -50,7 +50,7 @@ class ConwayReseller:
         self._core = core
         self._conway = bank.vendor(Conway)
         self._credits = self._conway.credits
-        self._chat_client = lru_cache(maxsize=8)(_chat_client)
+        self._connections = Connections()
 
     def tariff(self, model: Model) -> Tariff:
         listed = tariff_of(Model(model.name), self._core.settings.models, self._core.clock.now())
@@ -67,10 +67,10 @@ class ConwayReseller:
         modest = min(attempt.max_tokens, MODEST_OUTPUT_TOKENS)
         worst = replace(attempt, max_tokens=modest).worst_cost
         await self._conway.top_ups.refill(below=max(worst, LOW_WATER))
+        model = Model(f"conway:{attempt.model.wire_name}", f"{self._conway.client.api.url}/v1")
+        client = await self._client(model, key, attempt.quirks.needs_responses_api)
         free = self._credits.free
         attempt = sized(Headroom(free if free >= FLOOR else ZERO, Limit.BALANCE))
-        model = Model(f"conway:{attempt.model.wire_name}", f"{self._conway.client.api.url}/v1")
-        client = self._chat_client(model, key, attempt.quirks.needs_responses_api)
         transmission = Transmission(self._core, client, replace(attempt, model=model))
         gate = self._conway.bank.gate
         try:
@@ -82,6 +82,16 @@ class ConwayReseller:
             )
         except ModelFaultError as error:
             raise await self._classified(error, worst) from None
+
+    async def _client(self, model: Model, key: str, responses_api: bool) -> Client:
+        async def send(request: httpx2.Request) -> httpx2.Response:
+            """Send the bare key, as Conway's own clients do."""
+            request.headers["authorization"] = key
+            return await self._connections.send(request)
+
+        newer = re.match(r"o[1-9]|gpt-([5-9]|4\.1)", model.wire_name) is not None
+        endpoint = Endpoint(None, model.wire_name, model.base_url, key, responses_api, newer)
+        return await Client.of(endpoint, send)
 
     async def _key(self) -> str:
         """Give the API key. A child signs itself in, since it has no owner at hand."""
@@ -110,16 +120,3 @@ class ConwayReseller:
 
 def open_reseller(core: Core, bank: Bank) -> ConwayReseller:
     return bank.vendor(ConwayReseller)
-
-
-def _chat_client(model: Model, key: str, responses_api: bool) -> models.Model:
-    async def without_bearer(request: httpx2.Request) -> None:
-        """Send the bare key, as Conway's own clients do."""
-        request.headers["authorization"] = key
-
-    http = http_client()
-    http.event_hooks["request"].append(without_bearer)
-    newer = re.match(r"o[1-9]|gpt-([5-9]|4\.1)", model.wire_name) is not None
-    return compatible_client(
-        model, key, http, responses_api=responses_api, max_completion_tokens=newer
-    )

@@ -14,15 +14,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from pydantic_ai.messages import (
-    ModelMessage,
-    ModelRequest,
-    ModelResponse,
-    TextPart,
-    ToolCallPart,
-    ToolReturnPart,
-    UserPromptPart,
-)
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
@@ -38,6 +29,14 @@ from automaton.core.serving import free_port, listen, serving, url_of
 from automaton.core.text import excerpt, printable
 from automaton.core.usd import ZERO, Usd
 from automaton.features.shop.public import Location, Services, service_url
+from automaton.models.messages import (
+    ModelMessage,
+    ModelResponse,
+    ToolCall,
+    ToolResult,
+    UserMessage,
+    UserText,
+)
 from automaton.models.metered import Inference
 from automaton.models.request import InferenceRequest
 from automaton.money import x402
@@ -147,8 +146,8 @@ class RealModel:
                 self._replaced = True
             else:
                 said = reply.response
-                calls = [(c.tool_call_id, c.tool_name, str(c.args)) for c in said.tool_calls]
-                return completion(chat, said.text, calls)
+                calls = [(c.call_id, c.name, c.arguments) for c in said.tool_calls]
+                return completion(chat, said.text or None, calls)
         return await scripted_answer(chat)
 
 
@@ -165,15 +164,15 @@ def _converted(messages: list[dict[str, Any]]) -> list[ModelMessage]:
         text = message.get("content") or ""
         if message["role"] == "assistant":
             calls = [
-                ToolCallPart(call["function"]["name"], call["function"]["arguments"], call["id"])
+                ToolCall(call["function"]["name"], call["function"]["arguments"], call["id"])
                 for call in message.get("tool_calls", [])
             ]
-            names |= {call.tool_call_id: call.tool_name for call in calls}
-            converted.append(ModelResponse([TextPart(text), *calls] if text else calls))
+            names |= {call.call_id: call.name for call in calls}
+            converted.append(ModelResponse.of(text, calls))
         elif call_id := message.get("tool_call_id"):
-            converted.append(ModelRequest([ToolReturnPart(names[call_id], text, call_id)]))
+            converted.append(UserMessage([ToolResult(names[call_id], text, call_id)]))
         else:
-            converted.append(ModelRequest([UserPromptPart(text)]))
+            converted.append(UserMessage([UserText(text)]))
     return converted
 
 
