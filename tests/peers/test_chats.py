@@ -153,7 +153,7 @@ def test_telegram_while_it_is_busy_and_its_traffic_by_aiograms_models(funded, pe
     assert "waking" in telegram.wait_for("Runway")["text"]
     telegram.write("/cancel")
     assert owner.provider.hung_up.wait(40)
-    telegram.wait_for("is cancelled")
+    assert re.match(r"Job \d+ is cancelled. It cost", telegram.wait_for("is cancelled")["text"])
     write_to_a_stalling_model("Think again.")
     telegram.write("/stop")
     assert TOKEN[11:] not in "".join(agent.communicate(timeout=40))

@@ -248,3 +248,14 @@ def test_every_page_fits_every_screen(owner, closing, monkeypatch, tmp_path, lif
                     press(page, "Approve")
                     page.screenshot(path=tmp_path / f"dialog-{size}-{scheme}.png")
                     confirm(page, "Cancel")
+
+
+def test_a_pause_whose_answer_was_lost_does_not_stand_in_for_the_next(ada, closing):
+    with browsing(closing(Dashboard(ada)).auth.link) as page:
+        page.route("**/do/pause", lambda route: (route.fetch(), route.abort()), times=1)
+        press(page, "Pause")
+        expect(page.locator("#doing")).to_have_text("Paused")
+        ada.do("resume")
+        press(page, "Pause")
+        expect(page.get_by_role("status")).to_contain_text("The agent is paused")
+    assert ada.status["control"] == "paused"

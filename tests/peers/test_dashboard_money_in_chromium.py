@@ -69,6 +69,9 @@ def test_a_wallet_beside_an_allowance_with_its_statement_and_when_frozen(
             ["Deposit", "+$100.00", "$100.00"],
         ]
         photograph(page, tmp_path / "statement")
+        page.get_by_role("link", name="Order 1 delivered").click()
+        expect(page.locator("#order #heading")).to_contain_text("delivered For shout")
+        page.go_back()
         page.get_by_role("navigation", name="Purse").get_by_role("link", name="Balance").click()
         page.locator("#ledger").get_by_role("link", name="Job 3").first.click()
         expect(page.get_by_role("heading", level=1)).to_have_text("Job 3")
@@ -108,7 +111,11 @@ def test_the_shop_shows_what_orders_cost_keeps_withdrawn_figures_and_says_when_i
         expect(page.locator("#order-1")).to_contain_text("Cost nothing")
         expect(page.locator("#order-2")).to_contain_text("Cost $0.0024 in thinking")
         photograph(page, tmp_path / "shop")
-        page.locator("#order-2").get_by_role("link", name="haiku").click()
+        page.get_by_role("link", name="Order 2").click()
+        expect(page.locator("#order #stats")).to_contain_text("$0.0024in 1 turn")
+        expect(page.locator(".turn .tag")).to_have_text(["order"])
+        photograph(page, tmp_path / "order")
+        page.get_by_role("link", name="haiku").click()
         expect(page.locator("#service #heading")).to_contain_text("The shop is closed")
         photograph(page, tmp_path / "service")
 
@@ -152,7 +159,10 @@ def test_a_second_click_denies_no_second_request(owner, practice, closing, tmp_p
     asks = [call("transfer_usdc", to_address=new_address(), amount_usd="1") for _ in range(2)]
     owner.have_it(*asks)
     with browsing(closing(Dashboard(owner)).auth.link) as page:
-        visit(page, "Approvals")
+        visit(page, "Jobs")
+        page.get_by_role("link", name="Job 2").click()
+        expect(page.locator("#job #need-asks")).to_contain_text("2 requests")
+        page.get_by_role("link", name="Review").click()
         box = page.get_by_role("button", name="Deny").first.bounding_box()
         page.mouse.click(box["x"] + 9, box["y"] + 9)
         page.locator("#request-1").wait_for(state="detached")
@@ -186,6 +196,12 @@ def test_the_dead_are_revived_by_one_grant_though_its_answer_is_lost(owner, clos
         assert (
             said["y"] + said["height"] < button["y"] or button["y"] + button["height"] < said["y"]
         )
+        page.reload()
+        page.get_by_label("Dollars to grant").fill("2")
+        # As a dashboard answers that has been started anew.
+        page.route("**/do/fund", lambda route: route.fulfill(status=401, body="Old link."), times=1)
+        press(page, "Grant allowance")
+        expect(toast).to_have_text("Old link.")
         press(page, "Grant allowance")
         expect(toast).to_have_text("That was done already. Granted $2.00.")
     assert owner.balance == Decimal("1.99")
@@ -251,6 +267,8 @@ def test_a_child_in_distress_its_own_pages_and_one_out_of_reach(
         visit(page, "Family")
         page.get_by_role("link", name="Open its pages").click()
         expect(page.get_by_role("heading", level=1)).to_have_text("Bo is asleep")
+        expect(page.locator("#visiting")).to_contain_text(f"--home {bo.home}")
+        photograph(page, tmp_path / "visiting")
         visit(page, "Files")
         page.get_by_role("link", name="notes.md").click()
         with page.expect_download() as saving:

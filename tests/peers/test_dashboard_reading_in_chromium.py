@@ -70,12 +70,20 @@ def test_a_reply_is_streamed_and_formatted_and_its_job_can_be_cancelled(ada, tmp
 def test_files_go_both_ways_and_none_of_the_agents_runs(ada, closing, tmp_path):
     script = "<script>localStorage.reached = true</script>"
     ada.use("write_file", path="out/report.md", content=f"# Findings\n{REPORT}\n{script}")
+    ada.use("message_owner", text="It is ready.", files=["out/report.md"])
     svg = f'<svg xmlns="http://www.w3.org/2000/svg" width="9" height="9">{script}</svg>'
     for name in ("page.html", "drawing.svg", "disguised.png"):
         (ada.workspace / name).write_text(svg)
     Image.new("RGB", (300, 200), "#ff0000").save(picture := io.BytesIO(), "PNG")
     auth = closing(Dashboard(ada)).auth
     with browsing(auth.link) as page:
+        visit(page, "Chat")
+        sent = page.locator(".line", has_text="It is ready.")
+        expect(sent.locator(".bubble")).to_have_text("It is ready.")
+        photograph(page, tmp_path / "sent")
+        sent.get_by_role("link", name="report.md").click()
+        expect(page.get_by_role("heading", name="Findings")).to_be_visible()
+
         visit(page, "Files")
         photo = {"name": "photo.png", "mimeType": "image/png", "buffer": picture.getvalue()}
         page.get_by_label("Hand in").set_input_files(photo)

@@ -6,6 +6,7 @@ import os
 import re
 import shutil
 from types import SimpleNamespace
+from unittest import mock
 
 import psutil
 import pytest
@@ -17,6 +18,7 @@ from automaton.core.clock import DAY
 from automaton.core.database import Database
 from automaton.core.home import Home
 from automaton.core.notices import NoticeKind
+from automaton.core.process import AgentProcess
 from automaton.core.serving import listen
 from automaton.core.switch import Switch
 from automaton.web import history
@@ -25,7 +27,7 @@ from tests.sandbox.test_sandbox import needs, require_backend
 from tests.support.dashboard import MENU, Dashboard
 from tests.support.family import Family
 from tests.support.market import HTTP, new_address
-from tests.support.provider import Answer, call, say
+from tests.support.provider import Answer, call, error, say
 
 
 @pytest.fixture
@@ -380,3 +382,23 @@ def test_what_is_unread_is_counted_and_a_childs_advice_is_no_button_here(owner, 
     web.do("mark-read", feed="notices", up_to=10**6)
     notices.tell(NoticeKind.MONEY, "A deposit arrived.")
     assert 'data-title="(2) Ada' in web.html("jobs")
+
+
+def test_an_open_shop_says_which_services_turn_their_buyers_away(owner, practice, closing):
+    owner.join(practice, "100")
+    service = {"description": "Words.", "price_usd": "0.50"}
+    owner.have_it(
+        call("publish_service", name="shout", command="cat", **service),
+        call("publish_service", name="haiku", instructions="Write a haiku.", **service),
+    )
+    web = closing(Dashboard(owner))
+    with mock.patch.object(AgentProcess, "running", True):
+        assert "2 services on sale" in web.text("shop")
+        owner.have_it(error(401, "invalid_api_key"))
+        assert web.text("shop").count("turned away. openai:gpt-5.2 has no valid API key") == 1
+        owner.set(upkeep_per_day="100000")
+        owner.wait(30)
+        assert "turned away. It needs the agent to think" in web.text("service?name=haiku")
+        assert "On sale at $0.50" in web.text("service?name=shout")
+        assert "on sale" not in web.text("shop")
+    assert "There is no order 1," in web.get("order?id=1").text

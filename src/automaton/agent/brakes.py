@@ -32,6 +32,7 @@ class Ending(StrEnum):
     CUT_OFF = "was cut off at the limit of length"
     REJECTED = "could not get the provider to take the conversation"
     PACE = "used up the daily pace"
+    CHAT_CAP = "used up the thinking for chat apps"
 
 
 def ending(wake: Wake, pace: Pace) -> Ending | None:

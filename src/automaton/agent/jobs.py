@@ -145,7 +145,7 @@ def _cancel_and_wait(core: Core, patience_seconds: float) -> str:
     review(core)
     # So that the figure includes the call that was in flight.
     deadline = time.monotonic() + patience_seconds
-    while (journal.is_cancelled() or background.cancel_waits()) and core.process.running:
+    while patience_seconds and _cancel_waits(core, journal, background):
         if time.monotonic() >= deadline:
             return "It is cancelled, but the process has not confirmed. `automaton stop` ends that."
         time.sleep(0.02)
@@ -155,6 +155,10 @@ def _cancel_and_wait(core: Core, patience_seconds: float) -> str:
     text = f"Job {job.id} is cancelled. It cost {funds.job_cost(job.id)}."
     held = funds.held_for_job(job.id)
     return f"{text} Up to {held} more is held for what was in flight." if held else text
+
+
+def _cancel_waits(core: Core, journal: Journal, background: BackgroundList) -> bool:
+    return (journal.is_cancelled() or background.cancel_waits()) and core.process.running
 
 
 def _drop_leftover_timers(core: Core) -> str:

@@ -278,7 +278,7 @@ class Journal:
             job=row["job"],
             answering=bool(row["answering"]),
             interrupted=bool(row["interrupted"]),
-            turns=self._turns("wake = ? ORDER BY id", row["id"]),
+            turns=self.turns_of_wake(row["id"]),
         )
 
     def is_awake(self) -> bool:
@@ -404,6 +404,9 @@ class Journal:
     def turns_of(self, job: int, most: int = -1, *, before: int = NEWEST) -> list[Turn]:
         """List a job's latest turns, oldest first."""
         return self._turns("job = ? AND id < ? ORDER BY id DESC LIMIT ?", job, before, most)[::-1]
+
+    def turns_of_wake(self, wake_id: int) -> list[Turn]:
+        return self._turns("wake = ? ORDER BY id", wake_id)
 
     def count_turns_of(self, job: int) -> int:
         return int(self._database.value("SELECT count(*) FROM turns WHERE job = ?", job))

@@ -65,9 +65,12 @@ class Subconversations:
     journal: Journal
     loop: Loop
 
-    async def converse(self, brief: Brief, context: Context) -> Conclusion:
+    async def converse(
+        self, brief: Brief, context: Context, began: Callable[[int], None] = lambda _: None
+    ) -> Conclusion:
         """Run the brief to its end. Its tools get `context`, and so no more rights than that."""
         wake, ending = self.journal.begin_subconversation(context.job), None
+        began(wake.id)
         conversation = Conversation(self.core, self.journal, wake, brief.tools)
         conversation.instruct(brief.instructions)
         conversation.expose(context.exposure)

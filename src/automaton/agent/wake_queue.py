@@ -57,6 +57,11 @@ class WakeQueue:
             taken.append(message)
         return taken
 
+    def own_work_is_due(self) -> bool:
+        """Say whether a schedule, a watcher or a timer of no job waits for its wake."""
+        waiting, now = self._waiting(), self._core.clock.now()
+        return any(at <= now and m.reason.self_chosen and m.job is None for m, at in waiting)
+
     def next_at(self) -> float | None:
         return min((at for _, at in self._waiting()), default=None)
 

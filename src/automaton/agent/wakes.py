@@ -40,6 +40,10 @@ log = logging.getLogger(__name__)
 
 _RETRY_SECONDS = 5 * MINUTE
 _TOO_DEAR = "One model call may cost more than a whole wake. Raise `pace.max_per_wake`."
+_GAVE_WAY = (
+    "Job {job} was waiting at `pace.chat_daily`, and has given way to the agent's own work. "
+    "Nothing that you wrote is lost: the agent reads it with your next message."
+)
 _SHORT_OF = {
     Limit.BALANCE: "The balance cannot pay for a model call, so messages wait. "
     "Fund the agent: {how_to_fund}.",
@@ -58,6 +62,10 @@ _SHORT_OF = {
 def report(core: Core, funds: Funds, wake: Wake, ending: Ending) -> None:
     if ending is Ending.BUDGET and (job := core.jobs.get(wake.job)):
         return _end_over_budget(core, funds, wake, job)
+    if ending is Ending.CHAT_CAP and wake.job:
+        core.jobs.end(wake.job, JobState.OVER_BUDGET)
+        text = _GAVE_WAY.format(job=wake.job)
+        return _tell(core, wake, ending, text, asked=True)
     asked, limit = wake.cause is Cause.OWNER, _HOW_TO_LIFT.get(ending)
     text = f"A wake ended because the agent {ending}, at a cost of {wake.spent}."
     if ending is Ending.DECLINED:
@@ -199,6 +207,8 @@ class Wakes:
         job = self._core.jobs.get(wake.job)
         if job and (limit is Limit.JOB or (limit is Limit.WAKE and wake.cause is Cause.OWNER)):
             return Ending.BUDGET if job.cap is not None or self._funds.job_cost(job.id) else None
+        if limit is Limit.CHAT and self._wake_queue.own_work_is_due():
+            return Ending.CHAT_CAP  # Only one wake is open at a time.
         # Calls that brought no answer can use up a wake too.
         if limit is Limit.WAKE and (wake.counted_turns or wake.spent):
             return Ending.COST_CAP

@@ -4,6 +4,7 @@ What only moves inside a statement's accounts has no line. So a sale has one, wh
 until then the buyer's money is in the wallet, and owed back.
 """
 
+import re
 from dataclasses import dataclass
 from datetime import datetime
 from itertools import islice
@@ -47,6 +48,7 @@ class StatementLine:
     """Negative for what left."""
     balance: Usd | None
     job: int | None
+    order: int | None
 
 
 def statements(funds: Funds) -> dict[str, list[str]]:
@@ -94,4 +96,6 @@ def _line(entry: Entry, *, gain: bool, balance: Usd | None) -> StatementLine:
     elif gain and accounts.is_under(other, accounts.PURCHASES):
         title = "Refund"
     detail, amount = entry.memo * (entry.memo != title), entry.amount if gain else -entry.amount
-    return StatementLine(entry.id, entry.at, title, detail, amount, balance, entry.job)
+    sold = re.fullmatch(r"order:(\d+)", entry.reference or "")
+    order = int(sold[1]) if sold else None
+    return StatementLine(entry.id, entry.at, title, detail, amount, balance, entry.job, order)

@@ -10,7 +10,7 @@ from automaton.core.base import Core
 from automaton.core.clock import utc
 from automaton.core.database import NEWEST
 from automaton.core.errors import AutomatonError
-from automaton.core.inbox import Message
+from automaton.core.inbox import Message, Reason
 from automaton.core.notices import Notice, NoticeKind
 from automaton.web.unread import Feed
 
@@ -47,6 +47,9 @@ class ChatLine:
     unread: bool
     """By the other side."""
     files: Sequence[str] = ()
+    """Paths in the workspace."""
+    forwarded: str = ""
+    """Someone else's words, which the owner passed on from a chat app."""
 
 
 @dataclass(frozen=True)
@@ -99,8 +102,9 @@ def conversation(core: Core, *, said: int, heard: int) -> ChatHistory:
             said = lines[-1].id
         else:
             told = its.pop()
-            job, heard = journal.job_of(told.wake), told.id
-            lines.append(ChatLine(told.id, told.at, told.kind, told.text, job, heard > read_up_to))
+            job, heard, files = journal.job_of(told.wake), told.id, core.notices.files_of(told)
+            text = _before_files(told.text, files)
+            lines.append(ChatLine(heard, told.at, told.kind, text, job, heard > read_up_to, files))
     return ChatHistory(lines[::-1], (said, heard) if own or its else None)
 
 
@@ -112,8 +116,14 @@ def latest_of(core: Core, feed: Feed, most: int, *, before: int = NEWEST) -> lis
 
 def _own_line(core: Core, message: Message) -> ChatLine:
     files, unread = core.inbox.files_of(message), not core.inbox.wake_of(message.id)
-    # The last paragraph tells the model where the files are.
-    text = message.text.rpartition("\n\n")[0] if files else message.text
+    text = _before_files(message.text, files)
+    beside = core.inbox.get(message.id + 1)  # The two are posted in one transaction.
+    forwarded = beside.text if beside and beside.reason is Reason.FORWARD else ""
     # What `init` was told is due at moment zero, so that it comes first.
     at = message.due_at or core.database.recall("born_at") or core.clock.now()
-    return ChatLine(message.id, utc(at), None, text, message.job, unread, files)
+    return ChatLine(message.id, utc(at), None, text, message.job, unread, files, forwarded)
+
+
+def _before_files(text: str, files: Sequence[str]) -> str:
+    """Leave out the last paragraph, which lists the files that the page shows as buttons."""
+    return text.rpartition("\n\n")[0] if files else text

@@ -1,5 +1,6 @@
 """Gathers what each page shows. A page has the name of its function and of its template."""
 
+import shlex
 from collections.abc import Callable, Mapping
 from contextlib import closing
 from functools import cache, partial
@@ -67,6 +68,7 @@ def job(core: Core, /, id: Id, before: Id = NEWEST) -> PageValues:
         "job": owners_jobs.named(core, id),
         "play": not views.funding(core).real_money,
         "held": funds.held_for_job(id),
+        "asks": sum(each.state is ApprovalState.PENDING for each in Approvals(core).of_job(id)),
         "reply": next(
             (t.text for t in reversed(latest) if t.is_reply and t.cause != "delegate"), ""
         ),
@@ -138,6 +140,7 @@ def show(home: Home, name: str, query: Mapping[str, str], base: str = "") -> str
             menu=menu,
             section=pages[name].under or name,
             base=base,
+            home=shlex.quote(str(home.root)),
             query=query,
             zone=core.zone,
             panels=panels_of(name),

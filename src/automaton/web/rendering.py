@@ -1,6 +1,5 @@
 """Renders the templates, and formats their values. Only `markdown` makes markup of a value."""
 
-import json
 import time
 from collections.abc import Iterable, Mapping
 from datetime import datetime
@@ -16,7 +15,15 @@ from automaton import manifest
 from automaton.agent.log_format import argument_values
 from automaton.agent.talk import MOST_FILES
 from automaton.core.clock import MINUTE, iso, span
-from automaton.core.text import OUTSIDE_MARK, count, excerpt, json_object, printable, storable
+from automaton.core.text import (
+    OUTSIDE_MARK,
+    count,
+    exact,
+    excerpt,
+    json_object,
+    printable,
+    storable,
+)
 from automaton.core.usd import Usd
 from automaton.money.funds import FLOORS
 from automaton.runtime import views
@@ -44,12 +51,6 @@ def _as_text(value: object) -> object:
     """Spell out control codes. Escaping would let a bidirectional override reorder a line."""
     plain = isinstance(value, str) and not isinstance(value, Markup)
     return printable(storable(str(value))) if plain else value
-
-
-def _exact(value: object) -> str:
-    """Spell out each character that would not show, for what the owner approves."""
-    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-    return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
 
 
 def _dollars(amount: Usd) -> str:
@@ -114,7 +115,7 @@ def _templates(*features: str) -> Environment:
         aligned=_aligned,
         counted=count,
         dollars=_dollars,
-        exact=_exact,
+        exact=exact,
         excerpt=excerpt,
         iso=iso,
         json_object=json_object,

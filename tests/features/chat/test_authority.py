@@ -2,7 +2,7 @@
 
 from decimal import Decimal
 
-from automaton.core.clock import DAY
+from automaton.core.clock import DAY, HOUR
 from tests.support.market import Seller
 from tests.support.owner import SharedClock
 from tests.support.practice import RunningNetwork
@@ -164,6 +164,23 @@ def test_chat_daily_caps_a_jobs_answers_timers_and_subtasks(ada, phone):
     assert "Done." not in ask(ada, phone, "More.")
     ada.set(pace__chat_daily=1)
     assert ask(ada, phone) == "Done."
+
+
+def test_a_job_at_the_cap_gives_way_to_a_schedule_and_its_message_is_kept(ada, phone):
+    ada.use("modify_heartbeat", action="add", name="log", schedule="0 * * * *", task="Log it.")
+    ada.set(pace__chat_daily="0.001")
+    ada.provider.requests.clear()
+    assert "so the job waits" in ask(ada, phone, "Count the stars.")
+    ada.clock.advance(HOUR)
+    assert "has given way" in ask(ada, phone)
+    assert len(ada.provider.requests) == 1
+    assert "Log it." in str(ada.provider.requests[0]["messages"][-1])
+    assert "Count the stars." not in ada.provider.text_of()
+    assert [ada.json("jobs")[-1][key] for key in ("state", "turns")] == ["over_budget", 0]
+
+    ada.set(pace__chat_daily=1)
+    assert ask(ada, phone, "Well?") == "Done."
+    assert ada.provider.text_of().count("Count the stars.") == 1
 
 
 def test_a_restored_copy_leaves_the_bot_alone_and_a_repaired_home_keeps_it(ada, phone, file, heir):

@@ -96,6 +96,12 @@ def test_outages_delay_messages_in_both_directions_and_lose_none(ada, phone):
     ada.wait(-3600)  # Even with the clock set back.
     assert phone.news() == ["Done."] and "Telegram" not in ada.do("status")
 
+    phone.faults["sendMessage"] = [HANG_UP]
+    phone.write("Is it paid?")
+    ada.settle()
+    ada.wait(2)
+    assert phone.news() == ["Done.", "Sent again, in case it did not arrive:\nDone."]
+
     # After a silent week the ids start anywhere.
     ada.clock.advance(8 * DAY)
     phone.update_ids = count(7)

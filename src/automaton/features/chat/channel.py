@@ -109,6 +109,8 @@ class ChatChannel(ABC):
     """What the owner is told to start a command with. A slash always works too."""
     most_bytes_in: ClassVar[int]
     most_bytes_out: ClassVar[int]
+    knows_repeats: ClassVar[bool] = False
+    """Whether it shows a message once, however often the same key is sent."""
     slack_seconds: ClassVar[float] = 15
     """How late an answer may be. A poll that has silently died is given up after that."""
 

@@ -5,8 +5,9 @@ from contextlib import suppress
 
 from automaton.core.clock import DAY, MINUTE
 from automaton.core.errors import AutomatonError
+from automaton.core.http import NoReplyError, UnreachedError
 from automaton.core.notices import Notice, NoticeKind
-from automaton.core.text import Origin, excerpt
+from automaton.core.text import Origin, excerpt, storable
 from automaton.features.chat.channel import ChatRefusalError
 from automaton.features.chat.formatting import Span, from_markdown, from_sentences
 from automaton.features.chat.link import ChatLink, to_its_end
@@ -68,7 +69,7 @@ class ChatDelivery:
     def _queue(self, notice: Notice) -> None:
         core, outbox = self._core, self._link.outbox
         # Before the text is read as Markdown, which could part a secret at its underscores.
-        text = without_secrets(notice.text, known_secrets(core.home, core.settings))
+        text = without_secrets(notice.text, secrets := known_secrets(core.home, core.settings))
         spans = []
         if self._age(notice) > _LATE_SECONDS:
             spans.append(Span(f"From {core.zone.minute(notice.at)}:\n", ("i",)))
@@ -79,15 +80,18 @@ class ChatDelivery:
         outbox.add(spans, quiet=(quiet := self._answers_the_desk(notice)))
         for path in core.notices.files_of(notice):
             try:
-                outbox.add_file(posixpath.basename(path), self._read(path), quiet=quiet)
-            except AutomatonError:
-                most = self._link.channel.most_bytes_out // 10**6
-                outbox.add([Span(f"{path} was not sent: it is gone, or larger than {most} MB.")])
+                outbox.add_file(posixpath.basename(path), self._read(path, secrets), quiet=quiet)
+            except AutomatonError as error:
+                outbox.add([Span(f"{path} was not sent. {error}")])
 
-    def _read(self, path: str) -> bytes:
-        content = self._workspace.read(path)
-        if len(content) > self._link.channel.most_bytes_out:
-            raise ChatRefusalError
+    def _read(self, path: str, secrets: list[str]) -> bytes:
+        most, content = self._link.channel.most_bytes_out, None
+        with suppress(AutomatonError):  # Its text is for the model.
+            content = self._workspace.read(path)
+        if content is None or len(content) > most:
+            raise ChatRefusalError(f"It is gone, or larger than {most // 10**6} MB.")
+        if any(storable(secret).encode() in content for secret in secrets):
+            raise ChatRefusalError("It holds a key or a secret. The dashboard can download it.")
         return content
 
     def _answers_the_desk(self, notice: Notice) -> bool:
@@ -124,6 +128,10 @@ class ChatDelivery:
             await link.channel.send_file(link.room, queued.message, queued.file, content)
         except ChatRefusalError as error:
             self._give_up(queued, error)
+        except NoReplyError as error:
+            if not (isinstance(error, UnreachedError) or link.channel.knows_repeats):
+                link.outbox.mark_as_repeat(queued)
+            raise
         return None
 
     def _give_up(self, queued: Queued, error: ChatRefusalError) -> None:

@@ -42,6 +42,7 @@ class Matrix(ChatChannel):
     token_variable = "MATRIX_ACCESS_TOKEN"
     prefix = "!"  # Matrix apps keep the slash for commands of their own.
     most_bytes_in = most_bytes_out = 50 * 2**20
+    knows_repeats = True
 
     async def identify(self) -> str:
         return await self._field("user_id", "GET", "account/whoami")

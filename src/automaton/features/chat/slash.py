@@ -122,7 +122,8 @@ class SlashCommands:
             case SlashCommand("help" | "start"):
                 link.answer(event, self.help())
             case _:
-                link.answer(event, f"There is no such command here.\n\n{self.help()}")
+                said = "There is no such command here. If that was a message, send it again with a"
+                link.answer(event, f"{said} word before the slash.\n\n{self.help()}")
 
     def _status(self, event: Incoming) -> None:
         from automaton.commands.watch import status

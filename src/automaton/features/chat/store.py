@@ -67,6 +67,7 @@ _MIGRATIONS = [
     );
     """
 ]
+_REPEAT = Span("Sent again, in case it did not arrive:\n", ("i",))
 _DAYS_KEPT = 30
 _MOST_FILES_WAITING, _MOST_BYTES_WAITING = 100, 500 * 2**20
 
@@ -188,6 +189,11 @@ class ChatOutbox:
         spans = [Span(text, tuple(tags)) for text, tags in json.loads(row["spans"])]
         message = Outgoing(row["key"], spans, bool(row["quiet"]), tuple(json.loads(row["buttons"])))
         return Queued(row["id"], message, row["file"])
+
+    def mark_as_repeat(self, queued: Queued) -> None:
+        """Have a text say that it may have come before, lest one payment read as two."""
+        if not queued.file and (spans := queued.message.spans)[0] != _REPEAT:
+            self._database.update("chat_outbox", queued.id, spans=json.dumps([_REPEAT, *spans]))
 
     def remove(self, queued: Queued) -> None:
         self._database.run("DELETE FROM chat_outbox WHERE id = ?", queued.id)

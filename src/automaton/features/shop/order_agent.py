@@ -1,6 +1,7 @@
 """Has the model work for a buyer: a whole `instructions` order, or one question of a command's."""
 
 import json
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
@@ -61,6 +62,8 @@ class ModelOrder:
     request: str
     buyer: str
     folder: Path
+    began: Callable[[int], None] = lambda _: None
+    """Is told the id of the wake that does the work."""
 
 
 class ModelWorker(Protocol):
@@ -127,6 +130,7 @@ class OrderAgent(OrderModel):
         done = await self._subconversations.converse(
             self._brief(model_order.service, text),
             for_a_stranger(self._resources, budget, model_order.folder, exposure),
+            model_order.began,
         )
         if done.ending is not Ending.REPLIED:
             raise WorkFailedError("The seller could not finish the work.", f"It {done.ending}.")

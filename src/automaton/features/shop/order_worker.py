@@ -12,6 +12,7 @@ from contextlib import (
     nullcontext,
     suppress,
 )
+from functools import partial
 from typing import Any
 
 from automaton.core.base import Core
@@ -249,7 +250,9 @@ class OrderWorker:
     ) -> Body:
         with laid_out(self._services.files(service.name)) as folder:
             text = request.whole().decode(errors="replace")
-            reply = await self._worker.work(ModelOrder(service, text, order.payer, folder), budget)
+            began = partial(self._orders.note_wake, order)
+            model_order = ModelOrder(service, text, order.payer, folder, began)
+            reply = await self._worker.work(model_order, budget)
         return await checked_result(service, Body(self._core.home, storable(reply).encode()))
 
     def _follow_up(self) -> None:

@@ -73,6 +73,7 @@ _MIGRATIONS = [
         WHERE substr(text, 1, 1) = CAST('{' AS BLOB) AND json_valid(CAST(text AS TEXT));
     CREATE INDEX order_files ON order_texts (file) WHERE file IS NOT NULL;
     """,
+    "ALTER TABLE orders ADD COLUMN wake INTEGER;",
 ]
 RESULTS_KEPT_DAYS = 7
 
@@ -214,6 +215,14 @@ class Orders:
         sql = "SELECT coalesce(thinking_micros, 0), bought_micros FROM orders WHERE id = ?"
         [(thought, bought)] = self._database.rows(sql, order.id)
         return Usd(thought), Usd(bought)
+
+    def note_wake(self, order: Order, wake: int) -> None:
+        self._database.update("orders", order.id, wake=wake)
+
+    def wake_of(self, order_id: int) -> int | None:
+        """Give the wake in which the model worked on it, if it did."""
+        wake: int | None = self._database.value("SELECT wake FROM orders WHERE id = ?", order_id)
+        return wake
 
     def get(self, order_id: int) -> Order:
         return self._select("id = ?", order_id)[0]

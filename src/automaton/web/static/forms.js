@@ -6,7 +6,6 @@ const UNANSWERED =
   "No answer came, so it may or may not be done. Press again: it is done only once.";
 const GUARD_MS = 1500;
 const sending = new WeakSet();
-const unanswered = new Map(); // The idempotency key of each press whose answer was lost.
 let lastClick;
 
 const fieldsOf = (form) =>
@@ -22,23 +21,37 @@ export function post(form, headers) {
   return () => call(path, { method: "POST", headers, body: files.length ? upload : fields });
 }
 
+// A press keeps its idempotency key until it is answered, through a reload or in another tab too.
+// One with no fields, such as Pause, does no harm twice, and must never be taken for a repeat.
+function keyFor(form) {
+  const [name, fields] = [`unanswered:${base()}/${form.dataset.action}`, fieldsOf(form)];
+  const press = fields + [...(form.elements.files?.files ?? [])].map((f) => [f.name, f.lastModified]);
+  const last = JSON.parse(localStorage[name] ?? "{}");
+  const key = last.press === press ? last.key : crypto.randomUUID();
+  return {
+    key,
+    keep: () => press !== "{}" && (localStorage[name] = JSON.stringify({ press, key })),
+    drop: () => localStorage.removeItem(name),
+  };
+}
+
 // Resolves to the address to open next, if there is one.
 export async function send(form, button) {
   if (sending.has(form)) return;
   sending.add(form);
   try {
     // Read before asking: what is sent is what was shown at the click.
-    const [meaning, then, question] = [meaningOf(form), form.dataset.then, form.querySelector(".question")];
-    const press = meaning + [...(form.elements.files?.files ?? [])].map((file) => file.name);
-    const key = unanswered.get(press) ?? crypto.randomUUID();
+    const [then, question] = [form.dataset.then, form.querySelector(".question")];
+    const { key, keep, drop } = keyFor(form);
     const request = post(form, { "idempotency-key": key });
     if (question && !(await confirmed(question, button))) return;
     if (form.elements.files?.files.length) toast("Uploading…", button ?? form);
-    unanswered.set(press, key);
+    keep();
     const reply = await request().catch(() => null);
     const text = await reply?.text().catch(() => null);
     const done = typeof text === "string" && reply.ok;
-    if (typeof text === "string") unanswered.delete(press);
+    // A dashboard that was started anew refuses the old token, which says nothing of the first try.
+    if (typeof text === "string" && reply.status !== 401) drop();
     toast(text ?? UNANSWERED, button ?? form, !done);
     if (done || "eager" in form.dataset) form.reset();
     const next = done && (reply.headers.get("x-next-page") ?? then);
