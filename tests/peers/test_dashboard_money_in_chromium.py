@@ -274,7 +274,11 @@ def test_a_child_in_distress_its_own_pages_and_one_out_of_reach(
         with page.expect_download() as saving:
             press(page, "Download")
         assert saving.value.path().read_text() == "Bo's notes."
+        page.goto(page.url.replace("notes.md", "gone.md"))
+        expect(page.locator("#trouble")).to_contain_text("gone.md cannot be opened")
         press(page, "Pause")
+        expect(page.get_by_role("status")).to_contain_text("paused")
+        page.go_back()
         expect(page.locator("#doing")).to_have_text("Paused")
         assert family.controls("Ada", "Bo") == ["active", "paused"]
         page.get_by_role("link", name="Back to the family").click()

@@ -70,13 +70,14 @@ def _application(home: Home, auth: DashboardAuth) -> Starlette:
 
     async def view(request: Request) -> Response:
         auth.check_token(request)
+        base = ""
         try:
             shown, name, base = await run_in_threadpool(_locate, home, request)
             if (name := name or "overview") not in pages.every_page():
-                return _trouble(404, "There is no such page.")
+                return _trouble(404, "There is no such page.", base)
             html = await run_in_threadpool(pages.show, shown, name, _query(request), base)
         except Exception as error:
-            return _trouble(*_refusal(error))
+            return _trouble(*_refusal(error), base)
         return HTMLResponse(html)
 
     async def press(request: Request) -> Response:
@@ -154,5 +155,5 @@ def _refusal(error: Exception) -> tuple[int, str]:
     return expected if isinstance(error, AutomatonError) else 500, storable(explain(error))
 
 
-def _trouble(status: int, problem: str) -> Response:
-    return HTMLResponse(render("trouble", problem=problem), status)
+def _trouble(status: int, problem: str, base: str) -> Response:
+    return HTMLResponse(render("trouble", problem=problem, base=base), status)
