@@ -28,7 +28,7 @@ _FILES, _KEY = "files", "idempotency_key"
 
 
 @dataclass(frozen=True)
-class Press:
+class PostedForm:
     fields: dict[str, Any]
     uploads: list[UploadFile]
     key: str | None
@@ -55,21 +55,21 @@ class Presses:
 
 
 @asynccontextmanager
-async def _read(request: Request) -> AsyncIterator[Press]:
+async def _read(request: Request) -> AsyncIterator[PostedForm]:
     """Read JSON, or a form with that JSON as `fields` beside its `files`."""
     key = request.headers.get("idempotency-key")
     if not request.headers.get("content-type", "").startswith("multipart/"):
-        yield Press(json_object(await read_body(request, _MOST_BODY_BYTES)), [], key)
+        yield PostedForm(json_object(await read_body(request, _MOST_BODY_BYTES)), [], key)
         return
     most = MOST_FILES * MOST_FILE_BYTES + _MOST_BODY_BYTES
     if int(request.headers.get("content-length", most + 1)) > most:
         raise HTTPException(413, f"An upload must state its length, of at most {most:,} bytes.")
     async with request.form(max_files=MOST_FILES, max_fields=1) as form:
         uploads = [each for each in form.getlist(_FILES) if isinstance(each, UploadFile)]
-        yield Press(json_object(str(form.get("fields"))), uploads, key)
+        yield PostedForm(json_object(str(form.get("fields"))), uploads, key)
 
 
-def _run(command: Command[Any], home: Home, press: Press) -> Shown[Any]:
+def _run(command: Command[Any], home: Home, press: PostedForm) -> Shown[Any]:
     """Run a command with the arguments that its button may send. Its `text` is for the page."""
     if _FILES in press.fields:
         raise InputError("Upload the files. A button cannot name one on this machine.")
