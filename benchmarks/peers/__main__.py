@@ -1,0 +1,100 @@
+"""Measures automaton beside release 0.2.0, nanobot and pi, and prints one table."""
+
+import argparse
+import os
+import statistics
+import time
+from collections import defaultdict
+from contextlib import ExitStack
+
+from benchmarks.peers import installing
+from benchmarks.peers.ours import WIRES, Release, Today
+from benchmarks.setting import heading, row
+
+RUNTIMES = {"automaton": Today, "0.2.0": Release}
+# Each with how it is written, and the most that today's automaton may have.
+MEASURES = {
+    "start": ("Start to first request", "{:.2f} s", None),
+    "ratio": ("The same, against 0.2.0", "{:.2f}", 0.72),
+    "asleep": ("Memory asleep", "{:.1f} MB", 60),
+    "sale": ("Then, after a sale", "{:.1f} MB", 60),
+    "slash": ("Then, after `/status`", "{:.1f} MB", 60),
+    "calls": ("Model calls for those two", "{}", 0),
+    "message": ("Then, a message to its request", "{:.2f} s", 1.25),
+}
+
+
+def start(kinds, options):
+    """The runtimes take turns, so that a change in the machine's load falls on all."""
+    with ExitStack() as opened:
+        runtimes = [opened.enter_context(kind()) for kind in kinds]
+        # The first round fills the caches of the disk and of compiled code.
+        _, *rounds = [[r.start_seconds() for r in runtimes] for _ in range(1 + options.starts)]
+    medians = dict(zip(kinds, map(statistics.median, zip(*rounds, strict=True)), strict=True))
+    for kind, seconds in medians.items():
+        yield "start", kind, seconds
+        if Release in medians:
+            yield "ratio", kind, seconds / medians[Release]
+
+
+def memory(kinds, options):
+    """The sleeps overlap, and each runtime is weighed when its own has lasted long enough."""
+    with ExitStack() as opened:
+        due = {}
+        for kind in kinds:
+            for wire in [(wire,) for wire in WIRES] if kind is Today else [()]:
+                runtime = opened.enter_context(kind(*wire))
+                runtime.fall_asleep()
+                due[runtime] = time.monotonic() + options.sleep
+        for runtime, moment in due.items():
+            time.sleep(max(0, moment - time.monotonic()))
+            yield "asleep", type(runtime), runtime.megabytes()
+        for agent in (runtime for runtime in due if isinstance(runtime, Today)):
+            earlier = len(agent.provider.requests)
+            agent.sell()
+            yield "sale", Today, agent.megabytes()
+            agent.show_status()
+            yield "slash", Today, agent.megabytes()
+            yield "calls", Today, len(agent.provider.requests) - earlier
+            yield "message", Today, agent.message_seconds()
+            agent.stop()
+
+
+PARTS = {"start": start, "memory": memory}
+
+
+def show(figures, kinds):
+    heading("Measure", *(kind.title for kind in kinds), "Target")
+    for key, (name, form, target) in MEASURES.items():
+        if by_kind := figures.get(key):
+            aim = "" if target is None else form.format(target)
+            if aim and by_kind[Today]:
+                aim += ", met" if max(by_kind[Today]) <= target else ", **missed**"
+            row(name, *(", ".join(map(form.format, by_kind[kind])) for kind in kinds), aim)
+    if figures["sale"]:
+        print(f"\nThree figures in a cell are for these wire formats: {', '.join(WIRES)}.")
+
+
+def main():
+    parser = argparse.ArgumentParser("python -m benchmarks.peers", description=__doc__)
+    parser.add_argument("--only", nargs="+", choices=RUNTIMES, default=RUNTIMES)
+    parser.add_argument("--part", nargs="+", choices=PARTS, default=PARTS)
+    parser.add_argument("--sleep", type=float, default=120, help="seconds before the weighing")
+    parser.add_argument("--starts", type=int, default=5, help="timed starts of each runtime")
+    options = parser.parse_args()
+    kinds = [kind for name, kind in RUNTIMES.items() if name in options.only]
+    for kind in kinds:
+        if kind is not Today:
+            installing.install(kind.installed, kind.fill)
+    installing.enter_namespace()
+    figures, loads = defaultdict(lambda: defaultdict(list)), [os.getloadavg()[0]]
+    for part in options.part:
+        for key, kind, figure in PARTS[part](kinds, options):
+            figures[key][kind].append(figure)
+        loads.append(os.getloadavg()[0])
+    show(figures, kinds)
+    print(f"Load before, and after each part: {', '.join(f'{load:.1f}' for load in loads)}.")
+
+
+if __name__ == "__main__":
+    main()
