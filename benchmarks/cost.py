@@ -8,10 +8,11 @@ from pathlib import Path
 from unittest import mock
 
 from automaton.core.clock import HOUR, ManualClock
-from benchmarks.counting import Meter, request_tokens
+from benchmarks.counting import Meter, messages_in, request_tokens
 from tests.support.provider import Answer, call, say
 
 JOB = json.loads(Path(__file__).with_name("job30.json").read_text())
+FOLLOW_UP = "What did you change in the parser?"
 IDLE_MODELS = {
     "only talks": [say("I am thinking about what to do next.")],
     "keeps sleeping an hour": [call("sleep", duration_seconds=3600, reason="nothing to do")],
@@ -64,13 +65,13 @@ def follow_up(owner, meter, *, seconds_later):
         meter.expire_cache()
     asked = len(owner.provider.requests)
     owner.provider.script = [meter.billing(say("The parser now takes quoted commas."))]
-    owner.do("say", "What did you change in the parser?")
+    owner.do("say", FOLLOW_UP)
     owner.settle()
     return owner.provider.requests[asked]
 
 
 def outputs_held(request):
-    outputs = [item.get("output", "") for item in request["input"]]
+    outputs = [each["content"] for each in messages_in(request) if each["role"] == "tool"]
     return sum(any(text in output for output in outputs) for text in JOB["fixtures"].values())
 
 

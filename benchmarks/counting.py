@@ -20,11 +20,21 @@ def tokens(text):
 def request_tokens(request):
     tools = json.dumps(request.get("tools", []), separators=(",", ":"), ensure_ascii=False)
     sequence = tokens(tools)
-    for message in request.get("messages") or _as_messages(request):
-        sequence += _FRAMING + tokens(message["role"]) + tokens(message.get("content"))
+    for message in messages_in(request):
+        sequence += _FRAMING + tokens(message["role"]) + tokens(message["content"])
         for call in message.get("tool_calls", []):
             sequence += tokens(call["function"]["name"]) + tokens(call["function"]["arguments"])
     return sequence
+
+
+def messages_in(request):
+    """Those of chat completions or Responses, each with its content as one text."""
+    messages = request.get("messages") or _as_messages(request)
+    return [message | {"content": _text(message.get("content"))} for message in messages]
+
+
+def _text(content):
+    return "".join(part["text"] for part in content) if isinstance(content, list) else content or ""
 
 
 def _as_messages(request):
@@ -40,8 +50,7 @@ def _as_messages(request):
         elif item.get("type") == "function_call_output":
             messages.append({"role": "tool", "content": item["output"]})
         elif content := item.get("content"):
-            text = content if isinstance(content, str) else "".join(p["text"] for p in content)
-            messages.append({"role": item["role"], "content": text})
+            messages.append({"role": item["role"], "content": content})
     return messages
 
 

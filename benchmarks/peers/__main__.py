@@ -7,13 +7,20 @@ import time
 from collections import defaultdict
 from contextlib import ExitStack
 
+from benchmarks import cost
+from benchmarks.counting import Meter, messages_in
 from benchmarks.peers import installing
+from benchmarks.peers.others import Nanobot, Pi
 from benchmarks.peers.ours import WIRES, Release, Today
 from benchmarks.setting import heading, row
 
-RUNTIMES = {"automaton": Today, "0.2.0": Release}
-# Each with how it is written, and the most that today's automaton may have.
+RUNTIMES = {"automaton": Today, "0.2.0": Release, "nanobot": Nanobot, "pi": Pi}
+# Each with how it is written, and the target for today's automaton.
 MEASURES = {
+    "first": ("First request", "{:,} tokens", 1700),
+    "waited": ("The job, someone waiting", "${:.4f}", 0.118),
+    "alone": ("The job, nobody waiting", "${:.4f}", 0.059),
+    "held": ("Command outputs that a follow-up holds, of 11", "{}", 11),
     "start": ("Start to first request", "{:.2f} s", None),
     "ratio": ("The same, against 0.2.0", "{:.2f}", 0.72),
     "asleep": ("Memory asleep", "{:.1f} MB", 60),
@@ -22,6 +29,37 @@ MEASURES = {
     "calls": ("Model calls for those two", "{}", 0),
     "message": ("Then, a message to its request", "{:.2f} s", 1.25),
 }
+
+
+def job(kinds, options):
+    for kind in kinds:
+        with kind() as runtime:
+            bill = replay(runtime, watched=True)
+            yield "first", kind, bill.calls[0][0]
+            yield "waited", kind, bill.dollars()
+            runtime.provider.forget()
+            runtime.run(*runtime.asking(cost.FOLLOW_UP))
+            yield "held", kind, cost.outputs_held(runtime.provider.requests[0])
+        with kind() as runtime:
+            yield "alone", kind, replay(runtime, watched=False).dollars()
+
+
+def replay(runtime, *, watched):
+    """Returns the bill. A job whose tools failed would look cheap, so that is an error."""
+    meter, requests = Meter(), runtime.provider.requests
+    cost.script_job(runtime, lambda answer: meter.billing(runtime.in_own_words(answer)))
+    runtime.run(*runtime.job_command(), watched=watched)
+    assert len(requests) == len(cost.JOB["steps"]), f"{runtime.title}: {len(requests)} requests"
+    files = dict(cost.JOB["fixtures"])
+    for step, following in zip(cost.JOB["steps"], requests[1:], strict=False):
+        given = step["args"]
+        if step["tool"] == "write_file":
+            files[given["path"]] = given["content"]
+        elif step["tool"] in ("exec", "read_file"):
+            lines = files[given.get("path") or given["command"].removeprefix("cat ")].splitlines()
+            result = [each for each in messages_in(following) if each["role"] == "tool"][-1]
+            assert all(line.strip() in result["content"] for line in lines), (runtime.title, result)
+    return meter
 
 
 def start(kinds, options):
@@ -60,7 +98,7 @@ def memory(kinds, options):
             agent.stop()
 
 
-PARTS = {"start": start, "memory": memory}
+PARTS = {"job": job, "start": start, "memory": memory}
 
 
 def show(figures, kinds):
@@ -69,7 +107,12 @@ def show(figures, kinds):
         if by_kind := figures.get(key):
             aim = "" if target is None else form.format(target)
             if aim and by_kind[Today]:
-                aim += ", met" if max(by_kind[Today]) <= target else ", **missed**"
+                met = (
+                    min(by_kind[Today]) >= target
+                    if key == "held"
+                    else max(by_kind[Today]) <= target
+                )
+                aim += ", met" if met else ", **missed**"
             row(name, *(", ".join(map(form.format, by_kind[kind])) for kind in kinds), aim)
     if figures["sale"]:
         print(f"\nThree figures in a cell are for these wire formats: {', '.join(WIRES)}.")

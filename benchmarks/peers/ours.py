@@ -64,6 +64,14 @@ class Automaton(Runtime):
     def json(self, *words):
         return json.loads(self.do(*words, "--json"))
 
+    def job_command(self):
+        """The job is the genesis."""
+        return self.command("run", "--until-idle")
+
+    def asking(self, text):
+        self.do("say", text)
+        return self.job_command()
+
     def start_seconds(self):
         self.do("say", "Hello.")
         seconds = self.seconds_to_request(lambda: self.launch(*self.command("run")))
