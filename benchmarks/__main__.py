@@ -1,4 +1,4 @@
-"""`python -m benchmarks [LOCOMO_JSON]` prints the first table in docs/benchmarks.md."""
+"""`python -m benchmarks [LOCOMO_JSON]` prints the table "Cost and speed" of docs/benchmarks.md."""
 
 import statistics
 import sys
@@ -16,11 +16,7 @@ from tests.support.practice import RunningNetwork
 
 # Each with how ours is written, its target, and the figure of Conway Automaton 0.2.1.
 MEASURES = {
-    "First request of a new agent": ("{:,} tokens", 1700, "13,995"),
-    "30-turn job, someone waiting": ("${:.4f}", 0.118, "$0.586"),
-    "30-turn job, nobody waiting": ("${:.4f}", 0.059, "$0.586"),
     "30-turn job, someone waiting, no caching": ("${:.3f}", 0.55, "$1.124"),
-    "Command outputs that a follow-up holds, of 11": ("{}", None, ""),
     "A follow-up a day later": ("${:.4f}", 0.015, ""),
     "Largest request among messages 51 to 100, and 951 to 1,000": ("{:,} tokens", None, ""),
     "Idle day, model only talks": ("${:.4f}", 0.02, "$45"),
@@ -28,9 +24,7 @@ MEASURES = {
     "Idle day, model rotates status tools": ("${:.4f}", 0.02, "$453"),
     "Message to the model's request, once warm, new and large": ("{:.0f} ms", 100, "92 to 116 s"),
     "`status`, new and large": ("{:.2f} s", 0.3, "0.95 s, 1.9 s"),
-    "Start to first request, new and large": ("{:.2f} s", 1.5, "1.5 s, 3.0 s"),
     "Runtime's own time per turn, new and large": ("{:.0f} ms", 20, "14 ms, 117 ms"),
-    "Memory asleep after a wake, new and large": ("{:.0f} MB", 130, "137 to 151 MB"),
     "Processor time asleep, a minute, new and large": ("{:.0f} ms", None, ""),
     "`cancel` of a command, and of a model call": ("{:.2f} s", 2, ""),
     "Recall@10 on LoCoMo turns": ("{:.1%}", 0.75, "0%"),
@@ -48,11 +42,9 @@ def after_the_job(*, watched):
 
 
 def costs():
-    with after_the_job(watched=True) as (owner, bill):
-        first, waited, uncached = bill.calls[0][0], bill.dollars(), bill.dollars(caching=False)
-        held = cost.outputs_held(cost.follow_up(owner, bill, seconds_later=0))
+    with after_the_job(watched=True) as (_, bill):
+        yield [bill.dollars(caching=False)]
     with after_the_job(watched=False) as (owner, bill):
-        yield from ([first], [waited], [bill.dollars()], [uncached], [held])
         cost.follow_up(owner, bill, seconds_later=DAY)
         yield [bill.dollars()]
     with fresh_owner() as owner:
@@ -67,9 +59,9 @@ def speeds(*, large):
     with funded_owner(Clock()) as owner:
         if large:
             age(owner)
-        status, start = speed.status_seconds(owner), speed.start_seconds(owner)
-        turn, message, megabytes, asleep = speed.living(owner)
-    return message * 1000, status, start, turn * 1000, megabytes, asleep * 1000
+        status = speed.status_seconds(owner)
+        turn, message, asleep = speed.living(owner)
+    return message * 1000, status, turn * 1000, asleep * 1000
 
 
 def figures(locomo):

@@ -1,4 +1,4 @@
-"""Times and memory, through the command line, on a new agent and on an old one."""
+"""Times, through the command line, on a new agent and on an old one."""
 
 import statistics
 import subprocess
@@ -24,26 +24,9 @@ def status_seconds(owner):
     return statistics.median(once() for _ in range(REPEATS))
 
 
-def start_seconds(owner):
-    """From `run` to the first request, with the wallet's chain and the shop's door."""
-
-    def once():
-        owner.do("say", "Hello.")
-        owner.provider.arrivals.clear()
-        start = time.perf_counter()
-        process = owner.start("run", stdout=subprocess.DEVNULL)
-        arrival = wait_until(lambda: owner.provider.arrivals)[0]
-        wait_until(lambda: owner.status["state"] == "sleeping")
-        process.terminate()
-        process.wait()
-        return arrival - start
-
-    return statistics.median(once() for _ in range(REPEATS))
-
-
 def living(owner):
-    """Seconds per turn without a command in it, and from a message to its request; then MB
-    asleep, and seconds of processor time in a minute of that."""
+    """Seconds per turn without a command in it, and from a message to its request; then
+    seconds of processor time in a minute of sleep."""
     provider = owner.provider
     process = owner.start("run", stdout=subprocess.DEVNULL)
     wait_until(lambda: owner.status["process_running"])
@@ -64,10 +47,10 @@ def living(owner):
     time.sleep(1)
     before = sum(runtime.cpu_times()[:2])
     time.sleep(MINUTE)
-    asleep, megabytes = sum(runtime.cpu_times()[:2]) - before, runtime.memory_info().rss / 10**6
+    asleep = sum(runtime.cpu_times()[:2]) - before
     process.terminate()
     process.wait()
-    return statistics.median(own), message, megabytes, asleep
+    return statistics.median(own), message, asleep
 
 
 def cancel_seconds(owner):

@@ -3,6 +3,7 @@
 import argparse
 import os
 import statistics
+import sys
 import time
 from collections import defaultdict
 from contextlib import ExitStack
@@ -62,10 +63,17 @@ def replay(runtime, *, watched):
     return meter
 
 
+def new(opened, options, kind, *wire):
+    runtime = opened.enter_context(kind(*wire))
+    if options.large and kind is Today:
+        runtime.grow_old()
+    return runtime
+
+
 def start(kinds, options):
     """The runtimes take turns, so that a change in the machine's load falls on all."""
     with ExitStack() as opened:
-        runtimes = [opened.enter_context(kind()) for kind in kinds]
+        runtimes = [new(opened, options, kind) for kind in kinds]
         # The first round fills the caches of the disk and of compiled code.
         _, *rounds = [[r.start_seconds() for r in runtimes] for _ in range(1 + options.starts)]
     medians = dict(zip(kinds, map(statistics.median, zip(*rounds, strict=True)), strict=True))
@@ -81,7 +89,7 @@ def memory(kinds, options):
         due = {}
         for kind in kinds:
             for wire in [(wire,) for wire in WIRES] if kind is Today else [()]:
-                runtime = opened.enter_context(kind(*wire))
+                runtime = new(opened, options, kind, *wire)
                 runtime.fall_asleep()
                 due[runtime] = time.monotonic() + options.sleep
         for runtime, moment in due.items():
@@ -124,7 +132,10 @@ def main():
     parser.add_argument("--part", nargs="+", choices=PARTS, default=PARTS)
     parser.add_argument("--sleep", type=float, default=120, help="seconds before the weighing")
     parser.add_argument("--starts", type=int, default=5, help="timed starts of each runtime")
+    parser.add_argument("--large", action="store_true", help="start and weigh an old automaton")
     options = parser.parse_args()
+    if options.starts < 1:
+        parser.error("--starts must be at least 1")
     kinds = [kind for name, kind in RUNTIMES.items() if name in options.only]
     for kind in kinds:
         if kind is not Today:
@@ -132,6 +143,7 @@ def main():
     installing.enter_namespace()
     figures, loads = defaultdict(lambda: defaultdict(list)), [os.getloadavg()[0]]
     for part in options.part:
+        print(f"Measuring: {part}", file=sys.stderr)
         for key, kind, figure in PARTS[part](kinds, options):
             figures[key][kind].append(figure)
         loads.append(os.getloadavg()[0])

@@ -17,6 +17,11 @@ AGENT = JOB["agent"]
 class Peer(Runtime):
     """`asking(text)` is its command that answers one message and ends, in one conversation."""
 
+    def __init__(self, **tools):
+        """`tools` are its names for those of the job, where they differ."""
+        super().__init__()
+        self.tools = tools
+
     def in_own_words(self, answer):
         """It keeps a fact in a file, and ends the job with a reply in place of `sleep`."""
         [(tool, given)] = answer.calls
@@ -38,7 +43,7 @@ class Peer(Runtime):
 class Nanobot(Peer):
     title = f"nanobot {installing.NANOBOT}"
     installed, fill = installing.CACHE / f"nanobot-{installing.NANOBOT}", installing.nanobot
-    program, tools = installed / "bin/nanobot", {}
+    program = installed / "bin/nanobot"
 
     def __init__(self):
         super().__init__()
@@ -74,10 +79,9 @@ class Pi(Peer):
     title = f"pi {installing.PI}"
     installed, fill = installing.CACHE / f"pi-{installing.PI}", installing.pi
     program = installed / "node_modules/.bin/pi", "--model", f"openai/{AGENT['model']}"
-    tools = {"exec": "bash", "read_file": "read", "write_file": "write"}
 
     def __init__(self):
-        super().__init__()
+        super().__init__(exec="bash", read_file="read", write_file="write")
         path = f"{self.installed}/node/bin:{self.environment['PATH']}"
         self.environment |= {"PATH": path, "OPENAI_API_KEY": "sk-none"}
         self.workspace, settings = self.folder / "workspace", self.folder / ".pi/agent"

@@ -9,6 +9,7 @@ from contextlib import closing
 
 from automaton.core.clock import Clock
 from automaton.core.serving import free_port
+from benchmarks.ageing import age
 from benchmarks.cost import JOB
 from benchmarks.peers import installing
 from benchmarks.peers.runtime import Runtime
@@ -25,12 +26,13 @@ class Automaton(Runtime):
     """It has money on the practice network, so that its prompt names every tool."""
 
     title, python = "automaton", sys.executable
+    clock = Clock()
 
     def __init__(self, wire=WIRES[0]):
         super().__init__()
         self.home, self.workspace = self.folder / "home", self.folder / "home/workspace"
-        self.chain = self.enter_context(closing(RunningNetwork(Clock(), instant=True)))
-        self.callback(self.stop)
+        self.chain = self.enter_context(closing(RunningNetwork(self.clock, instant=True)))
+        self.callback(self.stop)  # Before the servers that it talks to are closed.
         self.environment |= self._variables(wire)
         agent = JOB["agent"]
         model = "anthropic:claude-sonnet-4-6" if wire == WIRES[2] else f"openai:{agent['model']}"
@@ -88,6 +90,11 @@ class Automaton(Runtime):
 
 
 class Today(Automaton):
+    def grow_old(self):
+        self.run(*self.job_command())
+        age(self)
+        self.do("say", "Hello.")
+
     def fall_asleep(self):
         """With a service on sale and a paired chat."""
         offer = ("--description", "Makes capitals.", "--price", "0.01", "--example", "hello")
@@ -100,7 +107,7 @@ class Today(Automaton):
         self.chat.wait_for("Paired.")
 
     def sell(self):
-        reply = Buyer(self.chain, Clock()).buy(self.service, "hello")
+        reply = Buyer(self.chain, self.clock).buy(self.service, "hello")
         assert reply.text == "HELLO", reply.text
         time.sleep(AFTERMATH_SECONDS)
 

@@ -13,6 +13,8 @@ import psutil
 from tests.support.owner import Terminal, wait_until
 from tests.support.provider import Provider
 
+_PLAIN = {"PATH": "/usr/local/bin:/usr/bin:/bin", "LANG": "C.UTF-8", "TERM": "xterm"}
+
 
 class Runtime(ExitStack):
     """A new installation, with a home folder, an environment and a scripted model of its own.
@@ -25,8 +27,7 @@ class Runtime(ExitStack):
         super().__init__()
         self.folder = Path(self.enter_context(tempfile.TemporaryDirectory()))
         self.provider = self.enter_context(closing(Provider()))
-        self.environment = {"HOME": str(self.folder), "PATH": os.defpath, "LANG": "C.UTF-8"}
-        self.environment["TERM"] = "xterm"
+        self.environment = {"HOME": str(self.folder), **_PLAIN}
         self.process = None
         self.callback(self.stop)
 

@@ -8,6 +8,7 @@ import pytest
 from automaton.core.clock import DAY
 from benchmarks import cost
 from benchmarks.cost import IDLE_MODELS, JOB, idle_day
+from benchmarks.counting import request_tokens
 
 
 def booked(owner):
@@ -41,3 +42,29 @@ def test_the_30_turn_job_is_cheap_complete_and_booked_exactly(
 def test_an_idle_day_costs_two_cents_at_most(owner, behaviour):
     assert idle_day(owner, IDLE_MODELS[behaviour]) <= Decimal("0.02")
     assert owner.status["turns"] > 0
+
+
+def test_a_peers_request_counts_the_same_however_it_is_written():
+    output, called = JOB["fixtures"]["fixtures/out01.txt"], {"name": "bash", "arguments": "{}"}
+
+    def chat(content):
+        return [
+            {"role": "user", "content": content("Hello")},
+            {"role": "assistant", "content": None, "tool_calls": [{"function": called}]},
+            {"role": "tool", "content": content(output)},
+        ]
+
+    def in_parts(text):
+        return [{"type": "text", "text": text[:2]}, {"type": "text", "text": text[2:]}]
+
+    items = [
+        {"role": "user", "content": in_parts("Hello")},
+        {"type": "function_call", **called},
+        {"type": "function_call_output", "output": in_parts(output)},
+    ]
+    plain = {"messages": chat(str)}
+    for request in ({"messages": chat(in_parts)}, {"input": items}):
+        assert request_tokens(request) == request_tokens(plain)
+        assert cost.outputs_held(request) == 1
+    # The empty list of tools, two framings, two roles, "Hello", and the call's name and arguments.
+    assert len(request_tokens({"input": items[:2]})) == 1 + 6 + 2 + 1 + 2
