@@ -305,5 +305,6 @@ def test_only_one_file_writes_times_for_people():
         *("core/clock.py", "commands/output.py", "commands/live_view.py", "commands/money.py"),
         *("features/messages/wire.py", "features/memory/importing.py"),
         *("plugins/conway/sign_in.py", "plugins/erc8004/feedback.py"),
+        *("plugins/practice/bazaar.py", "plugins/practice/market/catalogue.py"),
     }
     assert found - for_programs == {"core/zones.py"}, "Write it with a method of `core.zone`."

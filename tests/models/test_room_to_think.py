@@ -7,8 +7,8 @@ import pytest
 
 from automaton.core.clock import DAY
 from automaton.core.usd import Usd
+from automaton.models.messages import Stop
 from automaton.models.metered import HistoryRejectedError, ModelUnavailableError
-from automaton.models.records import Stop
 from automaton.money.funds import Tier
 from tests.support.provider import Answer, Raw, call, error, say
 from tests.support.thinking import costs, every_wire, request, usage, with_results

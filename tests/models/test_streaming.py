@@ -6,8 +6,8 @@ from decimal import Decimal
 
 import pytest
 
+from automaton.models.messages import Stop
 from automaton.models.metered import ModelUnavailableError
-from automaton.models.records import Stop
 from tests.support.provider import HANG_UP, Answer, Raw, call, say, sse
 from tests.support.thinking import costs, every_wire, thinking_entries, usage
 

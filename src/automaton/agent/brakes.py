@@ -9,7 +9,7 @@ from itertools import takewhile
 from automaton.agent.journal import Call, Turn, Wake
 from automaton.agent.tool import Effect
 from automaton.core.settings import Pace
-from automaton.models.records import Stop
+from automaton.models.messages import Stop
 
 _MOST_IDLE_TURNS = 3
 _MOST_SAME_REFUSALS = 3

@@ -12,7 +12,7 @@ from automaton.core.clock_jumps import safe_now
 from automaton.core.database import NEWEST, Database, Row
 from automaton.core.text import json_object
 from automaton.core.usd import ZERO, Usd
-from automaton.models.records import Stop
+from automaton.models.messages import Stop
 from automaton.money.limits import Cause
 
 if TYPE_CHECKING:

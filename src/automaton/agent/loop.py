@@ -22,8 +22,9 @@ from automaton.agent.tool import Context, Effect
 from automaton.core.base import Core
 from automaton.core.switch import Control
 from automaton.core.text import Exposure
+from automaton.models.messages import Stop
 from automaton.models.metered import HistoryRejectedError, Inference
-from automaton.models.records import Reply, Stop
+from automaton.models.records import Reply
 from automaton.money.funds import Tier
 from automaton.money.gate import NotActiveError
 from automaton.money.limits import OverLimitError

@@ -21,7 +21,7 @@ from automaton.core.notices import NoticeKind
 from automaton.core.switch import Control
 from automaton.core.text import Exposure, Origin
 from automaton.core.usd import ZERO
-from automaton.models.records import Stop
+from automaton.models.messages import Stop
 from automaton.money.funds import Tier
 from automaton.money.gate import NotActiveError
 from automaton.money.limits import Budget, Cause

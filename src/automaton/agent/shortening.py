@@ -20,9 +20,8 @@ from automaton.core.errors import AutomatonError
 from automaton.core.home import Home
 from automaton.core.text import Exposure, excerpt, mark, paragraphs, quoted
 from automaton.core.zones import Zone
-from automaton.models.messages import ModelResponse, ToolCall
+from automaton.models.messages import ModelResponse, Stop, ToolCall
 from automaton.models.metered import Inference
-from automaton.models.records import Stop
 from automaton.models.request import InferenceRequest, tokens_in
 from automaton.money.funds import Tier
 from automaton.money.gate import NotActiveError

@@ -15,10 +15,11 @@ from automaton.core.text import json_object
 from automaton.core.usd import ZERO, Usd
 from automaton.models.faults import Fault, ModelFaultError
 from automaton.models.gateway import Gateway
+from automaton.models.messages import Completion, Stop
 from automaton.models.prepaid import call_prepaid
 from automaton.models.prices import Tariff, tariff_of
 from automaton.models.providers import Providers
-from automaton.models.records import Attempt, Completion, Reseller, Stop, Thought
+from automaton.models.records import Attempt, Reseller, Thought
 from automaton.models.selection import Model
 from automaton.models.sending import Transmission
 from automaton.models.server_quirks import Quirks, refuses_pictures

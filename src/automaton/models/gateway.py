@@ -13,8 +13,9 @@ from automaton.core.clock import DAY
 from automaton.core.errors import AutomatonError
 from automaton.core.http import HttpRequest, HttpResponse, NoReplyError
 from automaton.models.faults import Fault, ModelFaultError
+from automaton.models.messages import Completion
 from automaton.models.providers import Client
-from automaton.models.records import Attempt, Completion
+from automaton.models.records import Attempt
 from automaton.models.sdk.calls import Endpoint
 from automaton.models.sending import Transmission
 from automaton.models.sizing import GATEWAY_FEE, GATEWAY_MARKUP

@@ -4,9 +4,13 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
+from enum import StrEnum
 from functools import cached_property
 from itertools import groupby
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from automaton.core.settings import Effort
 
 
 @dataclass(frozen=True)
@@ -77,7 +81,7 @@ class TokenUsage:
 class ModelResponse:
     """Holds what a model wrote, with the reasoning and signatures that its provider wants back."""
 
-    stored: bytes
+    stored: bytes | str
     """pydantic-ai's JSON for a list of this one message."""
 
     @classmethod
@@ -150,3 +154,24 @@ class ModelResponse:
 
 
 ModelMessage = UserMessage | ModelResponse
+
+
+class Stop(StrEnum):
+    """Says why the model stopped writing."""
+
+    DONE = "done"
+    CUT = "cut"
+    """At the output limit, with no more room to be had. Its last call may be incomplete."""
+    REFUSED = "refused"
+
+
+@dataclass(frozen=True)
+class Completion:
+    """Holds what one try brought back."""
+
+    response: ModelResponse
+    stop: Stop | None
+    """None if it holds nothing that can be used."""
+    reasoned: bool = False
+    lower_effort: "Effort | None" = None
+    """The next effort down, if the model has one."""

@@ -12,9 +12,9 @@ from automaton.core.settings import Effort
 from automaton.core.usd import Usd
 from automaton.models.attempt_loop import AttemptLoop
 from automaton.models.faults import Fault, ModelBackoff, ModelBackoffs, ModelFaultError
-from automaton.models.messages import ModelResponse
+from automaton.models.messages import Completion, ModelResponse, Stop
 from automaton.models.prices import Succession, UnpricedError, succession
-from automaton.models.records import Completion, Reply, Stop, Thought
+from automaton.models.records import Reply, Thought
 from automaton.models.request import InferenceRequest
 from automaton.models.selection import Model, ladder
 from automaton.models.sizing import LEAST_OUTPUT_TOKENS

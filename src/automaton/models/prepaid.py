@@ -7,9 +7,9 @@ from automaton.core.base import Core
 from automaton.core.database import Database
 from automaton.core.usd import Usd
 from automaton.models.faults import Fault, ModelFaultError
-from automaton.models.messages import ModelResponse, TokenUsage
+from automaton.models.messages import Completion, ModelResponse, TokenUsage
 from automaton.models.prices import Tariff
-from automaton.models.records import Attempt, Completion
+from automaton.models.records import Attempt
 from automaton.models.request import likely_tokens
 from automaton.models.sending import FlexAbandonedError, Transmission
 from automaton.models.sizing import LEAST_OUTPUT_TOKENS

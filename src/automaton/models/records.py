@@ -4,28 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from enum import StrEnum
 from typing import TYPE_CHECKING, Literal, Protocol
 
 from automaton.core.usd import ZERO, Usd
+from automaton.models.messages import Completion, ModelResponse, Stop
 
 if TYPE_CHECKING:
     from automaton.core.settings import Effort
-    from automaton.models.messages import ModelResponse
     from automaton.models.prices import Tariff
     from automaton.models.request import InferenceRequest
     from automaton.models.selection import Model
     from automaton.models.server_quirks import Quirks
     from automaton.money.limits import Budget
-
-
-class Stop(StrEnum):
-    """Says why the model stopped writing."""
-
-    DONE = "done"
-    CUT = "cut"
-    """At the output limit, with no more room to be had. Its last call may be incomplete."""
-    REFUSED = "refused"
 
 
 @dataclass(frozen=True)
@@ -82,18 +72,6 @@ class Attempt:
     def worst_cost(self) -> Usd:
         """Price the longest reply at the standard tier, which may serve a flex request too."""
         return self.tariff.worst(self.thought.request.most_tokens, self.max_tokens)
-
-
-@dataclass(frozen=True)
-class Completion:
-    """Holds what one try brought back."""
-
-    response: ModelResponse
-    stop: Stop | None
-    """None if it holds nothing that can be used."""
-    reasoned: bool = False
-    lower_effort: Effort | None = None
-    """The next effort down, if the model has one."""
 
 
 class Reseller(Protocol):

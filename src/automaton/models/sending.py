@@ -9,9 +9,9 @@ from automaton.core.base import Core
 from automaton.core.text import excerpt, mask_secrets, storable
 from automaton.models.faults import Fault, ModelFaultError
 from automaton.models.http_transport import Traffic
-from automaton.models.messages import ModelResponse
+from automaton.models.messages import Completion, ModelResponse
 from automaton.models.providers import Client, effort_of, lower_effort, request_settings
-from automaton.models.records import Attempt, Completion
+from automaton.models.records import Attempt
 from automaton.models.sdk import host
 from automaton.models.sdk.calls import Failure, Outcome, SdkCall
 from automaton.models.sdk.link import LinkClosedError

@@ -10,12 +10,12 @@ from automaton.core.errors import AutomatonError
 from automaton.models.http_transport import Traffic, UnreadableReplyError, exchange
 from automaton.models.messages import ModelResponse
 from automaton.models.providers import Send
-from automaton.models.sdk.calls import Headers, Progress
+from automaton.models.sdk.calls import Headers, PartialReply
 
 
 class ModelWire:
     def __init__(self, send: Send, traffic: Traffic) -> None:
-        self.progress = Progress(ModelResponse.of(""), "")
+        self.progress = PartialReply(ModelResponse.of(""), "")
         self.own_cause: BaseException | None = None
         """An error of ours that broke it, which the SDK reports as a failed connection."""
         self._send = send
@@ -40,7 +40,7 @@ class ModelWire:
         async with self._until_cut():
             return await anext(self._body, None)
 
-    async def note(self, progress: Progress) -> None:
+    async def note(self, progress: PartialReply) -> None:
         self.progress = progress
 
     def cut(self) -> None:

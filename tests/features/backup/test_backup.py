@@ -67,7 +67,7 @@ def test_an_agent_comes_back_whole_and_paused(ada, heir, file):
     assert file.stat().st_mode & 0o777 == 0o600
 
     assert "Ada is paused" in heir.do("restore", file)
-    assert heir.status == before | {"control": "paused"}
+    assert heir.status == before | {"control": "paused", "doing": "paused"}
     for part in ("workspace", "self", "private/keys"):
         assert contents(heir.home / part) == contents(ada.home / part)
     assert "Sell tide tables." in heir.do("soul")

@@ -195,7 +195,7 @@ def test_the_built_in_skills_name_real_tools_and_suit_the_network(ada):
         word for tool in built_in_tools() for word in (tool.name, *tool.arguments.model_fields)
     }
     for body in map(loaded.instructions, loaded.all()):
-        assert set(re.findall("`(.+?)`", body)) <= known | {"create_tool"}
+        assert set(re.findall("`(.+?)`", body)) <= known | {"create_tool", "automaton go-live"}
         assert not screen(body)
 
 

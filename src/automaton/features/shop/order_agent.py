@@ -20,8 +20,8 @@ from automaton.features.shop import formats
 from automaton.features.shop.fulfilment import WorkFailedError
 from automaton.features.shop.funnel import Loss
 from automaton.features.shop.services import Service
+from automaton.models.messages import Stop
 from automaton.models.metered import Inference
-from automaton.models.records import Stop
 from automaton.models.request import InferenceRequest
 from automaton.money.funds import Funds, Tier
 from automaton.money.limits import Budget

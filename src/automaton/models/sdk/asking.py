@@ -10,10 +10,16 @@ from pydantic_ai.direct import model_request, model_request_stream
 from pydantic_ai.tools import ToolDefinition
 
 from automaton.core.text import storable
-from automaton.models.messages import Content, Image, ModelResponse, ToolResult, UserMessage
-from automaton.models.records import Completion
+from automaton.models.messages import (
+    Completion,
+    Content,
+    Image,
+    ModelResponse,
+    ToolResult,
+    UserMessage,
+)
 from automaton.models.request import InferenceRequest
-from automaton.models.sdk.calls import Failure, Outcome, Progress, SdkCall, Wire
+from automaton.models.sdk.calls import Failure, Outcome, PartialReply, SdkCall, SdkWire
 from automaton.models.sdk.clients import client_of, current_wire
 from automaton.models.sdk.replies import ReplyReader
 
@@ -25,7 +31,7 @@ warnings.filterwarnings("ignore", message="Handling of this .* is not yet implem
 _REPORT_SECONDS = 0.05
 
 
-async def ask(call: SdkCall, wire: Wire) -> Outcome:
+async def ask(call: SdkCall, wire: SdkWire) -> Outcome:
     """Give the reply, or why there is none. To end it early, break the wire."""
     current_wire.set(wire)
     attempt = _Try(call)
@@ -37,7 +43,7 @@ async def ask(call: SdkCall, wire: Wire) -> Outcome:
         result = Failure(_fault(error), storable(str(error)), retry_after)
     finally:
         reporting.cancel()
-    whole = Progress(result.response, "") if isinstance(result, Completion) else None
+    whole = PartialReply(result.response, "") if isinstance(result, Completion) else None
     return Outcome(result, whole or attempt.progress(), attempt.reader.omits_think_tag)
 
 
@@ -71,16 +77,16 @@ class _Try:
         response.state = "complete"
         return response
 
-    async def report_to(self, wire: Wire) -> None:
+    async def report_to(self, wire: SdkWire) -> None:
         while True:
             await asyncio.sleep(_REPORT_SECONDS)
             if self._unreported:
                 self._unreported = False
                 await wire.note(self.progress())
 
-    def progress(self) -> Progress:
+    def progress(self) -> PartialReply:
         if self._stream is None:
-            return Progress(ModelResponse.of(""), "")
+            return PartialReply(ModelResponse.of(""), "")
         return self.reader.progress(self._stream.get())
 
 
@@ -137,6 +143,6 @@ def _content(content: Content) -> str | list[messages.UserContent]:
 
 
 @lru_cache(maxsize=1024)
-def _parsed(stored: bytes) -> messages.ModelMessage:
+def _parsed(stored: bytes | str) -> messages.ModelMessage:
     """Read a response once, though each later turn sends it again."""
     return messages.ModelMessagesTypeAdapter.validate_json(stored)[0]

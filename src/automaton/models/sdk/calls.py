@@ -3,8 +3,7 @@
 from dataclasses import dataclass
 from typing import Protocol
 
-from automaton.models.messages import ModelResponse
-from automaton.models.records import Completion
+from automaton.models.messages import Completion, ModelResponse
 from automaton.models.request import InferenceRequest
 
 Headers = list[tuple[str, str]]
@@ -47,7 +46,7 @@ class SdkCall:
 
 
 @dataclass(frozen=True)
-class Progress:
+class PartialReply:
     """Holds a reply as far as it has come."""
 
     response: ModelResponse
@@ -65,11 +64,11 @@ class Failure:
 @dataclass(frozen=True)
 class Outcome:
     result: Completion | Failure
-    progress: Progress
+    progress: PartialReply
     omits_think_tag: bool
 
 
-class Wire(Protocol):
+class SdkWire(Protocol):
     """Carries a try's HTTP for the SDK. An exception of httpx's says that it broke."""
 
     async def send(
@@ -80,4 +79,4 @@ class Wire(Protocol):
     async def read(self) -> bytes | None:
         """Give the next piece of the reply's body, or None at its end."""
 
-    async def note(self, progress: Progress) -> None: ...
+    async def note(self, progress: PartialReply) -> None: ...

@@ -10,14 +10,14 @@ from pydantic_ai import models
 from pydantic_ai.profiles import ModelProfile
 from pydantic_ai.providers import infer_provider_class
 
-from automaton.models.sdk.calls import Endpoint, Reasoning, Wire
+from automaton.models.sdk.calls import Endpoint, Reasoning, SdkWire
 
 # pydantic-ai would take `<think>` out of a code block too, so `markup` reads it instead. These
 # tags are what is left: they wrap another provider's reasoning when a conversation changes model.
 _THINKING_TAGS = ("<earlier_reasoning>", "</earlier_reasoning>")
 _THINKING_FACTS = ("supports_thinking", "thinking_always_enabled", "thinking_enabled_by_default")
 
-current_wire: ContextVar[Wire] = ContextVar("wire")
+current_wire: ContextVar[SdkWire] = ContextVar("wire")
 
 
 class _OverTheWire(httpx2.AsyncBaseTransport):
@@ -29,7 +29,7 @@ class _OverTheWire(httpx2.AsyncBaseTransport):
         return httpx2.Response(status, headers=headers, content=_body(wire))
 
 
-async def _body(wire: Wire) -> AsyncIterator[bytes]:
+async def _body(wire: SdkWire) -> AsyncIterator[bytes]:
     while (piece := await wire.read()) is not None:
         yield piece
 

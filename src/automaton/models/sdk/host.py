@@ -10,8 +10,8 @@ from typing import Any, cast
 
 from automaton.core.errors import AutomatonError
 from automaton.models.sdk import facts
-from automaton.models.sdk.calls import Endpoint, Outcome, Reasoning, SdkCall, Wire
-from automaton.models.sdk.link import Link
+from automaton.models.sdk.calls import Endpoint, Outcome, Reasoning, SdkCall, SdkWire
+from automaton.models.sdk.link import SocketLink
 from automaton.models.sdk.spawning import COMMAND, SdkProcess, take_started
 
 IDLE_SECONDS = 90
@@ -25,12 +25,12 @@ class _Apart:
     def __init__(self) -> None:
         self._process: SdkProcess | None = None
         self._serving: asyncio.Task[None] | None = None
-        self._link: Link | None = None
+        self._link: SocketLink | None = None
         self._starting = asyncio.Lock()
         self._ending: asyncio.TimerHandle | None = None
         self._calls = 0
         self._numbers = count()
-        self._wires: dict[int, Wire] = {}
+        self._wires: dict[int, SdkWire] = {}
 
     async def adopt(self, process: SdkProcess) -> None:
         await self._connect(process)
@@ -46,7 +46,7 @@ class _Apart:
             self._calls -= 1
             self._end_after(IDLE_SECONDS)
 
-    async def ask(self, call: SdkCall, wire: Wire) -> Any:
+    async def ask(self, call: SdkCall, wire: SdkWire) -> Any:
         number = next(self._numbers)
         self._wires[number] = wire
         try:
@@ -65,10 +65,10 @@ class _Apart:
         if self._serving:
             await self._serving
 
-    async def _connect(self, process: SdkProcess) -> Link:
+    async def _connect(self, process: SdkProcess) -> SocketLink:
         self.end()
         self._process = process
-        self._link = Link(*await asyncio.open_connection(sock=process.socket), self._carry)
+        self._link = SocketLink(*await asyncio.open_connection(sock=process.socket), self._carry)
         self._serving = asyncio.create_task(self._link.serve())
         self._serving.add_done_callback(lambda _: self.end() if self._process is process else None)
         return self._link
@@ -110,7 +110,7 @@ async def prepare(endpoint: Endpoint) -> Reasoning:
     return reasoning_of(endpoint)
 
 
-async def ask(call: SdkCall, wire: Wire) -> Outcome:
+async def ask(call: SdkCall, wire: SdkWire) -> Outcome:
     if _apart:
         return cast(Outcome, await _apart.ask(call, wire))
     from automaton.models.sdk import asking

@@ -13,7 +13,7 @@ class LinkClosedError(Exception):
     """Says that the process at the other end has gone."""
 
 
-class Link:
+class SocketLink:
     def __init__(
         self,
         reader: asyncio.StreamReader,

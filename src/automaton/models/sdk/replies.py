@@ -18,10 +18,10 @@ from pydantic_ai.usage import RequestUsage
 from automaton.core.text import json_object, storable
 from automaton.models import messages
 from automaton.models.chat_repair import UNNAMED
-from automaton.models.records import Completion, Stop
+from automaton.models.messages import Completion, Stop
 from automaton.models.request import InferenceRequest
 from automaton.models.sdk import markup
-from automaton.models.sdk.calls import Progress, SdkCall
+from automaton.models.sdk.calls import PartialReply, SdkCall
 
 _MOST_TOKENS = 10**8
 
@@ -34,13 +34,13 @@ class ReplyReader:
         self._call = call
         self._schemas = {tool["name"]: tool["parameters"] for tool in call.request.tools}
 
-    def progress(self, response: ModelResponse) -> Progress:
+    def progress(self, response: ModelResponse) -> PartialReply:
         """Tidy a response that is still arriving, and find the words that can be shown."""
         _make_storable(response)
         words = markup.visible_so_far(
             response.text or "", self._schemas, opening_tag_omitted=self.omits_think_tag
         )
-        return Progress(_stored(response), words)
+        return PartialReply(_stored(response), words)
 
     def completion(self, response: ModelResponse) -> Completion:
         """Tidy a whole response, and say why the model stopped."""

@@ -8,14 +8,14 @@ from dataclasses import dataclass
 from typing import Any, cast
 
 from automaton.models.sdk.asking import ask
-from automaton.models.sdk.calls import Headers, Progress
+from automaton.models.sdk.calls import Headers, PartialReply
 from automaton.models.sdk.clients import reasoning_of
-from automaton.models.sdk.link import Link
+from automaton.models.sdk.link import SocketLink
 
 
 @dataclass(frozen=True)
 class _AgentsWire:
-    link: Link
+    link: SocketLink
     number: int
 
     async def send(
@@ -27,7 +27,7 @@ class _AgentsWire:
     async def read(self) -> bytes | None:
         return cast(bytes | None, await self.link.call(self.number, "read"))
 
-    async def note(self, progress: Progress) -> None:
+    async def note(self, progress: PartialReply) -> None:
         await self.link.call(self.number, "note", progress)
 
 
@@ -48,5 +48,5 @@ async def _serve() -> None:
         return reasoning
 
     agent = socket.socket(fileno=sys.stdin.fileno())
-    link = Link(*await asyncio.open_connection(sock=agent), answer)
+    link = SocketLink(*await asyncio.open_connection(sock=agent), answer)
     await link.serve()

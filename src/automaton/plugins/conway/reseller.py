@@ -14,11 +14,11 @@ from automaton.core.clock import MINUTE
 from automaton.core.errors import AutomatonError
 from automaton.core.usd import ZERO, Usd
 from automaton.models.faults import Fault, ModelFaultError
-from automaton.models.messages import TokenUsage
+from automaton.models.messages import Completion, TokenUsage
 from automaton.models.prepaid import call_prepaid
 from automaton.models.prices import Tariff, tariff_of
 from automaton.models.providers import Client, Connections
-from automaton.models.records import Attempt, Completion
+from automaton.models.records import Attempt
 from automaton.models.sdk.calls import Endpoint
 from automaton.models.selection import Model
 from automaton.models.sending import Transmission
