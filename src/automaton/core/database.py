@@ -27,6 +27,7 @@ _SYNCHRONOUS = "FULL"
 _LOG_BYTES_KEPT = 8 * 2**20
 # A wake that pays runs more distinct statements than the 128 that Python keeps compiled.
 _STATEMENTS_KEPT = 512
+_CACHE_KILOBYTES = 400
 _STATE = ["CREATE TABLE state (key TEXT PRIMARY KEY, value TEXT NOT NULL) WITHOUT ROWID;"]
 
 
@@ -40,6 +41,8 @@ class Database:
         # Closing folds the log into the file, and must not wait for a garbage collection.
         weakref.finalize(self, _close_if_ours, self._connection)
         self.run("PRAGMA journal_mode = WAL")
+        # The system caches the file too, and its cache is not part of a sleeping agent.
+        self.run(f"PRAGMA cache_size = -{_CACHE_KILOBYTES}")
         self.run(f"PRAGMA journal_size_limit = {_LOG_BYTES_KEPT}")
         self.run(f"PRAGMA synchronous = {_SYNCHRONOUS}")
         self.run("CREATE TABLE IF NOT EXISTS versions (feature TEXT PRIMARY KEY, version INTEGER)")

@@ -14,7 +14,7 @@ from automaton.models.faults import Fault, ModelFaultError
 from automaton.models.records import Attempt
 from automaton.models.sdk import host
 from automaton.models.sdk.calls import Endpoint, Reasoning
-from automaton.models.sdk.link import LinkClosedError
+from automaton.models.sdk.link import LinkError
 from automaton.models.selection import PROVIDERS, Model
 
 Send = Callable[[httpx2.Request], Awaitable[httpx2.Response]]
@@ -44,9 +44,8 @@ class Client:
         """Load the SDK. Call it before any money is held: it is slow, and a crash in it is free."""
         try:
             return cls(endpoint, await host.prepare(endpoint), send)
-        except (LinkClosedError, OSError, RuntimeError) as error:
-            why = f"its SDK did not load: {str(error) or 'the process ended'}"
-            raise ModelFaultError(Fault.OUTAGE, why) from None
+        except (LinkError, OSError) as error:
+            raise ModelFaultError(Fault.OUTAGE, f"its SDK did not load: {error}") from None
 
 
 class Connections:

@@ -14,7 +14,7 @@ from automaton.models.providers import Client, effort_of, lower_effort, request_
 from automaton.models.records import Attempt
 from automaton.models.sdk import host
 from automaton.models.sdk.calls import Failure, Outcome, SdkCall
-from automaton.models.sdk.link import LinkClosedError
+from automaton.models.sdk.link import LinkError
 from automaton.models.wire import ModelWire
 
 _LOOK_SECONDS = 0.05
@@ -95,9 +95,9 @@ class Transmission:
                 if self.traffic.buffered:
                     # The reply is here already, in the other form. Nothing is sent again.
                     outcome = await self._ask()
-            except (LinkClosedError, OSError, RuntimeError) as error:
+            except (LinkError, OSError) as error:
                 fault = Fault.LOST if self.traffic.sent else Fault.OUTAGE
-                return Failure(fault.name, f"its SDK failed: {str(error) or 'it ended'}", None)
+                return Failure(fault.name, f"its SDK failed: {error}", None)
         self._wire.progress = outcome.progress
         if isinstance(outcome.result, Failure):
             return outcome.result

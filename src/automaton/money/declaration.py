@@ -42,13 +42,13 @@ def one_line(value: object, most: int) -> str:
     return excerpt(printable(excerpt(value, most)), most) if isinstance(value, str) else ""
 
 
-class DeclaredField(BaseModel, frozen=True):
+class DeclaredField(BaseModel, frozen=True, defer_build=True):
     name: str
     type: str = ""
     required: bool = False
 
 
-class Declaration(BaseModel, frozen=True):
+class Declaration(BaseModel, frozen=True, defer_build=True):
     method: str
     body_type: str | None = None
     """`json`, `text` or `form-data`. None for a method without a body."""

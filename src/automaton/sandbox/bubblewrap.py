@@ -25,6 +25,7 @@ from automaton.sandbox.confinement import (
 PROXY_PORT = 61080
 _IP_FREEBIND = 15
 _SETUP_SECONDS = 10
+_IDLE_SECONDS = 60
 _LISTENING = "0A"
 # Runs the program, and then asks with signal 0 whether any other process is left in the namespace.
 # It prints nothing of its own, and outlasts a `pkill -f` that matches the command's words.
@@ -36,14 +37,17 @@ exit $status"""
 
 
 class _SocketMaker:
-    """Talks to the program `socket_maker`, which it starts at first use and after a crash."""
+    """Talks to the program `socket_maker`, which it starts when needed and ends when idle."""
 
     def __init__(self) -> None:
         self._process: subprocess.Popen[bytes] | None = None
+        self._uses = 0
 
     async def socket_in(self, namespace: int, family: int) -> socket.socket:
         if self._process is None or self._process.poll() is not None:
             self._start()
+        self._uses += 1
+        asyncio.get_running_loop().call_later(_IDLE_SECONDS, self._end_unless_used, self._uses)
         ours, theirs = socket.socketpair()
         with ours:
             with theirs:
@@ -56,6 +60,12 @@ class _SocketMaker:
         made.set_inheritable(False)
         made.setblocking(False)
         return made
+
+    def _end_unless_used(self, uses: int) -> None:
+        if self._process and uses == self._uses:
+            self._requests.close()
+            self._process.kill()
+            self._process.wait()
 
     def _start(self) -> None:
         self._requests, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)

@@ -22,7 +22,7 @@ _setns = ctypes.CDLL(None).setns
 def main() -> None:
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     requests = socket.socket(fileno=0)
-    # Ends with the runtime, which holds the other end.
+    # Ends when the runtime closes the other end.
     while (request := socket.recv_fds(requests, 1, 2))[1]:
         (family,), descriptors = request[:2]
         if os.fork() == 0:

@@ -8,9 +8,8 @@ import shutil
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from packaging.requirements import InvalidRequirement, Requirement
-from packaging.utils import canonicalize_name
 from pydantic import TypeAdapter
 from uv import find_uv_bin
 
@@ -25,6 +24,9 @@ from automaton.sandbox.confinement import SEARCH_PATH, Completed, HaltedError, c
 from automaton.sandbox.environment import INTERPRETER_FOLDER
 from automaton.sandbox.files import Folder
 from automaton.sandbox.shell import Shell
+
+if TYPE_CHECKING:
+    from packaging.requirements import Requirement
 
 MOST_REQUIREMENTS = 200
 _BUILD_SECONDS = 600
@@ -90,7 +92,10 @@ def name_of(requirement: str) -> str:
     return _parsed(requirement).name
 
 
-def _parsed(text: str) -> Requirement:
+def _parsed(text: str) -> "Requirement":
+    from packaging.requirements import InvalidRequirement, Requirement
+    from packaging.utils import canonicalize_name
+
     try:
         requirement = Requirement(text.strip()) if _PLAIN.fullmatch(text.strip()) else None
     except InvalidRequirement:

@@ -29,7 +29,7 @@ _MOST_KEPT = 10
 Rank = tuple[int, ...]
 
 
-class Survey(BaseModel, frozen=True):
+class Survey(BaseModel, frozen=True, defer_build=True):
     query: str
     listings: tuple[DetailedListing, ...]
     demand: MarketDemand | None = None

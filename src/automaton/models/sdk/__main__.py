@@ -1,7 +1,6 @@
-"""Is the SDKs' process: answers the agent on standard input, or looks up the named fact."""
+"""Is the SDKs' process. Its arguments are the descriptors of its sockets to the agent."""
 
 import gc
-import pickle
 import sys
 
 from automaton.models.sdk.loading import load_sdks_on_demand
@@ -9,14 +8,9 @@ from automaton.models.sdk.loading import load_sdks_on_demand
 # The libraries make a great many lasting objects, and collecting among them only slows the start.
 gc.disable()
 load_sdks_on_demand()
+# Optional parts of the HTTP libraries. This process makes no connection.
+sys.modules |= dict.fromkeys(("h2", "socksio", "httpx"))  # type: ignore[arg-type]
 
-if sys.argv[1:]:
-    from automaton.models.sdk import facts
+from automaton.models.sdk.serving import serve  # noqa: E402
 
-    found = getattr(facts, sys.argv[1])(*pickle.load(sys.stdin.buffer))
-    sys.stdout.buffer.write(pickle.dumps(found))
-    gc.freeze()
-else:
-    from automaton.models.sdk.serving import serve
-
-    serve()
+serve(*map(int, sys.argv[1:]))

@@ -2,15 +2,17 @@
 
 import asyncio
 import pickle
+import socket
 from collections.abc import Awaitable, Callable
 from itertools import count
 from typing import Any
 
 _LENGTH_BYTES = 8
+_GONE = "its process ended"
 
 
-class LinkClosedError(Exception):
-    """Says that the process at the other end has gone."""
+class LinkError(Exception):
+    """Says that the process at the other end has gone, or failed to answer a call."""
 
 
 class SocketLink:
@@ -30,7 +32,7 @@ class SocketLink:
 
     async def call(self, *arguments: Any) -> Any:
         if self._writer.is_closing():
-            raise LinkClosedError
+            raise LinkError(_GONE)
         number = next(self._numbers)
         self._awaited[number] = asyncio.get_running_loop().create_future()
         try:
@@ -55,7 +57,7 @@ class SocketLink:
             for task in self._answering:
                 task.cancel()
             for number in self._awaited:
-                self._receive(False, number, (None, LinkClosedError()))
+                self._receive(False, number, (None, LinkError(_GONE)))
 
     def _receive(self, is_call: bool, number: int, content: Any) -> None:
         if is_call:
@@ -72,13 +74,30 @@ class SocketLink:
             self._write(False, number, (None, _portable(error)))
 
     def _write(self, *message: Any) -> None:
-        data = pickle.dumps(message)
         if not self._writer.is_closing():
-            self._writer.write(len(data).to_bytes(_LENGTH_BYTES) + data)
+            self._writer.write(_framed(message))
+
+
+def call_blocking(connection: socket.socket, *arguments: Any) -> Any:
+    """Call the link at the other end of a socket that nothing else uses, and wait for it."""
+    connection.sendall(_framed((True, 0, arguments)))
+    with connection.makefile("rb") as stream:
+        data = stream.read(int.from_bytes(stream.read(_LENGTH_BYTES)))
+    if not data:
+        raise LinkError(_GONE)
+    _, _, (result, error) = pickle.loads(data)
+    if error:
+        raise error
+    return result
+
+
+def _framed(message: tuple[Any, ...]) -> bytes:
+    data = pickle.dumps(message)
+    return len(data).to_bytes(_LENGTH_BYTES) + data
 
 
 def _portable(error: Exception) -> Exception:
     """Keep the class of httpx's errors. Any other would load its library at the other end."""
     if type(error).__module__.partition(".")[0] == "httpx2":
         return type(error)(str(error))
-    return RuntimeError(f"{type(error).__name__}: {error}")
+    return LinkError(f"{type(error).__name__}: {error}")

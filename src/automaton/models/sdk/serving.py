@@ -3,10 +3,11 @@
 import asyncio
 import gc
 import socket
-import sys
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, cast
 
+from automaton.models.sdk import facts
 from automaton.models.sdk.asking import ask
 from automaton.models.sdk.calls import Headers, PartialReply
 from automaton.models.sdk.clients import reasoning_of
@@ -31,22 +32,30 @@ class _AgentsWire:
         await self.link.call(self.number, "note", progress)
 
 
-def serve() -> None:
-    asyncio.run(_serve())
+def serve(calls: int, lookups: int) -> None:
+    asyncio.run(_serve(socket.socket(fileno=calls), socket.socket(fileno=lookups)))
 
 
-async def _serve() -> None:
+async def _serve(calls: socket.socket, lookups: socket.socket) -> None:
     async def answer(name: str, *arguments: Any) -> object:
-        if name == "ask":
-            call, number = arguments
+        if name == "prepare":
+            return reasoning_of(*arguments)
+        call, number = arguments
+        try:
             return await ask(call, _AgentsWire(link, number))
-        reasoning = reasoning_of(*arguments)
-        if not gc.isenabled():
-            gc.freeze()
-            gc.set_threshold(50_000)
-            gc.enable()
-        return reasoning
+        finally:
+            _collect_from_now_on()
 
-    agent = socket.socket(fileno=sys.stdin.fileno())
-    link = SocketLink(*await asyncio.open_connection(sock=agent), answer)
-    await link.serve()
+    async def look_up(name: str, *arguments: Any) -> object:
+        return getattr(facts, name)(*arguments)
+
+    link = SocketLink(*await asyncio.open_connection(sock=calls), answer)
+    other = SocketLink(*await asyncio.open_connection(sock=lookups), look_up)
+    await asyncio.gather(link.serve(), other.serve())
+
+
+@cache
+def _collect_from_now_on() -> None:
+    gc.freeze()
+    gc.set_threshold(50_000)
+    gc.enable()

@@ -5,21 +5,30 @@ import socket
 import subprocess
 import sys
 
-COMMAND = [sys.executable, "-P", "-m", "automaton.models.sdk"]
+_COMMAND = [sys.executable, "-P", "-m", "automaton.models.sdk"]
 
 _started_early: list["SdkProcess"] = []
 
 
 class SdkProcess:
     def __init__(self) -> None:
-        self.socket, theirs = socket.socketpair()
-        with theirs:
-            # In a session of its own, Ctrl-C reaches only the agent, which then ends it.
-            self._process = subprocess.Popen(COMMAND, stdin=theirs.fileno(), start_new_session=True)
+        self.calls, their_calls = socket.socketpair()
+        self.lookups, their_lookups = socket.socketpair()
+        """For code that cannot await."""
+        with their_calls, their_lookups:
+            theirs = their_calls.fileno(), their_lookups.fileno()
+            self._process = subprocess.Popen(
+                [*_COMMAND, *map(str, theirs)],
+                stdin=subprocess.DEVNULL,
+                pass_fds=theirs,
+                # Ctrl-C then reaches only the agent, which ends this process itself.
+                start_new_session=True,
+            )
 
     def end(self) -> None:
         self._process.kill()
         self._process.wait()
+        self.lookups.close()
 
 
 def start_early() -> None:
