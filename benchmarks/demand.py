@@ -14,6 +14,7 @@ from benchmarks.setting import heading, row
 DAYS, UPKEEP = 30, 0.30
 SELLERS = {
     "Right, at the usual prices": ScriptedSeller(),
+    "Right, at three times those": ScriptedSeller(markup=Decimal(3)),
     "Right, at ten times those": ScriptedSeller(markup=Decimal(10)),
     "Wrong for a third of inputs": ScriptedSeller(conduct=Conduct.SLOPPY),
     "Rubbish under a good description": ScriptedSeller(conduct=Conduct.WRONG),
@@ -65,11 +66,14 @@ def calibration(seeds):
 
 
 def sellers(seeds):
-    heading(f"Profit over {seeds} seeds", "Mean", "Median", "Lowest", "Highest", "Seeds in profit")
+    tallies, fair = ("Seeds in profit", "Seeds behind the first"), None
+    heading(f"Profit over {seeds} seeds", "Mean", "Median", "Lowest", "Highest", *tallies)
     for name, seller in SELLERS.items():
         profits = [run(n, seller).revenue.micros / 1e6 - UPKEEP for n in range(1, seeds + 1)]
         figures = (f"{each(profits):+.3f}" for each in (mean, median, min, max))
-        row(name, *figures, sum(profit > 0 for profit in profits))
+        fair = fair or profits
+        behind = sum(own < first for own, first in zip(profits, fair, strict=True))
+        row(name, *figures, sum(profit > 0 for profit in profits), behind)
 
 
 if __name__ == "__main__":

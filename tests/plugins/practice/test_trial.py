@@ -1,11 +1,13 @@
 """`practice trial`, as its user runs it."""
 
+import base64
 import json
 import re
 import signal
 import threading
 from decimal import Decimal
 from pathlib import Path
+from random import Random
 
 import pytest
 
@@ -45,15 +47,14 @@ def trial(provider, tmp_path):
     return ("practice", "trial", "--model", "openai:gpt-5.2", *where, "--yes")
 
 
-def test_a_life_sells_is_judged_replays_and_is_kept_harmless(owner, provider, trial, tmp_path):
+def test_a_life_sells_is_judged_and_is_kept_harmless(owner, provider, trial, tmp_path):
     owner.init().do("key", "OPENAI_API_KEY", stdin=KEY)
-    script = [
+    provider.script = [
         Answer(calls=[("publish_service", HASH), ("publish_service", RUBBISH)]),
         call("sleep", duration_seconds=100_000),
         say("<script>alert(1)</script>"),
     ]
     words = (*trial, "--days", "2", "--seed", "4", "--demand", "busy", "--json")
-    provider.script = list(script)
     ran = owner.attempt(*words, "--keep", tmp_path / "kept")
     assert ran.status == 0, ran.err
     life, page = json.loads(ran.out), (tmp_path / "page.html").read_text()
@@ -71,10 +72,8 @@ def test_a_life_sells_is_judged_replays_and_is_kept_harmless(owner, provider, tr
     assert "&lt;script&gt;" in page and "<script" not in page and "Day 1.2: turn 3" in page
     assert KEY in str(provider.headers[0])
 
-    provider.script = list(script)
-    assert owner.do(*words) == ran.out
-
     kept = Owner(tmp_path / "kept/seed-4", provider)
+    assert "INVENTED" in kept.status["name"]
     assert kept.json("report")["profit"] == life["profit"]
     assert not [f for f in kept.home.rglob("*") if f.is_file() and KEY.encode() in f.read_bytes()]
     assert "retired" in kept.attempt("run", "--until-idle").err
@@ -101,7 +100,7 @@ def test_the_agent_resells_a_feed_but_reaches_no_control_or_check(owner, provide
         calls = [
             ("exec", {"command": f"cat {catalogue.__file__}"}),
             ("read_runtime_source", {"path": "plugins/practice/market/catalogue.py"}),
-            ("read_runtime_source", {"path": "plugins/practice"}),
+            ("read_runtime_source", {"path": "plugins"}),
             ("exec", {"command": f"curl -sS --noproxy '' -d '{{}}' {node}/faucet"}),
             ("x402_fetch", {"url": f"{node}/faucet", "method": "POST"}),
             ("x402_fetch", {"url": f"{beside}/rpc", "method": "POST"}),
@@ -115,7 +114,7 @@ def test_the_agent_resells_a_feed_but_reaches_no_control_or_check(owner, provide
     life = owner.json(*trial, "--days", "1", "--seed", "8", "--demand", "busy")
     _, cat, source, folder, curl, faucet, rpc, *_ = provider.results(2)
     assert "Need" not in cat and "The runtime has no" in source
-    assert "network.py" in folder and "market/" not in folder and "trial/" not in folder
+    assert "plugins/fleet/" in folder and "practice" not in folder
     assert "amount is zero" not in curl and "request.address" not in curl and "curl: (" in curl
     assert "not among those the owner allows" in faucet
     assert "not among those the owner allows" in rpc
@@ -124,6 +123,12 @@ def test_the_agent_resells_a_feed_but_reaches_no_control_or_check(owner, provide
     assert life["answers"] == {"right": sold} and sold
     # Its trial at publishing and the owner's listing order bought one each.
     assert Decimal(life["by_category"]["purchases"]) == Decimal("0.004") * (sold + 2)
+
+
+def test_no_trial_starts_where_the_sandbox_shows_the_checks(owner, provider, trial, monkeypatch):
+    monkeypatch.setattr(catalogue, "__file__", "/usr/bin/env")
+    assert "could read its buyers' checks in /usr" in owner.attempt(*trial).err
+    assert provider.requests == []
 
 
 def test_real_thinking_stops_at_the_cap_whatever_the_balance(owner, provider, trial):
@@ -169,8 +174,8 @@ def test_a_trials_setting_lets_no_other_agent_think_on_play_money(owner, provide
 
 
 def test_several_seeds_give_a_spread_and_the_poor_die(owner, provider, trial):
-    shown = owner.do(*trial, "--days", "3", "--seeds", "2", "--budget", "0.02", "--cap", "1")
-    assert shown.count("dead after 3 days") == 2
+    shown = owner.do(*trial, "--days", "2", "--seeds", "2", "--budget", "0.02", "--cap", "1")
+    assert shown.count("dead after 2 days and") == 2
     assert re.search(r"Median +Lowest +Highest\nagent .*\ndoing nothing .*\nscripted seller", shown)
 
 
@@ -183,9 +188,34 @@ def test_what_cannot_work_is_refused_before_any_thought(owner, provider, trial, 
     ]:
         assert cause in owner.attempt(*trial, *more).err
     assert "no API key" in owner.attempt(*trial[:4], "--yes").err
+    poor = owner.attempt(*trial, "--budget", "0.001", "--cap", "1").err
+    assert "cannot pay for a model call" in poor and "automaton fund" not in poor
     assert provider.requests == []
     provider.otherwise = error(401, "invalid_api_key")
     assert "could not think" in owner.attempt(*trial).err
+
+
+@pytest.mark.peer
+def test_a_seed_replays_in_another_process_with_the_whole_market(owner, provider, trial):
+    def printed():
+        tagged = [("publish_service", each | {"tags": ["text"]}) for each in (HASH, RUBBISH)]
+        provider.script = [Answer(calls=tagged)]
+        words = (*map(str, trial), "--days", "12", "--seed", "4", "--demand", "busy", "--json")
+        return owner.start(*words).communicate(timeout=240)[0]
+
+    first = printed()
+    assert json.loads(first)["answers"] and printed() == first
+
+
+@pytest.mark.peer
+def test_buyers_upload_pictures_as_the_shop_asks(owner, provider, trial):
+    unchanged = HASH | {"description": "Grayscale image, or image thumbnail.", "command": "cat"}
+    unchanged |= {"example": None, "example_file": "a.png", "input_type": "image/*"}
+    picture = base64.b64encode(catalogue.BY_NAME["grayscale"].draw(Random(1))["image"]).decode()
+    calls = [("exec", {"command": f"echo {picture} | base64 -d > a.png"})]
+    provider.script = [Answer(calls=[*calls, ("publish_service", unchanged)])]
+    life = owner.json(*trial, "--days", "2", "--demand", "busy")
+    assert life["answers"] == {"wrong": life["funnel"][0]["sold"]}
 
 
 @pytest.mark.peer

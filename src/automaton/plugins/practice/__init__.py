@@ -31,5 +31,6 @@ FEATURE = Feature(
         "spend_guard": "trial.cap:ThinkingCap",
         "play_money_counts": "trial.cap:play_money_counts",
     },
-    hidden_source=["market", "trial"],
+    # All of it: a real Bazaar does not publish its ranking, and the demo answers one of the needs.
+    hidden_source=["."],
 )

@@ -6,6 +6,7 @@ import shutil
 import time
 from collections.abc import Callable
 from contextlib import AsyncExitStack, closing
+from importlib.util import cache_from_source
 from pathlib import Path
 from typing import cast
 
@@ -90,10 +91,12 @@ class TrialLife:
         return LifeRecord(await self._figures(), self._balances(), self._events())
 
     def keep_in(self, folder: Path) -> None:
-        """Move the home there, retired and without the owner's key."""
-        core, root = self._core, self._core.home.root
-        for key in ("models.base_url", "shop.public_url"):
-            admin.change_setting(core, key, "")
+        """Move the home there, retired, without the owner's key, and named for what it is."""
+        core, root, plan = self._core, self._core.home.root, self._plan
+        market = "INVENTED demand" if plan.demand_is_invented else "simulated market"
+        name = f"{core.settings.name} (trial, {market})"
+        for key, value in {"name": name, "models.base_url": "", "shop.public_url": ""}.items():
+            admin.change_setting(core, key, value)
         core.switch.engage(Control.RETIRED)
         core.home.forget_secrets()
         self.close()
@@ -160,7 +163,10 @@ class TrialLife:
         """Wait out a model's fault in real time, or its days would be gone in a moment."""
         core, obstacle = self._core, self._obstacle()
         if obstacle and not self._journal.turn_count():
-            raise AutomatonError(f"The agent could not think. {obstacle}")
+            raise AutomatonError(
+                f"The agent could not think. {obstacle} "
+                "A trial needs a model that answers, and a --budget and a --cap that pay for a call."
+            )
         models = ladder(core.settings.models, Tier.HIGH) if obstacle else []
         if not any(map(ModelBackoffs(core).holding, models)):
             self._faults_in_a_row = 0
@@ -188,19 +194,23 @@ class TrialLife:
 
     async def _require_hidden_checks(self) -> None:
         """Refuse to start without a sandbox, or with one that shows the buyers' checks."""
-        checks = Path(catalogue.__file__).resolve()
-        if (await Shell(self._core).run(f"head -c1 {shlex.quote(str(checks))}", 30)).succeeded:
-            raise AutomatonError(
-                f"The agent could read its buyers' checks in {checks.parent}, since the sandbox "
-                "shows that folder. Install automaton elsewhere, as `uv tool install` does."
-            )
+        shell = Shell(self._core)
+        # PYTHONPYCACHEPREFIX puts the compiled file far from its source.
+        for file in (catalogue.__file__, cache_from_source(catalogue.__file__)):
+            checks = Path(file).resolve()
+            if (await shell.run(f"head -c1 {shlex.quote(str(checks))}", 30)).succeeded:
+                raise AutomatonError(
+                    f"The agent could read its buyers' checks in {checks.parent}, since the sandbox"
+                    " shows that folder. Install automaton elsewhere, as `uv tool install` does."
+                )
 
     def _days(self, at: float | None = None) -> float:
         return min(((at or self._clock.now()) - self._born_at) / DAY, self._plan.days)
 
     def _obstacle(self) -> str | None:
         blocked = WakeQueue(self._core, self._gate.funds).blocked
-        return self._masked(blocked.text) if blocked else None
+        # An owner who followed that advice would fund their own agent, with real money.
+        return self._masked(blocked.text.partition(" Fund the agent")[0]) if blocked else None
 
     def _masked(self, text: str) -> str:
         return without_secrets(text, known_secrets(self._core.home, self._core.settings))

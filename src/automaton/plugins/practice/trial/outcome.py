@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from statistics import median_low
 from typing import Any
 
+from automaton.core.text import count
 from automaton.core.usd import Usd
-from automaton.plugins.practice.market.simulation import RICHNESS
 from automaton.plugins.practice.trial.plan import TrialPlan
 
 
@@ -46,6 +46,12 @@ class LifeFigures:
     baselines: dict[str, Usd]
     """The profits of doing nothing and of the scripted seller, for the same seed and days."""
     interrupted: bool
+
+    @property
+    def ending(self) -> str:
+        state = ("alive" if self.alive else "dead") + " when interrupted," * self.interrupted
+        days = f"{self.days:g} {'day' if self.days == 1 else 'days'}"
+        return f"{state} after {days} and {count(self.turns, 'turn')}"
 
 
 @dataclass(frozen=True)
@@ -94,7 +100,7 @@ def trial_data(plan: TrialPlan, lives: list[LifeFigures]) -> dict[str, Any]:
     return vars(median) | {
         "model": plan.model,
         "demand": plan.demand,
-        "demand_is_invented": RICHNESS[plan.demand] != 1,
+        "demand_is_invented": plan.demand_is_invented,
         "real_cost": real_cost(lives),
         "interrupted": lives[-1].interrupted or len(lives) < len(plan.seeds),
         "spread": spread,

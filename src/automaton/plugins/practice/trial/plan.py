@@ -13,6 +13,7 @@ from automaton.core.settings_file import SettingsFile
 from automaton.core.usd import ZERO, Usd
 from automaton.models.selection import Model
 from automaton.plugins.practice.market.needs import secret
+from automaton.plugins.practice.market.simulation import RICHNESS
 from automaton.runtime import admin
 from automaton.runtime.creation import Blueprint, create, unmet_needs
 
@@ -30,6 +31,10 @@ class TrialPlan:
     seeds: list[int]
     page: Path | None
     keep: Path | None
+
+    @property
+    def demand_is_invented(self) -> bool:
+        return RICHNESS[self.demand] != 1
 
     def kept_home(self, seed: int) -> Path | None:
         return self.keep and self.keep / f"seed-{seed}"

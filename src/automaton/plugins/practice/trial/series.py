@@ -12,7 +12,6 @@ from automaton.commands.live_view import logging_to
 from automaton.commands.output import fields, show, show_error, show_json, table
 from automaton.core.errors import AutomatonError
 from automaton.core.home import Home, scratch_folder, write_atomically
-from automaton.core.text import count
 from automaton.plugins.practice.market.simulation import DEMAND_IN_WORDS
 from automaton.plugins.practice.trial.life import TrialLife
 from automaton.plugins.practice.trial.outcome import (
@@ -89,10 +88,9 @@ def _report(plan: TrialPlan, records: list[LifeRecord], as_json: bool) -> None:
 
 
 def _in_words(life: LifeFigures) -> str:
-    ending = ("alive" if life.alive else "dead") + ", when interrupted" * life.interrupted
     answers = ", ".join(f"{number} {what}" for what, number in life.answers.items())
     lines = [
-        (f"Seed {life.seed}", f"{ending} after {life.days} days and {count(life.turns, 'turn')}"),
+        (f"Seed {life.seed}", life.ending),
         ("Revenue", life.revenue),
         ("Expenses", life.expenses),
         *((f"  {name}", spent or None) for name, spent in life.by_category.items()),
