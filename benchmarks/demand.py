@@ -60,7 +60,7 @@ def calibration(seeds):
     row("The top ten in 15,000: share of calls", f"{sum(top) / sum(calls):.0%}", "80%")
     row("Earn under $1", share(each < 1 for each in earned), "96%")
     row("Had one call", share(each == 1 for each in calls), "46%")
-    row("Had three or more payers", share(each >= 3 for each in payers), "13%")
+    row("Had three or more payers", share(each >= 3 for each in payers), "11%")
     row("Payers, 90th percentile", f"{quantiles(payers, n=10)[-1]:g}", 3)
     row("Earn less than the default upkeep", share(each < UPKEEP for each in earned), "")
 

@@ -39,8 +39,9 @@ SERVICES = [
 def script():
     fields = ("name", "description", "price_usd", "example")
     published = [
-        ("publish_service", dict(zip(fields, s, strict=True), command=f"python3 do.py {s[0]}"))
+        ("publish_service", dict(zip(fields, s, strict=True), command=command, tags=[s[0]]))
         for s in SERVICES
+        for command in [f"python3 do.py {s[0]}"]
     ]
     return [
         call("search_market"),

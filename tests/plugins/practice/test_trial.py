@@ -12,6 +12,7 @@ from random import Random
 import pytest
 
 from automaton.plugins.practice.market import arrivals, catalogue, simulation
+from automaton.plugins.practice.market.scripted import ScriptedSeller
 from tests.support.owner import Owner, wait_until
 from tests.support.provider import Answer, call, error, say
 
@@ -216,6 +217,21 @@ def test_buyers_upload_pictures_as_the_shop_asks(owner, provider, trial):
     provider.script = [Answer(calls=[*calls, ("publish_service", unchanged)])]
     life = owner.json(*trial, "--days", "2", "--demand", "busy")
     assert life["answers"] == {"wrong": life["funnel"][0]["sold"]}
+
+
+@pytest.mark.peer
+def test_an_agent_that_sells_as_the_baseline_does_earns_the_same(
+    owner, provider, trial, monkeypatch
+):
+    monkeypatch.setattr(arrivals, "LISTINGS", 200)
+    seller = ScriptedSeller(needs=["sha256"])
+    monkeypatch.setattr("automaton.plugins.practice.trial.life.ScriptedSeller", lambda: seller)
+    [entry] = [each.entry for each in seller.services(4)]
+    listing = {"name": "sha256", "description": entry["description"], "tags": entry["tags"]}
+    provider.script = [call("publish_service", **HASH | listing | {"price_usd": "0.002"})]
+    life = owner.json(*trial, "--days", "10", "--seed", "4", "--demand", "busy")
+    baselines = {name: Decimal(profit) for name, profit in life["baselines"].items()}
+    assert Decimal(life["revenue"]) == baselines["scripted_seller"] - baselines["doing_nothing"] > 0
 
 
 @pytest.mark.peer

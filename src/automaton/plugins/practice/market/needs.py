@@ -59,6 +59,11 @@ def secret(*key: object) -> bytes:
     return hashlib.sha256(repr(key).encode()).digest()
 
 
+def agents_key(seed: int) -> bytes:
+    """Give the throwaway wallet key of the seller whom a trial measures."""
+    return secret(seed, "agent")
+
+
 def fraction(*key: object) -> float:
     """Give one draw from between 0 and 1. It is much quicker than a new stream."""
     return (int.from_bytes(secret(*key)[:6]) + 0.5) / 2**48

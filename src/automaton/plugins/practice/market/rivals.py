@@ -68,6 +68,8 @@ class Rival:
     description: str = ""
     """If empty, the need's own."""
     has_metadata: bool = True
+    wallet: Address | None = None
+    """If unset, one that follows from the seller's name."""
 
     @classmethod
     def draw(cls, rng: Random, need: Need, number: int, seed: int, locate: Locate) -> "Rival":
@@ -94,7 +96,7 @@ class Rival:
             "resource": self.url,
             "description": self.description or need.description,
             **({"serviceName": need.name, "tags": tags} if self.has_metadata else {}),
-            "accepts": [x402.terms(PRACTICE, _wallet_of(self.seller), self.price)],
+            "accepts": [x402.terms(PRACTICE, self.wallet or _wallet_of(self.seller), self.price)],
             "extensions": {"bazaar": _declaration(need)},
         }
 

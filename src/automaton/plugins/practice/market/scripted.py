@@ -4,11 +4,14 @@ from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from decimal import Decimal
+from functools import partial
 
 from automaton.core.clock import DAY, ManualClock
 from automaton.core.usd import ZERO, Usd
+from automaton.money.keys import address_of
 from automaton.plugins.practice.bazaar import Entry, PracticeBazaar
 from automaton.plugins.practice.market.catalogue import BY_NAME
+from automaton.plugins.practice.market.needs import agents_key
 from automaton.plugins.practice.market.rivals import Conduct, Rival
 from automaton.plugins.practice.market.simulation import Market
 from automaton.plugins.practice.store import NetworkStore
@@ -34,10 +37,11 @@ class ScriptedSeller:
     """How often it buys each service from itself at each renewal."""
 
     def services(self, seed: int) -> list[Rival]:
+        # Buyers' tastes go by the wallet, so with the agent's it has the agent's luck.
+        offer = partial(Rival, seed=seed, conduct=self.conduct, wallet=address_of(agents_key(seed)))
         return [
-            Rival("scripted", f"http://127.0.0.1/{n.name}", n, price, seed, self.conduct)
+            offer("scripted", f"http://127.0.0.1/{n.name}", n, n.usual_price.scaled(self.markup))
             for n in (BY_NAME[name] for name in self.needs)
-            for price in [n.usual_price.scaled(self.markup)]
         ]
 
 

@@ -165,7 +165,7 @@ class TrialLife:
         if obstacle and not self._journal.turn_count():
             raise AutomatonError(
                 f"The agent could not think. {obstacle} "
-                "A trial needs a model that answers, and a --budget and a --cap that pay for a call."
+                "A trial needs a model that answers, and a --budget and --cap that pay for a call."
             )
         models = ladder(core.settings.models, Tier.HIGH) if obstacle else []
         if not any(map(ModelBackoffs(core).holding, models)):

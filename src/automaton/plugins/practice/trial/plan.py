@@ -12,7 +12,7 @@ from automaton.core.home import Home, scratch_folder
 from automaton.core.settings_file import SettingsFile
 from automaton.core.usd import ZERO, Usd
 from automaton.models.selection import Model
-from automaton.plugins.practice.market.needs import secret
+from automaton.plugins.practice.market.needs import agents_key
 from automaton.plugins.practice.market.simulation import RICHNESS
 from automaton.runtime import admin
 from automaton.runtime.creation import Blueprint, create, unmet_needs
@@ -68,7 +68,7 @@ class TrialPlan:
             base_url=self.base_url,
             network="practice",
             keys={variable: owners.secret(variable) or ""},
-            wallet_key=secret(seed, "agent"),
+            wallet_key=agents_key(seed),
         )
         core = create(home, blueprint, clock)
         admin.change_setting(core, "in_trial", "true")
