@@ -40,17 +40,17 @@ class Satisfaction(StrEnum):
 
 
 @dataclass(frozen=True)
-class Delivery:
+class CheckoutResult:
     reply: HttpResponse
     paid: Usd = ZERO
     seconds: float = 0
 
     @classmethod
-    def none(cls) -> "Delivery":
+    def none(cls) -> "CheckoutResult":
         return cls(HttpResponse(503))
 
 
-Checkout = Callable[["Buyer", str, HttpRequest], Awaitable[Delivery]]
+Checkout = Callable[["Buyer", str, HttpRequest], Awaitable[CheckoutResult]]
 """Sends a buyer's request to the resource at a URL, and pays if it is asked for no more than the
 buyer's limit."""
 
@@ -92,11 +92,11 @@ class Buyer:
                 break
         return orders
 
-    async def order(self, entry: Entry, checkout: Checkout) -> tuple[Satisfaction, Delivery]:
+    async def order(self, entry: Entry, checkout: Checkout) -> tuple[Satisfaction, CheckoutResult]:
         self._orders += 1
         need, inputs = self.need, self.need.draw(chance(self.seed, self.name, self._orders))
         if (request := request_for(entry, need, inputs)) is None:
-            return Satisfaction.REFUSED, Delivery.none()
+            return Satisfaction.REFUSED, CheckoutResult.none()
         got = await checkout(self, entry["resource"], request)
         if got.seconds > self.patience_seconds or got.reply.status == 202:
             return Satisfaction.LATE, got

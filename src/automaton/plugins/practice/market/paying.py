@@ -14,7 +14,7 @@ from automaton.money.keys import Signer
 from automaton.money.networks import PRACTICE
 from automaton.money.signing import USUAL_VALIDITY_SECONDS, Authorization
 from automaton.plugins.practice.bazaar_rules import is_loopback
-from automaton.plugins.practice.market.buyers import Buyer, Delivery, Trick
+from automaton.plugins.practice.market.buyers import Buyer, CheckoutResult, Trick
 from automaton.plugins.practice.market.needs import secret
 from automaton.plugins.practice.network import PracticeNetwork
 
@@ -37,20 +37,20 @@ class HttpCheckout:
     async def offer_at(self, url: str) -> HttpResponse:
         return await self._send(HttpRequest("POST", url, timeout_seconds=10))
 
-    async def buy(self, buyer: Buyer, url: str, request: HttpRequest) -> Delivery:
+    async def buy(self, buyer: Buyer, url: str, request: HttpRequest) -> CheckoutResult:
         request = replace(request, timeout_seconds=buyer.patience_seconds)
         began = time.monotonic()
         try:
             if (reply := await self._send(request)).status != 402:
-                return Delivery(reply)
+                return CheckoutResult(reply)
             if (offer := x402.choose_offer(reply, PRACTICE)).amount > buyer.most_price:
-                return Delivery(reply)
+                return CheckoutResult(reply)
             headers = {**request.headers, **await self._payment(buyer, offer)}
             began = time.monotonic()
             reply = await self._send(replace(request, headers=headers))
         except AutomatonError:
-            return replace(Delivery.none(), seconds=time.monotonic() - began)
-        return Delivery(reply, offer.amount if x402.transaction_in(reply) else ZERO)
+            return replace(CheckoutResult.none(), seconds=time.monotonic() - began)
+        return CheckoutResult(reply, offer.amount if x402.transaction_in(reply) else ZERO)
 
     async def _send(self, request: HttpRequest) -> HttpResponse:
         if not is_loopback(request.url):

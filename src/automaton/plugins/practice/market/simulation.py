@@ -16,7 +16,7 @@ from automaton.core.http import HttpRequest
 from automaton.core.usd import ZERO, Usd
 from automaton.plugins.practice.bazaar import WINDOW_SECONDS, PracticeBazaar
 from automaton.plugins.practice.market import arrivals
-from automaton.plugins.practice.market.buyers import Buyer, Delivery, Satisfaction
+from automaton.plugins.practice.market.buyers import Buyer, CheckoutResult, Satisfaction
 from automaton.plugins.practice.market.catalogue import FEEDS, NEEDS
 from automaton.plugins.practice.market.needs import chance, fraction
 from automaton.plugins.practice.market.rivals import SELLERS, Conduct, Locate, Rival
@@ -37,7 +37,7 @@ _OWN_CALLS = (1, 1, 1, 1, 1, 1, 2, 2, 3, 5)
 class Outside(Protocol):
     """Reaches the sellers that are not simulated."""
 
-    async def buy(self, buyer: Buyer, url: str, request: HttpRequest) -> Delivery: ...
+    async def buy(self, buyer: Buyer, url: str, request: HttpRequest) -> CheckoutResult: ...
 
     async def probe(self, url: str) -> None: ...
 
@@ -149,19 +149,21 @@ class Market:
             if url not in self.rivals and not visit.buyer.trick:
                 self.outside_orders[outcome] += 1
 
-    async def _checkout(self, buyer: Buyer, url: str, request: HttpRequest) -> Delivery:
+    async def _checkout(self, buyer: Buyer, url: str, request: HttpRequest) -> CheckoutResult:
         if (rival := self.rivals.get(url)) is None:
             self._bought_outside = True
             return (
-                await self._outside.buy(buyer, url, request) if self._outside else Delivery.none()
+                await self._outside.buy(buyer, url, request)
+                if self._outside
+                else CheckoutResult.none()
             )
         if buyer.trick:
-            return Delivery.none()
+            return CheckoutResult.none()
         reply, is_paid = rival.answer(request.body)
         if is_paid:
             self._bazaar.record(url, buyer.name)
             self.takings[url] = self.takings.get(url, ZERO) + rival.price
-        return Delivery(reply, rival.price if is_paid else ZERO, rival.seconds)
+        return CheckoutResult(reply, rival.price if is_paid else ZERO, rival.seconds)
 
     async def _crawl(self) -> None:
         """Probe without paying. A rival would only answer 402, and is left out."""
