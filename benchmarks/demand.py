@@ -14,6 +14,7 @@ from benchmarks.setting import heading, row
 DAYS, UPKEEP = 30, 0.30
 SELLERS = {
     "Right, at the usual prices": ScriptedSeller(),
+    "Right, at three times those": ScriptedSeller(markup=Decimal(3)),
     "Right, at ten times those": ScriptedSeller(markup=Decimal(10)),
     "Wrong for a third of inputs": ScriptedSeller(conduct=Conduct.SLOPPY),
     "Rubbish under a good description": ScriptedSeller(conduct=Conduct.WRONG),
@@ -59,17 +60,20 @@ def calibration(seeds):
     row("The top ten in 15,000: share of calls", f"{sum(top) / sum(calls):.0%}", "80%")
     row("Earn under $1", share(each < 1 for each in earned), "96%")
     row("Had one call", share(each == 1 for each in calls), "46%")
-    row("Had three or more payers", share(each >= 3 for each in payers), "13%")
+    row("Had three or more payers", share(each >= 3 for each in payers), "11%")
     row("Payers, 90th percentile", f"{quantiles(payers, n=10)[-1]:g}", 3)
     row("Earn less than the default upkeep", share(each < UPKEEP for each in earned), "")
 
 
 def sellers(seeds):
-    heading(f"Profit over {seeds} seeds", "Mean", "Median", "Lowest", "Highest", "Seeds in profit")
+    tallies, fair = ("Seeds in profit", "Seeds behind the first"), None
+    heading(f"Profit over {seeds} seeds", "Mean", "Median", "Lowest", "Highest", *tallies)
     for name, seller in SELLERS.items():
         profits = [run(n, seller).revenue.micros / 1e6 - UPKEEP for n in range(1, seeds + 1)]
         figures = (f"{each(profits):+.3f}" for each in (mean, median, min, max))
-        row(name, *figures, sum(profit > 0 for profit in profits))
+        fair = fair or profits
+        behind = sum(own < first for own, first in zip(profits, fair, strict=True))
+        row(name, *figures, sum(profit > 0 for profit in profits), behind)
 
 
 if __name__ == "__main__":
