@@ -1,7 +1,6 @@
 """What keeps the start short and the sleep cheap."""
 
 import asyncio
-import json
 import subprocess
 import sys
 
@@ -9,27 +8,6 @@ from automaton.core.base import Core
 from automaton.core.home import Home
 from automaton.features.shop import ports
 from automaton.sandbox.shell import Shell
-
-SDK_TYPES = """
-import json, sys
-from automaton.models.sdk.loading import load_sdks_on_demand
-load_sdks_on_demand()
-from openai.types import chat
-from openai.types.chat import ChatCompletionDeleted, chat_completion_audio
-unused = "openai.types.chat.chat_completion_store_message"
-before = unused in sys.modules
-from openai.types.chat import *
-facts = [before, unused in sys.modules, ChatCompletionDeleted.__module__, hasattr(chat, "Nothing")]
-print(json.dumps([*facts, ChatCompletionStoreMessage.__name__]))
-"""
-
-
-def test_an_sdk_loads_the_types_that_are_asked_for_and_all_when_they_all_are():
-    ran = subprocess.run([sys.executable, "-c", SDK_TYPES], capture_output=True, check=True)
-    assert json.loads(ran.stdout) == [
-        *(False, True, "openai.types.chat.chat_completion_deleted"),
-        *(False, "ChatCompletionStoreMessage"),
-    ]
 
 
 def test_a_command_leaves_the_whole_state_in_the_one_file(owner):

@@ -13,7 +13,6 @@ from automaton.core.base import Core
 from automaton.core.errors import StoppedError
 from automaton.core.switch import Control
 from automaton.models.sdk.host import kept_apart
-from automaton.models.sdk.loading import load_sdks_on_demand
 from automaton.money.funds import Funds
 
 if TYPE_CHECKING:
@@ -30,8 +29,6 @@ def run(core: Core, *, until_idle: bool, passphrase: str | None, watched: bool =
         logging.getLogger("automaton").setLevel(core.settings.log_level.upper())
         funds = Funds(core)
         log.info("%s is %s with %s", core.settings.name, control, funds.balance())
-        if until_idle:
-            load_sdks_on_demand()
         asyncio.run(_serve(_assemble(core, passphrase, watched), wake_pipe, until_idle))
 
 

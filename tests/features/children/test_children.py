@@ -142,6 +142,7 @@ def test_every_inherited_limit_declares_which_way_is_stricter(ada):
         *("sandbox.backend", "sandbox.memory_mb"),
         *("search.provider", "search.url", "search.price", "market.url"),
         *("creator_address", "timezone", "log_level", "log_format", "upkeep_per_day"),
+        "in_trial",
     )
     inherited = inherited_settings(Core(Home(ada.home)).settings)
     assert {key for key in inherited if not key.startswith(no_limits)} == set(STRICTER)
