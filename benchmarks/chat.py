@@ -8,9 +8,8 @@ import subprocess
 import time
 from contextlib import ExitStack, closing, contextmanager
 
-import psutil
-
 from automaton.core.clock import MINUTE, Clock
+from benchmarks.processes import footprint, seconds_asleep
 from benchmarks.setting import fresh_owner, heading, row
 from tests.peers.conftest import PEERS
 from tests.support import synapse, telegram
@@ -45,7 +44,7 @@ def figures(channel):
     """Time runs from before the message is sent, so it includes the server's taking it."""
     with fresh_owner(Clock()) as owner, channel(owner.init(budget="100")) as write:
         arrivals = owner.provider.arrivals
-        runtime = psutil.Process(owner.start("run", stdout=subprocess.DEVNULL).pid)
+        runtime = owner.start("run", stdout=subprocess.DEVNULL).pid
         wait_until(lambda: arrivals)
 
         def latency():
@@ -56,12 +55,9 @@ def figures(channel):
             return (arrivals[earlier] - start) * 1000
 
         _, *warm = (latency() for _ in range(REPEATS + 1))
-        time.sleep(2)
-        before = sum(runtime.cpu_times()[:2])
-        time.sleep(MINUTE)
-        asleep = (sum(runtime.cpu_times()[:2]) - before) * 1000
+        asleep = seconds_asleep(runtime, MINUTE) * 1000
         times = (f"{each:.0f} ms" for each in (statistics.median(warm), max(warm), asleep))
-        return *times, f"{runtime.memory_info().rss / 10**6:.0f} MB"
+        return *times, f"{footprint(runtime).resident_mb:.0f} MB"
 
 
 def main():

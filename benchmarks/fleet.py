@@ -14,6 +14,7 @@ import psutil
 
 from automaton.agent.heartbeat import TICK_SECONDS
 from automaton.core.clock import Clock
+from benchmarks.processes import footprint, wait_for_deep_sleep
 from tests.support.owner import COMMAND, Owner, wait_until
 from tests.support.practice import RunningNetwork
 from tests.support.provider import Provider
@@ -32,18 +33,23 @@ class Usage:
     millicores: float
 
 
-def usage(groups, seconds):
-    def cpu(processes):
-        return sum(sum(process.cpu_times()[:4]) for process in processes)
+def usage(agents, supervisors, seconds):
+    """An agent counts with its descendants, and a supervisor without its agent."""
 
-    before = [cpu(group) for group in groups]
+    def look():
+        return [
+            [footprint(each.pid, descendants=group is agents, proportional=True) for each in group]
+            for group in (agents, supervisors)
+        ]
+
+    before = look()
     time.sleep(seconds)
-    for group, earlier in zip(groups, before, strict=True):
-        memory = [process.memory_full_info() for process in group]
+    for earlier, later in zip(before, look(), strict=True):
+        spent = sum(each.seconds for each in later) - sum(each.seconds for each in earlier)
         yield Usage(
-            statistics.mean(each.rss for each in memory) / 10**6,
-            statistics.mean(each.pss for each in memory) / 10**6,
-            (cpu(group) - earlier) / len(group) / seconds * 1000,
+            statistics.mean(each.resident_mb for each in later),
+            statistics.mean(each.proportional_mb for each in later),
+            spent / len(later) / seconds * 1000,
         )
 
 
@@ -71,13 +77,14 @@ def measure(count, seconds):
             stack.callback(supervisor.wait)
             stack.callback(supervisor.terminate)
             wait_until(lambda owner=owner: owner.status["process_running"], 120)
-            # An agent that has thought holds the model's libraries too.
             owner.do("say", "Hello.", "--wait")
             supervisors.append(psutil.Process(supervisor.pid))
         agents = [agent for each in supervisors for agent in each.children()]
         assert len(agents) == count
+        for each in agents:
+            wait_for_deep_sleep(each.pid)
         provider.requests.clear()
-        agent, supervisor = usage((agents, supervisors), seconds)
+        agent, supervisor = usage(agents, supervisors, seconds)
         assert not provider.requests, "an agent woke"
         disk_mb = sum(file.stat().st_size for file in folder.rglob("*")) / count / 10**6
         looking, stopping = timed("fleet", "status", folder), timed("fleet", "stop", folder)

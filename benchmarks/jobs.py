@@ -8,12 +8,11 @@ import sys
 from dataclasses import replace
 from itertools import pairwise
 
-import psutil
-
 from automaton.core.clock import Clock
 from benchmarks.ageing import age
 from benchmarks.cost import JOB
 from benchmarks.counting import Meter
+from benchmarks.processes import footprint
 from benchmarks.setting import fresh_owner, heading, row
 from tests.support.owner import wait_until
 from tests.support.provider import call, say
@@ -68,14 +67,14 @@ def live(owner, job, wire):
     meter, marks, script = Meter(), [], []
 
     def answer(request):
-        marks.append(_seconds(runtime))
+        marks.append(footprint(runtime).seconds)
         summing_up = not request.get("tools")
         given = script.pop(0) if script and not summing_up else say("Done.")
         if wire == "chat completions":
             return meter.billing(given)(request)
         return replace(given, usage={"input_tokens": len(str(request)) // 4, "output_tokens": 50})
 
-    runtime = psutil.Process(owner.start("run", stdout=subprocess.DEVNULL).pid)
+    runtime = owner.start("run", stdout=subprocess.DEVNULL).pid
     wait_until(lambda: owner.status["process_running"])
     owner.provider.otherwise = answer
     owner.do("say", "Warm up.", "--wait")
@@ -86,11 +85,8 @@ def live(owner, job, wire):
         owner.do("say", "Do the job.", "--wait")
         assert not script, owner.notices()
         owner.provider.requests.clear()
-    return [later - earlier for earlier, later in pairwise(marks)], meter, runtime.memory_info().rss
-
-
-def _seconds(process):
-    return sum(process.cpu_times()[:2])
+    turns = [later - earlier for earlier, later in pairwise(marks)]
+    return turns, meter, footprint(runtime).resident_mb
 
 
 def main(size):
@@ -103,7 +99,7 @@ def main(size):
             turns, meter, memory = live(owner, job, wire)
         means = (statistics.mean(part) for part in (turns, turns[-len(turns) // 10 :]))
         cost = f"${meter.dollars():.2f}" if meter.calls else ""
-        row(name, wire, *(f"{s * 1000:.0f} ms" for s in means), f"{memory / 10**6:.0f} MB", cost)
+        row(name, wire, *(f"{s * 1000:.0f} ms" for s in means), f"{memory:.0f} MB", cost)
 
 
 if __name__ == "__main__":

@@ -5,10 +5,9 @@ import subprocess
 import time
 from itertools import pairwise
 
-import psutil
-
 from automaton.core.clock import MINUTE
 from benchmarks.cost import JOB, script_job
+from benchmarks.processes import seconds_asleep
 from tests.support.owner import wait_until
 from tests.support.provider import call, say
 
@@ -43,11 +42,7 @@ def living(owner):
         return provider.arrivals[-1] - start
 
     message = statistics.median(latency() for _ in range(REPEATS))
-    runtime = psutil.Process(process.pid)
-    time.sleep(1)
-    before = sum(runtime.cpu_times()[:2])
-    time.sleep(MINUTE)
-    asleep = sum(runtime.cpu_times()[:2]) - before
+    asleep = seconds_asleep(process.pid, MINUTE)
     process.terminate()
     process.wait()
     return statistics.median(own), message, asleep
