@@ -4,19 +4,25 @@ import secrets
 from dataclasses import replace
 
 from automaton.agent.journal import Call, Journal, Turn
+from automaton.core.approvals import Approvals, ApprovalState
 from automaton.core.base import Core
-from automaton.core.clock import DAY, ManualClock, utc
+from automaton.core.clock import DAY, HOUR, ManualClock, utc
 from automaton.core.fields import parse_address
 from automaton.core.home import Home
 from automaton.core.inbox import Reason
+from automaton.core.jobs import JobState
 from automaton.core.notices import NoticeKind
 from automaton.core.text import Origin
 from automaton.core.usd import Usd
+from automaton.features.chat import store as chat_store
 from automaton.features.memory import entry
 from automaton.features.memory.entry import Memory, MemoryKind, imported_key
 from automaton.features.memory.store import Memories
 from automaton.features.shop.bodies import Body
+from automaton.features.shop.funnel_store import FailedRequest, FunnelStore, Tally
+from automaton.features.shop.losses import Loss
 from automaton.features.shop.orders import Orders, OrderStage
+from automaton.features.shop.services import Service, Services, thinking_account
 from automaton.money import accounts, payments
 from automaton.money.books import Books
 from automaton.money.signing import Authorization
@@ -28,12 +34,16 @@ _BUYER = parse_address("0x" + "b0" * 20)
 
 
 def age(owner, count=LARGE):
-    """So many more of each: turns, wakes, messages, notices, entries in the books, orders,
-    payments, audit records and memories. All are a day old, so no retention takes any."""
+    """So many more of each: jobs, turns, wakes, messages, notices, entries in the books, orders,
+    payments, audit records, memories and events from a chat. There is also a request for approval
+    to every ten, and up to 200 withdrawn services with full funnels.
+
+    All are a day old, so no retention takes any.
+    """
     core = Core(Home.at(owner.home), ManualClock(owner.clock.now() - DAY))
     core.database.run("PRAGMA cache_size = -500000")
     with core.database.transaction():
-        for add in (_turns, _entries, _orders, _records, _memories):
+        for add in (_jobs, _orders, _services, _approvals, _chat, _records, _memories):
             add(core, count)
     core.database.run("PRAGMA wal_checkpoint(TRUNCATE)")
     core.database.close()
@@ -52,29 +62,43 @@ def _copy(database, table, count, **changed):
     )
 
 
-def _turns(core, count):
+def _jobs(core, count):
+    """The last takes up to 1,000 of the turns and entries, and each other has one or none."""
+    now, jobs = core.clock.now(), core.jobs  # Asking for it makes its table.
+    job = core.database.insert(
+        "jobs", at=now, active_at=now, request=_text(2), messages=1, ending=JobState.DONE
+    )
+    _copy(core.database, "jobs", count)
+    of_job = f"iif(n < {count - min(count // 100, 1000)}, job + n, {jobs.latest(1)[0].id})"
+    _turns(core, count, job, of_job)
+    _entries(core, count, job, of_job)
+
+
+def _turns(core, count, job, of_job):
     journal, now = Journal(core.database, core.clock), core.clock.now()
     wake, call = journal.begin_wake(), Call("c", "exec", '{"command": "ls"}', result=_text(0))
     turn = Turn(wake.id, utc(now), "owner", "m", "high", 9, 0, 9, Usd(1), _text(1), [call])
+    wake.job = turn.job = job
     journal.add_turn(wake, turn)
     journal.save_call(call)
     journal.end_wake(wake, "replied")
-    message = core.inbox.post(Reason.MESSAGE, _text(2), origin=Origin.OWNER)
+    message = core.inbox.post(Reason.MESSAGE, _text(2), origin=Origin.OWNER, job=job)
     core.database.update("inbox", message, wake=wake.id)
     core.notices.tell(NoticeKind.MESSAGE, _text(3), wake=wake.id)
-    _copy(core.database, "wakes", count)
+    _copy(core.database, "wakes", count, job=of_job)
     _copy(core.database, "calls", count, turn="turn + n")
-    for table in ("turns", "inbox", "notices"):
-        _copy(core.database, table, count, wake="wake + n")
+    _copy(core.database, "notices", count, wake="wake + n")
+    for table in ("turns", "inbox"):
+        _copy(core.database, table, count, wake="wake + n", job=of_job)
 
 
-def _entries(core, count):
+def _entries(core, count, job, of_job):
     spent = f"{accounts.INFERENCE}:owner"
     Books(core.database, core.clock).enter(
-        Usd(1), debit=spent, credit=accounts.ALLOWANCE, memo="openai:gpt-5.2: 9 in, 9 out"
+        Usd(1), debit=spent, credit=accounts.ALLOWANCE, memo="openai:gpt-5.2: 9 in, 9 out", job=job
     )
     totals = {f"{side}_total": f"{side}_total + n" for side in ("debit", "credit")}
-    _copy(core.database, "entries", count, **totals)
+    _copy(core.database, "entries", count, job=of_job, moment="moment + n / 1e4", **totals)
 
 
 def _orders(core, count):
@@ -93,8 +117,55 @@ def _orders(core, count):
         stage=OrderStage.DELIVERED,
     )
     _copy(core.database, "payments", count, nonce="'0x' || lower(hex(randomblob(32)))")
-    _copy(core.database, "orders", count, payment="payment + n", token="hex(randomblob(16))")
+    payer = "iif(n % 2, payer, printf('0x%040d', n))"  # Half are those of one buyer.
+    changed = {"payment": "payment + n", "token": "hex(randomblob(16))", "payer": payer}
+    _copy(core.database, "orders", count, **changed)
     _copy(core.database, "order_texts", count)
+
+
+def _services(core, count):
+    services, funnel, now = Services(core.database), FunnelStore(core), core.clock.now()
+    first, books = len(services.ever_sold()), Books(core.database, core.clock)
+    for number in range(first, first + min(count // 500, 200)):
+        name = f"old-{number}"
+        services.put(Service(name, _text(number), Usd(10_000), "cat", None, ""), [], {})
+        funnel.add({(name, what): number + 1 for what in (*Tally, *Loss)})
+        books.enter(Usd(1), debit=thinking_account(name), credit=accounts.ALLOWANCE, memo=name)
+        for n, loss in enumerate(Loss):
+            funnel.add_change(name, "repriced")
+            for payer in (None, f"0x{n:040}"):
+                funnel.add_sample(FailedRequest.of(name, now, loss, _text(n), payer, b"hello"))
+        services.withdraw(name)
+
+
+def _approvals(core, count):
+    Approvals(core)  # Makes its table.
+    texts = {"tool": "exec", "arguments": "{}", "terms": "{}", "action": _text(4), "reason": "Why."}
+    times = dict.fromkeys(("expires_at", "moved_at"), core.clock.now())
+    core.database.insert("approvals", state=ApprovalState.DONE, **texts, **times)
+    _copy(core.database, "approvals", count // 10)
+
+
+def _chat(core, count):
+    chat_store.migrate(core)
+    database, now = core.database, core.clock.now()
+    approval = database.value("SELECT max(id) FROM approvals") - count // 10 + 1
+    event = secrets.token_hex(8)
+    database.insert("chat_inbox", at=now, chat="old", event_id=event)
+    _copy(database, "chat_inbox", count, event_id="event_id || n")
+    card = {"chat": "old", "fingerprint": event, "key": event, "open": False}
+    database.insert("chat_cards", at=now, approval=approval, **card)
+    database.insert("chat_approvals", at=now - HOUR, approval=approval, micros=1)
+    for table in ("chat_cards", "chat_approvals"):
+        _copy(database, table, count // 10, approval="approval + n")
+
+
+def add_files(owner, count):
+    """Half are in one folder, and the rest in folders of a hundred."""
+    for number in range(count):
+        folder = owner.workspace / ("many" if number % 2 else f"tree/{number // 200}")
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / f"note-{number}.txt").touch()
 
 
 def _records(core, count):

@@ -1,1 +1,1 @@
-"""Times every tool, shop route and command, on a new agent and on old ones."""
+"""Times every tool, route, page and command, on a new agent and on old ones."""

@@ -3,19 +3,20 @@
 import sys
 
 from automaton.core.clock import Clock
-from benchmarks.ageing import LARGE, age
+from benchmarks.ageing import LARGE, add_files, age
 from benchmarks.effort import counting_steps
 from benchmarks.setting import funded_owner, heading, row
-from benchmarks.wide import commands, routes, tools
+from benchmarks.wide import chat, commands, pages, routes, tools
 from benchmarks.wide.peers import standing_in
 
-PARTS = {"Tool": tools, "Route": routes, "Command": commands}
+PARTS = {"Tool": tools, "Route": routes, "Chat": chat, "Page": pages, "Command": commands}
 
 
 def efforts_at(size, parts):
     with counting_steps(), funded_owner(Clock()) as owner:
         if size:
             age(owner, size)
+        add_files(owner, max(size // 10, 2))
         try:
             with standing_in(owner) as places:
                 return {title: part.efforts(owner, places) for title, part in parts.items()}
@@ -31,7 +32,8 @@ def main(sizes):
     left_out = [f"{title} {name}" for title, part in PARTS.items() for name in part.left_out()]
     if left_out:
         sys.exit(f"Add these to benchmarks/wide/: {', '.join(left_out)}.")
-    efforts_at(0, {"Tool": tools, "Route": routes})  # Pays for the imports.
+    in_this_process = {title: part for title, part in PARTS.items() if part is not commands}
+    efforts_at(0, in_this_process)  # Pays for the imports.
     results, growing = [efforts_at(size, PARTS) for size in sizes], []
     for title in PARTS:
         ages = [f"{size:,}" if size else "New" for size in sizes]

@@ -21,20 +21,28 @@ SERVERS = ("web", "practice serve")
 NOT_TIMED = {
     "close-order": "It needs an order that a restore left in doubt, and changes one row.",
     "connect matrix": "It needs a homeserver, and writes what `connect telegram` does.",
-    "go-live": "It waits for a proxy and an index, and reads the orders once.",
     "practice trial": "It lives in a home of its own. `benchmarks.trial` measures it.",
     "supervise": "It is `run`, kept alive in a pod. `benchmarks.fleet` measures it.",
 }
 # In an order in which each has what it needs. They run in the folder above the home.
-WHILE_RUNNING = ["say Hello. --wait", "chat"]
+WHILE_RUNNING = ["say Hello. --wait", "chat", "go-live --yes", "go-live"]
 LINES = [
     *("status", "logs", "logs --json", "notices", "audit", "audit --verify", "report"),
     *("report --days 7", "ledger", "ledger --json", "ledger --format csv"),
     *("ledger --format beancount", "say Hello.", "jobs", "jobs 1", "say Here. --file lines.jsonl"),
     *("run --until-idle", "fund 5", "fund --take 1"),
     *("key OPENAI_API_KEY", "config get name", "config set pace.max_turns 50", "config list"),
-    *("reconcile", "wallet show", "wallet export key.json", "approvals", "deny 1", "approve 2"),
+    *(
+        "reconcile",
+        "wallet show",
+        "wallet export key.json",
+        "approvals",
+        "deny {denied}",
+        "approve {approved}",
+    ),
     *("cancel", "ports", "ports --close 8001", "orders", "services"),
+    "services --all",
+    "services show shout",
     "services publish echo --description Echo. --price 0.01 --command cat",
     *("services show echo", "services withdraw echo", "memory list", "memory list --archived"),
     *(f"memory search '{QUERY}'", "memory import lines.jsonl", "memory forget tea-1"),
@@ -79,6 +87,8 @@ def efforts(owner, places):
     found = {line: _effort(owner, line) for line in WHILE_RUNNING}
     agent.terminate()
     agent.wait()
+    denied, approved = (request["id"] for request in owner.json("approvals"))
+    places |= {"denied": denied, "approved": approved}
     return found | {_label(line): _effort(owner, line.format(**places)) for line in LINES}
 
 
@@ -88,6 +98,7 @@ def _label(line):
 
 def _prepare(owner):
     folder = owner.home.parent
+    owner.set(shop__public_url=f"http://127.0.0.1:{owner.json('config', 'get', 'shop.port')}")
     (folder / "lines.jsonl").write_text(json.dumps({"id": "tea-1", "text": "Tea is at four."}))
     (folder / "SKILL.md").write_text("---\nname: mate\ndescription: Brew mate.\n---\nSteep it.")
     ExposedPorts(Core(Home.at(owner.home))).add(ExposedPort(8001, "sleep 600", 0))
