@@ -10,13 +10,15 @@ from benchmarks.wide import chat, commands, pages, routes, tools
 from benchmarks.wide.peers import standing_in
 
 PARTS = {"Tool": tools, "Route": routes, "Chat": chat, "Page": pages, "Command": commands}
+FILES = 100_000
+READ_IT_ALL = (*commands.READ_IT_ALL, *pages.READ_IT_ALL)
 
 
 def efforts_at(size, parts):
     with counting_steps(), funded_owner(Clock()) as owner:
         if size:
             age(owner, size)
-        add_files(owner, max(size // 10, 2))
+        add_files(owner, FILES if size else 2)
         try:
             with standing_in(owner) as places:
                 return {title: part.efforts(owner, places) for title, part in parts.items()}
@@ -42,7 +44,7 @@ def main(sizes):
             each = [result[title][name] for result in results]
             steps = ", ".join(f"{effort.steps / 1000:,.1f}" for effort in each)
             row(f"`{name}`", *(f"{effort.seconds * 1000:,.0f} ms" for effort in each), steps)
-            if len(each) > 1 and grows(*each[-2:]) and not name.startswith(commands.READ_IT_ALL):
+            if len(each) > 1 and grows(*each[-2:]) and not name.startswith(READ_IT_ALL):
                 growing.append(name)
     if growing:
         sys.exit(f"These grow with age: {', '.join(growing)}.")

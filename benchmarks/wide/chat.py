@@ -4,8 +4,7 @@ from contextlib import closing
 
 from automaton.features.chat.slash import COMMANDS
 from benchmarks.effort import measured
-from benchmarks.wide.tools import use
-from tests.support.market import new_address
+from benchmarks.wide.tools import two_requests
 from tests.support.telegram import FakeTelegram, pair
 
 # Each with words of its answer. Braces name a request that waits.
@@ -40,9 +39,7 @@ def efforts(owner, _):
         pair(owner, telegram)
         send("A message, with its wake", "Done.", "Hello.")
         send("A file of 19 MB", "Done.", document=telegram.document("a.bin", bytes(19 * 2**20)))
-        for _ in range(2):
-            use(owner, "transfer_usdc", to_address=new_address(), amount_usd="1")
-        first, second = (request["id"] for request in owner.json("approvals")[-2:])
+        first, second = two_requests(owner)
         for line, answer in LINES.items():
             label = line.partition("{")[0] + "N" * ("{" in line)
             send(label, answer, line.format(first=first, second=second))

@@ -11,7 +11,7 @@ from automaton.core.base import Core
 from automaton.core.home import Home
 from automaton.features.shop.ports import ExposedPort, ExposedPorts
 from benchmarks.effort import Effort
-from benchmarks.wide.tools import QUERY, use
+from benchmarks.wide.tools import QUERY, two_requests, use
 from docs.generate import every_command
 from tests.support.owner import wait_until
 
@@ -82,13 +82,12 @@ def left_out():
 
 def efforts(owner, places):
     _prepare(owner)
+    places["denied"], places["approved"] = two_requests(owner)
     agent = owner.start("run", stdout=subprocess.DEVNULL)
     wait_until(lambda: owner.status["process_running"])
     found = {line: _effort(owner, line) for line in WHILE_RUNNING}
     agent.terminate()
     agent.wait()
-    denied, approved = (request["id"] for request in owner.json("approvals"))
-    places |= {"denied": denied, "approved": approved}
     return found | {_label(line): _effort(owner, line.format(**places)) for line in LINES}
 
 

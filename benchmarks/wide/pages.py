@@ -10,6 +10,8 @@ from automaton.web.rendering import compile_templates
 from benchmarks.effort import measured
 from benchmarks.wide.tools import QUERY
 
+# For a part of a word, the search reads every word that the agent knows.
+READ_IT_ALL = ("memory?q=voic",)
 # Braces name what `numbers` finds.
 ADDRESSES = (
     *("overview", "chat", "chat?said={half}&heard={half}", "approvals", "approvals?before=3"),

@@ -9,6 +9,7 @@ from benchmarks.wide.peers import PAYEE
 from docs.generate import built_in_tools
 from tests.features.persona.test_self_modification import PATCH
 from tests.support.family import speaker
+from tests.support.market import new_address
 from tests.support.provider import call, say
 
 QUERY = "invoice request with status 402"
@@ -108,7 +109,7 @@ CALLS = {
     "start_child": {"name": "Bo"},
     "clean_up_child": {"name": "Bo"},
 }
-# For `deny` and `approve`. Any other request is approved, and timed as it is carried out.
+# Any other request is approved, and timed as it is carried out.
 LEFT_WAITING = ("install_skill", "install_mcp_server")
 NOT_TIMED = {
     "message_parent": "Only a child has a parent, and it writes as `message_child` does.",
@@ -145,6 +146,13 @@ def efforts(owner, places):
                     owner.do("approve", request["id"])
                     owner.settle()
     return found
+
+
+def two_requests(owner):
+    """Have it ask for two payments, and give the numbers of the requests."""
+    for _ in range(2):
+        use(owner, "transfer_usdc", to_address=new_address(), amount_usd="1")
+    return [request["id"] for request in owner.json("approvals")[-2:]]
 
 
 def use(owner, tool, /, **arguments):

@@ -203,14 +203,16 @@ def _state(core: Core, tier: Tier, awake: Wake | None) -> AgentState:
     return AgentState.LOW_COMPUTE if tier is Tier.LOW_COMPUTE else AgentState.RUNNING
 
 
-def report(core: Core, days: float | None = None) -> Report:
+def report(core: Core, days: float | None = None, *, by_service: bool = True) -> Report:
+    """Leave out `by_service` where it is not shown: it reads each service that was ever sold."""
     funds = current_funds(core)
     for catch_up in BEFORE_REPORT:
         catch_up(core)
     since = -math.inf if days is None else core.clock.now() - days * DAY
+    margins = (of(core, funds, since) for of in MARGINS if by_service)
     return Report(
         **vars(funds.profit_and_loss(since)),
-        by_service={name: sold for of in MARGINS for name, sold in of(core, funds, since).items()},
+        by_service={name: sold for each in margins for name, sold in each.items()},
         gas_eth=eth(Gas(core).spent_wei(funds.network, since)),
         days=days,
         play_money=funds.network in NETWORKS and not NETWORKS[funds.network].real_money,

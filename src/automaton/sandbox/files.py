@@ -45,11 +45,11 @@ class Folder:
                 raise SandboxError(f"{path} is not a regular file. Look at it with exec.")
             return os.fdopen(descriptor, "rb")
 
-    def listing(self, folder: str, most: int) -> dict[str, os.stat_result]:
-        """List at most so many names in a folder, in no order. A link is listed as a link."""
-        found = {}
+    def listing(self, folder: str, most: int, part: str = "") -> dict[str, os.stat_result]:
+        """List at most so many names that hold `part`, in no order. A link is listed as a link."""
+        found, part = {}, part.casefold()
         with self._parent(f"{folder}/any") as (parent, _), os.scandir(parent) as entries:
-            for entry in islice(entries, most):
+            for entry in islice((e for e in entries if part in e.name.casefold()), most):
                 with suppress(FileNotFoundError):  # A command has just removed it.
                     found[entry.name] = entry.stat(follow_symlinks=False)
         return found

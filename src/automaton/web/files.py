@@ -6,6 +6,7 @@ picture is drawn by `static/files.js` on a canvas, which runs nothing.
 
 import codecs
 import csv
+import heapq
 import io
 import os
 import stat
@@ -73,22 +74,21 @@ _KINDS: dict[int, Literal["folder", "file", "link"]] = {
 
 def files(core: Core, /, path: str = "", q: str = "", skip: Skip = 0) -> PageValues:
     with _in_workspace(core.home, path) as (workspace, literal):
-        found = workspace.listing(literal, _MOST_LISTED)
-    folder, wanted = PurePosixPath(path), q.strip().casefold()
+        found = workspace.listing(literal, _MOST_LISTED, q.strip())
+    folder = PurePosixPath(path)
 
     def order(name: str) -> tuple[object, ...]:
         status = found[name]
         return name.startswith("."), not stat.S_ISDIR(status.st_mode), -status.st_mtime, name
 
-    names = sorted((name for name in found if wanted in name.casefold()), key=order)
-    shown = ranked_page(lambda most: names[:most], skip, _PAGE_SIZE)
+    shown = ranked_page(lambda most: heapq.nsmallest(most, found, key=order), skip, _PAGE_SIZE)
     return {
         "path": path,
         "trail": _trail(folder),
         "q": q,
         "names": shown,
         "entries": [FileEntry.of(folder / name, found[name]) for name in shown.rows],
-        "matches": len(names),
+        "matches": len(found),
         "cut_at": _MOST_LISTED if len(found) == _MOST_LISTED else None,
         "remote": is_remote(core.settings.sandbox.backend),
     }

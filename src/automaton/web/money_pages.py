@@ -47,7 +47,7 @@ class SpendingShare:
 
 def figures(core: Core, days: int | None) -> PageValues:
     """Give what both pages show."""
-    report = views.report(core, days)
+    report = views.report(core, days, by_service=False)
     return {
         "chart": balance_chart(core, days),
         "report": report,

@@ -37,7 +37,7 @@ _OVERVIEW_TURNS = 5
 
 def overview(core: Core, /) -> PageValues:
     return figures(core, _OVERVIEW_DAYS) | {
-        "today": views.report(core, 1),
+        "today": views.report(core, 1, by_service=False),
         "turns": Journal(core.database, core.clock).latest_turns(_OVERVIEW_TURNS)[::-1],
         "brake": history.unanswered_brake(core),
         "newest": {feed: next(iter(history.latest_of(core, feed, 1)), None) for feed in Feed},

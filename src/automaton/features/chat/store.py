@@ -65,7 +65,8 @@ _MIGRATIONS = [
         approval INTEGER NOT NULL UNIQUE,
         micros INTEGER NOT NULL
     );
-    """
+    """,
+    "CREATE INDEX chat_approvals_by_age ON chat_approvals (at);",
 ]
 _REPEAT = Span("Sent again, in case it did not arrive:\n", ("i",))
 _DAYS_KEPT = 30

@@ -27,7 +27,7 @@ _FRESH_SECONDS = 5 * MINUTE
 def family(core: Core, /) -> PageValues:
     return _shared(core) | {
         "children": [_as_it_is_now(core, each) for each in tree(core)],
-        "report": views.report(core),
+        "report": views.report(core, by_service=False),
         "genesis": core.settings.genesis,
         "drift": 1 - SoulFile(core).alignment,
     }

@@ -318,7 +318,7 @@ class Launch:
                 shown = self._shown()
         # Also those that it has yet to show, or an owner who does not come back is never warned.
         watch_listings(core, names if self._listings_lapse else [])
-        paid_at = Orders(core.database, core.clock).last_paid()
+        paid_at = Orders(core.database, core.clock).last_paid(names)
         if missing := [name for name in names if name not in shown]:
             detail = f"The index does not show {', '.join(missing)}"
             latest = max(paid_at.get(name, core.clock.now()) for name in missing)
@@ -332,7 +332,7 @@ class Launch:
                 _AGAIN,
             )
         detail = f"The index shows {', '.join(names)} at {self._url}."
-        if self._listings_lapse and (times := [paid_at[name] for name in names if name in paid_at]):
+        if self._listings_lapse and (times := paid_at.values()):
             ends = core.zone.second(min(times) + LAPSE_SECONDS)
             detail += f" Without a sale, the first lapses on {ends}. You are told a week before."
         return done(detail)

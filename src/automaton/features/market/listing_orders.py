@@ -46,7 +46,7 @@ class ListingBuyer:
     async def due(self, shown: Collection[str], *, lapses: bool) -> list[ListingOrder]:
         """List what is neither shown nor paid for, and what is about to lapse."""
         since = self._core.clock.now() - RENEWAL_SECONDS
-        paid_at, due = Orders(self._core.database, self._core.clock).last_paid(), []
+        paid_at, due = Orders(self._core.database, self._core.clock).last_paid(shown), []
         for service in self._services.on_sale():
             if service.name in shown and (not lapses or paid_at.get(service.name, 0) > since):
                 continue

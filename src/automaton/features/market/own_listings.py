@@ -38,15 +38,15 @@ def watch_listings(core: Core, services: Iterable[str]) -> None:
 def warn_of_lapses(core: Core) -> None:
     if not _watched(core).warned:
         return
-    now, paid_at = core.clock.now(), Orders(core.database, core.clock).last_paid()
+    on_sale = [service.name for service in Services(core.database).on_sale()]
+    now, paid_at = core.clock.now(), Orders(core.database, core.clock).last_paid(on_sale)
     with core.database.transaction():
         listings = _watched(core)
         due = {
-            name: paid_at[name]
-            for name in (service.name for service in Services(core.database).on_sale())
-            if name in paid_at and (name in listings.warned or paid_at[name] > listings.checked_at)
-            if now >= paid_at[name] + RENEWAL_SECONDS
-            if listings.warned.get(name) != paid_at[name]
+            name: at
+            for name, at in paid_at.items()
+            if name in listings.warned or at > listings.checked_at
+            if now >= at + RENEWAL_SECONDS and listings.warned.get(name) != at
         }
         if not due:
             return

@@ -25,7 +25,11 @@ class AgentMetrics:
 
     def __init__(self, core: Core) -> None:
         now = views.status(core)
-        self._metrics = [*_life(now), *_money(now, views.report(core)), *_attention(core, now)]
+        self._metrics = [
+            *_life(now),
+            *_money(now, views.report(core, by_service=False)),
+            *_attention(core, now),
+        ]
 
     def collect(self) -> list[Metric]:
         return self._metrics

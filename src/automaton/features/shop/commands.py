@@ -133,8 +133,9 @@ def list_services(
     Example:
       automaton services
     """
-    reports = FunnelReports(core, Gate(core).funds).all(withdrawn=True)
-    views = [view_of(core, each) for each in reports if withdrawn or each.service.on_sale]
+    reports = FunnelReports(core, Gate(core).funds)
+    views = [view_of(core, each) for each in reports.all(withdrawn=withdrawn, versions=True)]
+    gone = "" if withdrawn else funnel_text.withdrawn(reports.sold_by_withdrawn())
     rows = [
         (
             *(view.name, view.price, view.kind),
@@ -146,8 +147,8 @@ def list_services(
     headings = ("Name", "Price", "Kind", *map(str.capitalize, STEPS), "URL", "What")
     text = paragraphs(
         table(headings, rows, empty="Nothing is on sale."),
-        "" if withdrawn else funnel_text.withdrawn(reports),
-        "`automaton services show NAME` says why buyers were lost." if reports else "",
+        gone,
+        "`automaton services show NAME` says why buyers were lost." if views or gone else "",
     )
     return Shown(views, text)
 

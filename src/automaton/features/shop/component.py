@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from automaton.agent.briefing import listing
 from automaton.agent.component import BriefingView, Component, Kernel
 from automaton.agent.heartbeat import Task
+from automaton.core.clock import HOUR
 from automaton.features.shop.funnel_report import FunnelReports
 from automaton.features.shop.funnel_store import FunnelStore
 from automaton.features.shop.funnel_text import in_brief
@@ -16,6 +17,8 @@ from automaton.features.shop.services import Services
 
 
 class Shop(Component):
+    _tidied_in: float | None = None
+
     def __init__(self, kernel: Kernel) -> None:
         super().__init__(kernel)
         core, bank, shell = self.core, kernel.resources.bank, kernel.resources.shell
@@ -36,7 +39,9 @@ class Shop(Component):
         ]
 
     async def _tend_services(self) -> None:
-        FunnelStore(self.core).forget_old()
+        if (hour := self.core.clock.now() // HOUR) != self._tidied_in:  # It reads every funnel.
+            FunnelStore(self.core).forget_old()
+            self._tidied_in = hour
         await self._refresher.poll()
 
     async def listen(self) -> None:

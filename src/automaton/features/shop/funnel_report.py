@@ -80,7 +80,7 @@ class FunnelReport:
     in_all: FunnelFigures
     recent: FunnelFigures
     versions: list[ServiceVersion]
-    """The newest first."""
+    """The newest first. Empty unless they were asked for."""
 
 
 class FunnelReports:
@@ -90,37 +90,42 @@ class FunnelReports:
         self._services = Services(core.database)
         self._store = FunnelStore(core)
 
-    def all(self, *, withdrawn: bool = False) -> list[FunnelReport]:
-        """Report on those on sale, and then on the `withdrawn` ones."""
+    def all(self, *, withdrawn: bool = False, versions: bool = False) -> list[FunnelReport]:
+        """Report on those on sale, and then on the `withdrawn` ones. Versions are dear."""
         services = self._services.ever_sold() if withdrawn else self._services.on_sale()
-        return [self._report(each) for each in sorted(services, key=lambda s: not s.on_sale)]
+        services.sort(key=lambda service: not service.on_sale)
+        return [self._report(each, versions=versions) for each in services]
+
+    def sold_by_withdrawn(self) -> Counter[str]:
+        names = self._services.withdrawn_names()
+        return Counter({name: self._store.counts(name)[Tally.SOLD] for name in names})
 
     def named(self, name: str) -> FunnelReport:
         if (service := self._services.get(name)) is None:
             names = ", ".join(each.name for each in self._services.on_sale()) or "none"
             raise AutomatonError(f"No service {name!r} was ever published. On sale: {names}.")
-        return self._report(service)
+        return self._report(service, versions=True)
 
     def failed_requests(self, name: str) -> list[FailedRequest]:
         return for_showing(self._core, self._store.samples(name)[:_FAILED_REQUESTS_SHOWN])
 
-    def _report(self, service: Service) -> FunnelReport:
+    def _report(self, service: Service, *, versions: bool) -> FunnelReport:
         store, funds, since = self._store, self._funds, self._store.recent_since
         with self._core.database.at_one_moment():
-            counts, until, versions = store.counts(service.name), math.inf, []
+            counts, until, found = store.counts(service.name), math.inf, []
             in_all = FunnelFigures.of(counts, margin_of(funds, service))
             recent = FunnelFigures.of(
                 store.counts(service.name, since), margin_of(funds, service, since)
             )
-            for change in store.changes(service.name):
+            for change in store.changes(service.name) if versions else ():
                 began = change.at or -math.inf
                 figures = FunnelFigures.of(
                     counts - change.totals, margin_of(funds, service, began, until)
                 )
                 at = utc(change.at) if change.at else None
-                versions.append(ServiceVersion(at, change.change, change.price, figures))
+                found.append(ServiceVersion(at, change.change, change.price, figures))
                 counts, until = change.totals, began
-        return FunnelReport(service, in_all, recent, versions)
+        return FunnelReport(service, in_all, recent, found)
 
 
 def for_showing(core: Core, failures: list[FailedRequest]) -> list[FailedRequest]:

@@ -1,6 +1,7 @@
 """Puts the funnel in words, for the owner's terminal and for the model alike."""
 
 import json
+from collections import Counter
 from collections.abc import Sequence
 
 from automaton.commands.output import table
@@ -27,10 +28,9 @@ def in_a_line(report: FunnelReport) -> str:
     return f"{_sales(report)}. {_RECENT}: {recent.in_words}{f' ({reasons})' if reasons else ''}."
 
 
-def withdrawn(reports: Sequence[FunnelReport]) -> str:
-    gone = [each for each in reports if not each.service.on_sale]
-    gone.sort(key=lambda each: -each.in_all.sold)
-    named = [f"{r.service.name} ({r.in_all.sold:,} sold)" for r in gone[:_MOST_WITHDRAWN_NAMED]]
+def withdrawn(gone: Counter[str]) -> str:
+    """Name the withdrawn services that sold most."""
+    named = [f"{name} ({sold:,} sold)" for name, sold in gone.most_common(_MOST_WITHDRAWN_NAMED)]
     more = f", and {len(gone) - len(named):,} more" if len(gone) > len(named) else ""
     return f"Withdrawn: {', '.join(named)}{more}." if gone else ""
 

@@ -4,6 +4,7 @@ An order exists before its payment is sent to be settled. It is final once its r
 paid for: a refund is for work that failed, never for a result that was not fetched.
 """
 
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, fields
 from enum import Enum, StrEnum, auto
@@ -21,6 +22,7 @@ from automaton.runtime.hooks import RetentionRule
 
 _OPEN = "stage IN ('unsettled', 'pending', 'refused', 'queued', 'working', 'ready', 'failed')"
 _NEVER_PAID = "stage IN ('refused', 'unpaid')"
+_PAID = "stage IN ('queued', 'working', 'ready', 'delivered', 'refunded')"
 _MIGRATIONS = [
     """
     CREATE TABLE orders (
@@ -74,6 +76,10 @@ _MIGRATIONS = [
     CREATE INDEX order_files ON order_texts (file) WHERE file IS NOT NULL;
     """,
     "ALTER TABLE orders ADD COLUMN wake INTEGER;",
+    """
+    CREATE INDEX orders_paid ON orders (service, at)
+        WHERE stage IN ('queued', 'working', 'ready', 'delivered', 'refunded');
+    """,
 ]
 RESULTS_KEPT_DAYS = 7
 
@@ -266,11 +272,12 @@ class Orders:
         thought, bought = self._spent(since, failed, payer)
         return thought + bought
 
-    def last_paid(self) -> dict[str, float]:
-        """Give when each service was last paid for, by anyone. It reads all orders."""
-        paid = "stage IN ('queued', 'working', 'ready', 'delivered', 'refunded')"
-        sql = f"SELECT service, max(at) FROM orders WHERE {paid} GROUP BY service"
-        return dict(map(tuple, self._database.rows(sql)))
+    def last_paid(self, services: Iterable[str]) -> dict[str, float]:
+        """Give when each was last paid for, by anyone. One that never was is left out."""
+        sql = f"SELECT max(at) FROM orders INDEXED BY orders_paid WHERE {_PAID} AND service = ?"
+        return {
+            name: at for name in services if (at := self._database.value(sql, name)) is not None
+        }
 
     def count_results(self) -> int:
         """Count those that buyers can still collect."""

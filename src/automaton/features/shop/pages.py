@@ -28,7 +28,7 @@ def shop(core: Core, /, before: Id = NEWEST) -> PageValues:
     return {
         "offers": [view_of(core, report) for report in reports],
         "obstacles": {r.service.name: _obstacle(core, gate, r.service) for r in reports},
-        "report": views.report(core),
+        "report": views.report(core, by_service=False),
         "orders": page_of(partial(sales, core, before=before)),
     }
 

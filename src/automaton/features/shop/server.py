@@ -58,7 +58,7 @@ class ShopServer:
             if wanted:
                 await self._open(*wanted)
         if self._open_at and has_wallet:
-            if self._services.ever_sold():
+            if self._services.has_any():
                 self._check_facilitator()
             await self._check_public_url()
 
@@ -94,7 +94,7 @@ class ShopServer:
             return listen(port, host)
         listener = listen(0, host)
         self._location.move_to(listener.getsockname()[1])
-        if self._services.ever_sold():
+        if self._services.has_any():
             text = f"Port {port} is taken, so the shop has moved to {self._location.url}."
             self._core.notices.tell(NoticeKind.FAULT, f"{text} Set `shop.port` to choose one.")
         return listener

@@ -51,6 +51,7 @@ _MIGRATIONS = [
         PRIMARY KEY (service, side)
     );
     """,
+    "CREATE INDEX services_on_sale ON services (name) WHERE on_sale;",
 ]
 _MOST_ON_SALE = 20
 TEXT, JSON = "text/plain", "application/json"
@@ -174,6 +175,14 @@ class Services:
 
     def ever_sold(self) -> list[Service]:
         return self._select("true ORDER BY name")
+
+    def has_any(self) -> bool:
+        """Say whether one was ever published."""
+        return bool(self._database.row("SELECT 1 FROM services LIMIT 1"))
+
+    def withdrawn_names(self) -> list[str]:
+        rows = self._database.rows("SELECT name FROM services WHERE NOT on_sale ORDER BY name")
+        return [row["name"] for row in rows]
 
     def files(self, name: str) -> list[ServiceFile]:
         sql = "SELECT path, executable, content FROM service_files WHERE service = ?"

@@ -197,10 +197,10 @@ async def list_services(context: Context, name: ServiceName | None = None) -> Re
         quoted = funnel_text.failed_requests(failures, zone)
         text = paragraphs(funnel_text.in_full(report, zone), quoted)
         return Result(text, Effect.OBSERVED, quoted=quoted)
-    every = reports.all(withdrawn=True)
-    lines = [funnel_text.in_a_line(each) for each in every if each.service.on_sale]
+    lines = [funnel_text.in_a_line(each) for each in reports.all()]
+    gone = funnel_text.withdrawn(reports.sold_by_withdrawn())
     where = f"Each is at {_where(context, 'NAME')}" if lines else "Nothing is on sale."
-    return Result("\n".join(filter(None, [*lines, where, funnel_text.withdrawn(every)])))
+    return Result("\n".join(filter(None, [*lines, where, gone])))
 
 
 def _publisher(context: Context) -> Publisher:

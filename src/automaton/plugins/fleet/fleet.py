@@ -107,7 +107,7 @@ class LocalAgent:
 
 
 def _summary_of(core: Core) -> AgentSummary:
-    status, report = views.status(core), views.report(core)
+    status, report = views.status(core), views.report(core, by_service=False)
     return AgentSummary(
         name=status.name,
         place=str(core.home.root),
