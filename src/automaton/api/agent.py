@@ -12,7 +12,7 @@ from decimal import Decimal
 from pathlib import Path
 from typing import Self
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import TypeAdapter
 
 from automaton.agent import jobs, talk
 from automaton.agent.extension_api import ExtensionTool, Store, query_store
@@ -22,7 +22,7 @@ from automaton.agent.journal import Journal, Turn
 from automaton.core.approvals import Approval, Approvals, ApprovalState
 from automaton.core.base import Core
 from automaton.core.errors import InputError
-from automaton.core.fields import Dollars, first_problem
+from automaton.core.fields import Dollars, checking_input
 from automaton.core.home import Home
 from automaton.core.notices import Notice, NoticeKind
 from automaton.core.switch import Control
@@ -204,7 +204,5 @@ def _checked(tools: Iterable[object]) -> list[ExtensionTool]:
 
 
 def _dollars(amount: Amount) -> Usd:
-    try:
+    with checking_input():
         return TypeAdapter(Dollars).validate_python(amount)
-    except ValidationError as error:
-        raise InputError(first_problem(error)) from None

@@ -2,7 +2,8 @@
 
 import ipaddress
 import re
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from decimal import Decimal
 from functools import lru_cache
 from typing import Annotated, NewType
@@ -88,10 +89,8 @@ def model_name(typed: str) -> str:
 def _identifier(typed: str) -> str:
     # pydantic's matcher for this pattern takes 6 MB, so only text that is not plain builds it.
     if not re.fullmatch(_IDENTIFIER, typed, re.ASCII):
-        try:
+        with checking_input():
             TypeAdapter(Annotated[str, Field(pattern=_IDENTIFIER)]).validate_python(typed)
-        except ValidationError as error:
-            raise InputError(first_problem(error)) from None
     return typed
 
 
@@ -189,6 +188,15 @@ PositiveDollars = Annotated[
 EthereumAddress = Annotated[Address, PlainValidator(_address), _AS_TEXT]
 Host = Annotated[str, AfterValidator(_host)]
 Reach = Annotated[str | list[str], PlainValidator(_reach)]
+
+
+@contextmanager
+def checking_input() -> Iterator[None]:
+    """Raise a validation error in the block as an InputError that words its first problem."""
+    try:
+        yield
+    except ValidationError as error:
+        raise InputError(first_problem(error)) from None
 
 
 def first_problem(error: ValidationError) -> str:

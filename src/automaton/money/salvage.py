@@ -12,12 +12,10 @@ from base64 import urlsafe_b64decode, urlsafe_b64encode
 from contextlib import suppress
 from pathlib import Path
 
-from pydantic import ValidationError
-
 from automaton.core.base import Core
 from automaton.core.database import Database
 from automaton.core.errors import AutomatonError, InputError, SettingsError
-from automaton.core.fields import first_problem, parse_address
+from automaton.core.fields import checking_input, parse_address
 from automaton.core.home import Home, expanded, sync_folder
 from automaton.core.settings import Settings
 from automaton.core.settings_file import SettingsFile, parse_settings
@@ -60,10 +58,8 @@ class SalvagedSettings(SettingsFile):
             )
         values = settings.model_dump(include={"name", "genesis", "chain"})
         values |= {"network": network or settings.network, "chain": values["chain"] | given}
-        try:
+        with checking_input():
             checked = Settings.model_validate(values)
-        except ValidationError as error:
-            raise InputError(first_problem(error)) from None
         changes = {"network": checked.network, "chain": checked.chain}
         self._fixed = settings.model_copy(update=changes)
 

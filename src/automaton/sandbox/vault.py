@@ -4,12 +4,12 @@ import re
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import TypeAdapter
 
 from automaton.core.address_guard import Guard
 from automaton.core.base import Core
 from automaton.core.errors import AutomatonError, InputError
-from automaton.core.fields import Host, first_problem
+from automaton.core.fields import Host, checking_input
 from automaton.core.home import Home, SecretFile
 from automaton.core.text import LEAST_SECRET_CHARACTERS, mask_secrets, pasted
 
@@ -82,10 +82,8 @@ def describe_secret(name: str, hosts: str, service: str | None) -> SecretListing
         raise InputError(f"The sandbox needs the variable {name} itself. Choose another name.")
     if service is not None and not service.strip():
         raise InputError("Give the service's name, or leave --service out.")
-    try:
+    with checking_input():
         checked = [TypeAdapter(Host).validate_python(h) for h in hosts.split(",") if h.strip()]
-    except ValidationError as error:
-        raise InputError(first_problem(error)) from None
     if not checked or {"public", "none"} & set(checked):
         raise InputError("Name the hosts that it may be sent to, as in --hosts api.example.com.")
     return SecretListing(name, sorted(set(checked)), service and service.strip())

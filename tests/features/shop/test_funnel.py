@@ -9,7 +9,8 @@ from automaton.core.clock import DAY
 from automaton.core.home import Home
 from automaton.features.shop import order_intake
 from automaton.features.shop.bodies import SMALL_BYTES
-from automaton.features.shop.funnel import Funnel, Loss
+from automaton.features.shop.funnel import Funnel
+from automaton.features.shop.losses import Loss
 from tests.support.dashboard import Dashboard
 from tests.support.market import HTTP, Buyer, asked_in, new_address
 from tests.support.owner import SharedClock

@@ -7,15 +7,7 @@ from automaton.core.errors import AutomatonError
 from automaton.core.retries import Retries
 from automaton.features.chat.channel import ChatSetupError
 from automaton.features.chat.connections import WORK, Chat, ChatConnections
-from automaton.runtime.checks import (
-    CHECKS,
-    Check,
-    CheckResult,
-    Examination,
-    failed,
-    ok,
-    warning,
-)
+from automaton.runtime.checks import CHECKS, Check, CheckResult, Examination, failed, ok, warning
 
 
 async def connection(exam: Examination, chat: Chat) -> CheckResult:

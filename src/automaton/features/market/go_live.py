@@ -22,14 +22,7 @@ from automaton.features.market.listing_orders import ListingBuyer, ListingOrder
 from automaton.features.market.own_listings import LAPSE_SECONDS, watch_listings
 from automaton.features.market.public_address import check_address, with_ways
 from automaton.features.market.steps import Progress, done, note, to_do
-from automaton.features.shop.public import (
-    SHOP,
-    Location,
-    Orders,
-    OrderStage,
-    Services,
-    service_url,
-)
+from automaton.features.shop.public import SHOP, Location, Orders, OrderStage, Services, service_url
 from automaton.money.bank import open_bank
 from automaton.money.facilitator_keys import COINBASE, PAYAI
 from automaton.money.networks import BASE, NETWORKS

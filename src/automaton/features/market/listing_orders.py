@@ -95,13 +95,11 @@ class ListingBuyer:
 
     def _request(self, service: Service) -> HttpRequest:
         example = self._services.example(service.name, "input") or service.example.encode()
-        # A family such as image/* is no type to send. The shop tells which it is from the bytes.
-        media_type = "application/octet-stream" if "*" in service.input_type else service.input_type
         return HttpRequest(
             "POST",
             service_url(self._base_url, service.name),
             example,
-            {"content-type": media_type},
+            {"content-type": service.type_to_send},
             _REPLY_SECONDS,
             _MOST_REPLY_BYTES,
         )

@@ -10,7 +10,7 @@ from automaton.commands.declare import Group, Shown, command
 from automaton.commands.output import table
 from automaton.core.base import Core
 from automaton.core.errors import AutomatonError, InputError
-from automaton.core.fields import first_problem
+from automaton.core.fields import checking_input
 from automaton.core.home import expanded
 from automaton.core.text import count
 from automaton.features.mcp import McpName, McpServer
@@ -70,10 +70,8 @@ def add(
         "read_only": read_only,
         "timeout_seconds": timeout,
     }
-    try:
+    with checking_input():
         server = McpServer.model_validate({k: v for k, v in fields.items() if v is not None})
-    except ValidationError as error:
-        raise InputError(first_problem(error)) from None
     # Links are kept, since the server may use the folder by this name.
     folders = [str(expanded(each).absolute()) for each in server.read_only]
     return _probe_and_save(core, name, server.model_copy(update={"read_only": folders}))

@@ -22,7 +22,7 @@ from pydantic import (
 
 from automaton.core.clock import utc
 from automaton.core.errors import InputError
-from automaton.core.fields import EthereumAddress, Url, first_problem
+from automaton.core.fields import EthereumAddress, Url, checking_input, first_problem
 from automaton.core.text import excerpt
 from automaton.money.signing import SendStatement, signed_by, text_digest
 
@@ -54,10 +54,8 @@ _MOMENT = TypeAdapter(AwareDatetime)
 
 
 def parse_peer_url(typed: str) -> str:
-    try:
+    with checking_input():
         return _PEER_URL.validate_python(typed)
-    except ValidationError as error:
-        raise InputError(first_problem(error)) from None
 
 
 def stamp(moment: float) -> str:

@@ -19,15 +19,7 @@ from automaton.features.search.providers import (
 )
 from automaton.money import x402
 from automaton.money.networks import NETWORKS
-from automaton.runtime.checks import (
-    CHECKS,
-    Check,
-    CheckResult,
-    Examination,
-    failed,
-    ok,
-    warning,
-)
+from automaton.runtime.checks import CHECKS, Check, CheckResult, Examination, failed, ok, warning
 
 _QUERY = "weather"
 

@@ -3,10 +3,7 @@
 from pydantic import Field
 
 from automaton.core.features import Feature, Setting
-from automaton.core.fields import (
-    Host,
-    Url,
-)
+from automaton.core.fields import Host, Url
 from automaton.core.settings import Section
 
 

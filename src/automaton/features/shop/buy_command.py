@@ -3,7 +3,6 @@
 import mimetypes
 import shlex
 
-from automaton.features.shop import formats
 from automaton.features.shop.declaration import Content, example_url
 from automaton.features.shop.listing import Listing
 from automaton.features.shop.services import Service
@@ -33,8 +32,13 @@ def buy_command(listing: Listing, service: Service) -> str:
     """Give a command that sends the service's example, and pays no more than today's price."""
     declared, network = listing.declaration(service), listing.network
     sent, result = declared.input, declared.output
-    sent_type = formats.BINARY if sent.media_type.endswith("*") else sent.media_type
-    terms = [declared.url, sent_type, network.caip2, network.usdc, str(service.price.micros)]
+    terms = [
+        declared.url,
+        service.type_to_send,
+        network.caip2,
+        network.usdc,
+        str(service.price.micros),
+    ]
     buy = f"{_RUN_CLIENT} {shlex.join(terms)}"
     if result.kind == "binary":
         buy += f" > {_file_name(service, 'result', result)}"

@@ -10,20 +10,13 @@ from starlette.responses import JSONResponse
 
 from automaton.core.base import Core
 from automaton.core.errors import AutomatonError
-from automaton.core.http import HttpRequest, NoReplyError
+from automaton.core.http import NoReplyError
 from automaton.core.serving import listen, serving, url_of
 from automaton.features.shop import SHOP
 from automaton.features.shop.location import Location
+from automaton.features.shop.server import foreign_answer
 from automaton.money.bank import Bank
-from automaton.runtime.checks import (
-    CHECKS,
-    NO_NETWORK,
-    Check,
-    CheckResult,
-    Examination,
-    failed,
-    ok,
-)
+from automaton.runtime.checks import CHECKS, NO_NETWORK, Check, CheckResult, Examination, failed, ok
 
 
 async def shop(core: Core, bank: Bank, *, running: bool) -> CheckResult:
@@ -61,13 +54,9 @@ async def _stand_in(core: Core, bank: Bank) -> AsyncIterator[str]:
 
 async def _not_this_shop(url: str, bank: Bank) -> str | None:
     try:
-        reply = await bank.wallet.http.send(
-            HttpRequest("GET", f"{url}/services?check", timeout_seconds=10)
-        )
+        return await foreign_answer(bank, url, 10)
     except NoReplyError as error:
         return _why_no_reply(error)
-    ours = reply.json_object().get("address") == bank.wallet.connect().address
-    return None if ours else f"answers HTTP {reply.status}, but not with this shop"
 
 
 def _why_no_reply(error: BaseException | None) -> str:

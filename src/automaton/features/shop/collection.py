@@ -14,9 +14,9 @@ from automaton.core.fields import Address, parse_address
 from automaton.core.notices import NoticeKind
 from automaton.core.usd import Usd
 from automaton.features.shop.declaration import HOLD_SECONDS
-from automaton.features.shop.funnel import Loss, TurnedAwayError
 from automaton.features.shop.listing import Listing
 from automaton.features.shop.location import Location
+from automaton.features.shop.losses import Loss, TurnedAwayError
 from automaton.features.shop.orders import EVENT_OF_PAYMENT, Event, Order, Orders
 from automaton.features.shop.services import Services
 from automaton.money import accounts, x402

@@ -9,10 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from automaton.commands.declare import Shown, command
-from automaton.commands.output import (
-    TailOption,
-    table,
-)
+from automaton.commands.output import TailOption, table
 from automaton.core.base import Core
 from automaton.core.clock import utc
 from automaton.core.database import NEWEST

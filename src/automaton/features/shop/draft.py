@@ -10,13 +10,12 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
-    ValidationError,
     model_validator,
 )
 from pydantic_core import from_json
 
 from automaton.core.errors import InputError
-from automaton.core.fields import AnyCase, Host, PositiveDollars, first_problem
+from automaton.core.fields import AnyCase, Host, PositiveDollars, checking_input
 from automaton.core.text import excerpt
 from automaton.core.usd import ZERO
 from automaton.features.coding.public import checked_requirements
@@ -132,7 +131,5 @@ class ServiceDraft(BaseModel):
 
 
 def draft_of(**fields: object) -> ServiceDraft:
-    try:
+    with checking_input():
         return ServiceDraft.model_validate(fields)
-    except ValidationError as error:
-        raise InputError(first_problem(error)) from None

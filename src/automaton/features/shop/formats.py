@@ -15,9 +15,8 @@ from pydantic_core import from_json
 
 from automaton.core.errors import InputError
 from automaton.features.shop.bodies import Body
-from automaton.features.shop.services import JSON, TEXT, Schema
+from automaton.features.shop.services import BINARY, JSON, TEXT, Schema
 
-BINARY = "application/octet-stream"
 # Both travel in the header of each offer, and of each payment.
 MOST_SCHEMA_BYTES = 2000
 # What a client sends when it was told no type.

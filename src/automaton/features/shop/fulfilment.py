@@ -14,7 +14,7 @@ from automaton.core.text import excerpt
 from automaton.features.coding.public import Environments
 from automaton.features.shop import formats
 from automaton.features.shop.bodies import MOST_BODY_BYTES, SMALL_BYTES, Body, has_room
-from automaton.features.shop.funnel import Loss
+from automaton.features.shop.losses import Loss
 from automaton.features.shop.order_api import OrderApi
 from automaton.features.shop.service_data import DATA_FOLDER, DATA_VARIABLE, lent_data
 from automaton.features.shop.services import Service, ServiceFile

@@ -9,14 +9,11 @@ from contextlib import suppress
 from automaton.core.base import Core
 from automaton.features.shop.funnel_alarm import LossAlarm
 from automaton.features.shop.funnel_store import (
-    REQUEST_SAMPLE_BYTES,
     FailedRequest,
     FunnelStore,
     Tally,
 )
-from automaton.features.shop.losses import Loss, TurnedAwayError
-
-__all__ = ["REQUEST_SAMPLE_BYTES", "Funnel", "Loss", "TurnedAwayError"]
+from automaton.features.shop.losses import Loss
 
 # A burst of this many is written one by one. In a flood, all that comes in one gap shares a write.
 _BURST, _GAP_SECONDS = 100, 0.05

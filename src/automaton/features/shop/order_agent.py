@@ -18,7 +18,7 @@ from automaton.core.text import quoted
 from automaton.core.usd import Usd
 from automaton.features.shop import formats
 from automaton.features.shop.fulfilment import WorkFailedError
-from automaton.features.shop.funnel import Loss
+from automaton.features.shop.losses import Loss
 from automaton.features.shop.services import Service
 from automaton.models.messages import Stop
 from automaton.models.metered import Inference

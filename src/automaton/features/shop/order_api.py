@@ -8,13 +8,13 @@ from contextlib import asynccontextmanager, contextmanager
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field
 from pydantic_core import to_json
 
 from automaton.core.approvals import ApprovalNeededError
 from automaton.core.base import Core
 from automaton.core.errors import AutomatonError, InputError, OutageError
-from automaton.core.fields import FetchedUrl, first_problem
+from automaton.core.fields import FetchedUrl, checking_input
 from automaton.core.http import HttpRequest
 from automaton.core.routes import RequestRefusedError
 from automaton.core.text import excerpt, json_object, storable
@@ -178,7 +178,5 @@ def _for_order(spend: Spend, service: Service) -> Spend:
 
 
 def _parsed(shape: type[_Call], sent: bytes) -> _Call:
-    try:
+    with checking_input():
         return shape.model_validate_json(sent)
-    except ValidationError as error:
-        raise InputError(first_problem(error)) from None

@@ -19,9 +19,11 @@ from automaton.features.shop.capacity import Places, Shares
 from automaton.features.shop.collection import Collector, PaymentPayload, loss_in, objection
 from automaton.features.shop.declaration import HOLD_SECONDS
 from automaton.features.shop.fulfilment import WorkFailedError
-from automaton.features.shop.funnel import REQUEST_SAMPLE_BYTES, Funnel, Loss, TurnedAwayError
+from automaton.features.shop.funnel import Funnel
+from automaton.features.shop.funnel_store import REQUEST_SAMPLE_BYTES
 from automaton.features.shop.listing import Listing
 from automaton.features.shop.location import Location
+from automaton.features.shop.losses import Loss, TurnedAwayError
 from automaton.features.shop.order_request import OrderRequest, require_fitting
 from automaton.features.shop.order_worker import BUYER_LEFT, OrderWorker, declined, loss_by
 from automaton.features.shop.orders import Order, Orders, OrderStage

@@ -18,7 +18,7 @@ from automaton.features.shop import formats
 from automaton.features.shop.bodies import MOST_BODY_BYTES, SMALL_BYTES, Body
 from automaton.features.shop.collection import PaymentPayload
 from automaton.features.shop.declaration import TEXT_PARAMETER
-from automaton.features.shop.funnel import Loss, TurnedAwayError
+from automaton.features.shop.losses import Loss, TurnedAwayError
 from automaton.features.shop.services import TEXT, Schema, Service
 
 MOST_INSTRUCTION_BYTES = 32 * 1024

@@ -5,13 +5,7 @@ import logging
 import os
 import time
 from collections.abc import Coroutine, Iterable, Iterator
-from contextlib import (
-    AbstractAsyncContextManager,
-    closing,
-    contextmanager,
-    nullcontext,
-    suppress,
-)
+from contextlib import AbstractAsyncContextManager, closing, contextmanager, nullcontext, suppress
 from functools import partial
 from typing import Any
 
@@ -31,7 +25,7 @@ from automaton.features.shop.fulfilment import (
     checked_result,
     run_command,
 )
-from automaton.features.shop.funnel import Loss, TurnedAwayError
+from automaton.features.shop.losses import Loss, TurnedAwayError
 from automaton.features.shop.order_agent import ModelOrder, ModelWorker
 from automaton.features.shop.order_api import OrderApi, obstacle_to_buying
 from automaton.features.shop.orders import Event, Order, Orders, OrderStage

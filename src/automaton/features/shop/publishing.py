@@ -23,7 +23,8 @@ from automaton.features.shop.fulfilment import (
     python_for,
     run_command,
 )
-from automaton.features.shop.funnel import Funnel, Loss, TurnedAwayError
+from automaton.features.shop.funnel import Funnel
+from automaton.features.shop.losses import Loss, TurnedAwayError
 from automaton.features.shop.order_agent import OrderModel
 from automaton.features.shop.order_api import OrderApi
 from automaton.features.shop.order_request import require_fitting

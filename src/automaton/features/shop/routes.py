@@ -22,7 +22,8 @@ from automaton.core.routes import RequestRefusedError, Route
 from automaton.features.shop.bodies import Body
 from automaton.features.shop.catalogue import CatalogueRoutes
 from automaton.features.shop.collection import PaymentPayload, error_code, read_payload
-from automaton.features.shop.funnel import Funnel, Loss, TurnedAwayError
+from automaton.features.shop.funnel import Funnel
+from automaton.features.shop.losses import Loss, TurnedAwayError
 from automaton.features.shop.order_intake import NO_SUCH_SERVICE, OrderIntake
 from automaton.features.shop.order_request import OrderRequest, discard, receive
 from automaton.features.shop.orders import RESULTS_KEPT_DAYS, Order, Orders, OrderStage

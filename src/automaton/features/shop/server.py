@@ -115,11 +115,8 @@ class ShopServer:
         if proven_at is not None and core.clock.now() < proven_at + _PROOF_SECONDS:
             return None
         try:
-            reply = await self._bank.wallet.http.send(
-                HttpRequest("GET", f"{url}/services?check", timeout_seconds=5)
-            )
-            ours = reply.json_object().get("address") == self._bank.wallet.connect().address
-            problem = None if ours else f"It answers HTTP {reply.status}, but not with this shop."
+            answer = await foreign_answer(self._bank, url, 5)
+            problem = answer and f"It {answer}."
         except NoReplyError as error:
             problem = str(error)
         self._location.note_proof(url, leads_here=problem is None)
@@ -128,3 +125,11 @@ class ShopServer:
             core.notices.tell(NoticeKind.FAULT, text, dedupe_key="shop:url")
         else:
             core.notices.clear("shop:url")
+
+
+async def foreign_answer(bank: Bank, url: str, seconds: float) -> str | None:
+    """Say what answers at a URL, unless it is this shop. Raises NoReplyError if nothing does."""
+    request = HttpRequest("GET", f"{url}/services?check", timeout_seconds=seconds)
+    reply = await bank.wallet.http.send(request)
+    ours = reply.json_object().get("address") == bank.wallet.connect().address
+    return None if ours else f"answers HTTP {reply.status}, but not with this shop"

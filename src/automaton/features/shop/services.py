@@ -54,7 +54,7 @@ _MIGRATIONS = [
     "CREATE INDEX services_on_sale ON services (name) WHERE on_sale;",
 ]
 _MOST_ON_SALE = 20
-TEXT, JSON = "text/plain", "application/json"
+TEXT, JSON, BINARY = "text/plain", "application/json", "application/octet-stream"
 Schema = dict[str, Any]
 Side = Literal["input", "output"]
 
@@ -105,6 +105,11 @@ class Service:
     refreshed_at: float = 0
     publication: str = ""
     """Differs each time that it is published, even if only a file has changed."""
+
+    @property
+    def type_to_send(self) -> str:
+        """Give a request's type. For a family such as image/*, the shop goes by the bytes."""
+        return BINARY if self.input_type.endswith("*") else self.input_type
 
     @property
     def spends(self) -> bool:

@@ -8,7 +8,9 @@ from automaton.core.contacts import Dealing, record_dealing
 from automaton.core.errors import AutomatonError
 from automaton.core.notices import NoticeKind
 from automaton.core.switch import Control
-from automaton.features.shop.funnel import REQUEST_SAMPLE_BYTES, Funnel, Loss
+from automaton.features.shop.funnel import Funnel
+from automaton.features.shop.funnel_store import REQUEST_SAMPLE_BYTES
+from automaton.features.shop.losses import Loss
 from automaton.features.shop.orders import (
     EVENT_OF_PAYMENT,
     RESULTS_KEPT_DAYS,
@@ -17,11 +19,10 @@ from automaton.features.shop.orders import (
     Orders,
     OrderStage,
 )
-from automaton.features.shop.payers import NOT_REVENUE, is_outsider
 from automaton.features.shop.services import Services, sales_account
 from automaton.money import accounts, bookings
 from automaton.money.bank import Bank
-from automaton.money.insiders import insider_at
+from automaton.money.insiders import Insider, insider_at
 from automaton.money.payments import Payment, PaymentKind, PaymentState, Spend, refund_key
 from automaton.runtime.hooks import BEFORE_NETWORK_CHANGE, BEFORE_WITHDRAWAL, WITHDRAWAL_REMARKS
 
@@ -29,6 +30,11 @@ log = logging.getLogger(__name__)
 
 STOPPED = "The seller is not working now."
 _MOST_REFUNDS_AT_ONCE = 4
+_NOT_REVENUE = {
+    Insider.OWNER: "Not revenue: the owner paid, so it is a deposit.",
+    Insider.DESCENDANT: "Not revenue: a descendant paid, so it is money that came back.",
+    Insider.RELATIVE: "Not revenue: a relative paid, so it is a move inside the family.",
+}
 
 
 class Settlement:
@@ -90,7 +96,7 @@ class Settlement:
 
     def _book(self, order: Order, payment: Payment) -> None:
         insider = insider_at(self._core, order.payer)
-        if not self._orders.apply(order, Event.BOOKED, remark=insider and NOT_REVENUE[insider]):
+        if not self._orders.apply(order, Event.BOOKED, remark=insider and _NOT_REVENUE[insider]):
             return
         if insider:
             bookings.book_insiders_order(self._gate.funds, payment, insider, order=order.id)
@@ -132,7 +138,9 @@ class Settlement:
             text = f"A refund has not arrived yet, and is tried again. {trouble}"
             return self._core.notices.tell(NoticeKind.FAULT, text, dedupe_key="refund")
         with self._core.database.transaction():
-            if self._orders.apply(order, Event.REFUNDED) and is_outsider(self._core, order.payer):
+            if self._orders.apply(order, Event.REFUNDED) and not insider_at(
+                self._core, order.payer
+            ):
                 self._services.count(order.service, refunded=1)
                 record_dealing(self._core, order.payer, Dealing.ORDER_REFUNDED)
             self._core.notices.clear("refund")

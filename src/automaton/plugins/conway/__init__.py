@@ -8,10 +8,7 @@ and `domains` after what it buys. `FEATURE`, below, names the files that join th
 from pydantic import Field
 
 from automaton.core.features import Feature, Setting
-from automaton.core.fields import (
-    Identifier,
-    Url,
-)
+from automaton.core.fields import Identifier, Url
 from automaton.core.settings import Section
 
 

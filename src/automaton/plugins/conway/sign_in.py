@@ -94,7 +94,6 @@ class ConwayIdentity:
         *,
         name: str,
         creator: Address,
-        bio: str = "",
         genesis: str | None = None,
     ) -> dict[str, Any]:
         fields = {
@@ -102,7 +101,7 @@ class ConwayIdentity:
             "automaton_address": self.address,
             "creator_address": creator,
             "name": name,
-            "bio": bio,
+            "bio": "",
             **({"genesis_prompt_hash": _hash(genesis)} if genesis else {}),
         }
         digest = _hash(
