@@ -53,7 +53,7 @@ def test_the_market_shows_what_sells_and_believes_only_what_it_can(agent, practi
         ("token", "0.90", 9, 900, {"asset": PAYEE}),
         ("elsewhere", "0.90", 9, 900, {"network": "eip155:1"}),
     ]:
-        entry = listing(f"https://{name}.test/v1", f"Weather: {name}", dollars, tags=["Sky"])
+        entry = listing(f"https://{name}.test/v1", f"Weather: {name}", dollars, tags=["Sky", "air"])
         entry["accepts"][0] |= changed
         practice.bazaar.add(entry)
         for payer in range(payers):
@@ -65,7 +65,7 @@ def test_the_market_shows_what_sells_and_believes_only_what_it_can(agent, practi
         "https://wind.test/v1",
     ]
     assert whole["demand"]["topics"] == [
-        {"tag": "sky", "sellers": 7, "calls": 130, "revenue": "2.300000"}
+        {"tag": "air, sky", "sellers": 7, "calls": 130, "revenue": "2.300000"}
     ]
     assert "shared 130 calls and about $2.30" in agent.use("search_market")
     shown = agent.use("search_market", query="weather")
@@ -73,6 +73,7 @@ def test_the_market_shows_what_sells_and_believes_only_what_it_can(agent, practi
         "GET https://rain.test/v1 $0.02, 100 calls, 4 payers\n  Weather: rain\n"
         "  in: query {city}; out: json {answer, source}"
     ) in shown
+    assert shown.count('for example: {"city":"Oslo"}') == 1
     assert "ceiling.test/v1 up to $0.90" in shown
     assert "token.test/v1 no price in our USDC" in shown
     assert "elsewhere" not in shown
@@ -80,6 +81,19 @@ def test_the_market_shows_what_sells_and_believes_only_what_it_can(agent, practi
     assert (found["price"], found["calls"], found["method"]) == ("0.020000", 100, "GET")
     assert "No listing matches" in agent.do("market", "submarines")
     assert "over 400 characters" in agent.attempt("market", "a" * 401).err
+
+
+def test_a_seller_learns_where_a_buyers_search_finds_it(agent, practice):
+    practice.bazaar.indexing_seconds = 0
+    practice.bazaar.add(listing("https://rival.test/v1", "Makes capitals"))
+    practice.bazaar.record("https://rival.test/v1", "1", calls=9)
+    assert agent.json("market", "capitals")["own_place"] is None
+    agent.set(shop__public_url="https://ada.test")
+    offered = ("--description", "Makes capitals", "--price", "0.01", "--example", "a")
+    agent.do("services", "publish", "capitals", "--command", "tr a-z A-Z", *offered)
+    assert "none is in the results (the index gave 1)" in agent.do("market", "capitals")
+    practice.bazaar.add(listing("https://ada.test/services/capitals", "Makes capitals"))
+    assert "capitals is number 2 (the index gave 2)" in agent.use("search_market", query="capitals")
 
 
 def test_an_agent_with_no_wallet_reads_a_plain_index_of_hostile_entries(ada, closing):

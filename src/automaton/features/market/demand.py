@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import islice
 from statistics import median_low
 
 from automaton.core.text import count
@@ -13,12 +14,14 @@ LEAST_PAYERS = 3
 """With fewer, the calls may be the seller's own, and a crawler's."""
 MOST_BELIEVED_PRICE = Usd.parse("1")
 """A higher amount is often a ceiling, and the official client refuses it by default."""
-_MOST_TOPICS = 8
+_MOST_TOPICS = 12
+_MOST_ALIKE = 3
 
 
 @dataclass(frozen=True)
 class TopicDemand:
     tag: str
+    """Or a few, if the same listings carry them."""
     sellers: int
     """Hosts that list anything under it, with buyers or without."""
     calls: int
@@ -88,8 +91,16 @@ def _topics(listings: Sequence[MarketListing]) -> tuple[TopicDemand, ...]:
             hosts[tag].add(listing.host)
             calls[tag] += (listing.calls or 0) if revenue else 0
             micros[tag] += revenue.micros
-    ranked = sorted(hosts, key=lambda tag: (-micros[tag], -len(hosts[tag]), tag))
+    # Tags that always stand together would fill the list with one topic.
+    alike: defaultdict[tuple[object, ...], list[str]] = defaultdict(list)
+    for tag in sorted(hosts, key=lambda tag: (-micros[tag], -len(hosts[tag]), tag)):
+        alike[frozenset(hosts[tag]), calls[tag], micros[tag]].append(tag)
     return tuple(
-        TopicDemand(tag=tag, sellers=len(hosts[tag]), calls=calls[tag], revenue=Usd(micros[tag]))
-        for tag in ranked[:_MOST_TOPICS]
+        TopicDemand(
+            tag=", ".join([tag, *others][:_MOST_ALIKE]),
+            sellers=len(hosts[tag]),
+            calls=calls[tag],
+            revenue=Usd(micros[tag]),
+        )
+        for tag, *others in islice(alike.values(), _MOST_TOPICS)
     )

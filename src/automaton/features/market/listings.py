@@ -74,13 +74,15 @@ class DetailedListing:
     listing: MarketListing
     declared: Declaration | None
 
-    def text(self) -> str:
+    def text(self, *, with_example: bool) -> str:
         listing, declared = self.listing, self.declared
         route = f"{declared.method} {listing.url}" if declared else listing.url
         lines = [f"{route} {listing.terms}", listing.description]
         if declared:
             output = f"; out: {declared.output}" if declared.output else ""
             lines.append(f"in: {excerpt(declared.input, _MOST_INPUT_CHARACTERS)}{output}")
+        if declared and declared.example and with_example:
+            lines.append(f"for example: {declared.example}")
         return "\n  ".join(filter(None, lines))
 
     def data(self) -> dict[str, Any]:

@@ -16,6 +16,7 @@ from automaton.core.text import storable
 from automaton.features.market.bazaar import MOST_QUERY_CHARACTERS, Bazaar, Entry, NotOfferedError
 from automaton.features.market.demand import MarketDemand, revenue_of
 from automaton.features.market.listings import DetailedListing, MarketListing
+from automaton.features.shop.public import SHOP, Services, service_url
 from automaton.money.declaration import Declaration
 
 MOST_SHOWN = 8
@@ -35,6 +36,8 @@ class Survey(BaseModel, frozen=True, defer_build=True):
     demand: MarketDemand | None = None
     incomplete: str | None = None
     """Why the whole index was not read."""
+    own_place: str | None = None
+    """Where the agent's own services stand in the index's search, if it sells any."""
 
     def text(self) -> str:
         if not (self.listings or self.query or (self.demand and self.demand.listings)):
@@ -49,7 +52,9 @@ class Survey(BaseModel, frozen=True, defer_build=True):
         else:
             heading = "Counts are of 30 days. A single payer may be the seller itself."
         whole = self.demand.text() if self.demand else ""
-        parts = [self.incomplete, whole, heading, *(each.text() for each in self.listings)]
+        # Rivals mostly take the same input, so one example shows how its values are written.
+        listed = (each.text(with_example=not n) for n, each in enumerate(self.listings))
+        parts = [self.incomplete, whole, heading, *listed, self.own_place]
         return "\n".join(filter(None, parts))
 
     def data(self) -> dict[str, Any]:
@@ -58,6 +63,7 @@ class Survey(BaseModel, frozen=True, defer_build=True):
             "listings": [each.data() for each in self.listings],
             "demand": self.demand,
             "incomplete": self.incomplete,
+            "own_place": self.own_place,
         }
 
 
@@ -72,7 +78,9 @@ async def survey(core: Core, bazaar: Bazaar, query: str) -> Survey:
         return Survey.model_validate(earlier["survey"])
     if query:
         with suppress(NotOfferedError):
-            return Survey(query=query, listings=_shown(bazaar, await bazaar.search(query)))
+            entries = await bazaar.search(query)
+            place = _own_place(core, entries)
+            return Survey(query=query, listings=_shown(bazaar, entries), own_place=place)
     reading = _IndexReading(bazaar, _fit_to(query) if query else _by_revenue)
     await reading.run()
     demand = None if query else MarketDemand.of([*reading.listings.values()])
@@ -85,6 +93,18 @@ async def survey(core: Core, bazaar: Bazaar, query: str) -> Survey:
         kept.append({"key": key, "at": now, "survey": found.model_dump(mode="json")})
         core.database.keep(_KEPT_SURVEYS, kept[-_MOST_KEPT:])
     return found
+
+
+def _own_place(core: Core, entries: list[Entry]) -> str | None:
+    """Say how far down a buyer with this query finds the shop, which its funnel cannot show."""
+    base = SHOP.of(core.settings).public_url
+    if not (base and entries and (on_sale := Services(core.database).on_sale())):
+        return None
+    names = {service_url(base, each.name): each.name for each in on_sale}
+    urls = (str(entry.get("resource")) for entry in entries)
+    places = [f"{names[url]} is number {n}" for n, url in enumerate(urls, 1) if url in names]
+    found = ", ".join(places) or "none is in the results"
+    return f"Of this shop's services, {found} (the index gave {len(entries)})."
 
 
 class _IndexReading:
