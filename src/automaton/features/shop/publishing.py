@@ -146,7 +146,7 @@ class Publisher:
         still_approved = before and before.on_sale and service.order_budget <= before.order_budget
         if set(unlisted) - set(before.approved_hosts if before and still_approved else ()):
             terms |= {"hosts": ", ".join(unlisted), "budget": service.order_budget.decimal}
-            reasons.append(f"its orders would buy from {terms['hosts']}, which you have not listed")
+            reasons.append(f"its orders would buy from the unlisted {terms['hosts']}")
         if any(secret.service == service.name for secret in Vault(self._core.home).read()):
             runs = (service.command, service.refresh, service.requirements, service.may_buy)
             code = repr((runs, sorted(files, key=lambda file: file.path)))

@@ -73,9 +73,9 @@ async def publish_service(
     JSON: give the JSON Schemas, which are checked before payment. Files up to 20 MB: give the
     media types and example_file. requirements are Python packages. With order_budget_usd, below
     the price, a command can POST {"url","method","body"} to $AUTOMATON_URL/fetch to buy from the
-    hosts in may_buy, and {"prompt"} to $AUTOMATON_URL/ask. refresh is a command, run on the cron
-    schedule every, that fills ./data for orders to read. slow allows 30 minutes, but few buyers
-    can wait."""
+    hosts in may_buy, and {"prompt"} to $AUTOMATON_URL/ask; each gives the seller's or the model's
+    reply as it is. refresh is a command, run on the cron schedule every, that fills ./data for
+    orders to read. slow allows 30 minutes, but few buyers can wait."""
     draft = draft_of(
         name=name,
         description=description,
