@@ -138,8 +138,7 @@ def main():
         parser.error("--starts must be at least 1")
     kinds = [kind for name, kind in RUNTIMES.items() if name in options.only]
     for kind in kinds:
-        if kind is not Today:
-            installing.install(kind.installed, kind.fill)
+        installing.install(kind.installed, kind.fill, anew=kind is Today)
     installing.enter_namespace()
     figures, loads = defaultdict(lambda: defaultdict(list)), [os.getloadavg()[0]]
     for part in options.part:

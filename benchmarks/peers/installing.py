@@ -1,4 +1,4 @@
-"""Installs the other runtimes, once, and then shuts the benchmark in with loopback alone."""
+"""Installs the runtimes, and then shuts the benchmark in with loopback alone."""
 
 import fcntl
 import gzip
@@ -20,9 +20,9 @@ _INSIDE = "BENCHMARK_IN_NAMESPACE"
 _SIOCSIFFLAGS, _IFF_UP = 0x8914, 1
 
 
-def install(folder, fill):
+def install(folder, fill, *, anew):
     """The mark is made last, so an interrupted installation starts again."""
-    if not (folder / "installed").exists():
+    if not os.environ.get(_INSIDE) and (anew or not (folder / "installed").exists()):
         print(f"Installing into {folder}", file=sys.stderr)
         shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir(parents=True)
@@ -35,6 +35,11 @@ def release(folder):
         _run("git", "-C", ROOT, "archive", "--output", f"{source}/all.tar", RELEASE)
         _run("tar", "-xf", f"{source}/all.tar", "-C", source)
         _environment(folder, source)
+
+
+def today(folder):
+    """As an owner installs it: without the libraries of the tests, some of which others load."""
+    _environment(folder, str(ROOT), "--reinstall-package", "automaton-runtime")
 
 
 def nanobot(folder):
@@ -53,11 +58,11 @@ def pi(folder):
     _run("npm", "install", "--prefix", folder, *plain, f"@earendil-works/pi-coding-agent@{PI}")
 
 
-def _environment(folder, requirement):
+def _environment(folder, *requirement):
     """On the same Python as today's automaton."""
     _run("uv", "venv", "--quiet", "--no-project", "--python", sys.executable, folder)
     python = ("--python", folder / "bin/python")
-    _run("uv", "pip", "install", "--quiet", "--compile-bytecode", *python, requirement)
+    _run("uv", "pip", "install", "--quiet", "--compile-bytecode", *python, *requirement)
 
 
 def _run(program, *words):

@@ -1,9 +1,7 @@
 """Today's automaton and release 0.2.0, each driven through its own command line."""
 
 import json
-import os
 import subprocess
-import sys
 import time
 from contextlib import closing
 
@@ -25,7 +23,6 @@ AFTERMATH_SECONDS = 2
 class Automaton(Runtime):
     """It has money on the practice network, so that its prompt names every tool."""
 
-    title, python = "automaton", sys.executable
     clock = Clock()
 
     def __init__(self, wire=WIRES[0]):
@@ -47,11 +44,9 @@ class Automaton(Runtime):
         self.chain.faucet(self.json("status")["address"], "100")
 
     def _variables(self, wire):
-        source = {"PYTHONPATH": os.environ.get("PYTHONPATH", "")}
         key = "ANTHROPIC" if wire == WIRES[2] else "OPENAI"
         url = self.provider.origin if wire == WIRES[2] else self.provider.url
-        direct = {} if wire == WIRES[1] else {f"{key}_BASE_URL": url, f"{key}_API_KEY": "sk-none"}
-        return direct | (source if self.python == sys.executable else {})
+        return {} if wire == WIRES[1] else {f"{key}_BASE_URL": url, f"{key}_API_KEY": "sk-none"}
 
     def command(self, *words):
         return [self.python, "-m", "automaton", *words, "--home", self.home]
@@ -90,6 +85,10 @@ class Automaton(Runtime):
 
 
 class Today(Automaton):
+    title = "automaton"
+    installed, fill = installing.CACHE / "automaton-today", installing.today
+    python = installed / "bin/python"
+
     def grow_old(self):
         self.run(*self.job_command())
         age(self)
