@@ -1,6 +1,7 @@
 """Gives an agent a long past in little time: one of each thing is real, and the rest are copies."""
 
 import secrets
+from contextlib import closing
 from dataclasses import replace
 
 from automaton.agent.journal import Call, Journal, Turn
@@ -36,14 +37,14 @@ _BUYER = parse_address("0x" + "b0" * 20)
 def age(owner, count=LARGE):
     """So many more of each: jobs, turns, wakes, messages, notices, entries in the books, orders,
     payments, audit records, memories and events from a chat. There is also a request for approval
-    to every ten, and up to 200 withdrawn services with full funnels.
+    to every ten.
 
     All are a day old, so no retention takes any.
     """
     core = Core(Home.at(owner.home), ManualClock(owner.clock.now() - DAY))
     core.database.run("PRAGMA cache_size = -500000")
     with core.database.transaction():
-        for add in (_jobs, _orders, _services, _approvals, _chat, _records, _memories):
+        for add in (_jobs, _orders, _approvals, _chat, _records, _memories):
             add(core, count)
     core.database.run("PRAGMA wal_checkpoint(TRUNCATE)")
     core.database.close()
@@ -123,10 +124,17 @@ def _orders(core, count):
     _copy(core.database, "order_texts", count)
 
 
+def add_services(owner, count=200):
+    """They are withdrawn, and each has a full funnel and an account in the books."""
+    core = Core(Home.at(owner.home), owner.clock)
+    with closing(core.database), core.database.transaction():
+        _services(core, count)
+
+
 def _services(core, count):
     services, funnel, now = Services(core.database), FunnelStore(core), core.clock.now()
-    first, books = len(services.ever_sold()), Books(core.database, core.clock)
-    for number in range(first, first + min(count // 500, 200)):
+    books = Books(core.database, core.clock)
+    for number in range(count):
         name = f"old-{number}"
         services.put(Service(name, _text(number), Usd(10_000), "cat", None, ""), [], {})
         funnel.add({(name, what): number + 1 for what in (*Tally, *Loss)})
@@ -160,7 +168,7 @@ def _chat(core, count):
         _copy(database, table, count // 10, approval="approval + n")
 
 
-def add_files(owner, count):
+def add_files(owner, count=LARGE):
     """Half are in one folder, and the rest in folders of a hundred."""
     for number in range(count):
         folder = owner.workspace / ("many" if number % 2 else f"tree/{number // 200}")

@@ -1,16 +1,12 @@
 """`python -m benchmarks.dashboard [TURNS]` times each page of an old agent's dashboard.
 
-Its workspace has a folder of 10,000 files, and a file of 100 MB.
+Its workspace has 100,000 files, half of them in one folder, and a file of 100 MB.
 """
 
 import json
 import statistics
 import sys
-import tempfile
 import time
-from contextlib import closing
-from pathlib import Path
-from urllib.parse import urlencode
 
 import psutil
 
@@ -19,14 +15,15 @@ from automaton.core.clock import Clock
 from automaton.core.home import Home
 from automaton.core.jobs import JobState
 from automaton.core.notices import NoticeKind
-from benchmarks.ageing import LARGE, age
-from tests.support.dashboard import MENU, REPORT
+from benchmarks.ageing import LARGE, add_files, add_services, age
+from benchmarks.setting import funded_owner, heading, row
+from benchmarks.wide.pages import ADDRESSES, numbers
+from benchmarks.wide.tools import use
+from tests.support.dashboard import REPORT
 from tests.support.market import HTTP
-from tests.support.owner import Owner
-from tests.support.provider import Provider, call
 
-REPEATS = 20
-FILES, LARGE_FILE_BYTES, HANDED_IN_BYTES = 10_000, 100 * 2**20, 64 * 2**20
+REPEATS = 10
+LARGE_FILE_BYTES, HANDED_IN_BYTES = 100 * 2**20, 64 * 2**20
 
 
 def add_conversation(owner, count):
@@ -39,16 +36,12 @@ def add_conversation(owner, count):
             core.notices.tell(NoticeKind.MESSAGE, f"Answer {number}. {REPORT}")
 
 
-def add_files(owner):
-    (owner.workspace / "many").mkdir()
-    for number in range(FILES):
-        (owner.workspace / "many" / f"note-{number}.txt").write_text("A note.")
-    (owner.workspace / "large.csv").write_bytes(
-        b"2027-01-04,shout,0.10,delivered\n" * (LARGE_FILE_BYTES // 32)
-    )
+def add_large_file(owner):
+    line = b"2027-01-04,shout,0.10,delivered\n"
+    (owner.workspace / "large.csv").write_bytes(line * (LARGE_FILE_BYTES // len(line)))
 
 
-def time_pages(owner, turns):
+def time_pages(owner):
     process = owner.start("web", "--port", "0", "--json")
     told, server = json.loads(process.stdout.readline()), psutil.Process(process.pid)
     headers = {"authorization": f"Bearer {told['token']}"}
@@ -58,19 +51,15 @@ def time_pages(owner, turns):
         HTTP.get(f"{told['origin']}/view/{page}", headers=headers).raise_for_status()
         return (time.perf_counter() - start) * 1000
 
-    deep = (f"turns?before={turns // 2}", f"turn?id={turns // 2}", "money?days=0&before=100")
-    # Words that thousands of the memories hold.
-    search = "memory?" + urlencode({"q": owner.json("memory", "list", "-n", 1)[0]["text"]})
-    print("| Page | First | Median | Slowest after the first | Processor time |")
-    details = ("change?id=1", "job?id=2", "files?path=many", "file?path=large.csv", "memory?q=voic")
-    for page in (*MENU, *deep, search, *details):
+    heading("Page", "First", "Median", "Slowest after the first", "Processor time")
+    known = numbers(owner)
+    for address in (*ADDRESSES, "file?path=large.csv", "child/{child}/", "child/{child}/turns"):
+        page = address.format(**known)
         first, before = once(page), sum(server.cpu_times()[:2])
         times = [once(page) for _ in range(REPEATS)]
         own = (sum(server.cpu_times()[:2]) - before) * 1000 / REPEATS
         figures = (first, statistics.median(times), max(times), own)
-        print(
-            f"| /{page[:30]} | " + " | ".join(f"{ms:.0f} ms" for ms in figures) + " |", flush=True
-        )
+        row(f"`{address}`", *(f"{ms:.0f} ms" for ms in figures))
     time_transfers(told["origin"], headers, server)
 
 
@@ -87,18 +76,30 @@ def time_transfers(origin, headers, server):
 
 
 def main(turns):
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        closing(Provider()) as provider,
-        closing(Owner(Path(folder, "home"), provider, Clock())) as owner,
-    ):
-        owner.init(budget="100").settle()
-        owner.have_it(call("update_soul", section="strategy", content="Be brief."))
-        for done in range(0, turns, LARGE):
-            age(owner, min(LARGE, turns - done))
-        add_conversation(owner, min(LARGE, turns))
+    with funded_owner(Clock()) as owner:
+        owner.set(lineage__require_approval=False)
+        owner.do(
+            "services",
+            "publish",
+            "shout",
+            "--description",
+            "Loud.",
+            "--price",
+            1,
+            "--command",
+            "cat",
+        )
+        use(owner, "update_soul", section="strategy", content="Be brief.")
+        try:
+            use(owner, "spawn_child", name="Bo", genesis="Wait.", amount_usd="1")
+        finally:
+            use(owner, "stop_child", name="Bo")
+        age(owner, turns)
+        add_services(owner)
+        add_conversation(owner, 100)
         add_files(owner)
-        time_pages(owner, turns)
+        add_large_file(owner)
+        time_pages(owner)
 
 
 if __name__ == "__main__":

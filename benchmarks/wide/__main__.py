@@ -3,14 +3,14 @@
 import sys
 
 from automaton.core.clock import Clock
-from benchmarks.ageing import LARGE, add_files, age
+from benchmarks.ageing import LARGE, add_files, add_services, age
 from benchmarks.effort import counting_steps
+from benchmarks.market import fill
 from benchmarks.setting import funded_owner, heading, row
 from benchmarks.wide import chat, commands, pages, routes, tools
 from benchmarks.wide.peers import standing_in
 
 PARTS = {"Tool": tools, "Route": routes, "Chat": chat, "Page": pages, "Command": commands}
-FILES = 100_000
 READ_IT_ALL = (*commands.READ_IT_ALL, *pages.READ_IT_ALL)
 
 
@@ -18,7 +18,9 @@ def efforts_at(size, parts):
     with counting_steps(), funded_owner(Clock()) as owner:
         if size:
             age(owner, size)
-        add_files(owner, FILES if size else 2)
+            add_services(owner)
+            fill(owner.chain.bazaar, owner.clock.now())
+        add_files(owner, LARGE if size else 2)
         try:
             with standing_in(owner) as places:
                 return {title: part.efforts(owner, places) for title, part in parts.items()}

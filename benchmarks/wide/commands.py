@@ -21,7 +21,6 @@ SERVERS = ("web", "practice serve")
 NOT_TIMED = {
     "close-order": "It needs an order that a restore left in doubt, and changes one row.",
     "connect matrix": "It needs a homeserver, and writes what `connect telegram` does.",
-    "practice trial": "It lives in a home of its own. `benchmarks.trial` measures it.",
     "supervise": "It is `run`, kept alive in a pod. `benchmarks.fleet` measures it.",
 }
 # In an order in which each has what it needs. They run in the folder above the home.
@@ -69,6 +68,7 @@ LINES = [
     *("practice faucet {payee} 1 --port {port}", "pause", "resume", "stop", "backup ada.age"),
     *("restore ada.age --home restored", "withdraw --to {payee} --amount 1 --yes"),
     *("retire --to {payee} --yes", "demo"),
+    "practice trial --model openai:gpt-5.2 --base-url {model} --days 3 --page trial.html --yes",
     "init --name Bo --genesis Wait. --model openai:gpt-5.2 --base-url {model} --yes --home other",
 ]
 

@@ -48,13 +48,14 @@ def test_a_file_can_only_be_saved_and_nothing_outside_the_workspace_is_opened(ow
 
 
 def test_a_folder_is_paged_newest_first_and_a_table_is_previewed_as_any_program_saves_it(
-    owner, web
+    owner, web, monkeypatch
 ):
     for number in range(105):
         (file := owner.workspace / f"note-{number}.txt").touch()
         os.utime(file, (number, number))
     pages = web.html("files") + web.html("files?skip=100")
     assert re.findall(r">note-(\d+).txt<", pages) == [str(n) for n in range(104, -1, -1)]
+    monkeypatch.setattr("automaton.web.files._MOST_LISTED", 20)  # A search still reads every name.
     assert "11 items" in web.text("files?q=NOTE-2")
 
     table = owner.workspace / "table.csv"

@@ -98,7 +98,7 @@ class FunnelReports:
 
     def sold_by_withdrawn(self) -> Counter[str]:
         names = self._services.withdrawn_names()
-        return Counter({name: self._store.counts(name)[Tally.SOLD] for name in names})
+        return Counter({name: self._store.sold(name) for name in names})
 
     def named(self, name: str) -> FunnelReport:
         if (service := self._services.get(name)) is None:

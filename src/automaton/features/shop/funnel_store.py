@@ -152,6 +152,11 @@ class FunnelStore:
         counts[Tally.SOLD] += self._orders.count_ready(service)
         return counts
 
+    def sold(self, service: str) -> int:
+        sql = "SELECT sum(number) FROM funnel_counts WHERE service = ? AND what = ?"
+        booked = self._database.value(sql, service, Tally.SOLD) or 0
+        return booked + self._orders.count_ready(service)
+
     def purchases(self, service: str, payer: str, *, most: int) -> list[float]:
         """Say when this payer last bought it, the newest first."""
         rows = self._database.rows(
@@ -185,7 +190,7 @@ class FunnelStore:
         if payer:
             has_bought = self.purchases(service, payer, most=1)
             credence = _Credence.HAS_BOUGHT if has_bought else _Credence.FUNDED
-            failure = replace(failure, sold_before=self.counts(service)[Tally.SOLD])
+            failure = replace(failure, sold_before=self.sold(service))
         columns = vars(failure) | {"at": failure.at.timestamp(), "credence": credence}
         self._database.insert(table, **columns)
         if payer:

@@ -21,11 +21,16 @@ from automaton.runtime import views
 from automaton.web.history import page_of
 from automaton.web.page import Id, Page, PageValues
 
+_MOST_WITHDRAWN_CARDS = 12
+
 
 def shop(core: Core, /, before: Id = NEWEST) -> PageValues:
     gate = Gate(core)
-    reports = FunnelReports(core, gate.funds).all(withdrawn=True)
+    funnels = FunnelReports(core, gate.funds)
+    gone = [name for name, _ in funnels.sold_by_withdrawn().most_common()]
+    reports = [*funnels.all(), *map(funnels.named, gone[:_MOST_WITHDRAWN_CARDS])]
     return {
+        "also_withdrawn": sorted(gone[_MOST_WITHDRAWN_CARDS:]),
         "offers": [view_of(core, report) for report in reports],
         "obstacles": {r.service.name: _obstacle(core, gate, r.service) for r in reports},
         "report": views.report(core, by_service=False),
