@@ -15,8 +15,12 @@ from benchmarks.wide.tools import QUERY, two_requests, use
 from docs.generate import every_command
 from tests.support.owner import wait_until
 
-# Their job is the whole of the history.
-READ_IT_ALL = ("audit --verify", "doctor", "ledger", "backup", "restore")
+READ_IT_ALL = (
+    *("audit --verify", "doctor", "ledger", "backup", "restore"),  # Their job is the history.
+    "withdraw",  # It checks every page of the books before it trusts them.
+    "retire",  # It counts the results that buyers can still collect.
+    "disconnect",  # It removes all that the chat has left.
+)
 SERVERS = ("web", "practice serve")
 NOT_TIMED = {
     "close-order": "It needs an order that a restore left in doubt, and changes one row.",
