@@ -84,7 +84,7 @@ class Runtime(ExitStack):
             with suppress(psutil.NoSuchProcess):
                 total += process.memory_info().rss
         assert total, self.printed()
-        return total / 10**6
+        return total / 2**20
 
     def stop(self):
         tree = self.tree()

@@ -3,11 +3,14 @@
 import asyncio
 import json
 import threading
+from contextlib import AsyncExitStack
 from decimal import Decimal
 
 import pytest
 
 from automaton.core.clock import DAY, HOUR, MINUTE
+from automaton.models.metered import ModelUnavailableError
+from automaton.models.sdk import host
 from tests.support.market import HTTP, Relay, Seller
 from tests.support.owner import SharedClock, wait_until
 from tests.support.practice import RunningNetwork
@@ -139,6 +142,26 @@ def test_a_cancelled_call_is_collected_with_its_own_payment(payer, provider):
     assert (
         Decimal(reply.cost.decimal) == Decimal(caller.budget.spent.decimal) == 3 - payer.wallet > 0
     )
+
+
+@pytest.mark.peer
+def test_a_call_whose_sdk_died_is_collected_with_its_own_payment(payer, provider):
+    caller, go_on, apart = Caller(payer), threading.Event(), AsyncExitStack()
+    caller.run(apart.enter_async_context(host.kept_apart()))
+    try:
+        task = caller.begin(say("Late.", wait=go_on))
+        caller.until(lambda: provider.requests)
+        host.give_up()
+        with pytest.raises(ModelUnavailableError, match="its SDK failed"):
+            caller.run(task)
+        go_on.set()
+        payer.clock.advance(10)
+        assert caller.think().response.text == "Late."
+    finally:
+        caller.run(apart.aclose())
+    payer.settle()
+    assert len(provider.requests) == 1
+    assert Decimal(caller.budget.spent.decimal) == 3 - payer.wallet > 0
 
 
 def test_our_interruptions_do_not_freeze_a_gateway_that_takes_no_payment_twice(

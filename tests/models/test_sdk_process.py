@@ -13,6 +13,7 @@ from automaton.models.metered import ModelUnavailableError
 from automaton.models.sdk import host
 from tests.support.owner import wait_until
 from tests.support.provider import call, error, say
+from tests.support.proxies import UpstreamProxy
 from tests.support.thinking import costs, every_wire, request, thinking_entries, with_results
 
 WORDS = "The report is in the workspace."
@@ -72,6 +73,33 @@ def test_its_death_in_a_reply_is_booked_and_the_next_call_starts_another(apart_o
 
 
 @pytest.mark.peer
+def test_a_request_that_never_got_past_the_proxy_is_free(apart_on, closing, monkeypatch):
+    proxy = closing(UpstreamProxy())
+    proxy.mishap = "hang up"
+    caller = apart_on(models__base_url="https://far.test/v1")
+    monkeypatch.setenv("HTTPS_PROXY", f"http://{proxy.place}")
+    with pytest.raises(ModelUnavailableError, match="cannot be reached"):
+        caller.think()
+    assert costs(caller.owner) == []
+
+
+@pytest.mark.peer
+def test_one_that_hangs_is_replaced_for_free_and_never_has_the_passphrase(apart_on, monkeypatch):
+    monkeypatch.setenv("AUTOMATON_PASSPHRASE", "open sesame")
+    caller = apart_on()
+    caller.think()
+    [process] = sdk_processes()
+    assert "AUTOMATON_PASSPHRASE" not in process.environ()
+    process.suspend()
+    with monkeypatch.context() as brief, pytest.raises(ModelUnavailableError, match="did not load"):
+        brief.setattr(host, "LOADING_SECONDS", 0.1)
+        caller.think()
+    caller.owner.clock.advance(60)
+    assert caller.think(say("Again.")).response.text == "Again."
+    assert costs(caller.owner) == ["0.002450"] * 2
+
+
+@pytest.mark.peer
 def test_a_cancel_does_not_wait_for_one_that_hangs(apart_on):
     caller, go_on = apart_on(), threading.Event()
     task = caller.begin(say(WORDS, pause=go_on))
@@ -100,6 +128,6 @@ def test_a_running_agent_loads_no_sdk_and_leaves_no_process_if_it_is_killed(call
     reading.join(30)
     assert not reading.is_alive()
     loaded = [line.rpartition("|")[2].strip() for line in imports]
-    # Both processes write here, so what stands once was loaded by only one.
-    assert loaded.count("httpx2") == 2
-    assert [loaded.count(name) for name in ("pydantic_ai", "genai_prices.data")] == [1, 1]
+    # The agent, the SDKs' process and the price's look-up each write here what they load.
+    assert loaded.count("httpx2") == 3
+    assert [loaded.count(name) for name in ("pydantic_ai", "genai_prices.data")] == [1, 2]

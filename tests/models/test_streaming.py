@@ -249,3 +249,24 @@ def test_a_call_that_breaks_off_is_not_run(ada, provider):
     broken = Answer(calls=[("exec", {"command": "touch a"})] * 2, ends_early=True)
     ada.have_it(broken, call("exec", command="touch b"))
     assert [(ada.workspace / name).exists() for name in "ab"] == [False, True]
+
+
+def test_showing_a_reply_midway_leaves_its_call_and_its_characters_whole(caller_on):
+    caller, go_on = caller_on(), threading.Event()
+    named = {"index": 0, "id": "a", "type": "function", "function": {"name": "exec"}}
+    rest = {"index": 0, "function": {"arguments": '{"command": "ls"}'}}
+    first = (chunk(content="Look: "), chunk(tool_calls=[named]), chunk(content="\ud83d"))
+    then = (chunk(content="\ude00"), chunk(tool_calls=[rest]), chunk("stop"), "[DONE]")
+    task = caller.begin(sse(*first, go_on, *then))
+    caller.until(lambda: caller.texts)
+    go_on.set()
+    response = caller.run(task).response
+    assert [call.arguments for call in response.tool_calls] == ['{"command": "ls"}']
+    assert response.text.endswith("\U0001f600")
+
+
+def test_written_reasoning_is_paid_for_when_its_stream_ends_early(caller_on):
+    caller = caller_on()
+    with pytest.raises(ModelUnavailableError, match="did not finish its answer"):
+        caller.think(say("<think>" + "words" * 1400, ends_early=True))
+    assert Decimal(costs(caller.owner)[0]) > listed_cost("chat", 1000, 990)

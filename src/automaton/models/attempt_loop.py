@@ -213,7 +213,8 @@ class AttemptLoop:
                 return await self._gateway.call(partial(self._sized, plan))
             if reseller := self._reseller():
                 return await reseller.call(partial(self._sized, plan))
-            # An agent that cannot pay loads no SDK. Other calls may spend while it loads.
+            # This raises if the agent cannot pay, before an SDK is loaded in vain. The try is
+            # sized again afterwards, since other calls may have spent meanwhile.
             self._sized(plan)
             responses_api, gate = plan.quirks.needs_responses_api, self._gate
             client = await self._providers.client(plan.model, responses_api=responses_api)

@@ -17,7 +17,7 @@ from automaton.models.messages import Completion
 from automaton.models.providers import Client
 from automaton.models.records import Attempt
 from automaton.models.sdk.calls import Endpoint
-from automaton.models.sending import Transmission
+from automaton.models.sending import SdkLostError, Transmission
 from automaton.models.sizing import GATEWAY_FEE, GATEWAY_MARKUP
 from automaton.money import x402
 from automaton.money.bank import Bank
@@ -59,7 +59,7 @@ class Gateway:
             )
 
     async def call(self, sized: Callable[[], Attempt]) -> Completion:
-        """Pay for one try. If a cancel or a crash cuts it off, its payment stays to be resent."""
+        """Pay for one try. If a cancel or any crash cuts it off, its payment is resent."""
         call = _PaidCall(sized())
         model, quirks = call.attempt.model, call.attempt.quirks
         endpoint = Endpoint(None, model.wire_name, model.base_url, None, quirks.needs_responses_api)
@@ -73,6 +73,8 @@ class Gateway:
             if call.payment:
                 # Before it is acknowledged, so that the answer is not lost to a crash in this wait.
                 await self._bank.confirm(call.payment, patient=False)
+        except SdkLostError:
+            raise
         except ModelFaultError as error:
             self._end(call, answered=False)
             raise call.failure or error from None

@@ -67,9 +67,8 @@ def _was_free(transmission: Transmission, error: BaseException) -> bool:
     """Tell whether the model surely did no work. An unknown outcome is never free."""
     if transmission.traffic.started:
         return False
-    if isinstance(error, ModelFaultError):
-        return error.fault not in (Fault.LOST, Fault.EMPTY)
-    return not transmission.traffic.sent
+    refused = isinstance(error, ModelFaultError) and error.fault not in (Fault.LOST, Fault.EMPTY)
+    return refused or not transmission.traffic.sent
 
 
 def _why_estimated(transmission: Transmission, error: BaseException) -> str:

@@ -29,6 +29,14 @@ class FlexAbandonedError(ModelFaultError):
         super().__init__(Fault.LOST, why)
 
 
+class SdkLostError(ModelFaultError):
+    """Says that the SDKs' process failed during a try, for which no server is to blame."""
+
+    def __init__(self, cause: Exception, traffic: Traffic) -> None:
+        fault = Fault.LOST if traffic.sent else Fault.OUTAGE
+        super().__init__(fault, f"its SDK failed: {cause}", midway=traffic.started)
+
+
 class Transmission:
     """Runs one try through the SDK, shows its text as it comes, and ends it if it stalls."""
 
@@ -86,7 +94,8 @@ class Transmission:
             if not (await asyncio.wait([reading], timeout=_LAST_REPORT_SECONDS))[0]:
                 host.give_up()
         finally:
-            reading.cancel()
+            if not reading.cancel() and not reading.cancelled():
+                reading.exception()  # Why it was broken off is what the caller hears.
 
     async def _read(self) -> Completion | Failure:
         async with aclosing(self._wire):
@@ -96,13 +105,12 @@ class Transmission:
                     # The reply is here already, in the other form. Nothing is sent again.
                     outcome = await self._ask()
             except (LinkError, OSError) as error:
-                fault = Fault.LOST if self.traffic.sent else Fault.OUTAGE
-                return Failure(fault.name, f"its SDK failed: {error}", None)
+                raise SdkLostError(error, self.traffic) from None
         self._wire.progress = outcome.progress
         if isinstance(outcome.result, Failure):
             return outcome.result
         if not self.traffic.finished:
-            return Failure(Fault.LOST.name, "its stream ended early", None)
+            return Failure("LOST", "its stream ended early", None)
         self.attempt.quirks.omits_think_tag = outcome.omits_think_tag
         return outcome.result
 

@@ -13,6 +13,7 @@ from automaton.core.base import Core
 from automaton.core.errors import StoppedError
 from automaton.core.switch import Control
 from automaton.models.sdk.host import kept_apart
+from automaton.models.selection import Model
 from automaton.money.funds import Funds
 
 if TYPE_CHECKING:
@@ -29,7 +30,7 @@ def run(core: Core, *, until_idle: bool, passphrase: str | None, watched: bool =
         logging.getLogger("automaton").setLevel(core.settings.log_level.upper())
         funds = Funds(core)
         log.info("%s is %s with %s", core.settings.name, control, funds.balance())
-        asyncio.run(_serve(_assemble(core, passphrase, watched), wake_pipe, until_idle))
+        asyncio.run(_serve(core, _assemble(core, passphrase, watched), wake_pipe, until_idle))
 
 
 def require_runnable(core: Core) -> Control:
@@ -53,14 +54,16 @@ def _assemble(core: Core, passphrase: str | None, watched: bool) -> "Scheduler":
     return agent
 
 
-async def _serve(agent: "Scheduler", wake_pipe: int, until_idle: bool) -> None:
+async def _serve(core: Core, agent: "Scheduler", wake_pipe: int, until_idle: bool) -> None:
     if sys.version_info < (3, 12) and hasattr(os, "pidfd_open"):
         # Later Pythons do this themselves. It saves a thread for each command.
         watcher = asyncio.PidfdChildWatcher()
         watcher.attach_loop(asyncio.get_running_loop())
         asyncio.set_child_watcher(watcher)
+    models = core.settings.models
+    provider = "compatible" if models.base_url else Model(models.normal).provider
     # A process that ends when idle has no need of a second one that does.
-    async with nullcontext() if until_idle else kept_apart():
+    async with nullcontext() if until_idle else kept_apart(provider):
         work = agent.run_until_idle() if until_idle else agent.live()
         await _until_signalled(asyncio.ensure_future(agent.obey(work, wake_pipe)))
 

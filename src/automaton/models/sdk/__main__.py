@@ -1,6 +1,7 @@
-"""Is the SDKs' process. Its arguments are the descriptors of its sockets to the agent."""
+"""Is the SDKs' process: answers the agent on standard input, or looks up the one named fact."""
 
 import gc
+import pickle
 import sys
 
 # The libraries make a great many lasting objects, and collecting among them only slows the start.
@@ -9,6 +10,13 @@ gc.disable()
 _UNUSED_TRANSPORTS = ("aiohttp", "h2", "httpx", "socksio")
 sys.modules |= dict.fromkeys(_UNUSED_TRANSPORTS)  # type: ignore[arg-type]
 
-from automaton.models.sdk.serving import serve  # noqa: E402
+if sys.argv[1:]:
+    from automaton.models.sdk import facts
 
-serve(*map(int, sys.argv[1:]))
+    found = getattr(facts, sys.argv[1])(*pickle.load(sys.stdin.buffer))
+    sys.stdout.buffer.write(pickle.dumps(found))
+    gc.freeze()
+else:
+    from automaton.models.sdk.serving import serve
+
+    serve()

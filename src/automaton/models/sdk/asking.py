@@ -11,7 +11,6 @@ from pydantic_ai.tools import ToolDefinition
 
 from automaton.core.text import storable
 from automaton.models.messages import (
-    Completion,
     Content,
     Image,
     ModelResponse,
@@ -19,7 +18,7 @@ from automaton.models.messages import (
     UserMessage,
 )
 from automaton.models.request import InferenceRequest
-from automaton.models.sdk.calls import Failure, Outcome, PartialReply, SdkCall, SdkWire
+from automaton.models.sdk.calls import Failure, FaultName, Outcome, PartialReply, SdkCall, SdkWire
 from automaton.models.sdk.clients import client_of, current_wire
 from automaton.models.sdk.replies import ReplyReader
 
@@ -37,14 +36,15 @@ async def ask(call: SdkCall, wire: SdkWire) -> Outcome:
     attempt = _Try(call)
     reporting = asyncio.create_task(attempt.report_to(wire))
     try:
-        result: Completion | Failure = attempt.reader.completion(await attempt.response())
+        response = await attempt.response()
+        # Before it is tidied: if the stream turns out to have ended early, all of it is paid for.
+        arrived = attempt.reader.progress(response)
+        return Outcome(attempt.reader.completion(response), arrived, attempt.reader.omits_think_tag)
     except Exception as error:
-        retry_after = getattr(error, "retry_after", None)
-        result = Failure(_fault(error), storable(str(error)), retry_after)
+        failure = Failure(_fault(error), storable(str(error)), getattr(error, "retry_after", None))
+        return Outcome(failure, attempt.progress(), call.omits_think_tag)
     finally:
         reporting.cancel()
-    whole = PartialReply(result.response, "") if isinstance(result, Completion) else None
-    return Outcome(result, whole or attempt.progress(), attempt.reader.omits_think_tag)
 
 
 class _Try:
@@ -90,7 +90,7 @@ class _Try:
         return self.reader.progress(self._stream.get())
 
 
-def _fault(error: Exception) -> str:
+def _fault(error: Exception) -> FaultName:
     if isinstance(error, exceptions.ModelQuotaExceededError):
         return "QUOTA"
     if isinstance(error, exceptions.ModelContextWindowExceededError):

@@ -1,12 +1,14 @@
 """Defines what passes between the agent and the SDKs for one try."""
 
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Literal, Protocol
 
 from automaton.models.messages import Completion, ModelResponse
 from automaton.models.request import InferenceRequest
 
 Headers = list[tuple[str, str]]
+FaultName = Literal["QUOTA", "TOO_LONG", "OUTAGE", "EMPTY", "REJECTED", "LOST"]
+"""Each `Fault` that an SDK can tell. That class would load the agent's half in its process."""
 
 
 @dataclass(frozen=True)
@@ -55,8 +57,7 @@ class PartialReply:
 
 @dataclass(frozen=True)
 class Failure:
-    fault: str
-    """The name of a `Fault`, as far as the SDK can tell."""
+    fault: FaultName
     detail: str
     retry_after: float | None
 

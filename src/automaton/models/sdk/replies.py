@@ -4,6 +4,7 @@ import json
 import re
 import secrets
 from collections.abc import Iterator
+from copy import deepcopy
 
 from pydantic_ai.messages import (
     ModelMessagesTypeAdapter,
@@ -35,7 +36,9 @@ class ReplyReader:
         self._schemas = {tool["name"]: tool["parameters"] for tool in call.request.tools}
 
     def progress(self, response: ModelResponse) -> PartialReply:
-        """Tidy a response that is still arriving, and find the words that can be shown."""
+        """Copy a response as it stands, and find the words that can be shown."""
+        # The stream goes on adding to its own parts.
+        response = deepcopy(response)
         _make_storable(response)
         words = markup.visible_so_far(
             response.text or "", self._schemas, opening_tag_omitted=self.omits_think_tag

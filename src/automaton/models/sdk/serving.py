@@ -3,11 +3,12 @@
 import asyncio
 import gc
 import socket
+import sys
 from dataclasses import dataclass
 from functools import cache
+from importlib import import_module
 from typing import Any, cast
 
-from automaton.models.sdk import facts
 from automaton.models.sdk.asking import ask
 from automaton.models.sdk.calls import Headers, PartialReply
 from automaton.models.sdk.clients import reasoning_of
@@ -32,26 +33,26 @@ class _AgentsWire:
         await self.link.call(self.number, "note", progress)
 
 
-def serve(calls: int, lookups: int) -> None:
-    asyncio.run(_serve(socket.socket(fileno=calls), socket.socket(fileno=lookups)))
+def serve() -> None:
+    asyncio.run(_serve(socket.socket(fileno=sys.stdin.fileno())))
 
 
-async def _serve(calls: socket.socket, lookups: socket.socket) -> None:
+async def _serve(agent: socket.socket) -> None:
     async def answer(name: str, *arguments: Any) -> object:
-        if name == "prepare":
-            return reasoning_of(*arguments)
-        call, number = arguments
-        try:
-            return await ask(call, _AgentsWire(link, number))
-        finally:
-            _collect_from_now_on()
+        match name, arguments:
+            case "preload", [provider]:
+                sdk = "anthropic" if provider == "anthropic" else "openai"
+                import_module(f"pydantic_ai.models.{sdk}")
+            case "prepare", [endpoint]:
+                return reasoning_of(endpoint)
+            case "ask", [call, number]:
+                outcome = await ask(call, _AgentsWire(link, number))
+                _collect_from_now_on()
+                return outcome
+        return None
 
-    async def look_up(name: str, *arguments: Any) -> object:
-        return getattr(facts, name)(*arguments)
-
-    link = SocketLink(*await asyncio.open_connection(sock=calls), answer)
-    other = SocketLink(*await asyncio.open_connection(sock=lookups), look_up)
-    await asyncio.gather(link.serve(), other.serve())
+    link = SocketLink(*await asyncio.open_connection(sock=agent), answer)
+    await link.serve()
 
 
 @cache

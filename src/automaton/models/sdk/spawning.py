@@ -1,34 +1,39 @@
 """Starts the SDKs' process. It imports little, so that `run` can call it before all else."""
 
 import atexit
+import os
 import socket
 import subprocess
 import sys
 
-_COMMAND = [sys.executable, "-P", "-m", "automaton.models.sdk"]
-
 _started_early: list["SdkProcess"] = []
+
+
+def spawn(*words: str, stdin: int, stdout: int | None = None) -> "subprocess.Popen[bytes]":
+    return subprocess.Popen(
+        [sys.executable, "-P", "-m", "automaton.models.sdk", *words],
+        stdin=stdin,
+        stdout=stdout,
+        # It has no use for the wallet's passphrase.
+        env={name: os.environ[name] for name in os.environ if not name.startswith("AUTOMATON_")},
+        # Ctrl-C then reaches only the agent, which ends this process itself.
+        start_new_session=True,
+    )
 
 
 class SdkProcess:
     def __init__(self) -> None:
-        self.calls, their_calls = socket.socketpair()
-        self.lookups, their_lookups = socket.socketpair()
-        """For code that cannot await."""
-        with their_calls, their_lookups:
-            theirs = their_calls.fileno(), their_lookups.fileno()
-            self._process = subprocess.Popen(
-                [*_COMMAND, *map(str, theirs)],
-                stdin=subprocess.DEVNULL,
-                pass_fds=theirs,
-                # Ctrl-C then reaches only the agent, which ends this process itself.
-                start_new_session=True,
-            )
+        self.socket, theirs = socket.socketpair()
+        with theirs:
+            self._process = spawn(stdin=theirs.fileno())
+
+    @property
+    def alive(self) -> bool:
+        return self._process.poll() is None
 
     def end(self) -> None:
         self._process.kill()
         self._process.wait()
-        self.lookups.close()
 
 
 def start_early() -> None:
