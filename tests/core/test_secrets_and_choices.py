@@ -62,3 +62,11 @@ def test_an_identifier_is_in_any_script(name):
 def test_an_identifier_is_one_short_word(name):
     with pytest.raises(InputError, match=r"^conway.sandbox_id: String should match pattern '.*'.$"):
         setting("conway.sandbox_id", f'"{name}"')
+
+
+def test_storing_a_key_says_when_the_shell_overrides_it(ada, monkeypatch):
+    assert "unset" not in ada.do("key", "OPENAI_API_KEY", stdin="sk-new")
+    monkeypatch.setenv("OPENAI_API_KEY", "sk-new")
+    assert "unset" not in ada.do("key", "OPENAI_API_KEY", stdin="sk-new")
+    told = ada.do("key", "OPENAI_API_KEY", stdin="sk-newer")
+    assert "`unset OPENAI_API_KEY`" in told and "sk-new" not in told

@@ -130,6 +130,7 @@ def test_a_deposit_is_booked_once_with_no_model_call_and_is_not_revenue(rich, ch
     rich.wait(MINUTE)
     report = rich.json("report")
     assert (rich.wallet, report["deposits"], report["revenue"]) == (107, "112.000000", "0.000000")
+    assert "$5.00 (beside $107.00 in play money), not revenue" in rich.do("report")
     assert provider.requests == []
 
 

@@ -11,7 +11,7 @@ from automaton.core.notices import NoticeKind
 from automaton.core.settings import MOST_MESSAGE_CHARACTERS
 from automaton.core.text import paragraphs
 from automaton.money.limits import Cause, daily_pace
-from automaton.money.report import profit_in_words
+from automaton.money.report import beside_play_money
 
 
 @tool("survival", Risk.SAFE, everyday=True)
@@ -68,8 +68,8 @@ async def system_synopsis(context: Context) -> Result:
         f"{funds.balance()}, tier {funds.tier()}. Models from rich to poor: {models.high}, "
         f"{models.normal}, {models.low_compute}, {models.critical}. Since birth: revenue "
         f"{books.revenue}{' in play money' * (books.play_profit is not None)}, expenses "
-        f"{books.expenses}, profit {profit_in_words(books.profit, books.play_profit)}, "
-        f"deposits {books.deposits}."
+        f"{books.expenses}, profit {beside_play_money(books.profit, books.play_profit)}, "
+        f"deposits {books.deposits_in_words()}."
     )
 
 

@@ -24,7 +24,7 @@ from automaton.core.usd import Usd
 from automaton.models.faults import ModelBackoffs
 from automaton.money.books import Entry
 from automaton.money.payments import Payment, Payments
-from automaton.money.report import FROM_WALLET, profit_in_words
+from automaton.money.report import FROM_WALLET, beside_play_money
 from automaton.runtime import admin, views
 from automaton.runtime.views import runway
 
@@ -145,9 +145,9 @@ def report_lines(figures: views.Report) -> list[tuple[str, object]]:
     return [
         *lines,
         ("Gas", f"{figures.gas_eth} ETH" if figures.gas_eth != "0" else None),
-        ("Profit", profit_in_words(figures.profit, figures.play_profit)),
-        ("Deposits", f"{figures.deposits} (not revenue)"),
-        ("Withdrawals", figures.withdrawals or None),
+        ("Profit", beside_play_money(figures.profit, figures.play_profit)),
+        ("Deposits", f"{figures.deposits_in_words()}, not revenue"),
+        ("Withdrawals", figures.withdrawals_in_words() if figures.withdrawals else None),
         ("To children", figures.sent_to_children or None),
         ("Balance", figures.balance),
         ("Runway", f"{runway(figures.runway_days)}, at {figures.burn_per_day} a day"),

@@ -150,7 +150,13 @@ def store_key(
     """
     typed = read_signing_key() if variable in SIGNING_VARIABLES else read_key()
     admin.store_key(core, variable, typed)
-    return f"Stored {variable} in {core.home.private}."
+    stored = f"Stored {variable} in {core.home.private}."
+    if core.home.secret(variable) == core.home.stored_secret(variable):
+        return stored
+    return (
+        f"{stored}\nThis shell has another {variable}, which is used instead. Run "
+        f"`unset {variable}`, and restart an agent that was started with it."
+    )
 
 
 def _in_force(core: Core) -> Settings:

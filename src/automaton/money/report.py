@@ -41,10 +41,19 @@ class ProfitAndLoss:
     """In the wallet's play money, where that does not pay for thinking. Otherwise None."""
     deposits: Usd
     withdrawals: Usd
+    play_deposits: Usd
+    """The part of `deposits` that is play money and pays for no thinking."""
+    play_withdrawals: Usd
     sent_to_children: Usd
     """Less what came back to this agent, in the same kind of money. It is no expense."""
     by_category: dict[str, Usd]
     thinking_by_cause: dict[str, Usd]
+
+    def deposits_in_words(self) -> str:
+        return beside_play_money(self.deposits - self.play_deposits, self.play_deposits)
+
+    def withdrawals_in_words(self) -> str:
+        return beside_play_money(self.withdrawals - self.play_withdrawals, self.play_withdrawals)
 
 
 class ChildProfits:
@@ -132,23 +141,25 @@ def profit_and_loss(
         thought = thought_apart.get(accounts.wallet(network), ZERO)
         profit, play_profit = -expenses, revenue - spent - thought + play_of_children
     causes = dict.fromkeys(name.split(":")[2] for name in books.accounts(accounts.INFERENCE))
+    deposited, withdrawn = -in_wallet(accounts.DEPOSITS), in_wallet(accounts.WITHDRAWALS)
+    withdrawn += paid_across
     return ProfitAndLoss(
         revenue=revenue,
         expenses=expenses,
         profit=profit,
         play_profit=play_profit,
-        deposits=-net(accounts.GRANTS)
-        - net(accounts.CREDIT_DEPOSITS)
-        - in_wallet(accounts.DEPOSITS),
-        withdrawals=net(accounts.TAKEN_BACK) + in_wallet(accounts.WITHDRAWALS) + paid_across,
+        deposits=deposited - net(accounts.GRANTS) - net(accounts.CREDIT_DEPOSITS),
+        withdrawals=net(accounts.TAKEN_BACK) + withdrawn,
+        play_deposits=deposited if wallet_apart else ZERO,
+        play_withdrawals=withdrawn if wallet_apart else ZERO,
         sent_to_children=allowance_sent if wallet_apart else allowance_sent + usdc_sent,
         by_category=by_category,
         thinking_by_cause={cause: thinking(f"{accounts.INFERENCE}:{cause}") for cause in causes},
     )
 
 
-def profit_in_words(profit: Usd, play_profit: Usd | None) -> str:
-    return f"{profit} (beside {play_profit} in play money)" if play_profit else str(profit)
+def beside_play_money(amount: Usd, play: Usd | None) -> str:
+    return f"{amount} (beside {play} in play money)" if play else str(amount)
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ import pytest
 import automaton
 from automaton.core.clock import DAY, MINUTE
 from automaton.core.process import AgentProcess
+from automaton.core.serving import free_port
 from automaton.money import networks
 from tests.support.going_live import Report
 from tests.support.market import Relay, new_address
@@ -136,6 +137,15 @@ def test_real_money_needs_a_backup_and_funds_and_is_never_paid_twice(
     seller.do("go-live", "withdraw", "--to", mine, "--yes")
     assert "is empty" in seller.do("go-live", "withdraw", "--to", mine, "--yes")
     assert seller.chain.balance(mine) == Decimal("0.95")
+
+
+def test_a_practice_network_that_is_down_is_to_be_started_not_replaced(owner, monkeypatch):
+    nowhere = f"http://127.0.0.1:{free_port()}"
+    down = replace(networks.PRACTICE, rpc_url=nowhere, facilitator_url=nowhere)
+    monkeypatch.setitem(networks.NETWORKS, "practice", down)
+    report = Report(owner.init("--network", "practice").attempt("go-live", "--json"))
+    assert report.steps["facilitator"]["commands"] == ["automaton practice serve"]
+    assert "facilitator_url" not in report.says("facilitator")
 
 
 def test_it_gives_the_lines_for_the_programs_that_are_here(seller, go_live, tmp_path, monkeypatch):

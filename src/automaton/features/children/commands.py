@@ -16,7 +16,7 @@ from automaton.features.children.control import refresh
 from automaton.features.children.registry import Transition
 from automaton.features.children.tree import Child, history, tree
 from automaton.money.keys import PASSPHRASE_VARIABLE
-from automaton.money.report import profit_in_words
+from automaton.money.report import beside_play_money
 from automaton.runtime.control import require_reached
 
 Name = Annotated[str, typer.Argument(metavar="NAME", help="From `automaton children`.")]
@@ -38,7 +38,7 @@ def list_children(core: Core) -> Shown[list[Child]]:
             "· " * (child.depth - 1) + child.name,
             (child.trouble or child.status) + (", paused" if child.control == "paused" else ""),
             *("-" if each is None else each for each in (child.balance, child.tier)),
-            "-" if child.profit is None else profit_in_words(child.profit, child.play_profit),
+            "-" if child.profit is None else beside_play_money(child.profit, child.play_profit),
             "-" if child.drift is None else f"{child.drift:.0%}",
             child.home or child.host,
         )

@@ -24,7 +24,7 @@ from automaton.features.children.protocol import (
     TextMessage,
 )
 from automaton.features.children.spawn import Gift
-from automaton.money.report import profit_in_words
+from automaton.money.report import beside_play_money
 
 _CATEGORY = "replication"
 _PATIENCE_SECONDS = 30
@@ -208,7 +208,7 @@ def _described(child: Descendant) -> str:
     if (figures := child.figures) and child.stage is not ChildStage.CLEANED_UP:
         text += (
             f"; {figures.control}, balance {Usd(figures.balance_micros)}, tier {figures.tier}, "
-            f"profit {profit_in_words(figures.profit, figures.play_profit)}, "
+            f"profit {beside_play_money(figures.profit, figures.play_profit)}, "
             f"drift {figures.drift:.0%}"
         )
     return f"{text}. {child.problem or ''}".strip()

@@ -161,7 +161,9 @@ class Launch:
         return chain
 
     def _facilitator(self) -> Progress:
-        found = self._doctors("facilitator", f"{_SET} chain.facilitator_url URL")
+        is_practice = self._network.is_local and not self._core.settings.chain.facilitator_url
+        command = "automaton practice serve" if is_practice else f"{_SET} chain.facilitator_url URL"
+        found = self._doctors("facilitator", command)
         return replace(found, verdict=Verdict.FAILED) if found.mend else found
 
     def _index(self) -> Progress:

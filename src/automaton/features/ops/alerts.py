@@ -17,7 +17,7 @@ from automaton.core.zones import Zone
 from automaton.features.ops import ALERTS
 from automaton.features.ops.channels import read_channels
 from automaton.money.funds import Funds
-from automaton.money.report import profit_in_words
+from automaton.money.report import beside_play_money
 from automaton.runtime import views
 
 _MOST_COUNTED = 5000
@@ -111,7 +111,7 @@ def _digest(core: Core) -> str:
         f"State: {state}. The balance is {now.balance} ({now.tier}), and {runway}.",
         f"In 24 hours it earned {day.revenue}{play} and spent {day.expenses}, "
         f"{day.by_category['inference']} of that on thinking.",
-        f"Its profit was {profit_in_words(day.profit, day.play_profit)}.",
+        f"Its profit was {beside_play_money(day.profit, day.play_profit)}.",
         f"Waiting for your decision: {count(approvals, 'request')}." * bool(approvals),
         f"`automaton status` shows {count(others, 'open notice')}." * bool(others),
     ]

@@ -107,6 +107,8 @@ async def facilitator(core: Core, bank: Bank) -> CheckResult:
     except UnusableKeyError as error:
         return failed(f"It needs a key, and {error}.", store_a_key)
     except NoReplyError:
+        if chosen.network.is_local and not core.settings.chain.facilitator_url:
+            return failed("It does not answer.", "Start `automaton practice serve`.")
         return failed("It does not answer.", f"{_SET_FACILITATOR} to one that is up.")
     if reply.status in (401, 403):
         return failed(f"It refuses access (HTTP {reply.status}).", store_a_key)

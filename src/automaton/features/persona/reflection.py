@@ -88,4 +88,4 @@ def _finances(funds: Funds) -> str:
     ]
     spending = ", ".join(spent) or "nothing"
     play = " of play money" if books.play_profit is not None and books.revenue else ""
-    return f"Earned {books.revenue}{play}, was given {books.deposits}, spent {spending}."
+    return f"Earned {books.revenue}{play}, was given {books.deposits_in_words()}, spent {spending}."
