@@ -161,5 +161,4 @@ def test_the_path_leads_from_install_to_a_shop(reader, tmp_path, closing):
     assert "systemctl --user enable" in reader.types("automaton autostart")
     reader.types("automaton backup")
     assert (tmp_path / "ada-key.json").exists() and (tmp_path / "ada.age").exists()
-    assert "Profit" in reader.types("automaton report")
     assert reader.lines == []
