@@ -11,6 +11,7 @@ import sys
 import pytest
 from beancount import loader
 
+from automaton.commands import create
 from tests.support.owner import COMMAND
 from tests.support.provider import say
 
@@ -98,6 +99,14 @@ def test_init_on_a_terminal_asks_and_offers_a_test_call(owner, provider):
     assert b"openai:gpt-5.2 answered, for $0.00245" in shown and b"time zone [UTC]" in shown
     assert owner.json("config", "get", "timezone") == "Europe/Berlin"
     assert (owner.status["name"], owner.status["balance"]) == ("Ada", "4.997550")
+
+
+def test_init_asks_again_for_a_mistyped_model(owner, monkeypatch):
+    monkeypatch.setattr(create, "interactive", lambda: True)
+    answers = "Ada\nWait.\nqwen3\nollama:qwen3\nUTC\nn\nn\nno\n"
+    ran = owner.attempt("init", stdin=answers)
+    assert ran.status == 0 and "'qwen3' is not a model" in ran.err
+    assert owner.json("config", "get", "models.normal") == "ollama:qwen3"
 
 
 def test_config_keeps_comments_and_changes_nothing_when_a_value_is_bad(owner):

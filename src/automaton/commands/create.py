@@ -1,5 +1,6 @@
 """Declares `init`, which asks on a terminal for whatever its options leave out."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated
 
@@ -83,7 +84,8 @@ def init(
     asking = interactive() and not yes and not as_json
     name = _given(name, "--name", "Its name", asking)
     genesis = _given(genesis, "--genesis", "Its purpose or job", asking)
-    model = _given(model, "--model", "Its model, as provider:name", asking, "openai:gpt-5.2")
+    question = "Its model, as provider:name"
+    model = _given(model, "--model", question, asking, "openai:gpt-5.2", model_name)
     blueprint = creation.Blueprint(
         name=name,
         genesis=genesis,
@@ -95,9 +97,9 @@ def init(
         message=message,
         network=network,
         creator=creator,
-        timezone=timezone or (_ask_for_zone() if asking else host_zone()),
+        timezone=timezone or (_ask("Your time zone", host_zone(), zone_name) if asking else host_zone()),
         passphrase=passphrase_to_encrypt() if encrypt else None,
-        keys=_ask_for_key(folder, Model(model_name(model), base_url)) if asking else {},
+        keys=_ask_for_key(folder, Model(model, base_url)) if asking else {},
     )
     core = creation.create(folder, blueprint)
     needs = creation.unmet_needs(core)
@@ -125,19 +127,25 @@ def init(
 
 
 def _given(
-    value: str | None, option: str, question: str, asking: bool, default: str | None = None
+    value: str | None,
+    option: str,
+    question: str,
+    asking: bool,
+    default: str | None = None,
+    parse: Callable[[str], str] = str,
 ) -> str:
     if value is not None:
-        return value
+        return parse(value)
     if not asking:
         raise InputError(f"{option} is missing. See `automaton init --help`.")
-    return str(typer.prompt(question, default=default))
+    return _ask(question, default, parse)
 
 
-def _ask_for_zone() -> str:
+def _ask(question: str, default: str | None, parse: Callable[[str], str]) -> str:
+    """Ask until the answer is valid, so that a slip does not lose the earlier answers."""
     while True:
         try:
-            return zone_name(typer.prompt("Your time zone", default=host_zone()))
+            return parse(typer.prompt(question, default=default))
         except InputError as error:
             show_error(str(error))
 
