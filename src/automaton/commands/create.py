@@ -97,7 +97,8 @@ def init(
         message=message,
         network=network,
         creator=creator,
-        timezone=timezone or (_ask("Your time zone", host_zone(), zone_name) if asking else host_zone()),
+        timezone=timezone
+        or (_ask("Your time zone", host_zone(), zone_name) if asking else host_zone()),
         passphrase=passphrase_to_encrypt() if encrypt else None,
         keys=_ask_for_key(folder, Model(model, base_url)) if asking else {},
     )
