@@ -331,6 +331,7 @@ def test_an_order_stored_by_0_2_0_ends_with_its_result_or_its_money(
             "ALTER TABLE orders DROP bought_micros; ALTER TABLE orders DROP seconds;"
             "DROP INDEX order_files; ALTER TABLE order_texts DROP file;"
             "ALTER TABLE order_texts DROP media_type; ALTER TABLE orders DROP wake;"
+            "DROP INDEX orders_paid;"
             "UPDATE versions SET version = 1 WHERE feature = 'orders';"
             f"UPDATE orders SET told = 0; UPDATE orders SET {stored};"
         )
