@@ -24,8 +24,8 @@ def footprint(pid, *, descendants=True, proportional=False):
         with suppress(psutil.NoSuchProcess):
             total.seconds += sum(process.cpu_times()[:4])
             memory = process.memory_full_info() if proportional else process.memory_info()
-            total.resident_mb += memory.rss / 10**6
-            total.proportional_mb += memory.pss / 10**6 if proportional else 0
+            total.resident_mb += memory.rss / 2**20
+            total.proportional_mb += memory.pss / 2**20 if proportional else 0
     return total
 
 
