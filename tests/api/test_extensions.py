@@ -9,6 +9,7 @@ import sqlite3
 import subprocess
 import sys
 import threading
+import time
 from pathlib import Path
 
 import pytest
@@ -20,6 +21,7 @@ from automaton.core.base import Core
 from automaton.core.home import Home
 from automaton.core.serving import free_port
 from automaton.core.text import Origin
+from automaton.features.children.hosts import member_lock
 from automaton.money.bank import open_bank
 from automaton.money.limits import Budget, Cause
 from automaton.runtime.app import App
@@ -271,6 +273,24 @@ def test_a_parent_cannot_lift_a_hosts_stop_of_its_child(family_of):
     family.root.have_it(call("stop_child", name="Bo"), call("start_child", name="Bo"))
     family.root.settle()
     assert family.controls("Ada", "Bo") == ["active", "stopped"]
+
+
+def test_a_host_on_the_agents_loop_does_not_wait_for_a_sync_that_it_holds_up(family_of):
+    family = family_of("Bo")
+    agent, home = Agent.open(family.root.home), Home(family.root.home)
+
+    async def in_the_middle_of_a_sync(act):
+        async with member_lock(home, family.recorded("Bo").id):
+            act()
+
+    began = time.monotonic()
+    asyncio.run(in_the_middle_of_a_sync(agent.stop))
+    assert family.controls("Ada", "Bo") == ["stopped"] * 2
+    with pytest.raises(AutomatonError, match=r"asyncio\.to_thread"):
+        asyncio.run(in_the_middle_of_a_sync(agent.resume))
+    assert time.monotonic() - began < 20
+    asyncio.run(asyncio.to_thread(agent.resume))
+    assert family.controls("Ada", "Bo") == ["active"] * 2
 
 
 def test_a_parameter_may_be_called_keys(ada):

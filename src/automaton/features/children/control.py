@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from dataclasses import replace
 from functools import partial
+from threading import current_thread
 from typing import TypeVar
 
 from automaton.core.base import Core
@@ -16,6 +17,7 @@ from automaton.core.fields import Address
 from automaton.core.home import Home
 from automaton.core.switch import Control
 from automaton.features.children.hosts import (
+    blocked_caller,
     home_of,
     is_born,
     local_children,
@@ -113,8 +115,10 @@ def with_subtree(
     home: Home, clock: Clock, act: Callable[[Subtree], Awaitable[T]], passphrase: str | None = None
 ) -> T:
     """Act on an agent's subtree, on a thread of its own: the caller may be in an event loop."""
+    caller = current_thread()
 
     async def work() -> T:
+        blocked_caller.set(caller)
         root_home, top = locate(home)
         root = Core(root_home, clock)
         with closing(root.database):

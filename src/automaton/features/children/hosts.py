@@ -6,7 +6,9 @@ import re
 import secrets
 from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import asynccontextmanager
+from contextvars import ContextVar
 from pathlib import Path
+from threading import Thread, current_thread
 from typing import Any, Protocol, TypeVar
 
 from pydantic import ValidationError
@@ -167,8 +169,12 @@ def is_born(home: Home) -> bool:
 
 
 class BusyError(AutomatonError):
-    def __init__(self) -> None:
-        super().__init__("Another process is attending to it. Try again.")
+    pass
+
+
+blocked_caller: ContextVar[Thread | None] = ContextVar("blocked_caller", default=None)
+"""The thread that stands still until this work ends, and so cannot release a lock."""
+_holders: dict[Path, Thread] = {}
 
 
 @asynccontextmanager
@@ -176,7 +182,13 @@ async def member_lock(root: Home, member: str, *, seconds: float = 30) -> AsyncI
     """Let one process at a time act on a member. A holder may wait only for an ancestor's lock."""
     folder = root.private / _LOCKS_FOLDER
     folder.mkdir(mode=0o700, exist_ok=True)
-    with (folder / member).open("a") as lock:
+    path = (folder / member).resolve()
+    if (holder := _holders.get(path)) and holder is blocked_caller.get():
+        raise BusyError(
+            "The agent is attending to it, on the event loop that this call holds up. "
+            "Call again through `asyncio.to_thread`."
+        )
+    with path.open("a") as lock:
         for _ in range(int(seconds / _POLL_SECONDS) + 1):
             try:
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -184,5 +196,9 @@ async def member_lock(root: Home, member: str, *, seconds: float = 30) -> AsyncI
             except BlockingIOError:
                 await asyncio.sleep(_POLL_SECONDS)
         else:
-            raise BusyError
-        yield
+            raise BusyError("Another process is attending to it. Try again.")
+        _holders[path] = current_thread()
+        try:
+            yield
+        finally:
+            del _holders[path]
