@@ -1,17 +1,19 @@
-"""Writes this release's home for `test_released_homes.py`: `uv run python -m tests.homes.make`.
+"""Writes this release's homes: `uv run python -m tests.homes.make`.
 
-Run it once for each release, and never change an earlier archive. The keys are throwaway ones.
+One is for `test_released_homes.py`, and a busy one for `test_released_work.py`. Run it again until
+the release is out, and never afterwards. The keys are throwaway ones.
 """
 
 import json
-import sqlite3
-import tarfile
 import tempfile
-from importlib.metadata import version
+import tomllib
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 
+from tests.homes import busy_home
+from tests.homes.packing import pack
 from tests.support.family import Family
 from tests.support.owner import Owner, SharedClock
 from tests.support.practice import RunningNetwork
@@ -26,7 +28,7 @@ VIEWS = (
 )
 
 
-def live(ada, folder):
+def live(ada, folder, patches):
     ada.set(treasury__payees=PAYEE, pace__max_turns=40)
     (folder / "tea").mkdir()
     (folder / "tea" / "SKILL.md").write_text(SKILL)
@@ -43,35 +45,27 @@ def live(ada, folder):
     )
     assert not [result for result in results if result.startswith("Error")], results
     ada.set(lineage__require_approval="false")
-    assert "healthy" in Family(ada, pytest.MonkeyPatch()).spawn("Bo")
+    assert "healthy" in Family(ada, patches).spawn("Bo")
 
 
-def without_owner(entry):
-    if entry.isfifo() or entry.name.endswith(("-wal", "-shm")):
-        return None
-    return entry.replace(uid=0, gid=0, uname="", gname="", deep=False)
+def write(folder, archive):
+    with (
+        closing(Owner(folder / "home", Provider())) as ada,
+        closing(RunningNetwork(SharedClock(ada))) as network,
+        pytest.MonkeyPatch.context() as patches,
+    ):
+        live(ada.join(network, "50", budget="30"), folder, patches)
+        seen = {"at": ada.clock.now(), "views": {view: ada.json(*view.split()) for view in VIEWS}}
+    (folder / "seen.json").write_text(json.dumps(seen).replace(str(ada.home), "HOME"))
+    pack(folder, ("home", "seen.json"), archive)
 
 
 def main():
-    with tempfile.TemporaryDirectory() as scratch:
-        folder, provider = Path(scratch), Provider()
-        ada = Owner(folder / "home", provider)
-        network = RunningNetwork(SharedClock(ada))
-        live(ada.join(network, "50", budget="30"), folder)
-        seen = {"at": ada.clock.now(), "views": {view: ada.json(*view.split()) for view in VIEWS}}
-        (folder / "seen.json").write_text(json.dumps(seen).replace(str(ada.home), "HOME"))
-        for database in ada.home.rglob("state.db"):
-            checkpoint(database)
-        archive = Path(__file__).with_name(f"{version('automaton-runtime')}.tar.gz")
-        with tarfile.open(archive, "x:gz") as tar:
-            for name in ("home", "seen.json"):
-                tar.add(folder / name, name, filter=without_owner)
-        network.close()
-
-
-def checkpoint(database):
-    busy, *_ = sqlite3.connect(database).execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
-    assert not busy
+    homes = Path(__file__).parent
+    project = tomllib.loads((homes.parents[1] / "pyproject.toml").read_text())["project"]
+    for write_one, place in ((write, homes), (busy_home.write, homes / "busy")):
+        with tempfile.TemporaryDirectory() as scratch:
+            write_one(Path(scratch), place / f"{project['version']}.tar.gz")
 
 
 if __name__ == "__main__":

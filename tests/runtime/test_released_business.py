@@ -1,6 +1,6 @@
 """What release 0.2.0 left unfinished, in a home or a backup, is finished by this one.
 
-`tests/homes/make_busy.py` made the archive. Its orders are:
+`tests/homes/make_busy_0_2_0.py` made the archive. Its orders are:
 
 | Order | Buyer | Price | State |
 |---|---|---|---|

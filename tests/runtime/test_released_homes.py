@@ -29,8 +29,20 @@ def as_far_as(old, new):
     return new
 
 
+def as_0_3_0_shows_them(views):
+    # A default that has changed since, and that these homes do not set.
+    views["config list"]["models.max_output_tokens"] = None
+    # Those releases counted play transfers, and gifts to a child, as real losses.
+    report = views["report"]
+    report |= {"expenses": report["by_category"]["inference"]}
+    report |= {"profit": f"-{report['expenses']}"}
+    if "children" in report["by_category"]:
+        report["by_category"]["children"] = "0.000000"
+
+
 def test_this_release_has_left_a_home():
-    assert (HOMES / f"{version('automaton-runtime')}.tar.gz").exists(), "see tests/homes/make.py"
+    for folder in (HOMES, HOMES / "busy"):
+        assert (folder / f"{version('automaton-runtime')}.tar.gz").exists(), "see homes/make.py"
 
 
 @pytest.mark.parametrize("archive", sorted(HOMES.glob("*.tar.gz")), ids=lambda path: path.name)
@@ -40,14 +52,8 @@ def test_a_released_home_opens_whole_and_lives_on(
     with tarfile.open(archive) as tar:
         tar.extractall(tmp_path)
     seen = json.loads((tmp_path / "seen.json").read_text().replace("HOME", str(owner.home)))
-    # A default that has changed since, and that these homes do not set.
-    seen["views"]["config list"]["models.max_output_tokens"] = None
-    # Those releases counted play transfers, and gifts to a child, as real losses.
-    report = seen["views"]["report"]
-    report |= {"expenses": report["by_category"]["inference"]}
-    report |= {"profit": f"-{report['expenses']}"}
-    if "children" in report["by_category"]:
-        report["by_category"]["children"] = "0.000000"
+    if archive.name.startswith(("0.1.", "0.2.")):
+        as_0_3_0_shows_them(seen["views"])
     owner.clock = ManualClock(seen["at"])
 
     for view, old in seen["views"].items():

@@ -140,7 +140,9 @@ def test_a_context_needs_a_namespace(owner, word):
 
 
 def test_local_homes_need_no_kubernetes_library(agents):
-    without = "import sys; sys.modules['lightkube'] = None; import automaton.__main__"
+    without = (
+        "import sys; sys.modules['lightkube'] = None; from automaton import __main__ as m; m.main()"
+    )
     words = ["fleet", "stop", "--namespace", "agents", agents[0].home]
 
     ran = subprocess.run([sys.executable, "-c", without, *words], capture_output=True, text=True)
