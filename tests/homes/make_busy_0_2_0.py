@@ -1,8 +1,8 @@
 """Writes `busy/0.2.0.tar.gz`: a home that was shut down in the middle of its business.
 
 It is written for the code and the test support of release 0.2.0, and is run in an export of that
-release: `PYTHONPATH=src:. python -P make_busy_0_2_0.py ARCHIVE`. Never change the archive. All keys are
-throwaway ones, and the money is the practice network's.
+release: `PYTHONPATH=src:. python -P make_busy_0_2_0.py ARCHIVE`. Never change the archive. All
+keys are throwaway ones, and the money is the practice network's.
 
 | In the archive | What it is |
 |---|---|
