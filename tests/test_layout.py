@@ -45,7 +45,11 @@ def nodes():
     return [node for file in SOURCE.rglob("*.py") for node in ast.walk(ast.parse(file.read_text()))]
 
 
-@pytest.mark.parametrize("kept", [manifest.BUILT_IN, []], ids=["no plug-in", "no feature"])
+@pytest.mark.parametrize(
+    "kept",
+    [pytest.param(manifest.BUILT_IN, marks=pytest.mark.peer), []],
+    ids=["no plug-in", "no feature"],
+)
 def test_an_agent_starts_thinks_and_pays_with(kept, owner, provider, closing, monkeypatch):
     owner.use_real_time()
     chain = closing(RunningNetwork(SharedClock(owner), instant=True))

@@ -15,7 +15,9 @@ def booked(owner):
     return Decimal(owner.json("report")["by_category"]["inference"])
 
 
-@pytest.mark.parametrize(("watched", "most"), [(True, "0.118"), (False, "0.059")])
+@pytest.mark.parametrize(
+    ("watched", "most"), [pytest.param(True, "0.118", marks=pytest.mark.peer), (False, "0.059")]
+)
 def test_the_30_turn_job_is_cheap_complete_and_booked_exactly(
     owner, provider, practice, watched, most
 ):
@@ -38,7 +40,10 @@ def test_the_30_turn_job_is_cheap_complete_and_booked_exactly(
         assert meter.dollars() < Decimal("0.015")
 
 
-@pytest.mark.parametrize("behaviour", IDLE_MODELS)
+@pytest.mark.parametrize(
+    "behaviour",
+    [pytest.param(name, marks=pytest.mark.peer if n else ()) for n, name in enumerate(IDLE_MODELS)],
+)
 def test_an_idle_day_costs_two_cents_at_most(owner, behaviour):
     assert idle_day(owner, IDLE_MODELS[behaviour]) <= Decimal("0.02")
     assert owner.status["turns"] > 0

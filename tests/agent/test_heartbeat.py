@@ -2,6 +2,8 @@
 
 import asyncio
 
+import pytest
+
 from automaton.agent.heartbeat import Heartbeat, Task
 from automaton.core.base import Core
 from automaton.core.clock import DAY, HOUR, MINUTE
@@ -54,7 +56,8 @@ def test_poverty_slows_a_watcher_and_then_sheds_it(ada):
     assert runs(ada) == 11
 
 
-def test_a_recurring_job_has_the_same_prompt_size_after_200_runs(ada, provider):
+@pytest.mark.parametrize("runs", [50, pytest.param(200, marks=pytest.mark.peer)])
+def test_a_recurring_job_has_the_same_prompt_size_after_many_runs(ada, provider, runs):
     ada.do("fund", "100")
     ada.use("modify_heartbeat", action="add", name="log", schedule="0 * * * *", task="Log it.")
     provider.requests.clear()
@@ -64,8 +67,8 @@ def test_a_recurring_job_has_the_same_prompt_size_after_200_runs(ada, provider):
         return Answer(calls=[("remember_fact", fact), ("sleep", {})])
 
     provider.otherwise = work
-    ada.live(200 * HOUR, step=HOUR)
-    assert len(provider.requests) == 200
+    ada.live(runs * HOUR, step=HOUR)
+    assert len(provider.requests) == runs
     assert len(provider.text_of(-1)) <= len(provider.text_of(30)) + 10
 
 

@@ -123,7 +123,7 @@ def test_a_trial_runs_for_an_ordinary_user(user, provider):
 
     assert (life["alive"], life["days"], life["turns"]) == (True, 2, len(provider.requests))
     [funnel] = life["funnel"]
-    assert funnel["name"] == "digest" and funnel["views"] > 0
+    assert funnel["name"] == "digest" and funnel["sold"] > 0, funnel
     assert Decimal(life["revenue"]) == Decimal("0.001") * funnel["sold"]
     assert Decimal(life["real_cost"]) > 0
     assert "It is on sale." in page.read_text()

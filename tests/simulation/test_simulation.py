@@ -57,6 +57,12 @@ def homes(tmp_path_factory):
     return folder
 
 
+def test_it_finds_nothing_in_its_first_seeds(homes):
+    for seed in range(24):
+        assert simulate(seed, homes).findings == [], f"python -m tests.simulation 1 {seed}"
+
+
+@pytest.mark.peer
 def test_it_finds_nothing_although_every_kind_of_event_occurs(homes):
     unseen = {f"{party}: {event}" for party, events in EVENTS.items() for event in events}
     # A gateway's faults are the rarest, so their theme goes on until they have occurred.
@@ -70,6 +76,7 @@ def test_it_finds_nothing_although_every_kind_of_event_occurs(homes):
     assert unseen == set()
 
 
+@pytest.mark.peer
 def test_a_seed_replays_exactly_in_another_process(homes):
     seeds = list({theme_of(seed): seed for seed in range(20)}.values())
     program = (

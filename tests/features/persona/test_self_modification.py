@@ -320,6 +320,7 @@ def test_what_was_written_after_outside_text_keeps_its_mark(ada, provider):
     assert f"# Your work log ({OUTSIDE_MARK})" in provider.text_of()
 
 
+@pytest.mark.peer
 def test_a_life_that_changes_nothing_loads_no_git_library(ada):
     ada.use("modify_heartbeat", **HOURLY)
     ada.do("say", "Hello.")

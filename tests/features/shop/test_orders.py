@@ -284,12 +284,13 @@ def test_requests_that_never_finish_leave_room_for_others(seller, buyer):
         line.close()
 
 
-def test_a_hundred_honest_buyers_at_once_are_all_served(seller):
-    buyers = [Buyer(seller.chain, SharedClock(seller)) for _ in range(100)]
+@pytest.mark.parametrize("number", [12, pytest.param(100, marks=pytest.mark.peer)])
+def test_many_honest_buyers_at_once_are_all_served(seller, number):
+    buyers = [Buyer(seller.chain, SharedClock(seller)) for _ in range(number)]
     asked = asked_in(post(seller, ""))
     replies = seller.during(all_at_once, seller.url, [buyer.sign(asked) for buyer in buyers])
-    assert Counter(reply.text for reply in replies) == {"X": 100}
-    assert revenue(seller) == 100 * PRICE
+    assert Counter(reply.text for reply in replies) == {"X": number}
+    assert revenue(seller) == number * PRICE
 
 
 def test_a_contract_wallets_signature_is_left_to_the_facilitator(seller, buyer, facilitator):

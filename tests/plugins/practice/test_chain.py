@@ -84,6 +84,7 @@ def latest(chain):
 
 
 @pytest.mark.parametrize("contract", contracts(PRACTICE, bytes(20)), ids=lambda each: each.name)
+@pytest.mark.peer
 def test_the_committed_code_is_what_the_source_compiles_to(contract):
     import vyper
 
