@@ -123,9 +123,14 @@ def test_a_trial_runs_for_an_ordinary_user(user, provider):
 
     assert (life["alive"], life["days"], life["turns"]) == (True, 2, len(provider.requests))
     [funnel] = life["funnel"]
-    assert funnel["name"] == "digest" and funnel["sold"] > 0, funnel
-    assert Decimal(life["revenue"]) == Decimal("0.001") * funnel["sold"]
-    assert Decimal(life["real_cost"]) > 0
+    assert (funnel["name"], funnel["on_sale"], funnel["failed"]) == ("digest", True, 0)
+    assert funnel["offers"] > 0
+    revenue, thinking, upkeep = (
+        Decimal(life["revenue"]),
+        Decimal(life["real_cost"]),
+        Decimal("0.02"),
+    )
+    assert thinking > 0 and Decimal(life["profit"]) == revenue - thinking - upkeep
     assert "It is on sale." in page.read_text()
 
 
