@@ -87,6 +87,7 @@ def test_a_long_job_stubs_its_oldest_results_and_keeps_its_request(ada, provider
     assert sum(cached < read / 2 for read, cached, _ in meter.calls[3:]) == 1
 
 
+@pytest.mark.peer
 def test_old_words_leave_whole_for_a_summary_and_can_be_read_back(ada, provider):
     ada.set(models__low_compute="openai:gpt-6-luna")
     said, sizes = [], []

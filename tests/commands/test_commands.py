@@ -89,6 +89,7 @@ def test_poorer_tiers_stay_with_the_provider_and_are_never_dearer(owner, model, 
     assert [settings["models.low_compute"], settings["models.critical"]] == poorer
 
 
+@pytest.mark.peer
 def test_init_on_a_terminal_asks_and_offers_a_test_call(owner, provider):
     ours, theirs = pty.openpty()
     process = owner.start("init", "--base-url", provider.url, stdin=theirs, stdout=theirs)

@@ -21,6 +21,7 @@ def started(owner):
     return process
 
 
+@pytest.mark.peer
 def test_a_conversation_with_a_running_agent(ada, provider):
     assert "not running" in ada.attempt("say", "Early.", "--wait").err
     process = started(ada)
@@ -158,6 +159,7 @@ def test_kill_9_at_random_moments_loses_no_message_and_no_charge(ada, provider):
     ada.do("audit", "--verify")
 
 
+@pytest.mark.peer
 def test_a_full_disk_gets_a_clear_error_loses_nothing_and_cannot_block_a_stop(ada, provider):
     def no_room():
         signal.signal(signal.SIGXFSZ, signal.SIG_IGN)

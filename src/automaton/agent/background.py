@@ -145,6 +145,9 @@ class Background(Component):
                     break
                 await asyncio.sleep(_GLANCE_SECONDS)
                 await self._shell.loopback.refresh()
+            if self.ports_of(command):
+                # What it printed before it listened may still be in the pipe.
+                await asyncio.sleep(_GLANCE_SECONDS)
         finally:
             command.announced, command.serves = True, bool(self.ports_of(command))
         return command

@@ -76,6 +76,7 @@ def test_metrics_equal_the_books(ada):
     assert samples(ada.do("metrics"))["automaton_runway_seconds",] == math.inf
 
 
+@pytest.mark.peer
 def test_a_running_agent_serves_metrics_and_logs_json_without_secrets(ada, provider):
     port = free_port()
     ada.do("key", "OPENAI_API_KEY", stdin=KEY)

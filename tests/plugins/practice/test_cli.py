@@ -76,6 +76,7 @@ def test_the_network_survives_a_kill(owner, provider):
     assert owner.init().status["name"] == "Ada"
 
 
+@pytest.mark.peer
 def test_a_person_gets_a_summary_and_stops_it_with_ctrl_c(owner):
     process = owner.start("practice", "serve", "--port", "0")
     assert "play money" in process.stdout.readline()
