@@ -158,40 +158,29 @@ class _EventStream(httpx2.AsyncByteStream):
         self._traffic = traffic
         self._repairer = ChunkRepairer(traffic.model) if chat else None
         self._ended = False
-        self._unread = self._data = b""
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
-        """Yield together the events that arrived together, since each piece costs a round trip."""
+        unread, data = b"", b""
         chunk: bytes | None = self._beginning
         async with aclosing(self):
             while not self._ended:
-                piece = bytearray()
-                try:
-                    self._read_into(piece, b"\n\n" if chunk is None else chunk)
-                except UnreadableReplyError:
-                    # What came before the fault was written, and is paid for.
-                    yield bytes(piece)
-                    raise
-                yield bytes(piece)
+                *lines, unread = _LINE_END.split(unread + (b"\n\n" if chunk is None else chunk))
+                for line in lines:
+                    name, _, value = line.partition(b":")
+                    if name == b"error":
+                        value = json.dumps({"error": _parsed(value) or str(value)[2:-1]}).encode()
+                    if name in (b"data", b"error"):
+                        data += value
+                    # Without waiting for the blank line, which some servers leave out.
+                    if data and (event := self._event(data, last_line=not line)) is not None:
+                        data = b""
+                        yield event
                 if chunk is None:
                     return
                 chunk = await self._next_chunk()
 
     async def aclose(self) -> None:
         await self._response.aclose()
-
-    def _read_into(self, piece: bytearray, chunk: bytes) -> None:
-        *lines, self._unread = _LINE_END.split(self._unread + chunk)
-        for line in lines:
-            name, _, value = line.partition(b":")
-            if name == b"error":
-                value = json.dumps({"error": _parsed(value) or str(value)[2:-1]}).encode()
-            if name in (b"data", b"error"):
-                self._data += value
-            # Without waiting for the blank line, which some servers leave out.
-            if self._data and (event := self._event(self._data, last_line=not line)) is not None:
-                self._data = b""
-                piece += event
 
     async def _next_chunk(self) -> bytes | None:
         if not (self._traffic.finished or self._ended):

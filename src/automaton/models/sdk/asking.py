@@ -36,10 +36,12 @@ async def ask(call: SdkCall, wire: SdkWire) -> Outcome:
     attempt = _Try(call)
     reporting = asyncio.create_task(attempt.report_to(wire))
     try:
-        response = await attempt.response()
+        history = _history(call.request)
+        response = await attempt.response(history)
         # Before it is tidied: if the stream turns out to have ended early, all of it is paid for.
         arrived = attempt.reader.progress(response)
-        return Outcome(attempt.reader.completion(response), arrived, attempt.reader.omits_think_tag)
+        completion = attempt.reader.completion(response, history)
+        return Outcome(completion, arrived, attempt.reader.omits_think_tag)
     except Exception as error:
         failure = Failure(_fault(error), storable(str(error)), getattr(error, "retry_after", None))
         return Outcome(failure, attempt.progress(), call.omits_think_tag)
@@ -54,12 +56,12 @@ class _Try:
         self._stream: models.StreamedResponse | None = None
         self._unreported = False
 
-    async def response(self) -> messages.ModelResponse:
+    async def response(self, history: list[messages.ModelMessage]) -> messages.ModelResponse:
         call = self._call
         tools = [_definition(tool) for tool in call.request.tools]
         arguments: dict[str, Any] = {
             "model": client_of(call.endpoint),
-            "messages": _history(call.request),
+            "messages": history,
             "model_settings": call.settings,
             "model_request_parameters": models.ModelRequestParameters(function_tools=tools),
         }

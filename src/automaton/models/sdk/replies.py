@@ -3,10 +3,10 @@
 import json
 import re
 import secrets
-from collections.abc import Iterator
 from copy import deepcopy
 
 from pydantic_ai.messages import (
+    ModelMessage,
     ModelMessagesTypeAdapter,
     ModelResponse,
     ModelResponsePart,
@@ -20,7 +20,6 @@ from automaton.core.text import json_object, storable
 from automaton.models import messages
 from automaton.models.chat_repair import UNNAMED
 from automaton.models.messages import Completion, Stop
-from automaton.models.request import InferenceRequest
 from automaton.models.sdk import markup
 from automaton.models.sdk.calls import PartialReply, SdkCall
 
@@ -45,9 +44,8 @@ class ReplyReader:
         )
         return PartialReply(_stored(response), words)
 
-    def completion(self, response: ModelResponse) -> Completion:
+    def completion(self, response: ModelResponse, history: list[ModelMessage]) -> Completion:
         """Tidy a whole response, and say why the model stopped."""
-        request = self._call.request
         _make_storable(response)
         if response.finish_reason == "content_filter":
             said = (response.provider_details or {}).get("refusal") or response.text
@@ -55,7 +53,7 @@ class ReplyReader:
             return Completion(_stored(response), Stop.REFUSED)
         cut = response.finish_reason == "length"
         reasoned = self._separate_markup(response, cut=cut)
-        _identify_calls(response, request)
+        _identify_calls(response, history)
         if (calls := response.tool_calls) and not _is_object(str(calls[-1].args)):
             # Some servers report a call that ran into the limit as a finished one.
             cut |= response.usage.output_tokens >= self._call.max_tokens
@@ -63,7 +61,7 @@ class ReplyReader:
                 calls[-1].args = "{}"
         if calls or response.text:
             return Completion(_stored(response), Stop.CUT if cut else Stop.DONE)
-        if not cut and not request.needs_reply:
+        if not cut and not self._call.request.needs_reply:
             # Reasoning that nothing follows cannot be sent back.
             response.parts = []
             return Completion(_stored(response), Stop.DONE)
@@ -127,10 +125,11 @@ def _as_text(arguments: object) -> str:
     return json.dumps(arguments or {}, ensure_ascii=False, separators=(",", ":"))
 
 
-def _identify_calls(response: ModelResponse, request: InferenceRequest) -> None:
+def _identify_calls(response: ModelResponse, history: list[ModelMessage]) -> None:
     if not (calls := response.tool_calls):
         return
-    taken = set(_earlier_ids(request))
+    answers = (each for each in history if isinstance(each, ModelResponse))
+    taken = {call.tool_call_id for each in answers for call in each.tool_calls}
     for call in calls:
         name = call.tool_name.partition("<|")[0].strip().removeprefix("functions.")
         # Providers refuse a history with any other name, even one that their own model wrote.
@@ -140,12 +139,6 @@ def _identify_calls(response: ModelResponse, request: InferenceRequest) -> None:
             # Nine letters and digits are the one form that every server takes back.
             call.tool_call_id = f"c{secrets.token_hex(4)}"
         taken.add(call.tool_call_id)
-
-
-def _earlier_ids(request: InferenceRequest) -> Iterator[str]:
-    for message in request.messages:
-        if isinstance(message, messages.ModelResponse):
-            yield from (call.call_id for call in message.tool_calls)
 
 
 def _decoded_once(arguments: str) -> str:
