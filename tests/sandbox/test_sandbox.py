@@ -319,8 +319,11 @@ def sleepers():
         process.kill()
 
 
-def test_a_note_tells_of_what_was_left_running_and_of_other_encodings(ada):
-    tidy = "true && echo a 2>&1; echo 'b &' & true & wait; sleep 60 & kill $!; echo Müller �"
+def test_a_note_tells_of_what_was_left_running_and_of_other_encodings(ada, backend):
+    # sandlock kills what is left at once, even a process that has a signal and has not yet run.
+    reaped = " wait;" if backend == "sandlock" else ""
+    helper = f"sleep 60 & kill $!;{reaped}"
+    tidy = f"true && echo a 2>&1; echo 'b &' & true & wait; {helper} echo Müller �"
     assert ada.have_it(
         call("exec", command="nohup sleep 60 >s.log 2>&1 &"),
         call("exec", command=r"setsid -f sleep 60; printf 'M\374ller'; exit 2"),
