@@ -10,6 +10,7 @@ from pathlib import Path
 
 import psutil
 
+from benchmarks.processes import footprint
 from tests.support.owner import Terminal, wait_until
 from tests.support.provider import Provider
 
@@ -79,12 +80,8 @@ class Runtime(ExitStack):
         return [self.process, *self.process.children(recursive=True)]
 
     def megabytes(self):
-        total = 0
-        for process in self.tree():
-            with suppress(psutil.NoSuchProcess):
-                total += process.memory_info().rss
-        assert total, self.printed()
-        return total / 2**20
+        assert self.tree(), self.printed()
+        return footprint(self.process.pid).resident_mb
 
     def stop(self):
         tree = self.tree()

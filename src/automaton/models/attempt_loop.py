@@ -257,9 +257,8 @@ class AttemptLoop:
         now, payment = self._core.clock.now(), self._core.settings.models.payment
         quirks = self._quirks.get((model, payment))
         if quirks is None or now >= quirks.forget_at:
-            quirks = self._quirks[model, payment] = Quirks(forget_at=now + DAY)
             # A paid reply is collected whole.
-            quirks.streams = payment != "x402"
+            quirks = self._quirks[model, payment] = Quirks(now + DAY, streams=payment != "x402")
         return quirks
 
     def _reseller(self) -> Reseller | None:

@@ -130,11 +130,8 @@ class Transmission:
         self.attempt.thought.show(self._wire.progress.visible_text)
 
     def _fault(self, failure: Failure) -> ModelFaultError:
-        complaint, midway, fault = (
-            self.traffic.complaint,
-            self.traffic.started,
-            Fault[failure.fault],
-        )
+        complaint, midway = self.traffic.complaint, self.traffic.started
+        fault = Fault[failure.fault]
         if complaint and fault not in (Fault.QUOTA, Fault.TOO_LONG):
             fault = complaint.fault
         if midway and fault in (Fault.OUTAGE, Fault.REJECTED):
